@@ -1,0 +1,27 @@
+"""The errors that loopbench raises on purpose. Each message names the place, cause and fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LoopbenchError(Exception):
+    """Base of every error that the command line shows without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(LoopbenchError):
+    """Something the user gave cannot be used."""
+
+    exit_status = 2
+
+
+class ProgramError(LoopbenchError):
+    """The measured program raised, crashed or ran out of time."""
+
+
+def did_you_mean(word: str, known: Iterable[str], most: int = 1) -> str:
+    """A sentence with the nearest known words, led by a space; empty if none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word.casefold(), by_folded, n=most, cutoff=0.5)
+    return f" Did you mean {' or '.join(by_folded[name] for name in near)}?" if near else ""
