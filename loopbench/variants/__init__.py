@@ -1,0 +1,1 @@
+"""The built-in programs, written as a user would write them."""
