@@ -1,0 +1,1 @@
+"""Runs inside worker processes: loads a program, applies a setting, measures."""

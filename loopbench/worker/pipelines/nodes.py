@@ -1,0 +1,110 @@
+"""Reads a pipeline's GraphDef, where an op may sit in the graph or in one of its functions."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+# The ops that make batches, each with the place of the batch size among its inputs.
+BATCH_SIZE_INPUT = {
+    "QueueDequeueMany": 1,
+    "QueueDequeueManyV2": 1,
+    "QueueDequeueUpTo": 1,
+    "QueueDequeueUpToV2": 1,
+    "BatchDataset": 1,
+    "BatchDatasetV2": 1,
+    "ParallelBatchDataset": 1,
+    "PaddedBatchDataset": 1,
+    "PaddedBatchDatasetV2": 1,
+    "MapAndBatchDataset": -3,
+}
+# Past these, an earlier batch is no longer what arrives.
+_REGROUPING = ("Unbatch", "FlatMap", "Interleave", "TensorSlice")
+
+
+class Scope:
+    """The nodes of the graph itself, or of one function."""
+
+    def __init__(self, nodes: Any, in_function: bool) -> None:
+        self._nodes = nodes
+        self._in_function = in_function
+        self.by_name = {node.name: node for node in nodes}
+
+    def constant(self, node: Any, index: int) -> Any:
+        """The value of a node's input; None unless it is a scalar constant."""
+        source = self.by_name.get(node_name(data_inputs(node)[index]))
+        if source is None or source.op != "Const":
+            return None
+        value = tf.make_ndarray(source.attr["value"].tensor)
+        return value.item() if value.ndim == 0 else None
+
+    def add_constant(self, user: Any, value: Any, dtype: tf.DType) -> str:
+        """Adds a constant, and returns the name by which `user` can take it as an input."""
+        node = self._nodes.add(name=f"{user.name}/loopbench_{len(self._nodes)}", op="Const")
+        node.attr["dtype"].type = dtype.as_datatype_enum
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, dtype))
+        self.by_name[node.name] = node
+        return f"{node.name}:output:0" if self._in_function else node.name
+
+
+def node_name(reference: str) -> str:
+    return reference.lstrip("^").partition(":")[0]
+
+
+def data_inputs(node: Any) -> list[str]:
+    return [name for name in node.input if not name.startswith("^")]
+
+
+def reachable(graph_def: Any, names: set[str] | None) -> Iterator[tuple[Scope, Any]]:
+    """The named nodes (None: all), and the nodes of every function that they call."""
+    functions = {function.signature.name: function for function in graph_def.library.function}
+    top = Scope(graph_def.node, in_function=False)
+    stack = [(top, node) for node in graph_def.node if names is None or node.name in names]
+    while stack:
+        scope, node = stack.pop()
+        called = [node.op]
+        for attr in node.attr.values():
+            called += [attr.func.name, *(function.name for function in attr.list.func)]
+        for name in called:
+            if name in functions:
+                inner = Scope(functions.pop(name).node_def, in_function=True)
+                stack += [(inner, each) for each in inner.by_name.values()]
+        yield scope, node
+
+
+def last_batch_ops(graph_def: Any, roots: Iterable[str]) -> list[tuple[Scope, Any]]:
+    """The batching ops nearest to the outputs. An earlier one shapes samples, not batches."""
+    functions = {function.signature.name: function for function in graph_def.library.function}
+    fillers: dict[str, list[str]] = {}
+    for node in graph_def.node:
+        if node.op in ("QueueEnqueue", "QueueEnqueueV2", "MakeIterator"):
+            holder = node.input[1 if node.op == "MakeIterator" else 0]
+            fillers.setdefault(node_name(holder), []).append(node.name)
+    top = Scope(graph_def.node, in_function=False)
+    stack = [(top, root) for root in roots]
+    seen, found = set(), []
+    while stack:
+        scope, reference = stack.pop()
+        node = scope.by_name.get(node_name(reference))
+        if node is None or (scope, node.name) in seen:
+            continue
+        seen.add((scope, node.name))
+        if node.op in BATCH_SIZE_INPUT:
+            found.append((scope, node))
+        elif node.op == "OneShotIterator":
+            factory = functions[node.attr["dataset_factory"].func.name]
+            inner = Scope(factory.node_def, in_function=True)
+            stack += [(inner, result) for result in factory.ret.values()]
+        elif not any(word in node.op for word in _REGROUPING):
+            filling = fillers.get(node.name, []) if scope is top else []
+            stack += [(scope, name) for name in data_inputs(node) + filling]
+    return found
+
+
+def drops_remainder(scope: Scope, node: Any) -> bool:
+    """Whether a batching op may discard a last batch that is not full."""
+    if node.op.startswith("Queue"):
+        return "Many" in node.op
+    if node.op in ("BatchDataset", "PaddedBatchDataset"):
+        return False
+    return scope.constant(node, -1) is not False

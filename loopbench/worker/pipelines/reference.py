@@ -1,0 +1,91 @@
+"""Learns a pipeline's source order and true pairs, from a drain of its sequential copy."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from loopbench.errors import ProgramError
+from loopbench.worker.pipelines.samples import Reading, Recorder
+from loopbench.worker.pipelines.sources import Source
+from loopbench.worker.pipelines.traits import Traits
+
+_SEARCH_S = 2.0  # how long to read on, for samples that a shuffle fetched from far ahead
+_FAILURES = (tf.errors.OpError, ValueError, ProgramError)
+
+
+class NoReference(Exception):
+    """Source positions cannot be known. The message is the reason, as a clause."""
+
+
+@dataclass
+class Reference:
+    readings: list[Reading]  # one for each producer that has data of its own
+    complete: bool  # no last batch was dropped from it
+
+    def agrees_with(self, other: "Reference") -> bool:
+        return len(self.readings) == len(other.readings) and all(
+            map(Reading.agrees_with, self.readings, other.readings)
+        )
+
+
+def take_reference(
+    source: Source, traits: Traits, recorder: Recorder, drains: list[Reading], search: bool = True
+) -> Reference:
+    """Reads past the length of `drains`; with `search`, on until all their samples are found."""
+    if source.shared:
+        raise NoReference(
+            f"several threads take turns at {source.shared[0]}, so each gets only some samples; "
+            "batch all of a sample's tensors in one call"
+        )
+    # Later ops may insist on full batches; then do without the last one.
+    for keep_remainder in (True, False) if traits.drops_remainder else (False,):
+        readings: list[Reading] = []
+        try:
+            for producer in range(traits.producers):
+                reading = _read(source, keep_remainder, producer, recorder, drains, search)
+                if not any(_same_data(reading, earlier) for earlier in readings):
+                    readings.append(reading)
+        except _FAILURES as error:
+            failure = error
+        else:
+            return Reference(readings, complete=keep_remainder or not traits.drops_remainder)
+    raise NoReference(f"its sequential copy failed with {type(failure).__name__}")
+
+
+def _same_data(one: Reading, other: Reading) -> bool:
+    return one.columns == other.columns if one.ended or other.ended else one.agrees_with(other)
+
+
+def _read(
+    source: Source,
+    keep_remainder: bool,
+    producer: int,
+    recorder: Recorder,
+    drains: list[Reading],
+    search: bool,
+) -> Reading:
+    longest = max(len(drain.batches) for drain in drains)
+    endless = not all(drain.ended for drain in drains)
+    wanted: Counter[tuple[int, int]] = Counter()
+    for drain in drains if endless else ():
+        wanted |= Counter((i, value) for i, column in enumerate(drain.columns) for value in column)
+    missing = wanted.total()
+    patience_s = 10 + 10 * max(drain.seconds for drain in drains)
+    reading, deadline = Reading(), float("inf")
+    with source.open_sequential(keep_remainder, producer, patience_s) as stream:
+        for batch in stream:
+            recorder.add(reading, batch)
+            for i, column in enumerate(reading.columns if missing else ()):
+                for value in column[len(column) - reading.batches[-1] :]:
+                    if wanted[i, value] > 0:
+                        wanted[i, value] -= 1
+                        missing -= 1
+            # Twice as far as the drains went, since each full batch may bring a short one.
+            if len(reading.batches) > 2 * longest + 1:
+                deadline = min(deadline, time.monotonic() + _SEARCH_S)
+                if not search or (endless and not missing) or time.monotonic() > deadline:
+                    return reading
+    reading.ended = True
+    return reading

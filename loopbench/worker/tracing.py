@@ -1,0 +1,123 @@
+"""Profiles one call: the iteration, thread, start and end of every op that ran."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import psutil
+import tensorflow as tf
+
+from loopbench.worker import internals
+from loopbench.worker.internals import TracerLevel
+
+MOST_BYTES = 60_000_000  # of the profiler's file, about 400,000 op executions
+_MOST_GROWTH = 2_000_000_000  # of this process's memory while the profiler records
+_MOST_RECORDED = 6 * MOST_BYTES  # events take about 4.5 times as much in memory as in the file
+_SETTLE_S = 0.01  # a thread can close its last batch after the call returns; else its ops are lost
+_FOLDING_STEP = -1  # before a first call, TensorFlow runs constant ops, of any branch, to fold them
+TOO_LONG = "the call runs more than about 400,000 ops, too many to trace; measure fewer iterations"
+
+
+def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> dict[str, Any]:
+    """Columns with one row an execution of one of `ops`, by start time; times in nanoseconds.
+
+    A `warm` call has run before, so the memory that it leaves behind is the profiler's. That shows
+    a trace to be too long before it is written, which can take minutes.
+    """
+    options = tf.profiler.experimental.ProfilerOptions(
+        TracerLevel(3), TracerLevel(0), TracerLevel(0), TracerLevel(0)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        done, gave_up = threading.Event(), threading.Event()
+        guard = threading.Thread(target=_guard_memory, args=(done, gave_up), daemon=True)
+        guard.start()
+        before = psutil.Process().memory_info().rss
+        tf.profiler.experimental.start(folder, options)
+        try:
+            call()
+            time.sleep(_SETTLE_S)
+        finally:
+            done.set()
+            guard.join()
+            if not gave_up.is_set():
+                if warm and psutil.Process().memory_info().rss - before > _MOST_RECORDED:
+                    gave_up.set()
+                tf.profiler.experimental.stop(save=not gave_up.is_set())
+        files = list(Path(folder).rglob("*.xplane.pb"))
+        if gave_up.is_set() or any(file.stat().st_size > MOST_BYTES for file in files):
+            return {"missing": TOO_LONG}
+        with internals.assuming("read the profiler's file"):
+            return _columns(internals.XSpace.FromString(files[0].read_bytes()), ops)
+
+
+def _guard_memory(done: threading.Event, gave_up: threading.Event) -> None:
+    process = psutil.Process()
+    start = process.memory_info().rss
+    while not done.wait(1.0):
+        if process.memory_info().rss - start > _MOST_GROWTH:
+            gave_up.set()
+            tf.profiler.experimental.stop(save=False)
+            return
+
+
+def _columns(space: Any, ops: Collection[str]) -> dict[str, Any]:
+    rows = []
+    looped = False
+    for plane in space.planes:
+        events = {key: meta.name for key, meta in plane.event_metadata.items()}
+        wanted = {k: op for k, name in events.items() if (op := name.rpartition(":")[0]) in ops}
+        batches = {key for key, name in events.items() if name == "ExecutorState::Process"}
+        iteration_keys = {k for k, meta in plane.stat_metadata.items() if meta.name == "iter_num"}
+        step_keys = {k for k, meta in plane.stat_metadata.items() if meta.name == "id"}
+        for thread, line in enumerate(plane.lines):
+            # An op lies inside a batch of work that carries its iteration. Batches nest when an
+            # op runs a function of its own.
+            spans = [
+                (e.offset_ps, -e.duration_ps, e)
+                for e in line.events
+                if e.metadata_id in batches or e.metadata_id in wanted
+            ]
+            spans.sort(key=lambda span: span[:2])
+            open_batches: list[tuple[int, int]] = []
+            for start, minus_duration, event in spans:
+                while open_batches and open_batches[-1][0] <= start:
+                    open_batches.pop()
+                if event.metadata_id in batches:
+                    if any(
+                        s.metadata_id in step_keys and s.int64_value == _FOLDING_STEP
+                        for s in event.stats
+                    ):
+                        continue
+                    numbers = (
+                        s.int64_value or s.uint64_value
+                        for s in event.stats
+                        if s.metadata_id in iteration_keys
+                    )
+                    open_batches.append((start - minus_duration, next(numbers, 0)))
+                    looped = looped or open_batches[-1][1] > 0
+                elif open_batches:
+                    at = line.timestamp_ns + start // 1000
+                    rows.append(
+                        (
+                            at,
+                            -minus_duration // 1000,
+                            wanted[event.metadata_id],
+                            open_batches[-1][1],
+                            thread,
+                        )
+                    )
+    rows.sort()
+    names = {name: n for n, name in enumerate(dict.fromkeys(row[2] for row in rows))}
+    threads = {thread: n for n, thread in enumerate(dict.fromkeys(row[4] for row in rows))}
+    return {
+        "names": list(names),
+        "op": [names[row[2]] for row in rows],
+        "iteration": [row[3] for row in rows],
+        "thread": [threads[row[4]] for row in rows],
+        "start": [row[0] - rows[0][0] for row in rows],
+        "duration": [row[1] for row in rows],
+        "looped": looped,
+    }

@@ -1,0 +1,81 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from loopbench.execution.local import LocalWorkers
+from loopbench.workflows.one_program import OneProgram, one_target
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def open_program(tmp_path_factory):
+    """Opens a shipped experiment, or `file.py:function` in tests/programs, on shared workers."""
+    with LocalWorkers() as workers:
+
+        def opened(name, **overrides):
+            place = Path(__file__).parent / "programs" / name if ":" in name else name
+            scratch = tmp_path_factory.mktemp("jobs")
+            return OneProgram(one_target(place, **overrides), 0, workers, scratch)
+
+        yield opened
+
+
+FORMAT_1 = Path(__file__).parent / "runs" / "format1"
+
+
+class Command:
+    """Runs loopbench as a user does, in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
+
+    def start(self, *arguments, before=(), env=None):
+        return subprocess.Popen(
+            [*before, sys.executable, "-m", "loopbench", *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def __call__(self, *arguments, status=0, **options):
+        with self.start(*arguments, **options) as process:
+            try:
+                out, err = process.communicate(timeout=900)
+            finally:
+                process.kill()
+        assert "Traceback" not in err, err
+        assert process.returncode == status, out[-3000:] + err
+        return subprocess.CompletedProcess(arguments, status, out, err)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+
+@pytest.fixture
+def command(tmp_path):
+    return Command(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_command(tmp_path_factory):
+    return Command(tmp_path_factory.mktemp("module"))
+
+
+@pytest.fixture
+def stored_run(tmp_path):
+    """A copy of a run that an earlier loopbench wrote."""
+    return Path(shutil.copytree(FORMAT_1, tmp_path / "stored"))

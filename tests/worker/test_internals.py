@@ -1,0 +1,100 @@
+"""What loopbench assumes of TensorFlow's private APIs, held against the installed version."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from loopbench.errors import ProgramError
+from loopbench.worker import internals
+from loopbench.worker.tracing import trace
+
+
+def counting():
+    @tf.function
+    def count(n):
+        def body(i):
+            return [tf.add(i, 1, name="step")]
+
+        return tf.while_loop(lambda i: i < n, body, [0], parallel_iterations=7)[0]
+
+    return count
+
+
+def body_name(graph):
+    (loop,) = [op for op in graph.get_operations() if op.type.endswith("While")]
+    return loop.get_attr("body").name
+
+
+def test_a_broken_assumption_names_the_version_and_the_fix():
+    with pytest.raises(ProgramError) as raised, internals.assuming("read a made-up field"):
+        _ = tf.Graph()._made_up_field
+    assert f"TensorFlow {tf.__version__} does not let loopbench read a made-up" in str(raised.value)
+    assert internals.TESTED_VERSIONS in str(raised.value)
+
+
+def test_op_definitions_say_what_is_stateful():
+    assert internals.op_definition("RandomUniform").is_stateful
+    assert not internals.op_definition("AddV2").is_stateful
+    assert internals.op_definition("a_library_function") is None
+
+
+def test_a_loops_body_keeps_its_ops_and_their_source_lines():
+    graph = counting().get_concrete_function(tf.constant(3)).graph
+    body = internals.function_graph(graph, body_name(graph))
+    (step,) = [op for op in body.get_operations() if op.name.endswith("step")]
+    assert __file__ in [frame.filename for frame in step.traceback]
+    assert step.name in internals.function_node_names(graph, body_name(graph))
+    assert internals.function_graph(graph, "no_such_function") is None
+
+
+def test_the_executed_graph_is_lowered_and_carries_the_setting():
+    count = counting()
+    value, graphs = internals.call_with_executed_graphs(lambda: count(tf.constant(3)))
+    entries = [node for graph in graphs for node in graph.node if node.op == "Enter"]
+    assert int(value) == 3
+    assert {node.attr["parallel_iterations"].i for node in entries} == {7}
+
+
+def test_the_profiler_gives_each_op_its_iteration():
+    count = counting()
+    _, (graph,) = internals.call_with_executed_graphs(lambda: count(tf.constant(4)))
+    steps = {node.name for node in graph.node if node.name.endswith("step")}
+    assert trace(lambda: count(tf.constant(4)), steps)["iteration"] == [0, 1, 2, 3]
+
+
+def test_a_registered_function_can_be_called_by_name():
+    library = tf.compat.v1.GraphDef().library
+    definition = library.function.add()
+    definition.CopyFrom(tf.function(tf.negative).get_concrete_function(tf.constant(1)).function_def)
+    definition.signature.name = "registered_by_a_test"
+    internals.register_functions(library)
+    (value,) = tf.raw_ops.PartitionedCall(args=[5], Tout=[tf.int32], f="registered_by_a_test")
+    assert int(value) == -5
+
+
+def test_the_global_seed_can_be_read():
+    try:
+        tf.random.set_seed(11)
+        assert internals.eager_seed() == 11
+    finally:
+        tf.random.set_seed(None)
+    assert internals.eager_seed() is None
+
+
+@pytest.mark.parametrize("calling", [tf.numpy_function, tf.py_function])
+def test_callbacks_are_wrapped_and_then_restored(calling):
+    program = tf.function(lambda: calling(lambda: np.int32(2), [], tf.int32))
+    program()
+    tokens = []
+
+    def wrap(token, callback):
+        def wrapped(*arguments):
+            tokens.append(token)
+            return callback(*arguments)
+
+        return wrapped
+
+    with internals.wrapped_callbacks(wrap):
+        assert int(program()) == 2
+    assert int(program()) == 2
+    assert len(tokens) == 1
