@@ -1,0 +1,1 @@
+"""Experiments: a program, a grid of settings and the outcomes that it expects."""

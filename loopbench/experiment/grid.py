@@ -1,0 +1,74 @@
+"""Spreads an experiment's grids into blocks of settings."""
+
+import itertools
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from loopbench.errors import InputError
+from loopbench.experiment.schema import Experiment, Grid
+from loopbench.jobs import Job, Kind, Mode
+
+DEFAULT_PARALLEL_ITERATIONS = [1, 2, 4, 10, 16, 32]
+DEFAULT_TIMEOUT_S = 60.0
+MOST_SETTINGS = 10_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Settings that differ only in parallel_iterations, and so can be timed in one process."""
+
+    experiment: Experiment
+    mode: Mode | None  # None until the program has been loaded
+    params: dict[str, Any]
+    threads: int
+    parallel_iterations: tuple[int, ...]  # ascending
+
+    def job(
+        self, name: str, kind: Kind, seed: int, threads: int | None = None, **options: Any
+    ) -> Job:
+        experiment = self.experiment
+        return Job(
+            name=name,
+            kind=kind,
+            program=experiment.program,
+            mode=self.mode,
+            params=self.params,
+            threads=threads or self.threads,
+            seed=seed,
+            timeout=experiment.timeout or DEFAULT_TIMEOUT_S,
+            scope=experiment.scope or "",
+            options=options,
+        )
+
+
+def blocks(experiment: Experiment, default_threads: int) -> list[Block]:
+    windows: dict[str, set[int]] = {}
+    total = 0
+    for grid in (Grid(), *experiment.also):
+        params = experiment.params | grid.params
+        axes: list[list[Any]] = [
+            grid.mode or experiment.mode or [None],
+            grid.threads or experiment.threads or [default_threads],
+            *params.values(),
+        ]
+        swept = (
+            grid.parallel_iterations
+            or experiment.parallel_iterations
+            or DEFAULT_PARALLEL_ITERATIONS
+        )
+        total += math.prod(map(len, axes)) * len(set(swept))
+        if total > MOST_SETTINGS:
+            raise InputError(
+                f"{experiment.name}: the grid has {total:,} settings; the limit is "
+                f"{MOST_SETTINGS:,}. Shorten a list, or split the experiment."
+            )
+        for mode, threads, *values in itertools.product(*axes):
+            # As JSON, since 1, 1.0 and true are different params but equal keys.
+            key = json.dumps([mode, dict(zip(params, values, strict=True)), threads])
+            windows.setdefault(key, set()).update(swept)
+    found = ((json.loads(key), tuple(sorted(swept))) for key, swept in windows.items())
+    return [
+        Block(experiment, mode, params, threads, swept) for (mode, params, threads), swept in found
+    ]
