@@ -1,0 +1,1 @@
+"""Starts, watches and ends workers, on this machine or on a cluster."""

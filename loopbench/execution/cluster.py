@@ -1,0 +1,200 @@
+"""Sends jobs to a Dask cluster. Sources go out and evidence comes back, so no disk is shared."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from loopbench import jobs
+from loopbench.errors import InputError
+from loopbench.execution import machine, remote
+from loopbench.execution.tasks import Task
+
+try:
+    import distributed
+except ImportError:
+    raise InputError(
+        "--cluster needs Dask. Install it with: pip install 'dask[distributed]'"
+    ) from None
+
+MOST_SOURCE_BYTES = 16 << 20
+_CONNECT_S = 10
+_WAIT_FOR_WORKERS_S = 30
+_MOST_LOSSES = 3
+_LOST = (OSError, distributed.KilledWorker, distributed.CancelledError)
+
+
+class _Running(NamedTuple):
+    task: Task
+    future: Any
+
+
+class ClusterWorkers:
+    """Gives each Dask worker one job at a time, and a timing job its whole host."""
+
+    def __init__(self, address: str, say: Callable[[str], None]) -> None:
+        self._address, self._say = address, say
+        self._id = uuid.uuid4().hex
+        self._hosts: dict[str, str] = {}  # by the address of each worker met so far
+        self._environment: machine.Environment | None = None
+        self._news = threading.Event()
+        self._sources = functools.cache(_sources)
+
+    def __enter__(self) -> Self:
+        try:
+            distributed.comm.resolve_address(self._address)  # a Client hangs on a malformed one
+            self._client = distributed.Client(
+                self._address, timeout=_CONNECT_S, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {self._address} ({error}). Start one with "
+                "`dask scheduler` and give its address, such as tcp://127.0.0.1:8786."
+            ) from None
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with contextlib.suppress(*_LOST):
+            if self._client.status == "running":
+                self._client.run(remote.close, self._id, on_error="ignore")
+        self._client.close()
+
+    def environment(self) -> machine.Environment:
+        self._workers()
+        assert self._environment
+        return self._environment
+
+    def run_all(self, tasks: Sequence[Task]) -> Iterator[Task]:
+        waiting, losses = list(tasks), Counter[str]()
+        running: dict[str, _Running] = {}
+        while waiting or running:
+            self._news.clear()
+            workers = self._workers()
+            for worker, (task, future) in list(running.items()):
+                if future.status == "pending" and worker in workers:
+                    continue
+                del running[worker]
+                files = _evidence(future)
+                losses[task.job.name] += files is None
+                if files is None and losses[task.job.name] < _MOST_LOSSES:
+                    self._say(f"Lost the worker at {worker}; its job is run again.")
+                    waiting.insert(0, task)
+                    continue
+                _store(task, files or _given_up(task, self._hosts[worker]))
+                yield task
+            for worker in (worker for worker in workers if worker not in running):
+                if fitting := next(
+                    (t for t in waiting if self._fits(t, worker, workers, running)), None
+                ):
+                    waiting.remove(fitting)
+                    running[worker] = _Running(fitting, self._submit(fitting, worker))
+            if running or waiting:
+                self._news.wait(1)
+
+    def _fits(
+        self, task: Task, worker: str, workers: list[str], running: dict[str, _Running]
+    ) -> bool:
+        host = self._hosts[worker]
+        if task.host != host and any(self._hosts[other] == task.host for other in workers):
+            return False
+        beside = [one.task for other, one in running.items() if self._hosts[other] == host]
+        return not beside or all(one.job.kind != "timing" for one in (task, *beside))
+
+    def _submit(self, task: Task, worker: str) -> Any:
+        sources = (
+            {} if task.job.program.startswith("loopbench.variants.") else self._sources(task.root)
+        )
+        call = functools.partial(remote.run_job, self._id, dataclasses.asdict(task.job), sources)
+        future = self._client.submit(call, workers=[worker], pure=False)
+        future.add_done_callback(lambda _: self._news.set())
+        return future
+
+    def _workers(self) -> list[str]:
+        """Those that are there now. Waits a while if there is none."""
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS_S
+        while time.monotonic() < deadline:
+            try:
+                if self._client.status != "running":
+                    raise ConnectionError
+                present = list(self._client.nthreads())
+            except OSError:
+                raise ConnectionError(f"The Dask scheduler at {self._address} has gone") from None
+            if met := [worker for worker in present if worker in self._hosts or self._meet(worker)]:
+                return met
+            self._say(f"Waiting for a worker to join {self._address}.")
+            time.sleep(0.5)
+        raise ConnectionError(
+            f"The cluster has no worker; start one with `dask worker {self._address}`"
+        )
+
+    def _meet(self, worker: str) -> bool:
+        try:
+            host, theirs = self._client.run(remote.describe, workers=[worker])[worker]
+        except ImportError:
+            raise InputError(
+                f"The Dask worker at {worker} has no loopbench. Install it there."
+            ) from None
+        except _LOST:
+            return False
+        ours = self._environment = self._environment or theirs
+        needed = {
+            "tensorflow": ours.versions["tensorflow"],
+            "loopbench": machine.environment().versions["loopbench"],
+        }
+        for name, version in needed.items():
+            if theirs.versions[name] != version:
+                raise InputError(
+                    f"The Dask worker on {host} has {name} {theirs.versions[name]}, and the run "
+                    f"has {version}. Install the same version everywhere."
+                )
+        self._hosts[worker] = host
+        return True
+
+
+def _evidence(future: Any) -> dict[str, bytes] | None:
+    """None if the worker was lost, also where that was after the job had ended."""
+    try:
+        return future.result(timeout=1) if future.status != "pending" else None
+    except (TimeoutError, distributed.KilledWorker, distributed.CancelledError):
+        return None
+    finally:
+        future.release()
+
+
+def _given_up(task: Task, host: str) -> dict[str, bytes]:
+    error = f"its Dask worker was lost {_MOST_LOSSES} times, perhaps for lack of memory."
+    result = {
+        "status": "crashed",
+        "error": error,
+        "stderr_tail": "",
+        "host": host,
+        "job_s": 0,
+        "timeout": task.job.timeout,
+    }
+    return {jobs.RESULT_FILE: json.dumps(result).encode()}
+
+
+def _store(task: Task, files: dict[str, bytes]) -> None:
+    task.prepare()
+    for name in (jobs.STDERR_FILE, jobs.STDOUT_FILE):
+        (task.folder / name).write_bytes(files.get(name, b""))
+    jobs.write_json(task.folder / jobs.RESULT_FILE, json.loads(files[jobs.RESULT_FILE]))
+
+
+def _sources(root: Path) -> dict[str, bytes]:
+    """The .py files beside the program, and those of packages beside it."""
+    packages = (file.parent for file in root.glob("*/__init__.py"))
+    files = [*root.glob("*.py"), *(file for package in packages for file in package.rglob("*.py"))]
+    if sum(file.stat().st_size for file in files) > MOST_SOURCE_BYTES:
+        raise InputError(
+            f"The .py files in {root} are over {MOST_SOURCE_BYTES >> 20} MiB, the limit for a "
+            "cluster. Move the program to a folder of its own."
+        )
+    return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}

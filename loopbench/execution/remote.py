@@ -1,0 +1,43 @@
+"""What runs inside a Dask worker: it takes a job with its source files and returns the evidence."""
+
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+from loopbench.execution import machine
+from loopbench.execution.local import LocalWorkers
+from loopbench.execution.tasks import Task
+from loopbench.jobs import Job
+
+_IDLE_S = 60.0  # a client that was killed cannot say that it is done
+_one_job = threading.Lock()
+_clients: dict[str, LocalWorkers] = {}
+_timers: dict[str, threading.Timer] = {}
+
+
+def describe() -> tuple[str, machine.Environment]:
+    return machine.host(), machine.environment()
+
+
+def run_job(client: str, job: dict[str, Any], sources: dict[str, bytes]) -> dict[str, bytes]:
+    if timer := _timers.pop(client, None):
+        timer.cancel()
+    with _one_job, tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+        task = Task(Job(**job), Path(scratch, "job"), Path(scratch, "program"))
+        task.root.mkdir()
+        for name, content in sources.items():
+            (task.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (task.root / name).write_bytes(content)
+        try:
+            _clients.setdefault(client, LocalWorkers()).run(task)
+        finally:
+            _timers[client] = timer = threading.Timer(_IDLE_S, close, [client])
+            timer.daemon = True
+            timer.start()
+        return {file.name: file.read_bytes() for file in task.folder.iterdir()}
+
+
+def close(client: str) -> None:
+    if workers := _clients.pop(client, None):
+        workers.__exit__()

@@ -1,0 +1,93 @@
+"""The parent's end of a worker server."""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+from typing import Any
+
+import psutil
+
+from loopbench.errors import ProgramError
+
+
+def forks() -> bool:
+    return sys.platform == "linux" and os.environ.get("LOOPBENCH_FRESH_PROCESSES") != "1"
+
+
+class Server:
+    """Starts importing TensorFlow at once, so that the parent can do its own set-up meanwhile."""
+
+    def __init__(self) -> None:
+        self.once = not forks()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until close())
+        self._process = subprocess.Popen(
+            # -P: a user's queue.py in the current folder must not stand in for Python's.
+            [sys.executable, "-P", "-m", "loopbench.worker", *["--once"] * self.once],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ
+            | {
+                "TF_CPP_MIN_LOG_LEVEL": "2",
+                "CUDA_VISIBLE_DEVICES": "-1",
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "PYTHONIOENCODING": "utf-8",
+            },
+            start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers
+        )
+        self._messages: queue.SimpleQueue[dict[str, int]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                self._messages.put(json.loads(line))
+        self._messages.put({"exit_code": self._process.wait()})
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def start_job(self, **request: Any) -> int:
+        """The id of the process that runs the job."""
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), json.dumps(request).encode() + b"\n")
+        if "pid" in (message := self._messages.get()):
+            return message["pid"]
+        self._log.seek(0)
+        said = self._log.read().decode(errors="replace").strip().splitlines() or ["no message"]
+        raise ProgramError(
+            f"A worker could not start (exit code {message['exit_code']}): {said[-1]}\n"
+            'Check that `python -c "import tensorflow"` works here.'
+        )
+
+    def exit_code(self, wait: float | None) -> int | None:
+        """The job's, or None if it is still running."""
+        try:
+            return self._messages.get(timeout=wait)["exit_code"]
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        assert self._process.stdin
+        if self.alive:
+            end_process(self._process.pid)
+        self._process.stdin.close()
+        self._process.wait()
+        self._log.close()
+
+
+def end_process(pid: int) -> None:
+    """Kills a process and all that it started."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        top = psutil.Process(pid)
+        for process in [*top.children(recursive=True), top]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()

@@ -1,0 +1,137 @@
+"""A real scheduler and two workers on loopback, each in a folder of its own."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+pytest.importorskip("distributed")
+
+PROGRAM = """
+import os, pathlib, time
+
+import numpy as np
+import tensorflow as tf
+
+from package.scale import SCALE
+
+
+def work(k):
+    trap = pathlib.Path(os.environ["TRAP"])
+    if os.environ["LOOPBENCH_HOST"] == "second" and trap.exists():
+        trap.with_name("caught").touch()
+        time.sleep(300)
+    return np.int32(k * SCALE)
+
+
+@tf.function
+def main():
+    return tf.map_fn(lambda k: tf.numpy_function(work, [k], tf.int32, stateful=False), tf.range(4))
+"""
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, module_command):
+    import distributed
+
+    module_command.write("loop.py", PROGRAM)
+    (module_command.folder / "package").mkdir()
+    module_command.write("package/__init__.py", "")
+    module_command.write("package/scale.py", "SCALE = 3")
+    contact = tmp_path_factory.mktemp("cluster") / "scheduler.json"
+    with contextlib.ExitStack() as started:
+
+        def start(name, *arguments):
+            process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "dask",
+                    *arguments,
+                    "--host",
+                    "127.0.0.1",
+                    "--no-dashboard",
+                    "--dashboard-address",
+                    "127.0.0.1:0",
+                    "--scheduler-file",
+                    contact,
+                ],
+                cwd=tmp_path_factory.mktemp(name),
+                env=os.environ
+                | {"LOOPBENCH_HOST": name, "TRAP": str(module_command.folder / "trap")},
+            )
+            started.callback(process.wait)
+            started.callback(process.kill)
+            return process
+
+        start("scheduler", "scheduler", "--port", "0")
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        workers = {name: start(name, "worker", "--no-nanny") for name in ("first", "second")}
+        address = json.loads(contact.read_text())["address"]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, workers
+
+
+def timing_hosts(run):
+    hosts = {}
+    for file in run.glob("jobs/*-timing-*/result.json"):
+        hosts.setdefault(file.parent.name.split("-timing")[0], set()).add(
+            json.loads(file.read_text())["host"]
+        )
+    return hosts
+
+
+def test_jobs_spread_and_a_timing_block_keeps_to_one_host(cluster, module_command):
+    flags = ("-p", "1,2,4", "--threads", "2,4", "--budget", 0.1, "--out", "spread")
+    settings = module_command.json("run", "loop.py:main", *flags, "--cluster", cluster[0])[
+        "settings"
+    ]
+    assert all(s["results"] == [[0, 3, 6, 9]] and s["median_s"] > 0 for s in settings)
+    assert {host for s in settings for host in s["hosts"]} == {"first", "second"}
+    assert [len(hosts) for hosts in timing_hosts(module_command.folder / "spread").values()] == [
+        1,
+        1,
+    ]
+
+
+def test_a_worker_that_ends_mid_job_costs_nothing(cluster, module_command):
+    address, workers = cluster
+    (module_command.folder / "trap").touch()
+    flags = ("-p", "1,2,3,4", "--budget", 0.1, "--timeout", 280, "--json", "--cluster", address)
+    with module_command.start("run", "loop.py:main", *flags) as run:
+        try:
+            wait_until((module_command.folder / "caught").exists)
+            family = psutil.Process(workers["second"].pid).children(recursive=True)
+            workers["second"].kill()
+            out, err = run.communicate(timeout=200)
+        finally:
+            run.kill()
+    assert run.returncode == 0 and "Lost the worker" in err, err
+    assert [(s["status"], s["hosts"]) for s in json.loads(out)["settings"]] == [
+        ("ok", ["first"])
+    ] * 4
+    assert not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family)
+
+
+@pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "bogus://127.0.0.1:{}", "127.0.0.1:x{}"])
+def test_an_address_where_no_scheduler_is(command, form):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = form.format(silent.getsockname()[1])
+        said = command("run", "counter", "--cluster", address, status=2).stderr
+    assert "No Dask scheduler answers" in said
+    assert list(command.folder.iterdir()) == []
