@@ -1,0 +1,1 @@
+"""The run directory, its tables and the print-log parser."""

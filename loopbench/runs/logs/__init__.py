@@ -1,0 +1,7 @@
+"""Reads the records that `tf.compat.v1.Print` and `tf.print` left in a log."""
+
+from loopbench.runs.logs.parser import parse_text
+from loopbench.runs.logs.record import ParsedLog, Record, SkippedLine, clean_label
+from loopbench.runs.logs.values import parse_values
+
+__all__ = ["ParsedLog", "Record", "SkippedLine", "clean_label", "parse_text", "parse_values"]

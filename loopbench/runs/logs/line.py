@@ -1,0 +1,145 @@
+"""Splits one line into the records on it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from loopbench.runs.logs.limits import MAX_LABEL_CHARS
+from loopbench.runs.logs.noise import PRINT_PREFIX, is_noise
+from loopbench.runs.logs.prefixes import without_escapes
+from loopbench.runs.logs.record import Value, clean_label
+from loopbench.runs.logs.values import NUMBER, SCALAR, TENSOR, parse_values
+
+_TEXT = rf"[^\[\]\n\x00]{{1,{MAX_LABEL_CHARS}}}"
+_PREFIX = re.compile(PRINT_PREFIX)
+_SCALAR = re.compile(SCALAR)
+_GAP = re.compile(r",?[ \t]++")
+# The ways that a message meets its first value, in the order tried.
+_HEADS = (
+    re.compile(rf"{_TEXT}?(?<=[:=])[ \t]++(?={SCALAR})"),  # i: 3
+    re.compile(rf"{_TEXT}+(?=\[)"),  # i:[3]
+    re.compile(rf"(?![A-Z_]{{4}})[^\W\d]\w{{0,{MAX_LABEL_CHARS}}}+[:=](?={NUMBER}$)"),  # i=3
+)
+_LOGGED_HEADS = (*_HEADS, re.compile(rf"{_TEXT}?(?<= )(?={SCALAR})"))  # i 3
+_NEXT_FIELD = re.compile(rf",?[ \t]++(?=[^\W\d]{_TEXT}?(?<=[:=])[ \t]++(?:\[|{SCALAR}))")
+# With no `:` or `=` at its end, such text is code or prose: `x = y[0]`, `[2] vs. [3]`.
+_NO_LABEL = re.compile(r"^\s|^[-+*/,.;] ?\w|[=(]|:\W")
+_UNLABELLED = re.compile(rf"(?>(?:[-+.e0-9\s\[\]]++|nan|inf)+)$|(?>(?:{SCALAR} *+)+)$")
+_NUMPY = re.compile(r"\[ +[-\d]|\d  +[-\d]|\d\.[ \]]|\d +\]")
+_PYTHON = re.compile(r", |\d,\d+[,\]]|(?<!\\)'")
+
+
+class Piece(NamedTuple):
+    """A record as found on its line."""
+
+    head: str  # the message as printed; empty for a record with no label
+    values: list[Value]
+    truncated: bool
+    unquoted: bool  # holds strings whose ends the text does not show
+    same_print: bool  # a later field of `tf.print("i:", i, "x:", x)`, so no tear
+
+
+class LineSplitter:
+    """Reads named labels wherever they fit, and any other only where it looks like one."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        names = {without_escapes(label).strip() for label in labels}
+        self.names = (names | {clean_label(name) for name in names}) - {""}
+        longest_first = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True)))
+        self._named = re.compile(
+            rf"[ \t]*+(?:{longest_first or '(?!)'})[ \t]*+[:=]?[ \t]*+"
+            rf"(?=\[|(?<=[ \t:=]){SCALAR})"
+        )
+
+    def split(self, line: str) -> tuple[list[Piece], str]:
+        """The records at the start of the line, and the text left after them."""
+        pieces: list[Piece] = []
+        start, same_print = 0, False
+        while start < len(line):
+            found = self._labelled(line, start, same_print)
+            if found is None and not pieces:
+                found = _unlabelled(line)
+            if found is None:
+                break
+            piece, start = found
+            pieces.append(piece)
+            field = self._next_field(line, start)
+            start, same_print = field or start, bool(field)
+        return pieces, line[start:]
+
+    def _labelled(self, line: str, start: int, same_print: bool) -> tuple[Piece, int] | None:
+        if logged := _PREFIX.match(line, start):
+            start = logged.end()
+        for head, named in self._heads(line, start, bool(logged)):
+            first = start + len(head)
+            end = _end_of_values(line, first)
+            # Only tf.print ends on a bare value, and it writes its newline in the same go.
+            if end == first or not (
+                end == len(line) or line[end - 1] == "]" or self._next_field(line, end)
+            ):
+                continue
+            payload = line[first:end]
+            values, truncated = parse_values(payload)
+            unquoted = str in map(type, values) and '"' not in payload.replace('\\"', "")
+            if named or _is_printed(head, payload, unquoted, bool(logged)):
+                return Piece(head, values, truncated, unquoted, same_print), end
+        if logged and _UNLABELLED.match(line, start):
+            return Piece("", [], False, False, False), len(line)
+        return None
+
+    def _heads(self, line: str, start: int, logged: bool) -> Iterator[tuple[str, bool]]:
+        if match := self._named.match(line, start):
+            yield match[0], True
+        if logged or not is_noise(line, start):
+            for pattern in _LOGGED_HEADS if logged else _HEADS:
+                if (match := pattern.match(line, start)) and clean_label(match[0]):
+                    yield match[0], False
+
+    def _next_field(self, line: str, end: int) -> int | None:
+        gap = _GAP.match(line, end)
+        if gap and (self._named.match(line, gap.end()) or _NEXT_FIELD.match(line, end)):
+            return gap.end()
+        return None
+
+
+def _end_of_values(line: str, end: int) -> int:
+    """Print sets its tensors side by side; tf.print puts a space between them."""
+    start = end
+    while value := TENSOR.match(line, start) or _SCALAR.match(line, start):
+        end = value.end()
+        if gap := _GAP.match(line, end):
+            start = gap.end()
+        elif line.startswith("[", end):
+            start = end
+        else:
+            break
+    return end
+
+
+def _is_printed(head: str, payload: str, unquoted: bool, logged: bool) -> bool:
+    """Whether TensorFlow could have written this, and more likely than Python or NumPy did."""
+    if _UNLABELLED.match(head) and head.endswith(" ") and head[0] != "e":
+        return False  # tf.print(1, x)
+    if logged:
+        return True
+    if not head.rstrip().endswith((":", "=")) and (unquoted or _NO_LABEL.search(head)):
+        return False
+    if head.count("(") > head.count(")"):
+        return False
+    return '"' in payload or not (
+        _PYTHON.search(payload) or (_NUMPY.search(payload) and not _has_words(payload))
+    )
+
+
+def _has_words(payload: str) -> bool:
+    return any(map(str.isalpha, re.sub("nan|inf|e", "", payload)))
+
+
+def _unlabelled(line: str) -> tuple[Piece, int] | None:
+    """Numbers with no label: the whole line, or a Print that the next record was torn onto."""
+    piece = Piece("", [], False, False, False)
+    if _UNLABELLED.match(line):
+        return (piece, len(line)) if re.search(r'[\d\["]|nan|inf', line) else None
+    end = _end_of_values(line, 0) if line.startswith("[") else 0
+    torn = end and _UNLABELLED.match(line[:end]) and line[end] not in " \t"
+    return (piece, end) if torn else None

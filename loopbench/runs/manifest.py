@@ -1,0 +1,128 @@
+"""What a run set out to measure, and with what. It holds no user name and no absolute path."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from loopbench.execution import machine
+from loopbench.experiment.grid import Block, blocks
+from loopbench.experiment.schema import Experiment
+from loopbench.experiment.targets import Target
+from loopbench.jobs import Mode
+
+FORMAT = 1
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
+
+
+class PlannedBlock(BaseModel):
+    name: Name
+    survey: Name  # the job that surveys it, shared by blocks that differ only in threads
+    mode: Mode | None
+    params: dict[str, Any]
+    threads: int
+    parallel_iterations: Annotated[list[int], Field(min_length=1)]
+
+    def observe_job(self, parallel_iterations: int, part: int) -> str:
+        return f"{self.name}-p{parallel_iterations}-{part}"
+
+    def timing_job(self, number: int) -> str:
+        return f"{self.name}-timing-{number}"
+
+    def drain_job(self) -> str:
+        return f"{self.name}-drain"
+
+
+class PlannedExperiment(BaseModel):
+    name: Name
+    experiment: Experiment
+    digest: str | None  # of the program's source
+    blocks: Annotated[list[PlannedBlock], Field(min_length=1)]
+
+    def block(self, planned: PlannedBlock) -> Block:
+        windows = tuple(planned.parallel_iterations)
+        return Block(self.experiment, planned.mode, planned.params, planned.threads, windows)
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    command: str = "run"
+    created: str
+    seed: int
+    versions: dict[str, str | None]
+    hardware: dict[str, Any]
+    experiments: list[PlannedExperiment]
+
+    def changes(self, now: "Manifest") -> Iterator[str]:
+        """The fields that differ and would make new jobs incomparable with the finished ones."""
+        yield from _changed("the command", self.command, now.command)
+        yield from _changed(
+            "the TensorFlow version", *(m.versions["tensorflow"] for m in (self, now))
+        )
+        yield from _changed("seed", self.seed, now.seed)
+        for key in ("processor", "cores"):
+            yield from _changed(f"the machine's {key}", self.hardware[key], now.hardware[key])
+        names = [[one.experiment.name for one in m.experiments] for m in (self, now)]
+        if names[0] != names[1]:
+            yield from _changed("the list of experiments", *names)
+            return
+        for old, new in zip(self.experiments, now.experiments, strict=True):
+            before, after = (one.experiment.model_dump(exclude=_MAY_CHANGE) for one in (old, new))
+            for key in before:
+                yield from _changed(
+                    f"{key} of the experiment {old.experiment.name}", before[key], after[key]
+                )
+            if old.digest != new.digest:
+                yield f"the source of the program {old.experiment.program} has changed"
+
+
+_MAY_CHANGE = {"timeout", "budget", "shows"}
+
+
+def _changed(field: str, before: Any, after: Any) -> Iterator[str]:
+    was, now = (json.dumps(value, ensure_ascii=False) for value in (before, after))
+    if was != now:
+        yield f"{field} was {was[:120]} and is now {now[:120]}"
+
+
+def plan(
+    targets: Sequence[Target],
+    seed: int,
+    command: str = "run",
+    environment: machine.Environment | None = None,
+) -> Manifest:
+    versions, hardware = environment or machine.environment()
+    experiments: list[PlannedExperiment] = []
+    for number, target in enumerate(targets, 1):
+        name = re.sub(r"[^a-z0-9_]+", "_", target.experiment.name.lower())[:40]
+        name = f"{name}-e{number}" if any(one.name == name for one in experiments) else name
+        surveys: dict[str, str] = {}
+        planned = [
+            PlannedBlock(
+                name=f"{name}-{n}",
+                survey=surveys.setdefault(
+                    json.dumps([block.mode, block.params]), f"{name}-{n}-survey"
+                ),
+                mode=block.mode,
+                params=block.params,
+                threads=block.threads,
+                parallel_iterations=list(block.parallel_iterations),
+            )
+            for n, block in enumerate(blocks(target.experiment, hardware["cores"]))
+        ]
+        experiments.append(
+            PlannedExperiment(
+                name=name, experiment=target.experiment, digest=target.digest(), blocks=planned
+            )
+        )
+    return Manifest(
+        command=command,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        seed=seed,
+        versions=versions,
+        hardware=hardware,
+        experiments=experiments,
+    )

@@ -1,0 +1,116 @@
+"""Creates or reopens a run directory for one writer. It never overwrites an earlier run."""
+
+import contextlib
+import hashlib
+import itertools
+import shutil
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from loopbench import jobs
+from loopbench.errors import InputError
+from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
+from loopbench.runs.manifest import Manifest
+
+RESULTS = Path("results")
+_LOCK_FILE = ".lock"
+_NOT_YET_A_RUN = {_LOCK_FILE, MANIFEST_FILE + ".part"}
+
+
+@contextlib.contextmanager
+def writing(
+    out: Path | None, manifest: Manifest, roots: Mapping[str, Path], resume: bool = False
+) -> Iterator[Run]:
+    """`roots` gives the folder of each experiment's program, by the experiment's name."""
+    path = out or (_latest_unfinished() if resume else _new_folder(manifest))
+    if path.is_file():
+        raise InputError(f"{path} is a file. Give --out a new or empty folder.")
+    if not (path / MANIFEST_FILE).exists():
+        _require_empty(path)
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / _LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another loopbench is writing {path}. Wait for it, or choose another --out."
+        ) from None
+    try:
+        if not (path / MANIFEST_FILE).exists():
+            jobs.write_json(path / MANIFEST_FILE, manifest.model_dump(mode="json"))
+        elif resume:
+            _require_unchanged(Run(path), manifest, roots)
+            (path / COMPLETE_FILE).unlink(missing_ok=True)
+        else:
+            raise InputError(
+                f"{path} already holds a run. Choose another --out, or complete it with --resume."
+            )
+        yield Run(path)
+    except (KeyboardInterrupt, OSError) as error:
+        error.add_note(
+            "The finished jobs are kept. To complete the run, repeat the command with --out "
+            f"{path} --resume."
+        )
+        raise
+    finally:
+        lock.release()
+        if not out and not (path / MANIFEST_FILE).exists():  # an empty folder of our own making
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def mark_complete(run: Run) -> None:
+    finished = sorted(file.parent.name for file in run.path.glob(f"jobs/*/{jobs.RESULT_FILE}"))
+    jobs.write_json(run.path / COMPLETE_FILE, {"jobs": finished})
+
+
+def discard(run: Run) -> None:
+    """Removes a run that measured nothing, so that the corrected command can use its --out."""
+    shutil.rmtree(run.path / "jobs", ignore_errors=True)
+    (run.path / MANIFEST_FILE).unlink()
+
+
+def _new_folder(manifest: Manifest) -> Path:
+    names = [one.name for one in manifest.experiments]
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{names[0] if len(names) == 1 else 'suite'}"
+    for number in itertools.count(1):
+        path = RESULTS / (stem if number == 1 else f"{stem}-{number}")
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    return path
+
+
+def _latest_unfinished() -> Path:
+    unfinished = [path for path in runs_in(RESULTS) if not (path / COMPLETE_FILE).exists()]
+    if not unfinished:
+        raise InputError(f"There is no unfinished run in {RESULTS}. Name the run with --out.")
+    return unfinished[-1]
+
+
+def _require_empty(path: Path) -> None:
+    if path.is_dir() and any(entry.name not in _NOT_YET_A_RUN for entry in path.iterdir()):
+        raise InputError(
+            f"{path} is not empty, and is not a run. Give --out a new or empty folder."
+        )
+
+
+def _require_unchanged(run: Run, now: Manifest, roots: Mapping[str, Path]) -> None:
+    with run.distrusted():
+        changes = list(run.manifest.changes(now)) or list(_changed_modules(run, roots))
+    if changes:
+        raise InputError(
+            f"{run.path} cannot be resumed: {'; '.join(changes)}. Repeat the command that "
+            "started it, on the same files, or start a new run."
+        )
+
+
+def _changed_modules(run: Run, roots: Mapping[str, Path]) -> Iterator[str]:
+    for one in run.manifest.experiments:
+        surveys = filter(None, (run.result(block.survey) for block in one.blocks))
+        for name, digest in {m for s in surveys for m in s.get("modules", {}).items()}:
+            file = roots[one.name] / name
+            if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != digest:
+                yield f"{name}, which the program {one.experiment.program} imports, has changed"

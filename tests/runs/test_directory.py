@@ -1,0 +1,115 @@
+"""Stored runs. `format1*` were written by the first release; never write them anew."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import loopbench
+from loopbench.errors import InputError
+
+PRINTING = "jobs/two_lanes-0-p3-0"
+WATCHED = """
+import sys
+from loopbench.cli import main
+
+events = set()
+sys.addaudithook(lambda event, details: events.add(event))
+try:
+    main(sys.argv[1:])
+except SystemExit as end:
+    assert not end.code
+assert not [name for name in sys.modules if name.startswith(("tensorflow", "loopbench.variants"))]
+assert "pickle.find_class" not in events
+"""
+
+
+def edit(file, change):
+    data = json.loads(file.read_bytes())
+    change(data)
+    file.write_text(json.dumps(data))
+
+
+def test_a_run_of_format_1_opens_whole(stored_run):
+    run = loopbench.load(stored_run)
+    narrow, wide, queue, refused = run.to_json()["settings"]
+    assert run.manifest["format"] == 1 and not run.partial
+    assert (narrow["allowed"], wide["allowed"], wide["forbidden_seen"]) == (32, 122, 0)
+    assert wide["results"] == [list(range(5, 15))] and wide["same_result"]
+    assert sum(wide["orders"].values()) == wide["calls"] == 6
+    assert wide["low"] < wide["speedup"] < wide["high"] and wide["processes"] == 3
+    assert (queue["delivered"], queue["lost"], queue["max_displacement"]) == (40, 4, 0)
+    assert refused["status"] == "failed" and "size" in refused["error"]
+    assert (len(run.calls), len(run.records), len(run.arrivals)) == (12, 120, 120)
+    assert (run.ops["type"] == "Print").sum() == 20
+    assert set(run.timings["process"]) == {0, 1, 2}
+
+
+def test_an_explanation_of_format_1_opens_whole(command, tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "format1_explain", tmp_path / "run")
+    shown = " ".join(command("report", run).stdout.split())
+    assert "side_effect, at shipping.py:21" in shown
+    assert "parallel_iterations=1 with 1 inter-op thread" in shown
+    assert "Predicted then" in (run / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], ["report", "{}"], ["compare", "{}"], ["parse", f"{{}}/{PRINTING}/stderr.log"]],
+)
+def test_reading_commands_import_no_tensorflow_and_run_nothing(stored_run, arguments):
+    words = [word.format(stored_run) for word in arguments]
+    done = subprocess.run([sys.executable, "-c", WATCHED, *words], capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout, done.stderr
+
+
+def test_a_newer_format_asks_for_an_upgrade(stored_run):
+    edit(stored_run / "manifest.json", lambda data: data.update(format=2, experiments=None))
+    with pytest.raises(InputError, match="format 2.*Upgrade loopbench"):
+        loopbench.load(stored_run)
+
+
+DAMAGE = {
+    "a cut manifest": lambda run: (run / "manifest.json").write_text('{"format": 1, "cre'),
+    "no manifest": lambda run: (run / "manifest.json").unlink(),
+    "a missing key": lambda run: edit(run / "manifest.json", lambda data: data.pop("seed")),
+    "a name that leaves the run": lambda run: edit(
+        run / "manifest.json", lambda data: data["experiments"][0].update(name="../up")
+    ),
+    "a missing result": lambda run: (run / PRINTING / "result.json").unlink(),
+    "an empty result": lambda run: (run / PRINTING / "result.json").write_bytes(b""),
+    "a binary result": lambda run: (run / PRINTING / "result.json").write_bytes(b"\x80\x04\xff"),
+    "a wrong type": lambda run: edit(
+        run / PRINTING / "result.json", lambda data: data.update(sessions="many")
+    ),
+    "a missing log": lambda run: (run / PRINTING / "stderr.log").unlink(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+@pytest.mark.parametrize("opening", [loopbench.load, loopbench.write_report, loopbench.compare])
+def test_damage_is_named(stored_run, damage, opening):
+    damage(stored_run)
+    with pytest.raises(InputError, match="damaged"):
+        opening(stored_run)
+
+
+def test_a_cut_log_fails_its_setting_alone(stored_run):
+    log = stored_run / PRINTING / "stderr.log"
+    log.write_bytes(log.read_bytes()[:700])
+    narrow, wide, *_ = loopbench.load(stored_run).to_json()["settings"]
+    assert (narrow["status"], wide["status"]) == ("ok", "failed")
+    assert "of the 6 calls made" in wide["error"]
+
+
+def test_what_is_no_run(stored_run, tmp_path):
+    for path, words in [
+        (tmp_path / "absent", "no such folder"),
+        (stored_run / "manifest.json", "is a file"),
+        (tmp_path, f"Did you mean {stored_run}"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            loopbench.load(path)
