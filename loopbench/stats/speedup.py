@@ -1,0 +1,101 @@
+"""Intervals and verdicts. The process is the sample: each gives one number a setting."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from scipy.special import stdtrit
+
+Verdict = Literal["faster", "slower", "same", "unclear"]
+Rounds = Sequence[Sequence[float]]  # for each round, the time of each call
+
+LOOKS = (6, 12, 24)  # the numbers of processes after which a verdict may end the timing
+ALPHA = 0.05
+MARGIN = 1.05
+_OUTLIER_DEVIATIONS = 5.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float | None  # None with a single process
+    high: float | None
+    processes: int
+    outliers: int  # flagged, and still counted
+
+    @property
+    def verdict(self) -> Verdict:
+        """For a speed-up: where its whole interval lies against the margin."""
+        if self.low is None or self.high is None:
+            return "unclear"
+        if self.low > MARGIN:
+            return "faster"
+        if self.high < 1 / MARGIN:
+            return "slower"
+        return "same" if self.low >= 1 / MARGIN and self.high <= MARGIN else "unclear"
+
+
+def typical(rounds: Rounds) -> float:
+    return statistics.median(time for calls in rounds for time in calls)
+
+
+def log_ratio(baseline: Rounds, other: Rounds) -> float:
+    """One process's answer. Ratios are formed within a round, so that drift cancels."""
+    pairs = zip(baseline, other, strict=True)
+    return statistics.median(
+        math.log(statistics.median(a) / statistics.median(b)) for a, b in pairs
+    )
+
+
+def speedup(log_ratios: Sequence[float], comparisons: int) -> Estimate:
+    return _mean(log_ratios, _split_alpha(comparisons))
+
+
+def duration(times: Sequence[float]) -> Estimate:
+    """The typical time over processes, with a plain 95% interval."""
+    return _mean([math.log(time) for time in times], ALPHA)
+
+
+def speedup_across(before: Sequence[float], after: Sequence[float], comparisons: int) -> Estimate:
+    """Welch's interval, for times that were taken in different processes."""
+    sides = [[math.log(time) for time in times] for times in (before, after)]
+    centre = statistics.fmean(sides[0]) - statistics.fmean(sides[1])
+    processes, outliers = min(map(len, sides)), sum(map(_outliers, sides))
+    if processes < 2:
+        return Estimate(math.exp(centre), None, None, processes, outliers)
+    shares = [statistics.variance(side) / len(side) for side in sides]
+    spread = sum(share**2 / (len(side) - 1) for share, side in zip(shares, sides, strict=True))
+    freedom = sum(shares) ** 2 / spread if spread else processes - 1
+    reach = _reach(math.sqrt(sum(shares)), freedom, _split_alpha(comparisons))
+    return Estimate(
+        math.exp(centre), math.exp(centre - reach), math.exp(centre + reach), processes, outliers
+    )
+
+
+def _split_alpha(comparisons: int) -> float:
+    return ALPHA / len(LOOKS) / max(comparisons, 1)
+
+
+def _mean(logs: Sequence[float], alpha: float) -> Estimate:
+    centre, count = statistics.fmean(logs), len(logs)
+    if count < 2:
+        return Estimate(math.exp(centre), None, None, count, 0)
+    reach = _reach(statistics.stdev(logs) / math.sqrt(count), count - 1, alpha)
+    return Estimate(
+        math.exp(centre), math.exp(centre - reach), math.exp(centre + reach), count, _outliers(logs)
+    )
+
+
+def _reach(error: float, freedom: float, alpha: float) -> float:
+    return min(float(stdtrit(freedom, 1 - alpha / 2)) * error, 100.0)  # exp() must not overflow
+
+
+def _outliers(logs: Sequence[float]) -> int:
+    middle = statistics.median(logs)
+    distances = [abs(value - middle) for value in logs]
+    usual = 1.4826 * statistics.median(distances)
+    return sum(
+        distance > max(_OUTLIER_DEVIATIONS * usual, math.log(MARGIN)) for distance in distances
+    )
