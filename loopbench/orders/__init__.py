@@ -1,0 +1,1 @@
+"""Which orders can happen: check, count, list and sample them."""

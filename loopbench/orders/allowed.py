@@ -1,0 +1,107 @@
+"""The orders that one setting allows."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from loopbench.orders.claims import Claim
+from loopbench.orders.counting import Counted, every_order
+from loopbench.orders.downsets import MOST_MOVES, TooLarge
+from loopbench.orders.events import Event, Order
+from loopbench.orders.lattice import Lattice, lattice_of
+from loopbench.orders.violation import Violation
+
+TOO_LARGE = (
+    f"there are too many ways to count (the limit is {MOST_MOVES:,} moves between sets of "
+    "events); use a lower setting, fewer iterations or a narrower --scope"
+)
+_MOST_EXPLAINED = 8  # of the events that come too early in one order
+
+
+@dataclass
+class Allowed:
+    """Get one from `OrderModel.at`.
+
+    There are three degrees of knowledge. If `checkable`, no call can break `needs`, so what
+    `forbidden` says holds. If also `exact`, every order that keeps `needs` can happen, and there
+    is a listing, a lattice and claims. If the model is also small enough, there is a `count` and
+    a sample. `unknown` says why there is no count.
+    """
+
+    events: Order = ()
+    needs: Sequence[int] = ()  # for each event, the bitset of all that must precede it
+    labels: tuple[str, ...] = ()
+    doubt: str | None = None  # why it is not exact
+    explain: Callable[[int, int], Violation] | None = None  # of an event and a set that it needs
+    settle: Callable[[], list[Claim]] = list
+    _violations: dict[tuple[int, int], Violation] = field(default_factory=dict, repr=False)
+
+    @property
+    def checkable(self) -> bool:
+        return self.explain is not None
+
+    @property
+    def exact(self) -> bool:
+        return self.doubt is None
+
+    @property
+    def count(self) -> int | None:
+        return self._counted.count if self._counted else None
+
+    @property
+    def unknown(self) -> str | None:
+        return None if self._counted else self.doubt or TOO_LARGE
+
+    def listing(self, most: int | None = None) -> Iterator[Order]:
+        """Distinct orders, made as they are asked for; it needs no count."""
+        orders = every_order(self.needs) if self.exact else iter(())
+        return map(self._order, itertools.islice(orders, most))
+
+    def sample(self, n: int, seed: int = 0) -> list[Order]:
+        """Independent draws, each order as likely as any other. Empty if there is no count."""
+        generator, counted = random.Random(seed), self._counted
+        return [self._order(counted.sample(generator)) for _ in range(n)] if counted else []
+
+    def forbidden(self, events: Sequence[Event]) -> Violation | None:
+        """Why an order of the model's events, or the start of one, cannot happen.
+
+        None if it can, and also if the model is not `checkable`.
+        """
+        if self.explain is None:
+            return None
+        numbers, needs = self._numbers, self.needs
+        seen, broken = 0, []
+        for event in events:
+            number = numbers[event]
+            if (met := needs[number] & seen) != needs[number]:
+                broken.append((number, needs[number] ^ met))
+                if len(broken) == _MOST_EXPLAINED:
+                    break
+            seen |= 1 << number
+        for key in broken:
+            if key not in self._violations:
+                self._violations[key] = self.explain(*key)
+        found = (self._violations[key] for key in broken)
+        return min(found, key=lambda violation: len(violation.links), default=None)
+
+    def claims(self) -> list[Claim]:
+        return self.settle() if self.exact else []
+
+    def lattice(self) -> Lattice | None:
+        return lattice_of(self.events, self.needs, self.labels) if self.exact else None
+
+    @cached_property
+    def _counted(self) -> Counted | None:
+        try:
+            return Counted(self.needs) if self.exact else None
+        except TooLarge:
+            return None
+
+    @cached_property
+    def _numbers(self) -> dict[Event, int]:
+        return {event: number for number, event in enumerate(self.events)}
+
+    def _order(self, numbers: list[int]) -> Order:
+        return tuple(map(self.events.__getitem__, numbers))

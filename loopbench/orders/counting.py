@@ -1,0 +1,108 @@
+"""Counts, lists and samples the orders in which each event follows all that it needs.
+
+Events are numbered in an allowed order, and `needs[e]` is the bitset of all that must precede e.
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from loopbench.orders.downsets import MOST_MOVES, Downsets, TooLarge
+
+
+class _Split(NamedTuple):
+    parts: range  # places in the list of pieces
+    interleaved: bool  # else each part follows the one before
+
+
+class Counted:
+    """Parts that follow one another multiply, and independent parts interleave freely. Only what
+    splits neither way needs its downsets. Raises TooLarge."""
+
+    def __init__(self, needs: Sequence[int]) -> None:
+        self._pieces: list[_Split | Downsets | list[int]] = []
+        factors = []
+        moves_left = MOST_MOVES
+        waiting = [list(range(len(needs)))]
+        while len(self._pieces) < len(waiting):
+            members = waiting[len(self._pieces)]
+            waiting[len(self._pieces)] = []
+            if (moves_left := moves_left - len(members) // 2) < 0:
+                raise TooLarge
+            if len(members) < 2:
+                self._pieces.append(members)
+                continue
+            mask = sum(1 << event for event in members)
+            parts = _stages(needs, members, mask)
+            if interleaved := len(parts) == 1:
+                parts = _independent(needs, members, mask)
+            if len(parts) == 1:
+                self._pieces.append(downsets := Downsets(needs, members, moves_left))
+                moves_left -= downsets.moves
+                factors.append(downsets.count)
+                continue
+            self._pieces.append(_Split(range(len(waiting), len(waiting) + len(parts)), interleaved))
+            waiting += parts
+            if interleaved:
+                sizes = [len(part) for part in parts]
+                factors += map(math.comb, itertools.accumulate(sizes), sizes)
+        self.count: int = math.prod(factors)
+
+    def sample(self, generator: random.Random) -> list[int]:
+        orders: dict[int, list[int]] = {}
+        for place, piece in reversed(list(enumerate(self._pieces))):
+            if isinstance(piece, _Split):
+                turns = [part for part in piece.parts for _ in orders[part]]
+                if piece.interleaved:
+                    generator.shuffle(turns)
+                parts = {part: iter(orders.pop(part)) for part in piece.parts}
+                orders[place] = [next(parts[part]) for part in turns]
+            else:
+                orders[place] = piece.sample(generator) if isinstance(piece, Downsets) else piece
+        return orders[0]
+
+
+def _stages(needs: Sequence[int], members: list[int], mask: int) -> list[list[int]]:
+    """Cuts wherever all later events need all earlier ones."""
+    stages, end, first_free = [], len(members), len(needs)
+    for place, event in reversed(list(enumerate(members))):
+        free = mask ^ (mask & needs[event])
+        first_free = min(first_free, (free ^ (free - 1)).bit_length() - 1)
+        if first_free == event:
+            stages.append(members[place:end])
+            end = place
+    return stages[::-1]
+
+
+def _independent(needs: Sequence[int], members: list[int], mask: int) -> list[list[int]]:
+    groups: list[tuple[int, list[int]]] = []
+    for event in members:
+        bits, events, rest, place = 1 << event, [event], needs[event] & mask, len(groups)
+        while rest:
+            place -= 1
+            if shared := groups[place][0] & rest:
+                joined, others = groups.pop(place)
+                others += events
+                bits, events, rest = bits | joined, others, rest ^ shared
+        groups.append((bits, events))
+    return [sorted(events) for _, events in groups]
+
+
+def every_order(needs: Sequence[int]) -> Iterator[list[int]]:
+    """Varol and Rotem's method: each order comes from an earlier one by a swap of neighbours."""
+    order, places = list(range(len(needs))), list(range(len(needs)))
+    while True:
+        yield order[:]
+        for event in reversed(range(len(needs))):
+            place = places[event]
+            if place and not needs[event] >> (passed := order[place - 1]) & 1:
+                order[place - 1], order[place] = event, passed
+                places[event], places[passed] = place - 1, place
+                break
+            order.insert(event, order.pop(place))
+            for moved in range(place, event + 1):
+                places[order[moved]] = moved
+        else:
+            return

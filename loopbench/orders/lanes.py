@@ -1,0 +1,84 @@
+"""Picks the steps that are events, and gives each a label that no other in its iteration has."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from loopbench import scopes
+from loopbench.loop_graph import PLUMBING, LoopGraph, Node
+from loopbench.orders.events import Event, Order
+from loopbench.orders.unrolled import Unmodelled, Unrolled
+from loopbench.runs.prints import label_of
+
+MOST_EVENTS = 25_000
+
+
+@dataclass(frozen=True)
+class Lanes:
+    events: Order  # in an order that every setting allows
+    steps: tuple[int, ...]  # of each event
+    nodes: dict[str, list[Node]]  # by label: the branches of a cond can share one
+
+
+def printing(graph: LoopGraph) -> dict[str, str]:
+    """The label of each print, by node."""
+    return {node.name: label_of(node.message or "") for node in graph.prints}
+
+
+def in_scope(graph: LoopGraph, scope: str) -> dict[str, str]:
+    """The path of each op that does work, by node. No scope picks the ops of every loop."""
+    wanted = scopes.split_scopes(scope)
+
+    def picked(node: Node) -> bool:
+        names = (node.path, *graph.nesting(node.loop))
+        return any(scopes.within(name, one) for name in names for one in wanted)
+
+    return {
+        node.name: node.path
+        for node in graph.nodes.values()
+        if node.op not in PLUMBING and (picked(node) if wanted else node.loop)
+    }
+
+
+def too_many(events: int) -> Unmodelled:
+    return Unmodelled(
+        f"a call has {events:,} events, and the limit is {MOST_EVENTS:,}; "
+        "use fewer iterations or a narrower --scope"
+    )
+
+
+def lanes_of(unrolled: Unrolled, labels: Mapping[str, str]) -> Lanes:
+    found = [
+        (number, step.node, step.iteration)
+        for number, step in enumerate(unrolled.steps)
+        if step.row is not None and step.node and step.node.name in labels
+    ]
+    if len(found) > MOST_EVENTS:
+        raise too_many(len(found))
+    iterations: dict[str, set[tuple[int, ...]]] = {}
+    for _, node, iteration in found:
+        iterations.setdefault(node.name, set()).add(iteration)
+    members: dict[str, list[Node]] = {}
+    lane_of = {}
+    taken = set(labels.values())
+    for node in sorted((unrolled.graph.nodes[name] for name in iterations), key=_place):
+        label = labels[node.name]
+        numbered = (name for n in itertools.count(2) if (name := f"{label}#{n}") not in taken)
+        lane = lane_of[node.name] = next(
+            name
+            for name in itertools.chain([label], numbered)
+            if all(
+                other.loop == node.loop and iterations[other.name].isdisjoint(iterations[node.name])
+                for other in members.get(name, ())
+            )
+        )
+        members.setdefault(lane, []).append(node)
+    return Lanes(
+        tuple(Event(lane_of[node.name], iteration) for _, node, iteration in found),
+        tuple(number for number, _, _ in found),
+        members,
+    )
+
+
+def _place(node: Node) -> tuple[str, int, str]:
+    return (node.source.file, node.source.line, node.name) if node.source else ("", 0, node.name)

@@ -1,0 +1,161 @@
+"""Why an order cannot happen: the shortest chain of waits that it breaks."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from loopbench.loop_graph import PLUMBING, Reason, Source
+from loopbench.orders.events import Event
+from loopbench.orders.unrolled import Unrolled, Windows
+
+_TELLING: tuple[Reason, ...] = ("side effect", "carried value", "control", "data")
+_BECAUSE = {
+    "data": "it needs its value",
+    "carried value": "it needs its value, carried from one iteration to the next",
+    "side effect": "TensorFlow keeps side effects in program order, or the program asks for it",
+    "control": "a control dependency joins them",
+}
+
+
+@dataclass(frozen=True)
+class Stop:
+    """An event, or an op on the way from one to another."""
+
+    event: Event
+    source: Source | None
+
+    def __str__(self) -> str:
+        return f"{self.event} ({self.source})" if self.source else str(self.event)
+
+
+@dataclass(frozen=True)
+class Link:
+    before: Stop
+    after: Stop
+    reason: Reason
+    because: str
+
+    def __str__(self) -> str:
+        return f"{self.after} waits for {self.before}: {self.because}."
+
+
+@dataclass(frozen=True)
+class Violation:
+    """The order has `early` before `needed`. The links lead from `early` back to `needed`."""
+
+    early: Event
+    needed: Event
+    links: tuple[Link, ...]
+
+    def sentences(self) -> list[str]:
+        return [f"{self.early} cannot come before {self.needed}.", *map(str, self.links)]
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences())
+
+    def to_json(self) -> dict[str, Any]:
+        def stop(one: Stop) -> dict[str, Any]:
+            return {"event": str(one.event), "source": asdict(one.source) if one.source else None}
+
+        return {
+            "early": str(self.early),
+            "needed": str(self.needed),
+            "links": [
+                {"before": stop(link.before), "after": stop(link.after), "reason": link.reason}
+                for link in self.links
+            ],
+            "sentences": self.sentences(),
+        }
+
+
+def in_program_order(early: Event, needed: Event) -> Violation:
+    because = "eager mode runs one op at a time, in program order"
+    return Violation(
+        early, needed, (Link(Stop(needed, None), Stop(early, None), "control", because),)
+    )
+
+
+class Explainer:
+    def __init__(self, unrolled: Unrolled, windows: Windows, events: Mapping[int, Event]) -> None:
+        """`events` is by step."""
+        self._unrolled, self._windows, self._events = unrolled, windows, events
+
+    def explain(self, early: int, missing: set[int]) -> Violation:
+        """The step `early` needs all the `missing` ones."""
+        needed, links = self._nearest(early, missing)
+        for other in sorted(missing) if len(links) > 1 else ():
+            if because := self._outside_window(other, early):
+                link = Link(self._stop(other), self._stop(early), "window", because)
+                return Violation(self._events[early], self._events[other], (link,))
+        return Violation(self._events[early], self._events[needed], links)
+
+    def _search(self, early: int, missing: set[int]) -> tuple[int, dict[int, tuple[int, Reason]]]:
+        """The missing step with the fewest working ops on the way, and the way to each step."""
+        came_from: dict[int, tuple[int, Reason]] = {}
+        level = [early]
+        while level:
+            further: list[int] = []
+            for step in level:
+                for earlier, reason in self._unrolled.before(step, self._windows):
+                    if earlier not in came_from:
+                        came_from[earlier] = step, reason
+                        if earlier in missing:
+                            return earlier, came_from
+                        (further if self._is_stop(earlier) else level).append(earlier)
+            level = further
+        raise AssertionError("a needed event is always reached")
+
+    def _nearest(self, early: int, missing: set[int]) -> tuple[int, tuple[Link, ...]]:
+        step, came_from = self._search(early, missing)
+        needed, links = step, []
+        while step != early:
+            path, reasons = [step], []
+            while len(path) == 1 or not self._is_stop(path[-1]):
+                later, reason = came_from[path[-1]]
+                path.append(later)
+                reasons.append(reason)
+            links.append(self._link(path, reasons))
+            step = path[-1]
+        return needed, tuple(reversed(links))
+
+    def _is_stop(self, number: int) -> bool:
+        step = self._unrolled.steps[number]
+        return step.live and step.node is not None and step.node.op not in PLUMBING
+
+    def _stop(self, number: int) -> Stop:
+        step = self._unrolled.steps[number]
+        assert step.node
+        return Stop(
+            self._events.get(number, Event(step.node.path, step.iteration)), step.node.source
+        )
+
+    def _link(self, path: list[int], reasons: list[Reason]) -> Link:
+        """One link for a stretch of plumbing, named for its most telling edge."""
+        ends, steps = (self._stop(path[0]), self._stop(path[-1])), self._unrolled.steps
+        for done, start in zip(path, path[1:], strict=False):
+            if (steps[done].kind, steps[start].kind) == ("done", "start"):
+                return Link(*ends, "window", self._outside_window(done, start) or "")
+        if any(steps[number].kind == "done" for number in path):
+            return Link(*ends, "control", "a loop that is not entered must still be wound up")
+        if any((node := steps[number].node) and node.op == "LoopCond" for number in path):
+            return Link(*ends, "control", "the loop's condition decides whether it runs")
+        reason = next(reason for reason in _TELLING if reason in reasons)
+        return Link(*ends, reason, _BECAUSE[reason])
+
+    def _outside_window(self, earlier: int, later: int) -> str | None:
+        graph = self._unrolled.graph
+        one, other = self._unrolled.steps[earlier], self._unrolled.steps[later]
+        loops = zip(graph.nesting(one.loop), graph.nesting(other.loop), strict=False)
+        for (loop, other_loop), low, high in zip(
+            loops, one.iteration, other.iteration, strict=False
+        ):
+            window = self._unrolled.window(loop, self._windows)
+            if loop == other_loop and high - low >= window:
+                where = f"at {source}" if (source := graph.loops[loop].source) else loop
+                return (
+                    f"with parallel_iterations={window}, iteration {high} of the loop {where} "
+                    f"cannot start until every iteration up to {high - window} is done"
+                )
+            if loop != other_loop or low != high:
+                break
+        return None

@@ -1,0 +1,56 @@
+"""What TensorFlow really does never leaves the model."""
+
+import pytest
+
+from loopbench.orders.model import OrderModel
+
+PROGRAMS = [
+    *(
+        (name, "session", {"flow": flow})
+        for name in ("branch_on_counter", "independent", "nested", "branches", "gradient")
+        for flow in ("v1", "v2")
+    ),
+    ("branches", "function", {}),
+    ("in_function", "function", {}),
+    ("random_branch", "session", {"around": "either chain"}),
+]
+
+
+@pytest.mark.parametrize("setting", [1, 3])
+@pytest.mark.parametrize(("name", "mode", "params"), PROGRAMS)
+def test_free_calls_stay_inside_the_model(surveyed, name, mode, params, setting):
+    program = surveyed(name, mode, **params)
+    model, (calls, trace) = program.model, program.observe(setting)
+    assert model.at(setting).checkable
+    for records in calls:
+        order = model.identify(records, setting)
+        assert sorted(order) == sorted(model.events)
+        assert model.at(setting).forbidden(order) is None
+        assert model.in_flight(order) <= setting
+    ops = OrderModel(program.survey, None)
+    if order := ops.identify_trace(trace, setting):
+        assert ops.at(setting).forbidden(order) is None
+
+
+def test_a_trace_names_the_ops_of_a_silent_program(surveyed):
+    program = surveyed("silent", "function", scope="map/while/work")
+    order = program.model.identify_trace(program.observe(3, calls=2)[1])
+    assert sorted(order) == sorted(program.model.events)
+    assert program.model.at(3).forbidden(order) is None
+
+
+@pytest.mark.parametrize(("name", "mode", "params"), PROGRAMS[:-1])
+def test_the_steps_account_for_the_surveyed_calls(surveyed, name, mode, params):
+    program = surveyed(name, mode, **params)
+    unrolled = program.model.unrolled
+    one_at_a_time = dict.fromkeys(unrolled.graph.loops, 1)
+    assert unrolled.rows_in(program.survey["traces"][0]) == [step.row for step in unrolled.steps]
+    for trace in program.survey["traces"]:
+        rows = unrolled.rows_in(trace)
+        assert sorted(row for row in rows if row is not None) == list(range(len(trace["op"])))
+        latest = []
+        for number, row in enumerate(rows):
+            edges = [] if number in unrolled.undecided else unrolled.before(number, one_at_a_time)
+            ready = max((latest[earlier] for earlier, _ in edges), default=-1)
+            assert row is None or ready < row
+            latest.append(ready if row is None else row)
