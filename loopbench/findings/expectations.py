@@ -1,0 +1,127 @@
+"""Holds each setting against what its experiment says must be true."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from loopbench.experiment.schema import Expectation
+from loopbench.findings.printing import Printing
+from loopbench.findings.results import SettingResult
+from loopbench.findings.wording import value
+from loopbench.orders.events import order_text
+
+_FLOAT32_DIGITS = 1e-6
+
+
+class _Unknown(Exception):
+    """The evidence neither meets nor breaks the expectation."""
+
+
+def check(setting: SettingResult, expectations: Sequence[Expectation]) -> None:
+    facts = setting.params | setting.keys()
+    for expectation in expectations if setting.status == "ok" else ():
+        if not all(facts.get(key) in values for key, values in expectation.when.items()):
+            continue
+        for key, expected in expectation.outcomes().items():
+            try:
+                found = next(_breaches(setting, key, expected), None)
+            except _Unknown:
+                continue
+            if found is None:
+                setting.held += 1
+            else:
+                setting.broken.append(f"expected {key} = {value(expected)}, but {found}")
+
+
+def _breaches(setting: SettingResult, key: str, expected: Any) -> Iterator[str]:
+    if setting.pipeline:
+        if not hasattr(setting.pipeline, key):
+            return iter(["the program is an input pipeline, which has none"])
+        return _unequal(getattr(setting.pipeline, key), expected)
+    assert setting.printing
+    if key == "result":
+        return (f"it was {value(one)}" for one in setting.results if not _matches(one, expected))
+    if key == "verdict":
+        verdict = setting.speedup.verdict if setting.speedup else "unclear"
+        return _unequal(None if verdict == "unclear" else verdict, expected)
+    if key not in _OF_PRINTS:
+        return iter(["the program is not an input pipeline"])
+    return _OF_PRINTS[key](setting.printing, expected)
+
+
+def _unequal(found: Any, expected: Any) -> Iterator[str]:
+    if found is None:
+        raise _Unknown
+    if found != expected:
+        yield f"it was {value(found)}"
+
+
+def _matches(found: Any, expected: Any) -> bool:
+    """A table need name only some of a result's keys."""
+    if isinstance(expected, dict):
+        return isinstance(found, dict) and all(
+            k in found and _matches(found[k], v) for k, v in expected.items()
+        )
+    if isinstance(expected, list):
+        return (
+            isinstance(found, list)
+            and len(found) == len(expected)
+            and all(map(_matches, found, expected))
+        )
+    if isinstance(found, float) and isinstance(expected, (int, float)):
+        return math.isclose(found, expected, rel_tol=_FLOAT32_DIGITS)
+    return found == expected
+
+
+def _prints(printing: Printing, expected: dict[str, list[Any]]) -> Iterator[str]:
+    pairs = zip(printing.calls.outputs, printing.order_of, strict=True)
+    distinct = {output.records: order for output, order in pairs}
+    for label, wanted in expected.items():
+        series = {
+            tuple(
+                r
+                for _, r in sorted(
+                    p for p in zip(order, records, strict=True) if p[0].label == label
+                )
+            )
+            for records, order in distinct.items()
+        }
+        for records in series:
+            found = [record.values() for record in records]
+            if not _matches(found, [one if isinstance(one, list) else [one] for one in wanted]):
+                yield (
+                    f"{label} printed {value([one[0] if len(one) == 1 else one for one in found])}"
+                )
+
+
+def _require_lanes(printing: Printing, labels: Sequence[str]) -> Iterator[str]:
+    yield from (f"nothing printed {label}" for label in labels if label not in printing.lanes)
+    if not printing.numbered:
+        raise _Unknown
+
+
+def _in_order(printing: Printing, labels: list[str]) -> Iterator[str]:
+    yield from _require_lanes(printing, labels)
+    for order in printing.counts:
+        for label in labels:
+            iterations = [event.iteration for event in order if event.label == label]
+            if iterations != sorted(iterations):
+                yield f"a call printed {order_text(order)[:200]}"
+
+
+def _follows(printing: Printing, leaders: dict[str, str]) -> Iterator[str]:
+    yield from _require_lanes(printing, [*leaders, *leaders.values()])
+    for order in printing.counts:
+        places = {(event.label, event.iteration): place for place, event in enumerate(order)}
+        for (label, iteration), place in places.items():
+            if label in leaders and places.get((leaders[label], iteration), -1) > place:
+                yield f"a call printed {order_text(order)[:200]}"
+
+
+_OF_PRINTS: dict[str, Callable[[Printing, Any], Iterator[str]]] = {
+    "prints": _prints,
+    "in_order": _in_order,
+    "follows": _follows,
+    "allowed": lambda printing, expected: _unequal(printing.allowed_json, expected),
+    "distinct_orders": lambda printing, expected: _unequal(len(printing.counts), expected),
+}

@@ -1,0 +1,176 @@
+"""What a run found, as data. Reports show these and compute no verdict of their own."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from loopbench.execution.tasks import Result
+from loopbench.experiment.schema import Experiment
+from loopbench.findings.printing import Printing
+from loopbench.findings.timeline import Timeline
+from loopbench.jobs import Mode, Status
+from loopbench.orders.model import OrderModel
+from loopbench.runs.directory import Run
+from loopbench.runs.manifest import PlannedBlock
+from loopbench.stats.disorder import PipelineResult
+from loopbench.stats.speedup import Estimate
+from loopbench.stats.timings import Timings
+
+
+@dataclass
+class SettingResult:
+    experiment: str
+    mode: Mode | None  # None if the program never loaded
+    params: dict[str, Any]
+    parallel_iterations: int | None  # None for an input pipeline
+    threads: int
+    status: Status | Literal["pending"] = "pending"  # pending only in a partial run
+    error: str | None = None
+    stderr_tail: str | None = None
+    hosts: list[str] = field(default_factory=list)
+    results: list[Any] = field(default_factory=list)  # the distinct values
+    same_result: bool | None = None  # as the block's baseline; None if that cannot be told
+    printing: Printing | None = None
+    timeline: Timeline | None = None
+    peak_bytes: int | None = None
+    time: Estimate | None = None  # seconds a call
+    speedup: Estimate | None = None  # over the block's baseline
+    pipeline: PipelineResult | None = None
+    held: int = 0  # expectations checked and met
+    broken: list[str] = field(default_factory=list)
+
+    @property
+    def in_flight(self) -> int | None:
+        """From the prints where there are any, else from the trace."""
+        printed = self.printing.in_flight if self.printing else None
+        return printed or (self.timeline.in_flight if self.timeline else None)
+
+    @property
+    def distinct_orders(self) -> int | None:
+        if self.pipeline:
+            return self.pipeline.distinct_orders
+        return len(self.printing.counts) if self.printing else None
+
+    def keys(self) -> dict[str, Any]:
+        names = ("experiment", "mode", "params", "parallel_iterations", "threads")
+        return {name: getattr(self, name) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        printing = self.printing or Printing.none()
+        orders: Counter[str] = printing.order_texts()
+        return {
+            **self.keys(),
+            "status": self.status,
+            "error": self.error,
+            "stderr_tail": self.stderr_tail,
+            "hosts": self.hosts,
+            "results": self.results,
+            "same_result": self.same_result,
+            "calls": len(printing.calls.output_of),
+            "orders": dict(orders.most_common()),
+            "distinct_orders": self.distinct_orders,
+            "torn_lines": printing.torn_lines,
+            "in_flight": self.in_flight,
+            "allowed": printing.allowed_json,
+            "allowed_unknown": printing.unknown,
+            "forbidden_seen": len(printing.forbidden) if printing.checked else None,
+            "median_s": self.time.value if self.time else None,
+            **speedup_json(self.speedup),
+            "peak_bytes": self.peak_bytes,
+            "broken_expectations": self.broken,
+            **(self.pipeline.to_json() if self.pipeline else {}),
+        }
+
+
+def speedup_json(estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return dict.fromkeys(("speedup", "low", "high", "verdict", "processes", "outliers"))
+    return {
+        "speedup": estimate.value,
+        "low": estimate.low,
+        "high": estimate.high,
+        "verdict": estimate.verdict,
+        "processes": estimate.processes,
+        "outliers": estimate.outliers,
+    }
+
+
+@dataclass
+class BlockResult:
+    """Settings that differ only in parallel_iterations, ascending."""
+
+    planned: PlannedBlock
+    settings: list[SettingResult]
+    survey: Result  # empty until it has run
+    timings: Timings
+    label: str = ""  # what tells it from the experiment's other blocks: "session, 4 threads"
+    model: OrderModel | None = None
+    timing_error: str | None = None
+
+    @property
+    def baseline(self) -> SettingResult | None:
+        """The narrowest setting that ran."""
+        return next((s for s in self.settings if s.status == "ok"), None)
+
+    @property
+    def opaque(self) -> bool:
+        """Whether a function ran as one op, so that the graph hides its loops and prints."""
+        nodes = self.survey.get("graph", {}).get("nodes", ())
+        return any(node["op"].endswith("PartitionedCall") for node in nodes)
+
+    @property
+    def control(self) -> Estimate | None:
+        base = self.baseline
+        return self.timings.control(str(base.parallel_iterations)) if base and base.time else None
+
+
+@dataclass
+class ExperimentResult:
+    name: str  # safe in a file's name and an anchor; `experiment.name` is the user's own
+    experiment: Experiment
+    blocks: list[BlockResult]
+    problems: list[str] = field(default_factory=list)  # each makes the exit status 1
+    sentences: list[str] = field(default_factory=list)  # the findings, most telling first
+    headlines: list[str] = field(default_factory=list)  # the few that lead a page of several
+    warnings: list[str] = field(default_factory=list)  # reasons to doubt a figure, with a remedy
+
+    @property
+    def settings(self) -> list[SettingResult]:
+        return [setting for block in self.blocks for setting in block.settings]
+
+
+@dataclass
+class Findings:
+    run: Run
+    experiments: list[ExperimentResult]
+
+    @property
+    def partial(self) -> bool:
+        return not self.run.complete
+
+    @property
+    def settings(self) -> Iterator[SettingResult]:
+        return (setting for one in self.experiments for setting in one.settings)
+
+    @property
+    def problems(self) -> list[str]:
+        return [
+            f"{one.experiment.name}: {text}" for one in self.experiments for text in one.problems
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{one.experiment.name}: {text}" for one in self.experiments for text in one.warnings
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "run": str(self.run.path),
+            "partial": self.partial,
+            "settings": [setting.to_json() for setting in self.settings],
+            "problems": self.problems,
+            "findings": {one.experiment.name: one.sentences for one in self.experiments},
+            "warnings": self.warnings,
+        }
