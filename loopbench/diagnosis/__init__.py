@@ -1,0 +1,1 @@
+"""Why a loop is as fast as it is: causes, prediction and advice."""

@@ -1,0 +1,99 @@
+"""`explain` from end to end: the command, the Python API and the report."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import loopbench
+from loopbench.execution import machine
+from loopbench.report.explain_terminal import explanation_lines
+
+QUICK = ("-p", "16", "--threads", "16", "--budget", "0.1")
+
+
+@pytest.fixture(scope="module")
+def blocked(module_command, programs):
+    target = programs / "blocked.py:sums_in_variable"
+    return module_command.json("explain", target, "--mode", "function", "--out", "run", *QUICK)
+
+
+def test_the_json_has_the_answer(blocked, programs):
+    lines = (programs / "blocked.py").read_text().splitlines()
+    assert blocked["cause"] == "side_effect"
+    assert "assign_add" in lines[blocked["line"] - 1]
+    assert set(blocked["predicted"]) == set(blocked["measured"]) == {"1", "16"}
+    assert blocked["recommended"]["parallel_iterations"] in (1, 16)
+    assert blocked["recommended"]["threads"] == 16
+    (loop,) = blocked["loops"]
+    assert (loop["cause"], loop["line"]) == (blocked["cause"], blocked["line"])
+    assert blocked["race"] is None
+    assert blocked["check"]["replay_arguments"][0] == "blocked.py:sums_in_variable"
+
+
+def test_report_gives_the_explanation_again(blocked, module_command):
+    run = module_command.folder / "run"
+    (run / "report.html").unlink()
+    shown = " ".join(module_command("report", "run").stdout.split())
+    assert shown.startswith(blocked["headline"])
+    assert f"side_effect, at blocked.py:{blocked['line']}" in shown
+    assert blocked["fix"]["advice"] in (run / "report.html").read_text()
+    plots = " ".join(file.name for file in (run / "plots").iterdir())
+    assert "prediction" in plots
+    assert "critical-path" in plots
+
+
+def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_path):
+    target = programs / "overlapping.py:large_buffers"
+    answer = loopbench.explain(target, out=tmp_path / "run", mode="function", budget=0.1)
+    best = answer.recommended
+    assert answer.cause in ("parallel", "unclear")
+    timed = {(one.parallel_iterations, one.threads) for one in answer.settings}
+    assert (best.parallel_iterations, best.threads) in timed
+    assert machine.cores() in {threads for _, threads in timed}
+    assert min(best.peak_bytes, *answer.peak_bytes.values()) >= 2 << 20
+    assert json.loads(json.dumps(answer.to_json(), allow_nan=False))["cause"] == answer.cause
+    assert any(line.startswith("Recommended") for line in explanation_lines(answer))
+
+
+def test_a_race_comes_first_and_keeps_the_setting_at_1(command, programs):
+    done = command("explain", programs / "sessions.py:loses_updates", *QUICK, status=1)
+    assert done.stdout.startswith("RACE: ")
+    assert "Recommended: parallel_iterations=1 " in done.stdout
+
+
+def test_a_busy_machine_is_not_taken_for_a_dependency(command, programs):
+    spin = [sys.executable, "-c", "import os\np = os.getppid()\nwhile os.getppid() == p: pass"]
+    spinners = [subprocess.Popen(spin) for _ in range(machine.cores())]
+    try:
+        target = programs / "computing.py:eigenvalues"
+        answer = command.json("explain", target, "--mode", "function", *QUICK)
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+    assert answer["cause"] in ("parallel", "unclear")
+
+
+def test_an_eager_loop_has_its_fix_priced_without_timing(command, programs):
+    answer = command.json("explain", programs / "inert.py:eager", "-p", "16", "--budget", "0")
+    assert (answer["cause"], answer["measured"]) == ("eager", {})
+    assert answer["fix"]["predicted"] > 1
+
+
+def test_a_pipeline_has_no_loop(command, programs):
+    assert "Cause: no_loop" in command("explain", programs / "inert.py:pipeline").stdout
+
+
+def test_a_program_that_raises_leaves_no_run(command, programs):
+    done = command("explain", programs / "inert.py:raises", "--out", "run", status=1)
+    assert "bad item" in done.stderr
+    assert not (command.folder / "run" / "manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"), [(("-p", "0"), "1 or more"), (("--budget", "-1"), "budget")]
+)
+def test_bad_input_is_refused(command, programs, flags, words):
+    assert words in command("explain", programs / "inert.py:eager", *flags, status=2).stderr
