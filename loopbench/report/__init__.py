@@ -1,0 +1,1 @@
+"""Terminal, figures, HTML and Perfetto output. Computes no verdicts."""

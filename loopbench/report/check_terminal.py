@@ -1,0 +1,80 @@
+"""The answer of `check` as lines of text. It reads the JSON form, so a stored answer shows too."""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+_WIDTH = 100
+_LONGEST_VALUE = 160
+
+
+def check_lines(check: dict[str, Any]) -> Iterator[str]:
+    window = check["parallel_iterations"]
+    setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
+    yield f"{check['verdict']}: {check['program']} at {setting}"
+    yield from wrapped(check["reason"])
+    for race in check["races"]:
+        yield ""
+        yield from _race_lines(race, check["replay_arguments"])
+    if check["assumptions"]:
+        yield "  This assumes:"
+    for assumption in check["assumptions"]:
+        yield from wrapped(assumption, "  - ")
+
+
+def wrapped(text: str, lead: str = "  ") -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def shown(value: Any, longest: int = _LONGEST_VALUE) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= longest else f"{text[:longest]}..."
+
+
+def _race_lines(race: dict[str, Any], replay_arguments: list[str]) -> Iterator[str]:
+    for place in race["places"]:
+        yield f"  {place['file']}:{place['line']}  {place['text']}"
+    first, second = race["swapped"]
+    state = race["state"] if race["state"] == "Python state" else f"one {race['state']}"
+    size = " in its last digits" if race["rounding_only"] else ""
+    change = "running such steps at the same time" if race["overlapping"] else "swapping them"
+    yield from wrapped(
+        f"{first} and {second} use {state}, nothing orders them, and {change} changes the "
+        f"outcome{size}:"
+    )
+    at, results = _where_they_differ(*race["results"])
+    for n, order in enumerate(race["witness"]):
+        yield "    " + shlex.join(["loopbench", "replay", *replay_arguments, "--order", order])
+        if race["errors"][n]:
+            yield f"      fails: {race['errors'][n]}"
+            continue
+        yield f"      result{at} = {shown(results[n])}"
+        for name, value in race["variables"][n].items():
+            yield f"      {name} ends as {shown(value)}"
+    yield from wrapped(race["fix"], "  Fix: ")
+
+
+def _where_they_differ(one: Any, other: Any) -> tuple[str, tuple[Any, Any]]:
+    """Values too long to show are cut down to the first part that differs."""
+    if len(json.dumps(one)) > _LONGEST_VALUE:
+        first, second = _parts(one), _parts(other)
+        for key in first:
+            if key in second and first[key] != second[key]:
+                deeper, values = _where_they_differ(first[key], second[key])
+                return f"[{json.dumps(key)}]{deeper}", values
+    return "", (one, other)
+
+
+def _parts(value: Any) -> dict[Any, Any]:
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else {}

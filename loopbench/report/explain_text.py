@@ -1,0 +1,88 @@
+"""The parts of an explanation that the terminal and the page word alike."""
+
+from collections.abc import Iterator, Sequence
+
+from loopbench.diagnosis.explanation import Explanation, Fix, Link, LoopAnswer
+from loopbench.diagnosis.sentences import CAPS, size
+from loopbench.findings.wording import counted, interval, seconds, times
+from loopbench.loop_graph import Source
+
+SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
+
+
+def place(source: Source | None) -> str:
+    return source.with_caller if source else "(no source line)"
+
+
+def cause(answer: Explanation | LoopAnswer) -> str:
+    at = f", at {place(answer.blamed)}" if answer.blamed else ""
+    widest = max(answer.predicted, key=int, default=None)
+    cap = f" At {widest}, the gain is capped by {CAPS[answer.cap]}." if answer.cap else ""
+    return f"{answer.cause}{at}. {answer.reason}{cap}"
+
+
+def link_says(link: Link) -> str:
+    library = link.source and link.source.library
+    return f"{link.op}{f' (in {library})' if library else ''} {link.says}."
+
+
+def fix(found: Fix) -> str:
+    if found.predicted is None or found.threads is None:
+        return f"Fix: {found.advice}"
+    return (
+        f"Fix: {found.advice} Predicted then: {times(found.predicted)} at "
+        f"{found.parallel_iterations} with {counted(found.threads, 'thread')}."
+        + (f" {found.caveat}" if found.caveat else "")
+    )
+
+
+def loop_title(loop: LoopAnswer) -> str:
+    facts = [
+        f"inside {loop.parent}" if loop.parent else "",
+        counted(loop.iterations, "iteration") if loop.iterations is not None else "",
+        f"{loop.share:.0%} of the time" if loop.share is not None else "",
+    ]
+    return ", ".join(filter(None, [f"Loop {loop.name} at {place(loop.source)}", *facts]))
+
+
+def loop_setting(loop: LoopAnswer) -> Iterator[str]:
+    if loop.cause == "xla":
+        return
+    alone = "".join(
+        f" Widening it alone gives {times(gain)} at {p}"
+        + (f" (predicted: {times(loop.predicted[p])})." if p in loop.predicted else ".")
+        for p, gain in loop.measured.items()
+    )
+    has = f"it has {loop.parallel_iterations}"
+    yield f"Recommended for this loop: {loop.recommended}; {has}.{alone}"
+
+
+def has_sweep(answer: Explanation) -> bool:
+    settable = any(loop.cause != "xla" for loop in answer.loops)
+    return settable and bool(answer.predicted or answer.measured)
+
+
+def sweep_rows(answer: Explanation) -> list[Sequence[object]]:
+    calls = {
+        str(s.parallel_iterations): s.seconds
+        for s in answer.settings
+        if s.threads == answer.threads
+    }
+    return [
+        (
+            p,
+            times(answer.predicted[p]) if p in answer.predicted else None,
+            times(answer.measured[p]) if p in answer.measured else None,
+            interval(answer.estimates[p]) if p in answer.estimates and p != "1" else None,
+            seconds(time) if (time := calls.get(p)) else None,
+            size(answer.peak_bytes[p]) if p in answer.peak_bytes else None,
+        )
+        for p in sorted({*answer.predicted, *answer.measured}, key=int)
+    ]
+
+
+def other_pools(answer: Explanation) -> Iterator[str]:
+    for threads in sorted({s.threads for s in answer.settings} - {answer.threads}):
+        timed = (s for s in answer.settings if s.threads == threads)
+        calls = ", ".join(f"{seconds(s.seconds or 0)} at {s.parallel_iterations}" for s in timed)
+        yield f"With {counted(threads, 'thread')}: {calls}."

@@ -1,0 +1,1 @@
+"""The figures, each drawn onto axes that the caller owns."""

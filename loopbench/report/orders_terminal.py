@@ -1,0 +1,50 @@
+"""The allowed orders for a person: the count, what it counts, the claims, then the orders."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from loopbench.orders.counts import count_text
+from loopbench.orders.summary import AllowedOrders
+
+_MOST_LABELS = 8
+
+
+def summary(found: AllowedOrders) -> Iterator[str]:
+    setting = _setting(found)
+    if found.allowed is None:
+        yield f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
+    else:
+        orders = f"{count_text(found.allowed)} order{'s' * (found.allowed != 1)}"
+        yield f"{found.experiment}: {orders} can happen{setting}."
+    yield from (f"  {line}" for line in _explanation(found))
+    if found.orders:
+        whole = len(found.orders) == found.allowed
+        yield "\nAll of them:" if whole else f"\n{len(found.orders):,} of them, not a fair sample:"
+        yield from found.orders
+    if found.sample:
+        yield f"\nA uniform sample of {len(found.sample):,}:"
+        yield from found.sample
+
+
+def _setting(found: AllowedOrders) -> str:
+    if not found.windows:
+        return ""
+    if len(windows := set(found.windows.values())) == 1:
+        return f" at parallel_iterations={windows.pop()}"
+    each = ", ".join(f"{window} in {loop}" for loop, window in found.windows.items())
+    return f" at parallel_iterations {each}"
+
+
+def _explanation(found: AllowedOrders) -> Iterator[str]:
+    if found.events:
+        counts = (f"{label} ({count:,})" for label, count in found.events.items())
+        more = len(found.events) - _MOST_LABELS
+        listed = ", ".join(islice(counts, _MOST_LABELS)) + f" and {more:,} more" * (more > 0)
+        yield f"{'Ops' if found.traced else 'Prints'} in a call, in {found.mode} mode: {listed}."
+    elif found.allowed:
+        yield f"No {'op in scope' if found.traced else 'print'} runs, so the one order is empty."
+    if found.traced and found.events:
+        yield "--scope picks the ops whose order is counted."
+    if found.mode == "eager" and found.allowed:
+        yield "Eager mode runs one op at a time, in program order, and has no window."
+    yield from (claim.sentence for claim in found.claims)

@@ -1,0 +1,122 @@
+"""Turns sections into one offline page that stays under 10 MB."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup, escape
+
+from loopbench.findings.results import Findings
+from loopbench.findings.wording import clipped, listed
+from loopbench.report import run_terminal
+from loopbench.report.page.run import primer, provenance
+from loopbench.report.sections import Heading, Section, Table, pictures_in
+from loopbench.report.text import printable
+
+MOST_BYTES = 9_000_000
+_MOST_TEXT_BYTES = 3_000_000
+_ROW_CAPS = (600, 100, 20, 5, 1)  # of each table and list: the first at which the text fits
+_LONGEST_TEXT = 3000
+_LONGEST_UNBROKEN = 24  # a cell with longer lines may wrap
+_COMMAND = re.compile(r"`(loopbench [^`]*)`")
+
+
+class _Cell(NamedTuple):
+    text: str
+    detail: str  # a second, lesser line
+    long: bool
+
+
+class _Shown(NamedTuple):
+    header: list[str]
+    rows: list[list[_Cell] | str]  # a string is a heading
+    total: int  # of all rows but headings
+    left_out: int
+
+
+def page(
+    findings: Findings,
+    lead: Sequence[Section],
+    experiments: Sequence[Section],
+) -> bytes:
+    """Pictures are embedded in turn while there is room, and after that linked."""
+    template = _environment().get_template("page.html")
+    content = {
+        "findings": findings,
+        "partial": list(run_terminal.partial(findings)),
+        "warnings": _warnings(findings),
+        "lead": lead,
+        "sections": [primer(), *experiments, provenance(findings)],
+    }
+    for most in _ROW_CAPS:
+        size = len(template.render(content, most=most, embedded={}).encode())
+        if size <= _MOST_TEXT_BYTES:
+            break
+    embedded = {}
+    for picture in pictures_in([*lead, *experiments]):
+        encoded = base64.b64encode(picture.png).decode()
+        size += len(encoded) + len(picture.alt) + 100  # with its tag
+        if size <= MOST_BYTES:
+            embedded[picture.file] = Markup(encoded)
+    return template.render(content, most=most, embedded=embedded).encode()
+
+
+def _warnings(findings: Findings) -> list[str]:
+    """Each once, after the names of the experiments that it concerns."""
+    names: dict[str, list[str]] = {}
+    for one in findings.experiments:
+        for text in one.warnings:
+            names.setdefault(text, []).append(one.experiment.name)
+    several = len(findings.experiments) > 1
+    return [f"[{listed(where)}] " * several + text for text, where in names.items()]
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        finalize=_plain,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "kind": lambda part: type(part).__name__,
+        "sentence": _sentence,
+        "shown": _shown,
+    }
+    return environment
+
+
+def _plain(value: object) -> object:
+    """Applied to all that the template prints, before it is escaped."""
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return printable(clipped(value, _LONGEST_TEXT))
+
+
+def _sentence(text: str) -> Markup:
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(_plain(text)))))
+
+
+def _shown(table: Table, most: int) -> _Shown:
+    plain = [row for row in table.rows if not isinstance(row, Heading)]
+    kept = [n for n in range(len(table.header)) if any(row[n] not in (None, "") for row in plain)]
+    rows: list[list[_Cell] | str] = []
+    room = most
+    for row in table.rows:
+        if not room:
+            break
+        room -= not isinstance(row, Heading)
+        rows.append(row.text if isinstance(row, Heading) else [_cell(row[n]) for n in kept])
+    return _Shown([table.header[n] for n in kept], rows, len(plain), max(0, len(plain) - most))
+
+
+def _cell(value: object) -> _Cell:
+    text = "–" if value is None else str(value)
+    first, _, rest = text.partition("\n")
+    if len(first) > _LONGEST_UNBROKEN or len(rest) > _LONGEST_UNBROKEN:
+        return _Cell(text, "", True)
+    return _Cell(first, rest, False)

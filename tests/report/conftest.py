@@ -1,0 +1,41 @@
+"""One real run that every test of the report shares, and copies of it to change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from loopbench.findings.results import Findings
+from loopbench.workflows.run import measure
+
+PROGRAMS = Path(__file__).parent / "programs"
+_FILES = ("odd_text", "two_lanes", "long", "scoped", "pipeline")
+_FUNCTIONS = ("nested", "printing_outside", "unrolled")
+
+
+@pytest.fixture(scope="session")
+def findings(tmp_path_factory: pytest.TempPathFactory) -> Findings:
+    folder = tmp_path_factory.mktemp("report")
+    targets = [str(PROGRAMS / f"{name}.toml") for name in _FILES]
+    shutil.copy(PROGRAMS / "shapes.py", folder)
+    for name in _FUNCTIONS:
+        keys = f'program = "shapes.py:{name}"\nparallel_iterations = [1, 4]\ncalls = 3\nbudget = 0'
+        (folder / f"{name}.toml").write_text(keys)
+        targets.append(str(folder / f"{name}.toml"))
+    return measure(targets, out=folder / "run")
+
+
+@pytest.fixture
+def run(findings: Findings) -> Path:
+    return findings.run.path
+
+
+@pytest.fixture
+def small_copy(run: Path, tmp_path: Path) -> Path:
+    """A copy that holds `two_lanes` alone, so that its report is quick to write again."""
+    copy = Path(shutil.copytree(run, tmp_path / "copy"))
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["experiments"] = [e for e in manifest["experiments"] if e["name"] == "two_lanes"]
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    return copy

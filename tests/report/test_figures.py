@@ -1,0 +1,51 @@
+"""The figures stay within their frames, and draw only what the trace shows."""
+
+import itertools
+
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from loopbench.findings.results import ExperimentResult, Findings
+from loopbench.report.figures.gantt import draw_gantt
+from loopbench.report.figures.order import order_plot
+from loopbench.report.figures.region import region_plot
+from loopbench.report.figures.speed import speed_plot
+from loopbench.report.figures.timeline import timeline_plot
+from loopbench.report.figures.variety import variety_plot
+from loopbench.report.style import styled
+
+
+def named(findings: Findings, name: str) -> ExperimentResult:
+    return next(one for one in findings.experiments if one.name == name)
+
+
+@pytest.mark.parametrize("kind", [order_plot, variety_plot, region_plot, timeline_plot, speed_plot])
+def test_no_text_is_cut_off(findings: Findings, kind) -> None:
+    for one in findings.experiments[:4]:
+        with styled():
+            if not (plot := kind(one)):
+                continue
+            drawn = plot.figure.get_tightbbox(FigureCanvasAgg(plot.figure).get_renderer())
+        width, height = plot.figure.get_size_inches()
+        assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) > -0.03, one.name
+
+
+def test_a_scope_picks_the_lanes(findings: Findings) -> None:
+    with styled():
+        axes = order_plot(named(findings, "scoped")).figure.axes[0]
+    timeline = named(findings, "scoped").settings[0].timeline
+    picked = timeline.ops.loc[timeline.ops["in_scope"], "op"].unique()
+    assert 0 < len(picked) < timeline.ops["op"].nunique()
+    for lane in axes.get_yticklabels():
+        assert any(op.endswith(lane.get_text().lstrip("…").partition(" #")[0]) for op in picked)
+
+
+def test_at_1_no_two_iterations_of_a_loop_overlap(findings: Findings) -> None:
+    axes = Figure().add_subplot()
+    draw_gantt(axes, named(findings, "nested").settings[0].timeline)
+    bands = [path.get_extents() for path in axes.collections[0].get_paths()]
+    assert len(bands) == 5 + 3  # each loop's iterations, and the test that ends it
+    # The loops themselves may overlap, since a counter needs nothing from the loop before.
+    in_one_loop = [(a, b) for a, b in itertools.pairwise(bands) if b.y0 > a.y0]
+    assert len(in_one_loop) == 4 + 2 and all(a.x1 <= b.x0 for a, b in in_one_loop)

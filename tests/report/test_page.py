@@ -1,0 +1,130 @@
+"""What the page says, for sound, partial, forbidden and very large runs."""
+
+import dataclasses
+import html
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from loopbench.findings.results import Findings
+from loopbench.jobs import CALL_END, CALL_START
+from loopbench.report.figures.gantt import draw_gantt
+from loopbench.report.files import write_all
+from loopbench.report.page.experiment import experiment_section
+from loopbench.report.page.html import page
+from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
+from loopbench.report.style import styled
+from loopbench.report.text import printable
+from loopbench.workflows.report import read, write_report
+
+
+def text_of(run: Path) -> str:
+    body = (run / "report.html").read_text(encoding="utf-8").partition("<body>")[2]
+    return html.unescape(re.sub("<[^>]*>", "", body))
+
+
+def rewrite_calls(run: Path, job: str, change: Callable[[list[bytes]], bytes]) -> None:
+    """Gives each call of a job the text that `change` makes of its records."""
+
+    def call(match: re.Match[bytes]) -> bytes:
+        return CALL_START + change(re.findall(rb"\w:\[\d+\]", match[1])) + b"\n" + CALL_END
+
+    log = run / "jobs" / job / "stderr.log"
+    log.write_bytes(re.sub(CALL_START + b"(.*?)" + CALL_END, call, log.read_bytes(), flags=re.S))
+
+
+def test_problems_lead_and_every_finding_is_there(run: Path, findings: Findings) -> None:
+    text = text_of(run)
+    assert text.index(printable(findings.problems[0])) < 50
+    assert "partial" not in text
+    for one in findings.experiments:
+        for sentence in (*one.sentences, *one.warnings):
+            assert printable(sentence).replace("`", "") in text
+        for sentence in one.headlines:
+            lead = text.partition("What parallel_iterations does")[0]
+            assert printable(sentence).replace("`", "") in lead
+    assert findings.run.manifest.versions["tensorflow"] in text
+
+
+def test_the_page_shows_the_model_and_the_control(run: Path) -> None:
+    text = text_of(run)
+    assert "The counter never overlaps itself" in text
+    assert "from parallel_iterations=8 on" in text
+    assert "x cannot overtake the counter" in text
+    assert "Allowed but unseen orders" in text and "Noise control" in text
+    assert "Lost: dropped last batch" in text
+
+
+def test_odd_text_stays_text(run: Path) -> None:
+    text = text_of(run)
+    assert '<script>document.title="run"</script>' in text
+    assert r"\x1b[2J \x00 \udc80" in text and "{{7*7}}" in text and "{{ 7 * 7 }}" in text
+    assert not re.search("[\x00-\x08\x0b-\x1f]", text)
+
+
+def test_a_partial_run_says_so_first(small_copy: Path) -> None:
+    (small_copy / "complete.json").unlink()
+    for job in [*small_copy.glob("jobs/*-timing-*"), *small_copy.glob("jobs/*-p8-*")]:
+        shutil.rmtree(job)
+    write_report(small_copy)
+    text = text_of(small_copy)
+    assert text.index("This run is partial: 2 of 3") < 50 and "pending" in text
+    shutil.rmtree(small_copy / "jobs")
+    write_report(small_copy)
+    assert "This run is partial: 0 of 3" in text_of(small_copy)
+
+
+def test_a_forbidden_and_torn_order_is_shown_with_its_reasons(small_copy: Path) -> None:
+    def counter_first(records: list[bytes]) -> bytes:
+        return b"".join(sorted(records, key=lambda record: record[:1]))
+
+    rewrite_calls(small_copy, "two_lanes-0-p2-0", counter_first)
+    write_report(small_copy)
+    text = text_of(small_copy)
+    forbidden = text.partition("Forbidden orders")[2]
+    assert "i i i i i i i i x x x x x x x x" in forbidden
+    assert "with parallel_iterations=2, iteration 2 of the loop" in forbidden
+
+
+def test_a_torn_excerpt_matches_its_records(small_copy: Path) -> None:
+    def torn_late(records: list[bytes]) -> bytes:
+        return b"\n".join(records[:11]) + records[11] + b"\n\n" + b"\n".join(records[12:])
+
+    rewrite_calls(small_copy, "two_lanes-0-p1-0", torn_late)
+    for job in ("two_lanes-0-p2-0", "two_lanes-0-p8-0"):
+        rewrite_calls(small_copy, job, b"\n".join)
+    section = experiment_section(read(small_copy).experiments[0], [])
+    (torn,) = (part for part in section.parts if isinstance(part, Section))
+    raw, parsed = torn.parts[1].parts
+    assert raw.text.startswith("i:[5]x:[0]\n\ni:[6]")
+    assert parsed.rows[:3] == [("i", "5", "[5]"), ("x", "5", "[0]"), ("i", "6", "[6]")]
+
+
+def test_a_lead_section_comes_first_with_its_plot(small_copy: Path) -> None:
+    findings = read(small_copy)
+    timeline = next(findings.settings).timeline
+    with styled():
+        figure = Figure()
+        critical = set(zip(timeline.ops["node"], timeline.ops["iteration"], strict=True))
+        keys = draw_gantt(figure.add_subplot(), timeline, critical=critical)
+    assert keys[-1].get_label() == "critical path"
+    parts = [Sentences(["Set it to 4."], "finding"), Plot("path", "The path.", figure)]
+    assert small_copy / "plots/why-path.png" in write_all(findings, [Section("Why", parts, "why")])
+    assert text_of(small_copy).index("Set it to 4.") < 50
+
+
+def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findings) -> None:
+    (one,) = (one for one in findings.experiments if one.name == "two_lanes")
+    png = (findings.run.path / "plots/two_lanes-order.png").read_bytes()
+    rows = Table("Many", ("text",), [("x" * 5000,)] * 1000)
+    sections = []
+    for number in range(70):
+        pictures = [Picture(f"{number}-{n}.png", "A plot.", "A plot", png) for n in range(5)]
+        section = experiment_section(one, pictures)
+        sections.append(dataclasses.replace(section, parts=[*section.parts, rows]))
+    written = page(findings, [], sections)
+    assert len(written) < 10_000_000
+    assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
