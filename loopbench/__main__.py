@@ -1,0 +1,3 @@
+from loopbench.cli import main
+
+main(prog_name="loopbench")

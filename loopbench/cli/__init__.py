@@ -1,0 +1,53 @@
+"""The `loopbench` command: a file a command, and one place where errors are caught."""
+
+import errno
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from loopbench.errors import LoopbenchError
+from loopbench.report.text import printable
+
+COMMANDS = ("run", "report", "compare", "parse", "orders", "replay", "check", "explain", "inspect")
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    """Imports a command's module only when it is used, so that start-up stays quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"loopbench.cli.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LoopbenchError as error:
+            message, status = str(error), error.exit_status
+        except KeyboardInterrupt as error:
+            message = " ".join(["Interrupted.", *getattr(error, "__notes__", [])])
+            status = INTERRUPTED
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly when the reader of a pipe has gone
+            place = f"{error.filename}: " if error.filename else ""
+            cause = f"{place}{error.strerror or error}."
+            message, status = " ".join([cause, *getattr(error, "__notes__", [])]), 2
+        click.echo(printable(message), err=True)
+        sys.exit(status)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="loopbench")
+def main() -> None:
+    """Experiments on concurrency in TensorFlow's control flow.
+
+    Start with `loopbench run` for the shipped suite, or with
+    `loopbench explain file.py:function` for a loop of your own.
+    """

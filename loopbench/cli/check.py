@@ -1,0 +1,32 @@
+"""`loopbench check`."""
+
+import sys
+from typing import Any
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("check")
+@click.argument("target")
+@options.one_window("The setting to check. [default: the program's own]")
+@options.one_thread_count
+@options.program
+@options.as_json
+def command(target: str, as_json: bool, **flags: Any) -> None:
+    """Ask whether the result can depend on the schedule.
+
+    TARGET is file.py:function or an experiment. The answer is cannot_vary, not_seen, or varies
+    (exit status 1) with the lines at fault and two orders that `replay` reproduces.
+    """
+    from loopbench.report.check_terminal import check_lines
+    from loopbench.workflows.check import check
+
+    answer = check(target, **options.given(flags)).to_json()
+    if as_json:
+        options.echo_json(answer)
+    else:
+        options.echo_lines(check_lines(answer))
+    if answer["verdict"] == "varies":
+        sys.exit(1)

@@ -1,0 +1,40 @@
+"""`loopbench compare`."""
+
+import sys
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("compare")
+@click.argument("run")
+@click.argument("other", required=False)
+@click.option(
+    "--baseline",
+    type=int,
+    metavar="N",
+    help="The setting to compare with. [default: 1, or the narrowest]",
+)
+@click.option(
+    "--fail-if-slower", is_flag=True, help="Exit with 1 if a setting is slower, or failed."
+)
+@options.as_json
+def command(
+    run: str, other: str | None, baseline: int | None, fail_if_slower: bool, as_json: bool
+) -> None:
+    """Compare settings, or two runs.
+
+    With one RUN, each setting is held against the baseline. With an OTHER, each of its settings
+    is held against the like one in RUN.
+    """
+    from loopbench.report.compare_terminal import tables
+    from loopbench.workflows.compare import compare
+
+    comparison = compare(run, other, baseline=baseline)
+    failed = fail_if_slower and comparison.regressed
+    if as_json:
+        options.echo_json(comparison.to_json())
+    else:
+        options.echo_lines(tables(comparison))
+    sys.exit(1 if failed else 0)

@@ -1,0 +1,45 @@
+"""`loopbench explain`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("explain")
+@click.argument("target")
+@options.windows(
+    "The settings to measure, beside 1. [default: 2,4,16, its own, the predicted best]"
+)
+@options.thread_counts
+@options.program
+@options.budget
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The run's folder. [default: a new one in results/]",
+)
+@click.option("--resume", is_flag=True, help="Complete the run in --out.")
+@options.as_json
+def command(target: str, as_json: bool, **flags: Any) -> None:
+    """Say why a loop is as fast as it is, and what to set.
+
+    TARGET is file.py:function or an experiment. The exit status is 1 if the setting changes the
+    result, or if the program fails.
+    """
+    from loopbench.cli.progress import progress_bar
+    from loopbench.report.explain_terminal import explanation_lines
+    from loopbench.workflows.explain import explain
+
+    with progress_bar() as (advance, say):
+        answer = explain(target, progress=advance, say=say, **options.given(flags))
+    if as_json:
+        options.echo_json(answer.to_json())
+        options.echo_lines(filter(None, [answer.race, *answer.problems]), err=True)
+    else:
+        options.echo_lines(explanation_lines(answer))
+    sys.exit(1 if answer.race or answer.problems else 0)

@@ -1,0 +1,29 @@
+"""`loopbench inspect`."""
+
+from typing import Any
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("inspect")
+@click.argument("target")
+@options.program
+@click.option(
+    "--tensorflow-matching",
+    is_flag=True,
+    help="Match scopes as tf.get_collection does: each as a regular expression, by prefix.",
+)
+@click.option("--all-ops", is_flag=True, help="List every op, not just 20.")
+@options.as_json
+def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
+    """List a program's loops, ops and trainable variables."""
+    from loopbench.report.inspect_terminal import listing
+    from loopbench.workflows.inspect import inspect
+
+    contents = inspect(target, **options.given(flags))
+    if as_json:
+        options.echo_json(contents.to_json())
+    else:
+        options.echo_lines(listing(contents, all_ops))

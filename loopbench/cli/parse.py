@@ -1,0 +1,54 @@
+"""`loopbench parse`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("parse")
+@click.argument("log")
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="NAME",
+    help="Read only this label, also where no : or = follows it. Repeatable.",
+)
+@click.option("--plot", type=FILE, help="Draw the order to a .png, .svg or .pdf file.")
+@click.option("--csv", type=FILE, help="Write the records, one a row.")
+@click.option("--show-skipped", is_flag=True, help="List the lines that gave no record.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+def command(
+    log: str,
+    labels: tuple[str, ...],
+    plot: Path | None,
+    csv: Path | None,
+    show_skipped: bool,
+    as_json: bool,
+) -> None:
+    """Read the prints in a saved log.
+
+    LOG is a file, or - for standard input. Save one with `python program.py 2> print.log`.
+    """
+    from loopbench.report import log_output, log_terminal
+    from loopbench.workflows.parse import check_outputs, parse_log
+
+    check_outputs(log, plot, csv)
+    parsed = parse_log(log, labels)
+    if csv:
+        log_output.write_csv(parsed, csv)
+    if plot:
+        from loopbench.report.log_plot import write_plot
+
+        write_plot(parsed, plot)
+    if as_json:
+        log_output.write_json(parsed, sys.stdout, show_skipped)
+    else:
+        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows has few characters
+        for line in log_terminal.summary(parsed, show_skipped):
+            click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+    for written in filter(None, (csv, plot)):
+        click.echo(f"Wrote {click.format_filename(written)}", err=True)

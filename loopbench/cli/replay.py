@@ -1,0 +1,41 @@
+"""`loopbench replay`."""
+
+import sys
+from typing import Any
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("replay")
+@click.argument("target")
+@options.one_window("The setting. [default: the program's own]")
+@click.option("--order", metavar="TEXT", help='Such as "i i x x", or a witness from `check`.')
+@click.option("--all", "all_orders", is_flag=True, help="Force each allowed order.")
+@click.option("--ops", is_flag=True, help="Order the ops in scope, even if the program prints.")
+@options.one_thread_count
+@options.program
+@options.as_json
+def command(target: str, as_json: bool, **flags: Any) -> None:
+    """Force an order on the real runtime.
+
+    It is confirmed from what was printed or traced. An order that cannot happen is refused with
+    the reason, and exit status 1.
+    """
+    from loopbench.cli.progress import progress_bar
+    from loopbench.report.replay_terminal import replay_lines
+    from loopbench.workflows.replay import replay
+
+    with progress_bar() as (advance, _):
+        answer = replay(
+            target,
+            progress=lambda done, allowed: advance("forcing orders", done, allowed),
+            **options.given(flags),
+        ).to_json()
+    if as_json:
+        options.echo_json(answer)
+    else:
+        options.echo_lines(replay_lines(answer))
+    if answer["status"] != "replayed":
+        sys.exit(1)

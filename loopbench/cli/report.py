@@ -1,0 +1,30 @@
+"""`loopbench report`."""
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("report")
+@click.argument("run")
+@options.as_json
+def command(run: str, as_json: bool) -> None:
+    """Write a run's page, plots, CSV and trace anew.
+
+    RUN is the folder that `loopbench run` or `loopbench explain` wrote. It may be partial.
+    """
+    from loopbench.report import run_terminal
+    from loopbench.report.explain_terminal import explanation_lines
+    from loopbench.workflows.report import rewrite
+
+    findings, answer, files = rewrite(run)
+    if as_json:
+        written = list(map(str, files))
+        options.echo_json({"run": run, "partial": findings.partial, "files": written})
+        options.echo_lines(run_terminal.partial(findings), err=True)
+    elif answer:
+        options.echo_lines(
+            [*run_terminal.partial(findings), *explanation_lines(answer.explanation)]
+        )
+    else:
+        options.echo_lines(run_terminal.summary(findings))

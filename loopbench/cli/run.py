@@ -1,0 +1,63 @@
+"""`loopbench run`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("run")
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@options.windows("The settings to sweep. [default: the experiment's, or 1,2,4,10,16,32]")
+@options.thread_counts
+@options.program
+@click.option("--calls", type=int, metavar="N", help="Printing calls a setting.")
+@options.budget
+@click.option(
+    "--time-prints/--no-time-prints", default=None, help="Keep the program's prints while timing."
+)
+@click.option(
+    "--max-batches", type=int, metavar="N", help="Where to stop an input pipeline. [default: 1000]"
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The run's folder. [default: a new one in results/]",
+)
+@click.option(
+    "--resume", is_flag=True, help="Complete the run in --out, or the last unfinished one."
+)
+@click.option("--dry-run", is_flag=True, help="List the settings and measure nothing.")
+@click.option("--cluster", metavar="ADDRESS", help="Send the jobs to this Dask scheduler.")
+@options.as_json
+def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Measure, store and report.
+
+    A TARGET is an experiment file, a folder of them, a shipped experiment's name, or
+    file.py:function. With none, the shipped suite runs.
+    """
+    from loopbench.cli.progress import progress_bar
+    from loopbench.report import run_terminal
+    from loopbench.workflows.run import measure, planned_settings
+
+    flags = options.given(flags)
+    if dry_run:
+        grid = {k: v for k, v in flags.items() if k not in ("out", "seed", "resume", "cluster")}
+        settings = planned_settings(targets, **grid)
+        if as_json:
+            options.echo_json({"run": None, "settings": settings})
+        else:
+            options.echo_lines(run_terminal.plan(settings))
+        return
+    with progress_bar() as (advance, say):
+        findings = measure(targets, progress=advance, say=say, **flags)
+    if as_json:
+        options.echo_json(findings.to_json())
+        options.echo_lines(findings.problems, err=True)
+    else:
+        options.echo_lines(run_terminal.summary(findings))
+    sys.exit(1 if findings.problems else 0)

@@ -1,0 +1,1 @@
+"""What each command does: plan, execute, look, stop."""

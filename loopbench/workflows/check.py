@@ -1,0 +1,128 @@
+"""`loopbench check`: can the result depend on the schedule?"""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from loopbench.errors import ProgramError
+from loopbench.execution.tasks import Result
+from loopbench.experiment.targets import TargetName
+from loopbench.loop_graph import LoopGraph
+from loopbench.orders import race_verdicts
+from loopbench.orders.accesses import Accesses
+from loopbench.orders.overlap import overlap_race
+from loopbench.orders.race_search import RaceSearch
+from loopbench.orders.race_verdicts import Check
+from loopbench.orders.races import finding_of
+from loopbench.orders.shared_state import Pair, shared_state
+from loopbench.orders.unrolled import Unmodelled, Unrolled
+from loopbench.report.check_terminal import check_lines
+from loopbench.report.text import printable
+from loopbench.workflows.forcing import Forcing, require_window, survey_first_call, windows_of
+from loopbench.workflows.one_program import OneProgram, one_program
+
+_CONTROL_S = 1.5  # for repeating each order of a witness
+_LEAST_REPEATS, _MOST_REPEATS = 2, 5
+_SWEEPS_S = 10.0  # for orders that swap the steps that the first few orders did not
+_LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
+
+
+def check(target: TargetName, parallel_iterations: int | None = None, **overrides: Any) -> Check:
+    """With no `parallel_iterations`, each loop keeps its own."""
+    require_window(parallel_iterations)
+    with one_program(target, **overrides) as program:
+        return check_program(program, *survey_first_call(program), parallel_iterations)
+
+
+def assert_schedule_independent(
+    target: TargetName, parallel_iterations: int | None = None, **overrides: Any
+) -> Check:
+    """Raises AssertionError if the result varies, or if it needed trying and nothing was tried."""
+    __tracebackhide__ = True
+    answer = check(target, parallel_iterations, **overrides)
+    if answer.verdict == "varies" or (answer.verdict == "not_seen" and not answer.orders_tried):
+        raise AssertionError(printable("\n".join(check_lines(answer.to_json()))))
+    return answer
+
+
+def check_program(
+    program: OneProgram,
+    survey_result: Result,
+    survey_folder: Path,
+    parallel_iterations: int | None = None,
+) -> Check:
+    """Takes a survey that was made with `keep_graph=True`."""
+    try:
+        answer = _answer(program, survey_result, survey_folder, parallel_iterations)
+    except Unmodelled as error:
+        answer = Check("not_seen", f"Nothing was tried: {error}.")
+    return dataclasses.replace(
+        answer,
+        program=program.target.experiment.program,
+        parallel_iterations=parallel_iterations,
+        replay_arguments=_replay_arguments(program, parallel_iterations),
+    )
+
+
+def _answer(program: OneProgram, survey: Result, folder: Path, window: int | None) -> Check:
+    if "graph" not in survey:
+        return race_verdicts.without_graph(survey)
+    graph = LoopGraph.from_json(survey["graph"])
+    state = shared_state(graph)
+    hidden = race_verdicts.hidden_effects(survey, graph)
+    accesses = None
+    if state.conflicts:
+        accesses = Accesses(Unrolled(graph, survey["traces"][0]), state, windows_of(survey, window))
+        if open_pairs := accesses.unordered():
+            moved_on = set(survey["state"]) - {"variables"} and not survey.get("first_call_only")
+            if moved_on and not state.presumed_harmless(open_pairs):
+                return _answer(program, *survey_first_call(program), window)
+            forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
+            return _tried(forcing, survey, accesses, open_pairs)
+    if hidden:
+        raise Unmodelled(hidden)
+    if accesses:
+        return race_verdicts.all_ordered(accesses)
+    reason = "No op changes state that another step uses."
+    return Check("cannot_vary", reason, race_verdicts.assumptions(graph, state))
+
+
+def _tried(forcing: Forcing, survey: Result, accesses: Accesses, open_pairs: list[Pair]) -> Check:
+    graph = accesses.graph
+    streams = [one for one, other in open_pairs if one == other and graph.nodes[one].random]
+    unseeded = forcing.unseeded(streams) if streams else []
+    pairs = [pair for pair in open_pairs if pair[0] not in unseeded]
+    repeats = min(_MOST_REPEATS, max(_LEAST_REPEATS, int(_CONTROL_S / survey["call_s"])))
+    sweeps = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, int(_SWEEPS_S / survey["call_s"])))
+    search = RaceSearch(accesses, forcing, repeats, sweeps)
+    races = search.races(pairs)
+    if not races and (race := overlap_race(accesses, forcing, search, pairs)):
+        races = [race]
+    if races:
+        in_session = survey["mode"] == "session"
+        findings = [finding_of(race, accesses, pairs, in_session) for race in races]
+        findings.sort(key=lambda finding: finding.rounding_only)
+        reason = "The result depends on the schedule"
+        reason += ", but only by floating-point rounding." if findings[0].rounding_only else "."
+        return Check("varies", reason, races=tuple(findings), orders_tried=search.orders_tried)
+    if search.orders_tried and (error := search.serial_outcome.error):
+        raise ProgramError(f"The program fails when its steps are forced into turn: {error}")
+    return race_verdicts.no_race(survey, accesses, search, pairs, unseeded)
+
+
+def _replay_arguments(program: OneProgram, parallel_iterations: int | None) -> tuple[str, ...]:
+    experiment, block = program.target.experiment, program.block
+    target = experiment.program
+    if target.rpartition(":")[0].endswith(".py"):
+        path = program.target.root / target
+        target = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    flags = [
+        ("-p", parallel_iterations),
+        ("--mode", block.mode),
+        *(("--param", f"{name}={json.dumps(value)}") for name, value in block.params.items()),
+        ("--scope", experiment.scope),
+        ("--seed", program.seed),
+    ]
+    return (target, *(word for flag, value in flags if value for word in (flag, str(value))))

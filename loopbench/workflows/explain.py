@@ -1,0 +1,60 @@
+"""`explain`: survey, predict, check, measure, confirm and report."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from loopbench.diagnosis.evidence import explained
+from loopbench.diagnosis.explanation import Explanation
+from loopbench.errors import LoopbenchError
+from loopbench.execution.local import LocalWorkers
+from loopbench.experiment.targets import TargetName
+from loopbench.findings.evidence import derive
+from loopbench.runs.manifest import plan
+from loopbench.runs.writing import discard, mark_complete, writing
+from loopbench.workflows.explain_passes import Passes
+from loopbench.workflows.measuring import Measurer, Progress
+from loopbench.workflows.one_program import OneProgram, one_target
+from loopbench.workflows.report import store
+
+
+def explain(
+    target: TargetName,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    progress: Progress | None = None,
+    say: Callable[[str], None] = lambda text: None,
+    **overrides: Any,
+) -> Explanation:
+    """Says why a program's loops are as fast as they are, and what to set. Writes a run.
+
+    Overrides are parallel_iterations, threads, mode, params, scope, timeout and budget. Of a grid
+    of modes and params, the first is explained. A race raises nothing; it is in `race`.
+    """
+    found = one_target(target, **overrides)
+    with LocalWorkers(say) as workers:
+        manifest = plan([found], seed, command="explain")
+        (one,) = manifest.experiments
+        del one.blocks[1:]
+        roots = {one.name: found.root}
+        with writing(Path(out) if out else None, manifest, roots, resume) as run:
+            passes = Passes(Measurer(run, workers, roots, None), one, progress)
+            try:
+                passes.survey()
+            except LoopbenchError:
+                discard(run)  # the corrected command can then use the same --out
+                raise
+            with tempfile.TemporaryDirectory(prefix=".check-", dir=run.path) as scratch:
+                passes.measure(OneProgram(found, seed, workers, Path(scratch)))
+            mark_complete(run)
+            if progress:
+                progress("writing the report", 1, 1)
+            findings = derive(run)
+            answer = explained(findings, passes.model)
+            assert answer
+            store(findings, answer)
+    return answer.explanation

@@ -1,0 +1,187 @@
+"""The jobs of `explain`, in order. Each pass is planned from the evidence of those before it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from loopbench import jobs
+from loopbench.diagnosis import measurements
+from loopbench.diagnosis.measurements import Measurements
+from loopbench.diagnosis.model import Model, model_of
+from loopbench.diagnosis.recommendation import choose, recommend
+from loopbench.diagnosis.sweep import Sweep, choose_sweep, narrowest_windows, widest_usual
+from loopbench.errors import ProgramError
+from loopbench.execution.tasks import Result, Task
+from loopbench.orders.race_verdicts import Check
+from loopbench.orders.unrolled import Unmodelled
+from loopbench.runs.directory import MANIFEST_FILE
+from loopbench.runs.manifest import PlannedExperiment
+from loopbench.stats.speedup import LOOKS
+from loopbench.workflows.check import check_program
+from loopbench.workflows.measuring import Measurer, Progress
+from loopbench.workflows.one_program import OneProgram, require_ok
+
+DEFAULT_BUDGET_S = 12.0  # six processes for a call of 100 ms; fewer leave very wide intervals
+SURVEY_OPTIONS = {"traces": 3, "untraced": True, "callbacks": True}
+_LEAST_BUDGET_S, _USUAL_SURVEY_S = 4.0, 3.0
+_FEWEST_PROCESSES = 3
+_LONG_S = 60.0  # of timing, after which two processes must do
+_MOST_DRAWN_STEPS = 50_000  # a longer call takes seconds to trace, and its timeline is a blur
+_STAGES = ("tracing at 1", "checking for races", "measuring memory", "timing", "confirming")
+
+
+class Passes:
+    model: Model | Unmodelled
+
+    def __init__(
+        self, measurer: Measurer, one: PlannedExperiment, progress: Progress | None
+    ) -> None:
+        self._measurer, self._run, self._one = measurer, measurer.run, one
+        self._progress = progress or (lambda *_: None)
+        self._block = one.blocks[0]
+        self._cores: int = self._run.manifest.hardware["cores"]
+        budget = one.experiment.budget
+        self._budget = DEFAULT_BUDGET_S if budget is None else budget
+
+    def _begin(self, stage: int) -> None:
+        self._progress(_STAGES[stage], stage, len(_STAGES))
+
+    def _do(self, tasks: Sequence[Task]) -> list[Result]:
+        return self._measurer.do("", tasks)
+
+    @property
+    def _model(self) -> Model | None:
+        return self.model if isinstance(self.model, Model) else None
+
+    def survey(self) -> None:
+        self._begin(0)
+        options = SURVEY_OPTIONS | {"keep_graph": True}
+        (self._survey,) = self._measurer.survey(self._one, [self._block], **options)
+        require_ok(self._survey, self._one.experiment.program)
+        self.model = model_of(self._survey, self._cores)
+        if self._one.experiment.budget is None:  # many cheap ops are slow to trace and to model
+            self._budget = max(
+                _LEAST_BUDGET_S, self._budget - max(0.0, self._survey["job_s"] - _USUAL_SURVEY_S)
+            )
+
+    def measure(self, program: OneProgram) -> None:
+        if self._survey["pipeline"]:
+            self._measurer.measure(self._one)
+            return
+        sweep = self._plan()
+        if self._survey["mode"] == "eager":
+            self._survey_as_function()
+        self._begin(1)
+        racy = self._check(program, max(sweep.windows)) == "varies"
+        self._begin(2)
+        failed, differing = self._observe(sweep)
+        serial_only = racy or differing or not self._survey["swept"]
+        if self._budget and 1 not in failed:
+            self._begin(3)
+            self._time(sweep, failed)
+            self._begin(4)
+            self._confirm(serial_only)
+
+    def _plan(self) -> Sweep:
+        """The manifest gets the settings that the prediction picked."""
+        experiment = self._one.experiment
+        sweep = choose_sweep(
+            self._survey,
+            self._model,
+            self._cores,
+            experiment.parallel_iterations,
+            experiment.threads,
+        )
+        for block in (self._block, self._run.manifest.experiments[0].blocks[0]):
+            block.threads, block.parallel_iterations = sweep.threads, sweep.windows
+        jobs.write_json(self._run.path / MANIFEST_FILE, self._run.manifest.model_dump(mode="json"))
+        return sweep
+
+    def _survey_as_function(self) -> None:
+        traced = self._block.model_copy(update={"mode": "function"})
+        name = measurements.AS_FUNCTION_JOB
+        self._do([self._measurer.task(self._one, traced, name, "survey", 1, **SURVEY_OPTIONS)])
+
+    def _check(self, program: OneProgram, widest: int) -> str:
+        file = self._run.path / measurements.CHECK_FILE
+        if not file.is_file():
+            try:
+                answer = check_program(
+                    program, self._survey, self._run.folder(self._block.survey), widest
+                )
+            except ProgramError as error:
+                answer = Check("not_seen", f"It failed: {error}", parallel_iterations=widest)
+            # A run holds no path, so that it can be shared.
+            arguments = [self._one.experiment.program, *answer.replay_arguments[1:]]
+            jobs.write_json(file, answer.to_json() | {"replay_arguments": arguments})
+        return self._run.read_json(file)["verdict"]
+
+    def _observe_task(self, name: str, window: int, threads: int, trace: bool) -> Task:
+        options: dict[str, Any] = {"sessions": [2], "trace": trace, "parts": 1}
+        return self._measurer.task(
+            self._one, self._block, name, "observe", threads, parallel_iterations=window, **options
+        )
+
+    def _observe(self, sweep: Sweep) -> tuple[set[int], bool]:
+        """Gives the settings that failed, and whether any result differs from a steady one at 1."""
+        drawn = self._model and len(self._model.unrolled.steps) <= _MOST_DRAWN_STEPS
+        traced = {1, widest_usual(sweep.windows)} if drawn else set()
+        tasks = [
+            self._observe_task(self._block.observe_job(p, 0), p, sweep.threads, p in traced)
+            for p in sweep.windows
+        ]
+        results = dict(zip(sweep.windows, self._do(tasks), strict=True))
+        seen = [result["results"] for result in results.values() if result["status"] == "ok"]
+        steady = results[1].get("results") == [self._survey.get("result")]
+        failed = {p for p, result in results.items() if result["status"] != "ok"}
+        return failed, steady and any(values != seen[0] for values in seen)
+
+    def _timing_task(self, name: str, arms: Mapping[str, Any], threads: int) -> Task:
+        seconds = min(1.0, max(0.2, self._budget / LOOKS[-1] / 3))
+        task = self._measurer.timing_task(self._one, self._block, name, arms, seconds)
+        return dataclasses.replace(task, job=dataclasses.replace(task.job, threads=threads))
+
+    def _time(self, sweep: Sweep, failed: set[int]) -> None:
+        """Other thread counts run after every second process, so that drift falls on all alike."""
+        spent = 0.0
+        arms = {
+            name: arm
+            for name, arm in sweep.arms.items()
+            if not failed & ({arm} if isinstance(arm, int) else set(arm.values()))
+        }
+        for number in range(LOOKS[-1]):
+            tasks = [self._timing_task(self._block.timing_job(number), arms, sweep.threads)]
+            for threads, windows in sweep.trials.items() if number % 2 == 0 else ():
+                name = measurements.trial_job(threads, number // 2)
+                tried = {str(p): p for p in windows if p not in failed}
+                tasks.append(self._timing_task(name, tried, threads))
+            results = self._do(tasks)
+            spent += sum(result["job_s"] for result in results)
+            done = number + 1
+            enough = done >= (2 if spent > _LONG_S else _FEWEST_PROCESSES)
+            out_of_time = spent + results[0]["job_s"] > self._budget
+            if results[0]["status"] != "ok" or (enough and out_of_time):
+                return
+            if done in LOOKS and self._measured().sweep.timings.settled(measurements.BASELINE):
+                return
+
+    def _measured(self) -> Measurements:
+        return Measurements.read(self._run, self._block)
+
+    def _confirm(self, serial_only: bool) -> None:
+        """The choice was made from noisy figures, so new processes time it beside the best."""
+        measured = self._measured()
+        if not (choice := choose(measured.searched, serial_only)):
+            return
+        window, threads = int(choice.smallest.arm), choice.smallest.series.threads
+        arms: dict[str, Any] = {str(p): p for p in (1, window, choice.best.arm)}
+        if self._model:
+            each = narrowest_windows(self._model, window, threads)
+            arms |= {measurements.EACH_ARM: each} if each != self._model.at(window) else {}
+        processes = max(_FEWEST_PROCESSES, len(measured.sweep.timings.results) // 2)
+        names = map(measurements.confirming_job, range(processes))
+        self._do([self._timing_task(name, arms, threads) for name in names])
+        best = recommend(self._measured(), serial_only)
+        if best and best.threads != self._block.threads:
+            name = measurements.MEMORY_JOB
+            self._do([self._observe_task(name, best.parallel_iterations, best.threads, False)])

@@ -1,0 +1,17 @@
+"""`inspect`."""
+
+from typing import Any
+
+from loopbench.experiment.targets import TargetName
+from loopbench.findings.contents import Contents, contents
+from loopbench.workflows.one_program import one_program, one_target
+
+
+def inspect(
+    target: TargetName, *, tensorflow_matching: bool = False, seed: int = 0, **overrides: Any
+) -> Contents:
+    """The program's loops, ops and trainable variables that lie in `scope`."""
+    scope = one_target(target, **overrides).experiment.scope or ""
+    with one_program(target, seed, **overrides | {"scope": ""}) as program:
+        survey, _ = program.run("survey", build_only=True)
+    return contents(survey, scope, tensorflow_matching)

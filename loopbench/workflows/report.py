@@ -1,0 +1,48 @@
+"""`report` and `load`: all that is derived from a stored run."""
+
+import importlib
+import os
+from pathlib import Path
+
+from loopbench.diagnosis.evidence import Explained, explained
+from loopbench.findings.evidence import derive
+from loopbench.findings.results import Findings
+from loopbench.findings.tables import Tables
+from loopbench.runs.directory import Run
+
+RunName = str | os.PathLike[str] | Tables
+
+
+def read(run: RunName) -> Findings:
+    stored = Run(run.path if isinstance(run, Tables) else run)
+    with stored.distrusted():
+        return derive(stored)
+
+
+def load(run: RunName) -> Tables:
+    """A run's tables, as pandas DataFrames: settings, calls, records, ops, timings, arrivals."""
+    return Tables(read(run))
+
+
+def write_report(run: RunName) -> list[Path]:
+    """Writes the page, the plots, the CSV, the trace and the tables into the run; lists them."""
+    return rewrite(run)[2]
+
+
+def rewrite(run: RunName) -> tuple[Findings, Explained | None, list[Path]]:
+    findings = read(run)
+    with findings.run.distrusted():
+        answer = explained(findings)
+        return findings, answer, store(findings, answer)
+
+
+def prepare_to_store() -> None:
+    """Imports matplotlib while a worker imports TensorFlow, when there is nothing else to do."""
+    importlib.import_module("loopbench.report.files")
+
+
+def store(findings: Findings, answer: Explained | None = None) -> list[Path]:
+    from loopbench.report.files import write_all  # matplotlib is slow to import
+    from loopbench.report.page.explanation import explanation_section
+
+    return write_all(findings, [explanation_section(answer)] if answer else [])

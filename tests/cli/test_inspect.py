@@ -1,0 +1,70 @@
+import pytest
+
+import loopbench
+from loopbench.findings.contents import contents
+from loopbench.report.inspect_terminal import listing
+from loopbench.workflows.one_program import one_program
+
+NETWORK = """
+import tensorflow.compat.v1 as tf
+
+tf.disable_v2_behavior()
+
+def main():
+    for scope in ("net/block1", "net/block1_1", "net/block2"):
+        with tf.variable_scope(scope):
+            tf.get_variable("kernel", [3, 2])
+    tf.get_variable("net/steps", [], trainable=False)
+    with tf.name_scope("net/unroll/"):
+        return tf.while_loop(lambda i: i < 3, lambda i: i + 1, [0], parallel_iterations=7)
+"""
+KERNELS = [f"net/{block}/kernel:0" for block in ("block1", "block1_1", "block2")]
+
+
+@pytest.fixture(scope="module")
+def survey(module_command):
+    module_command.write("network.py", NETWORK)
+    with one_program(f"{module_command.folder}/network.py:main") as program:
+        return program.run("survey", build_only=True)[0]
+
+
+def test_the_command_lists_loops_and_trainable_variables(module_command, survey):
+    found = module_command.json("inspect", "network.py:main", "--scope", "net/")
+    assert found["variables"] == KERNELS
+    assert found["variable_details"][0] == {"name": KERNELS[0], "shape": [3, 2], "dtype": "float32"}
+    assert [(x["name"], x["parallel_iterations"], x["line"]) for x in found["loops"]] == [
+        ("net/unroll/while", 7, 12)
+    ]
+    assert found["tensorflow_difference"] is None
+
+
+def test_variables_that_tensorflow_takes_twice_are_named(survey):
+    found = contents(survey, "net/block1, net/block1_1", like_tensorflow=False)
+    assert (found.variables, found.loops) == (KERNELS[:2], [])
+    assert (found.tensorflow_difference.entries, found.tensorflow_difference.twice) == (
+        3,
+        [KERNELS[1]],
+    )
+    assert f"    {KERNELS[1]}" in listing(found, all_ops=False)
+
+
+@pytest.mark.parametrize(
+    "scopes", ["net/block1,net/block1_1", "net/block2,", "net/bl.ck2,net/block1", "none"]
+)
+def test_the_flag_gives_what_tensorflow_gives(survey, scopes):
+    import tensorflow as tf
+
+    with tf.Graph().as_default() as graph:
+        for name in KERNELS:
+            tf.compat.v1.get_variable(name.removesuffix(":0"), [])
+    real = [
+        v.name
+        for scope in scopes.split(",")
+        for v in graph.get_collection("trainable_variables", scope)
+    ]
+    assert contents(survey, scopes, like_tensorflow=True).variables == real
+
+
+def test_a_scope_that_matches_nothing(survey):
+    with pytest.raises(loopbench.InputError, match="Did you mean net/block"):
+        contents(survey, "net/blok2", like_tensorflow=False)
