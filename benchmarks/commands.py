@@ -1,0 +1,58 @@
+"""Runs a command as a user would, and takes its wall time and peak memory."""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+PROGRAMS = Path(__file__).parent / "programs"
+_LOOK_EVERY_S = 0.1
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_bytes: int  # of the command's own process; a worker's is mostly TensorFlow's
+    stdout: str
+
+    def json(self) -> Any:
+        return json.loads(self.stdout)
+
+
+def python(*arguments: object) -> Finished:
+    """Its stderr goes to a file, so that prints cost what they cost in a log."""
+    command = [sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryFile("a+") as out, tempfile.TemporaryFile("a+") as err:
+        start, peak = time.perf_counter(), 0
+        with psutil.Popen(command, stdout=out, stderr=err) as process:
+            while process.poll() is None:
+                with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
+                    peak = max(peak, process.memory_info().rss)
+                    process.wait(_LOOK_EVERY_S)
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        err.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{err.read()[-2000:]}")
+        return Finished(seconds, peak, out.read())
+
+
+def loopbench(*arguments: object) -> Finished:
+    return python("-m", "loopbench", *arguments)
+
+
+def run(*arguments: object) -> tuple[Finished, int]:
+    """`loopbench run --json` into a folder that is then removed, and the size of its page."""
+    with tempfile.TemporaryDirectory() as out:
+        finished = loopbench("run", *arguments, "--out", out, "--json")
+        return finished, Path(out, "report.html").stat().st_size
+
+
+def import_seconds(times: int = 3) -> float:
+    return statistics.median(python("-c", "import tensorflow").seconds for _ in range(times))

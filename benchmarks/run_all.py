@@ -1,0 +1,59 @@
+"""Measures every benchmark beside its peer, and says whether its target holds.
+
+Run `python benchmarks/run_all.py [NAME...]` on a quiet machine. It exits with 1 if one is missed.
+"""
+
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from loopbench.execution import machine
+
+
+def _linear(rows: dict[str, Any]) -> bool:
+    return all(
+        max(row["time_ratio"], row["memory_ratio"]) <= 10 and (row["page_bytes"] or 0) < 10e6
+        for row in rows.values()
+    )
+
+
+TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
+    "suite_time": ("at most 12 imports", lambda found: found["ratio"] <= 12),
+    "capture_rate": ("at least 0.7 of the peer's rate", lambda found: found["ratio"] >= 0.7),
+    "versus_pyperf": ("at least 20 times sooner", lambda found: found["ratio"] >= 20),
+    "small_loop": ("within 5%", lambda found: abs(found["ratio"] - 1) <= 0.05),
+    "parse_speed": ("at least 0.5 of the peer's rate", lambda found: found["ratio"] >= 0.5),
+    "scaling": ("at most linear, with a page under 10 MB", _linear),
+    "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
+    "explain_time": ("at most 8 imports", lambda found: found["ratio"] <= 8),
+    "prediction": ("a median error of at most 15%", lambda found: found["median_error"] <= 0.15),
+    "replay_all": (
+        "every allowed order confirmed",
+        lambda rows: all(row["replayed"] == row["allowed"] for row in rows.values()),
+    ),
+    "free_calls": (
+        "no forbidden order in 1,000,000 checked calls",
+        lambda found: found["checked"] >= 1_000_000 and not found["forbidden"],
+    ),
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := [name for name in names if name not in TARGETS]:
+        print(f"No benchmark is named {unknown[0]}. Use: {', '.join(TARGETS)}.", file=sys.stderr)
+        return 2
+    print(json.dumps(machine.environment()._asdict()), flush=True)
+    missed = False
+    for name in names or TARGETS:
+        target, holds = TARGETS[name]
+        found = importlib.import_module(name).measure()
+        missed |= not holds(found)
+        print(f"{name}: {'met' if holds(found) else 'MISSED'} ({target})")
+        print(f"  {json.dumps(found)}", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
