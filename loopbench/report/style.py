@@ -1,6 +1,8 @@
 """What every figure shares: colours that are safe for the colour-blind, fonts and saving."""
 
+import os.path
 import warnings
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,8 +37,35 @@ def colour(index: int) -> str:
 
 def short(label: str, most: int = 28) -> str:
     """A user's label made fit for an axis. The end of an op's name says the most, so it stays."""
-    label = printable(label).replace("\n", " ")
+    label = _one_line(label)
     return label if len(label) <= most else "…" + label[1 - most :]
+
+
+def short_apart(labels: Sequence[str], most: int = 28) -> list[str]:
+    """Like `short`, but labels that end alike show where they differ, or else get a number."""
+    wholes = [_one_line(label) for label in labels]
+    ends = [short(whole, most) for whole in wholes]
+    names = []
+    for whole, end in zip(wholes, ends, strict=True):
+        alike = {other for other, its in zip(wholes, ends, strict=True) if its == end}
+        shared = len(os.path.commonprefix(list(alike)))
+        names.append(_around(whole, shared, most) if len(alike) > 1 else end)
+    return [
+        short(f"{name} #{number}", most) if names.count(name) > 1 else name
+        for number, name in enumerate(names, 1)
+    ]
+
+
+def _around(label: str, place: int, most: int) -> str:
+    """The text around a place in the label, then as much of its end as fits."""
+    start = max(0, place - most // 4)
+    stop = start + most // 2
+    head = ("…" if start else "") + label[start:stop]
+    return head + short(label[stop:], most - len(head))
+
+
+def _one_line(label: str) -> str:
+    return printable(label).replace("\n", " ")
 
 
 def save(figure: Figure, path: Path | BinaryIO) -> None:

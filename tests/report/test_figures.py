@@ -38,7 +38,8 @@ def test_a_scope_picks_the_lanes(findings: Findings) -> None:
     picked = timeline.ops.loc[timeline.ops["in_scope"], "op"].unique()
     assert 0 < len(picked) < timeline.ops["op"].nunique()
     for lane in axes.get_yticklabels():
-        assert any(op.endswith(lane.get_text().lstrip("…").partition(" #")[0]) for op in picked)
+        end = lane.get_text().rpartition("…")[2].partition(" #")[0]
+        assert any(op.endswith(end) for op in picked)
 
 
 def test_at_1_no_two_iterations_of_a_loop_overlap(findings: Findings) -> None:

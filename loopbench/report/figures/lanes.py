@@ -1,6 +1,5 @@
 """The order of one call: its events in sequence, a lane for each label."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from loopbench.report.figures.fonts import drawable
-from loopbench.report.style import GREY, colour, short
+from loopbench.report.style import GREY, colour, short_apart
 
 NO_ITERATION = -1  # of an event outside every loop
 _COLUMNS = 1500  # more strokes than this a lane would share pixels
@@ -55,10 +54,8 @@ def room_for(inches: float) -> int:
 
 
 def _frame(axes: Axes, count: int, lanes: Sequence[str]) -> None:
-    names, families = drawable([short(label) for label in lanes])
-    names = [short(name, 40) for name in names]
-    alike = Counter(names)  # shortening can make two labels the same
-    names = [f"{name} #{row}" if alike[name] > 1 else name for row, name in enumerate(names, 1)]
+    names, families = drawable(short_apart(lanes))
+    names = short_apart(names, 40)
     axes.set_yticks(range(len(lanes)), names, fontfamily=families, parse_math=False)
     axes.set_ylim(max(len(lanes), 1) - 0.5, -0.65)
     margin = max(0.7, count / 100)

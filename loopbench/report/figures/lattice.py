@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from loopbench.orders.events import Order
 from loopbench.orders.lattice import Lattice
 from loopbench.report.figures.fonts import drawable
-from loopbench.report.style import COLOURS, GREY, short
+from loopbench.report.style import COLOURS, GREY, short_apart
 
 _SEEN, _FORBIDDEN, _REGION = COLOURS[0], COLOURS[5], "#E9E9E9"
 _SHADES = LinearSegmentedColormap.from_list("seen", ["#BFDDF0", _SEEN, "#003350"])
@@ -31,7 +31,7 @@ def draw_lattice(
 
     A long loop is sheared, so that height is the first lane's lead, and its paths become shades.
     """
-    (first, second), families = drawable([short(label) for label in lattice.lanes])
+    (first, second), families = drawable(short_apart(lattice.lanes))
     text: dict[str, Any] = {"fontfamily": families, "parse_math": False}
     paths = [(_path(lattice, order), calls) for order, calls in seen.items()]
     broken = [_path(lattice, order) for order in itertools.islice(forbidden, _MOST_FORBIDDEN)]

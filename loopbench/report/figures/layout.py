@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from loopbench.report.figures.fonts import drawable
-from loopbench.report.style import short
+from loopbench.report.style import short_apart
 
 WIDTH = 9.0
 CHARACTER = 0.072  # the width of an average one
@@ -47,10 +47,10 @@ def title(axes: Axes, *lines: str) -> None:
 def legend(figure: Figure, keys: Sequence[Artist], columns: int) -> None:
     """At the top of the figure, where it needs `LINE` for each of its rows."""
     most = int(WIDTH / columns / CHARACTER) - 6
-    names, families = drawable([short(str(key.get_label()), most) for key in keys])
+    names, families = drawable(short_apart([str(key.get_label()) for key in keys], most))
     figure.legend(
         keys,
-        [short(name, most) for name in names],
+        short_apart(names, most),
         loc="upper left",
         ncols=columns,
         prop={"family": families, "size": 8.5},

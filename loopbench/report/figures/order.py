@@ -16,7 +16,7 @@ from loopbench.report.figures import layout
 from loopbench.report.figures.fonts import drawable
 from loopbench.report.figures.lanes import NO_ITERATION, draw_lanes, room_for
 from loopbench.report.sections import Plot
-from loopbench.report.style import short
+from loopbench.report.style import short, short_apart
 
 _MOST_SETTINGS = 3
 _MOST_LANES = 7
@@ -135,7 +135,7 @@ def _plot(panels: list[_Panel], lanes: list[str], kind: str, caption: str, setti
         caption += f" Shows {shown} of {settings:,} settings."
     panels = list(_merged(panels))
     widest = max(reversed(panels), key=lambda p: (p.block == panels[0].block, len(p.events)))
-    names, _ = drawable([short(lane) for lane in lanes])
+    names, _ = drawable(short_apart(lanes))
     left = 0.5 + 1.1 * layout.CHARACTER * min(max(map(len, names), default=1), 40)
     room = room_for(layout.WIDTH - left - layout.EDGE)
     if crowded := len(widest.events) > room:
