@@ -151,6 +151,7 @@ def across(first: Findings, other: Findings) -> Comparison:
                 f"{findings.run.path}: left out {counted(alone, 'setting')} that the other run "
                 "lacks."
             )
+    result.warnings = list(dict.fromkeys(result.warnings))  # a run may be compared with itself
     return result
 
 

@@ -70,3 +70,9 @@ def test_runs_with_nothing_in_common(command, stored_run, other):
 
     edit(other / "manifest.json", rename)
     assert "no setting in common" in command("compare", stored_run, other, status=2).stderr
+
+
+def test_a_run_beside_itself_warns_once(command, stored_run):
+    (stored_run / "complete.json").unlink()
+    warnings = command.json("compare", stored_run, stored_run)["warnings"]
+    assert sum("is partial" in text for text in warnings) == 1
