@@ -59,7 +59,8 @@ class Timeline:
         picked = self.ops[self.ops["in_scope"]]
         looped = picked[picked["loop"] != ""]
         totals = (looped if len(looped) else picked).groupby("op", sort=False)["duration_s"].sum()
-        return [op for op in totals.index if op in totals.nlargest(most).index]
+        longest = totals.nlargest(most).index
+        return [op for op in totals.index if op in longest]
 
     def events(self, lanes: list[str]) -> list[tuple[str, int]]:
         """The order of those ops, as (op, iteration)."""

@@ -56,7 +56,7 @@ def rendered(section: Section) -> Section:
 def _picture(plot: Plot, anchor: str) -> Picture:
     png = io.BytesIO()
     save(plot.figure, png)
-    alt = plot.alt or plot.caption.partition(". ")[0]
+    alt = plot.caption.partition(". ")[0]
     return Picture(f"{anchor}-{plot.stem}.png", plot.caption, alt, png.getvalue())
 
 

@@ -46,7 +46,6 @@ class Plot:
     stem: str
     caption: str
     figure: Figure
-    alt: str = ""  # the caption's first sentence by default
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,6 @@ class Section:
     title: str
     parts: Sequence["Part"]
     anchor: str = ""
-    folded: bool = False
 
 
 Part = Sentences | Table | Preformatted | Plot | Picture | Beside | Section

@@ -49,7 +49,7 @@ def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
         return reply
     reply["graph"] = executed.loop_graph_json(partitions, catalogue)
     meter = LoadMeter()
-    reply["traces"] = _traces(program, copy, partitions, job.options.get("traces", 1))
+    reply["traces"] = _traces(copy, partitions, job.options.get("traces", 1))
     reply["call_s"] = min(one["wall_s"] for one in reply["traces"])
     if job.options.get("untraced") and reply["call_s"] < _LONGEST_CONTROLLED_S:
         reply["untraced"] = _untraced(copy)
@@ -57,7 +57,7 @@ def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
         reply["callbacks"] = _callbacks(copy, partitions)
     reply["load"] = meter.read()
     if job.options.get("keep_graph"):
-        _keep_graph(program, partitions[0], folder)
+        _keep_graph(partitions[0], folder)
     if job.options.get("control") and reply["call_s"] < _LONGEST_CONTROLLED_S:
         reply["control"] = _control(program, reply["call_s"])
     return reply
@@ -79,7 +79,7 @@ def _first_call_traced(program: Program, copy: Copy, folder: Path) -> dict[str, 
         ops.update(node.name for graph in graphs for node in graph.node)
 
     reply["traces"] = [trace(call, ops)]
-    _keep_graph(program, partitions[0], folder)
+    _keep_graph(partitions[0], folder)
     return reply | {"graph": executed.loop_graph_json(partitions, program.catalogue)}
 
 
@@ -149,7 +149,7 @@ def _own_modules() -> dict[str, str]:
     }
 
 
-def _traces(program: Program, copy: Copy, partitions: list[Any], most: int) -> list[dict[str, Any]]:
+def _traces(copy: Copy, partitions: list[Any], most: int) -> list[dict[str, Any]]:
     ops = {node.name for partition in partitions for node in partition.node}
     traces: list[dict[str, Any]] = []
     deadline = time.perf_counter() + _TRACING_S
@@ -192,7 +192,7 @@ def _callbacks(copy: Copy, partitions: list[Any]) -> dict[str, Any]:
     return {name: profiles[token] for name, token in tokens.items() if token in profiles}
 
 
-def _keep_graph(program: Program, graph: Any, folder: Path) -> None:
+def _keep_graph(graph: Any, folder: Path) -> None:
     with (folder / EXECUTED_GRAPH_FILE).open("wb") as file:
         file.write(graph.SerializeToString())
 
