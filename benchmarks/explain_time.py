@@ -6,12 +6,11 @@ setting takes the full 100 ms, and a cheap one has some 300,000 ops to trace and
 
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
+
+import commands
 
 ROOT = Path(__file__).parent.parent
 TARGETS = {
@@ -21,26 +20,16 @@ TARGETS = {
 }
 
 
-def _timed(*arguments: str) -> tuple[float, bytes]:
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start, done.stdout
-
-
-def _import_s() -> float:
-    return _timed("-c", "import tensorflow")[0]
-
-
 def measure() -> dict[str, Any]:
-    imports, programs = [_import_s()], {}
+    imports, programs = [commands.import_seconds(1)], {}
     for name, command in TARGETS.items():
         target, *params = command.split()
         with tempfile.TemporaryDirectory() as folder:
             flags = (*params, "--mode", "function", "--json", "--out", f"{folder}/run")
-            seconds, output = _timed("-m", "loopbench", "explain", str(ROOT / target), *flags)
-        serial = (s for s in json.loads(output)["settings"] if s["parallel_iterations"] == 1)
-        programs[name] = {"call_s": next(serial)["seconds"], "explain_s": seconds}
-        imports.append(_import_s())
+            done = commands.loopbench("explain", ROOT / target, *flags)
+        serial = (s for s in done.json()["settings"] if s["parallel_iterations"] == 1)
+        programs[name] = {"call_s": next(serial)["seconds"], "explain_s": done.seconds}
+        imports.append(commands.import_seconds(1))
     import_s = statistics.median(imports)
     slowest = max(one["explain_s"] for one in programs.values())
     return {"import_s": import_s, "programs": programs, "ratio": slowest / import_s}

@@ -1,7 +1,6 @@
 """`loopbench explain`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -17,12 +16,7 @@ from loopbench.cli import options
 @options.thread_counts
 @options.program
 @options.budget
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The run's folder. [default: a new one in results/]",
-)
+@options.out
 @click.option("--resume", is_flag=True, help="Complete the run in --out.")
 @options.as_json
 def command(target: str, as_json: bool, **flags: Any) -> None:

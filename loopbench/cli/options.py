@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -78,6 +79,15 @@ one_thread_count = click.option(
     "--threads", callback=_one_number, metavar="N", help="Inter-op threads."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+out = click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The run's folder. [default: a new one in results/]",
+)
+ops = click.option(
+    "--ops", is_flag=True, help="Order the ops in scope, even if the program prints."
+)
 budget = click.option(
     "--budget", type=float, metavar="SECONDS", help="Time to spend on timing; 0 skips it."
 )

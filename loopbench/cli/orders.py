@@ -16,7 +16,7 @@ _MOST_LISTED = 20_000
 @click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Draw N orders, all equally likely."
 )
-@click.option("--ops", is_flag=True, help="Order the ops in scope, even if the program prints.")
+@options.ops
 @options.program
 @options.as_json
 def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from loopbench.cli import options
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -20,7 +22,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--plot", type=FILE, help="Draw the order to a .png, .svg or .pdf file.")
 @click.option("--csv", type=FILE, help="Write the records, one a row.")
 @click.option("--show-skipped", is_flag=True, help="List the lines that gave no record.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.as_json
 def command(
     log: str,
     labels: tuple[str, ...],

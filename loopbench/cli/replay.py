@@ -13,7 +13,7 @@ from loopbench.cli import options
 @options.one_window("The setting. [default: the program's own]")
 @click.option("--order", metavar="TEXT", help='Such as "i i x x", or a witness from `check`.')
 @click.option("--all", "all_orders", is_flag=True, help="Force each allowed order.")
-@click.option("--ops", is_flag=True, help="Order the ops in scope, even if the program prints.")
+@options.ops
 @options.one_thread_count
 @options.program
 @options.as_json

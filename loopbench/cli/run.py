@@ -1,7 +1,6 @@
 """`loopbench run`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -22,12 +21,7 @@ from loopbench.cli import options
 @click.option(
     "--max-batches", type=int, metavar="N", help="Where to stop an input pipeline. [default: 1000]"
 )
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The run's folder. [default: a new one in results/]",
-)
+@options.out
 @click.option(
     "--resume", is_flag=True, help="Complete the run in --out, or the last unfinished one."
 )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from loopbench.loop_graph import PLUMBING
 from loopbench.orders.unrolled import Unrolled
-from loopbench.stats.timings import BUSY_CORES
+from loopbench.stats.timings import is_busy
 
 COSTLY_S = 20e-6  # a shorter op ends before a sleeping thread could take it over
 _KERNEL_S = 1e-6  # what an op costs that has nothing to do
@@ -120,4 +120,4 @@ def _callback(seconds: float, conversion: float, profile: dict[str, float]) -> U
 def was_busy(survey: dict[str, Any]) -> bool:
     """Whether other processes held cores while the traces were taken."""
     load = survey.get("load")
-    return bool(load and load["other_cpu_s"] / load["wall_s"] > max(BUSY_CORES, load["cores"] / 8))
+    return bool(load and is_busy(load["other_cpu_s"] / load["wall_s"], load["cores"]))

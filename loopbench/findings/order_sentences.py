@@ -6,24 +6,17 @@ from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, SettingResult
 from loopbench.findings.wording import counted, listed
 from loopbench.orders.counts import count_text
-from loopbench.runs.logs import clean_label
+from loopbench.runs.prints import label_of
 
 _MOST_CLAIMS = 3  # more have their table
-
-
-def _printed(block: BlockResult) -> list[tuple[int | None, Printing]]:
-    sound = (s for s in block.settings if s.status == "ok")
-    return [(s.parallel_iterations, s.printing) for s in sound if s.printing and s.printing.lanes]
 
 
 def _silent(block: BlockResult) -> str | None:
     graph = block.survey.get("graph")
     if not graph or block.opaque:
         return None
-    kept = {clean_label(n["message"].removesuffix("[")) for n in graph["nodes"] if n["message"]}
-    built = dict.fromkeys(
-        clean_label(one["message"].removesuffix("[")) for one in block.survey["prints"]
-    )
+    kept = {label_of(n["message"]) for n in graph["nodes"] if n["message"]}
+    built = dict.fromkeys(label_of(one["message"]) for one in block.survey["prints"])
     pruned = [label for label in built if label not in kept]
     return (
         f"{listed(pruned)} never prints: nothing that is fetched needs it, so it is pruned."
@@ -33,7 +26,7 @@ def _silent(block: BlockResult) -> str | None:
 
 
 def _orders(block: BlockResult) -> str | None:
-    printed = _printed(block)
+    printed = block.printed
     if not printed:
         traced = [s.printing for s in block.settings if s.printing and s.printing.checked]
         if not traced or any(one.forbidden for one in traced):
@@ -45,7 +38,7 @@ def _orders(block: BlockResult) -> str | None:
     if all(len(one.counts) == 1 and one.allowed_json == 1 for _, one in printed):
         return "The prints come in one order at every setting, and no other is possible."
     ends = printed[:1] + printed[1:][-1:]
-    seen = "; ".join(f"at {p}, {_seen(one)}" for p, one in ends)
+    seen = "; ".join(f"at {s.parallel_iterations}, {_seen(one)}" for s, one in ends)
     if all(one.checked for _, one in printed):
         verdict = "" if any(one.forbidden for _, one in printed) else " None broke the model."
     else:
@@ -55,7 +48,7 @@ def _orders(block: BlockResult) -> str | None:
 
 
 def _seen(printing: Printing) -> str:
-    count = printing.allowed.count if printing.allowed else None
+    count = printing.allowed_count
     of = "" if count is None else f" of {count_text(count)} allowed"
     calls = counted(len(printing.calls.output_of), "call")
     return f"{count_text(len(printing.counts))}{of} in {calls}"
@@ -76,10 +69,11 @@ KINDS: tuple[Callable[[BlockResult], str | None], ...] = (_silent, _orders, _in_
 
 def claims(block: BlockResult) -> str | None:
     """What the model settles of the counter and another label, at the widest setting."""
-    for p, printing in _printed(block)[-1:]:
+    for setting, printing in block.printed[-1:]:
         settled = printing.allowed.claims() if printing.allowed else ()
         if 1 < len(settled) <= _MOST_CLAIMS:
-            return f"At {p}, by the model: " + " ".join(claim.sentence for claim in settled)
+            said = " ".join(claim.sentence for claim in settled)
+            return f"At {setting.parallel_iterations}, by the model: {said}"
     return None
 
 

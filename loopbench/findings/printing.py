@@ -8,7 +8,7 @@ from typing import Any
 
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.counts import count_json
-from loopbench.orders.events import Event, Order, order_text
+from loopbench.orders.events import Order, by_position, order_text
 from loopbench.orders.model import OrderModel
 from loopbench.orders.violation import Violation
 from loopbench.runs.prints import Calls, Output, Printed
@@ -54,8 +54,12 @@ class Printing:
         return sum(outputs[place].torn_lines * n for place, n in self._calls_of_output.items())
 
     @property
+    def allowed_count(self) -> int | None:
+        return self.allowed.count if self.allowed else None
+
+    @property
     def allowed_json(self) -> int | str | None:
-        return count_json(self.allowed.count if self.allowed else None)
+        return count_json(self.allowed_count)
 
     def order_texts(self) -> Counter[str]:
         texts: Counter[str] = Counter()
@@ -80,7 +84,9 @@ def examine(
         if output.records not in known:
             events = usable.identify(output.records, p) if usable else None
             printing.numbered &= events is not None
-            known[output.records] = _by_position(output.records) if events is None else events
+            if events is None:
+                events = by_position(record.label for record in output.records)
+            known[output.records] = events
             printing.miscount = printing.miscount or _miscount(output.records, usable)
         printing.order_of.append(known[output.records])
     if usable and printing.numbered:
@@ -101,15 +107,6 @@ def examine(
             if violation := allowed.forbidden(order):
                 printing.forbidden[order] = violation
     return printing
-
-
-def _by_position(records: Sequence[Printed]) -> Order:
-    seen: Counter[str] = Counter()
-    events = []
-    for record in records:
-        events.append(Event(record.label, (seen[record.label],)))
-        seen[record.label] += 1
-    return tuple(events)
 
 
 def _miscount(records: Sequence[Printed], model: OrderModel | None) -> str | None:

@@ -114,6 +114,12 @@ class BlockResult:
         return next((s for s in self.settings if s.status == "ok"), None)
 
     @property
+    def printed(self) -> list[tuple[SettingResult, Printing]]:
+        """The settings that ran soundly and printed something."""
+        sound = (setting for setting in self.settings if setting.status == "ok")
+        return [(s, s.printing) for s in sound if s.printing and s.printing.lanes]
+
+    @property
     def opaque(self) -> bool:
         """Whether a function ran as one op, so that the graph hides its loops and prints."""
         nodes = self.survey.get("graph", {}).get("nodes", ())

@@ -4,7 +4,7 @@ import functools
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopbench.errors import InputError, did_you_mean
@@ -35,6 +35,16 @@ Order = tuple[Event, ...]
 @functools.lru_cache(maxsize=4096)
 def _quoted(label: str) -> str:
     return label if _PLAIN.fullmatch(label) else "'" + label.replace("'", "'\"'\"'") + "'"
+
+
+def by_position(labels: Iterable[str]) -> Order:
+    """Takes the k-th time that a label comes up as its iteration k."""
+    seen: Counter[str] = Counter()
+    events = []
+    for label in labels:
+        events.append(Event(label, (seen[label],)))
+        seen[label] += 1
+    return tuple(events)
 
 
 def order_text(events: Sequence[Event]) -> str:

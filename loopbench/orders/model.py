@@ -117,12 +117,8 @@ class OrderModel:
         records = _first_call(stderr, None)
         if len(records) > lanes.MOST_EVENTS:
             raise lanes.too_many(len(records))
-        seen: Counter[str] = Counter()
-        found = []
-        for record in records:
-            found.append(Event(record.label, (seen[record.label],)))
-            seen[record.label] += 1
-        self.events, self.labels = tuple(found), tuple(seen)
+        labels = [record.label for record in records]
+        self.events, self.labels = events.by_position(labels), tuple(dict.fromkeys(labels))
 
     @functools.cached_property
     def _program_order(self) -> Allowed:

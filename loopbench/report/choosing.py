@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, SettingResult
 
 T = TypeVar("T")
@@ -24,21 +23,15 @@ def spread_with(items: Sequence[T], most: int, wanted: T) -> list[T]:
     return [item for item in items if id(item) in kept]
 
 
-def printed(block: BlockResult) -> list[tuple[SettingResult, Printing]]:
-    """The settings that ran soundly and printed something."""
-    sound = (setting for setting in block.settings if setting.status == "ok")
-    return [(s, s.printing) for s in sound if s.printing and s.printing.lanes]
-
-
 def most_varied(blocks: Sequence[BlockResult]) -> BlockResult | None:
     """The block whose prints came in the most orders; one with a forbidden order comes first."""
 
     def variety(block: BlockResult) -> tuple[bool, int, int]:
-        prints = [printing for _, printing in printed(block)]
+        prints = [printing for _, printing in block.printed]
         forbidden = any(printing.forbidden for printing in prints)
         return forbidden, sum(len(printing.counts) for printing in prints), block.planned.threads
 
-    return max(filter(printed, blocks), key=variety, default=None)
+    return max((block for block in blocks if block.printed), key=variety, default=None)
 
 
 def gain(setting: SettingResult) -> float:

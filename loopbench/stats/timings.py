@@ -9,7 +9,12 @@ from loopbench.jobs import CONTROL
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate
 
-BUSY_CORES = 0.3  # used by other processes, on average
+_BUSY_CORES = 0.3  # used by other processes, on average
+
+
+def is_busy(other_cores: float, cores: int) -> bool:
+    """On a large machine, a little other work leaves the cores that a loop needs."""
+    return other_cores > max(_BUSY_CORES, cores / 8)
 
 
 class Timings:
@@ -57,6 +62,4 @@ class Timings:
 
     @property
     def busy(self) -> bool:
-        """On a large machine, a little other work leaves the cores that a loop needs."""
-        cores = self.results[0]["cores"] if self.results else 0
-        return self.other_cores > max(BUSY_CORES, cores / 8)
+        return is_busy(self.other_cores, self.results[0]["cores"] if self.results else 0)

@@ -18,13 +18,12 @@ from loopbench.runs.directory import MANIFEST_FILE
 from loopbench.runs.manifest import PlannedExperiment
 from loopbench.stats.speedup import LOOKS
 from loopbench.workflows.check import check_program
-from loopbench.workflows.measuring import Measurer, Progress
+from loopbench.workflows.measuring import FEWEST_PROCESSES, Measurer, Progress
 from loopbench.workflows.one_program import OneProgram, require_ok
 
 DEFAULT_BUDGET_S = 12.0  # six processes for a call of 100 ms; fewer leave very wide intervals
 SURVEY_OPTIONS = {"traces": 3, "untraced": True, "callbacks": True}
 _LEAST_BUDGET_S, _USUAL_SURVEY_S = 4.0, 3.0
-_FEWEST_PROCESSES = 3
 _LONG_S = 60.0  # of timing, after which two processes must do
 _MOST_DRAWN_STEPS = 50_000  # a longer call takes seconds to trace, and its timeline is a blur
 _STAGES = ("tracing at 1", "checking for races", "measuring memory", "timing", "confirming")
@@ -158,7 +157,7 @@ class Passes:
             results = self._do(tasks)
             spent += sum(result["job_s"] for result in results)
             done = number + 1
-            enough = done >= (2 if spent > _LONG_S else _FEWEST_PROCESSES)
+            enough = done >= (2 if spent > _LONG_S else FEWEST_PROCESSES)
             out_of_time = spent + results[0]["job_s"] > self._budget
             if results[0]["status"] != "ok" or (enough and out_of_time):
                 return
@@ -178,7 +177,7 @@ class Passes:
         if self._model:
             each = narrowest_windows(self._model, window, threads)
             arms |= {measurements.EACH_ARM: each} if each != self._model.at(window) else {}
-        processes = max(_FEWEST_PROCESSES, len(measured.sweep.timings.results) // 2)
+        processes = max(FEWEST_PROCESSES, len(measured.sweep.timings.results) // 2)
         names = map(measurements.confirming_job, range(processes))
         self._do([self._timing_task(name, arms, threads) for name in names])
         best = recommend(self._measured(), serial_only)

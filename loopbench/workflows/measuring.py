@@ -17,13 +17,13 @@ Progress = Callable[[str, int, int], None]  # what is being done, jobs done, job
 
 DEFAULT_BUDGET_S = 30.0
 DEFAULT_MAX_BATCHES = 1000
+FEWEST_PROCESSES = 3
 _DRAINS = 3
 _SESSIONS = 3
 _USUAL_CALLS = 120  # 40 a session: TensorFlow's schedule changes after about 20
 _USUAL_PRINTING_S = 0.5
 _MOST_CALLS_A_JOB = 100_000
 _MOST_BYTES_A_JOB = 64 << 20
-_FEWEST_PROCESSES = 3
 _LEAST_S_AN_ARM = 0.015  # of a timing process; building the arm's copy costs about as much
 
 
@@ -190,7 +190,7 @@ def _wants_more(jobs: Sequence[Result], baseline: str, in_budget: bool) -> bool:
         return False
     if processes in LOOKS and timings.settled(baseline):
         return False
-    return in_budget or processes < _FEWEST_PROCESSES
+    return in_budget or processes < FEWEST_PROCESSES
 
 
 def _shares(total: int, parts: int) -> list[int]:

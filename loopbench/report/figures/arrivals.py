@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from loopbench.findings.params import label, shown
 from loopbench.findings.pipeline_sentences import Setting, sweeps, varying
+from loopbench.report.choosing import spread
 from loopbench.report.style import GREY, MARKERS, colour, short
 
 _MOST_PANELS = 12
@@ -28,7 +29,7 @@ def _arrivals(settings: Sequence[Setting]) -> tuple[str, str, Figure] | None:
     known = [setting for setting in settings if any(setting[1].arrivals or ())]
     if not known:
         return None
-    drawn = [known[index] for index in _spread(len(known), _MOST_PANELS)]
+    drawn = spread(known, _MOST_PANELS)
     names = varying(settings)
     rows = math.ceil(len(drawn) / 4)
     columns = math.ceil(len(drawn) / rows)
@@ -65,10 +66,6 @@ def _arrivals(settings: Sequence[Setting]) -> tuple[str, str, Figure] | None:
     return "arrivals", caption, figure
 
 
-def _spread(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
 def _panel(axes: Axes, arrivals: Sequence[Sequence[int]]) -> None:
     drains = [np.asarray(drain) for drain in arrivals[:_MOST_DRAINS] if drain]
     end = max((max(len(drain), drain.max() + 1) for drain in drains), default=1)
@@ -101,7 +98,7 @@ def _capacity(settings: Sequence[Setting]) -> tuple[str, str, Figure] | None:
     if not groups:
         return None
     names = [name for name in varying(sized) if name != "capacity"]
-    drawn = [groups[index] for index in _spread(len(groups), _MOST_LINES)]
+    drawn = spread(groups, _MOST_LINES)
     height = 3.2 + 0.2 * len(drawn)
     figure = Figure(figsize=(8, height))
     figure.subplots_adjust(0.09, 0.55 / height, 0.98, 3.0 / height, wspace=0.28)
@@ -114,7 +111,7 @@ def _capacity(settings: Sequence[Setting]) -> tuple[str, str, Figure] | None:
         moves.plot(capacities, [r.max_displacement for _, r in group], label=name, **style)
         rates.plot(capacities, [r.samples_per_s or math.nan for _, r in group], **style)
     every = sorted({params["capacity"] for group in drawn for params, _ in group})
-    ticks = [every[index] for index in _spread(len(every), 7)]
+    ticks = spread(every, 7)
     for axes, unit in ((moves, "furthest move (places)"), (rates, "rate (samples a second)")):
         axes.set(xscale="log", xlabel="capacity (samples)", ylabel=unit)
         axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])

@@ -24,6 +24,10 @@ _MOST_CELLS = 100  # along each axis
 _MOST_FORBIDDEN = 20
 
 
+def is_long(lattice: Lattice) -> bool:
+    return max(len(lattice.low) - 1, lattice.high[-1]) > _MOST_GRIDDED
+
+
 def draw_lattice(
     axes: Axes, lattice: Lattice, seen: Mapping[Order, int], forbidden: Collection[Order] = ()
 ) -> None:
@@ -36,7 +40,7 @@ def draw_lattice(
     paths = [(_path(lattice, order), calls) for order, calls in seen.items()]
     broken = [_path(lattice, order) for order in itertools.islice(forbidden, _MOST_FORBIDDEN)]
     handles: list[Any] = [Patch(facecolor=_REGION, edgecolor=GREY, label="allowed")]
-    if long := max(len(lattice.low) - 1, lattice.high[-1]) > _MOST_GRIDDED:
+    if long := is_long(lattice):
         _draw_band(axes, lattice)
         _draw_shades(axes, [(_sheared(lattice, path), calls) for path, calls in paths])
         broken = [_sheared(lattice, path) for path in broken]

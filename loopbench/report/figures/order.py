@@ -48,7 +48,7 @@ def order_plot(experiment: ExperimentResult) -> Plot | None:
 
 
 def _of_prints(experiment: ExperimentResult, block: BlockResult) -> Plot:
-    settings = choosing.spread(choosing.printed(block), _MOST_SETTINGS)
+    settings = choosing.spread(block.printed, _MOST_SETTINGS)
     panels: list[_Panel] = []
     for number, (setting, printing) in enumerate(settings):
         ahead = _furthest_ahead(block, printing)
@@ -56,7 +56,7 @@ def _of_prints(experiment: ExperimentResult, block: BlockResult) -> Plot:
         calls += [call for call in ahead if call[1] not in (order for _, order in calls)]
         panels += _panels(block, setting, printing, calls)
     for other in _contrasts(experiment, block):
-        setting, printing = choosing.printed(other)[-1]
+        setting, printing = other.printed[-1]
         panels += _panels(other, setting, printing, _first_and_last(printing))
     counts = Counter(label for panel in panels for label, _ in panel.events)
     lanes = sorted(label for label, _ in counts.most_common(_MOST_LANES))
@@ -74,7 +74,7 @@ def _of_prints(experiment: ExperimentResult, block: BlockResult) -> Plot:
 
 def _contrasts(experiment: ExperimentResult, shown: BlockResult) -> list[BlockResult]:
     """The same program with the fewest threads, and in each other mode."""
-    alike = filter(choosing.printed, experiment.blocks)
+    alike = (block for block in experiment.blocks if block.printed)
     by_threads = sorted(alike, key=lambda block: -block.planned.threads)
     fewest = {b.settings[0].mode: b for b in by_threads if b.planned.params == shown.planned.params}
     return [block for block in fewest.values() if block is not shown]

@@ -6,11 +6,10 @@ from loopbench.findings.results import ExperimentResult
 from loopbench.orders.counts import count_text
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.lattice import draw_lattice
+from loopbench.report.figures.lattice import draw_lattice, is_long
 from loopbench.report.sections import Plot
 
 _MOST_SETTINGS = 3
-_LONG_LANE = 40  # events
 _LABEL_WIDTH = 32  # characters
 _MOST_EVENTS = 500_000  # in the paths of one panel
 
@@ -18,7 +17,7 @@ _MOST_EVENTS = 500_000  # in the paths of one panel
 def region_plot(experiment: ExperimentResult) -> Plot | None:
     if not (block := choosing.most_varied(experiment.blocks)):
         return None
-    checked = [pair for pair in choosing.printed(block) if pair[1].checked]
+    checked = [pair for pair in block.printed if pair[1].checked]
     shown = [
         (setting, printing, lattice)
         for setting, printing in choosing.spread(checked, _MOST_SETTINGS)
@@ -27,7 +26,7 @@ def region_plot(experiment: ExperimentResult) -> Plot | None:
     if all(printing.allowed_json == 1 and not printing.forbidden for _, printing, _ in shown):
         return None
     # A single long path would only fill its panel.
-    long = max(len(shown[0][2].low) - 1, shown[0][2].high[-1]) > _LONG_LANE
+    long = is_long(shown[0][2])
     shown = [one for one in shown if not long or one[1].allowed_json != 1 or one[1].forbidden]
     figure, (row,) = layout.panels(
         [2.3],
@@ -52,7 +51,7 @@ def region_plot(experiment: ExperimentResult) -> Plot | None:
         draw_lattice(axes, lattice, dict(printing.counts.most_common(most)), printing.forbidden)
         for label in (axes.xaxis.label, axes.yaxis.label):
             label.set_text(textwrap.fill(label.get_text(), _LABEL_WIDTH))
-        count = printing.allowed.count if printing.allowed else None
+        count = printing.allowed_count
         allowed = f", {count_text(count)} allowed" if count else ""
         window = f"parallel_iterations={setting.parallel_iterations}"
         layout.title(axes, window, f"{count_text(len(printing.counts))} seen{allowed}")

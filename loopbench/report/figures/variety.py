@@ -26,7 +26,7 @@ _REST = "#C8C8C8"
 def variety_plot(experiment: ExperimentResult) -> Plot | None:
     """Leaves out either half where it would show only a single order, or a single iteration."""
     varied = choosing.most_varied(experiment.blocks)
-    if varied and all(len(printing.counts) < 2 for _, printing in choosing.printed(varied)):
+    if varied and all(len(printing.counts) < 2 for _, printing in varied.printed):
         varied = None
     swept = [block for block in experiment.blocks if len(_in_flight(block)) > 1]
     widest = max(swept, key=lambda b: max(n for _, n in _in_flight(b)), default=None)
@@ -47,7 +47,7 @@ def variety_plot(experiment: ExperimentResult) -> Plot | None:
             f"How often each order came up ({varied.label}): a bar is a setting's calls, and "
             "each piece of it one order, the most frequent first."
         )
-        if (settings := len(choosing.printed(varied))) > _MOST_BARS:
+        if (settings := len(varied.printed)) > _MOST_BARS:
             captions.append(f"Shows {_MOST_BARS} of {settings:,} settings.")
     if lines:
         keys += _run_ahead(row[-1], [block for block in lines if block])
@@ -68,7 +68,7 @@ def _in_flight(block: BlockResult) -> list[tuple[int, int]]:
 
 
 def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
-    settings = choosing.spread(choosing.printed(block), _MOST_BARS)
+    settings = choosing.spread(block.printed, _MOST_BARS)
     used = set()
     for row, (_, printing) in enumerate(settings):
         ranked = printing.counts.most_common()

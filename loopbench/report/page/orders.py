@@ -7,7 +7,6 @@ from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.findings.wording import counted
 from loopbench.orders.counts import count_text
 from loopbench.orders.events import Order, order_text
-from loopbench.report import choosing
 from loopbench.report.page.settings import Row, by_block
 from loopbench.report.sections import Heading, Table
 
@@ -33,7 +32,7 @@ def forbidden_table(experiment: ExperimentResult) -> Table:
 
 def seen_table(experiment: ExperimentResult) -> Table:
     def rows(block: BlockResult) -> Iterator[Row]:
-        for setting, printing in choosing.printed(block):
+        for setting, printing in block.printed:
             ranked = printing.counts.most_common()
             for order, calls in ranked[:_MOST_SEEN]:
                 yield setting.parallel_iterations, count_text(calls), _text(order)
@@ -51,7 +50,7 @@ def seen_table(experiment: ExperimentResult) -> Table:
 
 def unseen_table(experiment: ExperimentResult) -> Table:
     def rows(block: BlockResult) -> Iterator[Row]:
-        for setting, printing in choosing.printed(block):
+        for setting, printing in block.printed:
             allowed = printing.allowed
             if allowed and printing.checked and len(allowed.events) <= _MOST_EVENTS:
                 unseen = itertools.filterfalse(printing.counts.__contains__, allowed.listing())
@@ -73,7 +72,7 @@ def claims_table(experiment: ExperimentResult) -> Table:
         sharing.setdefault(block.planned.survey, []).append(block)
     rows: list[Row | Heading] = []
     for blocks in sharing.values():
-        settings = {s.parallel_iterations or 0: p for b in blocks for s, p in choosing.printed(b)}
+        settings = {s.parallel_iterations or 0: p for b in blocks for s, p in b.printed}
         windows: dict[tuple[str, str], list[str]] = {}
         for window, printing in sorted(settings.items()):
             for claim in printing.allowed.claims() if printing.allowed else ():

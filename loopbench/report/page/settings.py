@@ -69,7 +69,7 @@ def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
 
 
 def _order_cells(printing: Printing) -> Row:
-    count = printing.allowed.count if printing.allowed else None
+    count = printing.allowed_count
     seen, forbidden = len(printing.counts), len(printing.forbidden)
     return (
         count_text(seen),

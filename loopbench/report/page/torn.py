@@ -16,7 +16,7 @@ def torn_section(experiment: ExperimentResult) -> Section | None:
     found = [
         (choosing.place(block, setting), printing.numbered, *torn)
         for block in experiment.blocks
-        for setting, printing in choosing.printed(block)
+        for setting, printing in block.printed
         if (torn := printing.most_torn())
     ]
     if not found:
