@@ -20,7 +20,7 @@ _HOMES = {
     "explain": "workflows.explain",
     "inspect": "workflows.inspect",
     "select": "scopes",
-    "batches": "variants.array_batches",
+    "batches": "pipelines.array_batches",
     "LoopbenchError": "errors",
     "InputError": "errors",
     "ProgramError": "errors",

@@ -20,7 +20,7 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     TARGET is file.py:function or an experiment. The answer is cannot_vary, not_seen, or varies
     (exit status 1) with the lines at fault and two orders that `replay` reproduces.
     """
-    from loopbench.report.check_terminal import check_lines
+    from loopbench.report.terminal.check import check_lines
     from loopbench.workflows.check import check
 
     answer = check(target, **options.given(flags)).to_json()

@@ -28,7 +28,7 @@ def command(
     With one RUN, each setting is held against the baseline. With an OTHER, each of its settings
     is held against the like one in RUN.
     """
-    from loopbench.report.compare_terminal import tables
+    from loopbench.report.terminal.compare import tables
     from loopbench.workflows.compare import compare
 
     comparison = compare(run, other, baseline=baseline)

@@ -26,7 +26,7 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     result, or if the program fails.
     """
     from loopbench.cli.progress import progress_bar
-    from loopbench.report.explain_terminal import explanation_lines
+    from loopbench.report.terminal.explain import explanation_lines
     from loopbench.workflows.explain import explain
 
     with progress_bar() as (advance, say):

@@ -19,7 +19,7 @@ from loopbench.cli import options
 @options.as_json
 def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
     """List a program's loops, ops and trainable variables."""
-    from loopbench.report.inspect_terminal import listing
+    from loopbench.report.terminal.inspect import listing
     from loopbench.workflows.inspect import inspect
 
     contents = inspect(target, **options.given(flags))

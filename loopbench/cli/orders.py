@@ -24,7 +24,7 @@ def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:
 
     The events are the program's prints or, if it has none, the ops of its loops.
     """
-    from loopbench.report.orders_terminal import summary
+    from loopbench.report.terminal.orders import summary
     from loopbench.workflows.orders import allowed_orders
 
     found = allowed_orders(target, listing=_MOST_LISTED * listed, **options.given(flags))

@@ -35,7 +35,8 @@ def command(
 
     LOG is a file, or - for standard input. Save one with `python program.py 2> print.log`.
     """
-    from loopbench.report import log_output, log_terminal
+    from loopbench.report.export import log_output
+    from loopbench.report.terminal import parse
     from loopbench.workflows.parse import check_outputs, parse_log
 
     check_outputs(log, plot, csv)
@@ -43,14 +44,14 @@ def command(
     if csv:
         log_output.write_csv(parsed, csv)
     if plot:
-        from loopbench.report.log_plot import write_plot
+        from loopbench.report.figures.log_plot import write_plot
 
         write_plot(parsed, plot)
     if as_json:
         log_output.write_json(parsed, sys.stdout, show_skipped)
     else:
         encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows has few characters
-        for line in log_terminal.summary(parsed, show_skipped):
+        for line in parse.summary(parsed, show_skipped):
             click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
     for written in filter(None, (csv, plot)):
         click.echo(f"Wrote {click.format_filename(written)}", err=True)

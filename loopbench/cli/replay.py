@@ -24,7 +24,7 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     the reason, and exit status 1.
     """
     from loopbench.cli.progress import progress_bar
-    from loopbench.report.replay_terminal import replay_lines
+    from loopbench.report.terminal.replay import replay_lines
     from loopbench.workflows.replay import replay
 
     with progress_bar() as (advance, _):

@@ -13,18 +13,16 @@ def command(run: str, as_json: bool) -> None:
 
     RUN is the folder that `loopbench run` or `loopbench explain` wrote. It may be partial.
     """
-    from loopbench.report import run_terminal
-    from loopbench.report.explain_terminal import explanation_lines
+    from loopbench.report.terminal.explain import explanation_lines
+    from loopbench.report.terminal.run import partial, summary
     from loopbench.workflows.report import rewrite
 
     findings, answer, files = rewrite(run)
     if as_json:
         written = list(map(str, files))
         options.echo_json({"run": run, "partial": findings.partial, "files": written})
-        options.echo_lines(run_terminal.partial(findings), err=True)
+        options.echo_lines(partial(findings), err=True)
     elif answer:
-        options.echo_lines(
-            [*run_terminal.partial(findings), *explanation_lines(answer.explanation)]
-        )
+        options.echo_lines([*partial(findings), *explanation_lines(answer.explanation)])
     else:
-        options.echo_lines(run_terminal.summary(findings))
+        options.echo_lines(summary(findings))

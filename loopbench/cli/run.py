@@ -35,7 +35,7 @@ def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any
     file.py:function. With none, the shipped suite runs.
     """
     from loopbench.cli.progress import progress_bar
-    from loopbench.report import run_terminal
+    from loopbench.report.terminal.run import plan, summary
     from loopbench.workflows.run import measure, planned_settings
 
     flags = options.given(flags)
@@ -45,7 +45,7 @@ def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any
         if as_json:
             options.echo_json({"run": None, "settings": settings})
         else:
-            options.echo_lines(run_terminal.plan(settings))
+            options.echo_lines(plan(settings))
         return
     with progress_bar() as (advance, say):
         findings = measure(targets, progress=advance, say=say, **flags)
@@ -53,5 +53,5 @@ def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any
         options.echo_json(findings.to_json())
         options.echo_lines(findings.problems, err=True)
     else:
-        options.echo_lines(run_terminal.summary(findings))
+        options.echo_lines(summary(findings))
     sys.exit(1 if findings.problems else 0)

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from loopbench import jobs
 from loopbench.errors import InputError
 from loopbench.execution import machine, remote
 from loopbench.execution.tasks import Task
+from loopbench.protocol import jobs
 
 try:
     import distributed

@@ -8,8 +8,8 @@ import shutil
 import signal
 from pathlib import Path
 
-from loopbench import jobs
 from loopbench.execution.tasks import Result
+from loopbench.protocol import jobs
 
 MOST_CAPTURED = 256 << 20  # bytes of stdout or stderr, a job
 _KEPT_OF_FLOOD = 1 << 20

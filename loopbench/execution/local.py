@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Self
 
-from loopbench import jobs
 from loopbench.execution import endings, machine
 from loopbench.execution.server import Server, end_process
 from loopbench.execution.tasks import Result, Task
 from loopbench.execution.timing_lock import timing_turn
+from loopbench.protocol import jobs
 
 _LOOK_EVERY_S = 0.1
 

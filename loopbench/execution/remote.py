@@ -8,7 +8,7 @@ from typing import Any
 from loopbench.execution import machine
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Task
-from loopbench.jobs import Job
+from loopbench.protocol.jobs import Job
 
 _IDLE_S = 60.0  # a client that was killed cannot say that it is done
 _one_job = threading.Lock()

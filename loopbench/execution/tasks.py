@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from loopbench import jobs
 from loopbench.execution.machine import Environment
-from loopbench.jobs import Job
+from loopbench.protocol import jobs
+from loopbench.protocol.jobs import Job
 
 Result = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.experiment.schema import Experiment, Grid
-from loopbench.jobs import Job, Kind, Mode
+from loopbench.protocol.jobs import Job, Kind, Mode
 
 DEFAULT_PARALLEL_ITERATIONS = [1, 2, 4, 10, 16, 32]
 DEFAULT_TIMEOUT_S = 60.0

@@ -1,1 +1,1 @@
-"""Turns a run's raw evidence into per-setting results and plain sentences."""
+"""What did a run find? Start at `reading`, which derives all else from the stored evidence."""

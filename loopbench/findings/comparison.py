@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopbench.errors import InputError
-from loopbench.findings.evidence import same_result
+from loopbench.findings.reading import same_result
 from loopbench.findings.results import BlockResult, Findings, SettingResult, speedup_json
-from loopbench.findings.wording import counted, listed
 from loopbench.stats.speedup import Estimate, speedup_across
+from loopbench.wording import counted, listed
 
 _ACROSS_RUNS = (
     "The runs were timed apart, so a change in the machine's load or clock speed between them "

@@ -7,8 +7,8 @@ from typing import Any
 from loopbench.experiment.schema import Expectation
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import SettingResult
-from loopbench.findings.wording import value
 from loopbench.orders.events import order_text
+from loopbench.wording import value
 
 _FLOAT32_DIGITS = 1e-6
 

@@ -9,11 +9,11 @@ from loopbench.execution.tasks import Result
 from loopbench.experiment.schema import Experiment
 from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
-from loopbench.jobs import Mode, Status
 from loopbench.orders.model import OrderModel
+from loopbench.pipelines.disorder import PipelineResult
+from loopbench.protocol.jobs import Mode, Status
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
-from loopbench.stats.disorder import PipelineResult
 from loopbench.stats.speedup import Estimate
 from loopbench.stats.timings import Timings
 

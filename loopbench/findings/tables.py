@@ -12,8 +12,8 @@ import pandas as pd
 from loopbench.findings import timeline
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import Findings, SettingResult
-from loopbench.jobs import CONTROL
 from loopbench.orders.events import order_text
+from loopbench.protocol.jobs import CONTROL
 
 NAMES = ("settings", "calls", "records", "ops", "timings", "arrivals")
 _AS_JSON = ("params", "results", "hosts", "broken_expectations", "notes")

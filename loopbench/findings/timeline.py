@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from loopbench import scopes
-from loopbench.loop_graph import LoopGraph
+from loopbench.protocol.loop_graph import LoopGraph
 
 COLUMNS = ["op", "type", "loop", "source", "iteration", "thread", "start_s", "duration_s"]
 

@@ -1,1 +1,1 @@
-"""Which orders can happen: check, count, list and sample them."""
+"""In which orders can the prints or ops of a call happen? Start at `model`."""

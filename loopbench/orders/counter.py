@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from loopbench.loop_graph import PLUMBING, LoopGraph, Node
-from loopbench.orders.influence import closure, passed_inputs
+from loopbench.graph.body import SWITCHES, carries
+from loopbench.graph.influence import closure, passed_inputs
 from loopbench.orders.lanes import Lanes
-from loopbench.orders.layout import SWITCHES, carries
+from loopbench.protocol.loop_graph import PLUMBING, LoopGraph, Node
 
 _SHOWING = PLUMBING | {"Print", "PrintV2", "StringFormat", "StringJoin"}
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from loopbench.loop_graph import LoopGraph
-from loopbench.orders.influence import closure
-from loopbench.orders.layout import carries
+from loopbench.graph.body import carries
+from loopbench.graph.influence import closure
 from loopbench.orders.variation import place
+from loopbench.protocol.loop_graph import LoopGraph
 
 
 def unseen_wait(graph: LoopGraph, watched: Collection[str]) -> str | None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from loopbench.graph.unrolled import Unmodelled, Unrolled
 from loopbench.orders import claims
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.counter import counter_lanes
@@ -12,7 +13,6 @@ from loopbench.orders.doubts import unseen_wait
 from loopbench.orders.events import Order
 from loopbench.orders.identify import Matcher, RecordMatcher, record_keys
 from loopbench.orders.lanes import lanes_of
-from loopbench.orders.unrolled import Unmodelled, Unrolled
 from loopbench.orders.variation import Variation, place
 from loopbench.orders.violation import Explainer, Violation
 from loopbench.runs.prints import Printed

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from loopbench.loop_graph import LoopGraph, Node
+from loopbench.graph.unrolled import Windows
 from loopbench.orders.events import Event, Order
-from loopbench.orders.unrolled import Windows
 from loopbench.orders.variation import Variation
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.runs.prints import Printed
 
 _FIRST_VALUE = re.compile(r"[^\]\s]*")

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from loopbench import scopes
-from loopbench.loop_graph import PLUMBING, LoopGraph, Node
+from loopbench.graph.unrolled import Unmodelled, Unrolled
 from loopbench.orders.events import Event, Order
-from loopbench.orders.unrolled import Unmodelled, Unrolled
+from loopbench.protocol.loop_graph import PLUMBING, LoopGraph, Node
 from loopbench.runs.prints import label_of
 
 MOST_EVENTS = 25_000

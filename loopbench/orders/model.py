@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from loopbench.loop_graph import LoopGraph, Node
+from loopbench.graph.unrolled import Unmodelled, Unrolled
 from loopbench.orders import events, lanes
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.events import Event, Order
 from loopbench.orders.graph_orders import UNBOUNDED, GraphOrders
-from loopbench.orders.unrolled import Unmodelled, Unrolled
 from loopbench.orders.variation import place
 from loopbench.orders.violation import Violation, in_program_order
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.runs.prints import Printed, read_calls
 
 __all__ = ["Allowed", "OrderModel", "Violation"]

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from loopbench.loop_graph import CALLBACKS, LOOP_STORAGE, Node
-from loopbench.orders.influence import Influence, closure, moves_on, writes
+from loopbench.graph.influence import Influence, closure, moves_on, writes
+from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.orders.lanes import MOST_EVENTS
-from loopbench.orders.unrolled import Unrolled, Windows
+from loopbench.protocol.loop_graph import CALLBACKS, LOOP_STORAGE, Node
 
 
 class Branching(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from loopbench.loop_graph import PLUMBING, Reason, Source
+from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.orders.events import Event
-from loopbench.orders.unrolled import Unrolled, Windows
+from loopbench.protocol.loop_graph import PLUMBING, Reason, Source
 
 _TELLING: tuple[Reason, ...] = ("side effect", "carried value", "control", "data")
 _BECAUSE = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from loopbench.diagnosis.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.diagnosis.sentences import CAPS, size
-from loopbench.findings.wording import counted, interval, seconds, times
-from loopbench.loop_graph import Source
+from loopbench.findings.sentences.on_explanations import CAPS, size
+from loopbench.protocol.loop_graph import Source
+from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
+from loopbench.wording import counted, interval, seconds, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
 

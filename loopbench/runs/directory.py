@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from loopbench import jobs
 from loopbench.errors import InputError
 from loopbench.execution.tasks import Result
+from loopbench.protocol import jobs
 from loopbench.runs.manifest import FORMAT, Manifest
 
 MANIFEST_FILE = "manifest.json"

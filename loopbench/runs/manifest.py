@@ -12,7 +12,7 @@ from loopbench.execution import machine
 from loopbench.experiment.grid import Block, blocks
 from loopbench.experiment.schema import Experiment
 from loopbench.experiment.targets import Target
-from loopbench.jobs import Mode
+from loopbench.protocol.jobs import Mode
 
 FORMAT = 1
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from loopbench import jobs
 from loopbench.errors import InputError
+from loopbench.protocol import jobs
 from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
 from loopbench.runs.manifest import Manifest
 

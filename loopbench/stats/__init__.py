@@ -1,1 +1,1 @@
-"""Intervals, verdicts and measures of disorder."""
+"""Turns the times of several processes into intervals and verdicts. Start at `speedup`."""

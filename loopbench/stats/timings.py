@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from loopbench.jobs import CONTROL
+from loopbench.protocol.jobs import CONTROL
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate
 

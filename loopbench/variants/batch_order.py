@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.variants.batching import Batching, build_batches
+from loopbench.pipelines.batching import Batching, build_batches
 
 
 def batch_order(

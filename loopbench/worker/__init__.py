@@ -1,1 +1,1 @@
-"""Runs inside worker processes: loads a program, applies a setting, measures."""
+"""Runs inside worker processes: loads a program and does one job on it. Start at `attempt`."""

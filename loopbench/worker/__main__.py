@@ -48,7 +48,7 @@ class Server:
 
     def serve(self) -> None:
         threading.Thread(target=self.listen, daemon=True).start()
-        from loopbench.worker.job import run_job
+        from loopbench.worker.attempt import run_job
 
         gc.freeze()  # a child's collector would otherwise copy every page of TensorFlow's objects
         warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)

@@ -9,16 +9,16 @@ from typing import Any
 from loopbench.errors import ProgramError
 from loopbench.execution.tasks import Result
 from loopbench.experiment.targets import TargetName
-from loopbench.loop_graph import LoopGraph
-from loopbench.orders import race_verdicts
-from loopbench.orders.accesses import Accesses
-from loopbench.orders.overlap import overlap_race
-from loopbench.orders.race_search import RaceSearch
-from loopbench.orders.race_verdicts import Check
-from loopbench.orders.races import finding_of
-from loopbench.orders.shared_state import Pair, shared_state
-from loopbench.orders.unrolled import Unmodelled, Unrolled
-from loopbench.report.check_terminal import check_lines
+from loopbench.graph.shared_state import Pair, shared_state
+from loopbench.graph.unrolled import Unmodelled, Unrolled
+from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.races import verdicts
+from loopbench.races.accesses import Accesses
+from loopbench.races.description import finding_of
+from loopbench.races.overlap import overlap_race
+from loopbench.races.search import RaceSearch
+from loopbench.races.verdicts import Check
+from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable
 from loopbench.workflows.forcing import Forcing, require_window, survey_first_call, windows_of
 from loopbench.workflows.one_program import OneProgram, one_program
@@ -68,10 +68,10 @@ def check_program(
 
 def _answer(program: OneProgram, survey: Result, folder: Path, window: int | None) -> Check:
     if "graph" not in survey:
-        return race_verdicts.without_graph(survey)
+        return verdicts.without_graph(survey)
     graph = LoopGraph.from_json(survey["graph"])
     state = shared_state(graph)
-    hidden = race_verdicts.hidden_effects(survey, graph)
+    hidden = verdicts.hidden_effects(survey, graph)
     accesses = None
     if state.conflicts:
         accesses = Accesses(Unrolled(graph, survey["traces"][0]), state, windows_of(survey, window))
@@ -84,9 +84,9 @@ def _answer(program: OneProgram, survey: Result, folder: Path, window: int | Non
     if hidden:
         raise Unmodelled(hidden)
     if accesses:
-        return race_verdicts.all_ordered(accesses)
+        return verdicts.all_ordered(accesses)
     reason = "No op changes state that another step uses."
-    return Check("cannot_vary", reason, race_verdicts.assumptions(graph, state))
+    return Check("cannot_vary", reason, verdicts.assumptions(graph, state))
 
 
 def _tried(forcing: Forcing, survey: Result, accesses: Accesses, open_pairs: list[Pair]) -> Check:
@@ -109,7 +109,7 @@ def _tried(forcing: Forcing, survey: Result, accesses: Accesses, open_pairs: lis
         return Check("varies", reason, races=tuple(findings), orders_tried=search.orders_tried)
     if search.orders_tried and (error := search.serial_outcome.error):
         raise ProgramError(f"The program fails when its steps are forced into turn: {error}")
-    return race_verdicts.no_race(survey, accesses, search, pairs, unseeded)
+    return verdicts.no_race(survey, accesses, search, pairs, unseeded)
 
 
 def _replay_arguments(program: OneProgram, parallel_iterations: int | None) -> tuple[str, ...]:

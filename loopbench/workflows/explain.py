@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from loopbench.diagnosis.evidence import explained
-from loopbench.diagnosis.explanation import Explanation
 from loopbench.errors import LoopbenchError
 from loopbench.execution.local import LocalWorkers
 from loopbench.experiment.targets import TargetName
-from loopbench.findings.evidence import derive
+from loopbench.findings.explained import explained
+from loopbench.findings.reading import derive
 from loopbench.runs.manifest import plan
 from loopbench.runs.writing import discard, mark_complete, writing
+from loopbench.speed.explanation import Explanation
 from loopbench.workflows.explain_passes import Passes
 from loopbench.workflows.measuring import Measurer, Progress
 from loopbench.workflows.one_program import OneProgram, one_target

@@ -4,18 +4,18 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from loopbench import jobs
-from loopbench.diagnosis import measurements
-from loopbench.diagnosis.measurements import Measurements
-from loopbench.diagnosis.model import Model, model_of
-from loopbench.diagnosis.recommendation import choose, recommend
-from loopbench.diagnosis.sweep import Sweep, choose_sweep, narrowest_windows, widest_usual
 from loopbench.errors import ProgramError
 from loopbench.execution.tasks import Result, Task
-from loopbench.orders.race_verdicts import Check
-from loopbench.orders.unrolled import Unmodelled
+from loopbench.graph.unrolled import Unmodelled
+from loopbench.protocol import jobs
+from loopbench.races.verdicts import Check
 from loopbench.runs.directory import MANIFEST_FILE
 from loopbench.runs.manifest import PlannedExperiment
+from loopbench.speed.predict.prediction import Model, model_of
+from loopbench.speed.tuning import measurements
+from loopbench.speed.tuning.measurements import Measurements
+from loopbench.speed.tuning.recommendation import choose, recommend
+from loopbench.speed.tuning.sweep import Sweep, choose_sweep, narrowest_windows, widest_usual
 from loopbench.stats.speedup import LOOKS
 from loopbench.workflows.check import check_program
 from loopbench.workflows.measuring import FEWEST_PROCESSES, Measurer, Progress

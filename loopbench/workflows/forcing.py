@@ -8,11 +8,11 @@ from typing import Any
 from loopbench.errors import InputError
 from loopbench.execution.tasks import Result
 from loopbench.experiment.schema import MOST_PARALLEL_ITERATIONS
-from loopbench.jobs import VALUES_FILE
-from loopbench.loop_graph import LoopGraph
-from loopbench.orders.accesses import Access
-from loopbench.orders.race_search import Outcome
-from loopbench.orders.replays import logged_steps
+from loopbench.protocol.jobs import VALUES_FILE
+from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.races.accesses import Access
+from loopbench.races.replays import logged_steps
+from loopbench.races.search import Outcome
 from loopbench.workflows.one_program import OneProgram, require_ok
 
 

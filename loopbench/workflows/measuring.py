@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from loopbench.execution.tasks import Executor, Result, Task, stops_the_block
-from loopbench.jobs import CONTROL, Kind
+from loopbench.protocol.jobs import CONTROL, Kind
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
 from loopbench.stats.speedup import LOOKS

@@ -13,7 +13,7 @@ from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Result, Task
 from loopbench.experiment.grid import Block, blocks
 from loopbench.experiment.targets import Target, TargetName, resolve
-from loopbench.jobs import Kind
+from loopbench.protocol.jobs import Kind
 
 
 def one_target(name: TargetName, **overrides: Any) -> Target:

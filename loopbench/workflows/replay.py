@@ -7,10 +7,10 @@ from typing import Any
 from loopbench.errors import InputError
 from loopbench.execution.tasks import Result
 from loopbench.experiment.targets import TargetName
-from loopbench.orders.accesses import FREE, SERIAL, Accesses, names_accesses
-from loopbench.orders.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
-from loopbench.orders.shared_state import shared_state
-from loopbench.orders.unrolled import Unmodelled, Unrolled
+from loopbench.graph.shared_state import shared_state
+from loopbench.graph.unrolled import Unmodelled, Unrolled
+from loopbench.races.accesses import FREE, SERIAL, Accesses, names_accesses
+from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.workflows.forcing import Forcing, require_window, survey_first_call, windows_of
 from loopbench.workflows.one_program import OneProgram, one_program
 from loopbench.workflows.replay_events import EventReplays

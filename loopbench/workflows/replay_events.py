@@ -10,12 +10,12 @@ from typing import Any
 from loopbench.errors import InputError
 from loopbench.execution.tasks import Result
 from loopbench.experiment.grid import DEFAULT_TIMEOUT_S
-from loopbench.jobs import STDERR_FILE
-from loopbench.orders.accesses import Access
+from loopbench.graph.unrolled import Unmodelled
 from loopbench.orders.events import Event, Order, order_text, parse_order
 from loopbench.orders.model import OrderModel
-from loopbench.orders.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
-from loopbench.orders.unrolled import Unmodelled
+from loopbench.protocol.jobs import STDERR_FILE
+from loopbench.races.accesses import Access
+from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.runs.prints import Output, read_calls
 from loopbench.workflows.forcing import Forcing, windows_of
 from loopbench.workflows.one_program import OneProgram

@@ -4,8 +4,8 @@ import importlib
 import os
 from pathlib import Path
 
-from loopbench.diagnosis.evidence import Explained, explained
-from loopbench.findings.evidence import derive
+from loopbench.findings.explained import Explained, explained
+from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
 from loopbench.runs.directory import Run
@@ -38,11 +38,11 @@ def rewrite(run: RunName) -> tuple[Findings, Explained | None, list[Path]]:
 
 def prepare_to_store() -> None:
     """Imports matplotlib while a worker imports TensorFlow, when there is nothing else to do."""
-    importlib.import_module("loopbench.report.files")
+    importlib.import_module("loopbench.report.export.derived")
 
 
 def store(findings: Findings, answer: Explained | None = None) -> list[Path]:
-    from loopbench.report.files import write_all  # matplotlib is slow to import
-    from loopbench.report.page.explanation import explanation_section
+    from loopbench.report.export.derived import write_all  # matplotlib is slow to import
+    from loopbench.report.page.explanation_section import explanation_section
 
     return write_all(findings, [explanation_section(answer)] if answer else [])

@@ -10,7 +10,7 @@ from loopbench.errors import InputError
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Executor
 from loopbench.experiment.targets import TargetName, resolve
-from loopbench.findings.evidence import derive
+from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
 from loopbench.runs.directory import MANIFEST_FILE, Run

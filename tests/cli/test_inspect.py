@@ -2,7 +2,7 @@ import pytest
 
 import loopbench
 from loopbench.findings.contents import contents
-from loopbench.report.inspect_terminal import listing
+from loopbench.report.terminal.inspect import listing
 from loopbench.workflows.one_program import one_program
 
 NETWORK = """

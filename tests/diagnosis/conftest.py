@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from loopbench.diagnosis.explanation import Diagnosis
-from loopbench.diagnosis.loops import diagnose
-from loopbench.diagnosis.measurements import Series
-from loopbench.diagnosis.model import Model, model_of
 from loopbench.execution import machine
 from loopbench.execution.local import LocalWorkers
+from loopbench.speed.causes.diagnosis import diagnose
+from loopbench.speed.explanation import Diagnosis
+from loopbench.speed.predict.prediction import Model, model_of
+from loopbench.speed.tuning.measurements import Series
 from loopbench.stats.timings import Timings
 from loopbench.workflows.explain_passes import SURVEY_OPTIONS
 from loopbench.workflows.one_program import OneProgram, one_target

@@ -2,8 +2,8 @@
 
 import pytest
 
-from loopbench.diagnosis import advice
-from loopbench.diagnosis.inert import priced_as_function
+from loopbench.speed.causes import advice
+from loopbench.speed.causes.unprofiled import priced_as_function
 
 
 @pytest.mark.parametrize(

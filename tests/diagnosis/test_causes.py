@@ -2,8 +2,8 @@
 
 import pytest
 
-from loopbench.diagnosis import advice
-from loopbench.diagnosis.loops import diagnose
+from loopbench.speed.causes import advice
+from loopbench.speed.causes.diagnosis import diagnose
 
 BLAMED = {
     "side_effect": [

@@ -8,7 +8,7 @@ import pytest
 
 import loopbench
 from loopbench.execution import machine
-from loopbench.report.explain_terminal import explanation_lines
+from loopbench.report.terminal.explain import explanation_lines
 
 QUICK = ("-p", "16", "--threads", "16", "--budget", "0.1")
 

@@ -3,8 +3,8 @@ only the bounds that the graph sets."""
 
 import pytest
 
-from loopbench.diagnosis.memory import bytes_per_iteration
-from loopbench.diagnosis.sweep import choose_sweep, narrowest_windows
+from loopbench.speed.predict.memory import bytes_per_iteration
+from loopbench.speed.tuning.sweep import choose_sweep, narrowest_windows
 
 
 @pytest.mark.parametrize(("window", "threads"), [(1, 16), (2, 16), (4, 16), (16, 1), (16, 2)])

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from loopbench.diagnosis import sentences
-from loopbench.diagnosis.explanation import Diagnosis
-from loopbench.diagnosis.measurements import Measurements
-from loopbench.diagnosis.recommendation import recommend
+from loopbench.findings.sentences import on_explanations
+from loopbench.speed.explanation import Diagnosis
+from loopbench.speed.tuning.measurements import Measurements
+from loopbench.speed.tuning.recommendation import recommend
 from loopbench.stats.speedup import Estimate
 
 GAINS = {1: 0.1, 2: 0.05, 4: 0.0255, 16: 0.025}
@@ -54,6 +54,6 @@ def test_noise_is_seldom_taken_for_a_gain(timed):
 )
 def test_a_disagreement_says_what_to_believe(low, high, busy, words):
     measured, found = {"16": Estimate(4.0, low, high, 6, 0)}, Diagnosis("parallel", "")
-    (text,) = sentences.disagreement({"16": 8.0}, measured, found, busy)
+    (text,) = on_explanations.disagreement({"16": 8.0}, measured, found, busy)
     assert words in text
-    assert not list(sentences.disagreement({"16": 4.4}, measured, found, busy))
+    assert not list(on_explanations.disagreement({"16": 4.4}, measured, found, busy))

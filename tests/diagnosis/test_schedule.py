@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from loopbench.diagnosis import schedule
-from loopbench.diagnosis.costs import Use
-from loopbench.diagnosis.waits import longest_path
+from loopbench.speed.predict import schedule
+from loopbench.speed.predict.costs import Use
+from loopbench.speed.predict.waits import longest_path
 
 WAITS, COMPUTES, LOCKS = Use(0, 0, 1, 1), Use(0, 1, 1, 0), Use(1, 0, 1, 0)
 FILLS_FOUR_CORES = Use(0, 1, 4, 0)

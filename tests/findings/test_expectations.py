@@ -4,7 +4,7 @@ import pytest
 
 from loopbench.experiment.schema import Expectation
 from loopbench.findings import expectations
-from loopbench.findings.wording import spoken
+from loopbench.wording import spoken
 from loopbench.workflows.report import read
 
 LOOP, PIPELINE = 1, 2

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from loopbench.execution.local import LocalWorkers
-from loopbench.jobs import STDERR_FILE
 from loopbench.orders.model import OrderModel
+from loopbench.protocol.jobs import STDERR_FILE
 from loopbench.runs.prints import read_calls
 from loopbench.workflows.one_program import OneProgram, one_target
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from loopbench.orders.lattice import Lattice
 from loopbench.report.figures.lattice import draw_lattice
-from loopbench.report.style import save, styled
+from loopbench.report.figures.style import save, styled
 
 
 @pytest.mark.parametrize(("n", "height"), [(5, "events of sum"), (1000, "lead of k over sum")])

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 
 from loopbench.findings.results import ExperimentResult, Findings
 from loopbench.report.figures.gantt import draw_gantt
-from loopbench.report.figures.order import order_plot
-from loopbench.report.figures.region import region_plot
-from loopbench.report.figures.speed import speed_plot
-from loopbench.report.figures.timeline import timeline_plot
-from loopbench.report.figures.variety import variety_plot
-from loopbench.report.style import styled
+from loopbench.report.figures.lattice_plot import region_plot
+from loopbench.report.figures.order_plot import order_plot
+from loopbench.report.figures.speed_plot import speed_plot
+from loopbench.report.figures.style import styled
+from loopbench.report.figures.timeline_plot import timeline_plot
+from loopbench.report.figures.variety_plot import variety_plot
 
 
 def named(findings: Findings, name: str) -> ExperimentResult:

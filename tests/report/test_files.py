@@ -12,8 +12,8 @@ from matplotlib.image import imread
 
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES
-from loopbench.report import trace
-from loopbench.report.replacing import replacing
+from loopbench.report.export import perfetto
+from loopbench.report.export.replacing import replacing
 from loopbench.workflows.report import write_report
 
 
@@ -67,9 +67,9 @@ def test_the_trace_has_every_op_on_a_named_thread(run: Path, findings: Findings)
 
 
 def test_a_trace_past_its_caps_says_so(findings: Findings, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(trace, "MOST_BYTES", 20_000)
-    monkeypatch.setattr(trace, "MOST_SETTINGS", 5)
-    written = trace.trace_json(findings)
+    monkeypatch.setattr(perfetto, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(perfetto, "MOST_SETTINGS", 5)
+    written = perfetto.trace_json(findings)
     assert len(written) < 30_000 and b"(the first " in written
     note = json.loads(written)["otherData"]["note"]
     assert "Holds 5 of" in note and "cut short" in note

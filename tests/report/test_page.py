@@ -10,13 +10,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from loopbench.findings.results import Findings
-from loopbench.jobs import CALL_END, CALL_START
+from loopbench.protocol.jobs import CALL_END, CALL_START
+from loopbench.report.export.derived import write_all
 from loopbench.report.figures.gantt import draw_gantt
-from loopbench.report.files import write_all
-from loopbench.report.page.experiment import experiment_section
+from loopbench.report.figures.style import styled
+from loopbench.report.page.experiment_section import experiment_section
 from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
-from loopbench.report.style import styled
 from loopbench.report.text import printable
 from loopbench.workflows.report import read, write_report
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from loopbench.report.figures.layout import legend
-from loopbench.report.style import short_apart
+from loopbench.report.figures.style import short_apart
 
 
 def test_labels_that_differ_at_their_ends_keep_their_ends():

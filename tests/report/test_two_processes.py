@@ -7,7 +7,7 @@ import pytest
 
 _SCRIPT = """
 import os, time, psutil
-from loopbench.report.two_processes import shared
+from loopbench.report.figures.two_processes import shared
 
 parent = os.getpid()
 

@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from loopbench.report.figures.lanes import draw_lanes
+from loopbench.report.figures.lane_drawing import draw_lanes
 
 
 def drawn(events, lanes):

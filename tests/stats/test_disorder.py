@@ -4,10 +4,10 @@ from itertools import permutations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbench.findings.pipeline_sentences import pipeline_sentences
-from loopbench.report.figures.arrivals import arrival_figures
-from loopbench.report.style import save, styled
-from loopbench.stats.disorder import summarise
+from loopbench.findings.sentences.on_pipelines import pipeline_sentences
+from loopbench.pipelines.disorder import summarise
+from loopbench.report.figures.arrivals_plot import arrival_figures
+from loopbench.report.figures.style import save, styled
 
 SOURCE = list(range(12))
 

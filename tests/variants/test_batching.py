@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.variants.array_batches import batches
-from loopbench.variants.batching import PIPELINES
+from loopbench.pipelines.array_batches import batches
+from loopbench.pipelines.batching import PIPELINES
 
 DATA = np.arange(44.0).reshape(22, 2)
 LABELS = np.arange(22)

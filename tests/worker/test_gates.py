@@ -5,13 +5,13 @@ import copy
 import pytest
 import tensorflow as tf
 
-from loopbench.jobs import EXECUTED_GRAPH_FILE, STDERR_FILE
-from loopbench.loop_graph import LoopGraph
 from loopbench.orders.events import parse_order
 from loopbench.orders.model import OrderModel
+from loopbench.protocol.jobs import EXECUTED_GRAPH_FILE, STDERR_FILE
+from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.runs.prints import read_calls
-from loopbench.worker import gates
-from loopbench.worker.gate_table import GateTable
+from loopbench.worker.gates import gating
+from loopbench.worker.gates.gate_table import GateTable
 from loopbench.workflows.forcing import Forcing, survey_first_call, windows_of
 
 
@@ -80,10 +80,10 @@ def test_a_step_in_a_branch_that_is_not_taken_hands_its_turn_on(open_program):
 def test_gates_only_add_nodes_and_control_edges(open_program):
     gated = Gated(open_program("printing_loops.py:nested_branches", mode="session"))
     graph = tf.compat.v1.GraphDef.FromString((gated.folder / EXECUTED_GRAPH_FILE).read_bytes())
-    windows = gates.set_windows(graph, {n.name: 3 for n in gated.graph.nodes.values() if n.enters})
+    windows = gating.set_windows(graph, {n.name: 3 for n in gated.graph.nodes.values() if n.enters})
     before = copy.deepcopy(graph)
     ops = [node.name for node in gated.graph.prints]
-    gates.add_gates(graph, GateTable(ops, list(gated.steps.values()), windows))
+    gating.add_gates(graph, GateTable(ops, list(gated.steps.values()), windows))
     for old, new in zip(before.node, graph.node, strict=False):
         added = new.input[len(old.input) :]
         assert len(added) == (old.name in ops)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from loopbench.errors import ProgramError
 from loopbench.worker import internals
-from loopbench.worker.tracing import trace
+from loopbench.worker.probes.tracing import trace
 
 
 def counting():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from loopbench.stats.disorder import summarise
+from loopbench.pipelines.disorder import summarise
 from loopbench.variants.batch_order import batch_order
 from loopbench.worker.pipelines import drain, is_pipeline
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from loopbench.report.check_terminal import check_lines
+from loopbench.report.terminal.check import check_lines
 from loopbench.workflows.check import assert_schedule_independent, check_program
 from loopbench.workflows.forcing import survey_first_call
 from loopbench.workflows.replay import replay_program

@@ -1,7 +1,7 @@
 import pytest
 
 from loopbench.errors import InputError
-from loopbench.report.replay_terminal import replay_lines
+from loopbench.report.terminal.replay import replay_lines
 from loopbench.workflows.replay import replay, replay_program
 
 COUNTER_FIRST = "i i i i i x x x x x"

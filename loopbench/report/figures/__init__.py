@@ -1,1 +1,1 @@
-"""The figures, each drawn onto axes that the caller owns."""
+"""The plots, each in a file named after it. Start at `plots`, which lists them."""

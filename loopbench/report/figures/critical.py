@@ -2,12 +2,12 @@
 
 import math
 
-from loopbench.diagnosis.evidence import TracedCall
+from loopbench.findings.explained import TracedCall
 from loopbench.findings.timeline import Timeline
-from loopbench.findings.wording import counted
 from loopbench.report.figures import layout
 from loopbench.report.figures.gantt import MOST_LANES, draw_gantt, outermost_iterations
 from loopbench.report.sections import Plot
+from loopbench.wording import counted
 
 _KEY_COLUMNS = 3
 _SHOWN_SHARE = 0.02

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from loopbench.findings.timeline import Timeline
 from loopbench.report.figures.layout import time_unit
-from loopbench.report.style import COLOURS, colour
+from loopbench.report.figures.style import COLOURS, colour
 
 Rows = Literal["iteration", "thread"]
 MOST_LANES = len(COLOURS) - 1  # black is kept for the critical path

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from loopbench.orders.events import Order
 from loopbench.orders.lattice import Lattice
 from loopbench.report.figures.fonts import drawable
-from loopbench.report.style import COLOURS, GREY, short_apart
+from loopbench.report.figures.style import COLOURS, GREY, short_apart
 
 _SEEN, _FORBIDDEN, _REGION = COLOURS[0], COLOURS[5], "#E9E9E9"
 _SHADES = LinearSegmentedColormap.from_list("seen", ["#BFDDF0", _SEEN, "#003350"])

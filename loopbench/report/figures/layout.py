@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from loopbench.report.figures.fonts import drawable
-from loopbench.report.style import short_apart
+from loopbench.report.figures.style import short_apart
 
 WIDTH = 9.0
 CHARACTER = 0.072  # the width of an average one

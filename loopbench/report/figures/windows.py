@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from loopbench.report.style import MARKERS, colour
+from loopbench.report.figures.style import MARKERS, colour
 
 MOST_LINES = 6
 _MOST_TICKS = 9

@@ -9,11 +9,11 @@ import jinja2
 from markupsafe import Markup, escape
 
 from loopbench.findings.results import Findings
-from loopbench.findings.wording import clipped, listed
-from loopbench.report import run_terminal
-from loopbench.report.page.run import primer, provenance
+from loopbench.report.page.about import primer, provenance
 from loopbench.report.sections import Heading, Section, Table, pictures_in
+from loopbench.report.terminal.run import partial
 from loopbench.report.text import printable
+from loopbench.wording import clipped, listed
 
 MOST_BYTES = 9_000_000
 _MOST_TEXT_BYTES = 3_000_000
@@ -45,7 +45,7 @@ def page(
     template = _environment().get_template("page.html")
     content = {
         "findings": findings,
-        "partial": list(run_terminal.partial(findings)),
+        "partial": list(partial(findings)),
         "warnings": _warnings(findings),
         "lead": lead,
         "sections": [primer(), *experiments, provenance(findings)],

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from loopbench.findings.results import ExperimentResult
-from loopbench.findings.wording import clipped
 from loopbench.report import choosing
 from loopbench.report.sections import Beside, Preformatted, Section, Sentences, Table
 from loopbench.runs.prints import Output
+from loopbench.wording import clipped
 
 _RECORDS = 8
 _LONGEST_VALUES = 200

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from loopbench.runs.logs.doubts import Doubt
+from loopbench.runs.logs.ambiguities import Doubt
 from loopbench.runs.logs.iterations import in_flight
 from loopbench.runs.logs.prefixes import bare_lines
 from loopbench.runs.logs.reader import LineReader

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from loopbench.errors import InputError
-from loopbench.runs.logs.doubts import Doubt, Doubts
+from loopbench.runs.logs.ambiguities import Doubt, Doubts
 from loopbench.runs.logs.limits import MAX_DEPTH, MAX_LABEL_CHARS, MAX_RECORD_CHARS
 from loopbench.runs.logs.line import LineSplitter, Piece
 from loopbench.runs.logs.noise import PRINT_PREFIX, after_progress_bar, is_noise, quoted_lines

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from loopbench.errors import ProgramError
 from loopbench.worker.pipelines.samples import Reading, Recorder
-from loopbench.worker.pipelines.sources import Source
+from loopbench.worker.pipelines.streams import Source
 from loopbench.worker.pipelines.traits import Traits
 
 _SEARCH_S = 2.0  # how long to read on, for samples that a shuffle fetched from far ahead

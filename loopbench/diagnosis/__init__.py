@@ -1,1 +1,0 @@
-"""Why a loop is as fast as it is: causes, prediction and advice."""

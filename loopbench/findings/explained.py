@@ -1,0 +1,201 @@
+"""Derives the explanation from a stored run, so that it can be drawn again with no TensorFlow."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from loopbench.findings.critical_path import critical_rows
+from loopbench.findings.results import Findings
+from loopbench.findings.sentences import on_explanations
+from loopbench.findings.timeline import Timeline
+from loopbench.graph.unrolled import Unmodelled
+from loopbench.speed.causes.diagnosis import diagnose
+from loopbench.speed.causes.unprofiled import priced_as_function
+from loopbench.speed.explanation import (
+    Diagnosis,
+    Explanation,
+    LoopAnswer,
+    Recommendation,
+    Setting,
+    Speedups,
+)
+from loopbench.speed.predict.costs import was_busy
+from loopbench.speed.predict.memory import bytes_per_iteration
+from loopbench.speed.predict.prediction import Model, model_of
+from loopbench.speed.tuning.measurements import (
+    AS_FUNCTION_JOB,
+    CHECK_FILE,
+    MEMORY_JOB,
+    Measurements,
+)
+from loopbench.speed.tuning.recommendation import confirmed_windows, recommend
+from loopbench.speed.tuning.sweep import narrowest_windows, predicted_best
+from loopbench.stats.speedup import Estimate
+
+
+class TracedCall(NamedTuple):
+    parallel_iterations: int
+    timeline: Timeline
+    critical: list[int]  # rows of its ops
+
+
+class Explained(NamedTuple):
+    explanation: Explanation
+    traced: TracedCall | None
+
+
+def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Explained | None:
+    """None unless `explain` made the run and surveyed the program. `model` saves building it."""
+    survey = findings.run.result(findings.experiments[0].blocks[0].planned.survey) or {}
+    if findings.run.manifest.command != "explain" or survey.get("status") != "ok":
+        return None
+    reader = _Reader(findings, survey, model)
+    return Explained(reader.explanation(), reader.traced_call())
+
+
+class _Reader:
+    def __init__(
+        self, findings: Findings, survey: dict[str, Any], model: Model | Unmodelled | None
+    ) -> None:
+        self.run, self.result = findings.run, findings.experiments[0]
+        self.block = self.result.blocks[0]
+        self.survey, self.windows = survey, self.block.planned.parallel_iterations
+        self.cores: int = self.run.manifest.hardware["cores"]
+        modelled = model or model_of(self.survey, self.cores)
+        self.model = modelled if isinstance(modelled, Model) else None
+        self.measured = Measurements.read(self.run, self.block.planned)
+        self.sweep = self.measured.sweep
+        self.diagnosis = self._with_price(diagnose(self.survey, modelled, self.windows, self.sweep))
+
+    @cached_property
+    def check(self) -> dict[str, Any] | None:
+        file = self.run.path / CHECK_FILE
+        return self.run.read_json(file) if file.is_file() else None
+
+    def _with_price(self, diagnosis: Diagnosis) -> Diagnosis:
+        survey = self.run.result(AS_FUNCTION_JOB)
+        if not survey or not diagnosis.fix or diagnosis.cause != "eager":
+            return diagnosis
+        model = model_of(survey, self.cores) if survey["status"] == "ok" else None
+        fix = priced_as_function(diagnosis.fix, survey, model if isinstance(model, Model) else None)
+        return dataclasses.replace(diagnosis, fix=fix)
+
+    def explanation(self) -> Explanation:
+        diagnosis, model, settings = self.diagnosis, self.model, self.block.settings
+        differing = [s.parallel_iterations or 1 for s in settings if s.same_result is False]
+        race = on_explanations.race(self.check, differing if self.survey["swept"] else [])
+        reached = bool(self.survey["swept"]) or self.diagnosis.cause != "unclear"
+        best, predicted = self._recommendation(bool(race)), self._predicted()
+        estimates = {str(p): e for p in self.sweep.windows if (e := self.sweep.speedup(p))}
+        if not reached:  # every setting then timed the same program
+            estimates = {}
+        measured = {window: estimate.value for window, estimate in estimates.items()}
+        peaks = {str(s.parallel_iterations): s.peak_bytes for s in settings if s.peak_bytes}
+        growth = bytes_per_iteration(peaks, model) if model else None
+        timed = tuple(self._settings())
+        return Explanation(
+            program=self.result.experiment.program,
+            run=self.run.path,
+            cause=diagnosis.cause,
+            line=diagnosis.blamed.line if diagnosis.blamed else None,
+            blamed=diagnosis.blamed,
+            reason=diagnosis.reason,
+            fix=diagnosis.fix,
+            cap=diagnosis.deciding.cap if diagnosis.deciding else None,
+            threads=self.sweep.threads,
+            predicted=predicted,
+            measured=measured,
+            estimates=estimates,
+            recommended=best,
+            loops=self._loops(best),
+            settings=timed,
+            peak_bytes=peaks,
+            bytes_per_iteration=growth,
+            check=self.check,
+            race=race,
+            headline=on_explanations.headline(diagnosis, predicted, self.sweep)
+            if reached
+            else on_explanations.UNREACHED,
+            advice=tuple(self._advice(best, bool(race), timed, growth)),
+            warnings=tuple(self._warnings(predicted, estimates)),
+            problems=tuple(self._problems()),
+        )
+
+    def _predicted(self) -> Speedups:
+        if (model := self.model) and model.swept:
+            return {str(p): model.speedup(model.at(p), self.sweep.threads) for p in self.windows}
+        inert = self.diagnosis.cause in ("xla", "eager", "no_loop")
+        return dict.fromkeys(map(str, self.windows), 1.0) if inert else {}
+
+    def _settings(self) -> Iterator[Setting]:
+        for series in sorted(self.measured.searched, key=lambda series: series.threads):
+            for window in series.windows:
+                gain = series.speedup(window)
+                yield Setting(
+                    window, series.threads, series.seconds(window), gain.value if gain else None
+                )
+
+    def _recommendation(self, racy: bool) -> Recommendation:
+        serial_only = racy or not self.survey["swept"]
+        if not (best := recommend(self.measured, serial_only)):
+            sound = [s.parallel_iterations or 1 for s in self.block.settings if s.status == "ok"]
+            given, windows = self.result.experiment.threads, [1] if serial_only else [1, *sound]
+            guess = predicted_best(self.model, windows, given) if self.model else None
+            return Recommendation(*guess or (1, self.sweep.threads))
+        job = self.run.result(MEMORY_JOB) or {}
+        if best.threads == self.sweep.threads:
+            job = self.run.result(self.block.planned.observe_job(best.parallel_iterations, 0)) or {}
+        return dataclasses.replace(best, peak_bytes=job.get("peak_bytes"))
+
+    def _loops(self, best: Recommendation) -> tuple[LoopAnswer, ...]:
+        window = best.parallel_iterations
+        own = confirmed_windows(self.measured, window)
+        if self.model and best.seconds is None:
+            own = narrowest_windows(self.model, window, best.threads)
+        return tuple(
+            dataclasses.replace(loop, recommended=own.get(loop.name, window))
+            if loop.name in self.survey["swept"]
+            else loop
+            for loop in self.diagnosis.loops
+        )
+
+    def _advice(
+        self, best: Recommendation, racy: bool, timed: tuple[Setting, ...], growth: float | None
+    ) -> Iterator[str]:
+        if not self.survey["swept"] or (best.seconds is None and not self.model):
+            return
+        fastest, fix = recommend(Measurements(self.sweep), False), self.diagnosis.fix
+        yield from on_explanations.what_to_set(best, fastest, racy, bool(fix and fix.predicted))
+        if self.model and self.diagnosis.cause == "parallel" and not racy:
+            yield from on_explanations.as_written(self.model, timed, best)
+        if growth:
+            yield f"Memory grows by about {on_explanations.size(growth)} for each iteration in flight."
+        if self.model:
+            yield from on_explanations.outside_loops(self.model)
+
+    def _warnings(self, predicted: Speedups, estimates: dict[str, Estimate]) -> Iterator[str]:
+        if self.check and self.check["verdict"] == "not_seen":
+            yield f"`check` could not prove that the result is safe. {self.check['reason']}"
+        busy = self.sweep.timings.busy
+        if self.survey["swept"]:
+            yield from on_explanations.disagreement(predicted, estimates, self.diagnosis, busy)
+        if self.model and was_busy(self.survey) and not busy:
+            yield (
+                "Other processes held cores while the traces were taken, so the prediction is "
+                "rough. Measure again on a quiet machine."
+            )
+        yield from self.result.warnings
+
+    def _problems(self) -> Iterator[str]:
+        yield from self.result.problems
+        for series in filter(None, (*self.measured.trials, self.measured.confirmation)):
+            yield from (f"Timing at --threads {series.threads}: {text}" for text in series.errors)
+
+    def traced_call(self) -> TracedCall | None:
+        traced = [s for s in self.block.settings if s.timeline and len(s.timeline.ops)]
+        if not (self.model and self.model.swept and traced):
+            return None
+        window, timeline = traced[-1].parallel_iterations or 1, traced[-1].timeline
+        assert timeline
+        return TracedCall(window, timeline, critical_rows(self.model, timeline, window))

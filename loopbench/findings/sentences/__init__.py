@@ -1,0 +1,1 @@
+"""Says the findings in plain sentences, which the terminal, the page and the JSON share."""

@@ -1,0 +1,73 @@
+"""Reasons to doubt a figure. Each names its remedy."""
+
+from collections.abc import Iterator
+
+from loopbench.findings.results import BlockResult, ExperimentResult
+from loopbench.wording import interval, seconds, times
+
+_COPY_TOLERANCE = 1.5
+_NOTICEABLE_S = 0.001
+
+
+def of(result: ExperimentResult) -> list[str]:
+    found = [text for block in result.blocks for text in _of_block(block)]
+    if busy := [block.timings.other_cores for block in result.blocks if block.timings.busy]:
+        found.insert(
+            0,
+            f"Other processes used {max(busy):.1f} cores during timing, which hides gains that "
+            "need those cores. Measure again on a quiet machine.",
+        )
+    if any(s.speedup and s.speedup.outliers for s in result.settings):
+        found.append(
+            "At least one process gave a speed-up far from the rest. Such outliers are kept, and "
+            "widen the intervals; a larger --budget narrows them."
+        )
+    timed = any(s.time and s.printing and s.printing.lanes for s in result.settings)
+    if timed and result.experiment.time_prints:
+        found.append(
+            "The times include the program's own prints, which can slow a loop 2 to 5 times. "
+            "Use --no-time-prints, or time_prints = false, to leave them out."
+        )
+    elif any(
+        s.time and s.mode == "eager" and s.printing and s.printing.lanes for s in result.settings
+    ):
+        found.append(
+            "The times in eager mode include the prints: there is no graph to take them out of."
+        )
+    if any(s.printing and s.printing.lanes and not s.printing.numbered for s in result.settings):
+        found.append(
+            "Some records could not be matched to their iterations, so a label's k-th record is "
+            "shown as iteration k and is not checked. Print the loop's counter too."
+        )
+    return list(dict.fromkeys(found))
+
+
+def _of_block(block: BlockResult) -> Iterator[str]:
+    control = block.control
+    if control and control.verdict in ("faster", "slower"):
+        yield (
+            f"Two copies of the baseline differ by {times(control.value)} ({interval(control)}) "
+            f"with {block.label}, so a gap of that size means nothing. Measure again."
+        )
+    if block.opaque and block.survey["mode"] == "session":
+        yield (
+            "The Session ran a tf.function as one op, so the prints and iterations inside it were "
+            "not observed. Use --mode function to see them."
+        )
+    copied = block.survey.get("control")
+    if copied and copied["same_result"] is False:
+        yield (
+            "An unchanged copy of the graph gave another result than the program itself, so the "
+            "figures may not describe the program. Run `loopbench check` on it."
+        )
+    if copied:
+        quick, slow = sorted((copied["copy_s"], copied["untouched_s"]))
+        if slow > _COPY_TOLERANCE * quick + _NOTICEABLE_S:
+            yield (
+                f"An unchanged copy of the graph took {seconds(copied['copy_s'])} and the program "
+                f"itself {seconds(copied['untouched_s'])}. Unless the machine was busy, copying "
+                "lost something; confirm any gain by editing the source."
+            )
+    for trace in block.survey.get("traces", [])[:1]:
+        if "missing" in trace:
+            yield f"There is no timeline: {trace['missing']}."

@@ -1,0 +1,145 @@
+"""The sentences of an explanation that speak of the whole program."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from loopbench.speed.causes.profile import Lines
+from loopbench.speed.explanation import Diagnosis, Recommendation, Setting, Speedups
+from loopbench.speed.predict.prediction import Cap, Model
+from loopbench.speed.tuning.measurements import BASELINE, Series
+from loopbench.speed.tuning.sweep import widest_usual
+from loopbench.stats.speedup import Estimate
+from loopbench.wording import counted, interval, listed, seconds, times
+
+CAPS: dict[Cap, str] = {
+    "window": "the window: more iterations could be in flight",
+    "thread pool": "the thread pool: iterations wait for a thread",
+    "cores": "the cores: they are all busy",
+    "trip count": "the trip count: a call cannot be quicker than its slowest iteration",
+    "overhead": "the cost of dispatching ops and of entering Python",
+    "other work": "work outside the loop",
+}
+UNREACHED = "The loop's parallel_iterations could not be changed."
+_DISAGREEMENT = 1.25
+_LIKELY_GAIN = 1.25
+
+
+def size(count: float) -> str:
+    power = min(3, int(math.log(max(count, 1), 1024)))
+    return (
+        f"{count / 1024**power:.4g}"[:4].rstrip(".") + " " + ("bytes", "KiB", "MiB", "GiB")[power]
+    )
+
+
+def headline(diagnosis: Diagnosis, predicted: Speedups, sweep: Series) -> str:
+    if diagnosis.cause in ("xla", "eager", "no_loop"):
+        return "parallel_iterations has no effect here."
+    threads = counted(sweep.threads, "thread")
+    if len(sweep.windows) < 2:
+        widest = max(predicted, key=int, default=BASELINE)
+        if widest == BASELINE:
+            return "No setting above 1 was measured."
+        return f"Not measured. Predicted: {times(predicted[widest])} at {widest} with {threads}."
+    window = widest_usual(sweep.windows)
+    gain = sweep.timings.speedup(str(window), BASELINE)
+    does = {"faster": "helps here", "slower": "slows this loop", "same": "does not help here"}.get(
+        gain.verdict, "seems to help here" if gain.value >= _LIKELY_GAIN else "shows no gain here"
+    )
+    if gain.verdict == "unclear" and 1.05 < gain.value < _LIKELY_GAIN:
+        does = "shows no clear gain here"
+    return (
+        f"parallel_iterations {does}: {times(gain.value)} at {window} ({interval(gain)}) with "
+        f"{threads}, from {seconds(sweep.seconds(BASELINE))} a call at 1."
+    )
+
+
+def race(check: dict[str, Any] | None, differing: Sequence[int]) -> str | None:
+    if check and check["verdict"] == "varies":
+        places = {f"{p['file']}:{p['line']}": None for r in check["races"] for p in r["places"]}
+        at = f" The race is at {listed(places)}." if places else ""
+        return f"{check['reason']}{at} A faster setting can give a different result."
+    if differing:
+        return f"The result at {listed(differing)} differs from the result at 1."
+    return None
+
+
+def what_to_set(
+    best: Recommendation, fastest: Setting | None, racy: bool, fixable: bool
+) -> Iterator[str]:
+    lead = "Recommended until it is fixed" if fixable else "Recommended"
+    setting = f"parallel_iterations={best.parallel_iterations} with {_pool(best.threads)}"
+    if best.seconds is None:
+        yield f"{lead}, without any timing: {setting}."
+    else:
+        gain = f" ({times(best.speedup)})" if best.speedup and best.parallel_iterations > 1 else ""
+        memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
+        proof = (
+            "Confirmed on fresh processes."
+            if best.confirmed
+            else "Not confirmed on fresh processes; a larger --budget may settle it."
+        )
+        yield f"{lead}: {setting}: {seconds(best.seconds)} a call{gain}{memory}. {proof}"
+    if racy and fastest and fastest.speedup and fastest.parallel_iterations > 1:
+        yield (
+            f"That is for the sake of the result. Once the race is gone, or if it does not "
+            f"matter, {fastest.parallel_iterations} with {counted(fastest.threads, 'thread')} "
+            f"gives {times(fastest.speedup)}."
+        )
+
+
+def _pool(threads: int) -> str:
+    return counted(threads, "inter-op thread")
+
+
+def as_written(model: Model, settings: Sequence[Setting], best: Recommendation) -> Iterator[str]:
+    """What a parallel program gains with its own setting and TensorFlow's default pool."""
+    own = {model.graph.loops[name].parallel_iterations for name in model.swept}
+    timed = [s for s in settings if {s.parallel_iterations} == own and s.threads == model.cores]
+    measured = timed[0].speedup if timed else None
+    gain = times(measured) if measured else f"a predicted {times(model.speedup({}, model.cores))}"
+    cap = model.cap({}, model.cores, model.swept)
+    pool = counted(model.cores, "thread")
+    yield (
+        f"As written ({listed(sorted(own))}, with the default pool of {pool}) "
+        f"it gains {gain}, capped by {CAPS[cap]}."
+    )
+    if best.threads > model.cores:
+        call = (
+            f"tf.compat.v1.ConfigProto(inter_op_parallelism_threads={best.threads})"
+            if model.in_session
+            else f"tf.config.threading.set_inter_op_parallelism_threads({best.threads})"
+        )
+        yield f"Widen the pool with {call}, before the first op runs."
+
+
+def outside_loops(model: Model) -> Iterator[str]:
+    steps, costs = model.unrolled.steps, model.costs
+    outside = [(steps[n].node, costs.seconds[n]) for n in costs.uses if steps[n].loop is None]
+    share = sum(time for _, time in outside) / sum(costs.seconds)
+    if model.swept and share > 0.5:
+        place = Lines(outside, None).first
+        most = f", most of it at {place}" if place else ""
+        yield f"{share:.0%} of a call's time is outside any loop{most}. No setting changes that."
+
+
+def disagreement(
+    predicted: Speedups, measured: Mapping[str, Estimate], diagnosis: Diagnosis, busy: bool
+) -> Iterator[str]:
+    gaps = {p: abs(math.log(predicted[p] / measured[p].value)) for p in measured if p in predicted}
+    if not gaps or max(gaps.values()) <= math.log(_DISAGREEMENT):
+        return
+    worst = max(gaps, key=gaps.__getitem__)
+    gain = measured[worst]
+    if busy:
+        which = "The prediction is for a quiet machine, and this one was busy."
+    elif not gain.low or not gain.high or gain.low <= predicted[worst] <= gain.high:
+        which = "The measurement is too noisy to say which is right; a larger --budget would."
+    elif diagnosis.cause == "python_lock":
+        which = "Trust the measurement: the model leaves out the cost of handing over the lock."
+    else:
+        which = "Trust the measurement: the model knows nothing of caches or memory bandwidth."
+    yield (
+        f"Prediction and measurement disagree at {worst}: {times(predicted[worst])} against "
+        f"{times(gain.value)}. {which}"
+    )

@@ -1,0 +1,178 @@
+"""An experiment's findings in plain sentences, computed from its data."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from loopbench.findings.results import BlockResult, ExperimentResult
+from loopbench.findings.sentences import on_orders
+from loopbench.findings.sentences.on_pipelines import pipeline_sentences
+from loopbench.protocol.loop_graph import Source
+from loopbench.stats.speedup import MARGIN
+from loopbench.wording import by_place, counted, interval, listed, seconds, spoken, times
+
+_MOST_OF_A_KIND = 6  # a large grid has its table
+_Say = Callable[[BlockResult], str | None]
+
+
+def of(result: ExperimentResult) -> list[str]:
+    found = pipeline_sentences([(s.params, s.pipeline) for s in result.settings if s.pipeline])
+    loops = [block for block in result.blocks if block.baseline and not block.baseline.pipeline]
+    found += _grouped(loops, no_effect)
+    found += _grouped([block for block in loops if not no_effect(block)], _speed)
+    found += _few(list(_results(loops)))
+    for kind in on_orders.KINDS:
+        found += _grouped(loops, kind)
+    found += _grouped(loops, on_orders.claims)
+    found += on_orders.torn(result.settings)
+    if held := sum(setting.held for setting in result.settings):
+        broken = sum(len(setting.broken) for setting in result.settings)
+        found.append(
+            f"{held} of {counted(held + broken, 'check')} of the experiment's expectations held."
+        )
+    return found
+
+
+def headlines(result: ExperimentResult) -> list[str]:
+    """For the top of a page: the results, and each other finding where it shows most clearly."""
+    loops = [block for block in result.blocks if block.baseline and not block.baseline.pipeline]
+    if not loops:
+        return result.sentences
+    swept = [block for block in loops if not no_effect(block)]
+    found = _few(list(_results(loops))) + _grouped(loops, no_effect) * (not swept)
+
+    def variety(block: BlockResult) -> int:
+        return sum(s.distinct_orders or 0 for s in block.settings)
+
+    def gain(block: BlockResult) -> tuple[float, int]:
+        clear = (s.speedup for s in block.settings if s.speedup and s.speedup.verdict == "faster")
+        return max((one.value for one in clear), default=1), variety(block)
+
+    clearest: list[tuple[_Say, BlockResult]] = []
+    clearest += [(_speed, max(reversed(swept), key=gain))] if swept else []
+    clearest += [(say, max(reversed(loops), key=variety)) for say in on_orders.KINDS]
+    for say, block in clearest:
+        if text := say(block):
+            found.append(text if all(say(b) == text for b in loops) else f"[{block.label}] {text}")
+    return found
+
+
+def _few(sentences: list[str]) -> list[str]:
+    rest = len(sentences) - _MOST_OF_A_KIND
+    return (
+        sentences
+        if rest <= 1
+        else [*sentences[:_MOST_OF_A_KIND], f"The table has {rest} more like these."]
+    )
+
+
+def _grouped(blocks: Sequence[BlockResult], say: _Say) -> list[str]:
+    """Says each thing once, and names the blocks unless it is true of all."""
+    labels: dict[str, list[str]] = defaultdict(list)
+    for block in blocks:
+        if text := say(block):
+            labels[text].append(block.label)
+    return _few(
+        [
+            text
+            if len(names) == len(blocks) and (len(names) > 1 or say is not _speed)
+            else f"[{'; '.join(names[:4])}{'; …' * (len(names) > 4)}] {text}"
+            for text, names in labels.items()
+        ]
+    )
+
+
+def no_effect(block: BlockResult) -> str | None:
+    """Why the setting has nothing to act on, if so."""
+    survey = block.survey
+    if survey.get("status") != "ok":
+        return None
+    if survey["mode"] == "eager" and survey.get("hidden_loop"):
+        return (
+            "The program runs eagerly and calls a tf.function with a loop in it, which the "
+            "setting does not reach. Name that function, or use --mode function."
+        )
+    if survey["mode"] == "eager":
+        return (
+            "The program runs eagerly, so there is no graph loop to set and parallel_iterations "
+            "has no effect. Use tf.function, or --mode function."
+        )
+    if survey["compiled_at"] or (
+        not survey["swept"] and any(x["compiled"] for x in survey["loops"])
+    ):
+        place = Source.from_json(survey["compiled_at"])
+        return (
+            f"XLA compiles the loop{f' ({place})' if place else ''}, and XLA has no window: "
+            "parallel_iterations has no effect."
+        )
+    if not survey["swept"]:
+        return (
+            "There is no graph loop to set, so parallel_iterations has no effect. A Python loop "
+            "over range() is unrolled; one over tf.range() stays a loop."
+        )
+    graph = survey.get("graph")
+    if graph and not (graph["loops"] or graph["unknown"] or block.opaque):
+        return (
+            "Nothing that the program returns needs its loop, so TensorFlow prunes it and "
+            "parallel_iterations has no effect."
+        )
+    return None
+
+
+def _speed(block: BlockResult) -> str | None:
+    base = block.baseline
+    if not base or not base.time:
+        return None
+    start = f"{seconds(base.time.value)} a call at {base.parallel_iterations}"
+    others = [
+        (s.parallel_iterations, s.speedup) for s in block.settings if s.speedup and s is not base
+    ]
+    if not others:
+        return f"It takes {start}."
+    if faster := [(p, gain) for p, gain in others if gain.verdict == "faster"]:
+        best = max(gain.value for _, gain in faster)
+        p, gain = next((p, gain) for p, gain in faster if gain.value * MARGIN >= best)
+        wider = ", and wider settings add nothing clear" if p != others[-1][0] else ""
+        return (
+            f"parallel_iterations helps: {times(gain.value)} at {p} ({interval(gain)}), from "
+            f"{start}{wider}."
+        )
+    p, gain = min(others, key=lambda pair: (pair[1].verdict != "slower", pair[1].value))
+    if gain.verdict == "slower":
+        return (
+            f"parallel_iterations slows the loop: {times(gain.value)} at {p} ({interval(gain)}), "
+            f"from {start}."
+        )
+    if all(gain.high is not None and gain.high <= MARGIN for _, gain in others):
+        p, gain = max(others, key=lambda pair: pair[1].value)
+        return (
+            f"parallel_iterations does not help: at best {times(gain.value)}, at {p} "
+            f"({interval(gain)}), from {start}."
+        )
+    p, gain = max(others, key=lambda pair: (pair[1].verdict == "unclear", pair[1].value))
+    return (
+        f"No clear gain: {times(gain.value)} at {p} ({interval(gain)}), from {start}. "
+        "A larger --budget narrows the interval."
+    )
+
+
+def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
+    pairs = [(block, s) for block in blocks for s in block.settings if s.status == "ok"]
+    differing = by_place((b, s, "") for b, s in pairs if s.same_result is False)
+    for place in differing.values():
+        yield (
+            f"The result changes with the setting: it differs from the baseline's {place}. "
+            "`loopbench check` finds the line."
+        )
+    unsteady = [b for b in blocks if b.baseline and b.baseline.same_result is None]
+    if unsteady:
+        yield (
+            f"The result varies even at the baseline ({listed(b.label for b in unsteady)}), from "
+            "the same starting state. `loopbench check` tells a race from other causes."
+        )
+    steady = [b for b in blocks if all(s.same_result for s in b.settings if s.status == "ok")]
+    if steady:
+        lead = "The result is" if len(steady) == len(blocks) else "Otherwise the result is"
+        yield from _grouped(
+            steady,
+            lambda b: f"{lead} {spoken(b.baseline and b.baseline.results[0])} at every setting.",
+        )

@@ -1,0 +1,169 @@
+"""Says in a few sentences what the drains of a pipeline's settings showed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+
+from loopbench.findings.sentences.labels import differing, label, shown
+from loopbench.pipelines.disorder import LOWER_BOUND, PipelineResult
+
+Setting = tuple[dict, PipelineResult]
+_MOST_NAMED = 3
+
+
+def pipeline_sentences(settings: Sequence[Setting]) -> list[str]:
+    """Faults first, then order, losses, repeatability and what could not be told."""
+    if not settings:
+        return []
+    sentences = _faults(settings) + _order(settings)
+    sentences += [text for name in varying(settings) if (text := _effect(settings, name))]
+    return sentences + _losses(settings) + _repeatability(settings) + _soundness(settings)
+
+
+def varying(settings: Sequence[Setting]) -> list[str]:
+    return differing(params for params, _ in settings)
+
+
+def sweeps(settings: Sequence[Setting], name: str) -> list[list[Setting]]:
+    """The groups of settings, of known displacement, that differ in this param alone."""
+    others = [other for other in varying(settings) if other != name]
+    groups: dict[tuple[str, ...], list[Setting]] = defaultdict(list)
+    for params, result in settings:
+        if result.max_displacement is not None:
+            groups[tuple(shown(params, other) for other in others)].append((params, result))
+    return [group for group in groups.values() if name in varying(group)]
+
+
+def _where(settings: Sequence[Setting], holds: Callable[[PipelineResult], object]) -> str:
+    """A phrase, led by a space, for just the settings of which something holds."""
+    chosen = [params for params, result in settings if holds(result)]
+    rest = [params for params, result in settings if not holds(result)]
+    if not rest:
+        return " in every setting" if len(settings) > 1 else ""
+    names = varying(settings)
+    for size in range(1, _MOST_NAMED + 1):
+        for some in combinations(names, size):
+            values = {name: dict.fromkeys(shown(p, name) for p in chosen) for name in some}
+            brief = sum(map(len, values.values())) <= size + 1
+            if brief and not any(all(shown(p, n) in values[n] for n in some) for p in rest):
+                return " with " + ", ".join(f"{n}={' or '.join(values[n])}" for n in some)
+    return f" in {len(chosen)} of {len(settings)} settings"
+
+
+def _span(values: Iterable[int | None]) -> str:
+    known = [value for value in values if value is not None]
+    return f"{min(known):,}" if min(known) == max(known) else f"{min(known):,} to {max(known):,}"
+
+
+def _faults(settings: Sequence[Setting]) -> list[str]:
+    sentences = []
+    if any(result.paired is False for _, result in settings):
+        sentences.append(
+            f"Data and labels came apart{_where(settings, lambda r: r.paired is False)}: tensors "
+            "arrived with other partners than in the source. Shuffle and batch them together."
+        )
+    if extra := [result.duplicated for _, result in settings if result.duplicated]:
+        sentences.append(
+            f"Samples were duplicated{_where(settings, lambda r: r.duplicated)}: "
+            f"{_span(extra)} more than the source holds."
+        )
+    return sentences
+
+
+def _order(settings: Sequence[Setting]) -> list[str]:
+    moves = [result.max_displacement for _, result in settings]
+    sentences = []
+    if 0 in moves:
+        where = _where(settings, lambda r: r.max_displacement == 0)
+        sentences.append(f"Samples arrived in source order{where}.")
+    if any(moves):
+        where = _where(settings, lambda r: r.max_displacement)
+        furthest = max(move or 0 for move in moves)
+        places = "1 place" if furthest == 1 else f"up to {furthest:,} places"
+        sentences.append(f"Samples were out of order{where}, by {places}.")
+    if any(LOWER_BOUND in result.notes for _, result in settings):
+        sentences.append(LOWER_BOUND)
+    if None in moves:
+        where = _where(settings, lambda r: r.max_displacement is None)
+        notes = [note for _, result in settings for note in result.notes]
+        reasons = {note.partition(": ")[2] for note in notes if note.startswith("Source positions")}
+        reason = reasons.pop() if len(reasons) == 1 else ""
+        sentences.append(f"The order is unknown{where}" + (f": {reason}" if reason else "."))
+    return [" ".join(sentences)]
+
+
+def _effect(settings: Sequence[Setting], name: str) -> str | None:
+    """The clearest sweep of one param: one that starts in source order, else the widest."""
+
+    def moves(group: list[Setting]) -> list[int]:
+        return [result.max_displacement or 0 for _, result in group]
+
+    groups = [group for group in sweeps(settings, name) if len(set(moves(group))) > 1]
+    if not groups:
+        return None
+    group = max(groups, key=lambda g: (0 in moves(g), max(moves(g)) - min(moves(g))))
+    if all(isinstance(params.get(name), int | float) for params, _ in group):
+        group = sorted(group, key=lambda setting: setting[0][name])
+    if len(group) > 5:
+        group = [group[index * (len(group) - 1) // 4] for index in range(5)]
+    steps = ", ".join(f"{r.max_displacement:,} at {shown(params, name)}" for params, r in group)
+    held = label(group[0][0], (other for other in varying(settings) if other != name))
+    return f"Furthest move by {name}: {steps}" + (f" ({held})." if held else ".")
+
+
+def _losses(settings: Sequence[Setting]) -> list[str]:
+    sentences = []
+    for dropped in (False, True):
+
+        def holds(result: PipelineResult, dropped: bool = dropped) -> bool:
+            named = (result.lost_reason or "").startswith("dropped last batch")
+            return bool(result.lost) and named == dropped
+
+        if lost := [result.lost for _, result in settings if holds(result)]:
+            count = "1 sample was" if set(lost) == {1} else f"{_span(lost)} samples were"
+            cause = (
+                "a dropped last batch. Keep it with allow_smaller_final_batch, "
+                "or with drop_remainder=False in tf.data."
+                if dropped
+                else "in the source, but never delivered."
+            )
+            sentences.append(f"{count} lost{_where(settings, holds)}: {cause}")
+    if stops := [result.stopped_at for _, result in settings if result.stopped_at is not None]:
+        sentences.append(
+            f"The pipeline had not ended{_where(settings, lambda r: r.stopped_at is not None)} "
+            f"and was stopped after {_span(stops)} batches, so losses are unknown."
+        )
+    if any(result.delivered == 0 for _, result in settings):
+        sentences.append(f"Nothing was delivered{_where(settings, lambda r: r.delivered == 0)}.")
+    return sentences
+
+
+def _repeatability(settings: Sequence[Setting]) -> list[str]:
+    phrases = {
+        True: f"All {_span(result.drains for _, result in settings)} drains gave the same batches",
+        False: "The batches changed from drain to drain",
+        None: "Whether the order repeats is not shown",
+    }
+    sentences = []
+    for answer, phrase in phrases.items():
+
+        def holds(result: PipelineResult, answer: bool | None = answer) -> bool:
+            return result.repeatable is answer
+
+        chosen = [params for params, result in settings if holds(result)]
+        if chosen:
+            seeded = answer is False and all(params.get("seed") is not None for params in chosen)
+            ending = ", despite the seed." if seeded else "."
+            sentences.append(phrase + _where(settings, holds) + ending)
+    return [" ".join(sentences)]
+
+
+def _soundness(settings: Sequence[Setting]) -> list[str]:
+    results = [result for _, result in settings]
+    clauses = []
+    if all(result.duplicated == 0 for result in results):
+        none_lost = all(result.lost == 0 for result in results)
+        clauses.append("No sample was duplicated" + (" or lost." if none_lost else "."))
+    if all(result.paired for result in results):
+        clauses.append("Data and labels stayed paired.")
+    return [" ".join(clauses)] if clauses else []

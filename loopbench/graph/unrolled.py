@@ -1,0 +1,223 @@
+"""The executed graph with its loops unrolled: every op of every iteration, and what it waits for.
+
+    unrolled = Unrolled.of_survey(survey)           # raises Unmodelled, with the reason
+    windows = dict.fromkeys(survey["swept"], 4)     # other loops keep their own setting
+    for number, step in enumerate(unrolled.steps):  # a topological order at any windows
+        for earlier, reason in unrolled.before(number, windows): ...
+
+A step is known by its place in `steps`. Branches and trip counts are those of the traced call.
+"""
+
+import functools
+import operator
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from loopbench.graph.body import SWITCHES, Slot, Unmodelled, bodies
+from loopbench.graph.executions import Executions, Iteration
+from loopbench.protocol.loop_graph import PLUMBING, Loop, LoopGraph, Node, Reason, Source
+
+__all__ = ["Step", "Unmodelled", "Unrolled", "Windows"]
+
+MOST_STEPS = 1_500_000
+Windows = Mapping[str, int]
+_WINDOW: tuple[Reason, ...] = ("window",)
+
+
+class Step(NamedTuple):
+    """An op in one iteration, or the moment at which an iteration starts or is done."""
+
+    kind: Literal["op", "start", "done"]
+    node: Node | None  # None unless it is an op
+    loop: str | None
+    iteration: Iteration  # the last iteration of a loop only finds that the condition is false
+    live: bool  # a dead op waits as a live one does, but does no work; start and done are not live
+    row: int | None  # in the trace; None if it is not live, is a Const or NoOp, or was folded
+
+
+class Unrolled:
+    def __init__(self, graph: LoopGraph, trace: dict[str, Any]) -> None:
+        """The trace is of a call with every window at 1."""
+        if graph.unknown:
+            raise Unmodelled(graph.unknown)
+        self.graph = graph
+        self.steps: list[Step] = []
+        self._waits: list[tuple[int, ...]] = []
+        self._reasons: list[tuple[Reason, ...]] = []
+        self._dones: dict[int, list[int]] = {}  # for a start: the done steps of its frame
+        self._merged: dict[int, tuple[list[int], int]] = {}  # all inputs; how many it waits for
+        self._undecided: dict[int, list[int]] = {}  # Merges for which several inputs may be live
+        self._bodies = bodies(graph)
+        self._ran = Executions(graph, trace)
+        self._latest: dict[str, int] = {}
+        self._live: dict[str, bool] = {}
+        self._add_iteration(None, (), -1)
+
+    @staticmethod
+    def of_survey(survey: dict[str, Any]) -> "Unrolled":
+        if "graph" in survey:
+            return Unrolled(LoopGraph.from_json(survey["graph"]), survey["traces"][0])
+        if place := Source.from_json(survey["compiled_at"]):
+            raise Unmodelled(f"XLA compiles the program at {place}, and XLA has no window")
+        if survey["pipeline"]:
+            raise Unmodelled("the program is an input pipeline, not a loop")
+        raise Unmodelled("the program runs no graph whose ops can be seen")
+
+    def window(self, loop: str, windows: Windows) -> int:
+        return windows.get(loop) or self.graph.loops[loop].parallel_iterations
+
+    def before(self, step: int, windows: Windows) -> list[tuple[int, Reason]]:
+        """The steps that must end before this one begins. Only those of a start vary by window.
+
+        Every edge into a done step or out of a start step has the reason "window" too.
+        """
+        edges = list(zip(self._waits[step], self._reasons[step], strict=False))
+        if (retired := self._retired(step, windows)) is not None:
+            edges.append((retired, "window"))
+        return edges
+
+    def rows_in(self, trace: dict[str, Any]) -> list[int | None]:
+        """For each step, its row in another trace of the same survey, if it ran there."""
+        rows = Executions(self.graph, trace).rows
+        return [rows[s.node.name].get(s.iteration) if s.node else None for s in self.steps]
+
+    @property
+    def undecided(self) -> list[int]:
+        """The Merges of which the trace does not show the input that they took."""
+        return list(self._undecided)
+
+    def happens_before(
+        self,
+        chosen: Sequence[int],
+        windows: Windows,
+        either_way: Collection[str] = (),
+        strongest: bool = False,
+    ) -> list[int]:
+        """A bitset for each chosen step: bit j is set if chosen[j] must end before it begins.
+
+        The Merges named in `either_way`, and the undecided ones, could take any input. They
+        wait for what all their inputs wait for or, if `strongest`, for what any does.
+        """
+        places = {step: place for place, step in enumerate(chosen)}
+        choices = self._undecided | {
+            step: inputs
+            for step, (inputs, _) in (self._merged.items() if either_way else ())
+            if (node := self.steps[step].node) and node.name in either_way
+        }
+        join = operator.or_ if strongest else operator.and_
+        found = [0] * len(chosen)
+        reach: list[int] = []
+        for step, waits in enumerate(self._waits[: max(chosen, default=-1) + 1]):
+            bits = 0
+            if step in choices:
+                bits = functools.reduce(join, (reach[one] for one in choices[step]))
+                waits = waits[self._merged[step][1] :]
+            elif step in self._dones and (retired := self._retired(step, windows)) is not None:
+                bits = reach[retired]
+            for earlier in waits:
+                if (more := reach[earlier]) is not bits:
+                    # Equal sets share one object, which keeps a long loop's memory small.
+                    both = bits | more
+                    bits = more if both == more else bits if both == bits else both
+            if step in places:
+                found[places[step]] = bits
+                bits |= 1 << places[step]
+            reach.append(bits)
+        return found
+
+    def _retired(self, step: int, windows: Windows) -> int | None:
+        if step not in self._dones:
+            return None
+        start = self.steps[step]
+        number = start.iteration[-1] - self.window(start.loop or "", windows)
+        return self._dones[step][number] if number >= 0 else None
+
+    def _add(self, step: Step, waits: tuple[int, ...], reasons: tuple[Reason, ...]) -> int:
+        self.steps.append(step)
+        self._waits.append(waits)
+        self._reasons.append(reasons)
+        return len(self.steps) - 1
+
+    def _add_frame(self, loop: str, around: Iteration) -> int:
+        """Adds one entry to a loop. Gives the step at which all its iterations are done."""
+        body, latest = self._bodies[loop], self._latest
+        dones: list[int] = []
+        for number in range(self._ran.last.get((loop, around), 0) + 1):
+            if len(self.steps) > MOST_STEPS:
+                raise Unmodelled(f"the call has over {MOST_STEPS:,} steps; use fewer iterations")
+            iteration = (*around, number)
+            # Any one NextIteration starts an iteration, and each of them needs the condition.
+            waits = (latest[body.condition],) if number and body.condition else ()
+            start = self._add(
+                Step("start", None, loop, iteration, False, None), waits, ("control",)
+            )
+            self._dones[start] = dones
+            ends = self._add_iteration(loop, iteration, start)
+            ends += [latest[name] for name in body.ends]
+            ends += dones[-1:] or [latest[name] for name in body.enters]
+            done = Step("done", None, loop, iteration, False, None)
+            dones.append(self._add(done, tuple(ends), _windows(len(ends))))
+        # A dead Exit is held back until the whole frame is done.
+        latest.update((name, dones[-1]) for name in body.exits if not self._live[name])
+        return dones[-1]
+
+    def _add_iteration(self, loop: str | None, iteration: Iteration, start: int) -> list[int]:
+        """Gives the steps at which its inner loops are done."""
+        latest, is_live, rows = self._latest, self._live, self._ran.rows
+        taken = self._ran.port_taken
+        inner = []
+        for part in self._bodies[loop].parts:
+            if isinstance(part, Loop):
+                inner.append(self._add_frame(part.name, iteration))
+                continue
+            node, needs, reasons = part.node, part.needs, part.reasons
+            row = rows[node.name].get(iteration)
+            if node.op == "Merge":
+                needs, reasons, live = self._merge(part, iteration)
+            else:
+                live = node.op == "ControlTrigger" or all(map(is_live.__getitem__, needs))
+                if live and row is None:
+                    live = all(taken(one, iteration) == port for one, port in part.switches)
+            # The runtime folds and shares some stateless ops after it has handed out the graph.
+            if live != (row is not None) and (
+                rows[node.name] or (node.stateful and node.op not in PLUMBING)
+            ):
+                raise Unmodelled(f"the trace and the graph disagree on whether {node.path} ran")
+            waits = tuple(map(latest.__getitem__, needs))
+            if part.opens:
+                waits, reasons = (*waits, start), (*reasons, "window")
+            step = Step("op", node, loop, iteration, live, row)
+            latest[node.name], is_live[node.name] = self._add(step, waits, reasons), live
+        return inner
+
+    def _merge(
+        self, slot: Slot, iteration: Iteration
+    ) -> tuple[tuple[str, ...], tuple[Reason, ...], bool]:
+        """A Merge waits for its control inputs and one live input; a dead one waits for all."""
+        node, needs = slot.node, slot.needs
+        inputs = list(range(len(node.inputs)))
+        if slot.carries:
+            later = iteration[-1] > 0
+            inputs = [n for n in inputs if (slot.reasons[n] == "carried value") == later]
+        live = [n for n in inputs if self._may_be_live(*node.inputs[n], iteration)]
+        traced = self._ran.rows[node.name]
+        if traced and iteration not in traced:
+            live = []
+        taken = live[:1] or inputs
+        if len(live) > 1:
+            self._undecided[len(self.steps)] = [self._latest[needs[n]] for n in live]
+        if len(inputs) > 1:
+            self._merged[len(self.steps)] = [self._latest[needs[n]] for n in inputs], len(taken)
+        kept = [*taken, *range(len(node.inputs), len(needs))]
+        return tuple(needs[n] for n in kept), tuple(slot.reasons[n] for n in kept), bool(live)
+
+    def _may_be_live(self, name: str, port: int, iteration: Iteration) -> bool:
+        node = self.graph.nodes[name]
+        return self._live[name] and (
+            node.op not in SWITCHES or self._ran.port_taken(node, iteration) in (port, None)
+        )
+
+
+@functools.cache
+def _windows(count: int) -> tuple[Reason, ...]:
+    return _WINDOW * count

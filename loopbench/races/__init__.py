@@ -1,0 +1,1 @@
+"""Can the result depend on the schedule? Start at `verdicts`, then `search`."""

@@ -1,0 +1,145 @@
+"""Describes a race in the user's terms: the lines, both outcomes and the fix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loopbench.graph.shared_state import Kind, Pair
+from loopbench.protocol.loop_graph import CALLBACKS, LoopGraph, Node, Source
+from loopbench.races.accesses import FREE, SERIAL, Accesses
+from loopbench.races.search import Race
+
+_ROUNDING_ULPS = 16
+_SUMS = ("AssignAdd", "AssignSub", "ScatterAdd", "ScatterSub", "ScatterNdAdd", "ScatterNdSub")
+_COMMUTING = (*_SUMS, "ScatterMul", "ScatterDiv")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Two steps whose order decides the outcome. Each tuple has an entry for each witness."""
+
+    state: Kind
+    places: tuple[Source, ...]
+    swapped: tuple[str, str]  # the two steps, as an order spells them
+    witness: tuple[str, str]
+    results: tuple[Any, Any]
+    variables: tuple[dict[str, Any], dict[str, Any]]  # those that end differently
+    errors: tuple[str | None, str | None]
+    overlapping: bool  # no order shows it: the two steps have to run at the same time
+    rounding_only: bool
+    also_at_one: bool  # parallel_iterations=1 would leave the two unordered
+    fix: str
+
+
+def finding_of(
+    race: Race, accesses: Accesses, open_pairs: Sequence[Pair], in_session: bool
+) -> Finding:
+    steps = [accesses.steps[place] for place in race.steps]
+    nodes = [accesses.graph.nodes[name] for name, _ in steps]
+    pair = accesses.pair(*race.steps)
+    kind = accesses.state.conflicts[pair].kind
+    # A lost update is no rounding, however small it is.
+    commute = kind != "variable" or all(_is_one_of(node, _COMMUTING) for node in nodes)
+    overlapping = race.witness is None
+    rounding_only = (
+        commute
+        and not overlapping
+        and _is_rounding(race, _only_summed(accesses.graph, pair, open_pairs))
+    )
+    also_at_one = pair in accesses.unordered(one_at_a_time=True)
+    one, other = race.outcomes
+    ends = [
+        {n: v for n, v in (outcome.variables or {}).items() if f"variable {n}" in race.differing}
+        for outcome in race.outcomes
+    ]
+    fix = _ROUNDING_FIX if rounding_only else _fix(kind, nodes, also_at_one, in_session)
+    if overlapping:
+        fix = f"Make each update under a lock. Or: {fix}"
+    return Finding(
+        state=kind,
+        places=tuple(sorted({n.source for n in nodes if n.source}, key=lambda s: s.line)),
+        swapped=(accesses.text(steps[:1]), accesses.text(steps[1:])),
+        witness=(accesses.text(race.witness[0]), accesses.text(race.witness[1]))
+        if race.witness
+        else (SERIAL, FREE),
+        results=(one.result, other.result),
+        variables=(ends[0], ends[1]),
+        errors=(one.error, other.error),
+        overlapping=overlapping,
+        rounding_only=rounding_only,
+        also_at_one=also_at_one,
+        fix=f"{fix} {_NO_SETTING if also_at_one else _SETTING}",
+    )
+
+
+def _only_summed(graph: LoopGraph, pair: Pair, open_pairs: Sequence[Pair]) -> bool:
+    """Whether the two only add to their variable, and nothing can see a partial sum."""
+    near = {name for other in open_pairs if set(other) & set(pair) for name in other}
+    return all(_is_one_of(graph.nodes[name], _SUMS) for name in near)
+
+
+def _is_one_of(node: Node, words: Sequence[str]) -> bool:
+    return any(word in node.op for word in words)
+
+
+def _is_rounding(race: Race, only_summed: bool) -> bool:
+    one, other = (outcome.floats for outcome in race.outcomes)
+    if one is None or other is None:
+        return False
+    with np.load(one) as first, np.load(other) as second:
+        if not all(key in first and key in second for key in race.differing):
+            return False
+        return only_summed or all(_close(first[key], second[key]) for key in race.differing)
+
+
+def _close(one: np.ndarray, other: np.ndarray) -> bool:
+    if one.shape != other.shape:
+        return False
+    ulps = _ROUNDING_ULPS * float(np.finfo(one.dtype).eps)
+    return bool(np.isclose(one, other, rtol=ulps, atol=0, equal_nan=True).all())
+
+
+_SETTING = "Setting parallel_iterations=1 also cures it, at the cost of the overlap."
+_NO_SETTING = "Setting parallel_iterations=1 does not cure it."
+_ROUNDING_FIX = (
+    "Floating-point sums depend on the order of their terms. If the last digits matter, carry the "
+    "sum as a loop variable, or collect the terms and add them after the loop."
+)
+
+
+def _fix(kind: Kind, nodes: Sequence[Node], also_at_one: bool, in_session: bool) -> str:
+    if kind == "random stream":
+        return (
+            "The numbers go to whichever step asks first. Draw them all before the loop, or use a "
+            "stateless op with a seed for each iteration, such as "
+            "tf.random.stateless_normal(shape, seed=[seed, i])."
+        )
+    if kind in ("queue", "iterator"):
+        return (
+            f"The {kind} serves whichever step comes first. Move the elements outside the loop and "
+            "index them, or chain the steps with tf.control_dependencies."
+        )
+    if kind == "lock":
+        return (
+            "The lock keeps the steps apart, but lets in whichever comes first. Carry the value as "
+            "a loop variable, or chain the steps with tf.control_dependencies."
+        )
+    callbacks = [node for node in nodes if node.op in CALLBACKS]
+    if kind == "Python state" and callbacks:
+        marked = not in_session and any(node.op == "PyFuncStateless" for node in callbacks)
+        return (
+            "The Python code keeps state between calls. Pass that state in and out as a loop "
+            "variable"
+            + (", or drop stateful=False, which says that it has none." if marked else ".")
+        )
+    if also_at_one:
+        return (
+            "Build the later step under tf.control_dependencies on the earlier one, and read a "
+            "variable there with read_value()."
+        )
+    return (
+        "Carry the value as a loop variable and store it after the loop, or make the loop's "
+        "counter wait for the write with tf.control_dependencies."
+    )

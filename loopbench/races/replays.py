@@ -1,0 +1,82 @@
+"""What `replay` answers, and how a forced call is confirmed."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from loopbench.races.accesses import Access
+
+Status = Literal["replayed", "forbidden", "unconfirmed", "failed"]
+Evidence = Literal["prints", "trace", "gates"]
+_STALLED = "The call made no progress in this order, so its gates were opened."
+_OTHER_STEPS = "The call ran other steps than these: it has other branches or fewer iterations."
+_NO_EVIDENCE = "What was printed or traced does not confirm the order."
+
+
+@dataclass(frozen=True)
+class Replay:
+    """`failed` means that the program raised in this order."""
+
+    status: Status
+    order: str
+    observed: str | None = None
+    confirmed_by: Evidence | None = None
+    result: Any = None
+    variables: dict[str, Any] = field(default_factory=dict)  # as the call left them
+    reason: str | None = None
+    printed: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+@dataclass(frozen=True)
+class ReplayAll:
+    status: Status
+    allowed: int
+    replayed: int
+    confirmed_by: str | None
+    results: list[Any] | None  # the distinct ones; None if the calls did not all start alike
+    failures: list[Replay]  # it gives up after a few
+    reason: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def judged(replay: Replay, call: dict[str, Any]) -> Replay:
+    """Adds the call's outcome, and takes the status back unless what was observed is the order."""
+    replay = dataclasses.replace(replay, result=call["result"], variables=call["variables"])
+    if replay.observed == replay.order:
+        return replay
+    reason = _STALLED if call.get("stalled") else _OTHER_STEPS if "ran" in call else _NO_EVIDENCE
+    return dataclasses.replace(replay, status="unconfirmed", confirmed_by=None, reason=reason)
+
+
+def logged_steps(call: dict[str, Any]) -> list[Access] | None:
+    """The steps that a forced call ran, if they were not just those of its order."""
+    return [(op, tuple(at)) for op, at in call["ran"]] if "ran" in call else None
+
+
+def step_evidence(call: dict[str, Any]) -> Evidence:
+    """Only the gates' own log can vouch for a call that is too long to trace."""
+    return "gates" if "missing" in call["trace"] else "trace"
+
+
+def traced_steps(call: dict[str, Any], planned: Sequence[Access]) -> list[Access] | None:
+    """The planned steps as the profiler saw them start; None if it contradicts the gates' log.
+
+    The profiler knows only a step's innermost iteration. The log adds the outer ones.
+    """
+    trace, logged = call["trace"], logged_steps(call)
+    if step_evidence(call) == "gates":
+        return list(planned) if logged is None else logged
+
+    def as_traced(step: Access) -> tuple[str, int]:
+        return step[0], step[1][-1] if step[1] else 0
+
+    wanted = set(map(as_traced, planned))
+    rows = zip((trace["names"][op] for op in trace["op"]), trace["iteration"], strict=True)
+    steps = [step for step in (planned if logged is None else logged) if as_traced(step) in wanted]
+    return steps if [row for row in rows if row in wanted] == list(map(as_traced, steps)) else None

@@ -1,0 +1,108 @@
+"""Conflicts that the traced call did not exercise, but that another call can.
+
+One call stands for all only as far as constants decide its branches and trip counts. Where state
+or Python decides them, a step that did not run may still race.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Collection
+
+from loopbench.graph.executions import Iteration
+from loopbench.graph.influence import Influence
+from loopbench.graph.shared_state import Pair
+from loopbench.graph.unrolled import Step, Unrolled, Windows
+from loopbench.protocol.loop_graph import Node
+from loopbench.races.accesses import MOST_ACCESSES, members
+
+
+def untaken_conflicts(unrolled: Unrolled, pairs: Collection[Pair], windows: Windows) -> set[str]:
+    """The nodes of those pairs for which the traced call is no proof of order."""
+    if not pairs:
+        return set()
+    untaken = _Untaken(unrolled, {name for pair in pairs for name in pair})
+    return untaken.in_short_loops(pairs, windows) | untaken.in_branches(pairs, windows)
+
+
+class _Untaken:
+    def __init__(self, unrolled: Unrolled, names: Collection[str]) -> None:
+        self._unrolled, self._graph = unrolled, unrolled.graph
+        self._influence = Influence(self._graph)
+        self._names = names
+        self._is_fixed = functools.cache(lambda name: self._influence.is_pure([name]))
+        self._trips: dict[tuple[str | None, Iteration], int] = {
+            (step.loop, step.iteration[:-1]): step.iteration[-1]
+            for step in unrolled.steps
+            if step.kind == "start"
+        }
+
+    def _may_run(self, node: Node) -> bool:
+        """Whether state decides a branch around the node."""
+        predicates = self._influence.predicates(node)
+        branches = (name for name in predicates if self._graph.nodes[name].op != "LoopCond")
+        return not all(map(self._is_fixed, branches))
+
+    def in_short_loops(self, pairs: Collection[Pair], windows: Windows) -> set[str]:
+        """It takes two iterations to show whether one waits for the other."""
+        most: defaultdict[str | None, int] = defaultdict(int)
+        for (loop, _), trips in self._trips.items():
+            most[loop] = max(most[loop], trips)
+        short = {
+            node.loop
+            for node in self._graph.nodes.values()
+            if node.op == "LoopCond"
+            and node.loop
+            and most[node.loop] < min(2, self._unrolled.window(node.loop, windows))
+            and (not self._is_fixed(node.name) or self._may_run(node))
+        }
+        return {
+            name
+            for pair in pairs
+            for name in pair
+            if short.intersection(self._graph.nesting(self._graph.nodes[name].loop))
+        }
+
+    def in_branches(self, pairs: Collection[Pair], windows: Windows) -> set[str]:
+        """The model holds the steps of a branch that was not taken, with all that they wait for."""
+        nodes, steps = self._graph.nodes, self._unrolled.steps
+        optional = {name for name in self._names if self._may_run(nodes[name])}
+        pairs = [pair for pair in pairs if optional.intersection(pair)]
+        involved = {name for pair in pairs for name in pair}
+        chosen = [
+            (number, step.node.name)
+            for number, step in enumerate(steps if pairs else ())
+            if step.node
+            and step.node.name in involved
+            and (step.live or (step.node.name in optional and self._in_a_body(step)))
+        ][:MOST_ACCESSES]
+        numbers = [number for number, _ in chosen]
+        merges = {name for name, node in nodes.items() if self._influence.deciders(node)}
+        before = self._unrolled.happens_before(numbers, windows, merges, strongest=True)
+        of_node: defaultdict[str, int] = defaultdict(int)
+        for place, (_, name) in enumerate(chosen):
+            of_node[name] |= 1 << place
+        return {
+            name
+            for pair in pairs
+            if any(
+                not self._exclusive(steps[numbers[place]], steps[numbers[rival]])
+                for one, other in {pair, pair[::-1]}
+                for place in members(of_node[one])
+                for rival in members(of_node[other] & ((1 << place) - 1) & ~before[place])
+            )
+            for name in pair
+        }
+
+    def _in_a_body(self, step: Step) -> bool:
+        """The last iteration of a loop only finds that the condition is false."""
+        around = enumerate(self._graph.nesting(step.loop))
+        return all(step.iteration[n] < self._trips[loop, step.iteration[:n]] for n, loop in around)
+
+    def _exclusive(self, one: Step, other: Step) -> bool:
+        """Whether they are on opposite sides of one decision."""
+        assert one.node and other.node
+        depths = (
+            len(self._graph.nesting(self._graph.nodes[predicate].loop))
+            for predicate in self._influence.excluding(one.node, other.node)
+        )
+        return any(one.iteration[:depth] == other.iteration[:depth] for depth in depths)

@@ -1,0 +1,84 @@
+"""The predicted speed-up over the measured one, and peak memory beside them."""
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from loopbench.report.figures import layout
+from loopbench.report.figures.style import GREY, MARKERS, colour
+from loopbench.report.figures.windows import value_axis, window_axis
+from loopbench.report.sections import Plot
+from loopbench.speed.explanation import Explanation
+from loopbench.wording import counted
+
+_REACH = 1.3  # an interval may stretch the axis by this factor, and beyond it runs off the panel
+
+
+def prediction_plot(answer: Explanation) -> Plot | None:
+    windows = sorted(map(int, {*answer.predicted, *answer.measured}))
+    if len(windows) < 2:
+        return None
+    figure, (row,) = layout.panels([2.4], 1 + bool(answer.peak_bytes), top=0.3 + 2 * layout.LINE)
+    layout.legend(figure, _speedups(row[0], answer, windows), 3)
+    caption = (
+        "The speed-up over 1, as predicted from the graph and the traces at 1 before anything "
+        "else was timed, and as measured. Bars are intervals over processes."
+    )
+    if answer.peak_bytes:
+        _memory(row[1], answer, windows)
+        caption += " Peak memory is that of TensorFlow's tensors, in a fresh process a setting."
+    return Plot("prediction", caption, figure)
+
+
+def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artist]:
+    keys: list[Artist] = []
+    heights = [1.0]
+
+    def line(points: dict[str, float], label: str, **style: object) -> None:
+        if points:
+            heights.extend(points.values())
+            xs = list(map(int, points))
+            keys.extend(axes.plot(xs, list(points.values()), label=label, **style))  # type: ignore[arg-type]
+
+    pool = counted(answer.threads, "thread")
+    line(answer.measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5)
+    line(answer.predicted, f"predicted, {pool}", color=colour(1), linestyle="--", zorder=3)
+    for window, gain in answer.estimates.items():
+        if gain.low and gain.high:
+            axes.vlines(int(window), gain.low, min(gain.high, 10 * gain.value), color=colour(0))
+            heights.append(min(gain.high, _REACH * gain.value))
+    others = sorted({one.threads for one in answer.settings} - {answer.threads})
+    for threads, marker in zip(others[-2:], MARKERS[1:], strict=False):
+        timed = (one for one in answer.settings if one.threads == threads)
+        gains = {str(one.parallel_iterations): one.speedup or 1.0 for one in timed}
+        label = f"measured, {counted(threads, 'thread')}"
+        line(
+            gains if len(gains) > 1 else {},
+            label,
+            color=GREY,
+            marker=marker,
+            fillstyle="none",
+            linestyle="",
+        )
+    if (fix := answer.fix) and fix.predicted and fix.parallel_iterations:
+        windows = [*windows, fix.parallel_iterations]
+        point = {str(fix.parallel_iterations): fix.predicted}
+        line(
+            point,
+            "predicted after the fix",
+            color=colour(2),
+            marker="*",
+            markersize=10,
+            linestyle="",
+        )
+    window_axis(axes, windows)
+    value_axis(axes, max(heights), max(heights), "speed-up (times)")
+    return keys
+
+
+def _memory(axes: Axes, answer: Explanation, windows: list[int]) -> None:
+    most = max(answer.peak_bytes.values())
+    scale, unit = (2**20, "MiB") if most >= 2**21 else (2**10, "KiB")
+    peaks = [peak / scale for peak in answer.peak_bytes.values()]
+    axes.plot(list(map(int, answer.peak_bytes)), peaks, color=colour(0), marker="o", markersize=4.5)
+    window_axis(axes, windows)
+    value_axis(axes, max(peaks), max(peaks), f"peak memory ({unit})")

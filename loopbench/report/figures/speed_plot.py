@@ -1,0 +1,74 @@
+"""Time and speed-up against parallel_iterations, with their intervals."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from loopbench.findings.results import ExperimentResult
+from loopbench.report import choosing
+from loopbench.report.figures import layout
+from loopbench.report.figures.style import colour
+from loopbench.report.figures.windows import MOST_LINES, block_line, value_axis, window_axis
+from loopbench.report.sections import Plot
+from loopbench.stats.speedup import MARGIN, Estimate
+
+_Line = tuple[str, list[tuple[int, Estimate]]]
+_REACH = 2  # an interval may stretch an axis by this factor, and beyond it runs off the panel
+
+
+def speed_plot(experiment: ExperimentResult) -> Plot | None:
+    timed = [b for b in experiment.blocks if sum(bool(s.time) for s in b.settings) > 1]
+    if not timed:
+        return None
+    best = max(timed, key=lambda block: max(map(choosing.gain, block.settings)))
+    blocks = choosing.spread_with(timed, MOST_LINES, best)
+    times = [
+        (b.label, [(s.parallel_iterations or 1, s.time) for s in b.settings if s.time])
+        for b in blocks
+    ]
+    gains = [
+        (b.label, [(s.parallel_iterations or 1, s.speedup) for s in b.settings if s.speedup])
+        for b in blocks
+    ]
+    columns = 4 if max(len(block.label) for block in blocks) < 25 else 2
+    top = 0.25 + layout.LINE * math.ceil((len(blocks) + 1) / columns)
+    figure, ((left, right),) = layout.panels([2.3], 2, left=0.8, top=top, gaps=(0.85, 0))
+    scale, unit = layout.time_unit(max(time.value for _, line in times for _, time in line))
+    keys = _draw(left, times, scale, f"time a call ({unit})")
+    _draw(right, gains, 1, "speed-up (times)")
+    if right.get_ylim()[1] < 2:  # close up, or the intervals would be too short to see
+        ends = np.clip(right.dataLim.intervaly, *right.get_ylim())
+        right.set_ylim(min(0.85, 0.95 * ends[0]), max(1.15, 1.05 * ends[1]))
+    margin = f"within {MARGIN - 1:.0%} of the baseline"
+    keys.append(right.axhspan(1 / MARGIN, MARGIN, color="#E4E4E4", zorder=0, label=margin))
+    layout.legend(figure, keys, columns)
+    caption = (
+        "The time of a call with no instrument, and the speed-up over each line's narrowest "
+        "setting. Bars are intervals over processes, and a very wide one runs off the panel. A "
+        "setting is faster only if its whole bar is above the grey band."
+    )
+    if len(blocks) < len(timed):
+        caption += f" Shows {len(blocks)} of {len(timed):,} lines, with the one that gains most."
+    return Plot("speed", caption, figure)
+
+
+def _draw(axes: Axes, lines: Sequence[_Line], scale: float, label: str) -> list[Artist]:
+    points = [point for _, line in lines for point in line]
+    windows = [window for window, _ in points]
+    window_axis(axes, windows)
+    most = max(min(e.high or e.value, e.value * _REACH) for _, e in points)
+    least = min(max(e.low or e.value, e.value / _REACH) for _, e in points)
+    value_axis(axes, least * scale, most * scale, label)
+    keys: list[Artist] = []
+    for index, (name, line) in enumerate(lines):
+        # Side by side at each setting, or one interval would hide another.
+        shift = min(max(windows) / min(windows), 32) ** (0.011 * (index - (len(lines) - 1) / 2))
+        xs = [window * shift for window, _ in line]
+        keys.append(block_line(axes, index, name, xs, [e.value * scale for _, e in line]))
+        lows = [(e.low or e.value) * scale for _, e in line]
+        highs = [min(e.high or e.value, 10 * most) * scale for _, e in line]
+        axes.vlines(xs, lows, highs, color=colour(index), linewidth=1)
+    return keys

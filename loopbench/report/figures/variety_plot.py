@@ -1,0 +1,106 @@
+"""How often each order came up, and how far the loop ran ahead against its window."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from loopbench.findings.results import BlockResult, ExperimentResult
+from loopbench.report import choosing
+from loopbench.report.figures import layout
+from loopbench.report.figures.style import GREY, colour, short
+from loopbench.report.figures.windows import MOST_LINES, block_line, value_axis, window_axis
+from loopbench.report.sections import Plot
+
+_MOST_BARS = 10
+_MOST_PIECES = 150
+_ALTERNATING = (colour(0), colour(4))
+_FORBIDDEN = colour(5)
+_REST = "#C8C8C8"
+
+
+def variety_plot(experiment: ExperimentResult) -> Plot | None:
+    """Leaves out either half where it would show only a single order, or a single iteration."""
+    varied = choosing.most_varied(experiment.blocks)
+    if varied and all(len(printing.counts) < 2 for _, printing in varied.printed):
+        varied = None
+    swept = [block for block in experiment.blocks if len(_in_flight(block)) > 1]
+    widest = max(swept, key=lambda b: max(n for _, n in _in_flight(b)), default=None)
+    overlapped = widest and any(n > 1 for _, n in _in_flight(widest))
+    lines = choosing.spread_with(swept, MOST_LINES, widest) if widest and overlapped else []
+    if not varied and not lines:
+        return None
+    columns = 4 if all(len(block.label) < 25 for block in lines) else 2
+    top = 0.4 + layout.LINE * math.ceil((len(lines) + 1) / columns)
+    figure, (row,) = layout.panels(
+        [2.1], bool(varied) + bool(lines), left=1.1, top=top, gaps=(1.5, 0), right=1.0 * (not lines)
+    )
+    keys: list[Artist] = []
+    captions = []
+    if varied:
+        keys += _frequencies(row[0], varied)
+        captions.append(
+            f"How often each order came up ({varied.label}): a bar is a setting's calls, and "
+            "each piece of it one order, the most frequent first."
+        )
+        if (settings := len(varied.printed)) > _MOST_BARS:
+            captions.append(f"Shows {_MOST_BARS} of {settings:,} settings.")
+    if lines:
+        keys += _run_ahead(row[-1], [block for block in lines if block])
+        captions.append(
+            "How far the loop ran ahead: the most iterations seen in flight at once, which the "
+            "window bounds. It is read from the prints, or from the trace if nothing prints."
+        )
+        if len(lines) < len(swept):
+            captions.append(f"Shows {len(lines)} of {len(swept):,} lines.")
+    if keys:
+        layout.legend(figure, keys, columns)
+    return Plot("variety", " ".join(captions), figure)
+
+
+def _in_flight(block: BlockResult) -> list[tuple[int, int]]:
+    sound = (setting for setting in block.settings if setting.status == "ok")
+    return [(s.parallel_iterations or 1, s.in_flight) for s in sound if s.in_flight]
+
+
+def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
+    settings = choosing.spread(block.printed, _MOST_BARS)
+    used = set()
+    for row, (_, printing) in enumerate(settings):
+        ranked = printing.counts.most_common()
+        allowed = [calls for order, calls in ranked if order not in printing.forbidden]
+        pieces = [(calls, _ALTERNATING[n % 2]) for n, calls in enumerate(allowed[:_MOST_PIECES])]
+        pieces.append((sum(allowed[_MOST_PIECES:]), _REST))
+        pieces.append((sum(printing.counts[order] for order in printing.forbidden), _FORBIDDEN))
+        calls, fills = zip(*(piece for piece in pieces if piece[0]), strict=True)
+        shares = np.array(calls) / len(printing.calls.output_of)
+        spans = list(zip(np.cumsum(shares) - shares, shares, strict=True))
+        axes.broken_barh(spans, (row - 0.35, 0.7), facecolors=fills, linewidth=0)
+        axes.text(1.02, row, f"{len(ranked):,} seen", va="center", fontsize=8)
+        used |= set(fills)
+    axes.set_yticks(range(len(settings)), [f"{s.parallel_iterations:,}" for s, _ in settings])
+    axes.set(xlim=(0, 1), ylim=(len(settings) - 0.5, -0.5), xticks=[0, 0.5, 1])
+    axes.set(xlabel="share of calls", ylabel="parallel_iterations")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    layout.title(axes, f"Orders, {short(block.label, 40)}")
+    named = {_REST: "all rarer orders", _FORBIDDEN: "forbidden orders"}
+    return [Patch(color=fill, label=name) for fill, name in named.items() if fill in used]
+
+
+def _run_ahead(axes: Axes, blocks: Sequence[BlockResult]) -> list[Artist]:
+    lines = [_in_flight(block) for block in blocks]
+    windows = sorted({window for line in lines for window, _ in line})
+    window_axis(axes, windows)
+    most = max(count for line in lines for _, count in line)
+    value_axis(axes, 1, 1.15 * most, "in flight (iterations)", whole=True)
+    keys: list[Artist] = [
+        block_line(axes, index, block.label, *zip(*line, strict=True))
+        for index, (block, line) in enumerate(zip(blocks, lines, strict=True))
+    ]
+    keys += axes.plot(windows, windows, "--", color=GREY, linewidth=1, zorder=1, label="the window")
+    layout.title(axes, "Running ahead")
+    return keys

@@ -1,0 +1,151 @@
+"""An experiment's tables of settings: what each measured, and the noise control beside them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from loopbench.findings.printing import Printing
+from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
+from loopbench.orders.counts import count_text
+from loopbench.report.sections import Heading, Table
+from loopbench.wording import interval, seconds, times, value
+
+Row = Sequence[object]
+_SHORT_RESULT = 14
+_LONGEST_RESULT = 1500
+_YES_NO = {True: "yes", False: "no", None: None}
+_LOOP_HEADER = (
+    *("setting", "status", "time a call", "speed-up", "verdict"),
+    *("orders seen", "allowed", "allowed, unseen", "forbidden"),
+    *("in flight", "torn lines", "result", "same result"),
+)
+_PIPELINE_HEADER = (
+    *("params", "status", "delivered", "furthest move", "duplicated", "lost", "orders"),
+    *("repeatable", "paired", "samples a second", "stopped at batch"),
+)
+
+
+def by_block(
+    blocks: Iterable[BlockResult], rows_of: Callable[[BlockResult], Iterable[Row]]
+) -> list[Row | Heading]:
+    table: list[Row | Heading] = []
+    for block in blocks:
+        if rows := list(rows_of(block)):
+            table += [Heading(block.label), *rows]
+    return table
+
+
+def settings_tables(experiment: ExperimentResult) -> Iterator[Table]:
+    if any(setting.parallel_iterations is None for setting in experiment.settings):
+        yield from _pipeline_tables(experiment.blocks)
+        return
+    rows = by_block(experiment.blocks, lambda b: (_loop_row(b, s) for s in b.settings))
+    prints = (s.printing for s in experiment.settings if s.printing and s.printing.lanes)
+    doubts = dict.fromkeys(printing.unknown for printing in prints if printing.unknown)
+    note = "A setting is a value of parallel_iterations. Intervals are in brackets."
+    note += "".join(f" Where the allowed orders are unknown: {why}." for why in list(doubts)[:3])
+    yield Table("Settings", _LOOP_HEADER, rows, note)
+
+
+def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
+    time, gain = setting.time, setting.speedup
+    bounds = (
+        f"\n({seconds(time.low)} to {seconds(time.high)})"
+        if time and time.low and time.high
+        else ""
+    )
+    is_baseline = setting is block.baseline
+    printing = setting.printing if setting.printing and setting.printing.lanes else None
+    return (
+        setting.parallel_iterations,
+        setting.status.replace("_", " "),
+        time and seconds(time.value) + bounds,
+        gain and ("1x" if is_baseline else f"{times(gain.value)}\n({interval(gain)})"),
+        gain and ("baseline" if is_baseline else gain.verdict),
+        *(_order_cells(printing) if printing else [None] * 4),
+        setting.in_flight,
+        printing and count_text(printing.torn_lines),
+        _result_cell(setting),
+        _YES_NO[setting.same_result] or ("unknown" if setting.results else None),
+    )
+
+
+def _order_cells(printing: Printing) -> Row:
+    count = printing.allowed_count
+    seen, forbidden = len(printing.counts), len(printing.forbidden)
+    return (
+        count_text(seen),
+        "unknown" if count is None else count_text(count),
+        count_text(count - seen + forbidden) if count is not None and printing.checked else None,
+        count_text(forbidden) if printing.checked else "unchecked",
+    )
+
+
+def _result_cell(setting: SettingResult) -> str | None:
+    if len(setting.results) > 1:
+        return "several"
+    return value(setting.results[0], _SHORT_RESULT) if setting.results else None
+
+
+def results_table(experiment: ExperimentResult) -> Table:
+    """The results that do not fit a cell."""
+
+    def rows(block: BlockResult) -> Iterator[Row]:
+        windows: dict[str, list[str]] = {}
+        for setting in block.settings:
+            for result in setting.results:
+                text = value(result, _LONGEST_RESULT)
+                windows.setdefault(text, []).append(str(setting.parallel_iterations))
+        if len(windows) > 1 or any(len(text) > _SHORT_RESULT for text in windows):
+            yield from ((", ".join(where), text) for text, where in windows.items())
+
+    return Table("Results", ("settings", "result"), by_block(experiment.blocks, rows), folded=True)
+
+
+def control_table(experiment: ExperimentResult) -> Table:
+    rows = [
+        (
+            block.label,
+            f"{times(control.value)} ({interval(control)})",
+            control.verdict,
+            control.processes,
+            f"{block.timings.other_cores:.1f}",
+        )
+        for block in experiment.blocks
+        if (control := block.control)
+    ]
+    header = ("timed with", "copy against baseline", "verdict", "processes", "cores held by others")
+    note = (
+        "The baseline timed against a second copy of itself. Any gap is the instrument's own, "
+        "and a speed-up no larger than it means nothing."
+    )
+    return Table("Noise control", header, rows, note, folded=True)
+
+
+def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
+    pairs = [(block.label or "its own", block.settings[0]) for block in blocks]
+    rows = [(label, s.status.replace("_", " "), *_pipeline_cells(s)) for label, s in pairs]
+    note = "A count is that of the worst drain. The furthest move is in places from source order."
+    yield Table("Settings", _PIPELINE_HEADER, rows, note)
+    places: dict[str, list[str]] = {}
+    for label, setting in pairs:
+        if drained := setting.pipeline:
+            lost = [f"Lost: {drained.lost_reason}."] if drained.lost_reason else []
+            for text in (*lost, *drained.notes):
+                places.setdefault(text, []).append(label)
+    notes = [
+        (text, "every setting" if len(labels) == len(pairs) else "\n".join(labels))
+        for text, labels in places.items()
+    ]
+    yield Table("Notes", ("note", "where"), notes)
+
+
+def _pipeline_cells(setting: SettingResult) -> Row:
+    if not (one := setting.pipeline):
+        return [None] * (len(_PIPELINE_HEADER) - 2)
+    counts = (one.delivered, one.max_displacement, one.duplicated, one.lost, one.distinct_orders)
+    return (
+        *("unknown" if count is None else count_text(count) for count in counts),
+        _YES_NO[one.repeatable] or "unknown",
+        _YES_NO[one.paired] or "unknown",
+        one.samples_per_s and f"{one.samples_per_s:,.{0 if one.samples_per_s >= 100 else 2}f}",
+        one.stopped_at,
+    )

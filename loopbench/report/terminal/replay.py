@@ -1,0 +1,49 @@
+"""The answer of `replay` as lines of text, from its JSON form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from loopbench.report.terminal.check import shown, wrapped
+
+_MOST_PRINTED = 60  # lines
+_MOST_VARIABLES = 8
+_EVIDENCE = {
+    "prints": "what was printed",
+    "trace": "the profiler's trace",
+    "gates": "the gates' own log only, as the call is too long to trace",
+}
+
+
+def replay_lines(replay: dict[str, Any]) -> Iterator[str]:
+    return _all_lines(replay) if "allowed" in replay else _one_lines(replay)
+
+
+def _one_lines(replay: dict[str, Any]) -> Iterator[str]:
+    yield f"{replay['status']}: {replay['order']}"
+    if replay["reason"]:
+        yield from wrapped(replay["reason"])
+    if replay["status"] in ("forbidden", "failed"):
+        return
+    if replay["confirmed_by"]:
+        yield f"  Confirmed by {_EVIDENCE[replay['confirmed_by']]}."
+    elif replay["observed"] not in (None, replay["order"]):
+        yield f"  observed: {replay['observed']}"
+    printed = replay["printed"].splitlines()
+    yield from (f"    {line}" for line in printed[:_MOST_PRINTED])
+    if len(printed) > _MOST_PRINTED:
+        yield f"    and {len(printed) - _MOST_PRINTED:,} more lines; --json has them all"
+    yield f"  result = {shown(replay['result'], longest=4000)}"
+    for name, value in list(replay["variables"].items())[:_MOST_VARIABLES]:
+        yield f"  {name} ends as {shown(value)}"
+
+
+def _all_lines(replay: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"{replay['replayed']:,} of {replay['allowed']:,} allowed orders were forced, and "
+        f"confirmed by {_EVIDENCE[replay['confirmed_by']]}."
+    )
+    results = replay["results"] or []
+    for result in results:
+        yield f"  {'Each gave' if len(results) == 1 else 'Some gave'} {shown(result)}"
+    for failure in replay["failures"]:
+        yield from _one_lines(failure)

@@ -1,0 +1,1 @@
+"""Why is a loop as fast as it is, and what should be set? Start at `causes.diagnosis`."""

@@ -1,0 +1,73 @@
+"""What to change, for each cause. tests/diagnosis applies each piece to a program."""
+
+from loopbench.protocol.loop_graph import PRINTS, READ_ONLY, Node
+
+CARRIED = (
+    "Compute what does not need the last iteration's value in a line of its own, or in a "
+    "tf.map_fn before the loop, and carry only the cheap step that combines the results."
+)
+CARRIED_IN_LIBRARY = (
+    "The recurrence is the library's, and no setting overlaps it. Give each step more to do "
+    "instead: pass independent sequences as one batch."
+)
+CARRIED_BY_CONDITION = (
+    "If the trip count can be known or bounded beforehand, loop to that bound and pick the "
+    "result afterwards, so that the condition needs only the counter."
+)
+FEEDS_BACK = (
+    "The slow work reads the variable that this line writes, so the wait is needed for a correct "
+    "result. Move whatever does not need the variable to a line of its own, which can overlap."
+)
+SATURATED = (
+    "There is nothing to gain on this machine. Keep the setting low, which saves memory; only "
+    "less work or more cores will make the loop faster."
+)
+PYTHON_LOCK = (
+    "Do the work in code that releases the lock: TensorFlow ops, or library calls on large "
+    "arrays or buffers. More threads only add hand-overs of the lock."
+)
+TOO_CHEAP = (
+    "Vectorise: apply the ops to the whole tensor at once, or use tf.vectorized_map. Where each "
+    "step needs the last, tf.function(jit_compile=True) takes the loop's overhead away."
+)
+EAGER = "Decorate the function with @tf.function."
+HIDDEN_LOOP = "Explain the tf.function that holds the loop, or add --mode function."
+XLA = (
+    "Leave the setting alone. Do not remove jit_compile for its sake without timing both: XLA's "
+    "fused code is often faster than overlapping iterations."
+)
+DATASET_LOOP = (
+    "Move the slow work into dataset.map(..., num_parallel_calls=N), or iterate over tf.range()."
+)
+CEILING = "That is the most it could give, with no slow work left on the chain."
+LOCK_BEHIND = "That is little, because the callback holds the interpreter lock. " + PYTHON_LOCK
+CORES_BEHIND = "That is little, because one iteration already fills the cores."
+UNROLLED = "To get a graph loop, iterate over tf.range() or use tf.map_fn."
+
+
+def for_effect(node: Node, in_session: bool) -> str:
+    if node.op == "Print" and in_session:
+        return "Attach the Print to a value that the next iteration's slow work does not need."
+    if in_session:
+        return (
+            "Take the control dependency off the loop's counter: carry the result in a loop "
+            "variable of its own, and store it after the loop."
+        )
+    if node.op == "PyFunc":
+        return "If the callback is pure and safe to call from several threads, pass stateful=False."
+    if node.op == "EagerPyFunc":
+        return (
+            "tf.py_function is always stateful. If the callback is pure and needs no gradient, "
+            "use tf.numpy_function(..., stateful=False)."
+        )
+    if node.op in PRINTS:
+        return "Return the values and print them after the loop."
+    if node.op == "Assert":
+        return "Return the values and check them after the loop."
+    if node.random or (node.op.startswith(("Rng", "Stateful")) and "Call" not in node.op):
+        return "Use a tf.random.stateless_* op, with a seed made from the iteration's index."
+    if node.op in READ_ONLY:
+        return "Read the value once before the loop, and use that tensor inside it."
+    if node.op.startswith(("Assign", "Resource")):
+        return "Return the values from the loop, and update the variable once after it."
+    return "Move this op out of the loop: read its inputs before, or hand it the results after."

@@ -1,0 +1,130 @@
+"""For a loop whose cause is known: the line to change, what waits for what, and the fix."""
+
+from typing import NamedTuple
+
+from loopbench.protocol.loop_graph import Source
+from loopbench.speed.causes import advice
+from loopbench.speed.causes.blocking import blocking_effects
+from loopbench.speed.causes.profile import Lines, Profile, place_of
+from loopbench.speed.explanation import Cause, Fix, Link
+from loopbench.speed.predict import side_effects
+from loopbench.speed.predict.waits import Needs
+
+PRICED_AT = 16
+_SHOWN_SHARE = 0.05
+_MOST_LINES = 4
+_WORTHWHILE = 1.4
+
+
+class Account(NamedTuple):
+    blamed: Source | None
+    chain: list[Link]
+    fix: Fix | None
+
+
+def account_for(cause: Cause, profile: Profile, threads: int) -> Account:
+    if cause == "side_effect":
+        return _side_effect(profile, threads)
+    if cause == "carried_dependency":
+        return _carried(profile, threads)
+    if cause == "python_lock":
+        links = _links(profile, profile.locked_lines, "holds the lock for {share} of the time")
+        return Account(profile.locked_lines.first, links, Fix(advice.PYTHON_LOCK))
+    if cause in ("too_cheap", "no_loop"):
+        return Account(None, [], Fix(advice.TOO_CHEAP) if cause == "too_cheap" else None)
+    links = _links(profile, profile.lines, "takes {share} of the time")
+    if cause == "cores_saturated":
+        return Account(profile.lines.first, links, Fix(advice.SATURATED))
+    return Account(None, links, None)
+
+
+def _links(profile: Profile, lines: Lines, says: str) -> list[Link]:
+    shares = ((source, lines.seconds[source] / profile.seconds) for source in lines.ranked)
+    return [
+        Link(source, lines.nodes[source].op, share, says.format(share=f"{share:.0%}"))
+        for n, (source, share) in enumerate(shares)
+        if n == 0 or (n < _MOST_LINES and share >= _SHOWN_SHARE)
+    ]
+
+
+def _priced(
+    text: str, profile: Profile, needs: Needs, threads: int, caveat: str | None = None
+) -> Fix:
+    model, threads = profile.model, max(threads, PRICED_AT)
+    gain = model.speedup_with(needs, model.at(PRICED_AT), threads)
+    if gain < _WORTHWHILE and profile.holds_lock:
+        caveat = advice.LOCK_BEHIND
+    elif gain < _WORTHWHILE and profile.fills_cores:
+        caveat = advice.CORES_BEHIND
+    return Fix(text, gain, PRICED_AT, threads, caveat)
+
+
+def _carried(profile: Profile, threads: int) -> Account:
+    blamed = profile.chain_lines.first
+    waits, text = "each iteration waits for its value from the one before", advice.CARRIED
+    if profile.chain_runs_through_condition:
+        waits = "the loop's condition needs its value before the next iteration can start"
+        text = advice.CARRIED_BY_CONDITION
+    elif blamed and blamed.library and _built_by_library(profile, blamed):
+        text = advice.CARRIED_IN_LIBRARY
+    chained = _links(
+        profile, profile.chain_lines, "puts {share} of the time on the chain: " + waits
+    )
+    # The chain starts with one iteration's independent work, which is not to blame.
+    links = chained[:1] + [
+        link
+        for link in chained[1:]
+        if link.share * profile.seconds > 0.6 * profile.lines.seconds_at(link.source)
+    ]
+    on_chain = {place_of(link.source) for link in links}
+    beside = _links(profile, profile.lines, "takes {share} of the time, and overlaps")
+    links += [link for link in beside if place_of(link.source) not in on_chain]
+    if text == advice.CARRIED_IN_LIBRARY:
+        return Account(blamed, links, Fix(text))
+    freed = profile.model.waits.without_carried_values(profile.name)
+    return Account(blamed, links, _priced(text, profile, freed, threads, advice.CEILING))
+
+
+def _built_by_library(profile: Profile, line: Source) -> bool:
+    """Any loop may be the one, since a gradient loop's ops bear the lines of its forward loop."""
+    sources = (loop.source for loop in profile.model.graph.loops.values())
+    return any(source and source.library and str(source) == str(line) for source in sources)
+
+
+def _side_effect(profile: Profile, threads: int) -> Account:
+    model, slow = profile.model, profile.slowest_on_chain
+    culprit, *others = blocking_effects(profile)
+    slow_line, blamed = profile.chain_lines.first, culprit.source or profile.source
+    needing = side_effects.users(model.graph, slow)
+    links = []
+    for node in (culprit, *others[: _MOST_LINES - 1]):
+        share = profile.lines.seconds_at(node.source) / profile.seconds
+        if node == slow or (share >= _SHOWN_SHARE and node not in needing):
+            does = f"takes {share:.0%} of the time and is stateful, so"
+        elif node in needing or side_effects.is_awaited(node):
+            does = f"waits for {_line(slow_line, node.source)}, and"
+        else:
+            does = (
+                f"makes the cond, call or loop around {_line(slow_line, node.source)} stateful, so"
+            )
+        links.append(Link(node.source, node.op, share, f"{does} the next iteration waits for it"))
+    stateful = {place_of(link.source) for link in links if link.says.startswith("takes")}
+    work = _links(profile, profile.chain_lines, "takes {share} of the time")
+    links = [link for link in work if place_of(link.source) not in stateful] + links
+    if side_effects.feeds_back(model.graph, culprit, slow):
+        return Account(blamed, links, Fix(advice.FEEDS_BACK))
+    texts = [advice.for_effect(culprit, model.in_session)] + [
+        f"Then {_line(node.source, blamed)} would block: "
+        + advice.for_effect(node, model.in_session)
+        for node in others[: _MOST_LINES - 1]
+    ]
+    freed = model.waits.without_side_effects(profile.name)
+    return Account(blamed, links, _priced(" ".join(texts), profile, freed, threads))
+
+
+def _line(source: Source | None, seen_from: Source | None) -> str:
+    if source is None:
+        return "the slow work"
+    if place_of(source) == place_of(seen_from):
+        return "the slow work of its line"
+    return f"line {source.line}" if seen_from and seen_from.file == source.file else str(source)

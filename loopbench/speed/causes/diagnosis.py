@@ -1,0 +1,114 @@
+"""Answers for each loop, and finds the loop that decides for the program."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from loopbench.graph.unrolled import Unmodelled
+from loopbench.speed.causes.blame import account_for
+from loopbench.speed.causes.judgement import LARGE_SHARE, Seen, judge
+from loopbench.speed.causes.profile import Profile
+from loopbench.speed.causes.unprofiled import (
+    compiled_loops,
+    without_effect,
+    without_executed_loop,
+    without_model,
+)
+from loopbench.speed.explanation import Diagnosis, LoopAnswer
+from loopbench.speed.predict.costs import was_busy
+from loopbench.speed.predict.prediction import Model
+from loopbench.speed.tuning.measurements import BASELINE, Series, alone_arm
+from loopbench.speed.tuning.sweep import widest_usual
+
+_CHAINED = ("carried_dependency", "side_effect")
+_NEGLIGIBLE_SHARE = 0.01
+_SEEN_SHARE = 0.2  # of the time; a smaller loop's gain is lost in the noise of the whole call
+
+
+def diagnose(
+    survey: dict[str, Any], model: Model | Unmodelled, windows: Sequence[int], sweep: Series
+) -> Diagnosis:
+    """`sweep` may hold no timings; the answer then rests on the survey alone."""
+    if inert := without_effect(survey):
+        return inert
+    if isinstance(model, Unmodelled):
+        return without_model(survey, str(model), windows, sweep)
+    if not model.swept:
+        return without_executed_loop(survey, model, windows, sweep)
+    answers = [_answer(survey, Profile(model, name), windows, sweep) for name in model.swept]
+    order = [loop["name"] for loop in survey["loops"]]
+    loops = sorted([*answers, *compiled_loops(survey, model)], key=lambda n: order.index(n.name))
+    one = _deciding(loops)
+    mixed = any(loop.cause != one.cause for loop in loops)
+    reason = f"The loop {one.name} decides. {one.reason}" if mixed else one.reason
+    return Diagnosis(one.cause, reason, one.blamed, one.fix, tuple(loops), one)
+
+
+def _answer(
+    survey: dict[str, Any], profile: Profile, windows: Sequence[int], sweep: Series
+) -> LoopAnswer:
+    model, name, wide = profile.model, profile.name, widest_usual(windows)
+    only_loop, widest = len(model.swept) == 1, sorted({wide, max(windows)})
+    predicted = {
+        str(window): model.speedup(model.at(1) | {name: window}, sweep.threads)
+        for window in (windows if only_loop or profile.share >= _NEGLIGIBLE_SHARE else widest)
+    }
+    arms = {str(p): str(p) for p in windows} if only_loop else {str(wide): alone_arm(name)}
+    measured = {p: estimate for p, arm in arms.items() if (estimate := sweep.speedup(arm))}
+    seen = Seen(
+        predicted[str(wide)],
+        measured.get(str(wide)) if profile.share >= _SEEN_SHARE else None,
+        sweep.timings.cores_used(BASELINE) if measured else None,
+        was_busy(survey),
+        sweep.timings.busy,
+    )
+    cause, reason = judge(profile, seen)
+    blamed, chain, fix = account_for(cause, profile, sweep.threads)
+    loop = model.graph.loops[name]
+    return LoopAnswer(
+        name,
+        loop.parent,
+        loop.source,
+        loop.parallel_iterations,
+        cause,
+        reason,
+        blamed,
+        profile.share,
+        profile.trips,
+        profile.chain_share,
+        tuple(chain),
+        model.cap(model.at(max(windows)), sweep.threads, [name]) if cause == "parallel" else None,
+        fix,
+        predicted,
+        {window: estimate.value for window, estimate in measured.items()},
+    )
+
+
+def _deciding(loops: Sequence[LoopAnswer]) -> LoopAnswer:
+    """Among loops that follow one another, a chain with a large share of their time decides;
+    failing that, the cause that holds the most time."""
+    names = {loop.name for loop in loops}
+    tops = [(top.share or 0.0, _in_nest(top, loops)) for top in loops if top.parent not in names]
+    chained = [
+        (share * (one.chain_share or 0), one) for share, one in tops if one.cause in _CHAINED
+    ]
+    if chained and sum(share for share, _ in chained) >= LARGE_SHARE * sum(s for s, _ in tops):
+        return max(chained, key=lambda pair: pair[0])[1]
+
+    def weight(pair: tuple[float, LoopAnswer]) -> tuple[float, float]:
+        return sum(share for share, one in tops if one.cause == pair[1].cause), pair[0]
+
+    return max(tops, key=weight)[1]
+
+
+def _in_nest(outer: LoopAnswer, loops: Sequence[LoopAnswer]) -> LoopAnswer:
+    """Work that an inner loop holds overlaps if either loop lets it."""
+    inner = [loop for loop in loops if loop.parent == outer.name]
+    heaviest = max(inner, key=lambda loop: loop.share or 0.0, default=None)
+    if outer.cause == "parallel" or not heaviest or (heaviest.share or 0) < (outer.share or 0) / 2:
+        return outer
+    within = _in_nest(heaviest, loops)
+    # With both blocked, freeing either would do, and a side effect is the easier to remove.
+    prefer_outer = outer.cause in ("side_effect", "unclear") and within.cause != outer.cause
+    if within.cause in ("xla", "no_loop") or (prefer_outer and within.cause != "parallel"):
+        return outer
+    return within

@@ -1,0 +1,145 @@
+"""Decides why one loop is as fast as it is: first from its profile, then against the timing."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from loopbench.speed.causes.profile import SATURATED, Profile
+from loopbench.speed.explanation import Cause
+from loopbench.stats.speedup import Estimate
+from loopbench.wording import counted, seconds, times
+
+LARGE_SHARE = 0.3  # of a loop's time on a chain; it then gains 3.3x at most
+_CHEAP_ITERATION_S = 30e-6
+_LEAST_WORK = 0.3
+_CLEAR_GAIN = 1.3
+_BEYOND_NOISE = 1.6  # a cheap loop can show less than this by chance
+_NO_GAIN = 1.12
+_FAR_BEYOND = 1.5  # times the predicted speed-up
+_WAITS = 0.85  # of its time; a computing callback on a crowded machine seems to wait for less
+_QUIETER = "Measure again on a quiet machine."
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What widening this loop's window alone did to the whole call."""
+
+    predicted: float = 1.0
+    measured: Estimate | None = None
+    cores_at_1: float | None = None
+    busy_tracing: bool = False
+    busy_timing: bool = False
+
+    @property
+    def busy(self) -> bool:
+        return self.busy_tracing or self.busy_timing
+
+    @property
+    def gained(self) -> bool:
+        if not self.measured or self.measured.value < _CLEAR_GAIN:
+            return False
+        return self.measured.verdict == "faster" or (
+            self.measured.value >= _BEYOND_NOISE and not self.busy
+        )
+
+    @property
+    def flat(self) -> bool:
+        return bool(self.measured and self.measured.value < _NO_GAIN)
+
+
+class Judgement(NamedTuple):
+    cause: Cause
+    reason: str
+
+
+def judge(profile: Profile, seen: Seen) -> Judgement:
+    found = _from_profile(profile)
+    if found.cause == "no_loop":
+        return found
+    if seen.gained and seen.measured:
+        beyond = seen.measured.value > _FAR_BEYOND * seen.predicted
+        if found.cause in ("carried_dependency", "side_effect") and beyond:
+            return Judgement(
+                "unclear",
+                f"The trace at 1 shows iterations that wait for one another, yet the loop gains "
+                f"{times(seen.measured.value)}. Its calls may differ in what they do; make them "
+                "alike and measure again.",
+            )
+        if found.cause in ("too_cheap", "cores_saturated") or beyond:
+            return _PARALLEL
+        return found
+    if found.cause in ("parallel", "cores_saturated", "python_lock"):
+        return _where_the_machine_decides(found, profile, seen)
+    return found
+
+
+_PARALLEL = Judgement("parallel", "The iterations overlap.")
+
+
+def _from_profile(profile: Profile) -> Judgement:
+    if profile.trips < 2:
+        ran = counted(profile.trips, "iteration")
+        return Judgement("no_loop", f"The loop runs {ran}, so there is nothing to overlap.")
+    cheap = Judgement(
+        "too_cheap",
+        f"An iteration takes about {seconds(profile.iteration_s)}, in ops that end before another "
+        "thread could take them over. Running the loop costs more than overlapping it can save.",
+    )
+    if profile.iteration_s < _CHEAP_ITERATION_S or profile.work_share < _LEAST_WORK:
+        return cheap
+    if (chained := profile.chain_share) >= LARGE_SHARE:
+        share = f"{chained:.0%} of the loop's time is on a chain from one iteration to the next"
+        if chained - profile.chain_share_without_side_effects >= min(LARGE_SHARE, chained / 2):
+            return Judgement("side_effect", f"{share}, held together by a stateful op.")
+        return Judgement("carried_dependency", f"{share}, which no setting can overlap.")
+    if profile.costly_share < 0.5:
+        return cheap
+    if profile.holds_lock:
+        return Judgement(
+            "python_lock",
+            f"Python callbacks hold the interpreter lock for {profile.locked_share:.0%} of the "
+            "loop's time, and only one thread can hold it.",
+        )
+    if profile.fills_cores:
+        return _saturated(profile.cores_at_1, profile.model.cores)
+    return _PARALLEL
+
+
+def _saturated(used: float, cores: int) -> Judgement:
+    return Judgement(
+        "cores_saturated",
+        f"One iteration already keeps {min(used, cores):.1f} of {counted(cores, 'core')} busy, "
+        "so a second has nowhere to run.",
+    )
+
+
+def _where_the_machine_decides(found: Judgement, profile: Profile, seen: Seen) -> Judgement:
+    """The graph lets the iterations overlap, and no clear gain was measured."""
+    crowded = Judgement(
+        "unclear",
+        "Nothing in the graph keeps the iterations from overlapping, but they need cores, and "
+        f"other processes held those. {_QUIETER}",
+    )
+    if found.cause == "python_lock":  # waiting for a core looks to the probe like a held lock
+        return crowded if seen.busy_tracing and profile.locked_share < 0.85 else found
+    if found.cause == "cores_saturated":
+        return crowded if seen.busy_tracing else found
+    if seen.busy and profile.waiting_share < _WAITS:
+        return crowded
+    cores = profile.model.cores
+    if seen.flat and seen.cores_at_1 and seen.cores_at_1 >= SATURATED * cores:
+        return _saturated(seen.cores_at_1, cores) if profile.share > 0.5 else found
+    if seen.flat and seen.measured and seen.predicted >= _CLEAR_GAIN:
+        suspect = (
+            "waits for something that the graph does not show, such as a lock or a service that "
+            "takes one request at a time. Call it from two Python threads to see."
+            if profile.waiting_share > 0.5
+            else "is short of something besides cores, such as memory bandwidth. Run two copies "
+            "of the program at once to see."
+        )
+        return Judgement(
+            "unclear",
+            f"The graph lets the iterations overlap, for a predicted {times(seen.predicted)}, yet "
+            f"{times(seen.measured.value)} was measured. "
+            + (_QUIETER if seen.busy else f"Perhaps {profile.lines.first} {suspect}"),
+        )
+    return found

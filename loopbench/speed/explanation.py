@@ -1,0 +1,138 @@
+"""What `explain` answers, as data. Reports show it and decide nothing."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from loopbench.findings.results import speedup_json
+from loopbench.protocol.loop_graph import Source
+from loopbench.speed.predict.prediction import Cap
+from loopbench.stats.speedup import Estimate
+
+Cause = Literal[
+    "parallel",
+    "carried_dependency",
+    "side_effect",
+    "cores_saturated",
+    "python_lock",
+    "too_cheap",
+    "xla",
+    "eager",
+    "no_loop",
+    "unclear",
+]
+Speedups = dict[str, float]  # by parallel_iterations, over 1
+
+
+@dataclass(frozen=True)
+class Link:
+    """One line of the chain that holds a loop back."""
+
+    source: Source | None
+    op: str
+    share: float  # of the loop's time at 1
+    says: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    advice: str
+    predicted: float | None = None  # the speed-up once it is made, over the program as it is at 1
+    parallel_iterations: int | None = None
+    threads: int | None = None
+    caveat: str | None = None  # what to bear in mind about `predicted`
+
+
+@dataclass(frozen=True)
+class LoopAnswer:
+    """Its speed-ups are those of the whole call, when only this loop's setting changes."""
+
+    name: str
+    parent: str | None
+    source: Source | None
+    parallel_iterations: int  # the program's own
+    cause: Cause
+    reason: str
+    blamed: Source | None = None  # the line to change
+    share: float | None = None  # of a call's time at 1, with its inner loops
+    iterations: int | None = None
+    chain_share: float | None = None  # 0 if iterations can overlap fully, 1 if not at all
+    chain: tuple[Link, ...] = ()
+    cap: Cap | None = None
+    fix: Fix | None = None
+    predicted: Speedups = field(default_factory=dict)
+    measured: Speedups = field(default_factory=dict)
+    recommended: int = 1
+
+    @property
+    def line(self) -> int | None:
+        return self.blamed.line if self.blamed else None
+
+    def to_json(self) -> dict[str, Any]:
+        data = dataclasses.asdict(self)
+        recommended = {"parallel_iterations": self.recommended}
+        return data | {"line": self.line, "chain": [*data["chain"]], "recommended": recommended}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The program's cause, which is that of the loop that decides, if one does."""
+
+    cause: Cause
+    reason: str
+    blamed: Source | None = None
+    fix: Fix | None = None
+    loops: tuple[LoopAnswer, ...] = ()
+    deciding: LoopAnswer | None = None
+
+
+@dataclass(frozen=True)
+class Setting:
+    parallel_iterations: int
+    threads: int
+    seconds: float | None = None  # a call, as measured
+    speedup: float | None = None  # over 1
+
+
+@dataclass(frozen=True)
+class Recommendation(Setting):
+    confirmed: bool = False  # on fresh processes, after it was chosen
+    peak_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    program: str
+    run: Path
+    cause: Cause
+    line: int | None  # the one to change
+    blamed: Source | None  # that line, with its file and text
+    reason: str
+    fix: Fix | None
+    cap: Cap | None  # of a parallel loop at the widest setting of `measured`
+    threads: int  # at which `predicted` and `measured` hold
+    predicted: Speedups
+    measured: Speedups
+    estimates: dict[str, Estimate]  # `measured`, with its intervals
+    recommended: Recommendation
+    loops: tuple[LoopAnswer, ...]
+    settings: tuple[Setting, ...]  # all that were timed, at any thread count
+    peak_bytes: dict[str, int]
+    bytes_per_iteration: float | None  # for each iteration in flight
+    check: dict[str, Any] | None  # the answer of `check`, as JSON
+    race: str | None  # a warning, if the setting changes the result
+    headline: str
+    advice: tuple[str, ...]  # what to set, in sentences
+    warnings: tuple[str, ...]
+    problems: tuple[str, ...]  # jobs that failed
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {name: list(getattr(self, name)) for name in ("advice", "warnings", "problems")}
+        return dataclasses.asdict(self) | {
+            "run": str(self.run),
+            "estimates": {p: speedup_json(estimate) for p, estimate in self.estimates.items()},
+            "loops": [loop.to_json() for loop in self.loops],
+            "settings": [dataclasses.asdict(setting) for setting in self.settings],
+            **lists,
+        }

@@ -1,0 +1,86 @@
+"""Predicts a call's time at any setting, from the graph and the traces at 1 alone."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from loopbench.graph.unrolled import Unmodelled, Unrolled, Windows
+from loopbench.speed.predict import schedule
+from loopbench.speed.predict.costs import Costs
+from loopbench.speed.predict.waits import UNLIMITED, Needs, Waits, longest_path
+
+Cap = Literal["window", "thread pool", "cores", "trip count", "overhead", "other work"]
+_NOTICEABLE = 1.08
+_LARGE = 1.4
+
+
+class Model:
+    """Raises Unmodelled, with the reason, if the survey allows none."""
+
+    def __init__(self, survey: dict[str, Any], cores: int) -> None:
+        self.unrolled = Unrolled.of_survey(survey)
+        self.graph = self.unrolled.graph
+        self.cores = cores
+        self.in_session = survey["mode"] == "session"
+        self.swept = [name for name in survey["swept"] if name in self.graph.loops]
+        self.costs = Costs(self.unrolled, survey, cores)
+        self.waits = Waits(self.unrolled)
+        self._known: dict[Any, float] = {}
+
+    def at(self, window: int) -> dict[str, int]:
+        return dict.fromkeys(self.swept, window)
+
+    def trips(self, loop: str) -> int:
+        """The most iterations of any one entry to the loop."""
+        return max((len(spans) - 1 for spans in self.waits.entries[loop]), default=0)
+
+    def seconds(self, windows: Windows, threads: int, cores: int | None = None) -> float:
+        # Any window beyond the trip count is the same window.
+        widths = (
+            min(self.unrolled.window(n, windows), self.trips(n) + 1) for n in self.graph.loops
+        )
+        key = (*widths, threads, cores)
+        if key not in self._known:
+            self._known[key] = self._play(self.waits.unlimited, windows, threads, cores)
+        return self._known[key]
+
+    def speedup(self, windows: Windows, threads: int) -> float:
+        return self.seconds(self.at(1), threads) / self.seconds(windows, threads)
+
+    def speedup_with(self, needs: Needs, windows: Windows, threads: int) -> float:
+        """Of a changed program, over the program as it is at 1."""
+        return self.seconds(self.at(1), threads) / self._play(needs, windows, threads)
+
+    def _play(
+        self, needs: Needs, windows: Windows, threads: int, cores: int | None = None
+    ) -> float:
+        windowed = self.waits.windowed(needs, windows)
+        return schedule.duration(windowed, self.costs, threads, cores or self.cores)
+
+    def cap(self, windows: Windows, threads: int, loops: Collection[str]) -> Cap:
+        """What keeps these loops from gaining more: the first limit whose lifting would help."""
+        now, wide = self.seconds(windows, threads), {**windows, **dict.fromkeys(loops, UNLIMITED)}
+        best = self.seconds(wide, UNLIMITED)
+        if now > _NOTICEABLE * self.seconds(windows, UNLIMITED):
+            return "thread pool"
+        if now > _NOTICEABLE * best:
+            return "window"
+        if best > _LARGE * self.seconds(wide, UNLIMITED, UNLIMITED):
+            return "cores"
+        locked = sum(use.locked for use in self.costs.uses.values())
+        if max(locked, sum(schedule.inline_seconds(self.costs, threads))) > 0.75 * best:
+            return "overhead"
+        inside = {name for name in self.graph.loops if set(self.graph.nesting(name)) & set(loops)}
+        steps, seconds = self.unrolled.steps, self.costs.seconds
+        other = sum(seconds[n] for n in self._critical(wide) if steps[n].loop not in inside)
+        return "other work" if other > best / 2 else "trip count"
+
+    def _critical(self, windows: Windows) -> list[int]:
+        needs = self.waits.windowed(self.waits.unlimited, windows)
+        return longest_path(needs, self.costs.seconds, range(len(needs)))[1]
+
+
+def model_of(survey: dict[str, Any], cores: int) -> Model | Unmodelled:
+    try:
+        return Model(survey, cores)
+    except Unmodelled as reason:
+        return reason

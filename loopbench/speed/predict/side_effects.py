@@ -1,0 +1,80 @@
+"""Which ops have side effects, and which edges exist only to keep those in order."""
+
+from collections import defaultdict
+
+from loopbench.graph.body import carries
+from loopbench.graph.shared_state import pair_of, shared_state
+from loopbench.protocol.loop_graph import LOOP_STORAGE, PLUMBING, READ_ONLY, LoopGraph, Node
+
+
+def is_stateful(node: Node) -> bool:
+    touches_state = node.stateful or bool(node.state_inputs)
+    return touches_state and node.op not in PLUMBING and not node.op.startswith(LOOP_STORAGE)
+
+
+def is_awaited(node: Node) -> bool:
+    """In a tf.function, the next iteration waits for every stateful op but these two kinds."""
+    return is_stateful(node) and not node.random and node.op not in READ_ONLY
+
+
+def members(graph: LoopGraph, loop: str) -> list[Node]:
+    """With those of its inner loops."""
+    inside = {name for name in graph.loops if loop in graph.nesting(name)}
+    return [node for node in graph.nodes.values() if node.loop in inside]
+
+
+def ordering_edges(graph: LoopGraph, loop: str) -> dict[str, set[str]]:
+    """For each node of the loop, those that it would not wait for if nothing were stateful."""
+    nodes = members(graph, loop)
+    edges: defaultdict[str, set[str]] = defaultdict(set)
+    for node in nodes if any(map(is_stateful, nodes)) else ():
+        edges[node.name] = {name for name in node.controls if _stands_for_effect(graph, name)}
+        if node.op == "Print":  # it hands on its first input only once it has the others
+            edges[node.name] |= {name for name, _ in node.inputs[1:]}
+        edges[node.name] -= {name for name, _ in node.inputs[: 1 if node.op == "Print" else None]}
+    return edges
+
+
+def behind_identities(graph: LoopGraph, name: str) -> Node:
+    node = graph.nodes[name]
+    while node.op == "Identity":
+        node = graph.nodes[node.inputs[0][0]]
+    return node
+
+
+def _stands_for_effect(graph: LoopGraph, name: str) -> bool:
+    """A stateful inner loop or cond is awaited as a whole, through an Exit or a Merge."""
+    node = behind_identities(graph, name)
+    return (
+        is_stateful(node) or node.op == "Exit" or (node.op == "Merge" and not carries(graph, node))
+    )
+
+
+def users(graph: LoopGraph, origin: Node) -> list[Node]:
+    """The ops that need its value in the same iteration, nearest first."""
+    consumers: defaultdict[str, list[Node]] = defaultdict(list)
+    for node in graph.nodes.values():
+        for name, _ in node.inputs:
+            consumers[name].append(node)
+        # Inside a branch, an op with only constant inputs follows the predicate by control edges.
+        for name in node.controls:
+            if not _stands_for_effect(graph, name):
+                consumers[name].append(node)
+    found, seen = [origin], {origin.name}
+    for node in found:
+        for user in consumers[node.name]:
+            if user.name not in seen and user.op != "NextIteration":
+                seen.add(user.name)
+                found.append(user)
+    return found[1:]
+
+
+def feeds_back(graph: LoopGraph, writer: Node, slow: Node) -> bool:
+    """Whether the slow op takes a value from the variable that `writer` changes."""
+    conflicts = shared_state(graph).conflicts
+    for node in graph.nodes.values():
+        conflict = conflicts.get(pair_of(writer.name, node.name))
+        reads_it = conflict and conflict.kind == "variable" and node.op in READ_ONLY
+        if reads_it and node.loop and slow in users(graph, node):
+            return True
+    return False

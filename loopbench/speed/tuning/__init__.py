@@ -1,0 +1,1 @@
+"""Picks the settings to time, and the one to recommend. Start at `sweep`."""

@@ -1,0 +1,105 @@
+"""Chooses, from the prediction, the few settings that are worth measuring."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from loopbench.protocol.jobs import CONTROL
+from loopbench.speed.predict.prediction import Model
+from loopbench.speed.tuning.measurements import alone_arm
+
+USUAL_WINDOWS = (1, 2, 4, 16)
+_WINDOWS = (1, 2, 4, 8, 16, 32, 64)
+_THREADS = (*_WINDOWS, 128)
+_LEAST_SWEEP_THREADS = 16  # enough for the usual windows, whatever the prediction says
+_AS_GOOD = 1.03
+_NOTABLE_SHARE = 0.05
+_MOST_LOOPS_ALONE = 4
+
+
+@dataclass(frozen=True)
+class Sweep:
+    threads: int
+    windows: list[int]
+    arms: dict[str, Any]  # the windows, the control, and single loops
+    trials: dict[int, list[int]]  # for other thread counts, the windows to time there
+
+
+def choose_sweep(
+    survey: dict[str, Any],
+    model: Model | None,
+    cores: int,
+    windows: Sequence[int] | None = None,
+    threads: Sequence[int] | None = None,
+) -> Sweep:
+    """Given `windows` and `threads` replace the choice; 1 is always measured, as the baseline."""
+    own = {
+        loop["parallel_iterations"] for loop in survey["loops"] if loop["name"] in survey["swept"]
+    }
+    best_window, best_threads = predicted_best(model, windows, threads) if model else (16, 16)
+    swept = sorted({1, *(windows or (*USUAL_WINDOWS, *sorted(own)[-2:], best_window))})
+    if threads:
+        most, others = max(threads), set(threads)
+    elif model or survey["swept"]:
+        most = max(_LEAST_SWEEP_THREADS, best_threads, cores)
+        # The default pool is what the user has now; it matters only where threads do.
+        others = {best_threads, cores} if best_threads > 1 else {1}
+    else:
+        most, others = cores, set()
+    tried = swept if threads else sorted({1, best_window, *own} & set(swept))
+    if not threads and best_window == 1 and model:
+        tried = [1]
+    elif model and best_threads != most:  # in case the prediction errs on the low side
+        tried = sorted({*tried, *[window for window in swept if window > best_window][:1]})
+    arms = {str(window): window for window in swept} | {CONTROL: 1}
+    alone = _alone(model, widest_usual(swept)) if model else {}
+    return Sweep(most, swept, arms | alone, dict.fromkeys(sorted(others - {most}), tried))
+
+
+def widest_usual(windows: Sequence[int]) -> int:
+    return USUAL_WINDOWS[-1] if USUAL_WINDOWS[-1] in windows else max(windows)
+
+
+def predicted_best(
+    model: Model, windows: Sequence[int] | None = None, threads: Sequence[int] | None = None
+) -> tuple[int, int]:
+    """The smallest window, and then thread count, that is as good as any."""
+    trips = {n for n in map(model.trips, model.swept) if 1 < n < _WINDOWS[-1]}
+    widths = sorted({1, *windows} if windows else {*_WINDOWS, *trips})
+    counts = sorted(threads or {*_THREADS, *trips, model.cores})
+    best = model.seconds(model.at(widths[-1]), counts[-1])
+    window = _first(widths, lambda p: model.seconds(model.at(p), counts[-1]), best)
+    return window, _first(counts, lambda t: model.seconds(model.at(window), t), best)
+
+
+def narrowest_windows(model: Model, window: int, threads: int) -> dict[str, int]:
+    """Each loop's smallest setting that is predicted to lose nothing against `window` for all."""
+    windows = model.at(window)
+    best = model.seconds(windows, threads)
+
+    def seconds_with(loop: str, width: int) -> float:
+        return model.seconds(windows | {loop: width}, threads)
+
+    for loop in model.swept if len(model.swept) > 1 else ():
+        widths = sorted(p for p in {*_WINDOWS, max(1, model.trips(loop)), window} if p <= window)
+        windows[loop] = _first(widths, functools.partial(seconds_with, loop), best)
+    return windows
+
+
+def _first(candidates: Iterable[int], seconds: Callable[[int], float], best: float) -> int:
+    for candidate in candidates:
+        if seconds(candidate) <= _AS_GOOD * best:
+            break
+    return candidate
+
+
+def _alone(model: Model, window: int) -> dict[str, dict[str, int]]:
+    seconds = model.costs.seconds
+    shares = {
+        loop: sum(sum(seconds[steps.start : steps.stop]) for steps in model.waits.steps_in(loop))
+        / sum(seconds)
+        for loop in (model.swept if len(model.swept) > 1 else ())
+    }
+    notable = sorted((n for n in shares if shares[n] >= _NOTABLE_SHARE), key=lambda n: -shares[n])
+    return {alone_arm(loop): model.at(1) | {loop: window} for loop in notable[:_MOST_LOOPS_ALONE]}

@@ -1,0 +1,1 @@
+"""Does each kind of job, in a file named after it."""

@@ -1,0 +1,82 @@
+"""Times several settings side by side, with no instrument, in short shuffled rounds."""
+
+import contextlib
+import gc
+import os
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from loopbench.protocol.jobs import Job
+from loopbench.worker.probes.load_meter import LoadMeter
+from loopbench.worker.program.programs import Copy, Program
+from loopbench.worker.program.rewrite import Prints
+
+MOST_ROUNDS = 100
+MOST_CALLS = 5  # of one arm in one round; long turns let drift fall on single arms
+_TURN_S = 0.001
+_WARM_CALLS = 120  # TensorFlow runs a cheap op inline only after about 100 executions
+_WARM_S = 0.02
+
+
+def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
+    prints: Prints = "keep" if job.options["keep_prints"] else "drop"
+    shuffle = random.Random(f"{job.seed} {job.name}").shuffle
+    arms = list(job.options["arms"].items())
+    shuffle(arms)  # the order of building leaves its mark on memory layout
+    copies = {
+        name: program.copy(program.windows(arm) if isinstance(arm, int) else arm, prints)
+        for name, arm in arms
+    }
+    times: dict[str, list[list[int]]] = {name: [] for name in copies}
+    cpu = dict.fromkeys(copies, 0)
+    with _silenced():
+        quickest = min([_warm_up(copy, job.options["call_s"]) for copy in copies.values()])
+        calls = max(1, min(MOST_CALLS, int(_TURN_S / quickest)))
+        gc.collect()
+        gc.freeze()
+        meter, names = LoadMeter(), list(copies)
+        deadline = time.perf_counter() + job.options["seconds"]
+        for _ in range(MOST_ROUNDS):
+            shuffle(names)
+            for name in names:
+                before = time.process_time_ns()
+                times[name].append(_turn(copies[name], calls, bool(program.state)))
+                cpu[name] += time.process_time_ns() - before
+            if time.perf_counter() > deadline:
+                break
+    return {"nanoseconds": times, "cpu_nanoseconds": cpu, **meter.read()}
+
+
+def _turn(copy: Copy, calls: int, resets: bool) -> list[int]:
+    call, clock, taken = copy.call, time.perf_counter_ns, []
+    for _ in range(calls):
+        if resets:
+            copy.reset()
+        start = clock()
+        call()
+        taken.append(clock() - start)
+    return taken
+
+
+def _warm_up(copy: Copy, call_s: float) -> float:
+    """The seconds that a call takes, roughly. The first call also builds, so it says little."""
+    taken = _turn(copy, 1, True)
+    while call_s < _WARM_S and len(taken) < _WARM_CALLS and sum(taken[1:]) < _WARM_S * 1e9:
+        taken += _turn(copy, 1, True)
+    return min(taken) / 1e9
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Prints still cost their time, but fill no disk."""
+    kept = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    for descriptor in kept:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    try:
+        yield
+    finally:
+        for descriptor, original in kept.items():
+            os.dup2(original, descriptor)

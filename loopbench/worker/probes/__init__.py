@@ -1,0 +1,1 @@
+"""The instruments that watch a call: the profiler, clocks and marks on stderr."""

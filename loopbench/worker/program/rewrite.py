@@ -1,0 +1,91 @@
+"""Applies a setting to a copy of a program's graph, so that the program needs no editing."""
+
+import itertools
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from loopbench.worker.program.catalogue import Catalogue, Site
+
+Prints = Literal["keep", "capture", "drop"]
+_copies = itertools.count()
+
+
+def rewritten(
+    original: Any,
+    catalogue: Catalogue,
+    windows: Mapping[str, int],
+    prints: Prints,
+    seed: int,
+    top: str = "",
+) -> Any:
+    """A changed copy of a GraphDef. `top` is the library function that is the program, if any."""
+    graph = tf.compat.v1.GraphDef()
+    graph.CopyFrom(original)
+    bodies = {function.signature.name: function.node_def for function in graph.library.function}
+    bodies[""] = bodies[top] if top else graph.node
+    nodes = {(owner, node.name): node for owner, body in bodies.items() for node in body}
+    for name, window in windows.items():
+        for site in catalogue.loops[name].sites:
+            nodes[site.owner, site.node].attr["parallel_iterations"].i = window
+    for key, site in {(site.owner, site.node): site for site in catalogue.prints}.items():
+        if prints == "drop":
+            _drop_print(nodes[key])
+        elif prints == "capture":
+            _capture_print(nodes[key], site, bodies[site.owner], bool(site.owner or top))
+    for node in nodes.values():
+        if "seed2" in node.attr and node.attr["seed"].i == node.attr["seed2"].i == 0:
+            node.attr["seed"].i, node.attr["seed2"].i = seed, zlib.crc32(node.name.encode()) + 1
+    return graph
+
+
+def _drop_print(node: Any) -> None:
+    passed_on = node.input[:1] if node.op == "Print" else []
+    node.input[:] = [*passed_on, *(name for name in node.input if name.startswith("^"))]
+    node.op = "Identity" if passed_on else "NoOp"
+    for key in set(node.attr) - {"T"}:
+        del node.attr[key]
+
+
+def _capture_print(node: Any, site: Site, body: Any, in_function: bool) -> None:
+    """Makes every execution write one record, with a label, to file descriptor 2."""
+    if node.op == "Print":
+        node.attr["first_n"].i = -1
+        node.attr["message"].s = (site.added_message + site.own_message).encode()
+        return
+    node.attr["output_stream"].s, node.attr["end"].s = b"stderr", b"\n"
+    if site.added_message:
+        label = body.add(name=f"{node.name}_label", op="Const")
+        label.attr["dtype"].type = tf.string.as_datatype_enum
+        label.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(site.added_message + " "))
+        if not in_function:  # a constant in a v1 loop needs an edge to be in that loop
+            label.input.append("^" + node.input[0].split(":")[0])
+        parts = [label.name + ":output:0" * in_function, node.input[0]]
+        joined = body.add(name=f"{node.name}_labelled", op="StringJoin", input=parts)
+        joined.attr["N"].i, joined.attr["separator"].s = 2, b""
+        node.input[0] = joined.name + ":output:0" * in_function
+
+
+def rename_functions(graph: Any) -> None:
+    """Gives the library's functions new names: one process cannot hold two of a name."""
+    suffix = f"_copy{next(_copies)}"
+    names = {function.signature.name for function in graph.library.function}
+    for function in graph.library.function:
+        function.signature.name += suffix
+    del graph.library.gradient[:]
+    del graph.library.registered_gradients[:]
+    for node in _all_nodes(graph):
+        if node.op in names:
+            node.op += suffix
+        for value in node.attr.values():
+            for called in [value.func] if value.HasField("func") else value.list.func:
+                if called.name in names:
+                    called.name += suffix
+
+
+def _all_nodes(graph: Any) -> Iterator[Any]:
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def

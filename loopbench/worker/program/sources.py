@@ -1,0 +1,69 @@
+"""Finds the user's line in the Python stack that built an op."""
+
+import functools
+import linecache
+import re
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from loopbench.protocol.loop_graph import Source
+
+_PACKAGE = Path(__file__).parent.parent
+_IN_PACKAGES = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    """Whether the file is Python's, a library's or loopbench's own, and so not the user's."""
+    path = Path(file)
+    if path.is_relative_to(_PACKAGE):
+        return not path.is_relative_to(_PACKAGE / "variants")
+    return (
+        file.startswith("<")
+        or path.name.startswith("__autograph_generated")
+        or bool(_IN_PACKAGES.match(file))
+        or path.is_relative_to(sysconfig.get_path("stdlib"))
+    )
+
+
+def source_at(file: str, line: int, **more: Any) -> Source:
+    return Source(Path(file).name, line, linecache.getline(file, line).strip()[:200], **more)
+
+
+def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | None:
+    """The innermost line that the user can edit, given (file, line) pairs, outermost first."""
+    frames = list(stack)
+    own = [
+        n for n, (file, _) in enumerate(frames) if file == program_file or not is_installed(file)
+    ]
+    if not own:
+        return None
+    file, line = frames[own[-1]]
+    packages = ((_IN_PACKAGES.match(name), at) for name, at in frames[own[-1] + 1 :])
+    libraries = [f"{m[1]}:{at}" for m, at in packages if m and not m[1].startswith("tensorflow")]
+    callers = [(name, at) for name, at in frames if name == program_file != file]
+    # A helper serves many lines. The one that matters is where TensorFlow entered the user's code.
+    entered = max(n for n in own if n - 1 not in own)
+    if frames[entered] != (file, line):
+        callers.append(frames[entered])
+    return source_at(
+        file,
+        line,
+        library=libraries[-1] if libraries else None,
+        called_from=f"{Path(callers[-1][0]).name}:{callers[-1][1]}" if callers else None,
+    )
+
+
+def jit_source(op: Any) -> Source | None:
+    """The line that has XLA compile an op: the nearest to say jit_compile, in the innermost of
+    the user's files that does. A decorator comes first, so lines above the op are preferred."""
+    for frame in reversed(list(op.traceback or ())):
+        if not is_installed(frame.filename):
+            lines = enumerate(linecache.getlines(frame.filename), 1)
+            asking = [n for n, text in lines if re.search(r"jit_compile\s*=(?!\s*False)", text)]
+            if asking:
+                above = [n for n in asking if n <= frame.lineno]
+                return source_at(frame.filename, above[-1] if above else asking[0])
+    return None
