@@ -1,17 +1,17 @@
-"""How findings spell numbers, values and settings."""
+"""How numbers, counts and values are spelt, wherever they are shown."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
-from loopbench.findings.results import BlockResult, SettingResult
-from loopbench.findings.sentences.labels import differing, label
-from loopbench.orders.counts import count_text
 from loopbench.stats.speedup import Estimate
 
-_MOST_NAMED = 6
+MOST_NAMED = 6
 _LONGEST_VALUE = 200
+_MOST_DIGITS_SHOWN = 15
+_MOST_DIGITS_IN_JSON = 4000  # Python reads no whole number of over 4,300 digits from JSON
 
 
 def counted(number: int, noun: str) -> str:
@@ -22,8 +22,8 @@ def counted(number: int, noun: str) -> str:
 
 def listed(items: Iterable[object]) -> str:
     words = [str(item) for item in items]
-    if len(words) > _MOST_NAMED:
-        words[_MOST_NAMED - 1 :] = [f"{len(words) - _MOST_NAMED + 1} more"]
+    if len(words) > MOST_NAMED:
+        words[MOST_NAMED - 1 :] = [f"{len(words) - MOST_NAMED + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
@@ -69,37 +69,17 @@ def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def label_blocks(blocks: Sequence[BlockResult]) -> None:
-    firsts = [block.settings[0] for block in blocks]
-    names = differing(setting.params for setting in firsts)
-    modes_differ = len({setting.mode for setting in firsts}) > 1
-    for block, setting in zip(blocks, firsts, strict=True):
-        parts = [
-            f"{setting.mode} mode" if modes_differ and setting.mode else "",
-            label(setting.params, names),
-            counted(setting.threads, "thread") if setting.parallel_iterations else "",
-        ]
-        block.label = ", ".join(filter(None, parts))
+def size(count: float) -> str:
+    power = min(3, int(math.log(max(count, 1), 1024)))
+    return (
+        f"{count / 1024**power:.4g}"[:4].rstrip(".") + " " + ("bytes", "KiB", "MiB", "GiB")[power]
+    )
 
 
-def by_place(found: Iterable[tuple[BlockResult, SettingResult, str]]) -> dict[str, str]:
-    """For each distinct text, the settings that gave it: "at 2 and 4 (1 thread; 4 threads)"."""
-    places: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for block, setting, text in found:
-        places[text][block.label] += filter(None, [setting.parallel_iterations])
-    worded = {}
-    for text, blocks in places.items():
-        labels: dict[str, list[str]] = defaultdict(list)
-        for name, windows in blocks.items():
-            labels[listed(windows)].append(name)
-        parts = (
-            f"at {windows} ({_few(names)})" if windows else f"with {_few(names) or 'its params'}"
-            for windows, names in labels.items()
-        )
-        worded[text] = listed(parts)
-    return worded
+def count_text(count: int) -> str:
+    return f"{count:,}" if count < 10**_MOST_DIGITS_SHOWN else f"about {Decimal(count):.2e}"
 
 
-def _few(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return "; ".join(names[:_MOST_NAMED]) + (f"; {rest} more" if rest > 0 else "")
+def count_json(count: int | None) -> int | str | None:
+    """A number, or its exact digits as a string if it is too long to be read back as one."""
+    return count if count is None or count < 10**_MOST_DIGITS_IN_JSON else str(Decimal(count))

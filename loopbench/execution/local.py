@@ -1,17 +1,23 @@
 """Runs jobs on this machine, one at a time, each in a process of its own."""
 
+import contextlib
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Self
+
+from filelock import FileLock, Timeout
 
 from loopbench.execution import endings, machine
 from loopbench.execution.server import Server, end_process
 from loopbench.execution.tasks import Result, Task
-from loopbench.execution.timing_lock import timing_turn
 from loopbench.protocol import jobs
 
 _LOOK_EVERY_S = 0.1
+WAITING = "Another loopbench is timing on this machine; taking turns with it."
+_POLL_S = 0.02
 
 
 class LocalWorkers:
@@ -66,3 +72,26 @@ class LocalWorkers:
             "job_s": seconds,
             "timeout": task.job.timeout,
         }
+
+
+def _lock(name: str) -> FileLock:
+    return FileLock(Path(tempfile.gettempdir()) / f"loopbench-{name}.lock", mode=0o666)
+
+
+@contextlib.contextmanager
+def timing_turn(say: Callable[[str], None]) -> Iterator[None]:
+    # Whoever waits holds the queue, so a run cannot take a second turn ahead of them.
+    queue, turn = _lock("timing-queue"), _lock("timing")
+    try:
+        with queue.acquire(poll_interval=_POLL_S):
+            try:
+                turn.acquire(blocking=False)
+            except Timeout:
+                say(WAITING)
+                turn.acquire(poll_interval=_POLL_S)
+    except PermissionError:  # another user's lock; the load meter still notices their work
+        pass
+    try:
+        yield
+    finally:
+        turn.release()

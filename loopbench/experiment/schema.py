@@ -72,14 +72,16 @@ Threads = Annotated[int, _whole(MOST_THREADS)]
 Count = Annotated[int, _whole(MOST_CALLS)]
 Plain = Annotated[Any, AfterValidator(_plain)]
 Seconds = Annotated[float, Field(allow_inf_nan=False, ge=0)]
-Scope = Annotated[str, BeforeValidator(lambda v: ",".join(map(str, v)) if type(v) is list else v)]
+ScopeList = Annotated[
+    str, BeforeValidator(lambda v: ",".join(map(str, v)) if type(v) is list else v)
+]
 
 
-class Table(BaseModel):
+class StrictTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
-class Grid(Table):
+class Grid(StrictTable):
     """Every list is crossed with every other."""
 
     parallel_iterations: Annotated[list[Window], _LISTED] | None = None
@@ -88,7 +90,7 @@ class Grid(Table):
     params: dict[str, Annotated[list[Plain], _LISTED]] = {}
 
 
-class Expectation(Table):
+class Expectation(StrictTable):
     """What must hold at every setting that matches `when`."""
 
     when: dict[str, Annotated[list[Plain], _LISTED]] = {}
@@ -116,7 +118,7 @@ class Options(Grid):
     """The keys that a flag can override."""
 
     calls: Count | None = None
-    scope: Scope | None = None
+    scope: ScopeList | None = None
     timeout: Annotated[Seconds, Field(gt=0)] | None = None
     budget: Seconds | None = None
     max_batches: Count | None = None

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from loopbench.errors import InputError, did_you_mean
-from loopbench.experiment.schema import Expectation, Experiment, Grid, Table, shown
+from loopbench.experiment.schema import Expectation, Experiment, Grid, StrictTable, shown
 
-T = TypeVar("T", bound=Table)
-_INNER: dict[str, type[Table]] = {"also": Grid, "expect": Expectation}
+T = TypeVar("T", bound=StrictTable)
+_INNER: dict[str, type[StrictTable]] = {"also": Grid, "expect": Expectation}
 _MOST_PROBLEMS = 5
 
 
@@ -21,7 +21,7 @@ def validated(model: type[T], data: dict[str, Any], place: str = "") -> T:
         raise InputError("\n".join([lead + text for text in problems][:_MOST_PROBLEMS])) from None
 
 
-def _problem(model: type[Table], error: dict[str, Any]) -> str:
+def _problem(model: type[StrictTable], error: dict[str, Any]) -> str:
     parts = [part for part in error["loc"] if isinstance(part, str)]
     key = ".".join(parts)
     if error["type"] == "extra_forbidden":

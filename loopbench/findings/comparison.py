@@ -18,7 +18,7 @@ _ACROSS_RUNS = (
 
 
 @dataclass
-class Pair:
+class ComparedSetting:
     """One setting beside what it is compared with."""
 
     label: str  # of its block
@@ -53,8 +53,10 @@ def _measures(setting: SettingResult) -> dict[str, Any]:
 
 @dataclass
 class Comparison:
-    pairs: list[Pair] = field(repr=False)
-    controls: list[Pair] = field(default_factory=list, repr=False)  # a baseline and its own copy
+    pairs: list[ComparedSetting] = field(repr=False)
+    controls: list[ComparedSetting] = field(
+        default_factory=list, repr=False
+    )  # a baseline and its own copy
     differences: dict[str, list[Any]] | None = None  # between two runs: [the first's, the other's]
     warnings: list[str] = field(default_factory=list)
 
@@ -110,11 +112,13 @@ def within(findings: Findings, baseline: int | None) -> Comparison:
             arms = str(setting.parallel_iterations), str(base.parallel_iterations)
             gain = block.timings.speedup(*arms) if setting.time and base.time else None
             result.pairs.append(
-                Pair(block.label, base, setting, gain, same_result(setting, base, block.survey))
+                ComparedSetting(
+                    block.label, base, setting, gain, same_result(setting, base, block.survey)
+                )
             )
         if block.baseline and block.control:
             result.controls.append(
-                Pair(block.label, block.baseline, block.baseline, block.control, None)
+                ComparedSetting(block.label, block.baseline, block.baseline, block.control, None)
             )
     return result
 
@@ -141,7 +145,9 @@ def across(first: Findings, other: Findings) -> Comparison:
             )
         steady = len(old.results) == 1 and new.results
         result.pairs.append(
-            Pair(new_block.label, old, new, gain, old.results == new.results if steady else None)
+            ComparedSetting(
+                new_block.label, old, new, gain, old.results == new.results if steady else None
+            )
         )
     result.warnings = [_ACROSS_RUNS]
     for findings in (first, other):

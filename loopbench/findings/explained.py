@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from loopbench.findings.critical_path import critical_rows
 from loopbench.findings.results import Findings
 from loopbench.findings.sentences import on_explanations
-from loopbench.findings.timeline import Timeline
-from loopbench.graph.unrolled import Unmodelled
+from loopbench.findings.timeline import Timeline, critical_rows
+from loopbench.graph.body import Unmodelled
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
 from loopbench.speed.explanation import (
@@ -21,8 +20,7 @@ from loopbench.speed.explanation import (
     Speedups,
 )
 from loopbench.speed.predict.costs import was_busy
-from loopbench.speed.predict.memory import bytes_per_iteration
-from loopbench.speed.predict.prediction import Model, model_of
+from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
 from loopbench.speed.tuning.measurements import (
     AS_FUNCTION_JOB,
     CHECK_FILE,
@@ -32,6 +30,7 @@ from loopbench.speed.tuning.measurements import (
 from loopbench.speed.tuning.recommendation import confirmed_windows, recommend
 from loopbench.speed.tuning.sweep import narrowest_windows, predicted_best
 from loopbench.stats.speedup import Estimate
+from loopbench.wording import size
 
 
 class TracedCall(NamedTuple):
@@ -50,11 +49,11 @@ def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Ex
     survey = findings.run.result(findings.experiments[0].blocks[0].planned.survey) or {}
     if findings.run.manifest.command != "explain" or survey.get("status") != "ok":
         return None
-    reader = _Reader(findings, survey, model)
+    reader = _ExplanationReader(findings, survey, model)
     return Explained(reader.explanation(), reader.traced_call())
 
 
-class _Reader:
+class _ExplanationReader:
     def __init__(
         self, findings: Findings, survey: dict[str, Any], model: Model | Unmodelled | None
     ) -> None:
@@ -170,7 +169,7 @@ class _Reader:
         if self.model and self.diagnosis.cause == "parallel" and not racy:
             yield from on_explanations.as_written(self.model, timed, best)
         if growth:
-            yield f"Memory grows by about {on_explanations.size(growth)} for each iteration in flight."
+            yield f"Memory grows by about {size(growth)} for each iteration in flight."
         if self.model:
             yield from on_explanations.outside_loops(self.model)
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from loopbench.orders.allowed import Allowed
-from loopbench.orders.counts import count_json
 from loopbench.orders.events import Order, by_position, order_text
 from loopbench.orders.model import OrderModel
 from loopbench.orders.violation import Violation
 from loopbench.runs.prints import Calls, Output, Printed
+from loopbench.wording import count_json
 
 
 @dataclass

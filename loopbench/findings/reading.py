@@ -7,7 +7,8 @@ from loopbench.execution.tasks import Result, stops_the_block
 from loopbench.findings import expectations
 from loopbench.findings.printing import examine
 from loopbench.findings.results import BlockResult, ExperimentResult, Findings, SettingResult
-from loopbench.findings.sentences import cautions, on_loops, problems
+from loopbench.findings.sentences import cautions, on_loops
+from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.disorder import summarise
@@ -16,12 +17,13 @@ from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
 from loopbench.runs.prints import read_calls
 from loopbench.stats.timings import Timings
-from loopbench.wording import label_blocks
 
 
 def derive(run: Run) -> Findings:
     run.require_all_jobs()
-    return Findings(run, [_Reader(run, one).experiment() for one in run.manifest.experiments])
+    return Findings(
+        run, [_ExperimentReader(run, one).experiment() for one in run.manifest.experiments]
+    )
 
 
 def same_result(setting: SettingResult, baseline: SettingResult, survey: Result) -> bool | None:
@@ -32,7 +34,7 @@ def same_result(setting: SettingResult, baseline: SettingResult, survey: Result)
     return setting.results == baseline.results if repeats and setting.results else None
 
 
-class _Reader:
+class _ExperimentReader:
     def __init__(self, run: Run, planned: PlannedExperiment) -> None:
         self.run = run
         self.planned = planned
@@ -48,10 +50,10 @@ class _Reader:
         result = ExperimentResult(self.planned.name, self.planned.experiment, blocks)
         for setting in result.settings:
             expectations.check(setting, result.experiment.expect)
-        result.problems = problems.of(result)
+        result.problems = cautions.problems(result)
         result.sentences = on_loops.of(result)
         result.headlines = on_loops.headlines(result)
-        result.warnings = cautions.of(result)
+        result.warnings = cautions.warnings(result)
         return result
 
     def _setting(

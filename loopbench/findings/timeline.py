@@ -1,5 +1,6 @@
-"""One traced call: when, where and in which iteration each op ran."""
+"""One traced call: when and where each op ran, and which ops its end had to wait for."""
 
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import pandas as pd
 
 from loopbench import scopes
 from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.speed.predict.prediction import Model
 
 COLUMNS = ["op", "type", "loop", "source", "iteration", "thread", "start_s", "duration_s"]
 
@@ -66,3 +68,29 @@ class Timeline:
         """The order of those ops, as (op, iteration)."""
         shown = self.ops[self.ops["op"].isin(lanes)]
         return list(zip(shown["op"], shown["iteration"], strict=True))
+
+
+def critical_rows(model: Model, timeline: Timeline, window: int) -> list[int]:
+    """From the last op backwards, each time to whatever it waited for that ended last.
+
+    A trace does not name the iteration around an inner loop, so those are matched in order.
+    """
+    ops = timeline.ops
+    ends = (ops["start_s"] + ops["duration_s"]).tolist()
+    unmatched: defaultdict[tuple[str, int], deque[int]] = defaultdict(deque)
+    for row, key in enumerate(zip(ops["node"], ops["iteration"], strict=True)):
+        unmatched[key].append(row)
+    needs = model.waits.windowed(model.waits.unlimited, model.at(window))
+    rows: dict[int, int] = {}
+    finish: list[float] = []
+    for number, step in enumerate(model.unrolled.steps):
+        key = (step.node.name if step.node else "", step.iteration[-1] if step.iteration else 0)
+        if step.live and unmatched.get(key):
+            rows[number] = unmatched[key].popleft()
+            finish.append(ends[rows[number]])
+        else:
+            finish.append(max((finish[earlier] for earlier in needs[number]), default=0.0))
+    path = [max(range(len(finish)), key=finish.__getitem__)]
+    while befores := needs[path[-1]]:
+        path.append(max(befores, key=finish.__getitem__))
+    return [rows[step] for step in reversed(path) if step in rows]

@@ -1,23 +1,34 @@
-"""The orders that one setting allows."""
+"""The orders that one setting allows, and what `loopbench orders` answers with."""
 
+import bisect
 import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from typing import Any
 
 from loopbench.orders.claims import Claim
-from loopbench.orders.counting import Counted, every_order
-from loopbench.orders.downsets import MOST_MOVES, TooLarge
+from loopbench.orders.counting import MOST_MOVES, Counted, TooLarge, every_order
 from loopbench.orders.events import Event, Order
-from loopbench.orders.lattice import Lattice, lattice_of
+from loopbench.orders.identify import chained
 from loopbench.orders.violation import Violation
+from loopbench.wording import count_json
 
 TOO_LARGE = (
     f"there are too many ways to count (the limit is {MOST_MOVES:,} moves between sets of "
     "events); use a lower setting, fewer iterations or a narrower --scope"
 )
 _MOST_EXPLAINED = 8  # of the events that come too early in one order
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """After k events of the first lane, from low[k] to high[k] of the second can have happened."""
+
+    lanes: tuple[str, str]
+    low: tuple[int, ...]
+    high: tuple[int, ...]
 
 
 @dataclass
@@ -105,3 +116,40 @@ class Allowed:
 
     def _order(self, numbers: list[int]) -> Order:
         return tuple(map(self.events.__getitem__, numbers))
+
+
+def lattice_of(events: Order, needs: Sequence[int], labels: Sequence[str]) -> Lattice | None:
+    """None unless there are two lanes and one keeps its order. The earlier label goes first."""
+    for first, second in itertools.permutations(labels) if len(labels) == 2 else ():
+        across = [number for number, event in enumerate(events) if event.label == first]
+        if not chained(needs, across):
+            continue
+        mask = sum(1 << number for number in across)
+        waits = sorted(
+            (needs[number] & mask).bit_count()
+            for number, event in enumerate(events)
+            if event.label == second
+        )
+        low = (0, *((needs[number] & ~mask).bit_count() for number in across))
+        high = tuple(bisect.bisect_right(waits, done) for done in range(len(across) + 1))
+        return Lattice((first, second), low, high)
+    return None
+
+
+@dataclass(frozen=True)
+class AllowedOrders:
+    experiment: str
+    mode: str
+    params: dict[str, Any]
+    parallel_iterations: int | None  # None if none was given and the loops do not share one
+    windows: dict[str, int]  # of each loop that ran
+    allowed: int | None
+    unknown: str | None  # why `allowed` is None
+    traced: bool  # the events are ops, not prints
+    events: dict[str, int]  # how many of each label a call has
+    claims: list[Claim]
+    orders: list[str]  # as many as were asked for, or all if there are fewer
+    sample: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"allowed": count_json(self.allowed)}

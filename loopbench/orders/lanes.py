@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from loopbench import scopes
-from loopbench.graph.unrolled import Unmodelled, Unrolled
+from loopbench.graph.body import Unmodelled
+from loopbench.graph.unrolled import Unrolled
 from loopbench.orders.events import Event, Order
 from loopbench.protocol.loop_graph import PLUMBING, LoopGraph, Node
 from loopbench.runs.prints import label_of

@@ -29,7 +29,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Link:
+class WaitLink:
     before: Stop
     after: Stop
     reason: Reason
@@ -45,7 +45,7 @@ class Violation:
 
     early: Event
     needed: Event
-    links: tuple[Link, ...]
+    links: tuple[WaitLink, ...]
 
     def sentences(self) -> list[str]:
         return [f"{self.early} cannot come before {self.needed}.", *map(str, self.links)]
@@ -71,7 +71,7 @@ class Violation:
 def in_program_order(early: Event, needed: Event) -> Violation:
     because = "eager mode runs one op at a time, in program order"
     return Violation(
-        early, needed, (Link(Stop(needed, None), Stop(early, None), "control", because),)
+        early, needed, (WaitLink(Stop(needed, None), Stop(early, None), "control", because),)
     )
 
 
@@ -85,7 +85,7 @@ class Explainer:
         needed, links = self._nearest(early, missing)
         for other in sorted(missing) if len(links) > 1 else ():
             if because := self._outside_window(other, early):
-                link = Link(self._stop(other), self._stop(early), "window", because)
+                link = WaitLink(self._stop(other), self._stop(early), "window", because)
                 return Violation(self._events[early], self._events[other], (link,))
         return Violation(self._events[early], self._events[needed], links)
 
@@ -105,7 +105,7 @@ class Explainer:
             level = further
         raise AssertionError("a needed event is always reached")
 
-    def _nearest(self, early: int, missing: set[int]) -> tuple[int, tuple[Link, ...]]:
+    def _nearest(self, early: int, missing: set[int]) -> tuple[int, tuple[WaitLink, ...]]:
         step, came_from = self._search(early, missing)
         needed, links = step, []
         while step != early:
@@ -129,18 +129,18 @@ class Explainer:
             self._events.get(number, Event(step.node.path, step.iteration)), step.node.source
         )
 
-    def _link(self, path: list[int], reasons: list[Reason]) -> Link:
+    def _link(self, path: list[int], reasons: list[Reason]) -> WaitLink:
         """One link for a stretch of plumbing, named for its most telling edge."""
         ends, steps = (self._stop(path[0]), self._stop(path[-1])), self._unrolled.steps
         for done, start in zip(path, path[1:], strict=False):
             if (steps[done].kind, steps[start].kind) == ("done", "start"):
-                return Link(*ends, "window", self._outside_window(done, start) or "")
+                return WaitLink(*ends, "window", self._outside_window(done, start) or "")
         if any(steps[number].kind == "done" for number in path):
-            return Link(*ends, "control", "a loop that is not entered must still be wound up")
+            return WaitLink(*ends, "control", "a loop that is not entered must still be wound up")
         if any((node := steps[number].node) and node.op == "LoopCond" for number in path):
-            return Link(*ends, "control", "the loop's condition decides whether it runs")
+            return WaitLink(*ends, "control", "the loop's condition decides whether it runs")
         reason = next(reason for reason in _TELLING if reason in reasons)
-        return Link(*ends, reason, _BECAUSE[reason])
+        return WaitLink(*ends, reason, _BECAUSE[reason])
 
     def _outside_window(self, earlier: int, later: int) -> str | None:
         graph = self._unrolled.graph

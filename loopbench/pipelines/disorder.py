@@ -38,7 +38,7 @@ class PipelineResult:
 
 
 @dataclass
-class _Verdict:
+class _DrainFacts:
     """What one drain shows."""
 
     arrivals: tuple[int, ...] | None = None
@@ -50,7 +50,7 @@ class _Verdict:
 
 
 @dataclass(frozen=True)
-class _Source:
+class _Sequence:
     """What the sequential copy delivered."""
 
     columns: list[list[int]]
@@ -72,7 +72,7 @@ def summarise(evidence: dict[str, Any]) -> PipelineResult:
             for index, drain in enumerate(drains)
         ]
     else:
-        verdicts = [_Verdict() for _ in drains]
+        verdicts = [_DrainFacts() for _ in drains]
         notes.append(f"Source positions are unknown: {evidence['unknown']}.")
     counts = [sum(drain["batches"]) for drain in drains]
     if min(counts) < max(counts):
@@ -113,7 +113,7 @@ def _worst(counts: Iterable[int | None]) -> int | None:
 
 
 def _orders(
-    drains: list[dict], sources: list[_Source], arrivals: Sequence[tuple], contents: int
+    drains: list[dict], sources: list[_Sequence], arrivals: Sequence[tuple], contents: int
 ) -> int | None:
     if contents == 1:
         return 1
@@ -141,7 +141,7 @@ def _repeats(drains: list[dict], traits: dict, lost: int | None, notes: list[str
     return None if doubts else True
 
 
-def _source(reference: dict, traits: dict) -> _Source:
+def _source(reference: dict, traits: dict) -> _Sequence:
     readings = reference["readings"]
     filled = [reading["columns"] for reading in readings if reading["columns"]]
     columns = [[value for part in parts for value in part] for parts in zip(*filled, strict=True)]
@@ -158,10 +158,10 @@ def _source(reference: dict, traits: dict) -> _Source:
             slots += range(start, start + size)
         start += size
     ended = all(reading["ended"] for reading in readings)
-    return _Source(columns, slots, dropped, ended, reference["complete"], len(readings) == 1)
+    return _Sequence(columns, slots, dropped, ended, reference["complete"], len(readings) == 1)
 
 
-def _recognised(drain: dict, source: _Source) -> bool:
+def _recognised(drain: dict, source: _Sequence) -> bool:
     if not source.columns:
         return not drain["columns"]
     pairs = zip(drain["columns"], source.columns, strict=False)
@@ -172,8 +172,8 @@ def _samples(columns: list[list[int]]) -> list[Any]:
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
-def _judge(drain: dict, source: _Source, traits: dict, notes: list[str]) -> _Verdict:
-    verdict = _Verdict()
+def _judge(drain: dict, source: _Sequence, traits: dict, notes: list[str]) -> _DrainFacts:
+    verdict = _DrainFacts()
     arrived = _samples(drain["columns"])
     offered = _samples(source.columns)
     finished = drain["ended"] and source.ended
@@ -245,7 +245,7 @@ def _ambiguous(offered: list[Hashable], displacement: int) -> bool:
     return not epochs or displacement >= period
 
 
-def _lost_reason(lost: int, source: _Source, traits: dict) -> str | None:
+def _lost_reason(lost: int, source: _Sequence, traits: dict) -> str | None:
     if not lost:
         return None
     if lost != sum(source.dropped):

@@ -13,9 +13,9 @@ from functools import cached_property
 from typing import Any
 
 from loopbench.errors import InputError, did_you_mean
-from loopbench.graph.executions import Iteration
+from loopbench.graph.body import Unmodelled
 from loopbench.graph.shared_state import Pair, SharedState, pair_of
-from loopbench.graph.unrolled import Unmodelled, Unrolled, Windows
+from loopbench.graph.unrolled import Iteration, Unrolled, Windows
 from loopbench.orders.events import Event
 from loopbench.orders.violation import Explainer, Violation
 from loopbench.protocol.loop_graph import LoopGraph, Node, Source

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from loopbench.races.accesses import Access
 
-Status = Literal["replayed", "forbidden", "unconfirmed", "failed"]
+ReplayStatus = Literal["replayed", "forbidden", "unconfirmed", "failed"]
 Evidence = Literal["prints", "trace", "gates"]
 _STALLED = "The call made no progress in this order, so its gates were opened."
 _OTHER_STEPS = "The call ran other steps than these: it has other branches or fewer iterations."
@@ -18,7 +18,7 @@ _NO_EVIDENCE = "What was printed or traced does not confirm the order."
 class Replay:
     """`failed` means that the program raised in this order."""
 
-    status: Status
+    status: ReplayStatus
     order: str
     observed: str | None = None
     confirmed_by: Evidence | None = None
@@ -33,7 +33,7 @@ class Replay:
 
 @dataclass(frozen=True)
 class ReplayAll:
-    status: Status
+    status: ReplayStatus
     allowed: int
     replayed: int
     confirmed_by: str | None

@@ -8,10 +8,9 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection
 
-from loopbench.graph.executions import Iteration
 from loopbench.graph.influence import Influence
 from loopbench.graph.shared_state import Pair
-from loopbench.graph.unrolled import Step, Unrolled, Windows
+from loopbench.graph.unrolled import Iteration, Step, Unrolled, Windows
 from loopbench.protocol.loop_graph import Node
 from loopbench.races.accesses import MOST_ACCESSES, members
 

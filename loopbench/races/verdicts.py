@@ -9,11 +9,10 @@ from loopbench.graph.shared_state import Pair, SharedState
 from loopbench.protocol.loop_graph import CALLBACKS, LoopGraph
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import Finding
-from loopbench.races.overlap import may_tear
-from loopbench.races.search import RaceSearch
+from loopbench.races.search import RaceSearch, may_tear
 from loopbench.races.untaken import untaken_conflicts
 
-Verdict = Literal["cannot_vary", "varies", "not_seen"]
+RaceVerdict = Literal["cannot_vary", "varies", "not_seen"]
 _CALLS = ("StatefulPartitionedCall", "If", "Case", "While")
 _THREADED = ("Parallel", "MapAndBatch")
 _WHOLE_OPS = "Each op gives the same output for the same inputs and state."
@@ -21,7 +20,7 @@ _WHOLE_OPS = "Each op gives the same output for the same inputs and state."
 
 @dataclass(frozen=True)
 class Check:
-    verdict: Verdict
+    verdict: RaceVerdict
     reason: str
     assumptions: tuple[str, ...] = ()
     races: tuple[Finding, ...] = ()

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from loopbench.findings.sentences.on_explanations import CAPS, size
+from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.wording import counted, interval, seconds, times
+from loopbench.wording import counted, interval, seconds, size, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
 

@@ -20,7 +20,7 @@ from typing import Any
 _PR_SET_PDEATHSIG = 1
 
 
-class Server:
+class ForkServer:
     def __init__(self, once: bool) -> None:
         self.once = once
         self.child: int | None = None
@@ -81,4 +81,4 @@ class Server:
 
 
 if __name__ == "__main__":
-    Server(once="--once" in sys.argv).serve()
+    ForkServer(once="--once" in sys.argv).serve()

@@ -16,7 +16,8 @@ import tensorflow as tf
 from loopbench.errors import InputError, LoopbenchError
 from loopbench.protocol import jobs
 from loopbench.protocol.jobs import Job
-from loopbench.worker.passes import drain, force, observe, survey, timing
+from loopbench.worker.passes import force, observe, survey, timing
+from loopbench.worker.pipelines import draining
 from loopbench.worker.program.loading import load
 from loopbench.worker.program.programs import Program
 from loopbench.worker.program.sources import is_installed
@@ -25,7 +26,7 @@ _PASSES: dict[str, Callable[[Program, Job, Path], dict[str, Any]]] = {
     "survey": survey.run,
     "observe": observe.run,
     "timing": timing.run,
-    "drain": drain.run,
+    "drain": draining.run,
     "force": force.run,
 }
 _EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")

@@ -9,14 +9,14 @@ from typing import Any
 from loopbench.errors import ProgramError
 from loopbench.execution.tasks import Result
 from loopbench.experiment.targets import TargetName
+from loopbench.graph.body import Unmodelled
 from loopbench.graph.shared_state import Pair, shared_state
-from loopbench.graph.unrolled import Unmodelled, Unrolled
+from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import finding_of
-from loopbench.races.overlap import overlap_race
-from loopbench.races.search import RaceSearch
+from loopbench.races.search import RaceSearch, overlap_race
 from loopbench.races.verdicts import Check
 from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable

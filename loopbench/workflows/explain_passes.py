@@ -6,7 +6,7 @@ from typing import Any
 
 from loopbench.errors import ProgramError
 from loopbench.execution.tasks import Result, Task
-from loopbench.graph.unrolled import Unmodelled
+from loopbench.graph.body import Unmodelled
 from loopbench.protocol import jobs
 from loopbench.races.verdicts import Check
 from loopbench.runs.directory import MANIFEST_FILE

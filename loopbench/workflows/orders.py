@@ -5,9 +5,9 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.experiment.targets import TargetName
+from loopbench.orders.allowed import AllowedOrders
 from loopbench.orders.events import order_text
 from loopbench.orders.model import OrderModel
-from loopbench.orders.summary import AllowedOrders
 from loopbench.protocol.jobs import STDERR_FILE
 from loopbench.workflows.forcing import require_window, windows_of
 from loopbench.workflows.one_program import one_program

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from loopbench.errors import InputError, did_you_mean
 from loopbench.runs.logs import ParsedLog, clean_label, parse_text
-from loopbench.runs.logs.limits import MAX_LOG_BYTES
 from loopbench.runs.logs.prefixes import without_escapes
+from loopbench.runs.logs.record import MAX_LOG_BYTES
 
 _AS_UTF8 = "Save it as UTF-8; in PowerShell: Get-Content LOG | Set-Content -Encoding utf8 NEW"
 

@@ -1,21 +1,35 @@
-"""`loopbench replay`: makes an order happen on the real runtime."""
+"""`loopbench replay`: makes an order happen on the real runtime, and confirms that it did."""
 
-from collections.abc import Callable
+import itertools
+import json
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.execution.tasks import Result
+from loopbench.experiment.grid import DEFAULT_TIMEOUT_S
 from loopbench.experiment.targets import TargetName
+from loopbench.graph.body import Unmodelled
 from loopbench.graph.shared_state import shared_state
-from loopbench.graph.unrolled import Unmodelled, Unrolled
-from loopbench.races.accesses import FREE, SERIAL, Accesses, names_accesses
+from loopbench.graph.unrolled import Unrolled
+from loopbench.orders.events import Event, Order, order_text, parse_order
+from loopbench.orders.model import OrderModel
+from loopbench.protocol.jobs import STDERR_FILE
+from loopbench.races.accesses import FREE, SERIAL, Access, Accesses, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
+from loopbench.runs.prints import Output, read_calls
 from loopbench.workflows.forcing import Forcing, require_window, survey_first_call, windows_of
 from loopbench.workflows.one_program import OneProgram, one_program
-from loopbench.workflows.replay_events import EventReplays
 
 _UNFORCED = "No order was forced, so another call may give another result."
+MOST_ORDERS = 50_000
+MOST_SLOW_ORDERS = 2_000  # where each order needs a trace, or a process of its own
+_MOST_FAILURES = 5
+_MOST_RESULTS = 20
+_TRACE_S = 0.05
+_SHARE_OF_TIMEOUT = 0.1  # that one job should take
 
 
 def replay(
@@ -86,3 +100,121 @@ def _replay_accesses(
         seen = list(filter(set(named).__contains__, seen))
     observed = None if seen is None else text if seen == named else accesses.text(seen)
     return judged(Replay("replayed", text, observed, step_evidence(call)), call)
+
+
+class EventReplays:
+    def __init__(
+        self, program: OneProgram, survey: Result, folder: Path, window: int | None, ops: bool
+    ) -> None:
+        self._program, self._survey, self._window = program, survey, window
+        stderr = (folder / STDERR_FILE).read_bytes()
+        scope = program.target.experiment.scope or ""
+        self._model = model = OrderModel(survey, None if ops else stderr, scope)
+        if not model.events:
+            raise Unmodelled(model.unknown or "a call has no events")
+        self._allowed = model.at(window)
+        self._messages: list[str] | None = None
+        self._steps: dict[Event, Access] = {}
+        self._forcing: Forcing | None = None  # an eager program has one order, and needs no gates
+        if model.unrolled:
+            self._messages = sorted({node.message or "" for node in model.unrolled.graph.prints})
+            steps = (model.unrolled.steps[number] for number in model.steps)
+            found = [(step.node.name, step.iteration) for step in steps if step.node]
+            self._steps = dict(zip(model.events, found, strict=True))
+            gated = dict.fromkeys(name for name, _ in found)
+            self._forcing = Forcing(program, survey, folder, gated, windows_of(survey, window))
+        surveyed = read_calls(stderr, self._messages).outputs[0].records
+        # Prints whose text and place do not give their iteration away leave it to the profiler.
+        self._needs_trace = model.identify(surveyed, window) is None
+
+    def one(self, text: str) -> Replay:
+        order = parse_order(text, self._model.events)
+        if violation := self._allowed.forbidden(order):
+            return Replay("forbidden", order_text(order), reason=str(violation))
+        return self._forced([order])[0]
+
+    def each(self, progress: Callable[[int, int], None]) -> ReplayAll:
+        state = set(self._survey["state"])
+        alone = "other" in state or not self._forcing  # nothing puts a queue or an iterator back
+        count = self._count(MOST_SLOW_ORDERS if alone or self._needs_trace else MOST_ORDERS)
+        job_s = _SHARE_OF_TIMEOUT * (self._program.target.experiment.timeout or DEFAULT_TIMEOUT_S)
+        size = int(job_s / (self._survey["call_s"] + _TRACE_S * self._needs_trace))
+        orders = self._allowed.listing()
+        waiting: list[Order] = []
+        failures: list[Replay] = []
+        results: dict[str, Any] = {}
+        replayed = 0
+        while len(failures) < _MOST_FAILURES:
+            waiting += itertools.islice(
+                orders, max(0, (1 if alone else max(1, size)) - len(waiting))
+            )
+            if not waiting:
+                break
+            start = time.monotonic()
+            replays = self._forced(waiting)
+            size = int(len(replays) * min(8, job_s / (time.monotonic() - start)))
+            del waiting[: len(replays)]
+            for replay in replays:
+                if replay.status == "replayed":
+                    replayed += 1
+                    results.setdefault(json.dumps(replay.result), replay.result)
+                else:
+                    failures.append(replay)
+            progress(replayed + len(failures), count)
+        return ReplayAll(
+            status=failures[0].status if failures else "replayed",
+            allowed=count,
+            replayed=replayed,
+            confirmed_by="trace" if self._needs_trace else "prints",
+            results=[*results.values()][:_MOST_RESULTS]
+            if alone or state <= {"variables"}
+            else None,
+            failures=failures,
+            reason=failures[0].reason if failures else None,
+        )
+
+    def _count(self, most: int) -> int:
+        if (count := self._allowed.count) is None:
+            raise Unmodelled(self._allowed.unknown)
+        if count > most:
+            shown = f"{count:,}" if count < 10**15 else "over 10^15"
+            raise InputError(
+                f"This setting allows {shown} orders, and --all forces at most {most:,}. Use a "
+                "lower -p or fewer iterations, or pick some with `loopbench orders --sample 5`."
+            )
+        return count
+
+    def _forced(self, orders: Sequence[Order]) -> list[Replay]:
+        """The first few of the orders, and at least one."""
+        if self._forcing is None:
+            result, folder = self._program.run(
+                "observe", parallel_iterations=1, sessions=[1], trace=False
+            )
+            calls = [{"result": result["results"][0], "variables": {}}]
+        else:
+            planned = [[self._steps[event] for event in order] for order in orders]
+            result, folder = self._forcing.attempt(planned, trace=self._needs_trace)
+            if error := self._forcing.program_error(result):
+                if len(orders) > 1:
+                    return self._forced(orders[: len(orders) // 2])
+                return [Replay("failed", order_text(orders[0]), reason=error)]
+            calls = result["calls"]
+        printed = read_calls((folder / STDERR_FILE).read_bytes(), self._messages)
+        outputs = (printed.outputs[place] for place in printed.output_of)
+        return list(map(self._confirmed, orders, calls, outputs))
+
+    def _confirmed(self, order: Order, call: dict[str, Any], output: Output) -> Replay:
+        if self._needs_trace:
+            events = {step: event for event, step in self._steps.items()}
+            steps = traced_steps(call, [self._steps[event] for event in order]) or ()
+            observed: Order | None = tuple(events[step] for step in steps if step in events)
+        else:
+            observed = self._model.identify(output.records, self._window)
+        replay = Replay(
+            "replayed",
+            order_text(order),
+            order_text(observed) if observed else None,
+            step_evidence(call) if self._needs_trace else "prints",
+            printed=output.raw,
+        )
+        return judged(replay, call)

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from loopbench.cli import main
-from loopbench.runs.logs.limits import MAX_LOG_BYTES
+from loopbench.runs.logs.record import MAX_LOG_BYTES
 
 LOG = "starting\nstep:[0]\nstep:[1]值:[nan -inf...]\n\n值:[0.5 2...]\n"
 

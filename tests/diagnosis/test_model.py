@@ -3,7 +3,7 @@ only the bounds that the graph sets."""
 
 import pytest
 
-from loopbench.speed.predict.memory import bytes_per_iteration
+from loopbench.speed.predict.prediction import bytes_per_iteration
 from loopbench.speed.tuning.sweep import choose_sweep, narrowest_windows
 
 

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from loopbench.execution.timing_lock import WAITING, timing_turn
+from loopbench.execution.local import WAITING, timing_turn
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and POSIX signals")
 CAPPED = ("prlimit", f"--data={8 << 30}", "--core=0")

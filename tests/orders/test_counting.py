@@ -11,12 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from loopbench.orders.allowed import TOO_LARGE, Allowed
-from loopbench.orders.counting import Counted, every_order
-from loopbench.orders.counts import count_json, count_text
-from loopbench.orders.downsets import MOST_MOVES, Downsets
+from loopbench.orders.allowed import TOO_LARGE, Allowed, lattice_of
+from loopbench.orders.counting import MOST_MOVES, Counted, Downsets, every_order
 from loopbench.orders.events import Event
-from loopbench.orders.lattice import lattice_of
+from loopbench.wording import count_json, count_text
 
 
 def closed(size, edges):

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 from matplotlib.figure import Figure
 
-from loopbench.orders.lattice import Lattice
-from loopbench.report.figures.lattice import draw_lattice
+from loopbench.orders.allowed import Lattice
+from loopbench.report.figures.lattice_plot import draw_lattice
 from loopbench.report.figures.style import save, styled
 
 

@@ -7,12 +7,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from loopbench.findings.results import ExperimentResult, Findings
-from loopbench.report.figures.gantt import draw_gantt
 from loopbench.report.figures.lattice_plot import region_plot
 from loopbench.report.figures.order_plot import order_plot
 from loopbench.report.figures.speed_plot import speed_plot
 from loopbench.report.figures.style import styled
-from loopbench.report.figures.timeline_plot import timeline_plot
+from loopbench.report.figures.timeline_plot import draw_gantt, timeline_plot
 from loopbench.report.figures.variety_plot import variety_plot
 
 

@@ -13,7 +13,7 @@ from matplotlib.image import imread
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES
 from loopbench.report.export import perfetto
-from loopbench.report.export.replacing import replacing
+from loopbench.report.export.derived import replacing
 from loopbench.workflows.report import write_report
 
 

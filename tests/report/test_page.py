@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from loopbench.findings.results import Findings
 from loopbench.protocol.jobs import CALL_END, CALL_START
 from loopbench.report.export.derived import write_all
-from loopbench.report.figures.gantt import draw_gantt
 from loopbench.report.figures.style import styled
+from loopbench.report.figures.timeline_plot import draw_gantt
 from loopbench.report.page.experiment_section import experiment_section
 from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Plot, Section, Sentences, Table

@@ -7,7 +7,7 @@ import pytest
 
 from loopbench.errors import InputError
 from loopbench.runs.logs import clean_label, parse_text, parse_values
-from loopbench.runs.logs.limits import MAX_DEPTH, MAX_RECORD_CHARS
+from loopbench.runs.logs.record import MAX_DEPTH, MAX_RECORD_CHARS
 
 OLD_GLOG = "2018-03-01 09:15:02.123456: I tensorflow/core/kernels/logging_ops.cc:79] "
 NEW_GLOG = "W0000 00:00:1700000000.123456    4711 logging_ops.cc:171] "

@@ -1,7 +1,11 @@
-"""Names a setting by the params that tell it from the others."""
+"""Names blocks and settings by what tells them from the others."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+from loopbench.findings.results import BlockResult, SettingResult
+from loopbench.wording import MOST_NAMED, counted, listed
 
 Params = dict[str, Any]
 
@@ -20,3 +24,39 @@ def shown(params: Params, name: str) -> str:
 
 def label(params: Params, names: Iterable[str]) -> str:
     return ", ".join(f"{name}={shown(params, name)}" for name in names if name in params)
+
+
+def label_blocks(blocks: Sequence[BlockResult]) -> None:
+    firsts = [block.settings[0] for block in blocks]
+    names = differing(setting.params for setting in firsts)
+    modes_differ = len({setting.mode for setting in firsts}) > 1
+    for block, setting in zip(blocks, firsts, strict=True):
+        parts = [
+            f"{setting.mode} mode" if modes_differ and setting.mode else "",
+            label(setting.params, names),
+            counted(setting.threads, "thread") if setting.parallel_iterations else "",
+        ]
+        block.label = ", ".join(filter(None, parts))
+
+
+def by_place(found: Iterable[tuple[BlockResult, SettingResult, str]]) -> dict[str, str]:
+    """For each distinct text, the settings that gave it: "at 2 and 4 (1 thread; 4 threads)"."""
+    places: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for block, setting, text in found:
+        places[text][block.label] += filter(None, [setting.parallel_iterations])
+    worded = {}
+    for text, blocks in places.items():
+        labels: dict[str, list[str]] = defaultdict(list)
+        for name, windows in blocks.items():
+            labels[listed(windows)].append(name)
+        parts = (
+            f"at {windows} ({_few(names)})" if windows else f"with {_few(names) or 'its params'}"
+            for windows, names in labels.items()
+        )
+        worded[text] = listed(parts)
+    return worded
+
+
+def _few(names: Sequence[str]) -> str:
+    rest = len(names) - MOST_NAMED
+    return "; ".join(names[:MOST_NAMED]) + (f"; {rest} more" if rest > 0 else "")

@@ -10,7 +10,7 @@ from loopbench.speed.predict.prediction import Cap, Model
 from loopbench.speed.tuning.measurements import BASELINE, Series
 from loopbench.speed.tuning.sweep import widest_usual
 from loopbench.stats.speedup import Estimate
-from loopbench.wording import counted, interval, listed, seconds, times
+from loopbench.wording import counted, interval, listed, seconds, size, times
 
 CAPS: dict[Cap, str] = {
     "window": "the window: more iterations could be in flight",
@@ -23,13 +23,6 @@ CAPS: dict[Cap, str] = {
 UNREACHED = "The loop's parallel_iterations could not be changed."
 _DISAGREEMENT = 1.25
 _LIKELY_GAIN = 1.25
-
-
-def size(count: float) -> str:
-    power = min(3, int(math.log(max(count, 1), 1024)))
-    return (
-        f"{count / 1024**power:.4g}"[:4].rstrip(".") + " " + ("bytes", "KiB", "MiB", "GiB")[power]
-    )
 
 
 def headline(diagnosis: Diagnosis, predicted: Speedups, sweep: Series) -> str:

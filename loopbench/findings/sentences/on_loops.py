@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from loopbench.findings.results import BlockResult, ExperimentResult
-from loopbench.findings.sentences import on_orders
+from loopbench.findings.printing import Printing
+from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
+from loopbench.findings.sentences.labels import by_place
 from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.protocol.loop_graph import Source
+from loopbench.runs.prints import label_of
 from loopbench.stats.speedup import MARGIN
-from loopbench.wording import by_place, counted, interval, listed, seconds, spoken, times
+from loopbench.wording import count_text, counted, interval, listed, seconds, spoken, times
 
 _MOST_OF_A_KIND = 6  # a large grid has its table
 _Say = Callable[[BlockResult], str | None]
+_MOST_CLAIMS = 3  # more have their table
 
 
 def of(result: ExperimentResult) -> list[str]:
@@ -20,10 +23,10 @@ def of(result: ExperimentResult) -> list[str]:
     found += _grouped(loops, no_effect)
     found += _grouped([block for block in loops if not no_effect(block)], _speed)
     found += _few(list(_results(loops)))
-    for kind in on_orders.KINDS:
+    for kind in KINDS:
         found += _grouped(loops, kind)
-    found += _grouped(loops, on_orders.claims)
-    found += on_orders.torn(result.settings)
+    found += _grouped(loops, claims)
+    found += torn(result.settings)
     if held := sum(setting.held for setting in result.settings):
         broken = sum(len(setting.broken) for setting in result.settings)
         found.append(
@@ -49,7 +52,7 @@ def headlines(result: ExperimentResult) -> list[str]:
 
     clearest: list[tuple[_Say, BlockResult]] = []
     clearest += [(_speed, max(reversed(swept), key=gain))] if swept else []
-    clearest += [(say, max(reversed(loops), key=variety)) for say in on_orders.KINDS]
+    clearest += [(say, max(reversed(loops), key=variety)) for say in KINDS]
     for say, block in clearest:
         if text := say(block):
             found.append(text if all(say(b) == text for b in loops) else f"[{block.label}] {text}")
@@ -176,3 +179,79 @@ def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
             steady,
             lambda b: f"{lead} {spoken(b.baseline and b.baseline.results[0])} at every setting.",
         )
+
+
+def _silent(block: BlockResult) -> str | None:
+    graph = block.survey.get("graph")
+    if not graph or block.opaque:
+        return None
+    kept = {label_of(n["message"]) for n in graph["nodes"] if n["message"]}
+    built = dict.fromkeys(label_of(one["message"]) for one in block.survey["prints"])
+    pruned = [label for label in built if label not in kept]
+    return (
+        f"{listed(pruned)} never prints: nothing that is fetched needs it, so it is pruned."
+        if pruned
+        else None
+    )
+
+
+def _orders(block: BlockResult) -> str | None:
+    printed = block.printed
+    if not printed:
+        traced = [s.printing for s in block.settings if s.printing and s.printing.checked]
+        if not traced or any(one.forbidden for one in traced):
+            return None
+        return (
+            f"The order of the ops kept to the model, at the {counted(len(traced), 'setting')} "
+            "whose trace could be checked."
+        )
+    if all(len(one.counts) == 1 and one.allowed_json == 1 for _, one in printed):
+        return "The prints come in one order at every setting, and no other is possible."
+    ends = printed[:1] + printed[1:][-1:]
+    seen = "; ".join(f"at {s.parallel_iterations}, {_seen(one)}" for s, one in ends)
+    if all(one.checked for _, one in printed):
+        verdict = "" if any(one.forbidden for _, one in printed) else " None broke the model."
+    else:
+        why = next((one.unknown for _, one in printed if not one.checked and one.unknown), None)
+        verdict = f" Not all were checked against the model{f': {why}' if why else ''}."
+    return f"Orders seen: {seen}.{verdict}"
+
+
+def _seen(printing: Printing) -> str:
+    count = printing.allowed_count
+    of = "" if count is None else f" of {count_text(count)} allowed"
+    calls = counted(len(printing.calls.output_of), "call")
+    return f"{count_text(len(printing.counts))}{of} in {calls}"
+
+
+def _in_flight(block: BlockResult) -> str | None:
+    widest = max(block.settings, key=lambda setting: setting.in_flight or 0)
+    if (widest.in_flight or 0) < 2:
+        return None
+    return (
+        f"Up to {widest.in_flight} iterations were in flight at once, first at "
+        f"{widest.parallel_iterations}."
+    )
+
+
+KINDS: tuple[Callable[[BlockResult], str | None], ...] = (_silent, _orders, _in_flight)
+
+
+def claims(block: BlockResult) -> str | None:
+    """What the model settles of the counter and another label, at the widest setting."""
+    for setting, printing in block.printed[-1:]:
+        settled = printing.allowed.claims() if printing.allowed else ()
+        if 1 < len(settled) <= _MOST_CLAIMS:
+            said = " ".join(claim.sentence for claim in settled)
+            return f"At {setting.parallel_iterations}, by the model: {said}"
+    return None
+
+
+def torn(settings: Sequence[SettingResult]) -> list[str]:
+    lines = sum(setting.printing.torn_lines for setting in settings if setting.printing)
+    if not lines:
+        return []
+    return [
+        f"{counted(lines, 'line')} held more than one record: Print writes a record and its "
+        "newline apart."
+    ]

@@ -7,11 +7,11 @@ from itertools import combinations
 from loopbench.findings.sentences.labels import differing, label, shown
 from loopbench.pipelines.disorder import LOWER_BOUND, PipelineResult
 
-Setting = tuple[dict, PipelineResult]
+DrainedSetting = tuple[dict, PipelineResult]
 _MOST_NAMED = 3
 
 
-def pipeline_sentences(settings: Sequence[Setting]) -> list[str]:
+def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
     """Faults first, then order, losses, repeatability and what could not be told."""
     if not settings:
         return []
@@ -20,21 +20,21 @@ def pipeline_sentences(settings: Sequence[Setting]) -> list[str]:
     return sentences + _losses(settings) + _repeatability(settings) + _soundness(settings)
 
 
-def varying(settings: Sequence[Setting]) -> list[str]:
+def varying(settings: Sequence[DrainedSetting]) -> list[str]:
     return differing(params for params, _ in settings)
 
 
-def sweeps(settings: Sequence[Setting], name: str) -> list[list[Setting]]:
+def sweeps(settings: Sequence[DrainedSetting], name: str) -> list[list[DrainedSetting]]:
     """The groups of settings, of known displacement, that differ in this param alone."""
     others = [other for other in varying(settings) if other != name]
-    groups: dict[tuple[str, ...], list[Setting]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[DrainedSetting]] = defaultdict(list)
     for params, result in settings:
         if result.max_displacement is not None:
             groups[tuple(shown(params, other) for other in others)].append((params, result))
     return [group for group in groups.values() if name in varying(group)]
 
 
-def _where(settings: Sequence[Setting], holds: Callable[[PipelineResult], object]) -> str:
+def _where(settings: Sequence[DrainedSetting], holds: Callable[[PipelineResult], object]) -> str:
     """A phrase, led by a space, for just the settings of which something holds."""
     chosen = [params for params, result in settings if holds(result)]
     rest = [params for params, result in settings if not holds(result)]
@@ -55,7 +55,7 @@ def _span(values: Iterable[int | None]) -> str:
     return f"{min(known):,}" if min(known) == max(known) else f"{min(known):,} to {max(known):,}"
 
 
-def _faults(settings: Sequence[Setting]) -> list[str]:
+def _faults(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = []
     if any(result.paired is False for _, result in settings):
         sentences.append(
@@ -70,7 +70,7 @@ def _faults(settings: Sequence[Setting]) -> list[str]:
     return sentences
 
 
-def _order(settings: Sequence[Setting]) -> list[str]:
+def _order(settings: Sequence[DrainedSetting]) -> list[str]:
     moves = [result.max_displacement for _, result in settings]
     sentences = []
     if 0 in moves:
@@ -92,10 +92,10 @@ def _order(settings: Sequence[Setting]) -> list[str]:
     return [" ".join(sentences)]
 
 
-def _effect(settings: Sequence[Setting], name: str) -> str | None:
+def _effect(settings: Sequence[DrainedSetting], name: str) -> str | None:
     """The clearest sweep of one param: one that starts in source order, else the widest."""
 
-    def moves(group: list[Setting]) -> list[int]:
+    def moves(group: list[DrainedSetting]) -> list[int]:
         return [result.max_displacement or 0 for _, result in group]
 
     groups = [group for group in sweeps(settings, name) if len(set(moves(group))) > 1]
@@ -111,7 +111,7 @@ def _effect(settings: Sequence[Setting], name: str) -> str | None:
     return f"Furthest move by {name}: {steps}" + (f" ({held})." if held else ".")
 
 
-def _losses(settings: Sequence[Setting]) -> list[str]:
+def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = []
     for dropped in (False, True):
 
@@ -138,7 +138,7 @@ def _losses(settings: Sequence[Setting]) -> list[str]:
     return sentences
 
 
-def _repeatability(settings: Sequence[Setting]) -> list[str]:
+def _repeatability(settings: Sequence[DrainedSetting]) -> list[str]:
     phrases = {
         True: f"All {_span(result.drains for _, result in settings)} drains gave the same batches",
         False: "The batches changed from drain to drain",
@@ -158,7 +158,7 @@ def _repeatability(settings: Sequence[Setting]) -> list[str]:
     return [" ".join(sentences)]
 
 
-def _soundness(settings: Sequence[Setting]) -> list[str]:
+def _soundness(settings: Sequence[DrainedSetting]) -> list[str]:
     results = [result for _, result in settings]
     clauses = []
     if all(result.duplicated == 0 for result in results):

@@ -1,17 +1,27 @@
 """Writes all that is derived from a run's findings into its folder."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import csv
+import io
+import json
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES, Tables
 from loopbench.report.export.perfetto import trace_json
-from loopbench.report.export.replacing import own_folder, replace, replacing
-from loopbench.report.export.summary_csv import summary_csv
 from loopbench.report.figures.plots import drawing, rendered
 from loopbench.report.page.experiment_section import experiment_section
 from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Section, pictures_in
+from loopbench.report.text import spreadsheet_cell
+from loopbench.wording import clipped
+
+_LEFT_OUT = ("orders", "stderr_tail")
+_LONGEST_CELL = 30_000  # Excel holds 32,767 characters
 
 
 def write_all(findings: Findings, lead: Sequence[Section] = ()) -> list[Path]:
@@ -42,3 +52,48 @@ def _write_plots(pictures: Iterable[Picture], folder: Path) -> list[Path]:
     for stale in set(folder.glob("*.png")) - set(paths):
         stale.unlink()
     return paths
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A rename replaces a link itself, where opening the path would write to the link's target."""
+    unfinished = path.with_name(f".{secrets.token_hex(4)}.part")
+    try:
+        with unfinished.open("xb") as file:
+            yield file
+        os.replace(unfinished, path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def replace(path: Path, content: bytes) -> Path:
+    with replacing(path) as file:
+        file.write(content)
+    return path
+
+
+def own_folder(path: Path) -> Path:
+    if path.is_symlink():
+        path.unlink()
+    path.mkdir(exist_ok=True)
+    return path
+
+
+def summary_csv(findings: Findings) -> bytes:
+    rows = [
+        {"setting": number}
+        | {key: _cell(value) for key, value in setting.to_json().items() if key not in _LEFT_OUT}
+        for number, setting in enumerate(findings.settings)
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel guesses another encoding
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False)
+    cell = spreadsheet_cell(value)
+    return clipped(cell, _LONGEST_CELL) if isinstance(cell, str) else cell

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from loopbench.findings.sentences.labels import label, shown
-from loopbench.findings.sentences.on_pipelines import Setting, sweeps, varying
+from loopbench.findings.sentences.on_pipelines import DrainedSetting, sweeps, varying
 from loopbench.report.choosing import spread
 from loopbench.report.figures.style import GREY, MARKERS, colour, short
 
@@ -19,13 +19,13 @@ _MOST_DRAINS = 3
 _MOST_LINES = 6
 
 
-def arrival_figures(settings: Sequence[Setting]) -> list[tuple[str, str, Figure]]:
+def arrival_figures(settings: Sequence[DrainedSetting]) -> list[tuple[str, str, Figure]]:
     """Each figure with its file stem and caption; none where positions are unknown."""
     figures = [_arrivals(settings), _capacity(settings)]
     return [figure for figure in figures if figure]
 
 
-def _arrivals(settings: Sequence[Setting]) -> tuple[str, str, Figure] | None:
+def _arrivals(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | None:
     known = [setting for setting in settings if any(setting[1].arrivals or ())]
     if not known:
         return None
@@ -92,7 +92,7 @@ def _panel(axes: Axes, arrivals: Sequence[Sequence[int]]) -> None:
         axis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _capacity(settings: Sequence[Setting]) -> tuple[str, str, Figure] | None:
+def _capacity(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | None:
     sized = [s for s in settings if type(s[0].get("capacity")) is int and s[0]["capacity"] > 0]
     groups = sweeps(sized, "capacity")
     if not groups:

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from loopbench.report.figures.fonts import drawable
-from loopbench.report.figures.style import GREY, colour, short_apart
+from loopbench.report.figures.style import GREY, colour, drawable, short_apart
 
 NO_ITERATION = -1  # of an event outside every loop
 _COLUMNS = 1500  # more strokes than this a lane would share pixels

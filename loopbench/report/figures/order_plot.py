@@ -12,9 +12,8 @@ from loopbench.findings.results import BlockResult, ExperimentResult, SettingRes
 from loopbench.orders.events import Order
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.fonts import drawable
 from loopbench.report.figures.lane_drawing import NO_ITERATION, draw_lanes, room_for
-from loopbench.report.figures.style import short, short_apart
+from loopbench.report.figures.style import drawable, short, short_apart
 from loopbench.report.sections import Plot
 from loopbench.wording import listed
 

@@ -19,7 +19,7 @@ from loopbench.report.figures.two_processes import shared
 from loopbench.report.figures.variety_plot import variety_plot
 from loopbench.report.sections import Beside, Part, Picture, Plot, Section
 
-_Kind = Callable[[ExperimentResult], Plot | list[Plot] | None]
+_Drawer = Callable[[ExperimentResult], Plot | list[Plot] | None]
 
 
 def _pipeline_plots(experiment: ExperimentResult) -> list[Plot]:
@@ -27,7 +27,7 @@ def _pipeline_plots(experiment: ExperimentResult) -> list[Plot]:
     return [Plot(*figure) for figure in arrival_figures(drained)]
 
 
-_KINDS: tuple[_Kind, ...] = (
+_KINDS: tuple[_Drawer, ...] = (
     *(order_plot, variety_plot, region_plot),
     *(timeline_plot, speed_plot, _pipeline_plots),
 )
@@ -60,7 +60,7 @@ def _picture(plot: Plot, anchor: str) -> Picture:
     return Picture(f"{anchor}-{plot.stem}.png", plot.caption, alt, png.getvalue())
 
 
-def _drawn(kind: _Kind, experiment: ExperimentResult) -> bytes:
+def _drawn(kind: _Drawer, experiment: ExperimentResult) -> bytes:
     """Pictures as JSON, in which they can come back from another process."""
     with styled():
         plots = kind(experiment) or []

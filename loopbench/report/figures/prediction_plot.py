@@ -4,8 +4,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from loopbench.report.figures import layout
+from loopbench.report.figures.layout import value_axis, window_axis
 from loopbench.report.figures.style import GREY, MARKERS, colour
-from loopbench.report.figures.windows import value_axis, window_axis
 from loopbench.report.sections import Plot
 from loopbench.speed.explanation import Explanation
 from loopbench.wording import counted

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from loopbench.findings.results import ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
+from loopbench.report.figures.layout import MOST_LINES, block_line, value_axis, window_axis
 from loopbench.report.figures.style import colour
-from loopbench.report.figures.windows import MOST_LINES, block_line, value_axis, window_axis
 from loopbench.report.sections import Plot
 from loopbench.stats.speedup import MARGIN, Estimate
 

@@ -1,16 +1,36 @@
-"""The timing plot: the narrowest setting beside a wide one, on one time axis."""
+"""Traced calls on a time axis: two settings side by side, or one with its critical path."""
 
 import math
+from collections.abc import Collection, Sequence
+from typing import Literal
 
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from loopbench.findings.explained import TracedCall
 from loopbench.findings.results import ExperimentResult, SettingResult
+from loopbench.findings.timeline import Timeline
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.gantt import Rows, draw_gantt, length_s, outermost_iterations
+from loopbench.report.figures.layout import time_unit
+from loopbench.report.figures.style import COLOURS, colour
 from loopbench.report.sections import Plot
-from loopbench.wording import times
+from loopbench.wording import counted, times
 
-_MOST_LANES = 5
+_MOST_COMPARED_LANES = 5
 _KEY_COLUMNS = 2
+Rows = Literal["iteration", "thread"]
+MOST_LANES = len(COLOURS) - 1  # black is kept for the critical path
+_OTHER = "#C8C8C8"
+_SPAN = "#ECECEC"
+_CRITICAL = "#000000"
+_CELLS = (1200, 300)  # finer than the pixels of any panel
+_CRITICAL_KEY_COLUMNS = 3
+_SHOWN_SHARE = 0.02
 
 
 def timeline_plot(experiment: ExperimentResult) -> Plot | None:
@@ -19,7 +39,7 @@ def timeline_plot(experiment: ExperimentResult) -> Plot | None:
     narrow, *others = choosing.traced(block)
     settings = [narrow, max(reversed(others), key=choosing.gain)] if others else [narrow]
     timelines = [setting.timeline for setting in settings if setting.timeline]
-    lanes = timelines[0].lanes(_MOST_LANES)
+    lanes = timelines[0].lanes(_MOST_COMPARED_LANES)
     end_s = max(map(length_s, timelines))
     iterations = int(max(outermost_iterations(timeline).max() for timeline in timelines)) + 1
     counts: dict[Rows, int] = {"iteration": iterations} if iterations else {}
@@ -58,3 +78,128 @@ def timeline_plot(experiment: ExperimentResult) -> Plot | None:
 def _timed(setting: SettingResult) -> str:
     gain = setting.speedup
     return f" (when timed: {times(gain.value)}, {gain.verdict})" if gain else ""
+
+
+def draw_gantt(
+    axes: Axes,
+    timeline: Timeline,
+    rows: Rows = "iteration",
+    lanes: Sequence[str] | None = None,
+    end_s: float | None = None,
+    critical: Collection[tuple[str, int]] = (),
+) -> list[Patch]:
+    """Draws a bar for each op that ran, and returns the keys for a legend.
+
+    The ops in `lanes` have a colour each, and the rest are grey. Charts with the same `end_s`
+    share a time axis. A black line runs along each (node, iteration) that is `critical`.
+    """
+    lanes = list(timeline.lanes(MOST_LANES) if lanes is None else lanes)[:MOST_LANES]
+    end_s = end_s or length_s(timeline)
+    scale, unit = time_unit(end_s)
+    ops = timeline.ops
+    row = outermost_iterations(timeline) if rows == "iteration" else ops["thread"].to_numpy()
+    bars = pd.DataFrame(
+        {
+            "row": row,
+            "loop": ops["loop"],
+            "start": ops["start_s"] * scale,
+            "end": (ops["start_s"] + ops["duration_s"]) * scale,
+            "lane": ops["op"].map({op: n for n, op in enumerate(lanes)}).fillna(-1).astype(int),
+            "critical": _marked(ops, critical),
+        }
+    )[row >= 0]
+    count = int(row.max(initial=0)) + 1
+    extent = (end_s * scale, count)
+    if rows == "iteration":
+        each = bars.groupby(["loop", "row"], as_index=False)
+        spans = each.agg(start=("start", "min"), end=("end", "max"))
+        _bars(axes, spans, extent, _SPAN)
+    # Where bars share a pixel, it goes to the lane that took the most time.
+    totals = (bars["end"] - bars["start"]).groupby(bars["lane"]).sum()
+    for lane in sorted(totals.index, key=lambda lane: (lane >= 0, totals[lane])):
+        _bars(axes, bars[bars["lane"] == lane], extent, colour(lane) if lane >= 0 else _OTHER)
+    keys = [Patch(color=colour(n), label=_named(ops, op)) for n, op in enumerate(lanes)]
+    keys += [Patch(color=_OTHER, label="other ops")] * (-1 in totals.index)
+    if bars["critical"].any():
+        _bars(axes, bars[bars["critical"]], extent, _CRITICAL, thickness=0.2)
+        keys.append(Patch(color=_CRITICAL, label="critical path"))
+    axes.set(xlim=(-0.01 * extent[0], 1.01 * extent[0]), xlabel=f"time ({unit})", ylabel=rows)
+    axes.set_ylim(count - 0.4 + count / 100, -0.6 - count / 100)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    return keys
+
+
+def length_s(timeline: Timeline) -> float:
+    ends = (timeline.ops["start_s"] + timeline.ops["duration_s"]).to_numpy()
+    return float(ends.max(initial=1e-6))
+
+
+def outermost_iterations(timeline: Timeline) -> np.ndarray:
+    """Of each op, or -1: an inner loop's trace does not name the iteration around it."""
+    outermost = [name for name, loop in timeline.graph.loops.items() if loop.parent is None]
+    return np.where(timeline.ops["loop"].isin(outermost), timeline.ops["iteration"], -1)
+
+
+def _named(ops: pd.DataFrame, op: str) -> str:
+    places = ops.loc[ops["op"] == op, "source"].unique()
+    return f"{op} ({places[0]})" if len(places) == 1 and places[0] else op
+
+
+def _marked(ops: pd.DataFrame, critical: Collection[tuple[str, int]]) -> np.ndarray:
+    if not critical:
+        return np.zeros(len(ops), dtype=bool)
+    return pd.MultiIndex.from_frame(ops[["node", "iteration"]]).isin(list(critical))
+
+
+def _bars(
+    axes: Axes, bars: pd.DataFrame, extent: tuple[float, int], fill: str, thickness: float = 0.8
+) -> None:
+    """Bars that would cover the same pixels are drawn once; the edge keeps the shortest in view."""
+    row, start, end = (bars[name].to_numpy(dtype=float) for name in ("row", "start", "end"))
+    cells = pd.DataFrame(
+        {
+            "row": np.floor(row * _CELLS[1] / extent[1]),
+            "start": np.floor(start * _CELLS[0] / extent[0]),
+            "end": np.floor(end * _CELLS[0] / extent[0]),
+        }
+    )
+    kept = ~cells.duplicated().to_numpy()
+    top, bottom = row[kept] - thickness / 2, row[kept] + thickness / 2
+    corners = [start[kept], top, end[kept], top, end[kept], bottom, start[kept], bottom]
+    shapes = np.stack(corners, axis=1).reshape(-1, 4, 2)
+    edge = 0.5 if extent[1] <= 100 else 1.2
+    drawn = PolyCollection(list(shapes), color=fill, linewidth=edge, snap=extent[1] <= 100)
+    axes.add_collection(drawn, autolim=False)
+
+
+def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
+    ops, graph = traced.timeline.ops, traced.timeline.graph
+    # Ops are named by their line, and marked by row: an inner loop repeats its iteration numbers.
+    names = (ops["type"] + " " + ops["source"]).str.strip()
+    ops = ops.assign(op=names, source="", node=ops.index.astype(str))
+    timeline = Timeline(ops, graph)
+    critical = {(str(row), ops["iteration"].iat[row]) for row in traced.critical}
+    totals = ops.groupby("op")["duration_s"].sum().nlargest(MOST_LANES - 1)
+    lanes = list(totals[totals >= _SHOWN_SHARE * ops["duration_s"].sum()].index)
+    iterations = outermost_iterations(timeline)
+    by_thread = ops["duration_s"][iterations < 0].sum() > ops["duration_s"].sum() / 4
+    count = int((ops["thread"] if by_thread else iterations).max()) + 1
+    top = 0.4 + layout.LINE * math.ceil((len(lanes) + 2) / _CRITICAL_KEY_COLUMNS)
+    figure, ((axes,),) = layout.panels([min(3.2, 0.8 + 0.14 * count)], 1, top=top)
+    keys = draw_gantt(axes, timeline, "thread" if by_thread else "iteration", lanes, None, critical)
+    layout.title(
+        axes, f"parallel_iterations={traced.parallel_iterations}, {counted(threads, 'thread')}"
+    )
+    layout.legend(figure, keys, _CRITICAL_KEY_COLUMNS)
+    caption = (
+        "One traced call, with its critical path in black: the ops that the end of the call had "
+        "to wait for, one after another. A path through every iteration means that they cannot "
+        "overlap."
+    )
+    if any(loop.parent for loop in graph.loops.values()):
+        caption += (
+            " A trace does not name an inner loop's outer iteration, so the path is approximate."
+        )
+    return Plot("critical-path", caption, figure)

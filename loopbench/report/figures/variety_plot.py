@@ -12,8 +12,8 @@ from matplotlib.ticker import PercentFormatter
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
+from loopbench.report.figures.layout import MOST_LINES, block_line, value_axis, window_axis
 from loopbench.report.figures.style import GREY, colour, short
-from loopbench.report.figures.windows import MOST_LINES, block_line, value_axis, window_axis
 from loopbench.report.sections import Plot
 
 _MOST_BARS = 10

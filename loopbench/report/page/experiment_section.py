@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 
 from loopbench.findings.results import ExperimentResult
+from loopbench.findings.sentences.labels import by_place
 from loopbench.report.page import order_tables, setting_tables
 from loopbench.report.page.torn import torn_section
 from loopbench.report.sections import Part, Picture, Preformatted, Section, Sentences
-from loopbench.wording import by_place
 
 _MOST_ERRORS = 10
 _TAIL = 2000  # characters

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from loopbench.findings.explained import Explained
 from loopbench.report import explain_text as text
-from loopbench.report.figures.critical import critical_path_plot
 from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.style import styled
+from loopbench.report.figures.timeline_plot import critical_path_plot
 from loopbench.report.sections import Part, Preformatted, Section, Sentences, Table
 from loopbench.report.terminal.check import check_lines
 from loopbench.speed.explanation import LoopAnswer

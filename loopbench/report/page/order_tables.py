@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterator
 
 from loopbench.findings.results import BlockResult, ExperimentResult
-from loopbench.orders.counts import count_text
 from loopbench.orders.events import Order, order_text
 from loopbench.report.page.setting_tables import Row, by_block
 from loopbench.report.sections import Heading, Table
-from loopbench.wording import counted
+from loopbench.wording import count_text, counted
 
 _MOST_SEEN = 5
 _MOST_UNSEEN = 3

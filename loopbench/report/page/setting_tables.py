@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
-from loopbench.orders.counts import count_text
 from loopbench.report.sections import Heading, Table
-from loopbench.wording import interval, seconds, times, value
+from loopbench.wording import count_text, interval, seconds, times, value
 
 Row = Sequence[object]
 _SHORT_RESULT = 14

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from loopbench.findings.comparison import Comparison, Pair
+from loopbench.findings.comparison import ComparedSetting, Comparison
 from loopbench.findings.results import SettingResult
 from loopbench.report.terminal.columns import aligned
 from loopbench.wording import interval, seconds, times, value
@@ -52,7 +52,7 @@ def tables(comparison: Comparison) -> Iterator[str]:
     yield from (f"Warning: {text}" for text in comparison.warnings)
 
 
-def _title(pair: Pair) -> str:
+def _title(pair: ComparedSetting) -> str:
     return f"{pair.after.experiment} ({pair.label})" if pair.label else pair.after.experiment
 
 
@@ -60,7 +60,7 @@ def _time(setting: SettingResult) -> str | None:
     return seconds(setting.time.value) if setting.time else None
 
 
-def _row(pair: Pair, across: bool) -> tuple[Any, ...]:
+def _row(pair: ComparedSetting, across: bool) -> tuple[Any, ...]:
     def cell(old: object, new: object) -> object:
         both = " -> ".join("-" if one is None else str(one) for one in (old, new))
         return both if across and old != new else new

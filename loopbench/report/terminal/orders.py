@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from loopbench.orders.counts import count_text
-from loopbench.orders.summary import AllowedOrders
+from loopbench.orders.allowed import AllowedOrders
+from loopbench.wording import count_text
 
 _MOST_LABELS = 8
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from loopbench.runs.logs.limits import MAX_LABEL_CHARS
 from loopbench.runs.logs.noise import PRINT_PREFIX, is_noise
 from loopbench.runs.logs.prefixes import without_escapes
-from loopbench.runs.logs.record import Value, clean_label
+from loopbench.runs.logs.record import MAX_LABEL_CHARS, Value, clean_label
 from loopbench.runs.logs.values import NUMBER, SCALAR, TENSOR, parse_values
 
 _TEXT = rf"[^\[\]\n\x00]{{1,{MAX_LABEL_CHARS}}}"

@@ -3,7 +3,7 @@
 import builtins
 import re
 
-from loopbench.runs.logs.limits import MAX_LABEL_CHARS
+from loopbench.runs.logs.record import MAX_LABEL_CHARS
 
 _GLOG_START = (
     r"(?:[IWEF]\d{4} [\d:.]++ ++\d++ "  # glog, and TensorFlow from 2.17

@@ -5,10 +5,16 @@ from collections.abc import Sequence
 
 from loopbench.errors import InputError
 from loopbench.runs.logs.ambiguities import Doubt, Doubts
-from loopbench.runs.logs.limits import MAX_DEPTH, MAX_LABEL_CHARS, MAX_RECORD_CHARS
 from loopbench.runs.logs.line import LineSplitter, Piece
 from loopbench.runs.logs.noise import PRINT_PREFIX, after_progress_bar, is_noise, quoted_lines
-from loopbench.runs.logs.record import Record, SkippedLine, clean_label
+from loopbench.runs.logs.record import (
+    MAX_DEPTH,
+    MAX_LABEL_CHARS,
+    MAX_RECORD_CHARS,
+    Record,
+    SkippedLine,
+    clean_label,
+)
 from loopbench.runs.logs.values import NUMBER, QUOTED
 
 _QUOTED = re.compile(rf'\\.|{QUOTED}|"[^\n]*+')

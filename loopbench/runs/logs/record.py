@@ -1,4 +1,4 @@
-"""What a log is parsed into."""
+"""What a log is parsed into, and the most that the parser takes, as docs/logs.md states it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,6 +7,10 @@ from itertools import count
 from typing import NamedTuple
 
 Value = int | float | str
+MAX_LOG_BYTES = 2**30
+MAX_RECORD_CHARS = 2**24  # also of a line; a million float32 values take about 12 million
+MAX_DEPTH = 64  # NumPy's highest rank
+MAX_LABEL_CHARS = 200  # longer text before a bracket is prose
 
 
 class Record(NamedTuple):

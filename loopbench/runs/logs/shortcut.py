@@ -2,10 +2,9 @@
 
 import re
 
-from loopbench.runs.logs.limits import MAX_LABEL_CHARS
 from loopbench.runs.logs.noise import PRINT_PREFIX
 from loopbench.runs.logs.reader import LineReader
-from loopbench.runs.logs.record import Record
+from loopbench.runs.logs.record import MAX_LABEL_CHARS, Record
 from loopbench.runs.logs.values import IN_NUMBERS, plain_numbers
 
 _LONGEST = 100_000  # longer lines go to the reader, which holds the size limit

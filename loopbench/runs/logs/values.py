@@ -3,8 +3,7 @@
 import json
 import re
 
-from loopbench.runs.logs.limits import MAX_DEPTH
-from loopbench.runs.logs.record import Value
+from loopbench.runs.logs.record import MAX_DEPTH, Value
 
 # Repeats are possessive or atomic throughout, so no input makes a pattern backtrack far.
 # Groups use (?>...) because Python before 3.11.5 mishandles a possessive group.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loopbench.graph.unrolled import Unmodelled
+from loopbench.graph.body import Unmodelled
 from loopbench.speed.causes.blame import account_for
 from loopbench.speed.causes.judgement import LARGE_SHARE, Seen, judge
 from loopbench.speed.causes.profile import Profile

@@ -1,9 +1,12 @@
 """Predicts a call's time at any setting, from the graph and the traces at 1 alone."""
 
-from collections.abc import Collection
+import itertools
+import statistics
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
-from loopbench.graph.unrolled import Unmodelled, Unrolled, Windows
+from loopbench.graph.body import Unmodelled
+from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.speed.predict import schedule
 from loopbench.speed.predict.costs import Costs
 from loopbench.speed.predict.waits import UNLIMITED, Needs, Waits, longest_path
@@ -11,6 +14,7 @@ from loopbench.speed.predict.waits import UNLIMITED, Needs, Waits, longest_path
 Cap = Literal["window", "thread pool", "cores", "trip count", "overhead", "other work"]
 _NOTICEABLE = 1.08
 _LARGE = 1.4
+_NOTICEABLE_BYTES = 64 << 10
 
 
 class Model:
@@ -84,3 +88,20 @@ def model_of(survey: dict[str, Any], cores: int) -> Model | Unmodelled:
         return Model(survey, cores)
     except Unmodelled as reason:
         return reason
+
+
+def bytes_per_iteration(peaks: Mapping[str, int], model: Model) -> float | None:
+    """The median slope, as the widest windows may never fill. None for loops within loops."""
+    if not model.swept or any(
+        model.graph.loops[name].parent in model.swept for name in model.swept
+    ):
+        return None
+    trips = max(map(model.trips, model.swept))
+    points = [(min(int(window), trips), peak) for window, peak in peaks.items()]
+    slopes = [
+        (y2 - y1) / (x2 - x1)
+        for (x1, y1), (x2, y2) in itertools.combinations(points, 2)
+        if x1 != x2
+    ]
+    slope = statistics.median(slopes) if slopes else 0.0
+    return slope if slope >= _NOTICEABLE_BYTES else None

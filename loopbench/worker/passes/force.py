@@ -14,7 +14,7 @@ import tensorflow as tf
 from loopbench.protocol.jobs import EXECUTED_GRAPH_FILE, VALUES_FILE, Job
 from loopbench.worker.gates import gating
 from loopbench.worker.gates.gate_table import GateTable
-from loopbench.worker.probes.capture import captured
+from loopbench.worker.probes.meters import captured
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import fingerprints
 from loopbench.worker.program.programs import GATED, Gated, Program

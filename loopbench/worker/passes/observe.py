@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from loopbench.protocol.jobs import Job
 from loopbench.protocol.loop_graph import PLUMBING
-from loopbench.worker.probes.capture import captured
+from loopbench.worker.probes.meters import captured
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import executed, fingerprints
 from loopbench.worker.program.programs import Copy, Program

@@ -17,8 +17,7 @@ import numpy as np
 from loopbench.protocol.jobs import EXECUTED_GRAPH_FILE, STDERR_FILE, Job
 from loopbench.protocol.loop_graph import CALLBACKS, Source
 from loopbench.worker.probes.callbacks import profile_callbacks
-from loopbench.worker.probes.capture import captured
-from loopbench.worker.probes.load_meter import LoadMeter
+from loopbench.worker.probes.meters import LoadMeter, captured
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import executed, fingerprints
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program

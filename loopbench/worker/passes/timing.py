@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from loopbench.protocol.jobs import Job
-from loopbench.worker.probes.load_meter import LoadMeter
+from loopbench.worker.probes.meters import LoadMeter
 from loopbench.worker.program.programs import Copy, Program
 from loopbench.worker.program.rewrite import Prints
 

@@ -3,15 +3,19 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from loopbench.errors import InputError
+from loopbench.protocol.jobs import Job
+from loopbench.worker import pipelines
+from loopbench.worker.pipelines.nodes import Traits
 from loopbench.worker.pipelines.reference import NoReference, Reference, take_reference
 from loopbench.worker.pipelines.samples import Reading, Recorder
-from loopbench.worker.pipelines.streams import EagerSource, GraphSource, Source
-from loopbench.worker.pipelines.traits import Traits
+from loopbench.worker.pipelines.streams import EagerFeed, Feed, GraphFeed
+from loopbench.worker.program.programs import PipelineProgram, Program
 
 _HELD_BYTES = 256 << 20
 
@@ -30,9 +34,9 @@ def drain(
     if drains < 1 or max_batches < 1:
         raise InputError(f"drains is {drains} and max_batches {max_batches}; use 1 or more.")
 
-    def fresh() -> Source:
+    def fresh() -> Feed:
         outputs, graph = build()
-        return EagerSource(outputs) if graph is None else GraphSource(outputs, graph, threads)
+        return EagerFeed(outputs) if graph is None else GraphFeed(outputs, graph, threads)
 
     source = fresh()
     traits = source.traits()
@@ -60,7 +64,7 @@ def drain(
 
 
 def _with_references(
-    fresh: Callable[[], Source],
+    fresh: Callable[[], Feed],
     traits: Traits,
     recorder: Recorder,
     readings: list[Reading],
@@ -89,7 +93,7 @@ def _with_references(
     return again, references
 
 
-def _read(source: Source, recorder: Recorder, max_batches: int) -> Reading:
+def _read(source: Feed, recorder: Recorder, max_batches: int) -> Reading:
     """Holds batches and digests them afterwards: a slow reader would change order and rate."""
     reading = Reading(ended=True)
     held, held_bytes = [], 0
@@ -110,3 +114,12 @@ def _read(source: Source, recorder: Recorder, max_batches: int) -> Reading:
     for batch in held:
         recorder.add(reading, batch)
     return reading
+
+
+def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
+    if not isinstance(program, PipelineProgram):
+        raise InputError(
+            f"{job.program} returns batches for some params and not for these. "
+            "Put them in an experiment of their own."
+        )
+    return {"evidence": pipelines.drain(program.rebuild, threads=job.threads, **job.options)}

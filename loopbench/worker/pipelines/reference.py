@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from loopbench.errors import ProgramError
+from loopbench.worker.pipelines.nodes import Traits
 from loopbench.worker.pipelines.samples import Reading, Recorder
-from loopbench.worker.pipelines.streams import Source
-from loopbench.worker.pipelines.traits import Traits
+from loopbench.worker.pipelines.streams import Feed
 
 _SEARCH_S = 2.0  # how long to read on, for samples that a shuffle fetched from far ahead
 _FAILURES = (tf.errors.OpError, ValueError, ProgramError)
@@ -31,7 +31,7 @@ class Reference:
 
 
 def take_reference(
-    source: Source, traits: Traits, recorder: Recorder, drains: list[Reading], search: bool = True
+    source: Feed, traits: Traits, recorder: Recorder, drains: list[Reading], search: bool = True
 ) -> Reference:
     """Reads past the length of `drains`; with `search`, on until all their samples are found."""
     if source.shared:
@@ -59,7 +59,7 @@ def _same_data(one: Reading, other: Reading) -> bool:
 
 
 def _read(
-    source: Source,
+    source: Feed,
     keep_remainder: bool,
     producer: int,
     recorder: Recorder,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from loopbench.errors import ProgramError
-from loopbench.worker.pipelines.traits import Traits
+from loopbench.worker.pipelines.nodes import Traits
 
 
 @dataclass

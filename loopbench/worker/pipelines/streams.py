@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
+from loopbench.worker.pipelines.nodes import Traits, read_traits
 from loopbench.worker.pipelines.sequential import make_sequential
-from loopbench.worker.pipelines.traits import Traits, read_traits
 from loopbench.worker.pipelines.upstream import trace
 
 v1 = tf.compat.v1
@@ -17,7 +17,7 @@ Stream = Iterator[list[np.ndarray]]
 _IGNORE_EXTERNAL_STATE = 1
 
 
-class GraphSource:
+class GraphFeed:
     """Tensors in a graph. Each reading has a Session of its own, so its queues start empty."""
 
     def __init__(self, outputs: Any, graph: tf.Graph, threads: int | None) -> None:
@@ -99,7 +99,7 @@ class GraphSource:
                 session.close()
 
 
-class EagerSource:
+class EagerFeed:
     """A Dataset outside any graph."""
 
     def __init__(self, outputs: Any) -> None:
@@ -136,7 +136,7 @@ class EagerSource:
             stream.close()  # drops the iterator, which ends its threads
 
 
-Source = GraphSource | EagerSource
+Feed = GraphFeed | EagerFeed
 
 
 def _queue(runner: Any) -> str:

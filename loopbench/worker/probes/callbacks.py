@@ -17,7 +17,7 @@ _IDLE_WAKES = 20
 _WORTH_PROBING = 0.05  # of a callback's time on a core; below it, the lock cannot matter
 
 
-class _Span(NamedTuple):
+class _Clocked(NamedTuple):
     start: float
     end: float
     thread_cpu: float
@@ -40,12 +40,12 @@ def profile_callbacks(call: Callable[[], Any]) -> dict[str, dict[str, float]]:
     return profiles
 
 
-def _seconds(spans: list[_Span]) -> float:
+def _seconds(spans: list[_Clocked]) -> float:
     return max(1e-9, sum(span.end - span.start for span in spans))
 
 
-def _spans(call: Callable[[], Any]) -> dict[str, list[_Span]]:
-    spans: dict[str, list[_Span]] = defaultdict(list)
+def _spans(call: Callable[[], Any]) -> dict[str, list[_Clocked]]:
+    spans: dict[str, list[_Clocked]] = defaultdict(list)
 
     def timed(token: str, callback: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any, **keywords: Any) -> Any:
@@ -54,7 +54,7 @@ def _spans(call: Callable[[], Any]) -> dict[str, list[_Span]]:
                 return callback(*arguments, **keywords)
             finally:
                 whole, own = time.process_time() - whole, time.thread_time() - own
-                spans[token].append(_Span(start, time.perf_counter(), own, whole))
+                spans[token].append(_Clocked(start, time.perf_counter(), own, whole))
 
         return run
 

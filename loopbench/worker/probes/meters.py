@@ -1,8 +1,15 @@
-"""Measures how much of the cores other processes used over a stretch of time."""
+"""Two small instruments: marks around a call's prints, and the load of other processes."""
 
+import os
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 import psutil
+
+from loopbench.protocol.jobs import CALL_END, CALL_START
+
+T = TypeVar("T")
 
 
 class LoadMeter:
@@ -29,3 +36,10 @@ class LoadMeter:
         )
         cores = len(self._cores)
         return {"wall_s": wall, "other_cpu_s": cores * wall - accounted, "cores": cores}
+
+
+def captured(call: Callable[[], T]) -> T:
+    os.write(2, CALL_START)
+    value = call()
+    os.write(2, CALL_END)
+    return value
