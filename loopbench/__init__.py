@@ -24,6 +24,7 @@ _HOMES = {
     "LoopbenchError": "errors",
     "InputError": "errors",
     "ProgramError": "errors",
+    "InternalError": "errors",
 }
 __all__ = list(_HOMES)
 

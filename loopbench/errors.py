@@ -20,6 +20,19 @@ class ProgramError(LoopbenchError):
     """The measured program raised, crashed or ran out of time."""
 
 
+class InternalError(LoopbenchError):
+    """loopbench itself failed, and not the program or the input."""
+
+    exit_status = 3
+
+
+def own_fault(task: str, cause: object) -> str:
+    return (
+        f"loopbench could not {task}. This is a limit or a bug of loopbench, not a fault in your "
+        f"code or data: {cause}"
+    )
+
+
 def did_you_mean(word: str, known: Iterable[str], most: int = 1) -> str:
     """A sentence with the nearest known words, led by a space; empty if none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -4,9 +4,10 @@ import json
 import math
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from loopbench.stats.speedup import Estimate
+if TYPE_CHECKING:  # it imports SciPy, which `parse` has no time for
+    from loopbench.stats.speedup import Estimate
 
 MOST_NAMED = 6
 _LONGEST_VALUE = 200
@@ -38,7 +39,7 @@ def times(ratio: float) -> str:
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.3g}x"
 
 
-def interval(estimate: Estimate) -> str:
+def interval(estimate: "Estimate") -> str:
     if estimate.low is None or estimate.high is None:
         return "no interval"
     return f"{times(estimate.low)[:-1]} to {times(estimate.high)[:-1]}"

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -7,8 +8,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
+from loopbench.cli import main
 from loopbench.execution.local import LocalWorkers
 from loopbench.workflows.one_program import OneProgram, one_target
 
@@ -16,17 +19,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def open_program(tmp_path_factory):
-    """Opens a shipped experiment, or `file.py:function` in tests/programs, on shared workers."""
-    with LocalWorkers() as workers:
+    """Opens a shipped experiment, or `file.py:function` in tests/programs or at a full path."""
 
-        def opened(name, **overrides):
-            place = Path(__file__).parent / "programs" / name if ":" in name else name
-            scratch = tmp_path_factory.mktemp("jobs")
-            return OneProgram(one_target(place, **overrides), 0, workers, scratch)
+    def opened(name, **overrides):
+        place = Path(__file__).parent / "programs" / name if ":" in str(name) else name
+        scratch = tmp_path_factory.mktemp("jobs")
+        return OneProgram(one_target(place, **overrides), 0, Borrowing(), scratch)
 
-        yield opened
+    return opened
+
+
+class Borrowing:
+    """Holds the worker server only during a job, so that all tests share one."""
+
+    def run(self, task):
+        with LocalWorkers() as workers:
+            return workers.run(task)
 
 
 FORMAT_1 = Path(__file__).parent / "runs" / "format1"
@@ -52,6 +62,15 @@ class Command:
         )
 
     def __call__(self, *arguments, status=0, **options):
+        """In this process, which spares an import of TensorFlow, unless there are options."""
+        if options:
+            return self.in_new_process(*arguments, status=status, **options)
+        with contextlib.chdir(self.folder):
+            done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == status, done.stdout[-3000:] + done.stderr
+        return subprocess.CompletedProcess(arguments, status, done.stdout, done.stderr)
+
+    def in_new_process(self, *arguments, status=0, **options):
         with self.start(*arguments, **options) as process:
             try:
                 out, err = process.communicate(timeout=900)

@@ -2,12 +2,15 @@
 
 import errno
 import importlib
+import os
 import sys
+import traceback
+from pathlib import Path
 from typing import Any
 
 import click
 
-from loopbench.errors import LoopbenchError
+from loopbench.errors import InternalError, LoopbenchError, own_fault
 from loopbench.report.text import printable
 
 COMMANDS = ("run", "report", "compare", "parse", "orders", "replay", "check", "explain", "inspect")
@@ -39,8 +42,23 @@ class Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             cause = f"{place}{error.strerror or error}."
             message, status = " ".join([cause, *getattr(error, "__notes__", [])]), 2
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+                raise
+            message, status = _own_failure(error), InternalError.exit_status
         click.echo(printable(message), err=True)
         sys.exit(status)
+
+
+def _own_failure(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{error!r:.300} at {Path(place.filename).name}:{place.lineno}"
+    return (
+        f"{own_fault('finish this command', cause)}. Any jobs that finished are kept. "
+        "To report it, repeat the command with LOOPBENCH_TRACEBACK=1."
+    )
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -23,10 +23,10 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     from loopbench.report.terminal.check import check_lines
     from loopbench.workflows.check import check
 
-    answer = check(target, **options.given(flags)).to_json()
+    answer = check(target, **options.given(flags))
     if as_json:
-        options.echo_json(answer)
+        options.echo_json(answer.to_json())
     else:
         options.echo_lines(check_lines(answer))
-    if answer["verdict"] == "varies":
+    if answer.verdict == "varies":
         sys.exit(1)

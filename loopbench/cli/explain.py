@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from loopbench.cli import options
+from loopbench.errors import InternalError
 
 
 @click.command("explain")
@@ -36,4 +37,5 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
         options.echo_lines(filter(None, [answer.race, *answer.problems]), err=True)
     else:
         options.echo_lines(explanation_lines(answer))
-    sys.exit(1 if answer.race or answer.problems else 0)
+    found = 1 if answer.race or answer.problems else 0
+    sys.exit(InternalError.exit_status if answer.own_fault else found)

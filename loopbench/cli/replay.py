@@ -32,10 +32,10 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
             target,
             progress=lambda done, allowed: advance("forcing orders", done, allowed),
             **options.given(flags),
-        ).to_json()
+        )
     if as_json:
-        options.echo_json(answer)
+        options.echo_json(answer.to_json())
     else:
         options.echo_lines(replay_lines(answer))
-    if answer["status"] != "replayed":
+    if answer.status != "replayed":
         sys.exit(1)

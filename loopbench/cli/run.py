@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from loopbench.cli import options
+from loopbench.errors import InternalError
 
 
 @click.command("run")
@@ -54,4 +55,4 @@ def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any
         options.echo_lines(findings.problems, err=True)
     else:
         options.echo_lines(summary(findings))
-    sys.exit(1 if findings.problems else 0)
+    sys.exit(InternalError.exit_status if findings.own_fault else int(bool(findings.problems)))

@@ -1,7 +1,6 @@
 """Sends jobs to a Dask cluster. Sources go out and evidence comes back, so no disk is shared."""
 
 import contextlib
-import dataclasses
 import functools
 import json
 import threading
@@ -15,7 +14,9 @@ from typing import Any, NamedTuple, Self
 from loopbench.errors import InputError
 from loopbench.execution import machine, remote
 from loopbench.execution.tasks import Task
-from loopbench.protocol import jobs
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, write_json
+from loopbench.protocol.jobs import TimingJob
 
 try:
     import distributed
@@ -32,7 +33,7 @@ _LOST = (OSError, distributed.KilledWorker, distributed.CancelledError)
 
 
 class _Running(NamedTuple):
-    task: Task
+    task: Task[Any]
     future: Any
 
 
@@ -71,7 +72,7 @@ class ClusterWorkers:
         assert self._environment
         return self._environment
 
-    def run_all(self, tasks: Sequence[Task]) -> Iterator[Task]:
+    def run_all(self, tasks: Sequence[Task[Any]]) -> Iterator[Task[Any]]:
         waiting, losses = list(tasks), Counter[str]()
         running: dict[str, _Running] = {}
         while waiting or running:
@@ -82,8 +83,8 @@ class ClusterWorkers:
                     continue
                 del running[worker]
                 files = _evidence(future)
-                losses[task.job.name] += files is None
-                if files is None and losses[task.job.name] < _MOST_LOSSES:
+                losses[task.name] += files is None
+                if files is None and losses[task.name] < _MOST_LOSSES:
                     self._say(f"Lost the worker at {worker}; its job is run again.")
                     waiting.insert(0, task)
                     continue
@@ -99,19 +100,19 @@ class ClusterWorkers:
                 self._news.wait(1)
 
     def _fits(
-        self, task: Task, worker: str, workers: list[str], running: dict[str, _Running]
+        self, task: Task[Any], worker: str, workers: list[str], running: dict[str, _Running]
     ) -> bool:
         host = self._hosts[worker]
         if task.host != host and any(self._hosts[other] == task.host for other in workers):
             return False
         beside = [one.task for other, one in running.items() if self._hosts[other] == host]
-        return not beside or all(one.job.kind != "timing" for one in (task, *beside))
+        return not beside or all(not isinstance(one.job, TimingJob) for one in (task, *beside))
 
-    def _submit(self, task: Task, worker: str) -> Any:
+    def _submit(self, task: Task[Any], worker: str) -> Any:
         sources = (
-            {} if task.job.program.startswith("loopbench.variants.") else self._sources(task.root)
+            {} if task.setup.program.startswith("loopbench.variants.") else self._sources(task.root)
         )
-        call = functools.partial(remote.run_job, self._id, dataclasses.asdict(task.job), sources)
+        call = functools.partial(remote.run_job, self._id, task.name, task.request(), sources)
         future = self._client.submit(call, workers=[worker], pure=False)
         future.add_done_callback(lambda _: self._news.set())
         return future
@@ -168,24 +169,17 @@ def _evidence(future: Any) -> dict[str, bytes] | None:
         future.release()
 
 
-def _given_up(task: Task, host: str) -> dict[str, bytes]:
+def _given_up(task: Task[Any], host: str) -> dict[str, bytes]:
     error = f"its Dask worker was lost {_MOST_LOSSES} times, perhaps for lack of memory."
-    result = {
-        "status": "crashed",
-        "error": error,
-        "stderr_tail": "",
-        "host": host,
-        "job_s": 0,
-        "timeout": task.job.timeout,
-    }
-    return {jobs.RESULT_FILE: json.dumps(result).encode()}
+    result = Failed(status="crashed", error=error, host=host, timeout=task.setup.timeout)
+    return {RESULT_FILE: result.model_dump_json().encode()}
 
 
-def _store(task: Task, files: dict[str, bytes]) -> None:
+def _store(task: Task[Any], files: dict[str, bytes]) -> None:
     task.prepare()
-    for name in (jobs.STDERR_FILE, jobs.STDOUT_FILE):
+    for name in (STDERR_FILE, STDOUT_FILE):
         (task.folder / name).write_bytes(files.get(name, b""))
-    jobs.write_json(task.folder / jobs.RESULT_FILE, json.loads(files[jobs.RESULT_FILE]))
+    write_json(task.folder / RESULT_FILE, json.loads(files[RESULT_FILE]))
 
 
 def _sources(root: Path) -> dict[str, bytes]:

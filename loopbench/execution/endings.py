@@ -8,50 +8,50 @@ import shutil
 import signal
 from pathlib import Path
 
-from loopbench.execution.tasks import Result
-from loopbench.protocol import jobs
+from loopbench.execution.tasks import Task
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.files import CALL_END, CALL_START, REPLY_FILE, STDERR_FILE, STDOUT_FILE
+from loopbench.protocol.jobs import R, read_result
 
 MOST_CAPTURED = 256 << 20  # bytes of stdout or stderr, a job
 _KEPT_OF_FLOOD = 1 << 20
 _TAIL_BYTES = 2000
 _LEAST_FREE = 4096
-_OUTPUTS = (jobs.STDERR_FILE, jobs.STDOUT_FILE)
+_OUTPUTS = (STDERR_FILE, STDOUT_FILE)
 _FOLDERS = re.compile(r'(?<=File ")[^"\n]*[/\\]')
-FLOODED: Result = {
-    "status": "failed",
-    "error": f"the program printed more than {MOST_CAPTURED >> 20} MiB in one job, which is the "
-    "limit. Check that its loop ends, or print less.",
-}
+FLOODED = Failed(
+    error=f"the program printed more than {MOST_CAPTURED >> 20} MiB in one job, which is the "
+    "limit. Check that its loop ends, or print less."
+)
 
 
-def timed_out(seconds: float) -> Result:
-    return {
-        "status": "timed_out",
-        "error": f"the job did not end within {seconds:g} s. Check that the loop ends, or raise "
-        "--timeout.",
-    }
+def timed_out(seconds: float) -> Failed:
+    error = (
+        f"the job did not end within {seconds:g} s. Check that the loop ends, or raise --timeout."
+    )
+    return Failed(status="timed_out", error=error)
 
 
 def is_flooded(folder: Path) -> bool:
     return any(_size(folder / name) > MOST_CAPTURED for name in _OUTPUTS)
 
 
-def result_of(folder: Path, exit_code: int, stopped: Result | None) -> Result:
+def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Failed:
     """`stopped` is why the watcher ended the worker, if it did."""
-    reply_file = folder / jobs.REPLY_FILE
-    result = json.loads(reply_file.read_bytes()) if reply_file.exists() else {}
+    folder, reply_file = task.folder, task.folder / REPLY_FILE
+    reply = json.loads(reply_file.read_bytes()) if reply_file.exists() else {}
     # After one failed write Print stays silent, so a job that met a full disk is no evidence.
     if not stopped and shutil.disk_usage(folder).free < _LEAST_FREE:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-    if "status" not in result:
-        result |= stopped or {"status": "crashed", "error": _crash(exit_code)}
-    if result["status"] != "ok":
-        result["stderr_tail"] = _tail(folder / jobs.STDERR_FILE)
+    reply_file.unlink(missing_ok=True)
+    if "status" not in reply:
+        reply = (stopped or Failed(status="crashed", error=_crash(exit_code))).model_dump() | reply
+    if reply["status"] != "ok":
+        reply["stderr_tail"] = _tail(folder / STDERR_FILE)
         for name in _OUTPUTS:
             if _size(folder / name) > _KEPT_OF_FLOOD:
                 (folder / name).write_bytes(_last_bytes(folder / name, _KEPT_OF_FLOOD))
-    reply_file.unlink(missing_ok=True)
-    return result
+    return read_result(task.job.gives, reply)
 
 
 def _crash(exit_code: int) -> str:
@@ -74,6 +74,6 @@ def _last_bytes(path: Path, count: int) -> bytes:
 
 def _tail(path: Path) -> str:
     end = _last_bytes(path, 4 * _TAIL_BYTES) if path.exists() else b""
-    end = end.replace(jobs.CALL_START, b"").replace(jobs.CALL_END, b"")
+    end = end.replace(CALL_START, b"").replace(CALL_END, b"")
     text = end.decode(errors="replace").partition("\nExtension modules:")[0]
     return _FOLDERS.sub("", text).strip()[-_TAIL_BYTES:]

@@ -6,14 +6,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from loopbench.execution import endings, machine
+from loopbench.execution.faults import blamed
 from loopbench.execution.server import Server, end_process
-from loopbench.execution.tasks import Result, Task
-from loopbench.protocol import jobs
+from loopbench.execution.tasks import Task
+from loopbench.protocol.evidence import Failed, Finished
+from loopbench.protocol.files import RESULT_FILE, write_json
+from loopbench.protocol.jobs import CallJob, R, TimingJob
 
 _LOOK_EVERY_S = 0.1
 WAITING = "Another loopbench is timing on this machine; taking turns with it."
@@ -21,41 +24,51 @@ _POLL_S = 0.02
 
 
 class LocalWorkers:
-    """Use it in a `with` block: leaving the block ends every process that it started."""
+    """Use it in a `with` block: leaving the block ends any job that is still running."""
 
     def __init__(self, say: Callable[[str], None] = lambda text: None) -> None:
         self._server: Server | None = None
         self._say = say
 
     def __enter__(self) -> Self:
-        self._server = Server()
+        self._server = Server.take()
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._server:
-            self._server.close()
-        self._server = None
+        if server := self._server:
+            self._server = None
+            server.give_back()
 
     def environment(self) -> machine.Environment:
         return machine.environment()
 
-    def run_all(self, tasks: Sequence[Task]) -> Iterator[Task]:
+    def run_all(self, tasks: Sequence[Task[Any]]) -> Iterator[Task[Any]]:
         for task in tasks:
             self.run(task)
             yield task
 
-    def run(self, task: Task) -> Result:
-        task.prepare()
-        with timing_turn(self._say) if task.job.kind == "timing" else nullcontext():
-            result = self._watch(task) | {"host": machine.host()}
-        jobs.write_json(task.folder / jobs.RESULT_FILE, result)
+    def run(self, task: Task[R]) -> R | Failed:
+        def attempt(job: CallJob) -> Finished | Failed:
+            # The job may have had one thread, which is loopbench's choice and not the program's.
+            setup = task.setup.model_copy(
+                update={"threads": max(task.setup.threads, machine.cores())}
+            )
+            with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+                return self._watch(Task(setup, job, Path(scratch, "call"), task.root))
+
+        with timing_turn(self._say) if isinstance(task.job, TimingJob) else nullcontext():
+            result = self._watch(task)
+        if isinstance(result, Failed):
+            result = blamed(result, task.job, attempt)
+        write_json(task.folder / RESULT_FILE, result.model_dump())
         return result
 
-    def _watch(self, task: Task) -> Result:
+    def _watch(self, task: Task[R]) -> R | Failed:
+        task.prepare()
         if self._server is None or not self._server.alive:
             self.__exit__()
             self._server = Server()
-        server = self._server
+        server, timeout = self._server, task.setup.timeout
         pid = server.start_job(folder=str(task.folder.resolve()), root=str(task.root.resolve()))
         start, stopped = time.monotonic(), None
         while (exit_code := server.exit_code(_LOOK_EVERY_S)) is None:
@@ -63,15 +76,12 @@ class LocalWorkers:
                 continue
             if endings.is_flooded(task.folder):
                 stopped = endings.FLOODED
-            elif time.monotonic() - start > task.job.timeout:
-                stopped = endings.timed_out(task.job.timeout)
+            elif time.monotonic() - start > timeout:
+                stopped = endings.timed_out(timeout)
             if stopped:
                 end_process(pid)
-        seconds = time.monotonic() - start
-        return endings.result_of(task.folder, exit_code, stopped) | {
-            "job_s": seconds,
-            "timeout": task.job.timeout,
-        }
+        known = {"job_s": time.monotonic() - start, "timeout": timeout, "host": machine.host()}
+        return endings.result_of(task, exit_code, stopped).model_copy(update=known)
 
 
 def _lock(name: str) -> FileLock:

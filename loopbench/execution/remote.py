@@ -7,8 +7,9 @@ from typing import Any
 
 from loopbench.execution import machine
 from loopbench.execution.local import LocalWorkers
+from loopbench.execution.server import close_idle
 from loopbench.execution.tasks import Task
-from loopbench.protocol.jobs import Job
+from loopbench.protocol.jobs import Request
 
 _IDLE_S = 60.0  # a client that was killed cannot say that it is done
 _one_job = threading.Lock()
@@ -20,11 +21,16 @@ def describe() -> tuple[str, machine.Environment]:
     return machine.host(), machine.environment()
 
 
-def run_job(client: str, job: dict[str, Any], sources: dict[str, bytes]) -> dict[str, bytes]:
+def run_job(
+    client: str, name: str, request: dict[str, Any], sources: dict[str, bytes]
+) -> dict[str, bytes]:
     if timer := _timers.pop(client, None):
         timer.cancel()
     with _one_job, tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
-        task = Task(Job(**job), Path(scratch, "job"), Path(scratch, "program"))
+        asked = Request.model_validate(request)
+        task: Task[Any] = Task(
+            asked.setup, asked.job, Path(scratch, "jobs", name), Path(scratch, "program")
+        )
         task.root.mkdir()
         for name, content in sources.items():
             (task.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -41,3 +47,4 @@ def run_job(client: str, job: dict[str, Any], sources: dict[str, bytes]) -> dict
 def close(client: str) -> None:
     if workers := _clients.pop(client, None):
         workers.__exit__()
+        close_idle()

@@ -1,5 +1,6 @@
-"""The parent's end of a worker server."""
+"""The parent's end of a worker server, which one Python process keeps for all its commands."""
 
+import atexit
 import contextlib
 import json
 import os
@@ -12,7 +13,23 @@ from typing import Any
 
 import psutil
 
-from loopbench.errors import ProgramError
+from loopbench.errors import InternalError
+from loopbench.execution import machine
+
+LISTENER = "loopbench server listener"  # a thread that holds nothing which a forked child needs
+_idle: queue.SimpleQueue["Server"] = queue.SimpleQueue()
+
+
+def _surroundings() -> tuple[Any, ...]:
+    """What a server inherits when it starts. pytest changes one variable for every test."""
+    return os.getpid(), machine.cores(), dict(os.environ, PYTEST_CURRENT_TEST="")
+
+
+@atexit.register
+def close_idle() -> None:
+    with contextlib.suppress(queue.Empty):
+        while True:
+            _idle.get_nowait().close()
 
 
 def forks() -> bool:
@@ -24,6 +41,7 @@ class Server:
 
     def __init__(self) -> None:
         self.once = not forks()
+        self._started_in, self._has_job = _surroundings(), False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until close())
         self._process = subprocess.Popen(
             # -P: a user's queue.py in the current folder must not stand in for Python's.
@@ -41,7 +59,23 @@ class Server:
             start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers
         )
         self._messages: queue.SimpleQueue[dict[str, int]] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._listen, name=LISTENER, daemon=True).start()
+
+    @staticmethod
+    def take() -> "Server":
+        """The server that an earlier command left, unless the environment has changed since."""
+        with contextlib.suppress(queue.Empty):
+            if (server := _idle.get_nowait())._started_in == _surroundings() and server.alive:
+                return server
+            server.close()
+        return Server()
+
+    def give_back(self) -> None:
+        """Keeps the server for the next command, unless a job was interrupted in it."""
+        if self.alive and not self._has_job and _idle.empty():
+            _idle.put(self)
+        else:
+            self.close()
 
     def _listen(self) -> None:
         assert self._process.stdout
@@ -57,13 +91,14 @@ class Server:
     def start_job(self, **request: Any) -> int:
         """The id of the process that runs the job."""
         assert self._process.stdin
+        self._has_job = True
         with contextlib.suppress(BrokenPipeError):
             os.write(self._process.stdin.fileno(), json.dumps(request).encode() + b"\n")
         if "pid" in (message := self._messages.get()):
             return message["pid"]
         self._log.seek(0)
         said = self._log.read().decode(errors="replace").strip().splitlines() or ["no message"]
-        raise ProgramError(
+        raise InternalError(
             f"A worker could not start (exit code {message['exit_code']}): {said[-1]}\n"
             'Check that `python -c "import tensorflow"` works here.'
         )
@@ -71,12 +106,18 @@ class Server:
     def exit_code(self, wait: float | None) -> int | None:
         """The job's, or None if it is still running."""
         try:
-            return self._messages.get(timeout=wait)["exit_code"]
+            code = self._messages.get(timeout=wait)["exit_code"]
         except queue.Empty:
             return None
+        self._has_job = self.once  # a server that runs a single job is then spent
+        return code
 
     def close(self) -> None:
         assert self._process.stdin
+        if (
+            self._started_in[0] != os.getpid()
+        ):  # it serves the process that this one was forked from
+            return
         if self.alive:
             end_process(self._process.pid)
         self._process.stdin.close()

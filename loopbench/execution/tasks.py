@@ -1,42 +1,53 @@
 """A job with the places that it needs, and what is asked of anything that runs jobs."""
 
-import dataclasses
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol
 
+from loopbench.errors import InputError, InternalError, ProgramError
 from loopbench.execution.machine import Environment
-from loopbench.protocol import jobs
-from loopbench.protocol.jobs import Job
-
-Result = dict[str, Any]
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.files import JOB_FILE, write_json
+from loopbench.protocol.jobs import Job, R, Setup
 
 
 @dataclass(frozen=True)
-class Task:
-    job: Job
-    folder: Path  # for its evidence
+class Task(Generic[R]):
+    setup: Setup
+    job: Job[R]
+    folder: Path  # for its evidence; it bears the job's name
     root: Path  # the folder that the program is run from
     host: str | None = None  # where it must run, for as long as that host is there
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
 
     def prepare(self) -> None:
         """Clears what an interrupted attempt left."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        jobs.write_json(self.folder / jobs.JOB_FILE, dataclasses.asdict(self.job))
+        write_json(self.folder / JOB_FILE, self.request())
+
+    def request(self) -> dict[str, Any]:
+        return {"setup": self.setup.model_dump(), "job": self.job.model_dump()}
 
 
-def stops_the_block(survey: Result) -> bool:
-    """What fails while loading fails at every setting. What fails later may need more threads."""
-    return survey["status"] != "ok" and bool(
-        survey.get("stage") != "run" or survey.get("bad_input")
-    )
+def require_ok(result: R | Failed, program: str) -> R:
+    """Raises the error that fits whoever is at fault."""
+    if not isinstance(result, Failed):
+        return result
+    if result.fault == "input":
+        raise InputError(result.error)
+    if result.fault == "loopbench":
+        raise InternalError(result.error)
+    raise ProgramError(f"{program} {result.status.replace('_', ' ')}: {result.error}")
 
 
 class Executor(Protocol):
-    def run_all(self, tasks: Sequence[Task]) -> Iterator[Task]:
+    def run_all(self, tasks: Sequence[Task[Any]]) -> Iterator[Task[Any]]:
         """Yields each task once its result file is in place."""
 
     def environment(self) -> Environment:

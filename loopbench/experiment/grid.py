@@ -8,7 +8,8 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.experiment.schema import Experiment, Grid
-from loopbench.protocol.jobs import Job, Kind, Mode
+from loopbench.protocol.evidence import Mode
+from loopbench.protocol.jobs import Setup
 
 DEFAULT_PARALLEL_ITERATIONS = [1, 2, 4, 10, 16, 32]
 DEFAULT_TIMEOUT_S = 60.0
@@ -25,21 +26,15 @@ class Block:
     threads: int
     parallel_iterations: tuple[int, ...]  # ascending
 
-    def job(
-        self, name: str, kind: Kind, seed: int, threads: int | None = None, **options: Any
-    ) -> Job:
-        experiment = self.experiment
-        return Job(
-            name=name,
-            kind=kind,
-            program=experiment.program,
+    def setup(self, seed: int, threads: int | None = None) -> Setup:
+        return Setup(
+            program=self.experiment.program,
             mode=self.mode,
             params=self.params,
             threads=threads or self.threads,
             seed=seed,
-            timeout=experiment.timeout or DEFAULT_TIMEOUT_S,
-            scope=experiment.scope or "",
-            options=options,
+            timeout=self.experiment.timeout or DEFAULT_TIMEOUT_S,
+            scope=self.experiment.scope or "",
         )
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from loopbench.errors import did_you_mean
-from loopbench.protocol.jobs import Mode
+from loopbench.protocol.evidence import Mode
 
 MOST_PARALLEL_ITERATIONS = 1_000_000
 MOST_THREADS = 1024

@@ -12,6 +12,7 @@ from typing import Any
 from loopbench.errors import InputError, did_you_mean
 from loopbench.experiment.schema import Experiment, Options
 from loopbench.experiment.validation import validated
+from loopbench.protocol.evidence import Mode
 
 _PACKAGE = Path(__file__).parent.parent
 _MOST_BYTES = 1 << 20
@@ -52,7 +53,7 @@ def resolve(names: Sequence[TargetName], **overrides: Any) -> list[Target]:
     """No names give the shipped suite. An override of None is none."""
     given = {key: value for key, value in overrides.items() if value is not None}
     flags = validated(Options, given)
-    found = [t for name in names or shipped().values() for t in _targets(_spelt(name))]
+    found = [t for name in names or shipped().values() for t in _targets_of(name)]
     targets: dict[str, Target] = {}
     for number, target in enumerate(found):
         if target not in found[:number]:
@@ -62,19 +63,37 @@ def resolve(names: Sequence[TargetName], **overrides: Any) -> list[Target]:
     return list(targets.values())
 
 
-def _spelt(name: TargetName) -> str:
+def _targets_of(name: TargetName) -> list[Target]:
     if isinstance(name, (str, os.PathLike)):
-        return os.fspath(name)
+        return _targets(os.fspath(name))
     if not callable(name):
         raise InputError(f"{name!r:.80} is no target. Give a path, a name or a function.")
-    function = inspect.unwrap(getattr(name, "python_function", name))
-    file = getattr(getattr(function, "__code__", None), "co_filename", "")
-    if not Path(file).is_file() or not function.__qualname__.isidentifier():
-        raise InputError(
-            f"{getattr(function, '__qualname__', name)} cannot be loaded by a worker process. "
-            "Define it at the top level of a .py file."
-        )
-    return f"{file}:{function.__name__}"
+    place, mode = _spelt(name)
+    (found,) = _targets(place)
+    return [Target(found.experiment.model_copy(update={"mode": mode and [mode]}), found.root)]
+
+
+def _spelt(given: Callable[..., Any]) -> tuple[str, Mode | None]:
+    """Where a worker finds this very function, and the mode that makes up for a tf.function that
+    was put on or taken off since. Any other wrapper would be lost on the way, so it is refused."""
+    inner = getattr(given, "python_function", given)
+    code = inspect.unwrap(inner)
+    file = getattr(getattr(code, "__code__", None), "co_filename", "")
+    named = list(getattr(code, "__globals__", {}).items()) if Path(file).is_file() else []
+    named.sort(key=lambda item: item[0] != code.__name__)
+    options = (getattr(given, "_jit_compile", None), getattr(given, "input_signature", None))
+    plainly_wrapped = not any(options) and getattr(given, "_autograph", False)
+    for name in (name for name, value in named if value is given):
+        return f"{file}:{name}", None
+    for name, value in named:
+        if value is inner and plainly_wrapped:
+            return f"{file}:{name}", "function"
+        if inspect.getattr_static(value, "_python_function", None) is given:
+            return f"{file}:{name}", "eager"
+    raise InputError(
+        f"{getattr(code, '__qualname__', given)} cannot be loaded by a worker process as it was "
+        "given. Define it, with all its decorators and options, at the top level of a .py file."
+    )
 
 
 def _targets(name: str) -> list[Target]:

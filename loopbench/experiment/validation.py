@@ -5,7 +5,14 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from loopbench.errors import InputError, did_you_mean
-from loopbench.experiment.schema import Expectation, Experiment, Grid, StrictTable, shown
+from loopbench.experiment.schema import (
+    MOST_PARALLEL_ITERATIONS,
+    Expectation,
+    Experiment,
+    Grid,
+    StrictTable,
+    shown,
+)
 
 T = TypeVar("T", bound=StrictTable)
 _INNER: dict[str, type[StrictTable]] = {"also": Grid, "expect": Expectation}
@@ -39,3 +46,20 @@ def _problem(model: type[StrictTable], error: dict[str, Any]) -> str:
     if key in _INNER and error["type"] == "list_type":
         return f"{key} must be written as [[{key}]], with two brackets."
     return f"{key} has {shown(error['input'])}; {error['msg'].replace('Input', 'it', 1)}."
+
+
+def require_seed(seed: Any) -> None:
+    if type(seed) is not int or not 0 <= seed < 2**31:
+        raise InputError(f"seed is {seed!r}; use a whole number from 0 to {2**31 - 1:,}.")
+
+
+def require_window(parallel_iterations: Any) -> None:
+    if parallel_iterations is None:
+        return
+    if type(parallel_iterations) is not int or not (
+        1 <= parallel_iterations <= MOST_PARALLEL_ITERATIONS
+    ):
+        raise InputError(
+            f"parallel_iterations is {parallel_iterations!r}; use one whole number from 1 to "
+            f"{MOST_PARALLEL_ITERATIONS:,}, or leave it out for the program's own."
+        )

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopbench.errors import InputError
-from loopbench.findings.reading import same_result
-from loopbench.findings.results import BlockResult, Findings, SettingResult, speedup_json
-from loopbench.stats.speedup import Estimate, speedup_across
+from loopbench.findings.results import BlockResult, Findings, SettingResult, same_result
+from loopbench.stats.speedup import Estimate, speedup_across, speedup_json
 from loopbench.wording import counted, listed
 
 _ACROSS_RUNS = (
@@ -112,9 +111,7 @@ def within(findings: Findings, baseline: int | None) -> Comparison:
             arms = str(setting.parallel_iterations), str(base.parallel_iterations)
             gain = block.timings.speedup(*arms) if setting.time and base.time else None
             result.pairs.append(
-                ComparedSetting(
-                    block.label, base, setting, gain, same_result(setting, base, block.survey)
-                )
+                ComparedSetting(block.label, base, setting, gain, _same(setting, base, block))
             )
         if block.baseline and block.control:
             result.controls.append(
@@ -143,11 +140,8 @@ def across(first: Findings, other: Findings) -> Comparison:
                 new_block.timings.seconds(arm),
                 len(new_block.settings),
             )
-        steady = len(old.results) == 1 and new.results
         result.pairs.append(
-            ComparedSetting(
-                new_block.label, old, new, gain, old.results == new.results if steady else None
-            )
+            ComparedSetting(new_block.label, old, new, gain, _same(new, old, old_block))
         )
     result.warnings = [_ACROSS_RUNS]
     for findings in (first, other):
@@ -162,6 +156,10 @@ def across(first: Findings, other: Findings) -> Comparison:
 
 
 Placed = tuple[BlockResult, SettingResult]
+
+
+def _same(setting: SettingResult, base: SettingResult, block: BlockResult) -> bool | None:
+    return same_result(setting.results, base.results, base.parallel_iterations, block.survey)
 
 
 def _blocks(findings: Findings) -> list[BlockResult]:

@@ -1,15 +1,17 @@
 """A program's loops, ops and trainable variables, filtered by scope."""
 
+import dataclasses
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from loopbench import scopes
 from loopbench.errors import InputError
-from loopbench.execution.tasks import Result
+from loopbench.graph.scope import in_scope, loops_in_scope
+from loopbench.protocol.evidence import Listing, Mode
+from loopbench.protocol.loop_graph import LoopGraph
 
-Item = dict[str, Any]
+Item = dict[str, Any]  # as the JSON has it, which is how the Python API gives it too
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Contents:
-    mode: str
+    mode: Mode | None
     loops: list[Item]
     ops: list[Item] = field(repr=False)
     variable_details: list[Item] = field(repr=False)
@@ -42,37 +44,34 @@ class Contents:
         return vars(self) | {"variables": self.variables, "tensorflow_difference": difference}
 
 
-def contents(survey: Result, scope: str, like_tensorflow: bool) -> Contents:
-    loops, ops, variables = (
-        list(map(_placed, survey[key])) for key in ("loops", "ops", "variables")
-    )
-    if not like_tensorflow:
-        names = [item["name"] for item in (*variables, *loops, *ops)]
+def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:
+    """The loops are those that the other commands would sweep with this scope."""
+    loops, ops = {loop.name: loop for loop in listing.loops}, listing.ops
+    variables = [variable.name for variable in listing.variables]
+    if like_tensorflow:
+        places = scopes.places_like_tensorflow
+        ops = [ops[place] for place in places([op.name for op in ops], scope)]
+        picked = [list(loops)[place] for place in places(list(loops), scope)]
+        picked = [name for name in loops if name in {*picked, *(op.loop for op in ops)}]
+    else:
+        places = scopes.places_within
+        names = [*variables, *loops, *(op.name for op in ops)]
         scopes.require_matches(names, scope, "no loop, op or variable")
-
-    def picked(items: list[Item]) -> list[Item]:
-        if like_tensorflow:
-            return [items[place] for place in scopes.places_like_tensorflow(_names(items), scope)]
-        return [items[place] for place in scopes.places_within(_names(items), scope)]
-
-    ops = picked(ops)
-    wanted = {loop["name"] for loop in picked(loops)} | {op["loop"] for op in ops}
-    in_scope = [loop for loop in loops if loop["name"] in wanted]
+        picked = loops_in_scope(loops, {op.name: op.loop for op in ops}, scope)
+        around = LoopGraph({}, dict(loops)).nesting
+        ops = [op for op in ops if in_scope(op.name, around(op.loop), scope)]
     return Contents(
-        survey["mode"], in_scope, ops, picked(variables), _difference(_names(variables), scope)
+        listing.mode,
+        [_placed(dataclasses.asdict(loops[name])) for name in picked],
+        [_placed(op.model_dump()) for op in ops],
+        [listing.variables[place].model_dump() for place in places(variables, scope)],
+        _difference(variables, scope),
     )
-
-
-def _names(items: Sequence[Item]) -> list[str]:
-    return [item["name"] for item in items]
 
 
 def _placed(item: Item) -> Item:
-    if "source" not in item:
-        return item
-    source = item["source"] or {}
-    rest = {key: value for key, value in item.items() if key != "source"}
-    return rest | {key: source.get(key) for key in ("file", "line", "library")}
+    source = item.pop("source") or {}
+    return item | {key: source.get(key) for key in ("file", "line", "library")}
 
 
 def _difference(names: list[str], scope: str) -> Difference | None:

@@ -3,12 +3,15 @@
 import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loopbench.findings.results import Findings
 from loopbench.findings.sentences import on_explanations
 from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.reach import reach
+from loopbench.protocol.evidence import Observed, Survey
+from loopbench.races.verdicts import Check, read_check
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
 from loopbench.speed.explanation import (
@@ -19,7 +22,6 @@ from loopbench.speed.explanation import (
     Setting,
     Speedups,
 )
-from loopbench.speed.predict.costs import was_busy
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
 from loopbench.speed.tuning.measurements import (
     AS_FUNCTION_JOB,
@@ -46,8 +48,8 @@ class Explained(NamedTuple):
 
 def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Explained | None:
     """None unless `explain` made the run and surveyed the program. `model` saves building it."""
-    survey = findings.run.result(findings.experiments[0].blocks[0].planned.survey) or {}
-    if findings.run.manifest.command != "explain" or survey.get("status") != "ok":
+    survey = findings.run.succeeded(findings.experiments[0].blocks[0].planned.survey, Survey)
+    if findings.run.manifest.command != "explain" or not survey:
         return None
     reader = _ExplanationReader(findings, survey, model)
     return Explained(reader.explanation(), reader.traced_call())
@@ -55,9 +57,9 @@ def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Ex
 
 class _ExplanationReader:
     def __init__(
-        self, findings: Findings, survey: dict[str, Any], model: Model | Unmodelled | None
+        self, findings: Findings, survey: Survey, model: Model | Unmodelled | None
     ) -> None:
-        self.run, self.result = findings.run, findings.experiments[0]
+        self.findings, self.run, self.result = findings, findings.run, findings.experiments[0]
         self.block = self.result.blocks[0]
         self.survey, self.windows = survey, self.block.planned.parallel_iterations
         self.cores: int = self.run.manifest.hardware["cores"]
@@ -68,23 +70,23 @@ class _ExplanationReader:
         self.diagnosis = self._with_price(diagnose(self.survey, modelled, self.windows, self.sweep))
 
     @cached_property
-    def check(self) -> dict[str, Any] | None:
-        file = self.run.path / CHECK_FILE
-        return self.run.read_json(file) if file.is_file() else None
+    def check(self) -> Check | None:
+        stored = (self.run.path / CHECK_FILE).is_file()
+        return self.run.read(CHECK_FILE, read_check) if stored else None
 
     def _with_price(self, diagnosis: Diagnosis) -> Diagnosis:
-        survey = self.run.result(AS_FUNCTION_JOB)
+        survey = self.run.result(AS_FUNCTION_JOB, Survey)
         if not survey or not diagnosis.fix or diagnosis.cause != "eager":
             return diagnosis
-        model = model_of(survey, self.cores) if survey["status"] == "ok" else None
-        fix = priced_as_function(diagnosis.fix, survey, model if isinstance(model, Model) else None)
-        return dataclasses.replace(diagnosis, fix=fix)
+        return dataclasses.replace(
+            diagnosis, fix=priced_as_function(diagnosis.fix, survey, self.cores)
+        )
 
     def explanation(self) -> Explanation:
         diagnosis, model, settings = self.diagnosis, self.model, self.block.settings
         differing = [s.parallel_iterations or 1 for s in settings if s.same_result is False]
-        race = on_explanations.race(self.check, differing if self.survey["swept"] else [])
-        reached = bool(self.survey["swept"]) or self.diagnosis.cause != "unclear"
+        race = on_explanations.race(self.check, differing if self.survey.swept else [])
+        reached = reach(self.survey).obstacle != "eager_caller"
         best, predicted = self._recommendation(bool(race)), self._predicted()
         estimates = {str(p): e for p in self.sweep.windows if (e := self.sweep.speedup(p))}
         if not reached:  # every setting then timed the same program
@@ -93,6 +95,11 @@ class _ExplanationReader:
         peaks = {str(s.parallel_iterations): s.peak_bytes for s in settings if s.peak_bytes}
         growth = bytes_per_iteration(peaks, model) if model else None
         timed = tuple(self._settings())
+        failures = {
+            f"Timing at --threads {series.threads}: {failure.error}": failure.fault
+            for series in filter(None, (*self.measured.trials, self.measured.confirmation))
+            for failure in series.timings.failures
+        }
         return Explanation(
             program=self.result.experiment.program,
             run=self.run.path,
@@ -111,21 +118,22 @@ class _ExplanationReader:
             settings=timed,
             peak_bytes=peaks,
             bytes_per_iteration=growth,
-            check=self.check,
+            check=self.check.to_json() if self.check else None,
             race=race,
-            headline=on_explanations.headline(diagnosis, predicted, self.sweep)
+            headline=on_explanations.lead(diagnosis, predicted, self.sweep)
             if reached
             else on_explanations.UNREACHED,
             advice=tuple(self._advice(best, bool(race), timed, growth)),
             warnings=tuple(self._warnings(predicted, estimates)),
-            problems=tuple(self._problems()),
+            problems=(*self.result.problems, *failures),
+            own_fault=self.findings.own_fault or "loopbench" in failures.values(),
         )
 
     def _predicted(self) -> Speedups:
         if (model := self.model) and model.swept:
             return {str(p): model.speedup(model.at(p), self.sweep.threads) for p in self.windows}
-        inert = self.diagnosis.cause in ("xla", "eager", "no_loop")
-        return dict.fromkeys(map(str, self.windows), 1.0) if inert else {}
+        no_effect = self.diagnosis.cause in ("xla", "eager", "no_loop")
+        return dict.fromkeys(map(str, self.windows), 1.0) if no_effect else {}
 
     def _settings(self) -> Iterator[Setting]:
         for series in sorted(self.measured.searched, key=lambda series: series.threads):
@@ -136,16 +144,17 @@ class _ExplanationReader:
                 )
 
     def _recommendation(self, racy: bool) -> Recommendation:
-        serial_only = racy or not self.survey["swept"]
+        serial_only = racy or not self.survey.swept
         if not (best := recommend(self.measured, serial_only)):
             sound = [s.parallel_iterations or 1 for s in self.block.settings if s.status == "ok"]
             given, windows = self.result.experiment.threads, [1] if serial_only else [1, *sound]
             guess = predicted_best(self.model, windows, given) if self.model else None
             return Recommendation(*guess or (1, self.sweep.threads))
-        job = self.run.result(MEMORY_JOB) or {}
-        if best.threads == self.sweep.threads:
-            job = self.run.result(self.block.planned.observe_job(best.parallel_iterations, 0)) or {}
-        return dataclasses.replace(best, peak_bytes=job.get("peak_bytes"))
+        swept = self.block.planned.observe_job(best.parallel_iterations, 0)
+        job = self.run.succeeded(
+            swept if best.threads == self.sweep.threads else MEMORY_JOB, Observed
+        )
+        return dataclasses.replace(best, peak_bytes=job.peak_bytes if job else None)
 
     def _loops(self, best: Recommendation) -> tuple[LoopAnswer, ...]:
         window = best.parallel_iterations
@@ -154,7 +163,7 @@ class _ExplanationReader:
             own = narrowest_windows(self.model, window, best.threads)
         return tuple(
             dataclasses.replace(loop, recommended=own.get(loop.name, window))
-            if loop.name in self.survey["swept"]
+            if loop.name in self.survey.swept
             else loop
             for loop in self.diagnosis.loops
         )
@@ -162,7 +171,7 @@ class _ExplanationReader:
     def _advice(
         self, best: Recommendation, racy: bool, timed: tuple[Setting, ...], growth: float | None
     ) -> Iterator[str]:
-        if not self.survey["swept"] or (best.seconds is None and not self.model):
+        if not self.survey.swept or (best.seconds is None and not self.model):
             return
         fastest, fix = recommend(Measurements(self.sweep), False), self.diagnosis.fix
         yield from on_explanations.what_to_set(best, fastest, racy, bool(fix and fix.predicted))
@@ -174,22 +183,17 @@ class _ExplanationReader:
             yield from on_explanations.outside_loops(self.model)
 
     def _warnings(self, predicted: Speedups, estimates: dict[str, Estimate]) -> Iterator[str]:
-        if self.check and self.check["verdict"] == "not_seen":
-            yield f"`check` could not prove that the result is safe. {self.check['reason']}"
+        if self.check and self.check.verdict == "not_seen":
+            yield f"`check` could not prove that the result is safe. {self.check.reason}"
         busy = self.sweep.timings.busy
-        if self.survey["swept"]:
+        if self.survey.swept:
             yield from on_explanations.disagreement(predicted, estimates, self.diagnosis, busy)
-        if self.model and was_busy(self.survey) and not busy:
+        if self.model and self.model.costs.busy and not busy:
             yield (
                 "Other processes held cores while the traces were taken, so the prediction is "
                 "rough. Measure again on a quiet machine."
             )
         yield from self.result.warnings
-
-    def _problems(self) -> Iterator[str]:
-        yield from self.result.problems
-        for series in filter(None, (*self.measured.trials, self.measured.confirmation)):
-            yield from (f"Timing at --threads {series.threads}: {text}" for text in series.errors)
 
     def traced_call(self) -> TracedCall | None:
         traced = [s for s in self.block.settings if s.timeline and len(s.timeline.ops)]

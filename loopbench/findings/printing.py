@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.events import Order, by_position, order_text
 from loopbench.orders.model import OrderModel
 from loopbench.orders.violation import Violation
+from loopbench.protocol.evidence import Trace
 from loopbench.runs.prints import Calls, Output, Printed
 from loopbench.wording import count_json
 
@@ -74,7 +74,7 @@ class Printing:
 
 
 def examine(
-    calls: Calls, sessions: list[int], model: OrderModel | None, p: int, trace: dict[str, Any]
+    calls: Calls, sessions: list[int], model: OrderModel | None, p: int, trace: Trace | None
 ) -> Printing:
     """Where nothing prints, it is the traced call's ops that are checked."""
     printing = Printing(calls, sessions)
@@ -95,7 +95,7 @@ def examine(
         printing.unknown = "the program's graph could not be read"
     elif model.traced or not printing.counts:
         printing.unknown = "the program prints nothing"
-        if model.traced and "names" in trace and (ops := model.identify_trace(trace, p)):
+        if model.traced and trace and (ops := model.identify_trace(trace, p)):
             printing.checked = True
             if violation := model.at(p).forbidden(ops):
                 printing.forbidden[ops] = violation

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from loopbench.execution.tasks import Result
 from loopbench.experiment.schema import Experiment
 from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.disorder import PipelineResult
-from loopbench.protocol.jobs import Mode, Status
+from loopbench.protocol.evidence import Failed, Fault, Mode, Status, Survey
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
-from loopbench.stats.speedup import Estimate
+from loopbench.stats.speedup import Estimate, speedup_json
 from loopbench.stats.timings import Timings
 
 
@@ -27,6 +26,7 @@ class SettingResult:
     threads: int
     status: Status | Literal["pending"] = "pending"  # pending only in a partial run
     error: str | None = None
+    fault: Fault | None = None
     stderr_tail: str | None = None
     hosts: list[str] = field(default_factory=list)
     results: list[Any] = field(default_factory=list)  # the distinct values
@@ -63,6 +63,7 @@ class SettingResult:
             **self.keys(),
             "status": self.status,
             "error": self.error,
+            "fault": self.fault,
             "stderr_tail": self.stderr_tail,
             "hosts": self.hosts,
             "results": self.results,
@@ -83,17 +84,15 @@ class SettingResult:
         }
 
 
-def speedup_json(estimate: Estimate | None) -> dict[str, Any]:
-    if estimate is None:
-        return dict.fromkeys(("speedup", "low", "high", "verdict", "processes", "outliers"))
-    return {
-        "speedup": estimate.value,
-        "low": estimate.low,
-        "high": estimate.high,
-        "verdict": estimate.verdict,
-        "processes": estimate.processes,
-        "outliers": estimate.outliers,
-    }
+def same_result(
+    results: list[Any], baseline: list[Any], window: int | None, survey: Survey | None
+) -> bool | None:
+    """Whether a setting's distinct results are those of a baseline, which ran at `window`.
+
+    None if the baseline does not even agree with itself. At 1, the survey is one more of its calls.
+    """
+    again = [survey.result] if survey and window == 1 else baseline
+    return results == baseline if results and len(baseline) == 1 and baseline == again else None
 
 
 @dataclass
@@ -102,11 +101,11 @@ class BlockResult:
 
     planned: PlannedBlock
     settings: list[SettingResult]
-    survey: Result  # empty until it has run
+    survey: Survey | None  # None if it failed, or has yet to run
     timings: Timings
     label: str = ""  # what tells it from the experiment's other blocks: "session, 4 threads"
     model: OrderModel | None = None
-    timing_error: str | None = None
+    survey_failure: Failed | None = None
 
     @property
     def baseline(self) -> SettingResult | None:
@@ -118,12 +117,6 @@ class BlockResult:
         """The settings that ran soundly and printed something."""
         sound = (setting for setting in self.settings if setting.status == "ok")
         return [(s, s.printing) for s in sound if s.printing and s.printing.lanes]
-
-    @property
-    def opaque(self) -> bool:
-        """Whether a function ran as one op, so that the graph hides its loops and prints."""
-        nodes = self.survey.get("graph", {}).get("nodes", ())
-        return any(node["op"].endswith("PartitionedCall") for node in nodes)
 
     @property
     def control(self) -> Estimate | None:
@@ -158,6 +151,15 @@ class Findings:
     @property
     def settings(self) -> Iterator[SettingResult]:
         return (setting for one in self.experiments for setting in one.settings)
+
+    @property
+    def own_fault(self) -> bool:
+        """Whether some job failed through loopbench's doing, and not the program's."""
+        blocks = [block for one in self.experiments for block in one.blocks]
+        failures = [
+            one for b in blocks for one in (b.survey_failure, *b.timings.failures, *b.settings)
+        ]
+        return any(one and one.fault == "loopbench" for one in failures)
 
     @property
     def problems(self) -> list[str]:

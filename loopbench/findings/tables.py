@@ -93,7 +93,7 @@ class Tables:
             arms = {str(s.parallel_iterations): numbers[id(s)] for s in block.settings}
             arms[CONTROL] = next((n for arm, n in arms.items() if arm in block.timings.arms), -1)
             for process, result in enumerate(block.timings.results):
-                for arm, rounds in result["nanoseconds"].items():
+                for arm, rounds in result.nanoseconds.items():
                     for turn, calls in enumerate(rounds if arm in arms else ()):
                         yield from (
                             (arms[arm], arm == CONTROL, process, turn, t / 1e9) for t in calls

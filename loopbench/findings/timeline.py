@@ -1,13 +1,15 @@
 """One traced call: when and where each op ran, and which ops its end had to wait for."""
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
-from loopbench import scopes
+from loopbench.graph.in_flight import in_flight
+from loopbench.graph.scope import in_scope
+from loopbench.protocol.evidence import Trace
 from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.speed.predict.prediction import Model
 
@@ -24,37 +26,37 @@ class Timeline:
 
     ops: pd.DataFrame
     graph: LoopGraph
+    swept: Sequence[str] = ()  # the loops that take the setting
 
     @staticmethod
-    def read(columns: dict[str, Any], graph: LoopGraph, scope: str) -> "Timeline":
-        wanted = scopes.split_scopes(scope)
+    def read(trace: Trace, graph: LoopGraph, swept: Sequence[str], scope: str) -> "Timeline":
         described = []
-        for name in columns["names"]:
+        for name in trace.names:
             node = graph.nodes.get(name)
             path, loop = (node.path, node.loop or "") if node else (name, "")
-            picked = not wanted or any(
-                scopes.within(path, one) or scopes.within(loop, one) for one in wanted
-            )
+            picked = in_scope(path, graph.nesting(loop or None), scope)
             source = str(node.source) if node and node.source else ""
             described.append((name, path, node.op if node else "", loop, source, picked))
         kinds = pd.DataFrame(described, columns=["node", *COLUMNS[:4], "in_scope"])
-        ops = kinds.take(columns["op"]).reset_index(drop=True)
-        ops["iteration"], ops["thread"] = columns["iteration"], columns["thread"]
-        ops["start_s"] = pd.Series(columns["start"], dtype=float) / 1e9
-        ops["duration_s"] = pd.Series(columns["duration"], dtype=float) / 1e9
-        return Timeline(ops, graph)
+        ops = kinds.take(trace.op).reset_index(drop=True)
+        ops["iteration"], ops["thread"] = trace.iteration, trace.thread
+        ops["start_s"] = pd.Series(trace.start, dtype=float) / 1e9
+        ops["duration_s"] = pd.Series(trace.duration, dtype=float) / 1e9
+        return Timeline(ops, graph, swept)
 
     @cached_property
     def in_flight(self) -> int | None:
-        """The most iterations open at once in any outermost loop."""
-        widths = []
-        for name, loop in self.graph.loops.items():
-            iterations = self.ops.loc[self.ops["loop"] == name, "iteration"]
-            # The last number belongs to the test that ends the loop, which is no iteration.
-            iterations = iterations[iterations < iterations.max()]
-            if loop.parent is None and len(iterations):
-                widths.append(int((iterations.cummax() - iterations).max()) + 1)
-        return max(widths, default=None)
+        """Of the outermost loops that take the setting. A trace does not say in which iteration
+        of an outer loop an inner one ran."""
+        loops = [n for n, loop in self.graph.loops.items() if n in self.swept and not loop.parent]
+        ops = self.ops[self.ops["loop"].isin(loops)]
+        # The last number belongs to the test that ends the loop, which is no iteration.
+        ops = ops[ops["iteration"] < ops.groupby("loop")["iteration"].transform("max")]
+        return (
+            in_flight(zip(ops["loop"], ops["iteration"].tolist(), strict=True))
+            if len(ops)
+            else None
+        )
 
     def lanes(self, most: int = 8) -> list[str]:
         """The ops in scope that took the most time, in the order in which they first ran."""
@@ -84,7 +86,7 @@ def critical_rows(model: Model, timeline: Timeline, window: int) -> list[int]:
     rows: dict[int, int] = {}
     finish: list[float] = []
     for number, step in enumerate(model.unrolled.steps):
-        key = (step.node.name if step.node else "", step.iteration[-1] if step.iteration else 0)
+        key = (step.access[0], step.iteration[-1] if step.iteration else 0)
         if step.live and unmatched.get(key):
             rows[number] = unmatched[key].popleft()
             finish.append(ends[rows[number]])

@@ -1,12 +1,16 @@
-"""The static plan of a loop graph: each loop's body in an order in which it can run."""
+"""The static plan of a graph: what each op waits for, and an order in which a body can run."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from typing import Literal, NamedTuple
 
-from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Reason
+from loopbench.graph.effects import is_plumbing
+from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Nodes
 
 SWITCHES = ("Switch", "_SwitchN")
+Reason = Literal["data", "carried value", "side effect", "control", "window"]
 
 
 class Unmodelled(Exception):
@@ -32,6 +36,56 @@ class Body:
     enters: tuple[str, ...]
     exits: tuple[str, ...]
     condition: str | None
+
+
+class Edge(NamedTuple):
+    before: Node
+    port: int | None  # None for a control edge
+    reason: Reason
+
+
+def closure(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> dict[str, str]:
+    """Every name that can be reached, with a start from which it can."""
+    origins = {name: name for name in starts}
+    waiting = list(origins)
+    for name in waiting:
+        for other in neighbours(name):
+            if other not in origins:
+                origins[other] = origins[name]
+                waiting.append(other)
+    return origins
+
+
+def edges_into(graph: LoopGraph, node: Node) -> list[Edge]:
+    """What the node waits for. Window edges depend on the setting, and unrolling adds them."""
+    edges = []
+    for name, port in node.inputs:
+        before = graph.nodes[name]
+        edges.append(
+            Edge(before, port, "carried value" if before.op == "NextIteration" else "data")
+        )
+    for name in node.controls:
+        reason: Reason = "side effect" if _follows_effect(graph, name) else "control"
+        edges.append(Edge(graph.nodes[name], None, reason))
+    return edges
+
+
+def _follows_effect(graph: LoopGraph, name: str) -> bool:
+    """Whether waiting for this node means waiting for a stateful op to have run."""
+
+    def joined(name: str) -> tuple[str, ...]:
+        node = graph.nodes[name]
+        return node.controls if node.op in ("NoOp", "Identity", "Merge") else ()
+
+    nodes = (graph.nodes[one] for one in closure([name], joined))
+    return any(node.stateful and not is_plumbing(node) for node in nodes)
+
+
+def behind_identities(nodes: Nodes, name: str) -> Node:
+    node = nodes[name]
+    while node.op == "Identity":
+        node = nodes[node.inputs[0][0]]
+    return node
 
 
 def carries(graph: LoopGraph, node: Node) -> bool:
@@ -87,7 +141,7 @@ def _body(graph: LoopGraph, loop: str | None, members: dict[str | None, list[Nod
 
 
 def _slot(graph: LoopGraph, node: Node) -> Slot:
-    edges = graph.edges_into(node)
+    edges = edges_into(graph, node)
     from_outside = [edge.before.op in ("Enter", "NextIteration") for edge in edges]
     return Slot(
         node,

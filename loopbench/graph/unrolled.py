@@ -1,7 +1,7 @@
 """The executed graph with its loops unrolled: every op of every iteration, and what it waits for.
 
     unrolled = Unrolled.of_survey(survey)           # raises Unmodelled, with the reason
-    windows = dict.fromkeys(survey["swept"], 4)     # other loops keep their own setting
+    windows = survey.windows(4)                     # other loops keep their own setting
     for number, step in enumerate(unrolled.steps):  # a topological order at any windows
         for earlier, reason in unrolled.before(number, windows): ...
 
@@ -12,10 +12,13 @@ import functools
 import operator
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from loopbench.graph.body import SWITCHES, Slot, Unmodelled, bodies, predicate_of
-from loopbench.protocol.loop_graph import PLUMBING, Loop, LoopGraph, Node, Reason, Source
+from loopbench.graph.body import SWITCHES, Reason, Slot, Unmodelled, bodies, predicate_of
+from loopbench.graph.effects import is_plumbing
+from loopbench.graph.reach import reach
+from loopbench.protocol.evidence import Access, GraphRun, Survey, TooLong, Trace
+from loopbench.protocol.loop_graph import Loop, LoopGraph, Node
 
 MOST_STEPS = 1_500_000
 Windows = Mapping[str, int]
@@ -33,9 +36,13 @@ class Step(NamedTuple):
     live: bool  # a dead op waits as a live one does, but does no work; start and done are not live
     row: int | None  # in the trace; None if it is not live, is a Const or NoOp, or was folded
 
+    @property
+    def access(self) -> Access:
+        return self.node.name if self.node else "", self.iteration
+
 
 class Unrolled:
-    def __init__(self, graph: LoopGraph, trace: dict[str, Any]) -> None:
+    def __init__(self, graph: LoopGraph, trace: Trace | TooLong) -> None:
         """The trace is of a call with every window at 1."""
         if graph.unknown:
             raise Unmodelled(graph.unknown)
@@ -53,14 +60,10 @@ class Unrolled:
         self._add_iteration(None, (), -1)
 
     @staticmethod
-    def of_survey(survey: dict[str, Any]) -> "Unrolled":
-        if "graph" in survey:
-            return Unrolled(LoopGraph.from_json(survey["graph"]), survey["traces"][0])
-        if place := Source.from_json(survey["compiled_at"]):
-            raise Unmodelled(f"XLA compiles the program at {place}, and XLA has no window")
-        if survey["pipeline"]:
-            raise Unmodelled("the program is an input pipeline, not a loop")
-        raise Unmodelled("the program runs no graph whose ops can be seen")
+    def of_survey(survey: Survey) -> "Unrolled":
+        if not isinstance(run := survey.execution, GraphRun):
+            raise Unmodelled(reach(survey).why)
+        return Unrolled(run.graph, run.traces[0])
 
     def window(self, loop: str, windows: Windows) -> int:
         return windows.get(loop) or self.graph.loops[loop].parallel_iterations
@@ -75,7 +78,7 @@ class Unrolled:
             edges.append((retired, "window"))
         return edges
 
-    def rows_in(self, trace: dict[str, Any]) -> list[int | None]:
+    def rows_in(self, trace: Trace) -> list[int | None]:
         """For each step, its row in another trace of the same survey, if it ran there."""
         rows = Executions(self.graph, trace).rows
         return [rows[s.node.name].get(s.iteration) if s.node else None for s in self.steps]
@@ -179,7 +182,7 @@ class Unrolled:
                     live = all(taken(one, iteration) == port for one, port in part.switches)
             # The runtime folds and shares some stateless ops after it has handed out the graph.
             if live != (row is not None) and (
-                rows[node.name] or (node.stateful and node.op not in PLUMBING)
+                rows[node.name] or (node.stateful and not is_plumbing(node))
             ):
                 raise Unmodelled(f"the trace and the graph disagree on whether {node.path} ran")
             waits = tuple(map(latest.__getitem__, needs))
@@ -226,9 +229,9 @@ class Executions:
     """A trace names only the innermost iteration. With every window at 1, the outer ones are
     those that were seen last."""
 
-    def __init__(self, graph: LoopGraph, trace: dict[str, Any]) -> None:
-        if "missing" in trace:
-            raise Unmodelled(trace["missing"])
+    def __init__(self, graph: LoopGraph, trace: Trace | TooLong) -> None:
+        if isinstance(trace, TooLong):
+            raise Unmodelled(trace.missing)
         self._graph = graph
         self.rows: dict[str, dict[Iteration, int]] = {name: {} for name in graph.nodes}
         self.last: dict[tuple[str, Iteration], int] = {}  # by loop and the iteration around it
@@ -239,10 +242,10 @@ class Executions:
                 if (switch := graph.nodes[name]).op in SWITCHES:
                     self._witnesses[predicate_of(graph, switch)].append((node.name, port))
 
-    def _read(self, trace: dict[str, Any]) -> None:
-        nodes = [self._graph.nodes[name] for name in trace["names"]]
+    def _read(self, trace: Trace) -> None:
+        nodes = [self._graph.nodes[name] for name in trace.names]
         current: dict[str | None, Iteration] = {None: ()}
-        for row, (op, number) in enumerate(zip(trace["op"], trace["iteration"], strict=True)):
+        for row, (op, number) in enumerate(zip(trace.op, trace.iteration, strict=True)):
             node = nodes[op]
             if node.loop is None:
                 # A function that an op runs may hold a namesake, so a repeat here is no fault.

@@ -13,6 +13,7 @@ from loopbench.orders.counting import MOST_MOVES, Counted, TooLarge, every_order
 from loopbench.orders.events import Event, Order
 from loopbench.orders.identify import chained
 from loopbench.orders.violation import Violation
+from loopbench.protocol.evidence import Mode
 from loopbench.wording import count_json
 
 TOO_LARGE = (
@@ -139,7 +140,7 @@ def lattice_of(events: Order, needs: Sequence[int], labels: Sequence[str]) -> La
 @dataclass(frozen=True)
 class AllowedOrders:
     experiment: str
-    mode: str
+    mode: Mode | None
     params: dict[str, Any]
     parallel_iterations: int | None  # None if none was given and the loops do not share one
     windows: dict[str, int]  # of each loop that ran

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from loopbench.graph.body import SWITCHES, carries
-from loopbench.graph.influence import closure, passed_inputs
+from loopbench.graph.body import SWITCHES, carries, closure
+from loopbench.graph.effects import is_plumbing, is_print
+from loopbench.graph.influence import passed_inputs
 from loopbench.orders.events import Order
 from loopbench.orders.identify import chained
 from loopbench.orders.lanes import Lanes
-from loopbench.protocol.loop_graph import PLUMBING, LoopGraph, Node
-
-_SHOWING = PLUMBING | {"Print", "PrintV2", "StringFormat", "StringJoin"}
+from loopbench.protocol.loop_graph import LoopGraph, Node
 
 
 @dataclass(frozen=True)
@@ -129,10 +128,14 @@ def counter_lanes(graph: LoopGraph, lanes: Lanes) -> list[str]:
                     continue
                 if update.issuperset(nodes):
                     advancing.append(label)
-                elif all(source.op in _SHOWING or source in update for source in sources):
+                elif all(_only_shows(source) or source in update for source in sources):
                     showing.append(label)
         found += (advancing + showing)[:1]
     return found
+
+
+def _only_shows(node: Node) -> bool:
+    return is_plumbing(node) or is_print(node.op) or node.op in ("StringFormat", "StringJoin")
 
 
 def _made_from(graph: LoopGraph, node: Node) -> list[Node]:
@@ -153,7 +156,7 @@ def _made_from(graph: LoopGraph, node: Node) -> list[Node]:
 def _variables(graph: LoopGraph, nodes: Iterable[Node]) -> list[Node]:
     """The loop variables among the nodes, less those that only carry a constant round."""
     carried = (n for n in nodes if carries(graph, n) and len(graph.nesting(n.loop)) == 1)
-    return [n for n in carried if any(step.op not in PLUMBING for step in _update(graph, n))]
+    return [n for n in carried if any(not is_plumbing(step) for step in _update(graph, n))]
 
 
 def _update(graph: LoopGraph, variable: Node) -> list[Node]:

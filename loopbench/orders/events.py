@@ -4,7 +4,7 @@ import functools
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from loopbench.errors import InputError, did_you_mean
@@ -103,24 +103,12 @@ def _words(text: str) -> list[tuple[str, tuple[int, ...]]]:
     return words
 
 
-def in_flight(
-    events: Sequence[Event], loops: Mapping[str, Sequence[str | None]] | None = None
-) -> int:
-    """The most iterations of one loop that the order shows open at once, and at least 1.
-
-    `loops` names the loops around each label, outermost first, with None for one to leave out.
-    Without it, all labels are taken to lie in one nest of loops.
-    """
-    highest: dict[tuple[str, tuple[int, ...]], int] = {}
-    lag = 0
+def sightings(
+    events: Iterable[Event], loops: Mapping[str, Sequence[str | None]]
+) -> Iterator[tuple[tuple[str, tuple[int, ...]], int]]:
+    """The events as `in_flight` takes them. `loops` names the loops around each label, outermost
+    first, with None for one to leave out."""
     for label, iteration in events:
         for depth, number in enumerate(iteration):
-            if (loop := loops[label][depth] if loops else "") is None:
-                continue
-            frame = loop, iteration[:depth]
-            behind = highest.get(frame, -1) - number
-            if behind < 0:
-                highest[frame] = number
-            elif behind > lag:
-                lag = behind
-    return lag + 1
+            if (loop := loops[label][depth]) is not None:
+                yield (loop, iteration[:depth]), number

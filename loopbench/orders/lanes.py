@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from loopbench import scopes
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.effects import is_plumbing
+from loopbench.graph.scope import in_scope
 from loopbench.graph.unrolled import Unrolled
 from loopbench.orders.events import Event, Order
-from loopbench.protocol.loop_graph import PLUMBING, LoopGraph, Node
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.runs.prints import label_of
 
 MOST_EVENTS = 25_000
@@ -26,18 +28,14 @@ def printing(graph: LoopGraph) -> dict[str, str]:
     return {node.name: label_of(node.message or "") for node in graph.prints}
 
 
-def in_scope(graph: LoopGraph, scope: str) -> dict[str, str]:
-    """The path of each op that does work, by node. No scope picks the ops of every loop."""
-    wanted = scopes.split_scopes(scope)
-
-    def picked(node: Node) -> bool:
-        names = (node.path, *graph.nesting(node.loop))
-        return any(scopes.within(name, one) for name in names for one in wanted)
-
+def working_ops(graph: LoopGraph, scope: str) -> dict[str, str]:
+    """The path of each op in scope that does work, by node. No scope picks those of every loop."""
     return {
         node.name: node.path
         for node in graph.nodes.values()
-        if node.op not in PLUMBING and (picked(node) if wanted else node.loop)
+        if not is_plumbing(node)
+        and (node.loop or scopes.split_scopes(scope))
+        and in_scope(node.path, graph.nesting(node.loop), scope)
     }
 
 

@@ -9,9 +9,11 @@ violation = order and allowed.forbidden(order)
 import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.effects import is_print
+from loopbench.graph.in_flight import in_flight
+from loopbench.graph.reach import hiding, out_of_sight, reach
 from loopbench.graph.unrolled import Unrolled
 from loopbench.orders import claims, events, lanes
 from loopbench.orders.allowed import Allowed
@@ -19,9 +21,9 @@ from loopbench.orders.claims import counter_lanes
 from loopbench.orders.events import Event, Order
 from loopbench.orders.identify import Matcher, RecordMatcher, record_keys
 from loopbench.orders.lanes import lanes_of
-from loopbench.orders.variation import Variation, place, unseen_wait
+from loopbench.orders.variation import Variation, unseen_wait
 from loopbench.orders.violation import Explainer, Violation, in_program_order
-from loopbench.protocol.loop_graph import LoopGraph, Node
+from loopbench.protocol.evidence import EagerRun, Survey, Trace
 from loopbench.runs.prints import Printed, read_calls
 
 UNBOUNDED = 1 << 62
@@ -66,21 +68,20 @@ class GraphOrders:
             )
         return [by_row[row] for row in rows]
 
-    def match_trace(self, trace: dict[str, Any], setting: int) -> Order | None:
+    def match_trace(self, trace: Trace, setting: int) -> Order | None:
         nodes = self.unrolled.graph.nodes
         wanted = set(ours := self._event_nodes())
         keys: list[Hashable] = [
             (name, (number,) if nodes[name].loop else ())
-            for op, number in zip(trace["op"], trace["iteration"], strict=True)
-            if (name := trace["names"][op]) in wanted
+            for name, number in trace.rows()
+            if name in wanted
         ]
         events = self.lanes.events
         surveyed = [(name, e.iteration[-1:]) for name, e in zip(ours, events, strict=True)]
         return Matcher(events, self.at(setting).needs, surveyed).match(keys)
 
     def _event_nodes(self) -> list[str]:
-        nodes = (self.unrolled.steps[number].node for number in self.lanes.steps)
-        return [node.name for node in nodes if node]
+        return [self.unrolled.steps[number].access[0] for number in self.lanes.steps]
 
     def _at(self, parallel_iterations: int | None) -> Allowed:
         unrolled, steps, events = self.unrolled, self.lanes.steps, self.lanes.events
@@ -91,7 +92,7 @@ class GraphOrders:
         needs = unrolled.happens_before(steps, windows, branching.either_way)
         doubt = unseen_wait(unrolled.graph, self._names)
         open_branches = [*branching.either_way.values()] + [
-            f"the trace does not show which input {place(node)} took"
+            f"the trace does not show which input {node.place} took"
             for number in unrolled.undecided[:1]
             if (node := unrolled.steps[number].node)
         ]
@@ -136,15 +137,15 @@ class OrderModel:
     unrolled: Unrolled | None = None  # None for an eager program
     steps: tuple[int, ...] = ()  # of each event, in `unrolled`
 
-    def __init__(self, survey: dict[str, Any], stderr: bytes | None, scope: str = "") -> None:
+    def __init__(self, survey: Survey, stderr: bytes | None, scope: str = "") -> None:
         """`stderr` is the survey's. The events are ops if it is None or the graph has no print."""
         self._graph: GraphOrders | None = None
         self._records: Sequence[Printed] = ()
-        self._loops: dict[str, list[str | None]] | None = None
+        self._loops: dict[str, list[str | None]] = {}
         self._record_matcher = functools.cache(self._make_record_matcher)
         try:
-            if survey["mode"] == "eager" and not survey["pipeline"]:
-                self._read_eager(survey, stderr)
+            if isinstance(survey.execution, EagerRun):
+                self._read_eager(survey, survey.execution, stderr)
             else:
                 self._read_graph(survey, stderr, scope)
         except Unmodelled as reason:
@@ -168,30 +169,27 @@ class OrderModel:
         same = [record.label for record in records] == [event.label for event in self.events]
         return self.events if same else None
 
-    def identify_trace(
-        self, trace: dict[str, Any], parallel_iterations: int | None = None
-    ) -> Order | None:
+    def identify_trace(self, trace: Trace, parallel_iterations: int | None = None) -> Order | None:
         """The model's events in an `observe` job's trace, by their start; else as `identify`."""
         setting = parallel_iterations or UNBOUNDED
-        if not self._graph or "missing" in trace or not self.at(setting).checkable:
+        if not self._graph or not self.at(setting).checkable:
             return None
         return self._graph.match_trace(trace, setting)
 
     def in_flight(self, order: Sequence[Event]) -> int:
         """Keeps sibling loops apart, and counts only loops that take the setting."""
-        return events.in_flight(order, self._loops) if self._graph else 1
+        return in_flight(events.sightings(order, self._loops)) if self._graph else 1
 
-    def _read_graph(self, survey: dict[str, Any], stderr: bytes | None, scope: str) -> None:
+    def _read_graph(self, survey: Survey, stderr: bytes | None, scope: str) -> None:
         self.unrolled = Unrolled.of_survey(survey)
         graph = self.unrolled.graph
         if not graph.loops:
-            raise Unmodelled(_no_loop(survey, graph))
-        hiding = next((node for node in graph.nodes.values() if node.hides_print), None)
-        if hiding and stderr is not None:
-            raise Unmodelled(_out_of_sight(hiding, "prints"))
+            raise Unmodelled(reach(survey).why)
+        if stderr is not None and (caller := hiding(graph, lambda node: is_print(node.op))):
+            raise Unmodelled(out_of_sight(caller, "prints"))
         self.traced = stderr is None or not graph.prints
-        names = lanes.in_scope(graph, scope) if self.traced else lanes.printing(graph)
-        orders = GraphOrders(self.unrolled, survey["swept"], names)
+        names = lanes.working_ops(graph, scope) if self.traced else lanes.printing(graph)
+        orders = GraphOrders(self.unrolled, survey.swept, names)
         if stderr is not None and not self.traced:
             messages = sorted({node.message or "" for node in graph.prints})
             self._records = orders.in_event_order(_first_call(stderr, messages))
@@ -199,19 +197,16 @@ class OrderModel:
         self._graph, self.labels = orders, orders.labels
         self.events, self.steps = orders.lanes.events, orders.lanes.steps
         self._loops = {
-            label: [loop if loop in survey["swept"] else None for loop in graph.nesting(node.loop)]
+            label: [loop if loop in survey.swept else None for loop in graph.nesting(node.loop)]
             for label, (node, *_) in orders.lanes.nodes.items()
         }
         if not (narrowest := orders.at(1)).checkable:
             self.unknown = narrowest.unknown
 
-    def _read_eager(self, survey: dict[str, Any], stderr: bytes | None) -> None:
-        if survey.get("hidden_loop"):
-            raise Unmodelled(
-                "the program is eager, but runs a graph loop out of sight; name the tf.function "
-                "that holds the loop, or use --mode function"
-            )
-        if not survey.get("eager_loop"):
+    def _read_eager(self, survey: Survey, run: EagerRun, stderr: bytes | None) -> None:
+        if run.hidden_loop:
+            raise Unmodelled(f"{reach(survey).why}; name that tf.function, or use --mode function")
+        if not run.loop:
             raise Unmodelled("the program runs no tf.while_loop; try --mode function")
         if stderr is None:
             raise Unmodelled("an eager program has no graph whose ops can be traced")
@@ -244,20 +239,3 @@ class OrderModel:
 def _first_call(stderr: bytes, messages: Sequence[str] | None) -> Sequence[Printed]:
     outputs = read_calls(stderr, messages).outputs
     return outputs[0].records if outputs else ()
-
-
-def _out_of_sight(call: Node, does: str) -> str:
-    return (
-        f"{place(call)} runs a function as one op, which {does} out of the graph's sight; "
-        "take the tf.function off it, or use --mode function"
-    )
-
-
-def _no_loop(survey: dict[str, Any], graph: LoopGraph) -> str:
-    if any(loop["compiled"] for loop in survey["loops"]):
-        return "XLA compiles the program's loops, and XLA has no window"
-    if hiding := next((node for node in graph.nodes.values() if node.hides_loop), None):
-        return _out_of_sight(hiding, "loops")
-    if survey["loops"]:
-        return "TensorFlow optimised every loop away; return a value that a loop changes"
-    return "the program's graph has no loop"

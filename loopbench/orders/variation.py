@@ -1,23 +1,22 @@
-"""Where another call can differ from the one that was traced: in its values, or in its branches."""
+"""Where the traced call may not stand for others: values and branches that vary, unseen waits."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from loopbench.graph.body import carries
-from loopbench.graph.influence import Influence, closure, moves_on, writes
+from loopbench.graph.body import carries, closure, edges_into
+from loopbench.graph.effects import differs_between_calls, effect_of
+from loopbench.graph.influence import Influence
+from loopbench.graph.shared_state import shared_state
+from loopbench.graph.touches import clashes
 from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.orders.lanes import MOST_EVENTS
-from loopbench.protocol.loop_graph import CALLBACKS, LOOP_STORAGE, LoopGraph, Node
+from loopbench.protocol.loop_graph import LoopGraph, Node
 
 
 class Branching(NamedTuple):
     unknown: str | None  # why the traced call cannot stand for the others
     same_events: bool  # every call has the same events
     either_way: dict[str, str]  # Merges around no event that can go either way, and why
-
-
-def place(node: Node) -> str:
-    return f"{node.op} at {node.source}" if node.source else node.path
 
 
 class Variation:
@@ -35,9 +34,10 @@ class Variation:
     def varying(self, names: Collection[str], windows: Windows) -> dict[str, str]:
         """Those of the named values that can differ between calls, each with its cause."""
         nodes, upstream = self._graph.nodes, self._influence.upstream(names)
-        causes = {name: _moving(nodes[name]) for name in upstream if moves_on(nodes[name])}
-        states = [name for name in self._influence.users if name in upstream]
-        causes |= dict(self._races(states, windows))
+        causes = {
+            name: _moving(nodes[name]) for name in upstream if differs_between_calls(nodes[name])
+        }
+        causes = dict(self._races(upstream, windows)) | causes
         reached = self._influence.downstream(causes)
         return {name: causes[reached[name]] for name in names if name in reached}
 
@@ -74,7 +74,7 @@ class Variation:
 
         def earlier(name: str) -> Iterator[str]:
             node = graph.nodes[name]
-            yield from (edge.before.name for edge in graph.edges_into(node))
+            yield from (edge.before.name for edge in edges_into(graph, node))
             yield conditions.get(node.loop, name)
             if node.op == "LoopCond":
                 yield from (n.name for n in graph.nodes.values() if n.loop == node.loop)
@@ -83,57 +83,50 @@ class Variation:
 
         return [graph.nodes[name] for name in closure(watched, earlier)]
 
-    def _races(self, states: list[str], windows: Windows) -> Iterator[tuple[str, str]]:
-        """The states with a write that the graph leaves unordered against another use."""
-        users = {
-            state: self._influence.users[state]
-            for state in states
-            if any(map(writes, self._influence.users[state]))
-            and not self._graph.nodes[state].op.startswith(LOOP_STORAGE)
-        }
-        names = {user.name for each in users.values() for user in each}
-        uses = [
-            (number, step.node)
-            for number, step in enumerate(self._unrolled.steps if names else ())
-            if step.live and step.node and step.node.name in names
+    def _races(self, upstream: Collection[str], windows: Windows) -> Iterator[tuple[str, str]]:
+        """The ops among `upstream` whose state another op may or may not have changed yet."""
+        state, nodes = shared_state(self._graph), self._graph.nodes
+        pairs = [
+            pair
+            for pair, conflict in state.conflicts.items()
+            if not conflict.presumed_harmless and any(name in upstream for name in pair)
         ]
+        names = {name for pair in pairs for name in pair}
+        steps = enumerate(self._unrolled.steps if names else ())
+        uses = {
+            number: step.access for number, step in steps if step.live and step.access[0] in names
+        }
         if len(uses) > MOST_EVENTS:
-            yield from ((state, "a variable that is used too often to follow") for state in users)
+            yield from ((name, "state that is used too often to follow") for name in names)
             return
-        needs = self._unrolled.happens_before([number for number, _ in uses], windows)
-        for state, each in users.items():
-            writing = {user.name: writes(user) for user in each}
-            used = written = 0
-            for bit, (_, node) in enumerate(uses):
-                if node.name not in writing:
-                    continue
-                if free := (used if writing[node.name] else written) & ~needs[bit]:
-                    writer = node if writing[node.name] else uses[free.bit_length() - 1][1]
-                    yield state, f"a variable that {place(writer)} writes in no fixed order"
-                    break
-                used |= 1 << bit
-                written |= writing[node.name] << bit
+        needs = self._unrolled.happens_before(list(uses), windows)
+        for pair in state.unordered(list(uses.values()), needs, pairs):
+            writer = nodes[max(pair, key=lambda name: state.verbs[name] != "read")]
+            cause = f"a {state.conflicts[pair].kind} that {writer.place} changes in no fixed order"
+            yield from ((name, cause) for name in pair)
 
 
 def _moving(node: Node) -> str:
-    if node.op in CALLBACKS:
-        return f"{place(node)}, a Python call that may keep state"
-    return f"{place(node)}, which can give other values in another call"
+    if effect_of(node).does == "call":
+        return f"{node.place}, a Python call that may keep state"
+    return f"{node.place}, which can give other values in another call"
 
 
 def unseen_wait(graph: LoopGraph, watched: Collection[str]) -> str | None:
-    """`watched` names the nodes whose runs are events."""
+    """A wait that is no edge of the graph, so that the model allows orders that cannot happen.
+    `watched` names the nodes whose runs are events."""
     return _blocking(graph) or _loose_start(graph, watched)
 
 
 def _blocking(graph: LoopGraph) -> str | None:
-    nodes = graph.nodes.values()
-    fed = any(node.op.startswith("QueueEnqueue") or node.op.endswith("Stage") for node in nodes)
-    for node in nodes:
-        takes = node.op.startswith("QueueDequeue") or "Unstage" in node.op
-        if node.op == "MutexLock" or (fed and takes):
-            return f"{place(node)} waits for another op in a way that the graph does not show"
-    return None
+    """A lock, a queue that the graph itself fills, or an op that is not known and so may wait."""
+    state = shared_state(graph)
+    for one, other in clashes(state.touches):
+        fed = one.kind == "queue" and effect_of(other.op).does == "write"
+        if effect_of(one.op).does == "take" and (fed or one.kind == "lock"):
+            return f"{one.op.place} waits for another op in a way that the graph does not show"
+    unknown = (gap for gap in state.unvouched if gap.gap in ("unknown_op", "unseen_function"))
+    return next((gap.reason for gap in unknown), None)
 
 
 def _loose_start(graph: LoopGraph, watched: Collection[str]) -> str | None:
@@ -141,7 +134,7 @@ def _loose_start(graph: LoopGraph, watched: Collection[str]) -> str | None:
     adds nothing to the condition if one of them needs no event."""
 
     def earlier(name: str) -> list[str]:
-        return [edge.before.name for edge in graph.edges_into(graph.nodes[name])]
+        return [edge.before.name for edge in edges_into(graph, graph.nodes[name])]
 
     def short_of_condition(name: str) -> list[str]:
         node = graph.nodes[name]
@@ -157,5 +150,5 @@ def _loose_start(graph: LoopGraph, watched: Collection[str]) -> str | None:
             if loop in graph.nesting(node.loop) and variables.isdisjoint(
                 closure([node.name], earlier)
             ):
-                return f"{place(node)} waits for whichever loop variable is ready first"
+                return f"{node.place} waits for whichever loop variable is ready first"
     return None

@@ -1,12 +1,13 @@
 """Why an order cannot happen: the shortest chain of waits that it breaks."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
+from loopbench.graph.body import Reason
+from loopbench.graph.effects import is_plumbing
 from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.orders.events import Event
-from loopbench.protocol.loop_graph import PLUMBING, Reason, Source
+from loopbench.protocol.loop_graph import Source
 
 _TELLING: tuple[Reason, ...] = ("side effect", "carried value", "control", "data")
 _BECAUSE = {
@@ -52,20 +53,6 @@ class Violation:
 
     def __str__(self) -> str:
         return " ".join(self.sentences())
-
-    def to_json(self) -> dict[str, Any]:
-        def stop(one: Stop) -> dict[str, Any]:
-            return {"event": str(one.event), "source": asdict(one.source) if one.source else None}
-
-        return {
-            "early": str(self.early),
-            "needed": str(self.needed),
-            "links": [
-                {"before": stop(link.before), "after": stop(link.after), "reason": link.reason}
-                for link in self.links
-            ],
-            "sentences": self.sentences(),
-        }
 
 
 def in_program_order(early: Event, needed: Event) -> Violation:
@@ -120,7 +107,7 @@ class Explainer:
 
     def _is_stop(self, number: int) -> bool:
         step = self._unrolled.steps[number]
-        return step.live and step.node is not None and step.node.op not in PLUMBING
+        return step.live and step.node is not None and not is_plumbing(step.node)
 
     def _stop(self, number: int) -> Stop:
         step = self._unrolled.steps[number]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from loopbench.pipelines.placement import source_positions
+from loopbench.protocol.evidence import Drained, Reading, Reference, Traits
+from loopbench.thresholds import TOO_FEW_SAMPLES
 
-# Fewer shuffled samples than this could fall into the same order twice by chance.
-_TOO_FEW_TO_TELL = 10
 LOWER_BOUND = "Some samples are equal, so the displacement is a lower bound."
 
 
@@ -61,11 +61,10 @@ class _Sequence:
     ordered: bool  # false if producers with different data leave no one order
 
 
-def summarise(evidence: dict[str, Any]) -> PipelineResult:
-    """Judges the evidence that `worker.pipelines.drain` returned."""
-    drains, traits = evidence["drains"], evidence["traits"]
-    notes = list(evidence["notes"])
-    sources = [_source(reference, traits) for reference in evidence["references"]]
+def summarise(evidence: Drained) -> PipelineResult:
+    drains, traits = evidence.drains, evidence.traits
+    notes = list(evidence.notes)
+    sources = [_source(reference, traits) for reference in evidence.references]
     if sources:
         verdicts = [
             _judge(drain, sources[index % len(sources)], traits, notes)
@@ -73,11 +72,11 @@ def summarise(evidence: dict[str, Any]) -> PipelineResult:
         ]
     else:
         verdicts = [_DrainFacts() for _ in drains]
-        notes.append(f"Source positions are unknown: {evidence['unknown']}.")
-    counts = [sum(drain["batches"]) for drain in drains]
+        notes.append(f"Source positions are unknown: {evidence.unknown}.")
+    counts = [sum(drain.batches) for drain in drains]
     if min(counts) < max(counts):
         notes.append(f"The drains delivered between {min(counts)} and {max(counts)} samples.")
-    stopped_at = max((len(d["batches"]) for d in drains if not d["ended"]), default=None)
+    stopped_at = max((len(d.batches) for d in drains if not d.ended), default=None)
     if stopped_at is not None:
         notes.append(
             f"Stopped after {stopped_at} batches, before the pipeline ended. "
@@ -85,10 +84,10 @@ def summarise(evidence: dict[str, Any]) -> PipelineResult:
         )
     arrivals = tuple(v.arrivals for v in verdicts if v.arrivals is not None)
     placed = len(arrivals) == len(drains)
-    contents = len({tuple(map(tuple, drain["columns"])) for drain in drains})
+    contents = len({tuple(map(tuple, drain.columns)) for drain in drains})
     pairings = {verdict.paired for verdict in verdicts}
     lost = _worst(verdict.lost for verdict in verdicts)
-    rates = [n / d["seconds"] for n, d in zip(counts, drains, strict=True) if n and d["seconds"]]
+    rates = [n / d.seconds for n, d in zip(counts, drains, strict=True) if n and d.seconds]
     repeatable = False if contents > 1 else _repeats(drains, traits, lost, notes)
     return PipelineResult(
         delivered=min(counts),
@@ -113,7 +112,7 @@ def _worst(counts: Iterable[int | None]) -> int | None:
 
 
 def _orders(
-    drains: list[dict], sources: list[_Sequence], arrivals: Sequence[tuple], contents: int
+    drains: list[Reading], sources: list[_Sequence], arrivals: Sequence[tuple], contents: int
 ) -> int | None:
     if contents == 1:
         return 1
@@ -123,48 +122,50 @@ def _orders(
     return len(set(arrivals)) if len(arrivals) == len(drains) else None
 
 
-def _repeats(drains: list[dict], traits: dict, lost: int | None, notes: list[str]) -> bool | None:
+def _repeats(
+    drains: list[Reading], traits: Traits, lost: int | None, notes: list[str]
+) -> bool | None:
     """Drains that agree show repeatability only if nothing left the order to luck."""
     if len(drains) < 2:
         notes.append("One drain cannot show whether the order repeats.")
         return None
-    delivered = sum(drains[0]["batches"])
-    doubts = list(traits["races"])
-    held = traits["least_held_back"]
-    if held is not None and (not drains[0]["ended"] or held < delivered + (lost or 0)):
+    delivered = sum(drains[0].batches)
+    doubts = list(traits.races)
+    held = traits.least_held_back
+    if held is not None and (not drains[0].ended or held < delivered + (lost or 0)):
         doubts.append("a shuffle queue draws from whatever has reached it by then")
-    different = len(set(zip(*drains[0]["columns"], strict=True)))
-    if (traits["shuffles"] or traits["random"]) and different < _TOO_FEW_TO_TELL:
+    different = len(set(zip(*drains[0].columns, strict=True)))
+    if (traits.shuffles or traits.random) and different < TOO_FEW_SAMPLES:
         doubts.append("so few different samples could agree by chance")
     if doubts:
         notes.append(f"All {len(drains)} drains agreed, but another may not: {doubts[0]}.")
     return None if doubts else True
 
 
-def _source(reference: dict, traits: dict) -> _Sequence:
-    readings = reference["readings"]
-    filled = [reading["columns"] for reading in readings if reading["columns"]]
+def _source(reference: Reference, traits: Traits) -> _Sequence:
+    readings = reference.readings
+    filled = [reading.columns for reading in readings if reading.columns]
     columns = [[value for part in parts for value in part] for parts in zip(*filled, strict=True)]
-    sizes = [size for reading in readings for size in reading["batches"]]
-    full = traits["batch_size"] or max(sizes, default=1)
+    sizes = [size for reading in readings for size in reading.batches]
+    full = traits.batch_size or max(sizes, default=1)
     if len(readings) > 1:
         sizes = [full] * (sum(sizes) // full) + [sum(sizes) % full]
     slots: list[int] = []
     dropped, start = [], 0
     for size in filter(None, sizes):
-        if traits["drops_remainder"] and size < full:
+        if traits.drops_remainder and size < full:
             dropped.append(size)
         else:
             slots += range(start, start + size)
         start += size
-    ended = all(reading["ended"] for reading in readings)
-    return _Sequence(columns, slots, dropped, ended, reference["complete"], len(readings) == 1)
+    ended = all(reading.ended for reading in readings)
+    return _Sequence(columns, slots, dropped, ended, reference.complete, len(readings) == 1)
 
 
-def _recognised(drain: dict, source: _Sequence) -> bool:
+def _recognised(drain: Reading, source: _Sequence) -> bool:
     if not source.columns:
-        return not drain["columns"]
-    pairs = zip(drain["columns"], source.columns, strict=False)
+        return not drain.columns
+    pairs = zip(drain.columns, source.columns, strict=False)
     return all(set(arrived) <= set(offered) for arrived, offered in pairs)
 
 
@@ -172,16 +173,16 @@ def _samples(columns: list[list[int]]) -> list[Any]:
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
-def _judge(drain: dict, source: _Sequence, traits: dict, notes: list[str]) -> _DrainFacts:
+def _judge(drain: Reading, source: _Sequence, traits: Traits, notes: list[str]) -> _DrainFacts:
     verdict = _DrainFacts()
-    arrived = _samples(drain["columns"])
+    arrived = _samples(drain.columns)
     offered = _samples(source.columns)
-    finished = drain["ended"] and source.ended
+    finished = drain.ended and source.ended
     in_order = len(arrived) <= len(source.slots) and all(
         sample == offered[slot] for sample, slot in zip(arrived, source.slots, strict=False)
     )
     # A random value may match another sample's by chance, unless the totals rule that out.
-    by_chance = traits["random"] and not in_order
+    by_chance = traits.random and not in_order
     if not _recognised(drain, source) or (
         by_chance and (not finished or Counter(arrived) - Counter(offered))
     ):
@@ -193,17 +194,17 @@ def _judge(drain: dict, source: _Sequence, traits: dict, notes: list[str]) -> _D
             verdict.lost = sum(source.dropped)
             verdict.lost_reason = _lost_reason(verdict.lost, source, traits)
         return verdict
-    if len(drain["columns"]) > 1:
+    if len(drain.columns) > 1:
         verdict.paired = set(arrived) <= set(offered)
     if verdict.paired is False:
         telling = max(range(len(source.columns)), key=lambda i: len(set(source.columns[i])))
-        arrived, offered = drain["columns"][telling], source.columns[telling]
+        arrived, offered = drain.columns[telling], source.columns[telling]
         notes.append(f"The tensors came apart, so positions are those of tensor {telling + 1}.")
 
     surplus = (Counter(arrived) - Counter(offered)).total()
     missing = len(offered) - (len(arrived) - surplus)
     repeats = len(set(arrived)) < len(arrived)
-    if traits["selects"] and not in_order and (surplus or not finished):
+    if traits.selects and not in_order and (surplus or not finished):
         notes.append(
             "Source positions are unknown: the pipeline takes or skips samples by position, "
             "so another order selects other samples."
@@ -225,7 +226,7 @@ def _judge(drain: dict, source: _Sequence, traits: dict, notes: list[str]) -> _D
         notes.append("Source positions are unknown: each thread reads data of its own.")
     elif len(set(offered)) == 1 < len(offered):
         notes.append("Source positions are unknown: all samples are equal.")
-    elif verdict.duplicated is None and (surplus or traits["producers"] > 1):
+    elif verdict.duplicated is None and (surplus or traits.producers > 1):
         notes.append("Source positions are unknown, since duplicates cannot be told apart.")
     elif not arrived:
         verdict.arrivals = ()
@@ -241,16 +242,16 @@ def _ambiguous(offered: list[Hashable], displacement: int) -> bool:
     period = len(set(offered))
     if period == len(offered):
         return False
-    epochs = period >= _TOO_FEW_TO_TELL and offered[period:] == offered[:-period]
+    epochs = period >= TOO_FEW_SAMPLES and offered[period:] == offered[:-period]
     return not epochs or displacement >= period
 
 
-def _lost_reason(lost: int, source: _Sequence, traits: dict) -> str | None:
+def _lost_reason(lost: int, source: _Sequence, traits: Traits) -> str | None:
     if not lost:
         return None
     if lost != sum(source.dropped):
         return "in the source but never delivered"
-    size = f" of {traits['batch_size']}" if traits["batch_size"] else ""
+    size = f" of {traits.batch_size}" if traits.batch_size else ""
     if len(source.dropped) == 1:
         return f"dropped last batch: {lost} did not fill a batch{size}"
     return f"dropped last batch of {len(source.dropped)} passes: none filled a batch{size}"

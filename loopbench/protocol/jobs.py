@@ -1,33 +1,22 @@
-"""All that crosses the process boundary: a job going in, and the files that come back."""
+"""What a worker can be asked to do. Each job names the type of evidence that it gives back."""
 
-import json
-import os
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-Mode = Literal["session", "function", "eager"]
-Status = Literal["ok", "failed", "crashed", "timed_out"]
-Kind = Literal["survey", "observe", "timing", "drain", "force"]
+from pydantic import Field
 
-JOB_FILE = "job.json"
-RESULT_FILE = "result.json"  # renamed into place last: a job with one is finished
-REPLY_FILE = "reply.json"  # what the worker says, before its watcher adds how it ended
-STDERR_FILE = "stderr.log"
-STDOUT_FILE = "stdout.log"
-EXECUTED_GRAPH_FILE = "executed.pb"
-VALUES_FILE = "values.npz"  # the floating-point results of a forced order
-CALL_START = b"#loopbench call\n"
-CALL_END = b"#loopbench done\n"
+from loopbench.protocol import evidence
+from loopbench.protocol.evidence import Access, Message, Mode
+
+R = TypeVar("R", bound=evidence.Finished)
+Prints = Literal["keep", "capture", "drop"]
+Arm = int | dict[str, int]  # a parallel_iterations for all swept loops, or one for each by name
+
 CONTROL = "control"  # the timing arm that is a second copy of the baseline
 
 
-@dataclass(frozen=True)
-class Job:
-    """One worker process's share of an experiment. It holds no absolute path."""
+class Setup(Message):
+    """The program, and the process that it runs in. It holds no absolute path."""
 
-    name: str
-    kind: Kind
     program: str  # "file.py:function", relative to the folder it is run from, or "module:function"
     mode: Mode | None
     params: dict[str, Any]
@@ -35,11 +24,107 @@ class Job:
     seed: int
     timeout: float
     scope: str = ""
-    options: dict[str, Any] = field(default_factory=dict)
 
 
-def write_json(path: Path, data: Any) -> None:
-    """Writes whole or not at all, so that a kill or a full disk leaves no half file."""
-    unfinished = path.with_name(path.name + ".part")
-    unfinished.write_text(json.dumps(data, allow_nan=False), encoding="utf-8")
-    os.replace(unfinished, path)
+class Job(Message, Generic[R]):
+    gives: ClassVar[Any]  # the class that R stands for
+
+
+class ListJob(Job[evidence.Listing]):
+    """Builds the program and lists what it holds, without calling it."""
+
+    gives = evidence.Listing
+    kind: Literal["list"] = "list"
+
+
+class SurveyJob(Job[evidence.Survey]):
+    """Traces the program with every parallel_iterations at 1, to learn what it executes."""
+
+    gives = evidence.Survey
+    kind: Literal["survey"] = "survey"
+    traces: int = 1
+    first_call_only: bool = False  # only a first call finds queues and streams as they started
+    keep_graph: bool = False  # for a ForceJob to put gates in
+    measure_costs: bool = False  # of the profiler itself, and of each Python callback
+    control: bool = False  # holds an unchanged copy against the untouched program
+
+
+class ObserveJob(Job[evidence.Observed]):
+    """Captures the prints and results of one setting."""
+
+    gives = evidence.Observed
+    kind: Literal["observe"] = "observe"
+    parallel_iterations: int
+    sessions: list[int]  # how many calls to make in each fresh copy
+    trace: bool = False
+    parts: int = 1  # how many jobs share this setting's calls
+
+
+class TimingJob(Job[evidence.Times]):
+    """Times several copies of the program side by side. Each copy is called an arm."""
+
+    gives = evidence.Times
+    kind: Literal["timing"] = "timing"
+    arms: dict[str, Arm]
+    keep_prints: bool
+    seconds: float
+    call_s: float  # as the survey found it
+
+
+class DrainJob(Job[evidence.Drained]):
+    """Reads an input pipeline to its end, several times."""
+
+    gives = evidence.Drained
+    kind: Literal["drain"] = "drain"
+    drains: int
+    max_batches: int
+
+
+class ForceJob(Job[evidence.Forced]):
+    """Runs the graph that a survey kept, once for each order."""
+
+    gives = evidence.Forced
+    kind: Literal["force"] = "force"
+    survey: str  # its folder, seen from the one that holds this job's
+    ops: list[str]  # those that get gates
+    windows: dict[str, int]  # the parallel_iterations of each Enter op
+    steps: list[Access]
+    orders: list[list[int]]  # places in `steps`
+    patience_s: float
+    trace: bool = False
+    fresh_streams: bool = False
+
+
+class SeedJob(Job[evidence.Unseeded]):
+    """Loads the program without loopbench's seed, to see which random ops have none."""
+
+    gives = evidence.Unseeded
+    kind: Literal["seed"] = "seed"
+    ops: list[str]
+
+
+class CallJob(Job[evidence.Finished]):
+    """Only calls the program, to tell whose fault another job's failure was."""
+
+    gives = evidence.Finished
+    kind: Literal["call"] = "call"
+    copied: Prints | None = None  # None calls the untouched program, and not a copy
+    seconds: float = 0  # for how long to go on calling
+
+
+AnyJob = ListJob | SurveyJob | ObserveJob | TimingJob | DrainJob | ForceJob | SeedJob | CallJob
+
+
+class Request(Message):
+    """What `job.json` holds."""
+
+    setup: Setup
+    job: Annotated[AnyJob, Field(discriminator="kind")]
+
+
+def read_result(gives: type[R], data: dict[str, Any]) -> R | evidence.Failed:
+    return (
+        gives.model_validate(data)
+        if data.get("status") == "ok"
+        else evidence.Failed.model_validate(data)
+    )

@@ -1,55 +1,8 @@
-"""The graph that TensorFlow executed, as plain data: ops, loops and edges with their reasons."""
+"""The graph that TensorFlow executed, as plain data. `graph` says what it means."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
-
-Reason = Literal["data", "carried value", "side effect", "control", "window"]
-
-PRINTS = frozenset({"Print", "PrintV2"})
-CALLBACKS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
-# Ops that only route values or signals. Ref variants (RefEnter...) are read as these.
-PLUMBING = frozenset(
-    {
-        "Enter",
-        "Exit",
-        "Merge",
-        "Switch",
-        "_SwitchN",
-        "NextIteration",
-        "LoopCond",
-        "Identity",
-        "IdentityN",
-        "NoOp",
-        "Const",
-        "ControlTrigger",
-        "_Arg",
-        "_Retval",
-        "VarHandleOp",
-        "VariableV2",
-    }
-)
-READ_ONLY = frozenset(
-    {
-        "ReadVariableOp",
-        "_ReadVariablesOp",
-        "ResourceGather",
-        "ResourceGatherNd",
-        "VariableShape",
-        "VarIsInitializedOp",
-        "IsVariableInitialized",
-        "LookupTableFind",
-        "LookupTableFindV2",
-        "LookupTableSize",
-        "LookupTableSizeV2",
-        "LookupTableExport",
-        "LookupTableExportV2",
-        "QueueSizeV2",
-        "DisableCopyOnRead",
-    }
-)
-# TensorFlow's own loop storage: each slot is written once, and the graph orders its readers.
-LOOP_STORAGE = ("TensorArray", "Stack")
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -69,10 +22,6 @@ class Source:
     def with_caller(self) -> str:
         return f"{self} (called from {self.called_from})" if self.called_from else str(self)
 
-    @staticmethod
-    def from_json(data: dict[str, Any] | None) -> "Source | None":
-        return Source(**data) if data else None
-
 
 @dataclass(frozen=True)
 class Node:
@@ -86,12 +35,17 @@ class Node:
     stateful: bool = False
     enters: str | None = None  # for an Enter: the loop that it feeds
     invariant: bool = False  # for an Enter: it feeds every iteration, not just the first
-    holds: str | None = None  # the kind of state that its output refers to: "ref" or "resource"
+    holds: Literal["ref", "resource"] | None = None  # if an output refers to state
     state_inputs: tuple[int, ...] = ()  # the inputs that take a reference or a resource
-    random: bool = False
+    resource: str | None = None  # the name under which TensorFlow finds that state, if it has one
     message: str | None = None  # for a print: the exact text that starts its record
-    hides_loop: bool = False  # it runs a function that was not inlined, and that holds a loop
-    hides_print: bool = False
+    calls: tuple[str, ...] = ()  # the functions that it runs as one op, or the dataset it brings
+    compiled: bool = False  # XLA runs those functions
+    sloppy: bool = False  # for a tf.data op: it lets elements overtake one another
+
+    @property
+    def place(self) -> str:
+        return f"{self.op} at {self.source}" if self.source else f"{self.op} ({self.path})"
 
 
 @dataclass(frozen=True)
@@ -102,61 +56,22 @@ class Loop:
     source: Source | None = None
 
 
-class Edge(NamedTuple):
-    before: Node
-    port: int | None  # None for a control edge
-    reason: Reason
+Nodes = dict[str, Node]  # by name
 
 
-@dataclass
+@dataclass(eq=False)
 class LoopGraph:
-    nodes: dict[str, Node]
+    nodes: Nodes
     loops: dict[str, Loop]
     unknown: str | None = None  # why this graph cannot be modelled, if so
-    _effects: dict[str, bool] = field(default_factory=dict, repr=False)
+    functions: dict[str, Nodes] = field(default_factory=dict)  # those that some node `calls`
 
-    @staticmethod
-    def from_json(data: dict[str, Any]) -> "LoopGraph":
-        def node(item: dict[str, Any]) -> Node:
-            converted: dict[str, Any] = {
-                "inputs": tuple((name, port) for name, port in item["inputs"]),
-                "controls": tuple(item["controls"]),
-                "state_inputs": tuple(item["state_inputs"]),
-                "source": Source.from_json(item["source"]),
-            }
-            return Node(**item | converted)
-
-        loops = [
-            Loop(**item | {"source": Source.from_json(item["source"])}) for item in data["loops"]
-        ]
-        return LoopGraph(
-            {item["name"]: node(item) for item in data["nodes"]},
-            {loop.name: loop for loop in loops},
-            data["unknown"],
-        )
-
-    def edges_into(self, node: Node) -> list[Edge]:
-        """What the node waits for. Window edges depend on the setting; unrolling adds them."""
-        edges = []
-        for name, port in node.inputs:
-            before = self.nodes[name]
-            edges.append(
-                Edge(before, port, "carried value" if before.op == "NextIteration" else "data")
-            )
-        for name in node.controls:
-            edges.append(
-                Edge(self.nodes[name], None, "side effect" if self._has_effect(name) else "control")
-            )
-        return edges
-
-    def _has_effect(self, name: str) -> bool:
-        """Whether waiting for this node means waiting for a stateful op to have run."""
-        if name not in self._effects:
-            node = self.nodes[name]
-            self._effects[name] = node.stateful and node.op not in PLUMBING
-            if node.op in ("NoOp", "Identity", "Merge"):
-                self._effects[name] = any(map(self._has_effect, node.controls))
-        return self._effects[name]
+    def __post_init__(self) -> None:
+        loops = {None, *self.loops}
+        for node in self.nodes.values():
+            needed = (*node.controls, *(name for name, _ in node.inputs))
+            if not all(map(self.nodes.__contains__, needed)) or node.loop not in loops:
+                raise ValueError(f"{node.name} needs an op or a loop that the graph lacks")
 
     def nesting(self, loop: str | None) -> tuple[str, ...]:
         """The loop and those around it, outermost first."""
@@ -165,3 +80,11 @@ class LoopGraph:
     @cached_property
     def prints(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.message is not None]
+
+    def inside(self, node: Node) -> list[Node]:
+        """The ops of the functions that the node runs, and of those that they run in turn."""
+        names = list(node.calls)
+        for name in names:
+            called = (call for one in self.functions.get(name, {}).values() for call in one.calls)
+            names += [call for call in dict.fromkeys(called) if call not in names]
+        return [one for name in names for one in self.functions.get(name, {}).values()]

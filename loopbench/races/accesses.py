@@ -4,26 +4,28 @@ A step is known by its place in the serial order: one iteration at a time, and w
 line, as far as the graph allows. Sets of steps are bitsets.
 """
 
+import functools
 import heapq
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from loopbench.errors import InputError, did_you_mean
 from loopbench.graph.body import Unmodelled
-from loopbench.graph.shared_state import Pair, SharedState, pair_of
-from loopbench.graph.unrolled import Iteration, Unrolled, Windows
+from loopbench.graph.effects import effect_of
+from loopbench.graph.shared_state import Pair, SharedState, pair_of, shared_state
+from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.orders.events import Event
 from loopbench.orders.violation import Explainer, Violation
-from loopbench.protocol.loop_graph import LoopGraph, Node, Source
+from loopbench.protocol.evidence import Access, Survey
+from loopbench.protocol.loop_graph import LoopGraph, Source
 from loopbench.runs.prints import label_of
 
 MOST_ACCESSES = 40_000
 SERIAL, FREE = "serial", "free"  # orders of all accesses: one at a time, and with no gates
-Access = tuple[str, Iteration]  # a node's name, and where it runs
 _WORD = re.compile(r"((?:read|write|draw|take|call):[^@]*)(?:@([0-9]{1,9}(?:\.[0-9]{1,9})*))?")
 
 
@@ -34,21 +36,21 @@ def members(bits: int) -> Iterator[int]:
         bits ^= 1 << top
 
 
-def names_accesses(text: str, survey: dict[str, Any]) -> bool:
+def names_accesses(text: str, survey: Survey) -> bool:
     """Whether an order is one of accesses, such as `read:23@1 write:24@0`, and not of prints."""
     first = text.split()[0].partition("@")[0]
-    printed = {label_of(one["message"]) for one in survey["prints"]}
+    printed = set(map(label_of, survey.messages))
     spelt_so = text.strip() in (SERIAL, FREE) or bool(_WORD.match(first))
-    return "graph" in survey and first not in printed and spelt_so
+    return bool(survey.graph) and first not in printed and spelt_so
 
 
 class Accesses:
-    def __init__(self, unrolled: Unrolled, state: SharedState, windows: Windows) -> None:
-        self.unrolled, self.state, self.windows = unrolled, state, windows
-        self.graph = unrolled.graph
+    def __init__(self, unrolled: Unrolled, windows: Windows) -> None:
+        self.unrolled, self.windows, self.graph = unrolled, windows, unrolled.graph
+        self.state = state = shared_state(self.graph)
         self.labels = _labels(self.graph, state)
         ran = {
-            number: (step.node.name, step.iteration)
+            number: step.access
             for number, step in enumerate(unrolled.steps)
             if step.node and step.row is not None and step.node.name in state.verbs
         }
@@ -64,9 +66,7 @@ class Accesses:
         self.numbers = [numbers[n] for n in serial]  # their places in `unrolled.steps`
         self.steps: list[Access] = [ran[number] for number in self.numbers]
         self._places = {step: place for place, step in enumerate(self.steps)}
-        self._of_node: dict[str, int] = defaultdict(int)
-        for place, (name, _) in enumerate(self.steps):
-            self._of_node[name] |= 1 << place
+        self._rivals = functools.lru_cache(8)(functools.partial(state.rivals, self.steps))
 
     def _position(self, step: Access) -> list[Any]:
         """Sorts as the source reads, whatever order TensorFlow lists its nodes in."""
@@ -91,30 +91,16 @@ class Accesses:
     def unordered(self, one_at_a_time: bool = False) -> list[Pair]:
         """The conflicts of which the graph leaves some two steps free to swap."""
         before = self._before(self._one_at_a_time if one_at_a_time else self.windows, False)
-        return [
-            pair
-            for pair in self.state.conflicts
-            if any(
-                self._earlier_rivals(place, [pair]) & ~before[place]
-                for place in members(self._of_node[pair[0]] | self._of_node[pair[1]])
-            )
-        ]
+        return self.state.unordered(self.steps, before, self.state.conflicts)
 
     def passable(self, pairs: Collection[Pair]) -> list[int]:
         """For each step, the earlier ones that it conflicts with and can overtake."""
-        rivals = {name: self.rivals(name, pairs) for name in self.labels}
-        return [
-            rivals[name] & ((1 << place) - 1) & ~self.before[place]
-            for place, (name, _) in enumerate(self.steps)
-        ]
+        rivals = enumerate(self.rivals(pairs))
+        return [bits & ((1 << place) - 1) & ~self.before[place] for place, bits in rivals]
 
-    def _earlier_rivals(self, place: int, pairs: Collection[Pair]) -> int:
-        return self.rivals(self.steps[place][0], pairs) & ((1 << place) - 1)
-
-    def rivals(self, name: str, pairs: Collection[Pair]) -> int:
-        """The steps that conflict with this node's through one of the pairs."""
-        others = {b if a == name else a for a, b in pairs if name in (a, b)}
-        return sum(self._of_node[other] for other in others)
+    def rivals(self, pairs: Collection[Pair]) -> list[int]:
+        """For each step, those that conflict with it through one of the pairs."""
+        return self._rivals(frozenset(pairs))
 
     def can_block(self, place: int) -> bool:
         return self.state.verbs[self.steps[place][0]] == "take"
@@ -124,9 +110,9 @@ class Accesses:
 
     def prioritised(self, key: Callable[[int], Any], pinned: Collection[Pair]) -> list[int]:
         """Low keys go as early as they can. Pinned conflicts keep their serial order."""
-        held = {name: self.rivals(name, pinned) for name in self.labels}
+        held = self.rivals(pinned)
         needs = [
-            [*direct, *members(held[self.steps[n][0]] & ((1 << n) - 1) & ~self.before[n])]
+            [*direct, *members(held[n] & ((1 << n) - 1) & ~self.before[n])]
             for n, direct in enumerate(self._needs)
         ]
         return _by_priority(needs, key)
@@ -198,9 +184,9 @@ def _line(source: Source | None) -> int:
 
 def _labels(graph: LoopGraph, state: SharedState) -> dict[str, str]:
     """`write:24` for a write at line 24, and `write:24/2` for a second one there."""
-    nodes: list[Node] = sorted(
-        (graph.nodes[n] for n in state.verbs), key=lambda n: (n.path, n.name)
-    )
+    # TensorFlow's own arrays come last, so that the user's state has the short labels.
+    nodes = [graph.nodes[name] for name in state.verbs]
+    nodes.sort(key=lambda node: (effect_of(node).state == "tensor array", node.path, node.name))
     seen: Counter[str] = Counter()
     labels = {}
     for node in nodes:

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from loopbench.graph.shared_state import Kind, Pair
-from loopbench.protocol.loop_graph import CALLBACKS, LoopGraph, Node, Source
+from loopbench.graph.effects import StateKind, effect_of, has
+from loopbench.graph.shared_state import Pair
+from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.races.accesses import FREE, SERIAL, Accesses
 from loopbench.races.search import Race
-
-_ROUNDING_ULPS = 16
-_SUMS = ("AssignAdd", "AssignSub", "ScatterAdd", "ScatterSub", "ScatterNdAdd", "ScatterNdSub")
-_COMMUTING = (*_SUMS, "ScatterMul", "ScatterDiv")
+from loopbench.thresholds import ROUNDING_ULPS
 
 
 @dataclass(frozen=True)
 class Finding:
     """Two steps whose order decides the outcome. Each tuple has an entry for each witness."""
 
-    state: Kind
+    state: StateKind
     places: tuple[Source, ...]
     swapped: tuple[str, str]  # the two steps, as an order spells them
     witness: tuple[str, str]
@@ -41,7 +39,7 @@ def finding_of(
     pair = accesses.pair(*race.steps)
     kind = accesses.state.conflicts[pair].kind
     # A lost update is no rounding, however small it is.
-    commute = kind != "variable" or all(_is_one_of(node, _COMMUTING) for node in nodes)
+    commute = kind != "variable" or all(has(node, "commutes") for node in nodes)
     overlapping = race.witness is None
     rounding_only = (
         commute
@@ -51,7 +49,7 @@ def finding_of(
     also_at_one = pair in accesses.unordered(one_at_a_time=True)
     one, other = race.outcomes
     ends = [
-        {n: v for n, v in (outcome.variables or {}).items() if f"variable {n}" in race.differing}
+        {n: v for n, v in outcome.variables.items() if f"variable {n}" in race.differing}
         for outcome in race.outcomes
     ]
     fix = _ROUNDING_FIX if rounding_only else _fix(kind, nodes, also_at_one, in_session)
@@ -77,11 +75,7 @@ def finding_of(
 def _only_summed(graph: LoopGraph, pair: Pair, open_pairs: Sequence[Pair]) -> bool:
     """Whether the two only add to their variable, and nothing can see a partial sum."""
     near = {name for other in open_pairs if set(other) & set(pair) for name in other}
-    return all(_is_one_of(graph.nodes[name], _SUMS) for name in near)
-
-
-def _is_one_of(node: Node, words: Sequence[str]) -> bool:
-    return any(word in node.op for word in words)
+    return all(has(graph.nodes[name], "sums") for name in near)
 
 
 def _is_rounding(race: Race, only_summed: bool) -> bool:
@@ -97,7 +91,7 @@ def _is_rounding(race: Race, only_summed: bool) -> bool:
 def _close(one: np.ndarray, other: np.ndarray) -> bool:
     if one.shape != other.shape:
         return False
-    ulps = _ROUNDING_ULPS * float(np.finfo(one.dtype).eps)
+    ulps = ROUNDING_ULPS * float(np.finfo(one.dtype).eps)
     return bool(np.isclose(one, other, rtol=ulps, atol=0, equal_nan=True).all())
 
 
@@ -109,7 +103,7 @@ _ROUNDING_FIX = (
 )
 
 
-def _fix(kind: Kind, nodes: Sequence[Node], also_at_one: bool, in_session: bool) -> str:
+def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: bool) -> str:
     if kind == "random stream":
         return (
             "The numbers go to whichever step asks first. Draw them all before the loop, or use a "
@@ -121,14 +115,19 @@ def _fix(kind: Kind, nodes: Sequence[Node], also_at_one: bool, in_session: bool)
             f"The {kind} serves whichever step comes first. Move the elements outside the loop and "
             "index them, or chain the steps with tf.control_dependencies."
         )
+    if kind == "tensor array":
+        return (
+            "Only its flow value orders the uses of a TF1 TensorArray. Use the array that each "
+            "write returns, or turn on control flow v2, whose arrays are plain values."
+        )
     if kind == "lock":
         return (
             "The lock keeps the steps apart, but lets in whichever comes first. Carry the value as "
             "a loop variable, or chain the steps with tf.control_dependencies."
         )
-    callbacks = [node for node in nodes if node.op in CALLBACKS]
+    callbacks = [node for node in nodes if effect_of(node).does == "call"]
     if kind == "Python state" and callbacks:
-        marked = not in_session and any(node.op == "PyFuncStateless" for node in callbacks)
+        marked = not in_session and any(has(node, "pure") for node in callbacks)
         return (
             "The Python code keeps state between calls. Pass that state in and out as a loop "
             "variable"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from loopbench.races.accesses import Access
+from loopbench.protocol.evidence import Access, ForcedCall, Trace
 
 ReplayStatus = Literal["replayed", "forbidden", "unconfirmed", "failed"]
-Evidence = Literal["prints", "trace", "gates"]
+Confirmation = Literal["prints", "trace", "gates"]
 _STALLED = "The call made no progress in this order, so its gates were opened."
 _OTHER_STEPS = "The call ran other steps than these: it has other branches or fewer iterations."
 _NO_EVIDENCE = "What was printed or traced does not confirm the order."
@@ -21,7 +21,7 @@ class Replay:
     status: ReplayStatus
     order: str
     observed: str | None = None
-    confirmed_by: Evidence | None = None
+    confirmed_by: Confirmation | None = None
     result: Any = None
     variables: dict[str, Any] = field(default_factory=dict)  # as the call left them
     reason: str | None = None
@@ -36,7 +36,7 @@ class ReplayAll:
     status: ReplayStatus
     allowed: int
     replayed: int
-    confirmed_by: str | None
+    confirmed_by: Confirmation
     results: list[Any] | None  # the distinct ones; None if the calls did not all start alike
     failures: list[Replay]  # it gives up after a few
     reason: str | None = None
@@ -45,38 +45,33 @@ class ReplayAll:
         return dataclasses.asdict(self)
 
 
-def judged(replay: Replay, call: dict[str, Any]) -> Replay:
+def judged(replay: Replay, call: ForcedCall) -> Replay:
     """Adds the call's outcome, and takes the status back unless what was observed is the order."""
-    replay = dataclasses.replace(replay, result=call["result"], variables=call["variables"])
+    replay = dataclasses.replace(replay, result=call.result, variables=call.variables)
     if replay.observed == replay.order:
         return replay
-    reason = _STALLED if call.get("stalled") else _OTHER_STEPS if "ran" in call else _NO_EVIDENCE
+    reason = _STALLED if call.stalled else _NO_EVIDENCE if call.ran is None else _OTHER_STEPS
     return dataclasses.replace(replay, status="unconfirmed", confirmed_by=None, reason=reason)
 
 
-def logged_steps(call: dict[str, Any]) -> list[Access] | None:
-    """The steps that a forced call ran, if they were not just those of its order."""
-    return [(op, tuple(at)) for op, at in call["ran"]] if "ran" in call else None
-
-
-def step_evidence(call: dict[str, Any]) -> Evidence:
+def step_evidence(call: ForcedCall) -> Confirmation:
     """Only the gates' own log can vouch for a call that is too long to trace."""
-    return "gates" if "missing" in call["trace"] else "trace"
+    return "trace" if isinstance(call.trace, Trace) else "gates"
 
 
-def traced_steps(call: dict[str, Any], planned: Sequence[Access]) -> list[Access] | None:
+def traced_steps(call: ForcedCall, planned: Sequence[Access]) -> list[Access] | None:
     """The planned steps as the profiler saw them start; None if it contradicts the gates' log.
 
     The profiler knows only a step's innermost iteration. The log adds the outer ones.
     """
-    trace, logged = call["trace"], logged_steps(call)
-    if step_evidence(call) == "gates":
-        return list(planned) if logged is None else logged
+    logged = list(planned) if call.ran is None else call.ran
+    if not isinstance(call.trace, Trace):
+        return logged
 
     def as_traced(step: Access) -> tuple[str, int]:
         return step[0], step[1][-1] if step[1] else 0
 
     wanted = set(map(as_traced, planned))
-    rows = zip((trace["names"][op] for op in trace["op"]), trace["iteration"], strict=True)
-    steps = [step for step in (planned if logged is None else logged) if as_traced(step) in wanted]
-    return steps if [row for row in rows if row in wanted] == list(map(as_traced, steps)) else None
+    steps = [step for step in logged if as_traced(step) in wanted]
+    seen = [row for row in call.trace.rows() if row in wanted]
+    return steps if seen == list(map(as_traced, steps)) else None

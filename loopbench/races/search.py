@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from loopbench.graph.effects import has
 from loopbench.graph.shared_state import Pair
-from loopbench.protocol.loop_graph import CALLBACKS, LoopGraph
-from loopbench.races.accesses import Access, Accesses, members
+from loopbench.protocol.evidence import Access, ForcedCall
+from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.races.accesses import Accesses, members
 
 MOST_RACES = 6
 _SHUFFLES = 3
@@ -24,16 +26,10 @@ _REPEATS = 4
 _MOST_BLAMED_ALONE = 6
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(ForcedCall):
     """What one call left behind, when it was forced from the starting state."""
 
-    digests: dict[str, str]  # of each result and each variable
-    result: Any = None
-    variables: dict[str, Any] | None = None
     error: str | None = None  # if the program raised
-    ran: list[Access] | None = None  # the steps that ran, if they were not those of the order
-    stalled: bool = False  # a lock or a queue refused the order, so the values mean nothing
     floats: Path | None = None  # an .npz of the floating-point values, by the digests' keys
 
 
@@ -149,11 +145,11 @@ class RaceSearch:
 
     def _moves(self, order: Sequence[int], pairs: Collection[Pair]) -> dict[int, int]:
         """For each step that overtakes some that it conflicts with, those steps."""
-        rivals = {name: self._accesses.rivals(name, pairs) for name in self._accesses.labels}
+        rivals = self._accesses.rivals(pairs)
         to_come, moves = (1 << len(order)) - 1, {}
         for step in order:
             to_come ^= 1 << step
-            if passed := to_come & rivals[self._accesses.steps[step][0]] & ((1 << step) - 1):
+            if passed := to_come & rivals[step] & ((1 << step) - 1):
                 moves[step] = passed
         return moves
 
@@ -268,20 +264,23 @@ def _first(count: int, holds: Callable[[int], bool]) -> int:
 
 
 def may_tear(graph: LoopGraph, pair: Pair) -> bool:
-    """Only a whole resource variable is always updated under its lock."""
-    ops = [graph.nodes[name].op for name in pair]
-    return all(op in ("AssignAdd", "AssignSub") or "Scatter" in op or "Apply" in op for op in ops)
+    return all(has(graph.nodes[name], "unlocked") for name in pair)
 
 
 def overlap_race(
     accesses: Accesses, runtime: Runtime, search: RaceSearch, pairs: Sequence[Pair]
 ) -> Race | None:
-    """Every free call must differ from the serial one, and every serial call agree with it."""
+    """Looks for steps that disturb one another only while both are running.
+
+    Gates run one step at a time, which hides a Python callback that reads a total, waits and then
+    stores it. So the suspects also run without their gates. Every such call must differ from the
+    serial one, and every serial call must agree with it.
+    """
     graph = accesses.graph
     suspects = [
         pair
         for pair in pairs
-        if may_tear(graph, pair) or all(graph.nodes[name].op in CALLBACKS for name in pair)
+        if may_tear(graph, pair) or all(accesses.state.verbs[name] == "call" for name in pair)
     ]
     suspects.sort(key=lambda pair: pair[0] != pair[1])
     if not suspects or (serial := search.serial_outcome).stalled:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from loopbench.graph.influence import Influence
-from loopbench.graph.shared_state import Pair
+from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Iteration, Step, Unrolled, Windows
 from loopbench.protocol.loop_graph import Node
 from loopbench.races.accesses import MOST_ACCESSES, members
@@ -77,20 +77,15 @@ class _Untaken:
         numbers = [number for number, _ in chosen]
         merges = {name for name, node in nodes.items() if self._influence.deciders(node)}
         before = self._unrolled.happens_before(numbers, windows, merges, strongest=True)
-        of_node: defaultdict[str, int] = defaultdict(int)
-        for place, (_, name) in enumerate(chosen):
-            of_node[name] |= 1 << place
-        return {
-            name
-            for pair in pairs
-            if any(
-                not self._exclusive(steps[numbers[place]], steps[numbers[rival]])
-                for one, other in {pair, pair[::-1]}
-                for place in members(of_node[one])
-                for rival in members(of_node[other] & ((1 << place) - 1) & ~before[place])
-            )
-            for name in pair
-        }
+        rivals = shared_state(self._graph).rivals([steps[n].access for n in numbers], pairs)
+        found: set[str] = set()
+        for place, (number, name) in enumerate(chosen):
+            for rival in members(rivals[place] & ((1 << place) - 1) & ~before[place]):
+                other, its_name = chosen[rival]
+                if not self._exclusive(steps[number], steps[other]):
+                    found |= {name, its_name}
+                    break
+        return found
 
     def _in_a_body(self, step: Step) -> bool:
         """The last iteration of a loop only finds that the condition is false."""

@@ -1,20 +1,25 @@
 """What `check` answers, and the grounds on which it may say that a result cannot vary."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from loopbench.graph.shared_state import Pair, SharedState
-from loopbench.protocol.loop_graph import CALLBACKS, LoopGraph
+from pydantic import TypeAdapter
+
+from loopbench.graph.effects import effect_of, has
+from loopbench.graph.reach import reach
+from loopbench.graph.shared_state import Pair, shared_state
+from loopbench.graph.touches import Unvouched
+from loopbench.protocol.evidence import EagerRun, Survey, XlaRun
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import Finding
 from loopbench.races.search import RaceSearch, may_tear
 from loopbench.races.untaken import untaken_conflicts
 
 RaceVerdict = Literal["cannot_vary", "varies", "not_seen"]
-_CALLS = ("StatefulPartitionedCall", "If", "Case", "While")
-_THREADED = ("Parallel", "MapAndBatch")
+_MOST_GAPS = 3
 _WHOLE_OPS = "Each op gives the same output for the same inputs and state."
 
 
@@ -28,6 +33,7 @@ class Check:
     program: str = ""
     parallel_iterations: int | None = None  # None for the program's own
     replay_arguments: tuple[str, ...] = ()  # for `loopbench replay`, less --order
+    unvouched: tuple[Unvouched, ...] = ()  # the ops that rule out a proof
 
     @property
     def lines(self) -> list[int]:
@@ -46,39 +52,55 @@ class Check:
         return _listed({"verdict": self.verdict} | headline | dataclasses.asdict(self))
 
 
+def read_check(data: dict[str, Any]) -> Check:
+    return TypeAdapter(Check).validate_python(data)
+
+
 def _listed(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _listed(item) for key, item in value.items()}
     return list(map(_listed, value)) if isinstance(value, (list, tuple)) else value
 
 
-def without_graph(survey: dict[str, Any]) -> Check:
-    if survey["pipeline"]:
-        return Check(
-            "not_seen",
-            "Nothing was tried: the program is an input pipeline, whose threads no gate can hold. "
-            "`loopbench run` measures whether its order repeats.",
-        )
-    if survey["compiled_at"]:
+def without_graph(survey: Survey) -> Check:
+    found, run = reach(survey), survey.execution
+    if isinstance(run, XlaRun):
         reason = "XLA compiles the program, and runs one iteration after another in program order."
         return Check("cannot_vary", reason, (_WHOLE_OPS,))
-    if survey["untraced"]:
-        return Check("not_seen", f"Nothing was tried: {survey['untraced']}.")
-    if survey["hidden_loop"]:
-        return Check(
-            "not_seen",
-            "Nothing was tried: the program runs eagerly, but a graph loop runs somewhere inside "
-            "it. Check the tf.function that holds the loop, or add --mode function.",
+    if not isinstance(run, EagerRun):
+        return untried(
+            "the program is an input pipeline, which runs on its own threads, whose order "
+            "loopbench cannot control. `loopbench run` measures whether its order repeats"
         )
-    return Check(
-        "cannot_vary",
-        "The program runs eagerly, one op after another, so parallel_iterations has no effect.",
-        (_WHOLE_OPS, "It starts no threads, and any graph that it runs has no race of its own."),
-    )
+    if run.hidden_loop:
+        return untried(f"{found.why}. {found.remedy.removesuffix('.')}")
+    if run.too_long or not run.ops:
+        return untried(run.too_long.missing if run.too_long else "the survey kept no ops")
+    reason = "The program runs eagerly, one op after another, so parallel_iterations has no effect."
+    return _proved(run.ops, reason, "The program's Python starts no threads.")
+
+
+def untried(why: str, unvouched: Sequence[Unvouched] = ()) -> Check:
+    return Check("not_seen", f"Nothing was tried: {why}.", unvouched=tuple(unvouched))
+
+
+def without_conflicts(graph: LoopGraph) -> Check:
+    return _proved(graph, "No op changes state that another step uses.")
+
+
+def _proved(graph: LoopGraph, reason: str, *assumed: str) -> Check:
+    """The only way to `cannot_vary` for a program with ops, so that none passes unvouched for."""
+    if gaps := shared_state(graph).unvouched:
+        return untried(_gaps(gaps), gaps)
+    return Check("cannot_vary", reason, (*_assumptions(graph), *assumed))
+
+
+def _gaps(gaps: Sequence[Unvouched]) -> str:
+    more = f"; and {len(gaps) - _MOST_GAPS} more" if len(gaps) > _MOST_GAPS else ""
+    return "; ".join(gap.reason for gap in gaps[:_MOST_GAPS]) + more
 
 
 def no_race(
-    survey: dict[str, Any],
     accesses: Accesses,
     search: RaceSearch,
     pairs: Collection[Pair],
@@ -103,8 +125,10 @@ def no_race(
             f"The draws at {places(graph, unseeded)} have no seed, so they differ from run to run "
             "in any order. With a seed, they could depend on the schedule."
         )
-    if hidden := hidden_effects(survey, graph):
-        doubts.append(f"Not every step can be seen: {hidden}.")
+    if tried and (error := search.serial_outcome.error):
+        doubts.append(f"With its steps in the order of their lines, the program raised: {error}")
+    if gaps := tuple(accesses.state.unvouched):
+        doubts.append(f"No proof is possible: {_gaps(gaps)}.")
     if unexercised := _unexercised(accesses, pairs):
         doubts.append(unexercised)
     if not doubts and accesses.state.presumed_harmless(pairs):
@@ -112,7 +136,7 @@ def no_race(
             f"The graph leaves only Python callbacks unordered ({where}), and shows no state that "
             f"they share. {tried} forced orders agreed."
         )
-        return Check("cannot_vary", reason, assumptions(graph, accesses.state), orders_tried=tried)
+        return dataclasses.replace(_proved(graph, reason), orders_tried=tried)
     swapped, swappable = search.coverage
     summary = (
         f"The graph leaves {swappable:,} pairs of steps that share state unordered ({where}). "
@@ -124,15 +148,19 @@ def no_race(
             f"Updates at {unlocked} that run at the same instant "
             "can lose one another, unless they take a lock or touch different elements."
         )
-    return Check("not_seen", " ".join([summary] * bool(pairs) + doubts), orders_tried=tried)
+    return Check(
+        "not_seen", " ".join([summary] * bool(pairs) + doubts), orders_tried=tried, unvouched=gaps
+    )
 
 
 def all_ordered(accesses: Accesses) -> Check:
     """The answer when the traced call left no two steps unordered."""
     if doubt := _unexercised(accesses, ()):
-        return Check("not_seen", f"Nothing was tried: the traced call had nothing to swap. {doubt}")
-    reason = "The graph orders every two steps that conflict over shared state."
-    return Check("cannot_vary", reason, assumptions(accesses.graph, accesses.state))
+        why = f"the traced call had nothing to swap. {doubt.removesuffix('.')}"
+        return untried(why, accesses.state.unvouched)
+    return _proved(
+        accesses.graph, "The graph orders every two steps that conflict over shared state."
+    )
 
 
 def _unexercised(accesses: Accesses, tried: Collection[Pair]) -> str | None:
@@ -147,39 +175,29 @@ def _unexercised(accesses: Accesses, tried: Collection[Pair]) -> str | None:
     )
 
 
-def hidden_effects(survey: dict[str, Any], graph: LoopGraph) -> str | None:
-    """Why the graph cannot show every access to shared state, if so."""
-    for node in graph.nodes.values():
-        if "Dataset" in node.op and any(word in node.op for word in _THREADED):
-            return f"the dataset at {node.source or node.path} runs threads that no gate can hold"
-    if not survey["state"]:
-        return None
-    calls = (node for node in graph.nodes.values() if node.op in _CALLS)
-    hint = "; try --mode function" if survey["mode"] == "session" else ""
-    return graph.unknown or next(
-        (f"{node.source or node.path} runs a function as one op{hint}" for node in calls), None
-    )
-
-
-def assumptions(graph: LoopGraph, state: SharedState) -> tuple[str, ...]:
-    nodes = graph.nodes.values()
-    found = [_WHOLE_OPS]
-    if state.conflicts:
-        found.append("What orders the steps of the traced call also does in longer or other calls.")
-    if marked := places(graph, (n.name for n in nodes if n.op == "PyFuncStateless")):
-        found.append(f"Python that is marked stateful=False keeps no state ({marked}).")
-    if any(node.op in CALLBACKS for node in nodes):
-        found.append("Python callbacks start no threads and use none of the graph's variables.")
-    if any(word in node.op for node in nodes for word in ("Queue", "Iterator", "Dataset")):
-        found.append("What feeds a queue or a dataset gives the same elements in the same order.")
-    return tuple(found)
+def _assumptions(graph: LoopGraph) -> Iterator[str]:
+    nodes = [*graph.nodes.values(), *(n for one in graph.functions.values() for n in one.values())]
+    effects = set(map(effect_of, nodes))
+    yield _WHOLE_OPS
+    if shared_state(graph).conflicts:
+        yield "What orders the steps of the traced call also does in longer or other calls."
+    if marked := _places(node for node in nodes if has(node, "pure")):
+        yield f"Python that is marked stateful=False keeps no state ({marked})."
+    if any(effect.does == "call" for effect in effects):
+        yield "Python callbacks start no threads and use none of the graph's variables."
+    if any(effect.does == "stage" or effect.state in ("queue", "iterator") for effect in effects):
+        yield "What feeds a queue or a dataset gives the same elements in the same order."
 
 
 def places(graph: LoopGraph, names: Iterable[str]) -> str:
+    return _places(graph.nodes[name] for name in names)
+
+
+def _places(nodes: Iterable[Node]) -> str:
     """Their lines, as in `shop.py:20, 21`."""
     by_file: dict[str, set[int]] = {}
     unplaced = set()
-    for node in (graph.nodes[name] for name in names):
+    for node in nodes:
         if node.source:
             by_file.setdefault(node.source.file, set()).add(node.source.line)
         else:

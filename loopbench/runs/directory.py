@@ -1,22 +1,30 @@
 """Opens a run directory and reads its evidence. It reads only JSON and text, and runs nothing."""
 
-import contextlib
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from loopbench.errors import InputError
-from loopbench.execution.tasks import Result
-from loopbench.protocol import jobs
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.files import JOB_FILE, RESULT_FILE, STDERR_FILE
+from loopbench.protocol.format1 import converted
+from loopbench.protocol.jobs import R, Request, read_result
 from loopbench.runs.manifest import FORMAT, Manifest
 
 MANIFEST_FILE = "manifest.json"
 COMPLETE_FILE = "complete.json"
+
+
+T = TypeVar("T")
+
+
+class _Completed(BaseModel):
+    jobs: list[str]
 
 
 class Run:
@@ -35,14 +43,8 @@ class Run:
                 f"{self.path} has format {found}, which is newer than this loopbench reads "
                 f"({FORMAT}). Upgrade loopbench to open it."
             )
-        try:
-            self.manifest = Manifest.model_validate(data)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise self.damaged(
-                f"{MANIFEST_FILE}, {'.'.join(map(str, first['loc']))}: {first['msg']}"
-            ) from None
-        self._results: dict[str, Result] = {}
+        self.manifest = self.read(MANIFEST_FILE, Manifest.model_validate)
+        self._results: dict[str, Any] = {}
 
     @property
     def complete(self) -> bool:
@@ -51,28 +53,52 @@ class Run:
     def folder(self, job: str) -> Path:
         return self.path / "jobs" / job
 
-    def result(self, job: str) -> Result | None:
-        """None until the job has finished."""
-        if job not in self._results:
-            if not (file := self.folder(job) / jobs.RESULT_FILE).is_file():
-                return None
-            self._results[job] = self.read_json(file)
-        return self._results[job]
+    def has_finished(self, job: str) -> bool:
+        return (self.folder(job) / RESULT_FILE).is_file()
 
-    def series(self, name_of: Callable[[int], str]) -> dict[str, Result]:
+    def result(self, job: str, gives: type[R]) -> R | Failed | None:
+        """None until the job has finished."""
+        if job not in self._results and self.has_finished(job):
+            self._results[job] = self.read(
+                f"jobs/{job}/{RESULT_FILE}", lambda data: read_result(gives, converted(data))
+            )
+        return self._results.get(job)
+
+    def succeeded(self, job: str, gives: type[R]) -> R | None:
+        return None if isinstance(result := self.result(job, gives), Failed) else result
+
+    def request(self, job: str) -> Request:
+        return self.read(f"jobs/{job}/{JOB_FILE}", lambda data: Request(**converted(data)))
+
+    def series(self, name_of: Callable[[int], str], gives: type[R]) -> dict[str, R | Failed]:
         """The results of numbered jobs, by name, up to the first that has not finished."""
-        names = itertools.takewhile(self.result, map(name_of, itertools.count()))
-        return {name: self._results[name] for name in names}
+        names = itertools.takewhile(self.has_finished, map(name_of, itertools.count()))
+        return {name: result for name in names if (result := self.result(name, gives))}
+
+    def read(self, name: str, into_type: Callable[[dict[str, Any]], T]) -> T:
+        """Only here can a file be found damaged. Any error after this is loopbench's own."""
+        try:
+            return into_type(self.read_json(self.path / name))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise self.damaged(f"{name}, {place}: {first['msg']}") from None
+        except FileNotFoundError:
+            raise self.damaged(f"{name} is missing") from None
+        except (LookupError, TypeError, AttributeError) as error:  # while converting format 1
+            raise self.damaged(f"{name} does not hold what was written ({error!r:.200})") from None
 
     def stderr(self, job: str) -> bytes:
-        if not (file := self.folder(job) / jobs.STDERR_FILE).is_file():
+        if not (file := self.folder(job) / STDERR_FILE).is_file():
             raise self.damaged(f"{file.relative_to(self.path)} is missing")
         return file.read_bytes()
 
     def require_all_jobs(self) -> None:
-        for job in self.read_json(self.path / COMPLETE_FILE)["jobs"] if self.complete else ():
-            if not (self.folder(job) / jobs.RESULT_FILE).is_file():
-                raise self.damaged(f"jobs/{job}/{jobs.RESULT_FILE} is missing")
+        for job in (
+            self.read(COMPLETE_FILE, _Completed.model_validate).jobs if self.complete else ()
+        ):
+            if not self.has_finished(job):
+                raise self.damaged(f"jobs/{job}/{RESULT_FILE} is missing")
 
     def read_json(self, file: Path) -> dict[str, Any]:
         try:
@@ -88,14 +114,6 @@ class Run:
             f"{self.path} is damaged: {what}. Restore it from a copy, or delete the folder of "
             "any damaged job and repeat the command that made the run with --resume."
         )
-
-    @contextlib.contextmanager
-    def distrusted(self) -> Iterator[None]:
-        """A stored run's files may be well-formed and still not what was written."""
-        try:
-            yield
-        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            raise self.damaged(f"its evidence does not fit together ({error!r:.200})") from error
 
 
 def runs_in(folder: Path) -> list[Path]:

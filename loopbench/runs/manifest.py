@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from loopbench.execution import machine
 from loopbench.experiment.grid import Block, blocks
 from loopbench.experiment.schema import Experiment
 from loopbench.experiment.targets import Target
-from loopbench.protocol.jobs import Mode
+from loopbench.experiment.validation import require_seed
+from loopbench.protocol.evidence import Mode
 
-FORMAT = 1
+FORMAT = 2
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
 
 
@@ -47,24 +48,30 @@ class PlannedExperiment(BaseModel):
         return Block(self.experiment, planned.mode, planned.params, planned.threads, windows)
 
 
+def _has_cores(hardware: dict[str, Any]) -> dict[str, Any]:
+    if type(hardware.get("cores")) is not int:
+        raise ValueError("it has no number of cores")
+    return hardware
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     command: str = "run"
     created: str
     seed: int
     versions: dict[str, str | None]
-    hardware: dict[str, Any]
+    hardware: Annotated[dict[str, Any], AfterValidator(_has_cores)]
     experiments: list[PlannedExperiment]
 
     def changes(self, now: "Manifest") -> Iterator[str]:
         """The fields that differ and would make new jobs incomparable with the finished ones."""
         yield from _changed("the command", self.command, now.command)
         yield from _changed(
-            "the TensorFlow version", *(m.versions["tensorflow"] for m in (self, now))
+            "the TensorFlow version", *(m.versions.get("tensorflow") for m in (self, now))
         )
         yield from _changed("seed", self.seed, now.seed)
         for key in ("processor", "cores"):
-            yield from _changed(f"the machine's {key}", self.hardware[key], now.hardware[key])
+            yield from _changed(f"the machine's {key}", self.hardware.get(key), now.hardware[key])
         names = [[one.experiment.name for one in m.experiments] for m in (self, now)]
         if names[0] != names[1]:
             yield from _changed("the list of experiments", *names)
@@ -94,6 +101,7 @@ def plan(
     command: str = "run",
     environment: machine.Environment | None = None,
 ) -> Manifest:
+    require_seed(seed)
     versions, hardware = environment or machine.environment()
     experiments: list[PlannedExperiment] = []
     for number, target in enumerate(targets, 1):

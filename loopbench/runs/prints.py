@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from loopbench.protocol.jobs import CALL_END, CALL_START
+from loopbench.protocol.files import CALL_END, CALL_START
 from loopbench.runs.logs import clean_label, parse_text, parse_values
 from loopbench.runs.logs.record import Value
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from loopbench.errors import InputError
-from loopbench.protocol import jobs
+from loopbench.protocol.evidence import Survey
+from loopbench.protocol.files import RESULT_FILE, write_json
 from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
-from loopbench.runs.manifest import Manifest
+from loopbench.runs.manifest import FORMAT, Manifest
 
 RESULTS = Path("results")
 _LOCK_FILE = ".lock"
@@ -40,9 +41,13 @@ def writing(
         ) from None
     try:
         if not (path / MANIFEST_FILE).exists():
-            jobs.write_json(path / MANIFEST_FILE, manifest.model_dump(mode="json"))
+            write_json(path / MANIFEST_FILE, manifest.model_dump(mode="json"))
         elif resume:
-            _require_unchanged(Run(path), manifest, roots)
+            _require_unchanged(earlier := Run(path), manifest, roots)
+            # The new jobs are written in today's format, whichever the run began in.
+            write_json(
+                path / MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": FORMAT}
+            )
             (path / COMPLETE_FILE).unlink(missing_ok=True)
         else:
             raise InputError(
@@ -62,8 +67,8 @@ def writing(
 
 
 def mark_complete(run: Run) -> None:
-    finished = sorted(file.parent.name for file in run.path.glob(f"jobs/*/{jobs.RESULT_FILE}"))
-    jobs.write_json(run.path / COMPLETE_FILE, {"jobs": finished})
+    finished = sorted(file.parent.name for file in run.path.glob(f"jobs/*/{RESULT_FILE}"))
+    write_json(run.path / COMPLETE_FILE, {"jobs": finished})
 
 
 def discard(run: Run) -> None:
@@ -98,9 +103,7 @@ def _require_empty(path: Path) -> None:
 
 
 def _require_unchanged(run: Run, now: Manifest, roots: Mapping[str, Path]) -> None:
-    with run.distrusted():
-        changes = list(run.manifest.changes(now)) or list(_changed_modules(run, roots))
-    if changes:
+    if changes := list(run.manifest.changes(now)) or list(_changed_modules(run, roots)):
         raise InputError(
             f"{run.path} cannot be resumed: {'; '.join(changes)}. Repeat the command that "
             "started it, on the same files, or start a new run."
@@ -109,8 +112,8 @@ def _require_unchanged(run: Run, now: Manifest, roots: Mapping[str, Path]) -> No
 
 def _changed_modules(run: Run, roots: Mapping[str, Path]) -> Iterator[str]:
     for one in run.manifest.experiments:
-        surveys = filter(None, (run.result(block.survey) for block in one.blocks))
-        for name, digest in {m for s in surveys for m in s.get("modules", {}).items()}:
+        surveys = filter(None, (run.succeeded(block.survey, Survey) for block in one.blocks))
+        for name, digest in {m for s in surveys for m in s.modules.items()}:
             file = roots[one.name] / name
             if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != digest:
                 yield f"{name}, which the program {one.experiment.program} imports, has changed"

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from loopbench.findings.results import speedup_json
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.predict.prediction import Cap
-from loopbench.stats.speedup import Estimate
+from loopbench.stats.speedup import Estimate, speedup_json
 
 Cause = Literal[
     "parallel",
@@ -17,6 +16,7 @@ Cause = Literal[
     "cores_saturated",
     "python_lock",
     "too_cheap",
+    "input_wait",
     "xla",
     "eager",
     "no_loop",
@@ -126,6 +126,7 @@ class Explanation:
     advice: tuple[str, ...]  # what to set, in sentences
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # jobs that failed
+    own_fault: bool = False  # one of those was loopbench's doing
 
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(getattr(self, name)) for name in ("advice", "warnings", "problems")}

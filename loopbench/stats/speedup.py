@@ -4,17 +4,16 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from scipy.special import stdtrit
+
+from loopbench.thresholds import ALPHA, LIKELY_GAIN, MARGIN, OUTLIER_DEVIATIONS
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
 Rounds = Sequence[Sequence[float]]  # for each round, the time of each call
 
 LOOKS = (6, 12, 24)  # the numbers of processes after which a verdict may end the timing
-ALPHA = 0.05
-MARGIN = 1.05
-_OUTLIER_DEVIATIONS = 5.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Estimate:
     high: float | None
     processes: int
     outliers: int  # flagged, and still counted
+    least: float | None = None  # the lowest figure of any one process
 
     @property
     def verdict(self) -> Verdict:
@@ -35,6 +35,13 @@ class Estimate:
         if self.high < 1 / MARGIN:
             return "slower"
         return "same" if self.low >= 1 / MARGIN and self.high <= MARGIN else "unclear"
+
+    @property
+    def is_gain(self) -> bool:
+        """Whether a speed-up is worth acting on. Of many settings that change nothing, one always
+        gains a little by chance, so an unclear gain must be large or show in every process."""
+        throughout = self.processes > 2 and (self.least or 0) > MARGIN
+        return self.verdict == "faster" or self.value >= LIKELY_GAIN or throughout
 
 
 def typical(rounds: Rounds) -> float:
@@ -83,9 +90,8 @@ def _mean(logs: Sequence[float], alpha: float) -> Estimate:
     if count < 2:
         return Estimate(math.exp(centre), None, None, count, 0)
     reach = _reach(statistics.stdev(logs) / math.sqrt(count), count - 1, alpha)
-    return Estimate(
-        math.exp(centre), math.exp(centre - reach), math.exp(centre + reach), count, _outliers(logs)
-    )
+    value, low, high, least = map(math.exp, (centre, centre - reach, centre + reach, min(logs)))
+    return Estimate(value, low, high, count, _outliers(logs), least)
 
 
 def _reach(error: float, freedom: float, alpha: float) -> float:
@@ -97,5 +103,18 @@ def _outliers(logs: Sequence[float]) -> int:
     distances = [abs(value - middle) for value in logs]
     usual = 1.4826 * statistics.median(distances)
     return sum(
-        distance > max(_OUTLIER_DEVIATIONS * usual, math.log(MARGIN)) for distance in distances
+        distance > max(OUTLIER_DEVIATIONS * usual, math.log(MARGIN)) for distance in distances
     )
+
+
+def speedup_json(estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return dict.fromkeys(("speedup", "low", "high", "verdict", "processes", "outliers"))
+    return {
+        "speedup": estimate.value,
+        "low": estimate.low,
+        "high": estimate.high,
+        "verdict": estimate.verdict,
+        "processes": estimate.processes,
+        "outliers": estimate.outliers,
+    }

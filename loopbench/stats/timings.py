@@ -2,37 +2,43 @@
 
 import dataclasses
 import statistics
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
+from loopbench.protocol.evidence import Failed, Load, Times
 from loopbench.protocol.jobs import CONTROL
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate
+from loopbench.thresholds import BUSY_CORES, BUSY_SHARE
 
-_BUSY_CORES = 0.3  # used by other processes, on average
+
+def other_cores(loads: Sequence[Load]) -> float:
+    """How many cores other processes used, on average."""
+    wall = sum(load.wall_s for load in loads)
+    return max(0.0, sum(load.other_cpu_s for load in loads) / wall) if loads else 0.0
 
 
-def is_busy(other_cores: float, cores: int) -> bool:
-    """On a large machine, a little other work leaves the cores that a loop needs."""
-    return other_cores > max(_BUSY_CORES, cores / 8)
+def is_busy(loads: Sequence[Load]) -> bool:
+    return bool(loads) and other_cores(loads) > max(BUSY_CORES, BUSY_SHARE * loads[0].cores)
 
 
 class Timings:
-    def __init__(self, results: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, results: Collection[Times | Failed]) -> None:
         # A block that lost its host starts again on another; times from two hosts never mix.
-        sound = [result for result in results if result["status"] == "ok"]
-        self.results = [result for result in sound if result["host"] == sound[-1]["host"]]
-        self.arms: list[str] = sorted(self.results[0]["nanoseconds"]) if self.results else []
+        sound = [result for result in results if isinstance(result, Times)]
+        self.results = [result for result in sound if result.host == sound[-1].host]
+        self.failures = [result for result in results if isinstance(result, Failed)]
+        self.loads = [result.load for result in self.results]
+        self.arms: list[str] = sorted(self.results[0].nanoseconds) if self.results else []
 
     def seconds(self, arm: str) -> list[float]:
         """Of a call: one figure a process."""
-        return [speedup.typical(result["nanoseconds"][arm]) / 1e9 for result in self.results]
+        return [speedup.typical(result.nanoseconds[arm]) / 1e9 for result in self.results]
 
     def duration(self, arm: str) -> Estimate:
         return speedup.duration(self.seconds(arm))
 
     def speedup(self, arm: str, baseline: str) -> Estimate:
-        times = [result["nanoseconds"] for result in self.results]
+        times = [result.nanoseconds for result in self.results]
         ratios = [speedup.log_ratio(arms[baseline], arms[arm]) for arms in times]
         if arm == baseline:
             return dataclasses.replace(speedup.speedup(ratios, 1), low=1.0, high=1.0)
@@ -48,18 +54,10 @@ class Timings:
     def cores_used(self, arm: str) -> float:
         """By the program itself, on average over its calls."""
         return statistics.median(
-            result["cpu_nanoseconds"][arm] / sum(map(sum, result["nanoseconds"][arm]))
+            result.cpu_nanoseconds[arm] / sum(map(sum, result.nanoseconds[arm]))
             for result in self.results
         )
 
     @property
-    def other_cores(self) -> float:
-        """Used by other processes meanwhile, on average."""
-        wall = sum(result["wall_s"] for result in self.results)
-        return (
-            max(0.0, sum(result["other_cpu_s"] for result in self.results) / wall) if wall else 0.0
-        )
-
-    @property
     def busy(self) -> bool:
-        return is_busy(self.other_cores, self.results[0]["cores"] if self.results else 0)
+        return is_busy(self.loads)

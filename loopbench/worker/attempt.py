@@ -13,21 +13,37 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from loopbench.errors import InputError, LoopbenchError
-from loopbench.protocol import jobs
-from loopbench.protocol.jobs import Job
-from loopbench.worker.passes import force, observe, survey, timing
+from loopbench.errors import InputError, InternalError, LoopbenchError
+from loopbench.protocol.evidence import Failed, Fault, Finished
+from loopbench.protocol.files import JOB_FILE, REPLY_FILE, STDERR_FILE, STDOUT_FILE, write_json
+from loopbench.protocol.jobs import (
+    CallJob,
+    DrainJob,
+    ForceJob,
+    Job,
+    ListJob,
+    ObserveJob,
+    Request,
+    SeedJob,
+    Setup,
+    SurveyJob,
+    TimingJob,
+)
+from loopbench.worker.passes import calling, force, observe, survey, timing
 from loopbench.worker.pipelines import draining
 from loopbench.worker.program.loading import load
 from loopbench.worker.program.programs import Program
 from loopbench.worker.program.sources import is_installed
 
-_PASSES: dict[str, Callable[[Program, Job, Path], dict[str, Any]]] = {
-    "survey": survey.run,
-    "observe": observe.run,
-    "timing": timing.run,
-    "drain": draining.run,
-    "force": force.run,
+_PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
+    ListJob: survey.listing,
+    SurveyJob: survey.run,
+    ObserveJob: observe.run,
+    TimingJob: timing.run,
+    DrainJob: draining.run,
+    ForceJob: force.run,
+    SeedJob: force.unseeded,
+    CallJob: calling.run,
 }
 _EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")
 
@@ -36,11 +52,11 @@ def run_job(folder: Path, root: Path) -> NoReturn:
     exit_code = 1
     try:
         _capture_output(folder)
-        job = Job(**json.loads((folder / jobs.JOB_FILE).read_bytes()))
-        reply = _attempt(job, folder, root)
+        request = Request.model_validate(json.loads((folder / JOB_FILE).read_bytes()))
+        reply = _attempt(request.setup, request.job, folder, root)
         sys.stdout.flush()
         sys.stderr.flush()
-        jobs.write_json(folder / jobs.REPLY_FILE, reply)
+        write_json(folder / REPLY_FILE, reply.model_dump())
         exit_code = 0
     except BaseException:
         traceback.print_exc()
@@ -50,30 +66,36 @@ def run_job(folder: Path, root: Path) -> NoReturn:
 
 def _capture_output(folder: Path) -> None:
     # Files opened for append keep each write whole; on a pipe, long records tear inside.
-    for descriptor, name in ((1, jobs.STDOUT_FILE), (2, jobs.STDERR_FILE)):
+    for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), descriptor)
     faulthandler.enable(os.dup(2), all_threads=False)
     tf.get_logger().setLevel(logging.ERROR)
 
 
-def _attempt(job: Job, folder: Path, root: Path) -> dict[str, Any]:
-    known = {"stage": "load", "tensorflow": tf.__version__}
+def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished | Failed:
+    mode = None
     try:
-        if job.kind == "observe":
+        if isinstance(job, ObserveJob):
             observe.count_memory()
-        program = load(job, root)
-        known |= {"stage": "run", "mode": program.mode}
-        jobs.write_json(folder / jobs.REPLY_FILE, known)  # all that is left if the program crashes
-        return {"status": "ok", **known, **_PASSES[job.kind](program, job, folder)}
+        program = load(setup, job, root)
+        mode = program.mode
+        write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
+        return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
     except BaseException as error:
         if not isinstance(error, LoopbenchError):
             traceback.print_exc()
-        return {
-            "status": "failed",
-            "error": _describe(error),
-            "bad_input": isinstance(error, InputError),
-            **known,
-        }
+        return Failed(mode=mode, error=_describe(error), fault=_suspect(error, loaded=bool(mode)))
+
+
+def _suspect(error: BaseException, loaded: bool) -> Fault:
+    """Whose fault the error seems to be. The parent process then puts that to the test."""
+    if isinstance(error, LoopbenchError):
+        faults: dict[type, Fault] = {InputError: "input", InternalError: "loopbench"}
+        return faults.get(type(error), "program")
+    frames = traceback.extract_tb(error.__traceback__)
+    in_user_code = not all(is_installed(frame.filename) for frame in frames)
+    in_a_call = in_user_code or isinstance(error, tf.errors.OpError | SystemExit | MemoryError)
+    return "program" if in_a_call or not loaded else "loopbench"
 
 
 def _describe(error: BaseException) -> str:

@@ -1,12 +1,15 @@
 """Every use of TensorFlow's private APIs. tests/worker/test_internals.py holds each assumption."""
 
 import contextlib
+import functools
+import gc
+import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from loopbench.errors import ProgramError
+from loopbench.errors import InternalError
 
 TESTED_VERSIONS = "2.16 to 2.22"
 
@@ -19,16 +22,18 @@ def assuming(what: str) -> Iterator[None]:
         raise broken_assumption(f"{what} ({error})") from error
 
 
-def broken_assumption(what: str) -> ProgramError:
-    return ProgramError(
+def broken_assumption(what: str) -> InternalError:
+    return InternalError(
         f"TensorFlow {tf.__version__} does not let loopbench {what}. "
         f"loopbench is tested with TensorFlow {TESTED_VERSIONS}; install one of those."
     )
 
 
 with assuming("import the internals that it reads"):
+    from tensorflow.python.data.ops import iterator_ops
     from tensorflow.python.eager import context
-    from tensorflow.python.framework import op_def_registry
+    from tensorflow.python.eager.polymorphic_function import atomic_function, function_type_utils
+    from tensorflow.python.framework import function_def_to_graph, op_callbacks, op_def_registry
     from tensorflow.python.ops import script_ops
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
@@ -48,16 +53,22 @@ class TracerLevel:
         return self.level
 
 
+@functools.cache
 def op_definition(op_type: str) -> Any:
     """The op's OpDef, or None for a call of a library function."""
     return op_def_registry.get(op_type)
 
 
 def function_graph(graph: tf.Graph, name: str) -> tf.Graph | None:
-    """The Python graph behind a function that `graph` calls. Its ops know their source lines."""
+    """The Python graph behind a function that `graph` calls. Its ops know their source lines,
+    unless the function was imported or is an old-style Defun, which keeps only a definition."""
     with assuming("find a loop's body"):
-        found = _function(graph, name)
-        return None if found is None else found.graph
+        if (found := _function(graph, name)) is None:
+            return None
+        if getattr(found, "graph", None) is not None:
+            return found.graph
+        with graph.as_default():
+            return function_def_to_graph.function_def_to_graph(found.cached_definition)
 
 
 def function_node_names(graph: tf.Graph, name: str) -> set[str]:
@@ -141,3 +152,75 @@ def wrapped_callbacks(
         yield
     finally:
         install(originals | inner)
+
+
+def default_inputs(function: Any, concrete: Any, params: dict[str, Any]) -> list[tf.Tensor]:
+    """The tensors that a call with these params passes to the graph, before the captured ones."""
+    if len(concrete.inputs) == len(concrete.captured_inputs):
+        return []
+    with assuming("read a function's tensor arguments"):
+        bound = function_type_utils.canonicalize_function_inputs(
+            (), params, function._function_type, function._default_values
+        )
+        return concrete.function_type.unpack_inputs(bound)
+
+
+def _alive(kind: type) -> list[Any]:
+    # Unlike isinstance, this does not follow weak proxies, which may be dead.
+    return [one for one in gc.get_objects() if issubclass(type(one), kind)]
+
+
+def traced_graphs() -> dict[str, tf.Graph]:
+    """The Python graph of every function that was traced in this process, by its name."""
+    with assuming("find the functions that were traced"):
+        functions = _alive(atomic_function.AtomicFunction)
+        return {tf.compat.as_str(one.name): one.graph for one in functions if one.graph is not None}
+
+
+def registered_function(name: str) -> Any:
+    """The FunctionDef that eager code can call by this name, if there is one."""
+    with assuming("read a function's definition"):
+        known = context.context()
+        return known.get_function_def(name) if known.has_function(name) else None
+
+
+class Resource(NamedTuple):
+    name: str  # with its container
+    is_iterator: bool
+
+
+def resource_behind(handle: tf.Tensor) -> Resource:
+    with assuming("read the name of a resource"):
+        found: Any = re.search(
+            r'name="(.*)", device=.*container="(.*)", type="(.*?)"', repr(handle)
+        )
+        return Resource(f"{found[2]}/{found[1]}", "Iterator" in found[3])
+
+
+def iterated_datasets() -> dict[str, tf.data.Dataset | None]:
+    """The dataset that each eager iterator reads, by the name of the iterator's resource."""
+    with assuming("find the dataset behind an iterator"):
+        handles = ((one._iterator_resource, one) for one in _alive(iterator_ops.OwnedIterator))
+        return {
+            resource_behind(handle).name: getattr(iterator, "_dataset", None)
+            for handle, iterator in handles
+            if not tf.is_symbolic_tensor(handle)
+        }
+
+
+@contextlib.contextmanager
+def watching_eager_ops(watch: Callable[[str, list[Any], list[Any]], None]) -> Iterator[None]:
+    """While open, `watch` gets the type, inputs and attributes of each eager op or call."""
+
+    def callback(
+        op: Any, inputs: Any, attributes: Any, _: Any, op_name: Any = None, graph: Any = None
+    ) -> None:
+        if graph is None:
+            watch(tf.compat.as_str(op), list(inputs), list(attributes or ()))
+
+    with assuming("watch eager ops"):
+        op_callbacks.add_op_callback(callback)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(callback)

@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from loopbench.errors import ProgramError
-from loopbench.execution.tasks import Result
 from loopbench.experiment.targets import TargetName
+from loopbench.experiment.validation import require_window
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.effects import effect_of
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
-from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.protocol.evidence import GraphRun, Survey
+from loopbench.protocol.jobs import SeedJob
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import finding_of
@@ -20,7 +21,7 @@ from loopbench.races.search import RaceSearch, overlap_race
 from loopbench.races.verdicts import Check
 from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable
-from loopbench.workflows.forcing import Forcing, require_window, survey_first_call, windows_of
+from loopbench.workflows.forcing import Forcing, survey_first_call
 from loopbench.workflows.one_program import OneProgram, one_program
 
 _CONTROL_S = 1.5  # for repeating each order of a witness
@@ -39,25 +40,28 @@ def check(target: TargetName, parallel_iterations: int | None = None, **override
 def assert_schedule_independent(
     target: TargetName, parallel_iterations: int | None = None, **overrides: Any
 ) -> Check:
-    """Raises AssertionError if the result varies, or if it needed trying and nothing was tried."""
+    """Raises AssertionError if the result varies, or if some of what could vary was not tried."""
     __tracebackhide__ = True
     answer = check(target, parallel_iterations, **overrides)
-    if answer.verdict == "varies" or (answer.verdict == "not_seen" and not answer.orders_tried):
-        raise AssertionError(printable("\n".join(check_lines(answer.to_json()))))
+    untried = answer.unvouched or not answer.orders_tried
+    if answer.verdict == "varies" or (answer.verdict == "not_seen" and untried):
+        raise AssertionError(printable("\n".join(check_lines(answer))))
     return answer
 
 
 def check_program(
     program: OneProgram,
-    survey_result: Result,
+    survey: Survey,
     survey_folder: Path,
     parallel_iterations: int | None = None,
 ) -> Check:
     """Takes a survey that was made with `keep_graph=True`."""
     try:
-        answer = _answer(program, survey_result, survey_folder, parallel_iterations)
+        answer = _answer(program, survey, survey_folder, parallel_iterations)
     except Unmodelled as error:
-        answer = Check("not_seen", f"Nothing was tried: {error}.")
+        answer = verdicts.untried(
+            str(error), shared_state(survey.graph).unvouched if survey.graph else ()
+        )
     return dataclasses.replace(
         answer,
         program=program.target.experiment.program,
@@ -66,50 +70,43 @@ def check_program(
     )
 
 
-def _answer(program: OneProgram, survey: Result, folder: Path, window: int | None) -> Check:
-    if "graph" not in survey:
+def _answer(program: OneProgram, survey: Survey, folder: Path, window: int | None) -> Check:
+    if not isinstance(run := survey.execution, GraphRun):
         return verdicts.without_graph(survey)
-    graph = LoopGraph.from_json(survey["graph"])
-    state = shared_state(graph)
-    hidden = verdicts.hidden_effects(survey, graph)
-    accesses = None
-    if state.conflicts:
-        accesses = Accesses(Unrolled(graph, survey["traces"][0]), state, windows_of(survey, window))
-        if open_pairs := accesses.unordered():
-            moved_on = set(survey["state"]) - {"variables"} and not survey.get("first_call_only")
-            if moved_on and not state.presumed_harmless(open_pairs):
-                return _answer(program, *survey_first_call(program), window)
-            forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
-            return _tried(forcing, survey, accesses, open_pairs)
-    if hidden:
-        raise Unmodelled(hidden)
-    if accesses:
+    if not (state := shared_state(run.graph)).conflicts:
+        return verdicts.without_conflicts(run.graph)
+    accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
+    if not (open_pairs := accesses.unordered()):
         return verdicts.all_ordered(accesses)
-    reason = "No op changes state that another step uses."
-    return Check("cannot_vary", reason, verdicts.assumptions(graph, state))
+    moved_on = set(survey.state) - {"variables"} and not run.first_call_only
+    if moved_on and not state.presumed_harmless(open_pairs):
+        return _answer(program, *survey_first_call(program), window)
+    nodes = run.graph.nodes
+    streams = [a for a, b in open_pairs if a == b and effect_of(nodes[a]).state == "random stream"]
+    unseeded = program.run(SeedJob(ops=streams))[0].ops if streams else []
+    forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
+    return _tried(
+        forcing, survey, accesses, [p for p in open_pairs if p[0] not in unseeded], unseeded
+    )
 
 
-def _tried(forcing: Forcing, survey: Result, accesses: Accesses, open_pairs: list[Pair]) -> Check:
-    graph = accesses.graph
-    streams = [one for one, other in open_pairs if one == other and graph.nodes[one].random]
-    unseeded = forcing.unseeded(streams) if streams else []
-    pairs = [pair for pair in open_pairs if pair[0] not in unseeded]
-    repeats = min(_MOST_REPEATS, max(_LEAST_REPEATS, int(_CONTROL_S / survey["call_s"])))
-    sweeps = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, int(_SWEEPS_S / survey["call_s"])))
+def _tried(
+    forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pair], unseeded: list[str]
+) -> Check:
+    repeats = min(_MOST_REPEATS, max(_LEAST_REPEATS, int(_CONTROL_S / survey.call_s)))
+    sweeps = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, int(_SWEEPS_S / survey.call_s)))
     search = RaceSearch(accesses, forcing, repeats, sweeps)
     races = search.races(pairs)
     if not races and (race := overlap_race(accesses, forcing, search, pairs)):
         races = [race]
     if races:
-        in_session = survey["mode"] == "session"
+        in_session = survey.mode == "session"
         findings = [finding_of(race, accesses, pairs, in_session) for race in races]
         findings.sort(key=lambda finding: finding.rounding_only)
         reason = "The result depends on the schedule"
         reason += ", but only by floating-point rounding." if findings[0].rounding_only else "."
         return Check("varies", reason, races=tuple(findings), orders_tried=search.orders_tried)
-    if search.orders_tried and (error := search.serial_outcome.error):
-        raise ProgramError(f"The program fails when its steps are forced into turn: {error}")
-    return verdicts.no_race(survey, accesses, search, pairs, unseeded)
+    return verdicts.no_race(accesses, search, pairs, unseeded)
 
 
 def _replay_arguments(program: OneProgram, parallel_iterations: int | None) -> tuple[str, ...]:

@@ -1,14 +1,15 @@
 """The jobs of `explain`, in order. Each pass is planned from the evidence of those before it."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from loopbench.errors import ProgramError
-from loopbench.execution.tasks import Result, Task
+from loopbench.errors import InternalError, ProgramError
+from loopbench.execution.tasks import Task, require_ok
+from loopbench.findings.results import same_result
 from loopbench.graph.body import Unmodelled
-from loopbench.protocol import jobs
-from loopbench.races.verdicts import Check
+from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Times
+from loopbench.protocol.files import write_json
+from loopbench.protocol.jobs import Arm, ObserveJob, R, SurveyJob
+from loopbench.races.verdicts import Check, read_check
 from loopbench.runs.directory import MANIFEST_FILE
 from loopbench.runs.manifest import PlannedExperiment
 from loopbench.speed.predict.prediction import Model, model_of
@@ -19,10 +20,10 @@ from loopbench.speed.tuning.sweep import Sweep, choose_sweep, narrowest_windows,
 from loopbench.stats.speedup import LOOKS
 from loopbench.workflows.check import check_program
 from loopbench.workflows.measuring import FEWEST_PROCESSES, Measurer, Progress
-from loopbench.workflows.one_program import OneProgram, require_ok
+from loopbench.workflows.one_program import OneProgram
 
 DEFAULT_BUDGET_S = 12.0  # six processes for a call of 100 ms; fewer leave very wide intervals
-SURVEY_OPTIONS = {"traces": 3, "untraced": True, "callbacks": True}
+SURVEY = SurveyJob(traces=3, measure_costs=True, keep_graph=True, control=True)
 _LEAST_BUDGET_S, _USUAL_SURVEY_S = 4.0, 3.0
 _LONG_S = 60.0  # of timing, after which two processes must do
 _MOST_DRAWN_STEPS = 50_000  # a longer call takes seconds to trace, and its timeline is a blur
@@ -45,7 +46,7 @@ class Passes:
     def _begin(self, stage: int) -> None:
         self._progress(_STAGES[stage], stage, len(_STAGES))
 
-    def _do(self, tasks: Sequence[Task]) -> list[Result]:
+    def _do(self, tasks: Sequence[Task[R]]) -> list[R | Failed]:
         return self._measurer.do("", tasks)
 
     @property
@@ -54,27 +55,26 @@ class Passes:
 
     def survey(self) -> None:
         self._begin(0)
-        options = SURVEY_OPTIONS | {"keep_graph": True}
-        (self._survey,) = self._measurer.survey(self._one, [self._block], **options)
-        require_ok(self._survey, self._one.experiment.program)
+        (result,) = self._measurer.survey(self._one, [self._block], SURVEY)
+        self._survey = require_ok(result, self._one.experiment.program)
         self.model = model_of(self._survey, self._cores)
         if self._one.experiment.budget is None:  # many cheap ops are slow to trace and to model
             self._budget = max(
-                _LEAST_BUDGET_S, self._budget - max(0.0, self._survey["job_s"] - _USUAL_SURVEY_S)
+                _LEAST_BUDGET_S, self._budget - max(0.0, self._survey.job_s - _USUAL_SURVEY_S)
             )
 
     def measure(self, program: OneProgram) -> None:
-        if self._survey["pipeline"]:
+        if isinstance(self._survey.execution, PipelineRun):
             self._measurer.measure(self._one)
             return
         sweep = self._plan()
-        if self._survey["mode"] == "eager":
+        if self._survey.mode == "eager":
             self._survey_as_function()
         self._begin(1)
         racy = self._check(program, max(sweep.windows)) == "varies"
         self._begin(2)
         failed, differing = self._observe(sweep)
-        serial_only = racy or differing or not self._survey["swept"]
+        serial_only = racy or differing or not self._survey.swept
         if self._budget and 1 not in failed:
             self._begin(3)
             self._time(sweep, failed)
@@ -93,13 +93,13 @@ class Passes:
         )
         for block in (self._block, self._run.manifest.experiments[0].blocks[0]):
             block.threads, block.parallel_iterations = sweep.threads, sweep.windows
-        jobs.write_json(self._run.path / MANIFEST_FILE, self._run.manifest.model_dump(mode="json"))
+        write_json(self._run.path / MANIFEST_FILE, self._run.manifest.model_dump(mode="json"))
         return sweep
 
     def _survey_as_function(self) -> None:
         traced = self._block.model_copy(update={"mode": "function"})
-        name = measurements.AS_FUNCTION_JOB
-        self._do([self._measurer.task(self._one, traced, name, "survey", 1, **SURVEY_OPTIONS)])
+        job = SurveyJob(traces=SURVEY.traces, measure_costs=True)
+        self._do([self._measurer.task(self._one, traced, measurements.AS_FUNCTION_JOB, job, 1)])
 
     def _check(self, program: OneProgram, widest: int) -> str:
         file = self._run.path / measurements.CHECK_FILE
@@ -108,18 +108,16 @@ class Passes:
                 answer = check_program(
                     program, self._survey, self._run.folder(self._block.survey), widest
                 )
-            except ProgramError as error:
-                answer = Check("not_seen", f"It failed: {error}", parallel_iterations=widest)
+            except (ProgramError, InternalError) as error:
+                answer = Check("not_seen", str(error), parallel_iterations=widest)
             # A run holds no path, so that it can be shared.
             arguments = [self._one.experiment.program, *answer.replay_arguments[1:]]
-            jobs.write_json(file, answer.to_json() | {"replay_arguments": arguments})
-        return self._run.read_json(file)["verdict"]
+            write_json(file, answer.to_json() | {"replay_arguments": arguments})
+        return self._run.read(measurements.CHECK_FILE, read_check).verdict
 
-    def _observe_task(self, name: str, window: int, threads: int, trace: bool) -> Task:
-        options: dict[str, Any] = {"sessions": [2], "trace": trace, "parts": 1}
-        return self._measurer.task(
-            self._one, self._block, name, "observe", threads, parallel_iterations=window, **options
-        )
+    def _observe_task(self, name: str, window: int, threads: int, trace: bool) -> Task[Observed]:
+        job = ObserveJob(parallel_iterations=window, sessions=[2], trace=trace)
+        return self._measurer.task(self._one, self._block, name, job, threads)
 
     def _observe(self, sweep: Sweep) -> tuple[set[int], bool]:
         """Gives the settings that failed, and whether any result differs from a steady one at 1."""
@@ -129,16 +127,14 @@ class Passes:
             self._observe_task(self._block.observe_job(p, 0), p, sweep.threads, p in traced)
             for p in sweep.windows
         ]
-        results = dict(zip(sweep.windows, self._do(tasks), strict=True))
-        seen = [result["results"] for result in results.values() if result["status"] == "ok"]
-        steady = results[1].get("results") == [self._survey.get("result")]
-        failed = {p for p, result in results.items() if result["status"] != "ok"}
-        return failed, steady and any(values != seen[0] for values in seen)
+        results = zip(sweep.windows, self._do(tasks), strict=True)
+        seen = {p: result.results for p, result in results if isinstance(result, Observed)}
+        same = (same_result(one, seen.get(1, []), 1, self._survey) for one in seen.values())
+        return set(sweep.windows) - set(seen), False in same
 
-    def _timing_task(self, name: str, arms: Mapping[str, Any], threads: int) -> Task:
+    def _timing_task(self, name: str, arms: Mapping[str, Arm], threads: int) -> Task[Times]:
         seconds = min(1.0, max(0.2, self._budget / LOOKS[-1] / 3))
-        task = self._measurer.timing_task(self._one, self._block, name, arms, seconds)
-        return dataclasses.replace(task, job=dataclasses.replace(task.job, threads=threads))
+        return self._measurer.timing_task(self._one, self._block, name, arms, seconds, threads)
 
     def _time(self, sweep: Sweep, failed: set[int]) -> None:
         """Other thread counts run after every second process, so that drift falls on all alike."""
@@ -155,11 +151,11 @@ class Passes:
                 tried = {str(p): p for p in windows if p not in failed}
                 tasks.append(self._timing_task(name, tried, threads))
             results = self._do(tasks)
-            spent += sum(result["job_s"] for result in results)
+            spent += sum(result.job_s for result in results)
             done = number + 1
             enough = done >= (2 if spent > _LONG_S else FEWEST_PROCESSES)
-            out_of_time = spent + results[0]["job_s"] > self._budget
-            if results[0]["status"] != "ok" or (enough and out_of_time):
+            out_of_time = spent + results[0].job_s > self._budget
+            if results[0].status != "ok" or (enough and out_of_time):
                 return
             if done in LOOKS and self._measured().sweep.timings.settled(measurements.BASELINE):
                 return
@@ -173,7 +169,7 @@ class Passes:
         if not (choice := choose(measured.searched, serial_only)):
             return
         window, threads = int(choice.smallest.arm), choice.smallest.series.threads
-        arms: dict[str, Any] = {str(p): p for p in (1, window, choice.best.arm)}
+        arms: dict[str, Arm] = {str(p): p for p in (1, window, int(choice.best.arm))}
         if self._model:
             each = narrowest_windows(self._model, window, threads)
             arms |= {measurements.EACH_ARM: each} if each != self._model.at(window) else {}

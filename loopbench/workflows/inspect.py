@@ -4,6 +4,7 @@ from typing import Any
 
 from loopbench.experiment.targets import TargetName
 from loopbench.findings.contents import Contents, contents
+from loopbench.protocol.jobs import ListJob
 from loopbench.workflows.one_program import one_program, one_target
 
 
@@ -13,5 +14,5 @@ def inspect(
     """The program's loops, ops and trainable variables that lie in `scope`."""
     scope = one_target(target, **overrides).experiment.scope or ""
     with one_program(target, seed, **overrides | {"scope": ""}) as program:
-        survey, _ = program.run("survey", build_only=True)
-    return contents(survey, scope, tensorflow_matching)
+        listing, _ = program.run(ListJob())
+    return contents(listing, scope, tensorflow_matching)

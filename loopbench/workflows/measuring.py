@@ -4,10 +4,10 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from loopbench.execution.tasks import Executor, Result, Task, stops_the_block
-from loopbench.protocol.jobs import CONTROL, Kind
+from loopbench.execution.tasks import Executor, Task
+from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Survey, Times
+from loopbench.protocol.jobs import CONTROL, Arm, DrainJob, Job, ObserveJob, R, SurveyJob, TimingJob
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
 from loopbench.stats.speedup import LOOKS
@@ -18,6 +18,7 @@ Progress = Callable[[str, int, int], None]  # what is being done, jobs done, job
 DEFAULT_BUDGET_S = 30.0
 DEFAULT_MAX_BATCHES = 1000
 FEWEST_PROCESSES = 3
+_SURVEY = SurveyJob(control=True)
 _DRAINS = 3
 _SESSIONS = 3
 _USUAL_CALLS = 120  # 40 a session: TensorFlow's schedule changes after about 20
@@ -44,19 +45,18 @@ class Measurer:
         one: PlannedExperiment,
         block: PlannedBlock,
         name: str,
-        kind: Kind,
+        job: Job[R],
         threads: int | None = None,
-        **options: Any,
-    ) -> Task:
-        job = one.block(block).job(name, kind, self.run.manifest.seed, threads, **options)
-        return Task(job, self.run.folder(name), self._roots[one.name])
+    ) -> Task[R]:
+        setup = one.block(block).setup(self.run.manifest.seed, threads)
+        return Task(setup, job, self.run.folder(name), self._roots[one.name])
 
-    def do(self, what: str, tasks: Sequence[Task]) -> list[Result]:
-        waiting = [task for task in tasks if self.run.result(task.job.name) is None]
+    def do(self, what: str, tasks: Sequence[Task[R]]) -> list[R | Failed]:
+        waiting = [task for task in tasks if not self.run.has_finished(task.name)]
         self._advance(what, len(tasks) - len(waiting))
         for _ in self._executor.run_all(waiting):
             self._advance(what, 1)
-        return [self.run.result(task.job.name) or {} for task in tasks]
+        return [result for task in tasks if (result := self.run.result(task.name, task.job.gives))]
 
     def _advance(self, what: str, jobs: int) -> None:
         self._done += jobs
@@ -64,7 +64,7 @@ class Measurer:
 
     def measure(self, one: PlannedExperiment) -> None:
         first = self.survey(one, one.blocks[:1])[0]
-        if first.get("pipeline"):
+        if isinstance(first, Survey) and isinstance(first.execution, PipelineRun):
             self._drain(one)
             return
         self.survey(one, one.blocks)
@@ -72,25 +72,18 @@ class Measurer:
         self.time(one, one.blocks)
 
     def survey(
-        self, one: PlannedExperiment, blocks: Sequence[PlannedBlock], **options: Any
-    ) -> list[Result]:
+        self, one: PlannedExperiment, blocks: Sequence[PlannedBlock], job: SurveyJob = _SURVEY
+    ) -> list[Survey | Failed]:
         surveyed = {block.survey: block for block in blocks}
-        tasks = [
-            self.task(one, block, name, "survey", 1, control=True, **options)
-            for name, block in surveyed.items()
-        ]
+        tasks = [self.task(one, block, name, job, threads=1) for name, block in surveyed.items()]
         return self.do(f"{one.experiment.name}: reading the graph", tasks)
 
     def _drain(self, one: PlannedExperiment) -> None:
-        options = {
-            "drains": _DRAINS,
-            "max_batches": one.experiment.max_batches or DEFAULT_MAX_BATCHES,
-        }
+        job = DrainJob(
+            drains=_DRAINS, max_batches=one.experiment.max_batches or DEFAULT_MAX_BATCHES
+        )
         self._expected -= sum(len(block.parallel_iterations) + LOOKS[0] for block in one.blocks)
-        tasks = [
-            self.task(one, block, block.drain_job(), "drain", None, **options)
-            for block in one.blocks
-        ]
+        tasks = [self.task(one, block, block.drain_job(), job) for block in one.blocks]
         self.do(f"{one.experiment.name}: draining", tasks)
 
     def observe(self, one: PlannedExperiment, blocks: Sequence[PlannedBlock]) -> None:
@@ -104,37 +97,35 @@ class Measurer:
         what = f"{one.experiment.name}: printing and tracing"
         queues = [queue for queue in queues if queue]
         firsts = self.do(what, [queue[0] for queue in queues])
-        sound = (
-            queue for queue, first in zip(queues, firsts, strict=True) if first["status"] == "ok"
-        )
+        sound = (queue for queue, first in zip(queues, firsts, strict=True) if first.status == "ok")
         self.do(what, [task for queue in sound for task in queue[1:]])
 
-    def _observe_tasks(self, one: PlannedExperiment, block: PlannedBlock, p: int) -> list[Task]:
-        survey = self.run.result(block.survey) or {}
-        if stops_the_block(survey):
+    def _observe_tasks(
+        self, one: PlannedExperiment, block: PlannedBlock, p: int
+    ) -> list[Task[Observed]]:
+        survey = self.run.result(block.survey, Survey)
+        if not survey or (isinstance(survey, Failed) and survey.at_every_setting):
             return []
-        call_s = survey.get("call_s") or _USUAL_PRINTING_S
+        call_s, printed = _USUAL_PRINTING_S, 1
+        if isinstance(survey, Survey):
+            call_s, printed = survey.call_s or call_s, max(1, survey.printed_bytes)
         calls = one.experiment.calls or max(
             _SESSIONS, min(_USUAL_CALLS, int(_USUAL_PRINTING_S / call_s))
         )
-        printed = max(1, survey.get("printed_bytes", 0))
         # The survey's own timeout, so that a resumed run cuts the calls in the same places.
-        seconds = survey["timeout"] / 2
+        seconds = survey.timeout / 2
         most = max(1, int(min(_MOST_CALLS_A_JOB, _MOST_BYTES_A_JOB / printed, seconds / call_s)))
         parts = _shares(calls, math.ceil(calls / most))
-        return [
-            self.task(
-                one,
-                block,
-                block.observe_job(p, part),
-                "observe",
+        jobs = (
+            ObserveJob(
                 parallel_iterations=p,
                 sessions=_shares(share, _SESSIONS),
-                trace=part == 0,
+                trace=not part,
                 parts=len(parts),
             )
             for part, share in enumerate(parts)
-        ]
+        )
+        return [self.task(one, block, block.observe_job(p, n), job) for n, job in enumerate(jobs)]
 
     def time(self, one: PlannedExperiment, blocks: Sequence[PlannedBlock]) -> None:
         """Adds processes to each block, until it has its verdicts or the budget is spent."""
@@ -144,8 +135,8 @@ class Measurer:
         arms = max((len(self._arms(block)) for block in timed), default=0)
         seconds = max(_LEAST_S_AN_ARM * arms, min(1.0, budget / LOOKS[-1] / max(len(timed), 1)))
         while True:
-            so_far = [list(self.run.series(block.timing_job).values()) for block in timed]
-            in_budget = sum(job["job_s"] for jobs in so_far for job in jobs) < budget
+            so_far = [list(self.run.series(block.timing_job, Times).values()) for block in timed]
+            in_budget = sum(job.job_s for jobs in so_far for job in jobs) < budget
             tasks = [
                 self.timing_task(
                     one, block, block.timing_job(len(jobs)), self._arms(block), seconds
@@ -163,30 +154,30 @@ class Measurer:
         one: PlannedExperiment,
         block: PlannedBlock,
         name: str,
-        arms: Mapping[str, Any],
+        arms: Mapping[str, Arm],
         seconds: float,
-    ) -> Task:
-        """One timing process. An arm is a parallel_iterations, or one for each loop by its name."""
-        call_s = (self.run.result(block.survey) or {}).get("call_s", 0)
-        keep = one.experiment.time_prints
-        task = self.task(
-            one, block, name, "timing", arms=arms, keep_prints=keep, seconds=seconds, call_s=call_s
-        )
+        threads: int | None = None,
+    ) -> Task[Times]:
+        survey = self.run.succeeded(block.survey, Survey)
+        call_s, keep = survey.call_s if survey else 0, one.experiment.time_prints
+        job = TimingJob(arms=dict(arms), keep_prints=keep, seconds=seconds, call_s=call_s)
+        task = self.task(one, block, name, job, threads)
         # The job calls every arm at least twice, and each is known to end.
-        job = dataclasses.replace(task.job, timeout=task.job.timeout + 3 * len(arms) * call_s)
-        hosts = [result["host"] for result in self.run.series(block.timing_job).values()]
-        return dataclasses.replace(task, job=job, host=hosts[-1] if hosts else None)
+        timeout = task.setup.timeout + 3 * len(arms) * call_s
+        hosts = [result.host for result in self.run.series(block.timing_job, Times).values()]
+        setup = task.setup.model_copy(update={"timeout": timeout})
+        return dataclasses.replace(task, setup=setup, host=hosts[-1] if hosts else None)
 
     def _arms(self, block: PlannedBlock) -> dict[str, int]:
-        firsts = {p: self.run.result(block.observe_job(p, 0)) for p in block.parallel_iterations}
-        sound = [p for p, result in firsts.items() if result and result["status"] == "ok"]
+        windows = block.parallel_iterations
+        sound = [p for p in windows if self.run.succeeded(block.observe_job(p, 0), Observed)]
         return {str(p): p for p in sound} | ({CONTROL: sound[0]} if sound else {})
 
 
-def _wants_more(jobs: Sequence[Result], baseline: str, in_budget: bool) -> bool:
+def _wants_more(jobs: Sequence[Times | Failed], baseline: str, in_budget: bool) -> bool:
     timings = Timings(jobs)
     processes = len(timings.results)
-    if processes >= LOOKS[-1] or any(job["status"] != "ok" for job in jobs):
+    if processes >= LOOKS[-1] or timings.failures:
         return False
     if processes in LOOKS and timings.settled(baseline):
         return False

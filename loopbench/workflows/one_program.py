@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from loopbench.errors import InputError, ProgramError
+from loopbench.errors import InputError
 from loopbench.execution import machine
 from loopbench.execution.local import LocalWorkers
-from loopbench.execution.tasks import Result, Task
+from loopbench.execution.tasks import Task, require_ok
 from loopbench.experiment.grid import Block, blocks
 from loopbench.experiment.targets import Target, TargetName, resolve
-from loopbench.protocol.jobs import Kind
+from loopbench.experiment.validation import require_seed
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.jobs import Job, R
 
 
 def one_target(name: TargetName, **overrides: Any) -> Target:
@@ -35,26 +37,16 @@ class OneProgram:
         self._workers = workers
         self._numbers = itertools.count()
 
-    def attempt(
-        self, kind: Kind, threads: int | None = None, **options: Any
-    ) -> tuple[Result, Path]:
+    def attempt(self, job: Job[R], threads: int | None = None) -> tuple[R | Failed, Path]:
         """Runs a job in a fresh process. Gives its result and the folder with its evidence."""
-        job = self.block.job(f"{kind}-{next(self._numbers)}", kind, self.seed, threads, **options)
-        task = Task(job, self.scratch / job.name, self.target.root)
-        return self._workers.run(task), task.folder
+        folder = self.scratch / f"job-{next(self._numbers)}"
+        task = Task(self.block.setup(self.seed, threads), job, folder, self.target.root)
+        return self._workers.run(task), folder
 
-    def run(self, kind: Kind, threads: int | None = None, **options: Any) -> tuple[Result, Path]:
+    def run(self, job: Job[R], threads: int | None = None) -> tuple[R, Path]:
         """As `attempt`, but a job that does not succeed raises."""
-        result, folder = self.attempt(kind, threads, **options)
-        require_ok(result, self.target.experiment.program)
-        return result, folder
-
-
-def require_ok(result: Result, program: str) -> None:
-    if result.get("bad_input"):
-        raise InputError(result["error"])
-    if result["status"] != "ok":
-        raise ProgramError(f"{program} {result['status'].replace('_', ' ')}: {result['error']}")
+        result, folder = self.attempt(job, threads)
+        return require_ok(result, self.target.experiment.program), folder
 
 
 def _require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
@@ -72,8 +64,7 @@ def _require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def one_program(name: TargetName, seed: int = 0, **overrides: Any) -> Iterator[OneProgram]:
-    if type(seed) is not int or not 0 <= seed < 2**31:
-        raise InputError(f"seed is {seed!r}; use a whole number from 0 to {2**31 - 1:,}.")
+    require_seed(seed)
     target = one_target(name, **overrides)
     _require_one_setting(target, overrides)
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch, LocalWorkers() as workers:

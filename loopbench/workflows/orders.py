@@ -5,11 +5,12 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.experiment.targets import TargetName
+from loopbench.experiment.validation import require_window
 from loopbench.orders.allowed import AllowedOrders
 from loopbench.orders.events import order_text
 from loopbench.orders.model import OrderModel
-from loopbench.protocol.jobs import STDERR_FILE
-from loopbench.workflows.forcing import require_window, windows_of
+from loopbench.protocol.files import STDERR_FILE
+from loopbench.protocol.jobs import SurveyJob
 from loopbench.workflows.one_program import one_program
 
 MOST_EVENTS_GIVEN = 5_000_000  # in all the orders of a listing, or of a sample
@@ -35,7 +36,7 @@ def allowed_orders(
         if type(number) is not int or number < 0:
             raise InputError(f"{name} is {number!r}; give a number of orders, such as {name}=10.")
     with one_program(target, seed, **overrides) as program:
-        survey, folder = program.run("survey", threads=1)
+        survey, folder = program.run(SurveyJob(), threads=1)
         experiment = program.target.experiment
         stderr = None if ops else (folder / STDERR_FILE).read_bytes()
     model = OrderModel(survey, stderr, experiment.scope or "")
@@ -48,11 +49,11 @@ def allowed_orders(
         )
     loops = model.unrolled.graph.loops.values() if model.unrolled else ()
     own = {loop.name: loop.parallel_iterations for loop in loops}
-    given = windows_of(survey, parallel_iterations)
+    given = survey.windows(parallel_iterations)
     shared = set(own.values())
     return AllowedOrders(
         experiment=experiment.name,
-        mode=survey["mode"],
+        mode=survey.mode,
         params=program.block.params,
         parallel_iterations=parallel_iterations or (shared.pop() if len(shared) == 1 else None),
         windows={name: given.get(name, window) for name, window in own.items()},

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from loopbench.errors import InputError
-from loopbench.execution.tasks import Result
 from loopbench.experiment.grid import DEFAULT_TIMEOUT_S
 from loopbench.experiment.targets import TargetName
+from loopbench.experiment.validation import require_window
 from loopbench.graph.body import Unmodelled
-from loopbench.graph.shared_state import shared_state
 from loopbench.graph.unrolled import Unrolled
 from loopbench.orders.events import Event, Order, order_text, parse_order
 from loopbench.orders.model import OrderModel
-from loopbench.protocol.jobs import STDERR_FILE
-from loopbench.races.accesses import FREE, SERIAL, Access, Accesses, names_accesses
+from loopbench.protocol.evidence import Access, Failed, ForcedCall, Survey
+from loopbench.protocol.files import STDERR_FILE
+from loopbench.protocol.jobs import ObserveJob
+from loopbench.races.accesses import FREE, SERIAL, Accesses, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.runs.prints import Output, read_calls
-from loopbench.workflows.forcing import Forcing, require_window, survey_first_call, windows_of
+from loopbench.workflows.forcing import Forcing, survey_first_call
 from loopbench.workflows.one_program import OneProgram, one_program
 
 _UNFORCED = "No order was forced, so another call may give another result."
@@ -75,10 +76,9 @@ def replay_program(
 
 
 def _replay_accesses(
-    program: OneProgram, survey: Result, folder: Path, text: str, window: int | None
+    program: OneProgram, survey: Survey, folder: Path, text: str, window: int | None
 ) -> Replay:
-    unrolled = Unrolled.of_survey(survey)
-    accesses = Accesses(unrolled, shared_state(unrolled.graph), windows_of(survey, window))
+    accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
     if not accesses.steps:
         raise Unmodelled("the order is one of accesses to shared state, and a call has none")
     if (text := text.strip()) in (SERIAL, FREE):
@@ -90,9 +90,9 @@ def _replay_accesses(
             return Replay("forbidden", text, reason=str(violation))
     forcing = Forcing(program, survey, folder, accesses.labels, accesses.windows)
     result = forcing.attempt([planned], trace=text != FREE)[0]
-    if error := forcing.program_error(result):
-        return Replay("failed", text, reason=error)
-    call = result["calls"][0]
+    if isinstance(result, Failed):
+        return Replay("failed", text, reason=result.error)
+    call = result.calls[0]
     if text == FREE:
         return judged(Replay("replayed", text, text, reason=_UNFORCED), call)
     seen = traced_steps(call, planned)
@@ -104,7 +104,7 @@ def _replay_accesses(
 
 class EventReplays:
     def __init__(
-        self, program: OneProgram, survey: Result, folder: Path, window: int | None, ops: bool
+        self, program: OneProgram, survey: Survey, folder: Path, window: int | None, ops: bool
     ) -> None:
         self._program, self._survey, self._window = program, survey, window
         stderr = (folder / STDERR_FILE).read_bytes()
@@ -118,11 +118,10 @@ class EventReplays:
         self._forcing: Forcing | None = None  # an eager program has one order, and needs no gates
         if model.unrolled:
             self._messages = sorted({node.message or "" for node in model.unrolled.graph.prints})
-            steps = (model.unrolled.steps[number] for number in model.steps)
-            found = [(step.node.name, step.iteration) for step in steps if step.node]
+            found = [model.unrolled.steps[number].access for number in model.steps]
             self._steps = dict(zip(model.events, found, strict=True))
             gated = dict.fromkeys(name for name, _ in found)
-            self._forcing = Forcing(program, survey, folder, gated, windows_of(survey, window))
+            self._forcing = Forcing(program, survey, folder, gated, survey.windows(window))
         surveyed = read_calls(stderr, self._messages).outputs[0].records
         # Prints whose text and place do not give their iteration away leave it to the profiler.
         self._needs_trace = model.identify(surveyed, window) is None
@@ -134,11 +133,11 @@ class EventReplays:
         return self._forced([order])[0]
 
     def each(self, progress: Callable[[int, int], None]) -> ReplayAll:
-        state = set(self._survey["state"])
+        state = set(self._survey.state)
         alone = "other" in state or not self._forcing  # nothing puts a queue or an iterator back
         count = self._count(MOST_SLOW_ORDERS if alone or self._needs_trace else MOST_ORDERS)
         job_s = _SHARE_OF_TIMEOUT * (self._program.target.experiment.timeout or DEFAULT_TIMEOUT_S)
-        size = int(job_s / (self._survey["call_s"] + _TRACE_S * self._needs_trace))
+        size = int(job_s / (self._survey.call_s + _TRACE_S * self._needs_trace))
         orders = self._allowed.listing()
         waiting: list[Order] = []
         failures: list[Replay] = []
@@ -187,23 +186,21 @@ class EventReplays:
     def _forced(self, orders: Sequence[Order]) -> list[Replay]:
         """The first few of the orders, and at least one."""
         if self._forcing is None:
-            result, folder = self._program.run(
-                "observe", parallel_iterations=1, sessions=[1], trace=False
-            )
-            calls = [{"result": result["results"][0], "variables": {}}]
+            seen, folder = self._program.run(ObserveJob(parallel_iterations=1, sessions=[1]))
+            calls = [ForcedCall(result=seen.results[0])]
         else:
             planned = [[self._steps[event] for event in order] for order in orders]
             result, folder = self._forcing.attempt(planned, trace=self._needs_trace)
-            if error := self._forcing.program_error(result):
+            if isinstance(result, Failed):
                 if len(orders) > 1:
                     return self._forced(orders[: len(orders) // 2])
-                return [Replay("failed", order_text(orders[0]), reason=error)]
-            calls = result["calls"]
+                return [Replay("failed", order_text(orders[0]), reason=result.error)]
+            calls = result.calls
         printed = read_calls((folder / STDERR_FILE).read_bytes(), self._messages)
         outputs = (printed.outputs[place] for place in printed.output_of)
         return list(map(self._confirmed, orders, calls, outputs))
 
-    def _confirmed(self, order: Order, call: dict[str, Any], output: Output) -> Replay:
+    def _confirmed(self, order: Order, call: ForcedCall, output: Output) -> Replay:
         if self._needs_trace:
             events = {step: event for event, step in self._steps.items()}
             steps = traced_steps(call, [self._steps[event] for event in order]) or ()

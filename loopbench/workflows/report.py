@@ -14,9 +14,7 @@ RunName = str | os.PathLike[str] | Tables
 
 
 def read(run: RunName) -> Findings:
-    stored = Run(run.path if isinstance(run, Tables) else run)
-    with stored.distrusted():
-        return derive(stored)
+    return derive(Run(run.path if isinstance(run, Tables) else run))
 
 
 def load(run: RunName) -> Tables:
@@ -31,9 +29,8 @@ def write_report(run: RunName) -> list[Path]:
 
 def rewrite(run: RunName) -> tuple[Findings, Explained | None, list[Path]]:
     findings = read(run)
-    with findings.run.distrusted():
-        answer = explained(findings)
-        return findings, answer, store(findings, answer)
+    answer = explained(findings)
+    return findings, answer, store(findings, answer)
 
 
 def prepare_to_store() -> None:

@@ -13,6 +13,7 @@ from loopbench.experiment.targets import TargetName, resolve
 from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
+from loopbench.protocol.evidence import Failed, Survey
 from loopbench.runs.directory import MANIFEST_FILE, Run
 from loopbench.runs.manifest import plan
 from loopbench.runs.writing import discard, mark_complete, writing
@@ -99,7 +100,8 @@ def _executor(cluster: str | None, say: Callable[[str], None]) -> AbstractContex
 def _refuse_if_only_bad_input(stored: Run) -> None:
     """A missing function or param shows only once a worker has loaded the file."""
     blocks = [block for one in stored.manifest.experiments for block in one.blocks]
-    surveys = [survey for block in blocks if (survey := stored.result(block.survey))]
-    if all(survey.get("bad_input") for survey in surveys):
+    surveys = [survey for block in blocks if (survey := stored.result(block.survey, Survey))]
+    errors = [one.error for one in surveys if isinstance(one, Failed) and one.fault == "input"]
+    if len(errors) == len(surveys):
         discard(stored)
-        raise InputError("\n".join(dict.fromkeys(survey["error"] for survey in surveys)))
+        raise InputError("\n".join(dict.fromkeys(errors)))

@@ -2,6 +2,7 @@ import pytest
 
 import loopbench
 from loopbench.findings.contents import contents
+from loopbench.protocol.jobs import ListJob
 from loopbench.report.terminal.inspect import listing
 from loopbench.workflows.one_program import one_program
 
@@ -25,7 +26,7 @@ KERNELS = [f"net/{block}/kernel:0" for block in ("block1", "block1_1", "block2")
 def survey(module_command):
     module_command.write("network.py", NETWORK)
     with one_program(f"{module_command.folder}/network.py:main") as program:
-        return program.run("survey", build_only=True)[0]
+        return program.run(ListJob())[0]
 
 
 def test_the_command_lists_loops_and_trainable_variables(module_command, survey):

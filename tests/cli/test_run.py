@@ -120,8 +120,8 @@ def test_a_print_with_no_label_is_named_after_its_line(measured):
     ("name", "result", "words"),
     [
         ("eager", 3, "runs eagerly"),
-        ("unrolled", 6, "no graph loop"),
-        ("compiled", 12, "XLA has no window"),
+        ("unrolled", 6, "graph has no loop"),
+        ("compiled", 12, "XLA compiles the loop"),
     ],
 )
 def test_it_says_when_there_is_no_loop_to_set(measured, name, result, words):
@@ -156,7 +156,7 @@ def test_scope_picks_the_loop_that_is_swept(here):
     from loopbench.workflows.report import read
 
     (block,) = read(run).experiments[0].blocks
-    assert block.survey["swept"] == ["map/while/inner/map/while"]
+    assert block.survey.swept == ["map/while/inner/map/while"]
     lanes = block.settings[0].timeline.lanes()
     assert lanes and all(lane.startswith("map/while/inner/") for lane in lanes)
 

@@ -1,13 +1,20 @@
 """The spellings of an order, and iterations in flight."""
 
+from collections import defaultdict
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbench.errors import InputError
-from loopbench.orders.events import Event, in_flight, order_text, parse_order
+from loopbench.graph.in_flight import in_flight
+from loopbench.orders.events import Event, order_text, parse_order, sightings
 
 EVENTS = [Event(label, (k,)) for k in range(3) for label in "ix"]
+
+
+def most_open(events, loops=None):
+    return in_flight(sightings(events, loops or defaultdict(lambda: ["outer", "inner"])))
 
 
 def test_spellings():
@@ -53,14 +60,14 @@ def test_a_bad_order_is_refused_with_the_cause(text, message):
     [("x i x i i x", 1), ("i i x x i x", 2), ("i i i x x x", 3), ("x@2 i i i x x", 3)],
 )
 def test_in_flight(text, expected):
-    assert in_flight(parse_order(text, EVENTS)) == expected
+    assert most_open(parse_order(text, EVENTS)) == expected
 
 
 def test_in_flight_keeps_loops_apart():
-    assert in_flight([]) == in_flight([Event("done", ())]) == 1
-    assert in_flight([Event("j", (i, j)) for i in range(3) for j in range(5)]) == 1
+    assert most_open([]) == most_open([Event("done", ())]) == 1
+    assert most_open([Event("j", (i, j)) for i in range(3) for j in range(5)]) == 1
     swapped = [Event("j", (0, 3)), Event("j", (1, 0)), Event("j", (0, 0))]
-    assert in_flight(swapped) == 4
-    assert in_flight(swapped, {"j": ["outer", None]}) == 2
+    assert most_open(swapped) == 4
+    assert most_open(swapped, {"j": ["outer", None]}) == 2
     siblings = [Event(label, (k,)) for label in "ab" for k in range(4)]
-    assert in_flight(siblings, {"a": ["first"], "b": ["second"]}) == 1
+    assert most_open(siblings, {"a": ["first"], "b": ["second"]}) == 1

@@ -44,10 +44,12 @@ def test_the_steps_account_for_the_surveyed_calls(surveyed, name, mode, params):
     program = surveyed(name, mode, **params)
     unrolled = program.model.unrolled
     one_at_a_time = dict.fromkeys(unrolled.graph.loops, 1)
-    assert unrolled.rows_in(program.survey["traces"][0]) == [step.row for step in unrolled.steps]
-    for trace in program.survey["traces"]:
+    assert unrolled.rows_in(program.survey.execution.traces[0]) == [
+        step.row for step in unrolled.steps
+    ]
+    for trace in program.survey.execution.traces:
         rows = unrolled.rows_in(trace)
-        assert sorted(row for row in rows if row is not None) == list(range(len(trace["op"])))
+        assert sorted(row for row in rows if row is not None) == list(range(len(trace.op)))
         latest = []
         for number, row in enumerate(rows):
             edges = [] if number in unrolled.undecided else unrolled.before(number, one_at_a_time)

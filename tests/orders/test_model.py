@@ -7,6 +7,7 @@ import pytest
 
 from loopbench.orders.events import Event, order_text, parse_order
 from loopbench.orders.model import OrderModel
+from loopbench.protocol.evidence import TooLong
 from loopbench.runs.prints import Printed
 
 either_flow = pytest.mark.parametrize("flow", ["v1", "v2"])
@@ -60,7 +61,7 @@ def test_a_forbidden_order_has_its_reasons(surveyed, flow):
     overtaking = verdict(model, 5, "sum sum k k k k k sum sum sum")
     assert [link.reason for link in overtaking.links] == ["control", "carried value"]
     assert "i < n" in overtaking.links[0].before.source.text
-    assert overtaking.to_json()["links"][1]["before"]["event"] == "k@0"
+    assert str(overtaking.links[1].before.event) == "k@0"
 
 
 @either_flow
@@ -182,8 +183,8 @@ def test_text_that_tells_nothing_is_not_guessed_from(surveyed, text):
         ("compiled", "function", "XLA"),
         ("no_loop", "session", "no loop"),
         ("no_loop", "eager", "no tf.while_loop"),
-        ("loop_in_call", "session", "loops out of the graph's sight"),
-        ("print_in_call", "session", "prints out of the graph's sight"),
+        ("loop_in_call", "session", "hides the loops in it"),
+        ("print_in_call", "session", "hides the prints in it"),
         ("random_length", "session", "the length of the loop at programs.py"),
         ("random_branch", "session", "depends on RandomUniform at programs.py"),
     ],
@@ -215,9 +216,16 @@ def test_a_lock_leaves_the_count_unknown(surveyed):
 
 def test_damaged_evidence_gives_no_model(surveyed):
     survey = surveyed("two_chains", flow="v2").survey
+
+    def with_trace(trace):
+        execution = survey.execution.model_copy(update={"traces": [trace]})
+        return OrderModel(survey.model_copy(update={"execution": execution}), None)
+
     assert "records do not match" in OrderModel(survey, b"").unknown
-    assert OrderModel(survey | {"traces": [{"missing": "too long"}]}, None).unknown == "too long"
-    trace = survey["traces"][0]
-    row = next(n for n, op in enumerate(trace["op"]) if "Print" in trace["names"][op])
-    lossy = trace | {key: trace[key][:row] + trace[key][row + 1 :] for key in ("op", "iteration")}
-    assert "disagree" in OrderModel(survey | {"traces": [lossy]}, None).unknown
+    assert with_trace(TooLong(missing="too long")).unknown == "too long"
+    trace = survey.execution.traces[0]
+    row = next(n for n, (name, _) in enumerate(trace.rows()) if "Print" in name)
+    lossy = {
+        key: vars(trace)[key][:row] + vars(trace)[key][row + 1 :] for key in ("op", "iteration")
+    }
+    assert "disagree" in with_trace(trace.model_copy(update=lossy)).unknown

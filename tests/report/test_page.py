@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from loopbench.findings.results import Findings
-from loopbench.protocol.jobs import CALL_END, CALL_START
+from loopbench.protocol.files import CALL_END, CALL_START
 from loopbench.report.export.derived import write_all
 from loopbench.report.figures.style import styled
 from loopbench.report.figures.timeline_plot import draw_gantt

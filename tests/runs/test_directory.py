@@ -67,8 +67,8 @@ def test_reading_commands_import_no_tensorflow_and_run_nothing(stored_run, argum
 
 
 def test_a_newer_format_asks_for_an_upgrade(stored_run):
-    edit(stored_run / "manifest.json", lambda data: data.update(format=2, experiments=None))
-    with pytest.raises(InputError, match="format 2.*Upgrade loopbench"):
+    edit(stored_run / "manifest.json", lambda data: data.update(format=3, experiments=None))
+    with pytest.raises(InputError, match="format 3.*Upgrade loopbench"):
         loopbench.load(stored_run)
 
 

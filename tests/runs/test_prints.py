@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbench.protocol.jobs import CALL_END, CALL_START
+from loopbench.protocol.files import CALL_END, CALL_START
 from loopbench.runs.prints import label_of, read_calls
 
 PRINT_MESSAGES = ["i:[", "x:[", "max:[", " step = [", "損失 [", "a]b(.*:["]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from loopbench.protocol.evidence import Times
 from loopbench.stats import speedup
 from loopbench.stats.timings import Timings
 
@@ -17,9 +18,9 @@ def process(rng, gains, rounds=20, host="a", other_cpu_s=0.0):
         calls = np.exp(level[turns[:, column], None] + luck) * (
             1 + 0.05 * rng.pareto(1.5, (rounds, 3))
         )
-        times[arm] = (1e5 * calls / gain).tolist()
+        times[arm] = (1e5 * calls / gain).astype(int).tolist()
     load = {"wall_s": 1.0, "other_cpu_s": other_cpu_s, "cores": 2}
-    return {"status": "ok", "host": host, "nanoseconds": times, **load}
+    return Times(host=host, nanoseconds=times, cpu_nanoseconds={}, load=load)
 
 
 def sequentially(rng, gains, **options):

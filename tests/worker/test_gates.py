@@ -7,19 +7,18 @@ import tensorflow as tf
 
 from loopbench.orders.events import parse_order
 from loopbench.orders.model import OrderModel
-from loopbench.protocol.jobs import EXECUTED_GRAPH_FILE, STDERR_FILE
-from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
 from loopbench.runs.prints import read_calls
 from loopbench.worker.gates import gating
 from loopbench.worker.gates.gate_table import GateTable
-from loopbench.workflows.forcing import Forcing, survey_first_call, windows_of
+from loopbench.workflows.forcing import Forcing, survey_first_call
 
 
 class Gated:
     def __init__(self, program):
         self.program = program
         self.survey, self.folder = survey_first_call(program)
-        self.graph = LoopGraph.from_json(self.survey["graph"])
+        self.graph = self.survey.graph
         self.model = OrderModel(self.survey, (self.folder / STDERR_FILE).read_bytes())
         steps = (self.model.unrolled.steps[number] for number in self.model.steps)
         self.steps = {
@@ -30,13 +29,13 @@ class Gated:
     def force(self, steps, window):
         """The call, and the labels that it printed."""
         ops = [node.name for node in self.graph.prints]
-        windows = windows_of(self.survey, window)
+        windows = self.survey.windows(window)
         result, folder = Forcing(self.program, self.survey, self.folder, ops, windows).attempt(
             [steps]
         )
         messages = [node.message for node in self.graph.prints]
         (output,) = read_calls((folder / STDERR_FILE).read_bytes(), messages).outputs
-        return result["calls"][0], " ".join(record.label for record in output.records)
+        return result.calls[0], " ".join(record.label for record in output.records)
 
 
 @pytest.mark.parametrize(
@@ -54,9 +53,9 @@ def test_an_order_that_the_model_forbids_stalls(open_program, name, mode, window
     order = parse_order(text, gated.model.events)
     assert gated.model.at(window).forbidden(order)
     call, printed = gated.force([gated.steps[event] for event in order], window)
-    assert call["stalled"]
+    assert call.stalled
     assert printed != text
-    assert call["result"] == gated.survey["result"]  # once released, the call ends as usual
+    assert call.result == gated.survey.result  # once released, the call ends as usual
 
 
 @pytest.mark.parametrize("threads", [1, 8])
@@ -64,8 +63,8 @@ def test_waiting_steps_hold_no_thread(open_program, threads):
     gated = Gated(open_program("printing_loops.py:wide", mode="session", threads=threads))
     backwards = [gated.steps[event] for event in reversed(gated.model.events)]
     call, _ = gated.force(backwards, 12)
-    assert not call["stalled"]
-    assert "ran" not in call
+    assert not call.stalled
+    assert call.ran is None
 
 
 def test_a_step_in_a_branch_that_is_not_taken_hands_its_turn_on(open_program):
@@ -73,7 +72,7 @@ def test_a_step_in_a_branch_that_is_not_taken_hands_its_turn_on(open_program):
     live = list(gated.steps.values())
     dead = next((node.name, (0,)) for node in gated.graph.prints if (node.name, (0,)) not in live)
     call, printed = gated.force([live[0], dead, *live[1:]], 10)
-    assert not call["stalled"]
+    assert not call.stalled
     assert printed == " ".join(event.label for event in gated.model.events)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from loopbench.errors import ProgramError
+from loopbench.errors import InternalError
 from loopbench.worker import internals
 from loopbench.worker.probes.tracing import trace
 
@@ -26,7 +26,7 @@ def body_name(graph):
 
 
 def test_a_broken_assumption_names_the_version_and_the_fix():
-    with pytest.raises(ProgramError) as raised, internals.assuming("read a made-up field"):
+    with pytest.raises(InternalError) as raised, internals.assuming("read a made-up field"):
         _ = tf.Graph()._made_up_field
     assert f"TensorFlow {tf.__version__} does not let loopbench read a made-up" in str(raised.value)
     assert internals.TESTED_VERSIONS in str(raised.value)
@@ -59,7 +59,7 @@ def test_the_profiler_gives_each_op_its_iteration():
     count = counting()
     _, (graph,) = internals.call_with_executed_graphs(lambda: count(tf.constant(4)))
     steps = {node.name for node in graph.node if node.name.endswith("step")}
-    assert trace(lambda: count(tf.constant(4)), steps)["iteration"] == [0, 1, 2, 3]
+    assert trace(lambda: count(tf.constant(4)), steps).iteration == [0, 1, 2, 3]
 
 
 def test_a_registered_function_can_be_called_by_name():

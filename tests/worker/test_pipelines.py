@@ -1,14 +1,14 @@
 """Pipelines as users write them, drained on the real runtime."""
 
-import json
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from loopbench.pipelines.disorder import summarise
+from loopbench.protocol.evidence import Drained
 from loopbench.variants.batch_order import batch_order
-from loopbench.worker.pipelines import drain, is_pipeline
+from loopbench.worker.pipelines.draining import drain
+from loopbench.worker.pipelines.upstream import is_pipeline
 
 v1 = tf.compat.v1
 Dataset = tf.data.Dataset
@@ -26,7 +26,7 @@ def measure(program, eager=False, drains=2, max_batches=100):
 
     assert is_pipeline(*build())
     evidence = drain(build, drains=drains, max_batches=max_batches, threads=4)
-    return summarise(json.loads(json.dumps(evidence)))
+    return summarise(Drained.model_validate_json(evidence.model_dump_json()))
 
 
 def sample(*arrays, epochs=1, shuffle=False, seed=None):

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.findings.sentences.labels import by_place
+from loopbench.graph.effects import is_print, starts_loop
+from loopbench.graph.reach import hiding, out_of_sight
 from loopbench.orders.events import order_text
+from loopbench.protocol.evidence import GraphRun, TooLong
+from loopbench.stats.timings import other_cores
+from loopbench.thresholds import COPY_SLACK_S, COPY_TOLERANCE
 from loopbench.wording import counted, interval, seconds, times
-
-_COPY_TOLERANCE = 1.5
-_NOTICEABLE_S = 0.001
 
 
 def warnings(result: ExperimentResult) -> list[str]:
     found = [text for block in result.blocks for text in _of_block(block)]
-    if busy := [block.timings.other_cores for block in result.blocks if block.timings.busy]:
+    if busy := [other_cores(block.timings.loads) for block in result.blocks if block.timings.busy]:
         found.insert(
             0,
             f"Other processes used {max(busy):.1f} cores during timing, which hides gains that "
@@ -51,28 +53,26 @@ def _of_block(block: BlockResult) -> Iterator[str]:
             f"Two copies of the baseline differ by {times(control.value)} ({interval(control)}) "
             f"with {block.label}, so a gap of that size means nothing. Measure again."
         )
-    if block.opaque and block.survey["mode"] == "session":
-        yield (
-            "The Session ran a tf.function as one op, so the prints and iterations inside it were "
-            "not observed. Use --mode function to see them."
-        )
-    copied = block.survey.get("control")
-    if copied and copied["same_result"] is False:
+    if not block.survey or not isinstance(run := block.survey.execution, GraphRun):
+        return
+    if caller := hiding(run.graph, lambda node: starts_loop(node) or is_print(node.op)):
+        yield f"{out_of_sight(caller, 'prints and iterations')}."
+    copied = run.control
+    if copied and copied.same_result is False:
         yield (
             "An unchanged copy of the graph gave another result than the program itself, so the "
             "figures may not describe the program. Run `loopbench check` on it."
         )
     if copied:
-        quick, slow = sorted((copied["copy_s"], copied["untouched_s"]))
-        if slow > _COPY_TOLERANCE * quick + _NOTICEABLE_S:
+        quick, slow = sorted((copied.copy_s, copied.untouched_s))
+        if slow > COPY_TOLERANCE * quick + COPY_SLACK_S:
             yield (
-                f"An unchanged copy of the graph took {seconds(copied['copy_s'])} and the program "
-                f"itself {seconds(copied['untouched_s'])}. Unless the machine was busy, copying "
+                f"An unchanged copy of the graph took {seconds(copied.copy_s)} and the program "
+                f"itself {seconds(copied.untouched_s)}. Unless the machine was busy, copying "
                 "lost something; confirm any gain by editing the source."
             )
-    for trace in block.survey.get("traces", [])[:1]:
-        if "missing" in trace:
-            yield f"There is no timeline: {trace['missing']}."
+    if isinstance(run.traces[0], TooLong):
+        yield f"There is no timeline: {run.traces[0].missing}."
 
 
 def problems(result: ExperimentResult) -> list[str]:
@@ -93,11 +93,11 @@ def problems(result: ExperimentResult) -> list[str]:
                 f"{order_text(order)[:200]}. {violation}"
             )
     for block in result.blocks:
-        if block.timing_error:
-            problems.append(f"A timing job failed ({block.label}): {block.timing_error}")
-        if block.survey.get("error") and block.baseline:
+        for failure in block.timings.failures[:1]:
+            problems.append(f"A timing job failed ({block.label}): {failure.error}")
+        if block.survey_failure and block.baseline:
             problems.append(
                 f"With one thread and every window at 1 the program did not finish, so it has no "
-                f"model and no timeline ({block.label}): {block.survey['error']}"
+                f"model and no timeline ({block.label}): {block.survey_failure.error}"
             )
     return problems

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
+from loopbench.findings.sentences.on_loops import speed_sentence
+from loopbench.races.verdicts import Check
 from loopbench.speed.causes.profile import Lines
 from loopbench.speed.explanation import Diagnosis, Recommendation, Setting, Speedups
 from loopbench.speed.predict.prediction import Cap, Model
 from loopbench.speed.tuning.measurements import BASELINE, Series
-from loopbench.speed.tuning.sweep import widest_usual
 from loopbench.stats.speedup import Estimate
-from loopbench.wording import counted, interval, listed, seconds, size, times
+from loopbench.thresholds import DISAGREEMENT, MOSTLY
+from loopbench.wording import counted, listed, seconds, size, times
 
 CAPS: dict[Cap, str] = {
     "window": "the window: more iterations could be in flight",
@@ -21,11 +22,9 @@ CAPS: dict[Cap, str] = {
     "other work": "work outside the loop",
 }
 UNREACHED = "The loop's parallel_iterations could not be changed."
-_DISAGREEMENT = 1.25
-_LIKELY_GAIN = 1.25
 
 
-def headline(diagnosis: Diagnosis, predicted: Speedups, sweep: Series) -> str:
+def lead(diagnosis: Diagnosis, predicted: Speedups, sweep: Series) -> str:
     if diagnosis.cause in ("xla", "eager", "no_loop"):
         return "parallel_iterations has no effect here."
     threads = counted(sweep.threads, "thread")
@@ -34,24 +33,15 @@ def headline(diagnosis: Diagnosis, predicted: Speedups, sweep: Series) -> str:
         if widest == BASELINE:
             return "No setting above 1 was measured."
         return f"Not measured. Predicted: {times(predicted[widest])} at {widest} with {threads}."
-    window = widest_usual(sweep.windows)
-    gain = sweep.timings.speedup(str(window), BASELINE)
-    does = {"faster": "helps here", "slower": "slows this loop", "same": "does not help here"}.get(
-        gain.verdict, "seems to help here" if gain.value >= _LIKELY_GAIN else "shows no gain here"
-    )
-    if gain.verdict == "unclear" and 1.05 < gain.value < _LIKELY_GAIN:
-        does = "shows no clear gain here"
-    return (
-        f"parallel_iterations {does}: {times(gain.value)} at {window} ({interval(gain)}) with "
-        f"{threads}, from {seconds(sweep.seconds(BASELINE))} a call at 1."
-    )
+    said = speed_sentence(sweep.gains, 1, sweep.timings.duration(BASELINE).value)
+    return f"{said} Timed with {threads}."
 
 
-def race(check: dict[str, Any] | None, differing: Sequence[int]) -> str | None:
-    if check and check["verdict"] == "varies":
-        places = {f"{p['file']}:{p['line']}": None for r in check["races"] for p in r["places"]}
+def race(check: Check | None, differing: Sequence[int]) -> str | None:
+    if check and check.verdict == "varies":
+        places = dict.fromkeys(str(place) for race in check.races for place in race.places)
         at = f" The race is at {listed(places)}." if places else ""
-        return f"{check['reason']}{at} A faster setting can give a different result."
+        return f"{check.reason}{at} A faster setting can give a different result."
     if differing:
         return f"The result at {listed(differing)} differs from the result at 1."
     return None
@@ -110,7 +100,7 @@ def outside_loops(model: Model) -> Iterator[str]:
     steps, costs = model.unrolled.steps, model.costs
     outside = [(steps[n].node, costs.seconds[n]) for n in costs.uses if steps[n].loop is None]
     share = sum(time for _, time in outside) / sum(costs.seconds)
-    if model.swept and share > 0.5:
+    if model.swept and share > MOSTLY:
         place = Lines(outside, None).first
         most = f", most of it at {place}" if place else ""
         yield f"{share:.0%} of a call's time is outside any loop{most}. No setting changes that."
@@ -120,7 +110,7 @@ def disagreement(
     predicted: Speedups, measured: Mapping[str, Estimate], diagnosis: Diagnosis, busy: bool
 ) -> Iterator[str]:
     gaps = {p: abs(math.log(predicted[p] / measured[p].value)) for p in measured if p in predicted}
-    if not gaps or max(gaps.values()) <= math.log(_DISAGREEMENT):
+    if not gaps or max(gaps.values()) <= math.log(DISAGREEMENT):
         return
     worst = max(gaps, key=gaps.__getitem__)
     gain = measured[worst]

@@ -1,15 +1,17 @@
 """An experiment's findings in plain sentences, computed from its data."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.sentences.labels import by_place
 from loopbench.findings.sentences.on_pipelines import pipeline_sentences
-from loopbench.protocol.loop_graph import Source
+from loopbench.graph.effects import is_print
+from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.runs.prints import label_of
-from loopbench.stats.speedup import MARGIN
+from loopbench.speed.headline import headline
+from loopbench.stats.speedup import Estimate
 from loopbench.wording import count_text, counted, interval, listed, seconds, spoken, times
 
 _MOST_OF_A_KIND = 6  # a large grid has its table
@@ -85,77 +87,34 @@ def _grouped(blocks: Sequence[BlockResult], say: _Say) -> list[str]:
 
 
 def no_effect(block: BlockResult) -> str | None:
-    """Why the setting has nothing to act on, if so."""
-    survey = block.survey
-    if survey.get("status") != "ok":
-        return None
-    if survey["mode"] == "eager" and survey.get("hidden_loop"):
-        return (
-            "The program runs eagerly and calls a tf.function with a loop in it, which the "
-            "setting does not reach. Name that function, or use --mode function."
-        )
-    if survey["mode"] == "eager":
-        return (
-            "The program runs eagerly, so there is no graph loop to set and parallel_iterations "
-            "has no effect. Use tf.function, or --mode function."
-        )
-    if survey["compiled_at"] or (
-        not survey["swept"] and any(x["compiled"] for x in survey["loops"])
-    ):
-        place = Source.from_json(survey["compiled_at"])
-        return (
-            f"XLA compiles the loop{f' ({place})' if place else ''}, and XLA has no window: "
-            "parallel_iterations has no effect."
-        )
-    if not survey["swept"]:
-        return (
-            "There is no graph loop to set, so parallel_iterations has no effect. A Python loop "
-            "over range() is unrolled; one over tf.range() stays a loop."
-        )
-    graph = survey.get("graph")
-    if graph and not (graph["loops"] or graph["unknown"] or block.opaque):
-        return (
-            "Nothing that the program returns needs its loop, so TensorFlow prunes it and "
-            "parallel_iterations has no effect."
-        )
-    return None
+    found = reach(block.survey) if block.survey else Reach()
+    place = f" See {found.source}." if found.source else ""
+    return f"{found.sentence}{place} {found.remedy}" if found.obstacle else None
+
+
+def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: float) -> str:
+    """The headline of `run` and of `explain`."""
+    start = f"{seconds(call_s)} a call at {baseline}"
+    if not (found := headline(gains)):
+        return f"It takes {start}."
+    gain = f"{times(found.gain.value)} at {found.window} ({interval(found.gain)}), from {start}"
+    ending = "."
+    if found.slower:
+        ending = f", but {found.slower} is slower ({times(gains[found.slower].value)})."
+    elif found.answer == "helps" and found.window != max(gains):
+        ending = ", and wider settings add nothing clear."
+    elif found.answer in ("seems to help", "shows no clear gain"):
+        ending = ". A larger --budget narrows the interval."
+    best = "at best " * (found.answer == "does not help")
+    return f"parallel_iterations {found.answer}: {best}{gain}{ending}"
 
 
 def _speed(block: BlockResult) -> str | None:
-    base = block.baseline
-    if not base or not base.time:
+    if not (base := block.baseline) or not base.time:
         return None
-    start = f"{seconds(base.time.value)} a call at {base.parallel_iterations}"
-    others = [
-        (s.parallel_iterations, s.speedup) for s in block.settings if s.speedup and s is not base
-    ]
-    if not others:
-        return f"It takes {start}."
-    if faster := [(p, gain) for p, gain in others if gain.verdict == "faster"]:
-        best = max(gain.value for _, gain in faster)
-        p, gain = next((p, gain) for p, gain in faster if gain.value * MARGIN >= best)
-        wider = ", and wider settings add nothing clear" if p != others[-1][0] else ""
-        return (
-            f"parallel_iterations helps: {times(gain.value)} at {p} ({interval(gain)}), from "
-            f"{start}{wider}."
-        )
-    p, gain = min(others, key=lambda pair: (pair[1].verdict != "slower", pair[1].value))
-    if gain.verdict == "slower":
-        return (
-            f"parallel_iterations slows the loop: {times(gain.value)} at {p} ({interval(gain)}), "
-            f"from {start}."
-        )
-    if all(gain.high is not None and gain.high <= MARGIN for _, gain in others):
-        p, gain = max(others, key=lambda pair: pair[1].value)
-        return (
-            f"parallel_iterations does not help: at best {times(gain.value)}, at {p} "
-            f"({interval(gain)}), from {start}."
-        )
-    p, gain = max(others, key=lambda pair: (pair[1].verdict == "unclear", pair[1].value))
-    return (
-        f"No clear gain: {times(gain.value)} at {p} ({interval(gain)}), from {start}. "
-        "A larger --budget narrows the interval."
-    )
+    others = (s for s in block.settings if s is not base)
+    gains = {s.parallel_iterations or 1: s.speedup for s in others if s.speedup}
+    return speed_sentence(gains, base.parallel_iterations, base.time.value)
 
 
 def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
@@ -182,11 +141,11 @@ def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
 
 
 def _silent(block: BlockResult) -> str | None:
-    graph = block.survey.get("graph")
-    if not graph or block.opaque:
+    graph = block.survey and block.survey.graph
+    if not block.survey or not graph or hiding(graph, lambda node: is_print(node.op)):
         return None
-    kept = {label_of(n["message"]) for n in graph["nodes"] if n["message"]}
-    built = dict.fromkeys(label_of(one["message"]) for one in block.survey["prints"])
+    kept = {label_of(node.message or "") for node in graph.prints}
+    built = dict.fromkeys(map(label_of, block.survey.messages))
     pruned = [label for label in built if label not in kept]
     return (
         f"{listed(pruned)} never prints: nothing that is fetched needs it, so it is pruned."

@@ -13,7 +13,8 @@ from loopbench.report.figures import layout
 from loopbench.report.figures.layout import MOST_LINES, block_line, value_axis, window_axis
 from loopbench.report.figures.style import colour
 from loopbench.report.sections import Plot
-from loopbench.stats.speedup import MARGIN, Estimate
+from loopbench.stats.speedup import Estimate
+from loopbench.thresholds import MARGIN
 
 _Line = tuple[str, list[tuple[int, Estimate]]]
 _REACH = 2  # an interval may stretch an axis by this factor, and beyond it runs off the panel

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from loopbench.execution import machine
+from loopbench.execution.server import LISTENER
 
 Work = Callable[[], bytes]
 
@@ -33,7 +34,8 @@ def shared(works: Sequence[Work]) -> Iterator[Iterator[bytes]]:
 
 
 def _can_fork() -> bool:
-    alone = threading.active_count() == 1 and "tensorflow" not in sys.modules
+    threads = [thread for thread in threading.enumerate() if thread.name != LISTENER]
+    alone = len(threads) == 1 and "tensorflow" not in sys.modules
     return sys.platform == "linux" and alone and machine.cores() > 1
 
 

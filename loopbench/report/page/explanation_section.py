@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.findings.explained import Explained
+from loopbench.races.verdicts import read_check
 from loopbench.report import explain_text as text
 from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.style import styled
@@ -23,10 +24,8 @@ def _parts(explained: Explained) -> Iterator[Part | None]:
     answer, several = explained.explanation, len(explained.explanation.loops) > 1
     if answer.race:
         yield Sentences([answer.race], "problem")
-        if answer.check and answer.check["races"]:
-            yield Preformatted(
-                "What the check for races found", "\n".join(check_lines(answer.check))
-            )
+        if answer.check and (check := read_check(answer.check)).races:
+            yield Preformatted("What the check for races found", "\n".join(check_lines(check)))
     yield Sentences([answer.headline, f"Cause: {text.cause(answer)}"], "finding")
     if not several:
         yield from map(_chain, answer.loops)

@@ -12,7 +12,7 @@ from loopbench.findings.results import Findings
 from loopbench.report.sections import Heading, Part, Section, Sentences, Table, pictures_in
 from loopbench.report.terminal.run import partial
 from loopbench.report.text import printable
-from loopbench.stats.speedup import MARGIN
+from loopbench.thresholds import MARGIN
 from loopbench.wording import clipped, listed
 
 MOST_BYTES = 9_000_000

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.report.sections import Heading, Table
+from loopbench.stats.timings import other_cores
 from loopbench.wording import count_text, interval, seconds, times, value
 
 Row = Sequence[object]
@@ -106,7 +107,7 @@ def control_table(experiment: ExperimentResult) -> Table:
             f"{times(control.value)} ({interval(control)})",
             control.verdict,
             control.processes,
-            f"{block.timings.other_cores:.1f}",
+            f"{other_cores(block.timings.loads):.1f}",
         )
         for block in experiment.blocks
         if (control := block.control)

@@ -1,26 +1,29 @@
-"""The answer of `check` as lines of text. It reads the JSON form, so a stored answer shows too."""
+"""The answer of `check` as lines of text."""
 
 import json
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from loopbench.races.description import Finding
+from loopbench.races.verdicts import Check
 
 _WIDTH = 100
 _LONGEST_VALUE = 160
 
 
-def check_lines(check: dict[str, Any]) -> Iterator[str]:
-    window = check["parallel_iterations"]
+def check_lines(check: Check) -> Iterator[str]:
+    window = check.parallel_iterations
     setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
-    yield f"{check['verdict']}: {check['program']} at {setting}"
-    yield from wrapped(check["reason"])
-    for race in check["races"]:
+    yield f"{check.verdict}: {check.program} at {setting}"
+    yield from wrapped(check.reason)
+    for race in check.races:
         yield ""
-        yield from _race_lines(race, check["replay_arguments"])
-    if check["assumptions"]:
+        yield from _race_lines(race, check.replay_arguments)
+    if check.assumptions:
         yield "  This assumes:"
-    for assumption in check["assumptions"]:
+    for assumption in check.assumptions:
         yield from wrapped(assumption, "  - ")
 
 
@@ -40,27 +43,27 @@ def shown(value: Any, longest: int = _LONGEST_VALUE) -> str:
     return text if len(text) <= longest else f"{text[:longest]}..."
 
 
-def _race_lines(race: dict[str, Any], replay_arguments: list[str]) -> Iterator[str]:
-    for place in race["places"]:
-        yield f"  {place['file']}:{place['line']}  {place['text']}"
-    first, second = race["swapped"]
-    state = race["state"] if race["state"] == "Python state" else f"one {race['state']}"
-    size = " in its last digits" if race["rounding_only"] else ""
-    change = "running such steps at the same time" if race["overlapping"] else "swapping them"
+def _race_lines(race: Finding, replay_arguments: Sequence[str]) -> Iterator[str]:
+    for place in race.places:
+        yield f"  {place.file}:{place.line}  {place.text}"
+    first, second = race.swapped
+    state = race.state if race.state == "Python state" else f"one {race.state}"
+    size = " in its last digits" if race.rounding_only else ""
+    change = "running such steps at the same time" if race.overlapping else "swapping them"
     yield from wrapped(
         f"{first} and {second} use {state}, nothing orders them, and {change} changes the "
         f"outcome{size}:"
     )
-    at, results = _where_they_differ(*race["results"])
-    for n, order in enumerate(race["witness"]):
+    at, results = _where_they_differ(*race.results)
+    for n, order in enumerate(race.witness):
         yield "    " + shlex.join(["loopbench", "replay", *replay_arguments, "--order", order])
-        if race["errors"][n]:
-            yield f"      fails: {race['errors'][n]}"
+        if race.errors[n]:
+            yield f"      fails: {race.errors[n]}"
             continue
         yield f"      result{at} = {shown(results[n])}"
-        for name, value in race["variables"][n].items():
+        for name, value in race.variables[n].items():
             yield f"      {name} ends as {shown(value)}"
-    yield from wrapped(race["fix"], "  Fix: ")
+    yield from wrapped(race.fix, "  Fix: ")
 
 
 def _where_they_differ(one: Any, other: Any) -> tuple[str, tuple[Any, Any]]:

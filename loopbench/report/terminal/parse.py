@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from loopbench.report.text import printable
 from loopbench.runs.logs import ParsedLog, Record
+from loopbench.wording import counted
 
 _MOST_RECORDS = 40
 _MOST_LABELS = 12
@@ -18,9 +19,9 @@ def summary(log: ParsedLog, show_skipped: bool = False) -> Iterator[str]:
     """Lines of plain text, safe to print whatever the log held."""
     counts = Counter(record.label for record in log.records)
     yield (
-        f"{_counted(len(log.records), 'record')}, with at least "
-        f"{_counted(log.in_flight, 'iteration')} in flight. "
-        f"{_counted(log.torn_lines, 'line')} torn, {log.skipped_lines:,} skipped."
+        f"{counted(len(log.records), 'record')}, with at least "
+        f"{counted(log.in_flight, 'iteration')} in flight. "
+        f"{counted(log.torn_lines, 'line')} torn, {log.skipped_lines:,} skipped."
     )
     yield "Labels: " + _listed([f"{label} ({count:,})" for label, count in counts.items()])
     if log.other_labels:
@@ -62,7 +63,3 @@ def _values(record: Record) -> str:
 def _listed(items: list[str]) -> str:
     more = len(items) - _MOST_LABELS
     return printable(", ".join(items[:_MOST_LABELS]) + (f" and {more:,} more" if more > 0 else ""))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,8 +1,8 @@
-"""The answer of `replay` as lines of text, from its JSON form."""
+"""The answer of `replay` as lines of text."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from loopbench.races.replays import Replay, ReplayAll
 from loopbench.report.terminal.check import shown, wrapped
 
 _MOST_PRINTED = 60  # lines
@@ -14,36 +14,36 @@ _EVIDENCE = {
 }
 
 
-def replay_lines(replay: dict[str, Any]) -> Iterator[str]:
-    return _all_lines(replay) if "allowed" in replay else _one_lines(replay)
+def replay_lines(replay: Replay | ReplayAll) -> Iterator[str]:
+    return _all_lines(replay) if isinstance(replay, ReplayAll) else _one_lines(replay)
 
 
-def _one_lines(replay: dict[str, Any]) -> Iterator[str]:
-    yield f"{replay['status']}: {replay['order']}"
-    if replay["reason"]:
-        yield from wrapped(replay["reason"])
-    if replay["status"] in ("forbidden", "failed"):
+def _one_lines(replay: Replay) -> Iterator[str]:
+    yield f"{replay.status}: {replay.order}"
+    if replay.reason:
+        yield from wrapped(replay.reason)
+    if replay.status in ("forbidden", "failed"):
         return
-    if replay["confirmed_by"]:
-        yield f"  Confirmed by {_EVIDENCE[replay['confirmed_by']]}."
-    elif replay["observed"] not in (None, replay["order"]):
-        yield f"  observed: {replay['observed']}"
-    printed = replay["printed"].splitlines()
+    if replay.confirmed_by:
+        yield f"  Confirmed by {_EVIDENCE[replay.confirmed_by]}."
+    elif replay.observed not in (None, replay.order):
+        yield f"  observed: {replay.observed}"
+    printed = replay.printed.splitlines()
     yield from (f"    {line}" for line in printed[:_MOST_PRINTED])
     if len(printed) > _MOST_PRINTED:
         yield f"    and {len(printed) - _MOST_PRINTED:,} more lines; --json has them all"
-    yield f"  result = {shown(replay['result'], longest=4000)}"
-    for name, value in list(replay["variables"].items())[:_MOST_VARIABLES]:
+    yield f"  result = {shown(replay.result, longest=4000)}"
+    for name, value in list(replay.variables.items())[:_MOST_VARIABLES]:
         yield f"  {name} ends as {shown(value)}"
 
 
-def _all_lines(replay: dict[str, Any]) -> Iterator[str]:
+def _all_lines(replay: ReplayAll) -> Iterator[str]:
     yield (
-        f"{replay['replayed']:,} of {replay['allowed']:,} allowed orders were forced, and "
-        f"confirmed by {_EVIDENCE[replay['confirmed_by']]}."
+        f"{replay.replayed:,} of {replay.allowed:,} allowed orders were forced, and "
+        f"confirmed by {_EVIDENCE[replay.confirmed_by]}."
     )
-    results = replay["results"] or []
+    results = replay.results or []
     for result in results:
         yield f"  {'Each gave' if len(results) == 1 else 'Some gave'} {shown(result)}"
-    for failure in replay["failures"]:
+    for failure in replay.failures:
         yield from _one_lines(failure)

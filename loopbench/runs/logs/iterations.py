@@ -1,29 +1,26 @@
 """Iterations in flight, for a log that does not say which iteration a record is from."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
+from loopbench.graph.in_flight import in_flight
 from loopbench.runs.logs.record import Record, Value
 
 _MOST_SORTED = 100_000
 
 
-def in_flight(records: list[Record]) -> tuple[int, list[str]]:
-    """The most iterations open at once, and the reasons to doubt it.
-
-    A label's k-th record is taken as iteration k. The window is widest just before the lowest
-    open iteration prints, so it is enough to see how far each record lags the highest so far.
-    """
+def in_flight_by_position(records: list[Record]) -> tuple[int, list[str]]:
+    """The most iterations open at once, and the reasons to doubt it. A label's k-th record is
+    taken as iteration k."""
     by_label: defaultdict[str, list[list[Value]]] = defaultdict(list)
-    highest = lag = 0
-    for label, values, _, _ in records:
-        series = by_label[label]
-        behind = highest - len(series)
-        series.append(values)
-        if behind < 0:
-            highest += 1
-        elif behind > lag:
-            lag = behind
-    return lag + 1, _doubts(by_label)
+
+    def sightings() -> Iterator[tuple[None, int]]:
+        for label, values, _, _ in records:
+            series = by_label[label]
+            yield None, len(series)
+            series.append(values)
+
+    return in_flight(sightings()), _doubts(by_label)
 
 
 def _doubts(by_label: dict[str, list[list[Value]]]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from loopbench.runs.logs.ambiguities import Doubt
-from loopbench.runs.logs.iterations import in_flight
+from loopbench.runs.logs.iterations import in_flight_by_position
 from loopbench.runs.logs.prefixes import bare_lines
 from loopbench.runs.logs.reader import LineReader
 from loopbench.runs.logs.record import ParsedLog
@@ -24,7 +24,7 @@ def parse_text(text: str, labels: Sequence[str] = ()) -> ParsedLog:
         read_lines(lines, reader)
         _check_end(reader, len(lines), last_line)
         del lines[:]
-        widest, doubts = in_flight(reader.records)
+        widest, doubts = in_flight_by_position(reader.records)
     if (bad := text.find("\ufffd")) >= 0:
         example = text[bad : bad + 20].partition("\n")[0]
         reader.doubts.add(Doubt.NOT_UTF8, text.count("\n", 0, bad) + 1, example)

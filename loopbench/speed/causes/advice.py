@@ -1,6 +1,7 @@
-"""What to change, for each cause. tests/diagnosis applies each piece to a program."""
+"""What to change, for each cause. tests/speed applies each piece to a program."""
 
-from loopbench.protocol.loop_graph import PRINTS, READ_ONLY, Node
+from loopbench.graph.effects import effect_of
+from loopbench.protocol.loop_graph import Node
 
 CARRIED = (
     "Compute what does not need the last iteration's value in a line of its own, or in a "
@@ -30,22 +31,18 @@ TOO_CHEAP = (
     "Vectorise: apply the ops to the whole tensor at once, or use tf.vectorized_map. Where each "
     "step needs the last, tf.function(jit_compile=True) takes the loop's overhead away."
 )
-EAGER = "Decorate the function with @tf.function."
-HIDDEN_LOOP = "Explain the tf.function that holds the loop, or add --mode function."
-XLA = (
-    "Leave the setting alone. Do not remove jit_compile for its sake without timing both: XLA's "
-    "fused code is often faster than overlapping iterations."
-)
-DATASET_LOOP = (
-    "Move the slow work into dataset.map(..., num_parallel_calls=N), or iterate over tf.range()."
+INPUT_WAIT = (
+    "Make the source quicker, since no setting of the loop can. For a dataset, pass "
+    "num_parallel_calls=N to its slow map and end it with .prefetch(N); for a queue, add threads "
+    "that fill it."
 )
 CEILING = "That is the most it could give, with no slow work left on the chain."
 LOCK_BEHIND = "That is little, because the callback holds the interpreter lock. " + PYTHON_LOCK
 CORES_BEHIND = "That is little, because one iteration already fills the cores."
-UNROLLED = "To get a graph loop, iterate over tf.range() or use tf.map_fn."
 
 
 def for_effect(node: Node, in_session: bool) -> str:
+    effect = effect_of(node)
     if node.op == "Print" and in_session:
         return "Attach the Print to a value that the next iteration's slow work does not need."
     if in_session:
@@ -53,21 +50,21 @@ def for_effect(node: Node, in_session: bool) -> str:
             "Take the control dependency off the loop's counter: carry the result in a loop "
             "variable of its own, and store it after the loop."
         )
-    if node.op == "PyFunc":
+    if effect.does == "call" and not effect.traits:
         return "If the callback is pure and safe to call from several threads, pass stateful=False."
-    if node.op == "EagerPyFunc":
+    if "eager" in effect.traits:
         return (
             "tf.py_function is always stateful. If the callback is pure and needs no gradient, "
             "use tf.numpy_function(..., stateful=False)."
         )
-    if node.op in PRINTS:
+    if effect.does == "print":
         return "Return the values and print them after the loop."
-    if node.op == "Assert":
+    if effect.does == "check":
         return "Return the values and check them after the loop."
-    if node.random or (node.op.startswith(("Rng", "Stateful")) and "Call" not in node.op):
+    if effect.does == "draw":
         return "Use a tf.random.stateless_* op, with a seed made from the iteration's index."
-    if node.op in READ_ONLY:
+    if effect.does == "read":
         return "Read the value once before the loop, and use that tensor inside it."
-    if node.op.startswith(("Assign", "Resource")):
+    if effect.state == "variable":
         return "Return the values from the loop, and update the variable once after it."
     return "Move this op out of the loop: read its inputs before, or hand it the results after."

@@ -5,18 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from loopbench.graph.body import behind_identities
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.speed.causes import advice
 from loopbench.speed.causes.profile import Lines, Profile, place_of
 from loopbench.speed.explanation import Cause, Fix, Link
 from loopbench.speed.predict import side_effects
 from loopbench.speed.predict.waits import Needs
+from loopbench.thresholds import NOTABLE_SHARE, NOTABLE_WORK, WORTHWHILE_FIX
 
 PRICED_AT = 16
-_SHOWN_SHARE = 0.05
 _MOST_LINES = 4
-_WORTHWHILE = 1.4
-_NOTABLE = 0.1  # of the work on the chain
 
 
 class Account(NamedTuple):
@@ -30,6 +29,9 @@ def account_for(cause: Cause, profile: Profile, threads: int) -> Account:
         return _side_effect(profile, threads)
     if cause == "carried_dependency":
         return _carried(profile, threads)
+    if cause == "input_wait":
+        links = _links(profile, profile.input_lines, "waits for its input for {share} of the time")
+        return Account(profile.input_lines.first, links, Fix(advice.INPUT_WAIT))
     if cause == "python_lock":
         links = _links(profile, profile.locked_lines, "holds the lock for {share} of the time")
         return Account(profile.locked_lines.first, links, Fix(advice.PYTHON_LOCK))
@@ -46,7 +48,7 @@ def _links(profile: Profile, lines: Lines, says: str) -> list[Link]:
     return [
         Link(source, lines.nodes[source].op, share, says.format(share=f"{share:.0%}"))
         for n, (source, share) in enumerate(shares)
-        if n == 0 or (n < _MOST_LINES and share >= _SHOWN_SHARE)
+        if n == 0 or (n < _MOST_LINES and share >= NOTABLE_SHARE)
     ]
 
 
@@ -55,9 +57,9 @@ def _priced(
 ) -> Fix:
     model, threads = profile.model, max(threads, PRICED_AT)
     gain = model.speedup_with(needs, model.at(PRICED_AT), threads)
-    if gain < _WORTHWHILE and profile.holds_lock:
+    if gain < WORTHWHILE_FIX and profile.holds_lock:
         caveat = advice.LOCK_BEHIND
-    elif gain < _WORTHWHILE and profile.fills_cores:
+    elif gain < WORTHWHILE_FIX and profile.fills_cores:
         caveat = advice.CORES_BEHIND
     return Fix(text, gain, PRICED_AT, threads, caveat)
 
@@ -102,7 +104,7 @@ def _side_effect(profile: Profile, threads: int) -> Account:
     links = []
     for node in (culprit, *others[: _MOST_LINES - 1]):
         share = profile.lines.seconds_at(node.source) / profile.seconds
-        if node == slow or (share >= _SHOWN_SHARE and node not in needing):
+        if node == slow or (share >= NOTABLE_SHARE and node not in needing):
             does = f"takes {share:.0%} of the time and is stateful, so"
         elif node in needing or side_effects.is_awaited(node):
             does = f"waits for {_line(slow_line, node.source)}, and"
@@ -147,7 +149,7 @@ def blocking_effects(profile: Profile) -> list[Node]:
             own[node] += work
             charged[node] += pending
             pending = 0.0
-    notable = _NOTABLE * sum(work for _, work in profile.chain_nodes)
+    notable = NOTABLE_WORK * sum(work for _, work in profile.chain_nodes)
     on_chain = sorted((n for n in charged if charged[n] >= notable), key=lambda n: -charged[n])
     needing = [node for node in (slow, *side_effects.users(graph, slow)) if awaited(node)]
     found = [node for node in on_chain if node in needing or own[node] >= notable]
@@ -165,9 +167,7 @@ def _awaited(profile: Profile, inside: list[Node]) -> Callable[[Node], bool]:
     names = {node.name for node in inside if side_effects.is_awaited(node)}
     if profile.model.in_session:  # only the program's own control dependencies order anything
         graph = profile.model.graph
-        ordered = {
-            side_effects.behind_identities(graph, n).name for one in inside for n in one.controls
-        }
+        ordered = {behind_identities(graph.nodes, n).name for one in inside for n in one.controls}
         names &= ordered | {node.name for node in inside if node.op == "Print"}
     return lambda node: node.name in names
 

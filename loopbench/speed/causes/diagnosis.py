@@ -1,41 +1,35 @@
 """Answers for each loop, and finds the loop that decides for the program."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.reach import reach
+from loopbench.protocol.evidence import Survey
 from loopbench.speed.causes.blame import account_for
-from loopbench.speed.causes.judgement import LARGE_SHARE, Seen, judge
+from loopbench.speed.causes.judgement import Seen, judge
 from loopbench.speed.causes.profile import Profile
-from loopbench.speed.causes.unprofiled import (
-    compiled_loops,
-    without_effect,
-    without_executed_loop,
-    without_model,
-)
+from loopbench.speed.causes.unprofiled import compiled_loops, unreached, without_model
 from loopbench.speed.explanation import Diagnosis, LoopAnswer
-from loopbench.speed.predict.costs import was_busy
+from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.tuning.measurements import BASELINE, Series, alone_arm
 from loopbench.speed.tuning.sweep import widest_usual
+from loopbench.thresholds import CHAINED, SEEN_SHARE
 
-_CHAINED = ("carried_dependency", "side_effect")
+_CHAIN_CAUSES = ("carried_dependency", "side_effect")
 _NEGLIGIBLE_SHARE = 0.01
-_SEEN_SHARE = 0.2  # of the time; a smaller loop's gain is lost in the noise of the whole call
 
 
 def diagnose(
-    survey: dict[str, Any], model: Model | Unmodelled, windows: Sequence[int], sweep: Series
+    survey: Survey, model: Model | Unmodelled, windows: Sequence[int], sweep: Series
 ) -> Diagnosis:
     """`sweep` may hold no timings; the answer then rests on the survey alone."""
-    if inert := without_effect(survey):
-        return inert
-    if isinstance(model, Unmodelled):
-        return without_model(survey, str(model), windows, sweep)
-    if not model.swept:
-        return without_executed_loop(survey, model, windows, sweep)
-    answers = [_answer(survey, Profile(model, name), windows, sweep) for name in model.swept]
-    order = [loop["name"] for loop in survey["loops"]]
+    if (found := reach(survey)).obstacle:
+        return unreached(survey, found)
+    if isinstance(model, Unmodelled) or not model.swept:
+        return without_model(survey, found.why or str(model), sweep)
+    answers = [_answer(Profile(model, name), windows, sweep) for name in model.swept]
+    order = [loop.name for loop in survey.loops]
     loops = sorted([*answers, *compiled_loops(survey, model)], key=lambda n: order.index(n.name))
     one = _deciding(loops)
     mixed = any(loop.cause != one.cause for loop in loops)
@@ -43,9 +37,7 @@ def diagnose(
     return Diagnosis(one.cause, reason, one.blamed, one.fix, tuple(loops), one)
 
 
-def _answer(
-    survey: dict[str, Any], profile: Profile, windows: Sequence[int], sweep: Series
-) -> LoopAnswer:
+def _answer(profile: Profile, windows: Sequence[int], sweep: Series) -> LoopAnswer:
     model, name, wide = profile.model, profile.name, widest_usual(windows)
     only_loop, widest = len(model.swept) == 1, sorted({wide, max(windows)})
     predicted = {
@@ -54,11 +46,13 @@ def _answer(
     }
     arms = {str(p): str(p) for p in windows} if only_loop else {str(wide): alone_arm(name)}
     measured = {p: estimate for p, arm in arms.items() if (estimate := sweep.speedup(arm))}
+    best = headline({int(window): gain for window, gain in measured.items() if window != BASELINE})
+    telling = str(best.window if best and best.gain.is_gain else wide)
     seen = Seen(
-        predicted[str(wide)],
-        measured.get(str(wide)) if profile.share >= _SEEN_SHARE else None,
+        predicted.get(telling, 1.0),
+        measured.get(telling) if profile.share >= SEEN_SHARE else None,
         sweep.timings.cores_used(BASELINE) if measured else None,
-        was_busy(survey),
+        model.costs.busy,
         sweep.timings.busy,
     )
     cause, reason = judge(profile, seen)
@@ -89,9 +83,9 @@ def _deciding(loops: Sequence[LoopAnswer]) -> LoopAnswer:
     names = {loop.name for loop in loops}
     tops = [(top.share or 0.0, _in_nest(top, loops)) for top in loops if top.parent not in names]
     chained = [
-        (share * (one.chain_share or 0), one) for share, one in tops if one.cause in _CHAINED
+        (share * (one.chain_share or 0), one) for share, one in tops if one.cause in _CHAIN_CAUSES
     ]
-    if chained and sum(share for share, _ in chained) >= LARGE_SHARE * sum(s for s, _ in tops):
+    if chained and sum(share for share, _ in chained) >= CHAINED * sum(s for s, _ in tops):
         return max(chained, key=lambda pair: pair[0])[1]
 
     def weight(pair: tuple[float, LoopAnswer]) -> tuple[float, float]:

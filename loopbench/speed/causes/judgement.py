@@ -3,19 +3,23 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loopbench.speed.causes.profile import SATURATED, Profile
+from loopbench.speed.causes.profile import Profile
 from loopbench.speed.explanation import Cause
 from loopbench.stats.speedup import Estimate
+from loopbench.thresholds import (
+    BEYOND_NOISE,
+    CHAINED,
+    CHEAP_ITERATION_S,
+    FAR_BEYOND,
+    LEAST_WORK,
+    MOSTLY,
+    NO_GAIN,
+    OVERRULING_GAIN,
+    SATURATED,
+    SURELY,
+)
 from loopbench.wording import counted, seconds, times
 
-LARGE_SHARE = 0.3  # of a loop's time on a chain; it then gains 3.3x at most
-_CHEAP_ITERATION_S = 30e-6
-_LEAST_WORK = 0.3
-_CLEAR_GAIN = 1.3
-_BEYOND_NOISE = 1.6  # a cheap loop can show less than this by chance
-_NO_GAIN = 1.12
-_FAR_BEYOND = 1.5  # times the predicted speed-up
-_WAITS = 0.85  # of its time; a computing callback on a crowded machine seems to wait for less
 _QUIETER = "Measure again on a quiet machine."
 
 
@@ -35,15 +39,16 @@ class Seen:
 
     @property
     def gained(self) -> bool:
-        if not self.measured or self.measured.value < _CLEAR_GAIN:
+        """Whether the gain is so plain that it outweighs whatever the trace suggests."""
+        if not self.measured or self.measured.value < OVERRULING_GAIN:
             return False
         return self.measured.verdict == "faster" or (
-            self.measured.value >= _BEYOND_NOISE and not self.busy
+            self.measured.value >= BEYOND_NOISE and not self.busy
         )
 
     @property
     def flat(self) -> bool:
-        return bool(self.measured and self.measured.value < _NO_GAIN)
+        return bool(self.measured and self.measured.value < NO_GAIN and not self.measured.is_gain)
 
 
 class Judgement(NamedTuple):
@@ -56,7 +61,7 @@ def judge(profile: Profile, seen: Seen) -> Judgement:
     if found.cause == "no_loop":
         return found
     if seen.gained and seen.measured:
-        beyond = seen.measured.value > _FAR_BEYOND * seen.predicted
+        beyond = seen.measured.value > FAR_BEYOND * seen.predicted
         if found.cause in ("carried_dependency", "side_effect") and beyond:
             return Judgement(
                 "unclear",
@@ -79,19 +84,26 @@ def _from_profile(profile: Profile) -> Judgement:
     if profile.trips < 2:
         ran = counted(profile.trips, "iteration")
         return Judgement("no_loop", f"The loop runs {ran}, so there is nothing to overlap.")
+    waiting = sum(profile.input_lines.seconds.values()) / profile.seconds
+    if waiting >= max(CHAINED, MOSTLY * profile.chain_share):
+        return Judgement(
+            "input_wait",
+            f"The loop spends {waiting:.0%} of its time waiting for the next element of its input, "
+            "which arrives no sooner at any setting.",
+        )
     cheap = Judgement(
         "too_cheap",
         f"An iteration takes about {seconds(profile.iteration_s)}, in ops that end before another "
         "thread could take them over. Running the loop costs more than overlapping it can save.",
     )
-    if profile.iteration_s < _CHEAP_ITERATION_S or profile.work_share < _LEAST_WORK:
+    if profile.iteration_s < CHEAP_ITERATION_S or profile.work_share < LEAST_WORK:
         return cheap
-    if (chained := profile.chain_share) >= LARGE_SHARE:
+    if (chained := profile.chain_share) >= CHAINED:
         share = f"{chained:.0%} of the loop's time is on a chain from one iteration to the next"
-        if chained - profile.chain_share_without_side_effects >= min(LARGE_SHARE, chained / 2):
+        if chained - profile.chain_share_without_side_effects >= min(CHAINED, chained / 2):
             return Judgement("side_effect", f"{share}, held together by a stateful op.")
         return Judgement("carried_dependency", f"{share}, which no setting can overlap.")
-    if profile.costly_share < 0.5:
+    if profile.costly_share < MOSTLY:
         return cheap
     if profile.holds_lock:
         return Judgement(
@@ -120,19 +132,19 @@ def _where_the_machine_decides(found: Judgement, profile: Profile, seen: Seen) -
         f"other processes held those. {_QUIETER}",
     )
     if found.cause == "python_lock":  # waiting for a core looks to the probe like a held lock
-        return crowded if seen.busy_tracing and profile.locked_share < 0.85 else found
+        return crowded if seen.busy_tracing and profile.locked_share < SURELY else found
     if found.cause == "cores_saturated":
         return crowded if seen.busy_tracing else found
-    if seen.busy and profile.waiting_share < _WAITS:
+    if seen.busy and profile.waiting_share < SURELY:
         return crowded
     cores = profile.model.cores
     if seen.flat and seen.cores_at_1 and seen.cores_at_1 >= SATURATED * cores:
-        return _saturated(seen.cores_at_1, cores) if profile.share > 0.5 else found
-    if seen.flat and seen.measured and seen.predicted >= _CLEAR_GAIN:
+        return _saturated(seen.cores_at_1, cores) if profile.share > MOSTLY else found
+    if seen.flat and seen.measured and seen.predicted >= OVERRULING_GAIN:
         suspect = (
             "waits for something that the graph does not show, such as a lock or a service that "
             "takes one request at a time. Call it from two Python threads to see."
-            if profile.waiting_share > 0.5
+            if profile.waiting_share > MOSTLY
             else "is short of something besides cores, such as memory bandwidth. Run two copies "
             "of the program at once to see."
         )

@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from loopbench.protocol.loop_graph import Node, Source
+from loopbench.speed.predict.costs import takes_input
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.predict.waits import Needs, longest_path
-
-SATURATED = 0.75  # of the cores
-_MOSTLY = 0.5
-_ONE_ITERATION_ALONE = 0.9  # of the loop's work; the others are then too small to judge
+from loopbench.thresholds import MOSTLY, ONE_ITERATION_ALONE, SATURATED
 
 
 def place_of(source: Source | None) -> str:
@@ -77,6 +75,11 @@ class Profile:
         return self._lines((step, use.locked) for step, use in self._uses.items())
 
     @cached_property
+    def input_lines(self) -> Lines:
+        steps, waits = self.model.unrolled.steps, self._uses.items()
+        return self._lines((n, use.waiting) for n, use in waits if takes_input(steps[n].node))
+
+    @cached_property
     def chain_lines(self) -> Lines:
         return self._lines((step, self.model.costs.work[step]) for step in self._chain[1])
 
@@ -98,7 +101,7 @@ class Profile:
 
     @property
     def holds_lock(self) -> bool:
-        return self.locked_share >= _MOSTLY
+        return self.locked_share >= MOSTLY
 
     @property
     def fills_cores(self) -> bool:
@@ -108,7 +111,7 @@ class Profile:
         """Even independent iterations take as long as the slowest, so that one does not count."""
         paths = [longest_path(needs, self.model.costs.work, steps) for steps in self._ranges]
         slowest, serial = sum(map(max, self._alone)), sum(map(sum, self._alone))
-        if slowest >= _ONE_ITERATION_ALONE * serial:
+        if slowest >= ONE_ITERATION_ALONE * serial:
             return 0.0, []
         share = (sum(length for length, _ in paths) - slowest) / (serial - slowest)
         return min(1.0, max(0.0, share)), [step for _, path in paths for step in path]

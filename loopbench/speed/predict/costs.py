@@ -2,13 +2,15 @@
 
 import statistics
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from loopbench.graph.effects import effect_of, has, is_plumbing
 from loopbench.graph.unrolled import Unrolled
-from loopbench.protocol.loop_graph import PLUMBING
+from loopbench.protocol.evidence import CallbackUse, GraphRun, Trace
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.stats.timings import is_busy
+from loopbench.thresholds import COSTLY_S
 
-COSTLY_S = 20e-6  # a shorter op ends before a sleeping thread could take it over
 _KERNEL_S = 1e-6  # what an op costs that has nothing to do
 _CONVERSION_S = (20e-6, 150e-6)  # the range of a callback's way into Python and back
 _UNTRACED_SHARE = (0.1, 0.3, 1.0)  # of the cheap steps' traced time: least, usual, most
@@ -29,13 +31,14 @@ class Use(NamedTuple):
 
 
 class Costs:
-    def __init__(self, unrolled: Unrolled, survey: dict[str, Any], cores: int) -> None:
-        self._survey, self._cores, self._steps = survey, cores, unrolled.steps
-        self._traces = [trace for trace in survey["traces"] if "missing" not in trace]
+    def __init__(self, unrolled: Unrolled, run: GraphRun, cores: int) -> None:
+        self._run, self._cores, self._steps = run, cores, unrolled.steps
+        self._traces = [_with_waits(one, run.graph) for one in run.traces if isinstance(one, Trace)]
+        self.busy = is_busy([run.load] if run.load else [])  # others held cores during the traces
         traced = self._durations(unrolled)
         # What a step does beyond being an op at all. Routing values is no work.
         self.work = [
-            max(0.0, seconds - _KERNEL_S) if step.node and step.node.op not in PLUMBING else 0.0
+            max(0.0, seconds - _KERNEL_S) if step.node and not is_plumbing(step.node) else 0.0
             for step, seconds in zip(self._steps, traced, strict=True)
         ]
         costly = {n: traced[n] for n, work in enumerate(self.work) if work >= COSTLY_S}
@@ -46,7 +49,7 @@ class Costs:
         """The middle one of a step's traces, since any one of them may hold a pre-emption."""
         rows = [[step.row for step in self._steps], *map(unrolled.rows_in, self._traces[1:])]
         columns = [
-            [None if row is None else trace["duration"][row] for row in found]
+            [None if row is None else trace.duration[row] for row in found]
             for trace, found in zip(self._traces, rows, strict=True)
         ]
         durations = []
@@ -59,16 +62,16 @@ class Costs:
         self, traced: list[float], costly: dict[int, float]
     ) -> tuple[list[float], float]:
         """Each step with its part of the executor's own time, and what a call adds to them all."""
-        trace = min(self._traces, key=lambda one: one["wall_s"])
-        span = (trace["start"][-1] + trace["duration"][-1]) / 1e9 if trace["start"] else 0.0
-        gap = max(0.0, span - sum(trace["duration"]) / 1e9) / len(traced)
-        around = max(0.0, trace["wall_s"] - span)
+        trace = min(self._traces, key=lambda one: one.wall_s)
+        span = (trace.start[-1] + trace.duration[-1]) / 1e9 if trace.start else 0.0
+        gap = max(0.0, span - sum(trace.duration) / 1e9) / len(traced)
+        around = max(0.0, trace.wall_s - span)
         heavy = sum(costly.values())
         light = sum(traced) - heavy + gap * len(traced) + around
         least, share, most = _UNTRACED_SHARE
         # Beside much heavy work, the difference of two calls is noise.
-        if "untraced" in self._survey and light > heavy / 3:
-            share = min(most, max(least, (self._survey["untraced"]["wall_s"] - heavy) / light))
+        if self._run.unprofiled and light > heavy / 3:
+            share = min(most, max(least, (self._run.unprofiled.wall_s - heavy) / light))
         seconds = [
             costly.get(n) or max(work, (one + gap) * share)
             for n, (one, work) in enumerate(zip(traced, self.work, strict=True))
@@ -76,14 +79,16 @@ class Costs:
         return seconds, around * share
 
     def _uses(self, costly: dict[int, float]) -> dict[int, Use]:
-        profiles = self._survey.get("callbacks", {})
+        profiles = self._run.callbacks
         by_node: defaultdict[str, list[int]] = defaultdict(list)
         for n in costly:
             if (node := self._steps[n].node) and node.name in profiles:
                 by_node[node.name].append(n)
-        uses: dict[int, Use] = {}
+        uses = {
+            n: Use(0.0, 0.0, 1.0, costly[n]) for n in costly if takes_input(self._steps[n].node)
+        }
         for name, steps in by_node.items():
-            outside = (sum(costly[n] for n in steps) - profiles[name]["seconds"]) / len(steps)
+            outside = (sum(costly[n] for n in steps) - profiles[name].seconds) / len(steps)
             conversion = min(_CONVERSION_S[1], max(_CONVERSION_S[0], outside))
             uses |= {n: _callback(costly[n], conversion, profiles[name]) for n in steps}
         kernels = {n: seconds for n, seconds in costly.items() if n not in uses}
@@ -94,30 +99,44 @@ class Costs:
                 uses[n] = Use(0.0, seconds * running, max(1.0, cores), seconds * (1 - running))
         return uses
 
-    def _cores_of_kernels(self, seconds: float, callbacks: list[Use]) -> float:
+    def _cores_of_kernels(self, seconds: float, others: list[Use]) -> float:
         """Above 1 they use the intra-op pool; below it they wait, for a file or a queue."""
-        idle = sum(use.locked + use.computing + use.waiting - use.cpu for use in callbacks)
-        beyond = statistics.median(one["cpu_s"] - one["wall_s"] for one in self._traces) + idle
+        idle = sum(use.locked + use.computing + use.waiting - use.cpu for use in others)
+        beyond = statistics.median(one.cpu_s - one.wall_s for one in self._traces) + idle
         cores = 1 + beyond / seconds
-        if cores < 1 and (cores > 0.7 or was_busy(self._survey)):
+        if cores < 1 and (cores > 0.7 or self.busy):
             return 1.0  # it waited for a core, which is not its own doing
         return min(self._cores, max(0.0, cores))
 
 
-def _callback(seconds: float, conversion: float, profile: dict[str, float]) -> Use:
+def _callback(seconds: float, conversion: float, profile: CallbackUse) -> Use:
     conversion = min(conversion, seconds)
-    inside, locked = seconds - conversion, profile["locked"]
+    inside, locked = seconds - conversion, profile.locked
     if locked < _NEARLY_ALL:  # the probe is coarse, and only work on a core is likely to lock
-        locked = min(locked, profile["cpu"])
-    running = max(locked, profile["cpu"])
-    helpers = max(0.0, profile["cores"] - profile["cpu"])
+        locked = min(locked, profile.cpu)
+    running = max(locked, profile.cpu)
+    helpers = max(0.0, profile.cores - profile.cpu)
     cores = 1 + helpers / (running - locked) if min(helpers, running - locked) > 0.1 else 1.0
     return Use(
         conversion + inside * locked, inside * (running - locked), cores, inside * (1 - running)
     )
 
 
-def was_busy(survey: dict[str, Any]) -> bool:
-    """Whether other processes held cores while the traces were taken."""
-    load = survey.get("load")
-    return bool(load and is_busy(load["other_cpu_s"] / load["wall_s"], load["cores"]))
+def takes_input(node: Node | None) -> bool:
+    return node is not None and effect_of(node)[:2] in (("take", "iterator"), ("take", "queue"))
+
+
+def _with_waits(trace: Trace, graph: LoopGraph) -> Trace:
+    """The profiler sees only the dispatch of an op that waits for input, or that reads a whole
+    dataset. The wait is the idle time just before the first op that needs its output."""
+    waiting = {n for n, node in graph.nodes.items() if takes_input(node) or has(node, "opens")}
+    durations, idle_from = list(trace.duration), 0
+    pending: dict[str, int] = {}
+    for row, (name, _) in enumerate(trace.rows() if waiting else ()):
+        needed = (*graph.nodes[name].controls, *(one for one, _ in graph.nodes[name].inputs))
+        if awaited := [pending.pop(one) for one in needed if one in pending]:
+            durations[max(awaited)] += max(0, trace.start[row] - idle_from)
+        idle_from = max(idle_from, trace.start[row] + trace.duration[row])
+        if name in waiting:
+            pending[name] = row
+    return trace.model_copy(update={"duration": durations})

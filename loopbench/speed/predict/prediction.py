@@ -7,26 +7,26 @@ from typing import Any, Literal
 
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.protocol.evidence import GraphRun, Survey
 from loopbench.speed.predict import schedule
 from loopbench.speed.predict.costs import Costs
 from loopbench.speed.predict.waits import UNLIMITED, Needs, Waits, longest_path
+from loopbench.thresholds import CORES_HELP, LIFTING_HELPS, NOTICEABLE_BYTES
 
 Cap = Literal["window", "thread pool", "cores", "trip count", "overhead", "other work"]
-_NOTICEABLE = 1.08
-_LARGE = 1.4
-_NOTICEABLE_BYTES = 64 << 10
 
 
 class Model:
     """Raises Unmodelled, with the reason, if the survey allows none."""
 
-    def __init__(self, survey: dict[str, Any], cores: int) -> None:
+    def __init__(self, survey: Survey, cores: int) -> None:
         self.unrolled = Unrolled.of_survey(survey)
         self.graph = self.unrolled.graph
         self.cores = cores
-        self.in_session = survey["mode"] == "session"
-        self.swept = [name for name in survey["swept"] if name in self.graph.loops]
-        self.costs = Costs(self.unrolled, survey, cores)
+        self.in_session = survey.mode == "session"
+        self.swept = [name for name in survey.swept if name in self.graph.loops]
+        assert isinstance(survey.execution, GraphRun)
+        self.costs = Costs(self.unrolled, survey.execution, cores)
         self.waits = Waits(self.unrolled)
         self._known: dict[Any, float] = {}
 
@@ -64,11 +64,11 @@ class Model:
         """What keeps these loops from gaining more: the first limit whose lifting would help."""
         now, wide = self.seconds(windows, threads), {**windows, **dict.fromkeys(loops, UNLIMITED)}
         best = self.seconds(wide, UNLIMITED)
-        if now > _NOTICEABLE * self.seconds(windows, UNLIMITED):
+        if now > LIFTING_HELPS * self.seconds(windows, UNLIMITED):
             return "thread pool"
-        if now > _NOTICEABLE * best:
+        if now > LIFTING_HELPS * best:
             return "window"
-        if best > _LARGE * self.seconds(wide, UNLIMITED, UNLIMITED):
+        if best > CORES_HELP * self.seconds(wide, UNLIMITED, UNLIMITED):
             return "cores"
         locked = sum(use.locked for use in self.costs.uses.values())
         if max(locked, sum(schedule.inline_seconds(self.costs, threads))) > 0.75 * best:
@@ -83,7 +83,7 @@ class Model:
         return longest_path(needs, self.costs.seconds, range(len(needs)))[1]
 
 
-def model_of(survey: dict[str, Any], cores: int) -> Model | Unmodelled:
+def model_of(survey: Survey, cores: int) -> Model | Unmodelled:
     try:
         return Model(survey, cores)
     except Unmodelled as reason:
@@ -104,4 +104,4 @@ def bytes_per_iteration(peaks: Mapping[str, int], model: Model) -> float | None:
         if x1 != x2
     ]
     slope = statistics.median(slopes) if slopes else 0.0
-    return slope if slope >= _NOTICEABLE_BYTES else None
+    return slope if slope >= NOTICEABLE_BYTES else None

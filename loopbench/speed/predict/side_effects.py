@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 
-from loopbench.graph.body import carries
+from loopbench.graph.body import behind_identities, carries
+from loopbench.graph.effects import effect_of, is_plumbing
 from loopbench.graph.shared_state import pair_of, shared_state
-from loopbench.protocol.loop_graph import LOOP_STORAGE, PLUMBING, READ_ONLY, LoopGraph, Node
+from loopbench.protocol.loop_graph import LoopGraph, Node
 
 
 def is_stateful(node: Node) -> bool:
     touches_state = node.stateful or bool(node.state_inputs)
-    return touches_state and node.op not in PLUMBING and not node.op.startswith(LOOP_STORAGE)
+    return touches_state and not is_plumbing(node) and effect_of(node).state != "tensor array"
 
 
 def is_awaited(node: Node) -> bool:
-    """In a tf.function, the next iteration waits for every stateful op but these two kinds."""
-    return is_stateful(node) and not node.random and node.op not in READ_ONLY
+    """In a tf.function, the next iteration waits for every stateful op but reads and tf.random."""
+    effect = effect_of(node)
+    return is_stateful(node) and effect.does != "read" and effect.state != "random stream"
 
 
 def members(graph: LoopGraph, loop: str) -> list[Node]:
@@ -35,16 +37,9 @@ def ordering_edges(graph: LoopGraph, loop: str) -> dict[str, set[str]]:
     return edges
 
 
-def behind_identities(graph: LoopGraph, name: str) -> Node:
-    node = graph.nodes[name]
-    while node.op == "Identity":
-        node = graph.nodes[node.inputs[0][0]]
-    return node
-
-
 def _stands_for_effect(graph: LoopGraph, name: str) -> bool:
     """A stateful inner loop or cond is awaited as a whole, through an Exit or a Merge."""
-    node = behind_identities(graph, name)
+    node = behind_identities(graph.nodes, name)
     return (
         is_stateful(node) or node.op == "Exit" or (node.op == "Merge" and not carries(graph, node))
     )
@@ -74,7 +69,7 @@ def feeds_back(graph: LoopGraph, writer: Node, slow: Node) -> bool:
     conflicts = shared_state(graph).conflicts
     for node in graph.nodes.values():
         conflict = conflicts.get(pair_of(writer.name, node.name))
-        reads_it = conflict and conflict.kind == "variable" and node.op in READ_ONLY
+        reads_it = conflict and conflict.kind == "variable" and effect_of(node).does == "read"
         if reads_it and node.loop and slow in users(graph, node):
             return True
     return False

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.speed.predict.costs import takes_input
 from loopbench.speed.predict.side_effects import ordering_edges
 
 UNLIMITED = 10**9
@@ -29,8 +30,13 @@ class Waits:
         # By loop, each entry to it. The last span of an entry only tests the condition.
         self.entries: defaultdict[str, list[list[Span]]] = defaultdict(list)
         starts = []
+        inputs = {name for name, node in unrolled.graph.nodes.items() if takes_input(node)}
+        last_take: dict[str, int] = {}
         for number, step in enumerate(self._steps):
-            if step.kind == "start":
+            if step.live and (name := step.access[0]) in inputs:  # a source gives one at a time
+                self.unlimited[number] += (last_take[name],) if name in last_take else ()
+                last_take[name] = number
+            elif step.kind == "start":
                 starts.append(number)
             elif step.kind == "done" and step.loop:
                 if step.iteration[-1] == 0:

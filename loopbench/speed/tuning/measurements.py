@@ -4,11 +4,11 @@ import functools
 import math
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from loopbench.protocol.jobs import JOB_FILE
+from loopbench.protocol.evidence import Times
+from loopbench.protocol.jobs import Arm, TimingJob
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate
@@ -41,8 +41,7 @@ class Series:
 
     threads: int
     timings: Timings = field(default_factory=lambda: Timings([]))
-    arms: dict[str, Any] = field(default_factory=dict)
-    errors: tuple[str, ...] = ()
+    arms: dict[str, Arm] = field(default_factory=dict)
 
     @property
     def windows(self) -> list[int]:
@@ -51,6 +50,11 @@ class Series:
     def speedup(self, arm: object) -> Estimate | None:
         known = {str(arm), BASELINE} <= set(self.timings.arms)
         return self.timings.speedup(str(arm), BASELINE) if known else None
+
+    @property
+    def gains(self) -> dict[int, Estimate]:
+        """The speed-up of each setting above 1."""
+        return {p: gain for p in self.windows if p > 1 and (gain := self.speedup(p))}
 
     def log_seconds(self, arm: object) -> list[float]:
         return [math.log(seconds) for seconds in self.timings.seconds(str(arm))]
@@ -67,21 +71,20 @@ class Measurements:
 
     @staticmethod
     def read(run: Run, block: PlannedBlock) -> "Measurements":
-        def series(names: Sequence[str]) -> Series | None:
-            if not names:
+        def series(name_of: Callable[[int], str]) -> Series | None:
+            if not (results := run.series(name_of, Times)):
                 return None
-            job = run.read_json(run.folder(names[0]) / JOB_FILE)
-            results = [run.result(name) or {} for name in names]
-            errors = {result["error"] for result in results if result["status"] != "ok"}
-            return Series(job["threads"], Timings(results), job["options"]["arms"], (*errors,))
+            asked = run.request(name_of(0))
+            arms = asked.job.arms if isinstance(asked.job, TimingJob) else {}
+            return Series(asked.setup.threads, Timings(results.values()), arms)
 
         named = (_TRIAL.fullmatch(folder.name) for folder in run.folder("").iterdir())
         counts = sorted({int(match[1]) for match in named if match})
-        trials = (series([*run.series(functools.partial(trial_job, t))]) for t in counts)
+        trials = (series(functools.partial(trial_job, t)) for t in counts)
         return Measurements(
-            series([*run.series(block.timing_job)]) or Series(block.threads),
+            series(block.timing_job) or Series(block.threads),
             [trial for trial in trials if trial],
-            series([*run.series(confirming_job)]),
+            series(confirming_job),
         )
 
     @property

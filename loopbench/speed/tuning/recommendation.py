@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 from loopbench.speed.explanation import Recommendation
 from loopbench.speed.tuning.measurements import BASELINE, EACH_ARM, Measurements, Series
-from loopbench.stats.speedup import MARGIN
-
-_MOST_NOISE = math.log(1.07)  # that may count in a smaller setting's favour
-_SURE_GAIN = 1.25  # a smaller one needs the verdict `faster`
+from loopbench.thresholds import MARGIN, MOST_NOISE
 
 
 class Timed(NamedTuple):
@@ -30,7 +27,7 @@ class Timed(NamedTuple):
         else:
             gap = statistics.median(own) - statistics.median(other)
             error = math.hypot(_error(own), _error(other))
-        return gap <= math.log(MARGIN) + min(error, _MOST_NOISE)
+        return gap <= math.log(MARGIN) + min(error, math.log(MOST_NOISE))
 
 
 def _error(values: Sequence[float]) -> float:
@@ -51,7 +48,7 @@ def choose(searched: Sequence[Series], serial_only: bool = False) -> Choice | No
         if (
             _pool_pays(series, searched)
             if window == 1
-            else not serial_only and _gains(series, window)
+            else not serial_only and window in series.gains and series.gains[window].is_gain
         )
     ]
     if not timed:
@@ -66,20 +63,6 @@ def _pool_pays(series: Series, searched: Sequence[Series]) -> bool:
     narrowest = min((one for one in searched if 1 in one.windows), key=lambda one: one.threads)
     slowest = max(series.log_seconds(BASELINE)) + math.log(MARGIN)
     return series is narrowest or slowest < min(narrowest.log_seconds(BASELINE))
-
-
-def _gains(series: Series, window: int) -> bool:
-    """Among many settings that change nothing, one is always a little faster by chance."""
-    gain = series.speedup(window)
-    if gain is None:
-        return False
-    pairs = zip(series.log_seconds(BASELINE), series.log_seconds(window), strict=True)
-    in_every_process = all(base - own > math.log(MARGIN) for base, own in pairs)
-    return (
-        gain.verdict == "faster"
-        or gain.value >= _SURE_GAIN
-        or (in_every_process and gain.processes > 2)
-    )
 
 
 def recommend(measured: Measurements, serial_only: bool) -> Recommendation | None:
@@ -104,5 +87,6 @@ def confirmed_windows(measured: Measurements, window: int) -> dict[str, int]:
     if not series or not {EACH_ARM, str(window)} <= set(series.timings.arms):
         return {}
     each = series.arms[EACH_ARM]
+    assert isinstance(each, dict)
     fits = max(each.values()) <= window
     return each if fits and Timed(series, EACH_ARM).keeps_up_with(Timed(series, window)) else {}

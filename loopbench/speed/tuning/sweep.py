@@ -3,18 +3,17 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from loopbench.protocol.jobs import CONTROL
+from loopbench.protocol.evidence import Survey
+from loopbench.protocol.jobs import CONTROL, Arm
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.tuning.measurements import alone_arm
+from loopbench.thresholds import AS_GOOD, NOTABLE_SHARE
 
 USUAL_WINDOWS = (1, 2, 4, 16)
 _WINDOWS = (1, 2, 4, 8, 16, 32, 64)
 _THREADS = (*_WINDOWS, 128)
 _LEAST_SWEEP_THREADS = 16  # enough for the usual windows, whatever the prediction says
-_AS_GOOD = 1.03
-_NOTABLE_SHARE = 0.05
 _MOST_LOOPS_ALONE = 4
 
 
@@ -22,26 +21,24 @@ _MOST_LOOPS_ALONE = 4
 class Sweep:
     threads: int
     windows: list[int]
-    arms: dict[str, Any]  # the windows, the control, and single loops
+    arms: dict[str, Arm]  # the windows, the control, and single loops
     trials: dict[int, list[int]]  # for other thread counts, the windows to time there
 
 
 def choose_sweep(
-    survey: dict[str, Any],
+    survey: Survey,
     model: Model | None,
     cores: int,
     windows: Sequence[int] | None = None,
     threads: Sequence[int] | None = None,
 ) -> Sweep:
     """Given `windows` and `threads` replace the choice; 1 is always measured, as the baseline."""
-    own = {
-        loop["parallel_iterations"] for loop in survey["loops"] if loop["name"] in survey["swept"]
-    }
+    own = {loop.parallel_iterations for loop in survey.loops if loop.name in survey.swept}
     best_window, best_threads = predicted_best(model, windows, threads) if model else (16, 16)
     swept = sorted({1, *(windows or (*USUAL_WINDOWS, *sorted(own)[-2:], best_window))})
     if threads:
         most, others = max(threads), set(threads)
-    elif model or survey["swept"]:
+    elif model or survey.swept:
         most = max(_LEAST_SWEEP_THREADS, best_threads, cores)
         # The default pool is what the user has now; it matters only where threads do.
         others = {best_threads, cores} if best_threads > 1 else {1}
@@ -52,9 +49,11 @@ def choose_sweep(
         tried = [1]
     elif model and best_threads != most:  # in case the prediction errs on the low side
         tried = sorted({*tried, *[window for window in swept if window > best_window][:1]})
-    arms = {str(window): window for window in swept} | {CONTROL: 1}
+    arms: dict[str, Arm] = {str(window): window for window in swept}
     alone = _alone(model, widest_usual(swept)) if model else {}
-    return Sweep(most, swept, arms | alone, dict.fromkeys(sorted(others - {most}), tried))
+    return Sweep(
+        most, swept, {**arms, CONTROL: 1, **alone}, dict.fromkeys(sorted(others - {most}), tried)
+    )
 
 
 def widest_usual(windows: Sequence[int]) -> int:
@@ -89,7 +88,7 @@ def narrowest_windows(model: Model, window: int, threads: int) -> dict[str, int]
 
 def _first(candidates: Iterable[int], seconds: Callable[[int], float], best: float) -> int:
     for candidate in candidates:
-        if seconds(candidate) <= _AS_GOOD * best:
+        if seconds(candidate) <= AS_GOOD * best:
             break
     return candidate
 
@@ -101,5 +100,5 @@ def _alone(model: Model, window: int) -> dict[str, dict[str, int]]:
         / sum(seconds)
         for loop in (model.swept if len(model.swept) > 1 else ())
     }
-    notable = sorted((n for n in shares if shares[n] >= _NOTABLE_SHARE), key=lambda n: -shares[n])
+    notable = sorted((n for n in shares if shares[n] >= NOTABLE_SHARE), key=lambda n: -shares[n])
     return {alone_arm(loop): model.at(1) | {loop: window} for loop in notable[:_MOST_LOOPS_ALONE]}

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from loopbench.errors import InputError
+from loopbench.protocol.evidence import Access
 
 _MOST_ROWS = 20_000_000
-Step = tuple[str, tuple[int, ...]]  # an op, and its iteration in each loop around it
 
 
 class GateTable:
@@ -21,7 +21,7 @@ class GateTable:
     """
 
     def __init__(
-        self, ops: Sequence[str], steps: Sequence[Step], windows: Mapping[str, Sequence[int]]
+        self, ops: Sequence[str], steps: Sequence[Access], windows: Mapping[str, Sequence[int]]
     ) -> None:
         self.ops = ops
         self.depth = max(len(windows[op]) for op in ops)
@@ -49,7 +49,7 @@ class GateTable:
         self.queues = len(queues)
         self.most_turns = max(turns.values())
 
-    def row_number(self, step: Step) -> int:
+    def row_number(self, step: Access) -> int:
         number, index = self._numbers[step[0]], 0
         for iteration, extent in zip(step[1], self.extents[number], strict=True):
             index = index * (extent + 1) + iteration
@@ -64,7 +64,7 @@ class GateTable:
         table[before, 2], table[before, 3] = queues, 1
         return table
 
-    def logged_steps(self, log: np.ndarray) -> list[Step]:
+    def logged_steps(self, log: np.ndarray) -> list[Access]:
         return [
             (self.ops[number], tuple(iterations[: len(self.extents[number])]))
             for number, *iterations in log.tolist()

@@ -13,8 +13,7 @@ import tensorflow as tf
 
 from loopbench.worker.gates.gate_table import GateTable
 from loopbench.worker.gates.splice import PREFIX, Frame, Splice
-from loopbench.worker.program.catalogue import ENTERS
-from loopbench.worker.program.executed import endpoint, frame_name, frames_of
+from loopbench.worker.program.node_defs import ENTERS, endpoint, frame_name, frames_of
 
 TABLE = f"{PREFIX}table"  # feed: GateTable.rows(order)
 LOG = f"{PREFIX}log"  # fetch: a row for each gated op that ran, as it started: op, iterations

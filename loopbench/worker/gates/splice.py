@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from loopbench.worker.program.catalogue import ENTERS
-from loopbench.worker.program.executed import endpoint, frame_name, frames_of
+from loopbench.worker.program.node_defs import ENTERS, endpoint, frame_name, frames_of
 
 PREFIX = "loopbench_gate/"
 Frame = str | None  # TensorFlow's name for a loop; None is outside every loop

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.protocol.jobs import EXECUTED_GRAPH_FILE, VALUES_FILE, Job
+from loopbench.protocol.evidence import Forced, ForcedCall, TooLong, Trace, Unseeded
+from loopbench.protocol.files import EXECUTED_GRAPH_FILE, VALUES_FILE
+from loopbench.protocol.jobs import ForceJob, SeedJob
 from loopbench.worker.gates import gating
 from loopbench.worker.gates.gate_table import GateTable
 from loopbench.worker.probes.meters import captured
@@ -23,43 +25,41 @@ _LARGEST_KEPT = 1_000_000  # elements
 _IDLE = 0.01  # a process that gets less than this share of a core is waiting, not working
 
 
-def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
-    options = job.options
-    if options.get("unseeded"):
-        return {"unseeded": [op for op in options["ops"] if _is_unseeded(program, op)]}
-    graph = tf.compat.v1.GraphDef.FromString(
-        (folder.parent / options["survey"] / EXECUTED_GRAPH_FILE).read_bytes()
-    )
-    steps = [(op, tuple(iterations)) for op, iterations in options["steps"]]
-    table = GateTable(options["ops"], steps, gating.set_windows(graph, options["windows"]))
+def run(program: Program, job: ForceJob, folder: Path) -> Forced:
+    kept = folder.parent / job.survey / EXECUTED_GRAPH_FILE
+    graph = tf.compat.v1.GraphDef.FromString(kept.read_bytes())
+    table = GateTable(job.ops, job.steps, gating.set_windows(graph, job.windows))
     results = _make_importable(graph)
     gating.add_gates(graph, table)
-    calls: list[dict[str, Any]] = []
+    calls: list[ForcedCall] = []
     gated: Gated | None = None
-    alone = len(options["orders"]) == 1
-    for order in options["orders"]:
+    for order in job.orders:
         gated = gated or program.gated(graph, gating.TABLE, [*results, gating.LOG], gating.RELEASE)
         gated.host.reset()
-        call, returned = _call(gated, table, order, options)
-        if (ran := table.logged_steps(np.asarray(returned.pop()))) != [
-            steps[place] for place in order
-        ]:
-            call["ran"] = ran
-        call |= _outcome(program, gated, returned, folder if alone else None)
-        calls.append(call)
-        if call["stalled"] or "ran" in call:
+        returned, stalled, traced = _call(gated, table, order, job)
+        ran = table.logged_steps(np.asarray(returned.pop()))
+        as_asked = ran == [job.steps[place] for place in order]
+        call = _outcome(program, gated, returned, folder if len(job.orders) == 1 else None)
+        calls.append(
+            call.model_copy(
+                update={"stalled": stalled, "trace": traced, "ran": None if as_asked else ran}
+            )
+        )
+        if stalled or not as_asked:
             break  # tokens are left in the queues
-        if options["fresh_streams"] and "streams" in program.state:
+        if job.fresh_streams and "streams" in program.state:
             gated.host.close()
             gated = None
-    return {"calls": calls}
+    return Forced(calls=calls)
 
 
-def _is_unseeded(program: Program, op: str) -> bool:
-    """Of a random op, in a program that was loaded without the seed that loopbench gives it."""
-    assert program.catalogue
-    site, exact = program.catalogue.site_of(op)
-    return bool(site and exact and site.op.get_attr("seed") == site.op.get_attr("seed2") == 0)
+def unseeded(program: Program, job: SeedJob, folder: Path) -> Unseeded:
+    def has_no_seed(op: str) -> bool:
+        assert program.catalogue
+        site, exact = program.catalogue.site_of(op)
+        return bool(site and exact and site.op.get_attr("seed") == site.op.get_attr("seed2") == 0)
+
+    return Unseeded(ops=list(filter(has_no_seed, job.ops)))
 
 
 def _make_importable(graph: Any) -> list[str]:
@@ -77,29 +77,30 @@ def _make_importable(graph: Any) -> list[str]:
 
 
 def _call(
-    gated: Gated, table: GateTable, order: list[int], options: dict[str, Any]
-) -> tuple[dict[str, Any], list[Any]]:
-    rows, returned = table.rows(order), []
-    reply: dict[str, Any] = {}
+    gated: Gated, table: GateTable, order: list[int], job: ForceJob
+) -> tuple[list[Any], bool, Trace | TooLong | None]:
+    """Gives what the call returned, whether it stalled, and its trace."""
+    rows, returned, stalled = table.rows(order), [], threading.Event()
 
     def call() -> None:
-        with _watched(gated.release, options["patience_s"]) as stalled:
+        with _watched(gated.release, job.patience_s, stalled):
             returned.extend(captured(lambda: gated.call(rows)))
-        reply["stalled"] = stalled.is_set()
 
-    if options["trace"]:
-        names = {f"{GATED}/{op}": op for op in table.ops}
-        reply["trace"] = traced = trace(call, names)
-        traced["names"] = [names[name] for name in traced.get("names", ())]
-    else:
+    names = {f"{GATED}/{op}": op for op in table.ops}
+    traced = trace(call, names) if job.trace else None
+    if not traced:
         call()
-    return reply, returned
+    elif isinstance(traced, Trace):
+        traced = traced.model_copy(update={"names": [names[name] for name in traced.names]})
+    return returned, stalled.is_set(), traced
 
 
 @contextlib.contextmanager
-def _watched(release: Callable[[], Any], patience_s: float) -> Iterator[threading.Event]:
+def _watched(
+    release: Callable[[], Any], patience_s: float, stalled: threading.Event
+) -> Iterator[None]:
     """Opens every gate once the process has been idle for longer than a whole call takes."""
-    done, stalled = threading.Event(), threading.Event()
+    done = threading.Event()
 
     def watch() -> None:
         used = time.process_time()
@@ -113,7 +114,7 @@ def _watched(release: Callable[[], Any], patience_s: float) -> Iterator[threadin
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
     try:
-        yield stalled
+        yield
     finally:
         done.set()
         thread.join()
@@ -121,7 +122,7 @@ def _watched(release: Callable[[], Any], patience_s: float) -> Iterator[threadin
 
 def _outcome(
     program: Program, gated: Gated, returned: list[Any], folder: Path | None
-) -> dict[str, Any]:
+) -> ForcedCall:
     arrays = program.arrays(gated.result(returned))
     variables = {name: np.asarray(value) for name, value in gated.host.read_variables().items()}
     named = {f"result {n}": array for n, array in enumerate(arrays)}
@@ -133,11 +134,11 @@ def _outcome(
             if array.dtype.kind in "fc" and array.size <= _LARGEST_KEPT
         }
         np.savez(folder / VALUES_FILE, **floats)
-    return {
-        "result": program.describe(arrays),
-        "variables": {name: fingerprints.describe([array], 0) for name, array in variables.items()},
-        "digests": {
+    return ForcedCall(
+        result=program.describe(arrays),
+        variables={name: fingerprints.describe([array], 0) for name, array in variables.items()},
+        digests={
             name: hashlib.sha256(repr(fingerprints.fingerprint([array])).encode()).hexdigest()[:16]
             for name, array in named.items()
         },
-    }
+    )

@@ -6,8 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from loopbench.protocol.jobs import Job
-from loopbench.protocol.loop_graph import PLUMBING
+from loopbench.graph.effects import is_plumbing
+from loopbench.protocol.evidence import Observed
+from loopbench.protocol.jobs import ObserveJob
+from loopbench.protocol.loop_graph import Node
 from loopbench.worker.probes.meters import captured
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import executed, fingerprints
@@ -21,12 +23,10 @@ def count_memory() -> None:
     os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
 
 
-def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
-    windows = program.windows(job.options["parallel_iterations"])
+def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
+    windows = program.windows(job.parallel_iterations)
     results: dict[Any, Any] = {}
     partitions: list[Any] = []
-    reply: dict[str, Any] = {key: job.options.get(key) for key in ("sessions", "parts")}
-    reply["messages"] = None
 
     def keep(value: Any) -> None:
         arrays = program.arrays(value)
@@ -38,7 +38,7 @@ def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
     every_call = not program.state & {"streams", "other"}
     every_copy = "other" not in program.state and not program.compiled_at
     copy: Copy | None = None
-    for session, calls in enumerate(job.options["sessions"]):
+    for session, calls in enumerate(job.sessions):
         if copy:
             copy.close()
         copy = program.copy(windows, "capture")
@@ -55,18 +55,22 @@ def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
             if every_call:
                 keep(value)
     assert copy
-    reply["results"] = list(results.values())
+    messages = traced = None
     if program.catalogue and partitions:
         executed.require_setting(partitions, program.catalogue, windows)
-        reply["messages"] = executed.messages(partitions, program.catalogue)
-        if job.options["trace"]:
+        messages = executed.messages(partitions, program.catalogue)
+        if job.trace:
             copy.reset()
-            nodes = (node for partition in partitions for node in partition.node)
-            reply["trace"] = trace(
-                copy.call, {n.name for n in nodes if n.op.removeprefix("Ref") not in PLUMBING}
-            )
-    reply["peak_bytes"] = _peak_bytes()
-    return reply
+            nodes = (Node(n.name, n.op, n.name) for graph in partitions for n in graph.node)
+            traced = trace(copy.call, {node.name for node in nodes if not is_plumbing(node)})
+    return Observed(
+        sessions=job.sessions,
+        parts=job.parts,
+        results=list(results.values()),
+        messages=messages,
+        trace=traced,
+        peak_bytes=_peak_bytes(),
+    )
 
 
 def _peak_bytes() -> int | None:

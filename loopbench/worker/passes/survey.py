@@ -4,8 +4,6 @@ It runs with every window at 1 and one thread, so each op of the trace belongs t
 of every loop around it, and the ops' times and printed records follow one another.
 """
 
-import dataclasses
-import functools
 import hashlib
 import sys
 import time
@@ -14,122 +12,136 @@ from typing import Any
 
 import numpy as np
 
-from loopbench.protocol.jobs import EXECUTED_GRAPH_FILE, STDERR_FILE, Job
-from loopbench.protocol.loop_graph import CALLBACKS, Source
+from loopbench.protocol.evidence import (
+    BuiltOp,
+    BuiltVariable,
+    CallbackUse,
+    Clocks,
+    Control,
+    EagerRun,
+    GraphRun,
+    Listing,
+    PipelineRun,
+    Survey,
+    TooLong,
+    Trace,
+    XlaRun,
+)
+from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
+from loopbench.protocol.jobs import ListJob, SurveyJob
 from loopbench.worker.probes.callbacks import profile_callbacks
-from loopbench.worker.probes.meters import LoadMeter, captured
+from loopbench.worker.probes.eager_ops import EagerWatch
+from loopbench.worker.probes.meters import LoadMeter, captured, clocked
 from loopbench.worker.probes.tracing import trace
-from loopbench.worker.program import executed, fingerprints
+from loopbench.worker.program import executed
+from loopbench.worker.program.fingerprints import fingerprint
+from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program
-from loopbench.worker.program.sources import is_installed, jit_source, source_of
+from loopbench.worker.program.sources import is_installed
 
 _LONGEST_CONTROLLED_S = 2.0
 _TRACING_S = 2.5  # after which no further trace is begun
 
 
-def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
-    reply = _contents(program)
-    if isinstance(program, PipelineProgram) or job.options.get("build_only"):
-        return reply
-    catalogue = program.catalogue
-    loops = catalogue.loops.values() if catalogue else ()
+def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
+    if isinstance(program, PipelineProgram):
+        return Survey(execution=PipelineRun(), modules=_own_modules())
+    catalogue, swept = program.catalogue, program.swept
+    loops = catalogue.built_loops() if catalogue else []
     copy = program.copy({loop.name: 1 for loop in loops if not loop.compiled}, "capture")
     copy.reset()
-    if catalogue and not program.compiled_at and job.options.get("first_call_only"):
-        return reply | _first_call_traced(program, copy, folder)
-    printed_before, start = (folder / STDERR_FILE).stat().st_size, time.perf_counter()
-    value, partitions = copy.first_call()
-    reply["call_s"] = time.perf_counter() - start
-    reply["printed_bytes"] = (folder / STDERR_FILE).stat().st_size - printed_before
-    reply["result"] = program.describe(program.arrays(value))
-    if catalogue is None:
-        return reply | _eager_loops(program, copy)
-    if not partitions:
-        return reply
-    reply["graph"] = executed.loop_graph_json(partitions, catalogue)
-    meter = LoadMeter()
-    reply["traces"] = _traces(copy, partitions, job.options.get("traces", 1))
-    reply["call_s"] = min(one["wall_s"] for one in reply["traces"])
-    if job.options.get("untraced") and reply["call_s"] < _LONGEST_CONTROLLED_S:
-        reply["untraced"] = _untraced(copy)
-    if job.options.get("callbacks") and "python" in program.state:
-        reply["callbacks"] = _callbacks(copy, partitions)
-    reply["load"] = meter.read()
-    if job.options.get("keep_graph"):
-        _keep_graph(partitions[0], folder)
-    if job.options.get("control") and reply["call_s"] < _LONGEST_CONTROLLED_S:
-        reply["control"] = _control(program, reply["call_s"])
-    return reply
+    traced = job.first_call_only and bool(catalogue) and not program.compiled_at
+    first = _FirstCall(copy, folder, traced)
+    result, call_s = program.describe(program.arrays(first.value)), first.clocks.wall_s
+    execution: GraphRun | EagerRun | XlaRun
+    if program.compiled_at:
+        execution = XlaRun(asked_at=program.compiled_at)
+    elif catalogue:
+        execution = _graph_run(program, job, copy, first)
+        call_s = min(one.wall_s for one in execution.traces)
+        if job.keep_graph and first.partitions:
+            (folder / EXECUTED_GRAPH_FILE).write_bytes(first.partitions[0].SerializeToString())
+    else:
+        execution = _eager_run(program, copy)
+    prints = catalogue.prints if catalogue else ()
+    return Survey(
+        execution=execution,
+        loops=loops,
+        swept=swept,
+        state=sorted(program.state),
+        messages=[site.added_message + site.own_message for site in prints],
+        modules=_own_modules(),
+        call_s=call_s,
+        printed_bytes=first.printed_bytes,
+        result=result,
+    )
 
 
-def _first_call_traced(program: Program, copy: Copy, folder: Path) -> dict[str, Any]:
-    """Only a first call is sure to find queues, streams and Python's objects as they started."""
-    assert program.catalogue
-    reply: dict[str, Any] = {"first_call_only": True}
-    partitions: list[Any] = []
-    ops: set[str] = set()
-
-    def call() -> None:
-        start = time.perf_counter()
-        value, graphs = captured(copy.first_call)
-        reply["call_s"] = time.perf_counter() - start
-        reply["result"] = program.describe(program.arrays(value))
-        partitions.extend(graphs)
-        ops.update(node.name for graph in graphs for node in graph.node)
-
-    reply["traces"] = [trace(call, ops)]
-    _keep_graph(partitions[0], folder)
-    return reply | {"graph": executed.loop_graph_json(partitions, program.catalogue)}
-
-
-def _as_json(source: Source | None) -> dict[str, Any] | None:
-    return dataclasses.asdict(source) if source else None
-
-
-def _contents(program: Program) -> dict[str, Any]:
+def listing(program: Program, job: ListJob, folder: Path) -> Listing:
     catalogue = program.catalogue
-    sites = list(catalogue.sites.values()) if catalogue else []
-    listing = program.recipe.job.options.get("build_only")
-    return {
-        "mode": program.mode,
-        "pipeline": isinstance(program, PipelineProgram),
-        "compiled_at": _as_json(program.compiled_at),
-        "swept": program.swept,
-        "state": sorted(program.state),
-        "loops": [
-            {
-                "name": loop.name,
-                "parent": loop.parent,
-                "parallel_iterations": loop.parallel_iterations,
-                "compiled": loop.compiled,
-                "compiled_at": _as_json(jit_source(loop.sites[0].op) if loop.compiled else None),
-                "source": _as_json(loop.sites[0].source),
-            }
-            for loop in (catalogue.loops.values() if catalogue else ())
+    return Listing(
+        loops=catalogue.built_loops() if catalogue else [],
+        ops=[
+            BuiltOp(name=site.path, op=site.op.type, loop=site.loop, source=site.source)
+            for site in (catalogue.sites.values() if catalogue else ())
         ],
-        "ops": [
-            {
-                "name": site.path,
-                "op": site.op.type,
-                "loop": site.loop,
-                "source": _as_json(site.source),
-            }
-            for site in (sites if listing else ())
-        ],
-        "prints": [
-            {"message": site.added_message + site.own_message, "source": _as_json(site.source)}
-            for site in (catalogue.prints if catalogue else ())
-        ],
-        "variables": [
-            {
-                "name": v.name,
-                "shape": None if v.shape.rank is None else v.shape.as_list(),
-                "dtype": v.dtype.base_dtype.name,
-            }
+        variables=[
+            BuiltVariable(
+                name=v.name,
+                shape=None if v.shape.rank is None else v.shape.as_list(),
+                dtype=v.dtype.base_dtype.name,
+            )
             for v in program.trainable_variables()
         ],
-        "modules": _own_modules(),
-    }
+    )
+
+
+class _FirstCall:
+    """Makes a copy's first call, which is the one that shows the executed graph."""
+
+    def __init__(self, copy: Copy, folder: Path, traced: bool) -> None:
+        self.ops: set[str] = set()
+
+        def call() -> None:
+            self.value, self.partitions = captured(copy.first_call) if traced else copy.first_call()
+            self.ops.update(node.name for graph in self.partitions for node in graph.node)
+
+        before = (folder / STDERR_FILE).stat().st_size
+        self.trace = trace(call, self.ops) if traced else None
+        self.clocks = self.trace or clocked(call)
+        self.printed_bytes = (folder / STDERR_FILE).stat().st_size - before
+
+
+def _graph_run(program: Program, job: SurveyJob, copy: Copy, first: _FirstCall) -> GraphRun:
+    assert program.catalogue
+    reader = NodeReader(program.definition.library.function, program.recipe.file)
+    graph = executed.loop_graph(first.partitions, program.catalogue, reader, copy.captured())
+    if first.trace:
+        return GraphRun(graph=graph, traces=[first.trace], first_call_only=True)
+    meter = LoadMeter()
+    traces = _traces(copy, first.ops, job.traces)
+    call_s = min(one.wall_s for one in traces)
+    short, calls_python = call_s < _LONGEST_CONTROLLED_S, "python" in program.state
+    return GraphRun(
+        graph=graph,
+        traces=traces,
+        unprofiled=_unprofiled(copy) if job.measure_costs and short else None,
+        callbacks=_callbacks(copy, first.partitions) if job.measure_costs and calls_python else {},
+        load=meter.read(),
+        control=_control(program, call_s) if job.control and short else None,
+    )
+
+
+def _eager_run(program: Program, copy: Copy) -> EagerRun:
+    copy.reset()
+    watch = EagerWatch(program.recipe.file)
+    traced = trace(lambda: watch.call(lambda: captured(copy.call)), ())
+    return EagerRun(
+        loop=watch.loop,
+        hidden_loop=isinstance(traced, Trace) and traced.looped,
+        too_long=traced if isinstance(traced, TooLong) else None,
+        ops=watch.graph(),
+    )
 
 
 def _own_modules() -> dict[str, str]:
@@ -148,56 +160,38 @@ def _own_modules() -> dict[str, str]:
     }
 
 
-def _traces(copy: Copy, partitions: list[Any], most: int) -> list[dict[str, Any]]:
-    ops = {node.name for partition in partitions for node in partition.node}
-    traces: list[dict[str, Any]] = []
+def _traces(copy: Copy, ops: set[str], most: int) -> list[Trace | TooLong]:
+    traces: list[Trace | TooLong] = []
     deadline = time.perf_counter() + _TRACING_S
     while len(traces) < most and time.perf_counter() < deadline:
         copy.reset()
-        clocks: dict[str, float] = {}
-        traces.append(trace(functools.partial(_clocked, copy, clocks), ops, warm=True) | clocks)
-        if "missing" in traces[-1]:
+        traces.append(trace(lambda: captured(copy.call), ops, warm=True))
+        if isinstance(traces[-1], TooLong):
             break
     return traces
 
 
-def _clocked(copy: Copy, clocks: dict[str, float]) -> None:
-    wall, cpu = time.perf_counter(), time.process_time()
-    captured(copy.call)
-    clocks.update(wall_s=time.perf_counter() - wall, cpu_s=time.process_time() - cpu)
-
-
-def _untraced(copy: Copy) -> dict[str, float]:
+def _unprofiled(copy: Copy) -> Clocks:
     """The clocks of a typical call without the profiler, which shows what the profiler costs."""
-    calls: list[tuple[float, float]] = []
-    while len(calls) < 150 and sum(wall for wall, _ in calls) < 0.1:
+    calls: list[Clocks] = []
+    while len(calls) < 150 and sum(call.wall_s for call in calls) < 0.1:
         copy.reset()
-        wall, cpu = time.perf_counter(), time.process_time()
-        copy.call()
-        calls.append((time.perf_counter() - wall, time.process_time() - cpu))
-    wall, cpu = sorted(calls)[(len(calls) - 1) // 2]
-    return {"wall_s": wall, "cpu_s": cpu}
+        calls.append(clocked(copy.call))
+    return sorted(calls, key=lambda call: call.wall_s)[(len(calls) - 1) // 2]
 
 
-def _callbacks(copy: Copy, partitions: list[Any]) -> dict[str, Any]:
+def _callbacks(copy: Copy, partitions: list[Any]) -> dict[str, CallbackUse]:
     def call() -> None:
         copy.reset()
         copy.call()
 
     profiles = profile_callbacks(call)
-    tokens = {
-        n.name: n.attr["token"].s.decode() for p in partitions for n in p.node if n.op in CALLBACKS
-    }
+    nodes = (node for partition in partitions for node in partition.node if "token" in node.attr)
+    tokens = {node.name: node.attr["token"].s.decode() for node in nodes}
     return {name: profiles[token] for name, token in tokens.items() if token in profiles}
 
 
-def _keep_graph(graph: Any, folder: Path) -> None:
-    with (folder / EXECUTED_GRAPH_FILE).open("wb") as file:
-        file.write(graph.SerializeToString())
-
-
-def _control(program: Program, call_s: float) -> dict[str, Any]:
-    """The untouched program beside an unchanged copy: did copying lose anything?"""
+def _control(program: Program, call_s: float) -> Control:
     copies = {"untouched": program.untouched(), "copy": program.copy({}, "keep")}
     fastest = dict.fromkeys(copies, np.inf)
     results = {}
@@ -207,31 +201,6 @@ def _control(program: Program, call_s: float) -> dict[str, Any]:
             start = time.perf_counter()
             value = copy.call()
             fastest[name] = min(fastest[name], time.perf_counter() - start)
-            results[name] = fingerprints.fingerprint(program.arrays(value))
+            results[name] = fingerprint(program.arrays(value))
     same = None if program.state else results["untouched"] == results["copy"]
-    return {"untouched_s": fastest["untouched"], "copy_s": fastest["copy"], "same_result": same}
-
-
-def _eager_loops(program: Program, copy: Copy) -> dict[str, Any]:
-    """Where an eager program calls tf.while_loop, and whether a graph loop runs out of sight."""
-    places: list[Source | None] = []
-
-    def watch(frame: Any, event: str, _: Any) -> None:
-        if event == "call" and frame.f_code.co_name == "while_loop" and not places:
-            stack = []
-            while frame:
-                stack.append((frame.f_code.co_filename, frame.f_lineno))
-                frame = frame.f_back
-            places.append(source_of(reversed(stack), program.recipe.file))
-
-    copy.reset()
-    sys.setprofile(watch)
-    try:
-        traced = trace(functools.partial(captured, copy.call), ())
-    finally:
-        sys.setprofile(None)
-    return {
-        "eager_loop": _as_json(places[0]) if places else None,
-        "hidden_loop": traced.get("looped", False),
-        "untraced": traced.get("missing"),
-    }
+    return Control(untouched_s=fastest["untouched"], copy_s=fastest["copy"], same_result=same)

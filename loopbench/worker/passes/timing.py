@@ -7,12 +7,11 @@ import random
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from loopbench.protocol.jobs import Job
+from loopbench.protocol.evidence import Times
+from loopbench.protocol.jobs import Prints, TimingJob
 from loopbench.worker.probes.meters import LoadMeter
 from loopbench.worker.program.programs import Copy, Program
-from loopbench.worker.program.rewrite import Prints
 
 MOST_ROUNDS = 100
 MOST_CALLS = 5  # of one arm in one round; long turns let drift fall on single arms
@@ -21,10 +20,10 @@ _WARM_CALLS = 120  # TensorFlow runs a cheap op inline only after about 100 exec
 _WARM_S = 0.02
 
 
-def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
-    prints: Prints = "keep" if job.options["keep_prints"] else "drop"
-    shuffle = random.Random(f"{job.seed} {job.name}").shuffle
-    arms = list(job.options["arms"].items())
+def run(program: Program, job: TimingJob, folder: Path) -> Times:
+    prints: Prints = "keep" if job.keep_prints else "drop"
+    shuffle = random.Random(f"{program.recipe.setup.seed} {folder.name}").shuffle
+    arms = list(job.arms.items())
     shuffle(arms)  # the order of building leaves its mark on memory layout
     copies = {
         name: program.copy(program.windows(arm) if isinstance(arm, int) else arm, prints)
@@ -33,12 +32,12 @@ def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
     times: dict[str, list[list[int]]] = {name: [] for name in copies}
     cpu = dict.fromkeys(copies, 0)
     with _silenced():
-        quickest = min([_warm_up(copy, job.options["call_s"]) for copy in copies.values()])
+        quickest = min([_warm_up(copy, job.call_s) for copy in copies.values()])
         calls = max(1, min(MOST_CALLS, int(_TURN_S / quickest)))
         gc.collect()
         gc.freeze()
         meter, names = LoadMeter(), list(copies)
-        deadline = time.perf_counter() + job.options["seconds"]
+        deadline = time.perf_counter() + job.seconds
         for _ in range(MOST_ROUNDS):
             shuffle(names)
             for name in names:
@@ -47,7 +46,7 @@ def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
                 cpu[name] += time.process_time_ns() - before
             if time.perf_counter() > deadline:
                 break
-    return {"nanoseconds": times, "cpu_nanoseconds": cpu, **meter.read()}
+    return Times(nanoseconds=times, cpu_nanoseconds=cpu, load=meter.read())
 
 
 def _turn(copy: Copy, calls: int, resets: bool) -> list[int]:

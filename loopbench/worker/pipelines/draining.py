@@ -1,19 +1,17 @@
-"""Drains a pipeline several times, and gathers what `stats.disorder` needs to judge it."""
+"""Drains a pipeline several times, and gathers what `pipelines.disorder` needs to judge it."""
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.protocol.jobs import Job
-from loopbench.worker import pipelines
-from loopbench.worker.pipelines.nodes import Traits
-from loopbench.worker.pipelines.reference import NoReference, Reference, take_reference
-from loopbench.worker.pipelines.samples import Reading, Recorder
+from loopbench.protocol.evidence import Drained, Reading, Reference, Traits
+from loopbench.protocol.jobs import DrainJob
+from loopbench.worker.pipelines.reference import NoReference, take_reference
+from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import EagerFeed, Feed, GraphFeed
 from loopbench.worker.program.programs import PipelineProgram, Program
 
@@ -21,18 +19,12 @@ _HELD_BYTES = 256 << 20
 
 
 def drain(
-    build: Callable[[], tuple[Any, tf.Graph | None]],
-    *,
-    drains: int,
-    max_batches: int,
-    threads: int | None,
-) -> dict[str, Any]:
+    build: Callable[[], tuple[Any, tf.Graph | None]], drains: int, max_batches: int, threads: int
+) -> Drained:
     """Raw evidence of `drains` passes, each over a fresh build and of `max_batches` at most.
 
     An error in the pipeline, or in one of its threads, is raised as itself.
     """
-    if drains < 1 or max_batches < 1:
-        raise InputError(f"drains is {drains} and max_batches {max_batches}; use 1 or more.")
 
     def fresh() -> Feed:
         outputs, graph = build()
@@ -50,17 +42,10 @@ def drain(
         readings, references = _with_references(fresh, traits, recorder, readings, max_batches)
     except NoReference as reason:
         unknown = str(reason)
-    return {
-        "traits": asdict(traits),
-        "drains": [vars(reading) for reading in readings],
-        # One for all drains, or one for each; none if `unknown` says why.
-        "references": [
-            {"readings": [vars(each) for each in one.readings], "complete": one.complete}
-            for one in references
-        ],
-        "unknown": unknown,
-        "notes": list(dict.fromkeys(recorder.notes)),
-    }
+    notes = list(dict.fromkeys(recorder.notes))
+    return Drained(
+        traits=traits, drains=readings, references=references, unknown=unknown, notes=notes
+    )
 
 
 def _with_references(
@@ -116,10 +101,11 @@ def _read(source: Feed, recorder: Recorder, max_batches: int) -> Reading:
     return reading
 
 
-def run(program: Program, job: Job, folder: Path) -> dict[str, Any]:
+def run(program: Program, job: DrainJob, folder: Path) -> Drained:
+    setup = program.recipe.setup
     if not isinstance(program, PipelineProgram):
         raise InputError(
-            f"{job.program} returns batches for some params and not for these. "
+            f"{setup.program} returns batches for some params and not for these. "
             "Put them in an experiment of their own."
         )
-    return {"evidence": pipelines.drain(program.rebuild, threads=job.threads, **job.options)}
+    return drain(program.rebuild, job.drains, job.max_batches, setup.threads)

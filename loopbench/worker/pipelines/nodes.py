@@ -1,13 +1,19 @@
 """Reads a pipeline's GraphDef: how it batches, and what could vary between drains."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework import dataset_options_pb2
 
+from loopbench.graph.effects import listed_effect
+from loopbench.protocol.evidence import Traits
 from loopbench.worker.pipelines import nodes
+from loopbench.worker.program.node_defs import (
+    data_inputs,
+    endpoint,
+    function_attributes,
+    keeps_order,
+)
 
 # The ops that make batches, each with the place of the batch size among its inputs.
 BATCH_SIZE_INPUT = {
@@ -25,7 +31,6 @@ BATCH_SIZE_INPUT = {
 # Past these, an earlier batch is no longer what arrives.
 _REGROUPING = ("Unbatch", "FlatMap", "Interleave", "TensorSlice")
 _SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
-_RANDOM = ("Random", "Multinomial", "TruncatedNormal", "SampleDistorted", "SamplingDataset")
 
 
 class Scope:
@@ -54,11 +59,7 @@ class Scope:
 
 
 def node_name(reference: str) -> str:
-    return reference.lstrip("^").partition(":")[0]
-
-
-def data_inputs(node: Any) -> list[str]:
-    return [name for name in node.input if not name.startswith("^")]
+    return endpoint(reference)[0]
 
 
 def reachable(graph_def: Any, names: set[str] | None) -> Iterator[tuple[Scope, Any]]:
@@ -68,10 +69,7 @@ def reachable(graph_def: Any, names: set[str] | None) -> Iterator[tuple[Scope, A
     stack = [(top, node) for node in graph_def.node if names is None or node.name in names]
     while stack:
         scope, node = stack.pop()
-        called = [node.op]
-        for attr in node.attr.values():
-            called += [attr.func.name, *(function.name for function in attr.list.func)]
-        for name in called:
+        for name in (node.op, *(function.name for _, function in function_attributes(node))):
             if name in functions:
                 inner = Scope(functions.pop(name).node_def, in_function=True)
                 stack += [(inner, each) for each in inner.by_name.values()]
@@ -116,19 +114,6 @@ def drops_remainder(scope: Scope, node: Any) -> bool:
     return scope.constant(node, -1) is not False
 
 
-@dataclass
-class Traits:
-    batched: bool = False
-    batch_size: int | None = None
-    drops_remainder: bool = False
-    shuffles: bool = False
-    selects: bool = False  # takes or skips by position, so another order selects other samples
-    random: bool = False  # draws random numbers for something other than a shuffle
-    producers: int = 1  # the most different enqueue ops that fill one queue
-    least_held_back: int | None = None  # the smallest min_after_dequeue of a shuffle queue
-    races: list[str] = field(default_factory=list)  # why a schedule could change the order
-
-
 def read_traits(graph_def: Any, roots: list[str], names: set[str] | None) -> Traits:
     batching = nodes.last_batch_ops(graph_def, roots)
     sizes = {scope.constant(node, nodes.BATCH_SIZE_INPUT[node.op]) for scope, node in batching}
@@ -142,26 +127,19 @@ def read_traits(graph_def: Any, roots: list[str], names: set[str] | None) -> Tra
     for scope, node in nodes.reachable(graph_def, names):
         if "Shuffle" in node.op:
             traits.shuffles = True
-        elif any(word in node.op for word in _RANDOM) and "Stateless" not in node.op:
-            traits.random |= "Dummy" not in node.op
+        elif effect := listed_effect(node.op):
+            traits.random |= effect.does == "draw" or effect.state == "random stream"
         traits.selects |= node.op in _SELECTING
         if "min_after_dequeue" in node.attr:
             held_back.append(node.attr["min_after_dequeue"].i)
-        if node.op == "OptionsDataset":
-            options = dataset_options_pb2.Options.FromString(node.attr["serialized_options"].s)
-            sloppy_by_default |= options.HasField("deterministic") and not options.deterministic
+        sloppy_by_default |= node.op == "OptionsDataset" and keeps_order(node) is False
         one_call = node.op.startswith("ParallelMap") and scope.constant(node, -1) == 1
         if ("deterministic" in node.attr or "sloppy" in node.attr) and not one_call:
             parallel.append(node)
     traits.least_held_back = min(held_back, default=None)
-    if any(_sloppy(node, sloppy_by_default) for node in parallel):
+    kept = set(map(keeps_order, parallel))
+    if False in kept or (None in kept and sloppy_by_default):
         traits.races.append("a parallel tf.data step is not deterministic")
     elif parallel and traits.random:
         traits.races.append("parallel tf.data calls may share a random generator")
     return traits
-
-
-def _sloppy(node: Any, by_default: bool) -> bool:
-    if "sloppy" in node.attr:
-        return node.attr["sloppy"].b or by_default
-    return {b"true": False, b"false": True}.get(node.attr["deterministic"].s, by_default)

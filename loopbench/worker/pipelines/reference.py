@@ -2,13 +2,12 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
 
 import tensorflow as tf
 
 from loopbench.errors import ProgramError
-from loopbench.worker.pipelines.nodes import Traits
-from loopbench.worker.pipelines.samples import Reading, Recorder
+from loopbench.protocol.evidence import Reading, Reference, Traits
+from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import Feed
 
 _SEARCH_S = 2.0  # how long to read on, for samples that a shuffle fetched from far ahead
@@ -17,17 +16,6 @@ _FAILURES = (tf.errors.OpError, ValueError, ProgramError)
 
 class NoReference(Exception):
     """Source positions cannot be known. The message is the reason, as a clause."""
-
-
-@dataclass
-class Reference:
-    readings: list[Reading]  # one for each producer that has data of its own
-    complete: bool  # no last batch was dropped from it
-
-    def agrees_with(self, other: "Reference") -> bool:
-        return len(self.readings) == len(other.readings) and all(
-            map(Reading.agrees_with, self.readings, other.readings)
-        )
 
 
 def take_reference(

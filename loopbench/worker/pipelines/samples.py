@@ -1,29 +1,11 @@
 """Splits batches into samples, and numbers each different value."""
 
 import hashlib
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from loopbench.errors import ProgramError
-from loopbench.worker.pipelines.nodes import Traits
-
-
-@dataclass
-class Reading:
-    """One pass over a pipeline."""
-
-    columns: list[list[int]] = field(default_factory=list)  # a tensor's value in each sample
-    batches: list[int] = field(default_factory=list)  # their sizes
-    ended: bool = False  # with the data, not at a limit
-    seconds: float = 0.0
-
-    def agrees_with(self, other: "Reading") -> bool:
-        """Whether both gave the same samples for as long as both lasted."""
-        shared = min(sum(self.batches), sum(other.batches))
-        if not shared:
-            return self.batches == other.batches
-        return [c[:shared] for c in self.columns] == [c[:shared] for c in other.columns]
+from loopbench.protocol.evidence import Reading, Traits
 
 
 class Recorder:

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.worker.pipelines import nodes
+from loopbench.worker.program.node_defs import control_inputs, data_inputs
 
 _DATASET_ATTRS = ("output_types", "output_shapes")
 _QUEUE_ATTRS = ("component_types", "shapes", "capacity", "container", "shared_name")
@@ -24,7 +25,7 @@ def make_sequential(graph_def: Any, roots: list[str], keep_remainder: bool) -> N
 
 
 def _straighten(scope: nodes.Scope, node: Any) -> None:
-    inputs = nodes.data_inputs(node)
+    inputs = data_inputs(node)
     if node.op == "RandomShuffle":
         _become(node, "Identity", inputs, ("T",))
     elif node.op.startswith("RandomShuffleQueue"):
@@ -48,13 +49,13 @@ def _straighten(scope: nodes.Scope, node: Any) -> None:
 
 def _become(node: Any, op: str, inputs: list[str], attrs: tuple[str, ...]) -> None:
     node.op = op
-    node.input[:] = inputs + [name for name in node.input if name.startswith("^")]
+    node.input[:] = inputs + control_inputs(node)
     for name in set(node.attr) - set(attrs):
         del node.attr[name]
 
 
 def _set_last_input(scope: nodes.Scope, node: Any, value: Any, dtype: tf.DType) -> None:
-    node.input[len(nodes.data_inputs(node)) - 1] = scope.add_constant(node, value, dtype)
+    node.input[len(data_inputs(node)) - 1] = scope.add_constant(node, value, dtype)
 
 
 def _forget_shapes(graph_def: Any) -> None:

@@ -8,19 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.worker.pipelines.nodes import Traits, read_traits
+from loopbench.protocol.evidence import Traits
+from loopbench.worker.pipelines.nodes import read_traits
 from loopbench.worker.pipelines.sequential import make_sequential
 from loopbench.worker.pipelines.upstream import trace
+from loopbench.worker.program.node_reader import serialised
 
 v1 = tf.compat.v1
 Stream = Iterator[list[np.ndarray]]
-_IGNORE_EXTERNAL_STATE = 1
 
 
 class GraphFeed:
     """Tensors in a graph. Each reading has a Session of its own, so its queues start empty."""
 
-    def __init__(self, outputs: Any, graph: tf.Graph, threads: int | None) -> None:
+    def __init__(self, outputs: Any, graph: tf.Graph, threads: int) -> None:
         with graph.as_default():
             if (dataset := _as_dataset(outputs)) is not None:
                 outputs = v1.data.make_initializable_iterator(dataset).get_next()
@@ -32,10 +33,8 @@ class GraphFeed:
         self._fetches = [tensor.name for tensor in tensors]
         self._setup = [[op.name for op in step] for step in (variables, tables) if step]
         self._setup += [[name] for name in self._upstream.initializers]
-        self._config = v1.ConfigProto()
-        if threads is not None:
-            self._config.inter_op_parallelism_threads = threads
-            self._config.use_per_session_threads = True  # or the first Session's pool is reused
+        self._config = v1.ConfigProto(inter_op_parallelism_threads=threads)
+        self._config.use_per_session_threads = True  # or the first Session's pool is reused
         self.shared = self._upstream.shared
 
     def traits(self) -> Traits:
@@ -180,10 +179,5 @@ def _dense(outputs: Any) -> list[tf.Tensor]:
 
 def _serialised(dataset: tf.data.Dataset) -> tuple[Any, list[str]]:
     """A Dataset's GraphDef, and the name of its output."""
-    data = tf.raw_ops.DatasetToGraphV2(
-        input_dataset=tf.data.experimental.to_variant(dataset),
-        external_state_policy=_IGNORE_EXTERNAL_STATE,
-        strip_device_assignment=True,
-    )
-    graph_def = v1.GraphDef.FromString(data.numpy())
+    graph_def = serialised(tf.data.experimental.to_variant(dataset))
     return graph_def, [node.name for node in graph_def.node if node.op == "_Retval"]

@@ -8,8 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.errors import InputError
-
-_GET_NEXT = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
+from loopbench.graph.effects import Effect, listed_effect
 
 
 @dataclass
@@ -29,7 +28,10 @@ def is_pipeline(outputs: Any, graph: tf.Graph | None) -> bool:
     queues = _runners_by_queue(graph)
     return any(
         # An iterator that a loop reads is that loop's input, and the loop is what to measure.
-        op.name in queues or (op.type in _GET_NEXT and op.inputs[0].op.type != "Enter")
+        op.name in queues
+        or (
+            listed_effect(op.type) == Effect("take", "iterator") and op.inputs[0].op.type != "Enter"
+        )
         for op in _ancestors(tensor.op for tensor in _graph_tensors(outputs))
     )
 
@@ -42,7 +44,10 @@ def trace(tensors: list[tf.Tensor], graph: tf.Graph) -> Upstream:
     stages = [[tensor.op for tensor in tensors]]
     for stage, roots in enumerate(stages):  # grows as it goes
         for op in _ancestors(roots):
-            if op.type.startswith("QueueDequeue") or op.type in _GET_NEXT:
+            if (
+                listed_effect(op.type) in (Effect("take", "queue"), Effect("take", "iterator"))
+                and op.inputs
+            ):
                 readers[op.inputs[0].op.name].add((stage, op.name))
             if op.name in found.names:
                 continue

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from loopbench.protocol.evidence import CallbackUse
 from loopbench.worker import internals
 
 _PROBE_SLEEP_S = 0.0002
@@ -24,20 +25,20 @@ class _Clocked(NamedTuple):
     process_cpu: float  # with that of any threads that work for the callback, such as BLAS's
 
 
-def profile_callbacks(call: Callable[[], Any]) -> dict[str, dict[str, float]]:
-    """By token: the seconds spent, the shares of them on a core (`cpu`) and under the lock
-    (`locked`), and the cores used meanwhile. The callbacks must run one at a time."""
-    profiles = {}
-    for token, spans in _spans(call).items():
-        seconds = _seconds(spans)
-        cpu = min(1.0, sum(span.thread_cpu for span in spans) / seconds)
-        cores = sum(span.process_cpu for span in spans) / seconds
-        profiles[token] = {"seconds": seconds, "cpu": cpu, "cores": cores, "locked": cpu}
-    if any(profile["cpu"] > _WORTH_PROBING for profile in profiles.values()):
-        for token, share in _locked_shares(call).items():
-            if token in profiles:
-                profiles[token]["locked"] = share
-    return profiles
+def profile_callbacks(call: Callable[[], Any]) -> dict[str, CallbackUse]:
+    """How each callback spends its time, by its token. The callbacks must run one at a time."""
+    timed = _spans(call)
+    on_core = {t: min(1.0, sum(s.thread_cpu for s in ss) / _seconds(ss)) for t, ss in timed.items()}
+    locked = _locked_shares(call) if max(on_core.values(), default=0) > _WORTH_PROBING else {}
+    return {
+        token: CallbackUse(
+            seconds=_seconds(spans),
+            cpu=on_core[token],
+            locked=locked.get(token, on_core[token]),
+            cores=sum(span.process_cpu for span in spans) / _seconds(spans),
+        )
+        for token, spans in timed.items()
+    }
 
 
 def _seconds(spans: list[_Clocked]) -> float:

@@ -1,4 +1,4 @@
-"""Two small instruments: marks around a call's prints, and the load of other processes."""
+"""Small instruments: marks around a call's prints, its clocks, and other processes' load."""
 
 import os
 import time
@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import psutil
 
-from loopbench.protocol.jobs import CALL_END, CALL_START
+from loopbench.protocol.evidence import Clocks, Load
+from loopbench.protocol.files import CALL_END, CALL_START
 
 T = TypeVar("T")
 
@@ -30,12 +31,12 @@ class LoadMeter:
             idle + time.process_time() + children.children_user + children.children_system,
         )
 
-    def read(self) -> dict[str, float]:
+    def read(self) -> Load:
         wall, accounted = (
             now - then for now, then in zip(self._clocks(), self._start, strict=True)
         )
         cores = len(self._cores)
-        return {"wall_s": wall, "other_cpu_s": cores * wall - accounted, "cores": cores}
+        return Load(wall_s=wall, other_cpu_s=cores * wall - accounted, cores=cores)
 
 
 def captured(call: Callable[[], T]) -> T:
@@ -43,3 +44,9 @@ def captured(call: Callable[[], T]) -> T:
     value = call()
     os.write(2, CALL_END)
     return value
+
+
+def clocked(call: Callable[[], object]) -> Clocks:
+    wall, cpu = time.perf_counter(), time.process_time()
+    call()
+    return Clocks(wall_s=time.perf_counter() - wall, cpu_s=time.process_time() - cpu)

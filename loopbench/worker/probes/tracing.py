@@ -10,8 +10,10 @@ from typing import Any
 import psutil
 import tensorflow as tf
 
+from loopbench.protocol.evidence import Clocks, TooLong, Trace
 from loopbench.worker import internals
 from loopbench.worker.internals import TracerLevel
+from loopbench.worker.probes.meters import clocked
 
 MOST_BYTES = 60_000_000  # of the profiler's file, about 400,000 op executions
 _MOST_GROWTH = 2_000_000_000  # of this process's memory while the profiler records
@@ -21,8 +23,8 @@ _FOLDING_STEP = -1  # before a first call, TensorFlow runs constant ops, of any 
 TOO_LONG = "the call runs more than about 400,000 ops, too many to trace; measure fewer iterations"
 
 
-def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> dict[str, Any]:
-    """Columns with one row an execution of one of `ops`, by start time; times in nanoseconds.
+def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> Trace | TooLong:
+    """Makes the call under the profiler, and keeps the executions of `ops`.
 
     A `warm` call has run before, so the memory that it leaves behind is the profiler's. That shows
     a trace to be too long before it is written, which can take minutes.
@@ -37,7 +39,7 @@ def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> 
         before = psutil.Process().memory_info().rss
         tf.profiler.experimental.start(folder, options)
         try:
-            call()
+            clocks = clocked(call)
             time.sleep(_SETTLE_S)
         finally:
             done.set()
@@ -48,9 +50,9 @@ def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> 
                 tf.profiler.experimental.stop(save=not gave_up.is_set())
         files = list(Path(folder).rglob("*.xplane.pb"))
         if gave_up.is_set() or any(file.stat().st_size > MOST_BYTES for file in files):
-            return {"missing": TOO_LONG}
+            return TooLong(missing=TOO_LONG, **vars(clocks))
         with internals.assuming("read the profiler's file"):
-            return _columns(internals.XSpace.FromString(files[0].read_bytes()), ops)
+            return _columns(internals.XSpace.FromString(files[0].read_bytes()), ops, clocks)
 
 
 def _guard_memory(done: threading.Event, gave_up: threading.Event) -> None:
@@ -63,7 +65,7 @@ def _guard_memory(done: threading.Event, gave_up: threading.Event) -> None:
             return
 
 
-def _columns(space: Any, ops: Collection[str]) -> dict[str, Any]:
+def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
     rows = []
     looped = False
     for plane in space.planes:
@@ -112,12 +114,13 @@ def _columns(space: Any, ops: Collection[str]) -> dict[str, Any]:
     rows.sort()
     names = {name: n for n, name in enumerate(dict.fromkeys(row[2] for row in rows))}
     threads = {thread: n for n, thread in enumerate(dict.fromkeys(row[4] for row in rows))}
-    return {
-        "names": list(names),
-        "op": [names[row[2]] for row in rows],
-        "iteration": [row[3] for row in rows],
-        "thread": [threads[row[4]] for row in rows],
-        "start": [row[0] - rows[0][0] for row in rows],
-        "duration": [row[1] for row in rows],
-        "looped": looped,
-    }
+    return Trace(
+        names=list(names),
+        op=[names[row[2]] for row in rows],
+        iteration=[row[3] for row in rows],
+        thread=[threads[row[4]] for row in rows],
+        start=[row[0] - rows[0][0] for row in rows],
+        duration=[row[1] for row in rows],
+        looped=looped,
+        **vars(clocks),
+    )

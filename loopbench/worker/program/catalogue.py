@@ -4,18 +4,18 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import tensorflow as tf
 
 from loopbench import scopes
-from loopbench.protocol.loop_graph import PRINTS, Source
+from loopbench.graph.effects import is_print
+from loopbench.graph.scope import loops_in_scope
+from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.loop_graph import Source
 from loopbench.worker import internals
-from loopbench.worker.program.sources import source_of
+from loopbench.worker.program.node_defs import ENTERS, WHILES, function_attributes, must_compile
+from loopbench.worker.program.sources import jit_source, source_of_op, stack_of
 
-WHILES = ("While", "StatelessWhile")
-ENTERS = ("Enter", "RefEnter")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 # For each attribute that names a function: what inlining calls that function's ops.
 _PARTS = {"body": "body/", "cond": "cond/", "then_branch": "then/", "else_branch": "else/", "f": ""}
 _INLINED_PART = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+(?=/)")
@@ -36,8 +36,7 @@ class Site:
 
     @cached_property
     def source(self) -> Source | None:
-        stack = ((frame.filename, frame.lineno) for frame in self.op.traceback or ())
-        return source_of(stack, self.program_file)
+        return source_of_op(self.op, self.program_file)
 
     @cached_property
     def own_message(self) -> str:
@@ -109,7 +108,7 @@ class Catalogue:
                 inside = self._add_loop(unique, site, compiled)
             for part, name in _called_functions(op):
                 if (body := internals.function_graph(graph, name)) is not None:
-                    body_path = f"{site.path}/" if op.type in _CALLS else path
+                    body_path = f"{site.path}/" if not part else path
                     in_xla = compiled or must_compile(op.node_def.attr)
                     nodes = internals.function_node_names(graph, name)
                     self._walk(body, name, f"{key}{node}/{part}", body_path, inside, in_xla, nodes)
@@ -149,31 +148,37 @@ class Catalogue:
 
     @cached_property
     def prints(self) -> list[Site]:
-        return [site for site in self.sites.values() if site.op.type in PRINTS]
+        return [site for site in self.sites.values() if is_print(site.op.type)]
 
     def swept_loops(self, scope: str) -> list[str]:
-        """The loops in scope. A scope that holds only ops of a loop's body picks that loop."""
-        wanted = scopes.split_scopes(scope)
-        paths = [*self.loops, *(site.path for site in self.sites.values())]
-        scopes.require_matches(paths, wanted, "no loop and no op")
-        picked = set() if wanted else set(self.loops)
-        for one in wanted:
-            picked |= {name for name in self.loops if scopes.within(name, one)} or {
-                site.loop
-                for site in self.sites.values()
-                if site.loop and scopes.within(site.path, one)
-            }
-        return [name for name, loop in self.loops.items() if name in picked and not loop.compiled]
+        """The loops that take the setting."""
+        ops = {site.path: site.loop for site in self.sites.values()}
+        scopes.require_matches([*self.loops, *ops], scope, "no loop and no op")
+        return [n for n in loops_in_scope(self.loops, ops, scope) if not self.loops[n].compiled]
 
-
-def must_compile(attributes: Any) -> bool:
-    return "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
+    def built_loops(self) -> list[BuiltLoop]:
+        return [
+            BuiltLoop(
+                loop.name,
+                loop.parent,
+                loop.parallel_iterations,
+                loop.sites[0].source,
+                loop.compiled,
+                jit_source(stack_of(loop.sites[0].op)) if loop.compiled else None,
+            )
+            for loop in self.loops.values()
+        ]
 
 
 def _called_functions(op: tf.Operation) -> list[tuple[str, str]]:
-    if op.type in ("Case", "StatelessCase"):
-        return [(f"branch{n}/", f.name) for n, f in enumerate(op.get_attr("branches"))]
-    if op.type not in (*WHILES, *_CALLS, "If", "StatelessIf"):
+    """Each function that the op runs, after what inlining would call that function's ops."""
+    definition = internals.op_definition(op.type)
+    if definition is None:  # an old-style function is called by its own name
+        return [("", op.type)]
+    if not any("func" in attribute.type for attribute in definition.attr):
         return []
-    attributes = op.node_def.attr
-    return [(part, attributes[key].func.name) for key, part in _PARTS.items() if key in attributes]
+    named = enumerate(function_attributes(op.node_def))
+    return [
+        (f"branch{n}/" if key == "branches" else _PARTS.get(key, f"{key}/"), function.name)
+        for n, (key, function) in named
+    ]

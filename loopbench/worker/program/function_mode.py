@@ -6,20 +6,22 @@ effects that must run.
 
 import functools
 import inspect
-import linecache
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import tensorflow as tf
 
-from loopbench.protocol.jobs import Mode
-from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.evidence import Mode
+from loopbench.protocol.jobs import Prints
+from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
-from loopbench.worker.program.catalogue import Catalogue, must_compile
+from loopbench.worker.program.catalogue import Catalogue
+from loopbench.worker.program.node_defs import must_compile
+from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
-from loopbench.worker.program.rewrite import Prints, rename_functions, rewritten
-from loopbench.worker.program.sources import source_at
+from loopbench.worker.program.rewrite import rename_functions, rewritten
+from loopbench.worker.program.sources import jit_source, source_at
 
 
 class FunctionProgram(EagerlyCalled):
@@ -28,20 +30,39 @@ class FunctionProgram(EagerlyCalled):
     def __init__(self, recipe: Recipe, function: Any) -> None:
         super().__init__(recipe)
         self._function = function
-        self._concrete = function.get_concrete_function(**recipe.job.params)
+        self._concrete = function.get_concrete_function(**recipe.setup.params)
         self.structure = self._concrete.structured_outputs
         self.returns_dataset = isinstance(self.structure, (tf.data.Dataset, tf.data.DatasetSpec))
-        compiled = must_compile(self._concrete.function_def.attr)
-        self.compiled_at = _jit_line(function.python_function) if compiled else None
-        self.catalogue = Catalogue(self._concrete.graph, recipe.file, compiled)
         self.variables = list(
             {id(v): v for v in (*self.variables, *self._concrete.variables)}.values()
         )
         self.remember_start()
 
     @functools.cached_property
+    def compiled_at(self) -> Source | None:
+        if not must_compile(self._concrete.function_def.attr):
+            return None
+        code = inspect.unwrap(self._function.python_function).__code__
+        last_line = max(line or 0 for _, _, line in code.co_lines())
+        own_line = source_at(code.co_filename, code.co_firstlineno)
+        return jit_source([(code.co_filename, last_line)]) or own_line
+
+    @functools.cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self._concrete.graph, self.recipe.file, bool(self.compiled_at))
+
+    @functools.cached_property
+    def _inputs(self) -> list[tf.Tensor]:
+        given = internals.default_inputs(self._function, self._concrete, self.recipe.setup.params)
+        return list(map(tf.convert_to_tensor, (*given, *self._concrete.captured_inputs)))
+
+    def needed_ops(self, reader: NodeReader) -> list[Node]:
+        arguments = [reader.captured(Node("", "_Arg", ""), tensor) for tensor in self._inputs]
+        return [*arguments, reader.node(self.definition.node[-1])]
+
+    @functools.cached_property
     def definition(self) -> Any:
-        """A GraphDef of one call of the program, with a placeholder for each captured input."""
+        """A GraphDef of one call of the program, with a placeholder for each input."""
         function = self._concrete.function_def
         graph = self._concrete.graph.as_graph_def()
         del graph.node[:]
@@ -60,28 +81,22 @@ class FunctionProgram(EagerlyCalled):
         return graph
 
     def untouched(self) -> Copy:
-        return self.plain_copy(functools.partial(self._function, **self.recipe.job.params))
+        return self.plain_copy(functools.partial(self._function, **self.recipe.setup.params))
 
     def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
         if self.compiled_at:
             return self.untouched()
-        assert self.catalogue
         top = self._concrete.function_def.signature.name
         graph = rewritten(
-            self.definition, self.catalogue, windows, prints, self.recipe.job.seed, top
+            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, top
         )
         rename_functions(graph)
         internals.register_functions(graph.library)
 
         @tf.function(autograph=False)
         def wrapper() -> Any:
-            captured = {
-                f"input{n}": tf.convert_to_tensor(x)
-                for n, x in enumerate(self._concrete.captured_inputs)
-            }
-            inputs = {
-                name: tf.compat.v1.get_default_graph().capture(x) for name, x in captured.items()
-            }
+            inside = tf.compat.v1.get_default_graph()
+            inputs = {f"input{n}": inside.capture(x) for n, x in enumerate(self._inputs)}
             (call,) = tf.import_graph_def(graph, inputs, [internals.WRAPPER], name="")
             return call.outputs[0] if len(call.outputs) == 1 else call.outputs
 
@@ -103,9 +118,13 @@ class FunctionProgram(EagerlyCalled):
         def build() -> None:
             # Captured as `copy` captures them, they get the numbers that its arguments had.
             inside = tf.compat.v1.get_default_graph()
-            for x in self._concrete.captured_inputs:
-                inside.capture(tf.convert_to_tensor(x))
-            inputs = {f"{n.name}:0": inside.internal_captures[k] for k, n in arguments.items()}
+            for x in self._inputs:
+                inside.capture(x)
+            inputs = {
+                use: inside.internal_captures[k]
+                for k, node in arguments.items()
+                for use in (f"{node.name}:0", f"^{node.name}")
+            }
             wanted = [f"{name}:0" for name in (feed, release, *outputs)]
             imported.extend(tf.import_graph_def(graph, inputs, wanted, name=GATED))
 
@@ -119,12 +138,3 @@ class FunctionProgram(EagerlyCalled):
             lambda results: results,
             copy,
         )
-
-
-def _jit_line(function: Any) -> Source:
-    """The line that asks for XLA: the nearest one that says jit_compile."""
-    code = inspect.unwrap(function).__code__
-    lines = linecache.getlines(code.co_filename)
-    asking = [n for n, text in enumerate(lines, 1) if "jit_compile" in text]
-    nearest = min(asking, key=lambda n: abs(n - code.co_firstlineno), default=code.co_firstlineno)
-    return source_at(code.co_filename, nearest)

@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.protocol.jobs import Job, Mode
-from loopbench.protocol.loop_graph import CALLBACKS, LOOP_STORAGE, READ_ONLY, Source
+from loopbench.graph.effects import StateKind, effect_of
+from loopbench.protocol.evidence import Leftover, Mode
+from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, SurveyJob, TimingJob
+from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
 from loopbench.worker.program import fingerprints
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.rewrite import Prints
+from loopbench.worker.program.node_reader import NodeReader
 
 GATED = "gated"  # the scope that a gated graph is imported under
 
 
 @dataclass
 class Recipe:
-    job: Job
+    setup: Setup
+    job: Job[Any]
     function: Any
     file: str
     variables: list[Any]  # every variable that loading it made
@@ -36,6 +39,7 @@ class Copy:
     first_call: Callable[[], tuple[Any, list[Any]]]  # also gives the executed GraphDefs
     read_variables: Callable[[], dict[str, Any]]
     close: Callable[[], None] = lambda: None
+    captured: Callable[[], list[Any]] = list  # the tensors behind the executed graph's arguments
 
 
 @dataclass
@@ -52,15 +56,32 @@ class Program:
     """What the passes need of a program. This base runs it untouched, outside any Session."""
 
     mode: Mode
-    catalogue: Catalogue | None = None
     structure: Any = None  # what the program returns, to give flat results their shape back
-    compiled_at: Source | None = None
     returns_dataset = False
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.variables = recipe.variables
         self._generators = random.getstate(), np.random.get_state()
+
+    # Loading runs only the user's code. All that loopbench makes of it waits until it is needed,
+    # so that a failure there is not taken for the program's.
+    @cached_property
+    def catalogue(self) -> Catalogue | None:
+        return None
+
+    @cached_property
+    def compiled_at(self) -> Source | None:
+        return None
+
+    @cached_property
+    def definition(self) -> Any:
+        """A GraphDef with the program's functions in its library."""
+        return tf.compat.v1.GraphDef()
+
+    def needed_ops(self, reader: NodeReader) -> list[Node]:
+        """The ops that a call needs. The reader gathers those inside functions."""
+        return []
 
     def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
         raise NotImplementedError
@@ -74,7 +95,7 @@ class Program:
 
     @cached_property
     def swept(self) -> list[str]:
-        return self.catalogue.swept_loops(self.recipe.job.scope) if self.catalogue else []
+        return self.catalogue.swept_loops(self.recipe.setup.scope) if self.catalogue else []
 
     def windows(self, parallel_iterations: int) -> dict[str, int]:
         return dict.fromkeys(self.swept, parallel_iterations)
@@ -89,24 +110,12 @@ class Program:
         return fingerprints.describe(arrays, self.structure)
 
     @cached_property
-    def state(self) -> set[str]:
-        """What a call leaves changed: "variables", "streams", "python", "other"."""
-        found = set()
-        for site in self.catalogue.sites.values() if self.catalogue else ():
-            op, definition = site.op.type, internals.op_definition(site.op.type)
-            if op in CALLBACKS:
-                found.add("python")
-            elif definition is None or op in READ_ONLY or op.startswith((*LOOP_STORAGE, "Ref")):
-                continue
-            elif definition.is_stateful and any(a.name == "seed2" for a in definition.attr):
-                found.add("streams")
-            elif any(word in op for word in ("Queue", "Iterator", "Table", "Stage", "Reader")):
-                found.update(["other"] if site.op.inputs and "Import" not in op else [])
-            elif any(
-                a.is_ref or a.type == tf.resource.as_datatype_enum for a in definition.input_arg
-            ):
-                found.add("variables")
-        return found
+    def state(self) -> set[Leftover]:
+        """What a call leaves changed."""
+        reader = NodeReader(self.definition.library.function)
+        nodes = self.needed_ops(reader)
+        nodes += [node for function in reader.functions.values() for node in function.values()]
+        return set(filter(None, map(_leftover, nodes)))
 
     def reset_python(self) -> None:
         if "python" in self.state:
@@ -121,19 +130,22 @@ class EagerlyCalled(Program):
         self._start = [(variable, tf.identity(variable)) for variable in self.variables]
 
     def reset(self) -> None:
-        if "variables" in self.state:
+        if self.state & {"variables", "python"}:  # a callback can assign to any variable
             for variable, value in self._start:
                 variable.assign(value)
         self.reset_python()
 
-    def plain_copy(self, call: Callable[..., Any], has_graph: bool = False) -> Copy:
+    def plain_copy(self, call: Any, has_graph: bool = False) -> Copy:
         def first_call() -> tuple[Any, list[Any]]:
             return internals.call_with_executed_graphs(call) if has_graph else (call(), [])
 
         def read_variables() -> dict[str, Any]:
             return {f"{v.name}#{n}": v.numpy() for n, v in enumerate(self.variables)}
 
-        return Copy(call, self.reset, first_call, read_variables)
+        def captured() -> list[Any]:
+            return call.get_concrete_function().captured_inputs
+
+        return Copy(call, self.reset, first_call, read_variables, captured=captured)
 
 
 class EagerProgram(EagerlyCalled):
@@ -145,17 +157,18 @@ class EagerProgram(EagerlyCalled):
         self._seed = internals.eager_seed()
         self.remember_start()
         # Only a call shows what it returns. Nothing is fetched from a Dataset by making it.
-        if recipe.job.kind in ("survey", "drain"):
+        if isinstance(recipe.job, ListJob | SurveyJob | DrainJob):
             self.returns_dataset = isinstance(self._call(), tf.data.Dataset)
             self.reset()
 
     def _call(self) -> Any:
-        self.structure = self.recipe.function(**self.recipe.job.params)
+        self.structure = self.recipe.function(**self.recipe.setup.params)
         return self.structure
 
     def reset(self) -> None:
         super().reset()
-        if self.recipe.job.kind != "timing":  # seeding empties the kernel cache, which costs time
+        # Seeding empties the kernel cache, which would cost a timed call time.
+        if not isinstance(self.recipe.job, TimingJob):
             tf.random.set_seed(self._seed)
 
     def untouched(self) -> Copy:
@@ -172,3 +185,17 @@ class PipelineProgram(Program):
         super().__init__(recipe)
         self.mode = mode
         self.rebuild = rebuild
+
+
+def _leftover(node: Node) -> Leftover | None:
+    effect = effect_of(node)
+    if effect.does == "unknown" or (effect.does == "stage" and effect.state):
+        return "other"
+    if not effect.changes or effect.state in ("tensor array", "lock"):  # these end with the call
+        return None
+    named: dict[StateKind | None, Leftover] = {
+        "variable": "variables",
+        "random stream": "streams",
+        "Python state": "python",
+    }
+    return named.get(effect.state, "other")

@@ -3,13 +3,19 @@
 import itertools
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import tensorflow as tf
 
+from loopbench.protocol.jobs import Prints
 from loopbench.worker.program.catalogue import Catalogue, Site
+from loopbench.worker.program.node_defs import (
+    control_inputs,
+    data_inputs,
+    endpoint,
+    function_attributes,
+)
 
-Prints = Literal["keep", "capture", "drop"]
 _copies = itertools.count()
 
 
@@ -32,19 +38,37 @@ def rewritten(
             nodes[site.owner, site.node].attr["parallel_iterations"].i = window
     for key, site in {(site.owner, site.node): site for site in catalogue.prints}.items():
         if prints == "drop":
-            _drop_print(nodes[key])
+            _drop_print(nodes[key], bodies[site.owner])
         elif prints == "capture":
             _capture_print(nodes[key], site, bodies[site.owner], bool(site.owner or top))
     for node in nodes.values():
-        if "seed2" in node.attr and node.attr["seed"].i == node.attr["seed2"].i == 0:
+        if _takes_a_seed(node):
             node.attr["seed"].i, node.attr["seed2"].i = seed, zlib.crc32(node.name.encode()) + 1
     return graph
 
 
-def _drop_print(node: Any) -> None:
-    passed_on = node.input[:1] if node.op == "Print" else []
-    node.input[:] = [*passed_on, *(name for name in node.input if name.startswith("^"))]
-    node.op = "Identity" if passed_on else "NoOp"
+def _takes_a_seed(node: Any) -> bool:
+    """Whether the op has no seed, and accepts one. Fractional pooling may refuse it."""
+    refuses = "deterministic" in node.attr and not node.attr["deterministic"].b
+    return "seed2" in node.attr and node.attr["seed"].i == node.attr["seed2"].i == 0 and not refuses
+
+
+def _drop_print(node: Any, body: Any) -> None:
+    """Leaves in the print's place an op that does nothing."""
+    passed_on, controls = data_inputs(node)[:1], control_inputs(node)
+    if node.op == "Print":
+        node.op = "Identity"
+    elif not any(other.op.endswith("Switch") for other in body):
+        node.op, passed_on = "NoOp", []
+    else:  # in TF1's control flow, only its inputs keep an op inside its loop or branch
+        text = next((other for other in body if other.name == endpoint(passed_on[0])[0]), node)
+        types = [tf.string.as_datatype_enum]
+        if text.op == "StringFormat" and data_inputs(text):
+            passed_on, types = data_inputs(text), text.attr["T"].list.type
+            controls += control_inputs(text)
+        node.op = "IdentityN"
+        node.attr["T"].list.type.extend(types)
+    node.input[:] = [*passed_on, *dict.fromkeys(controls)]
     for key in set(node.attr) - {"T"}:
         del node.attr[key]
 
@@ -79,10 +103,9 @@ def rename_functions(graph: Any) -> None:
     for node in _all_nodes(graph):
         if node.op in names:
             node.op += suffix
-        for value in node.attr.values():
-            for called in [value.func] if value.HasField("func") else value.list.func:
-                if called.name in names:
-                    called.name += suffix
+        for _, called in function_attributes(node):
+            if called.name in names:
+                called.name += suffix
 
 
 def _all_nodes(graph: Any) -> Iterator[Any]:

@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.protocol.jobs import Mode
+from loopbench.graph.body import closure
+from loopbench.protocol.evidence import Mode
+from loopbench.protocol.jobs import Prints
+from loopbench.protocol.loop_graph import Node
 from loopbench.worker.program.catalogue import Catalogue
+from loopbench.worker.program.node_defs import endpoint
+from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe
-from loopbench.worker.program.rewrite import Prints, rename_functions, rewritten
+from loopbench.worker.program.rewrite import rename_functions, rewritten
 
 v1 = tf.compat.v1
 
@@ -30,23 +36,36 @@ class SessionProgram(Program):
             self._fetches = [x.name for x in fetched if isinstance(x, (tf.Tensor, tf.Operation))]
             if not self._fetches:
                 raise InputError(
-                    f"{recipe.job.program} returned no tensor. In session mode, build the graph "
+                    f"{recipe.setup.program} returned no tensor. In session mode, build the graph "
                     "and return the tensors to fetch; loopbench makes the Session."
                 )
-            self.catalogue = Catalogue(graph, recipe.file)
             self.variables = v1.global_variables() + v1.local_variables()
             self._reads = [tf.convert_to_tensor(variable).name for variable in self.variables]
             self._set_up = [variable.initializer.name for variable in self.variables]
             self._tables = [op.name for op in graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)]
-        self.definition = graph.as_graph_def()
         self._imports: dict[Any, tf.Graph] = {}
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.graph, self.recipe.file)
+
+    @cached_property
+    def definition(self) -> Any:
+        return self.graph.as_graph_def()
+
+    def needed_ops(self, reader: NodeReader) -> list[Node]:
+        nodes = {node.name: node for node in self.definition.node}
+        fetched = (endpoint(name)[0] for name in self._fetches)
+        needed = closure(fetched, lambda name: (endpoint(one)[0] for one in nodes[name].input))
+        return [reader.node(nodes[name]) for name in needed]
 
     def trainable_variables(self) -> list[Any]:
         return self.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)
 
     def _imported(self, windows: Mapping[str, int], prints: Prints) -> tf.Graph:
-        assert self.catalogue
-        changed = rewritten(self.definition, self.catalogue, windows, prints, self.recipe.job.seed)
+        changed = rewritten(
+            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed
+        )
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(changed, name="")
         return graph
@@ -84,7 +103,7 @@ class SessionProgram(Program):
 
     def _session(self, graph: tf.Graph, optimise: bool = True) -> Any:
         config = v1.ConfigProto(
-            inter_op_parallelism_threads=self.recipe.job.threads,
+            inter_op_parallelism_threads=self.recipe.setup.threads,
             intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
         )
         if not optimise:

@@ -4,13 +4,13 @@ import functools
 import linecache
 import re
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from loopbench.protocol.loop_graph import Source
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 _IN_PACKAGES = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
 
 
@@ -19,7 +19,9 @@ def is_installed(file: str) -> bool:
     """Whether the file is Python's, a library's or loopbench's own, and so not the user's."""
     path = Path(file)
     if path.is_relative_to(_PACKAGE):
-        return not path.is_relative_to(_PACKAGE / "variants")
+        return not any(
+            path.is_relative_to(_PACKAGE / shipped) for shipped in ("variants", "pipelines")
+        )
     return (
         file.startswith("<")
         or path.name.startswith("__autograph_generated")
@@ -56,14 +58,19 @@ def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | N
     )
 
 
-def jit_source(op: Any) -> Source | None:
-    """The line that has XLA compile an op: the nearest to say jit_compile, in the innermost of
-    the user's files that does. A decorator comes first, so lines above the op are preferred."""
-    for frame in reversed(list(op.traceback or ())):
-        if not is_installed(frame.filename):
-            lines = enumerate(linecache.getlines(frame.filename), 1)
-            asking = [n for n, text in lines if re.search(r"jit_compile\s*=(?!\s*False)", text)]
-            if asking:
-                above = [n for n in asking if n <= frame.lineno]
-                return source_at(frame.filename, above[-1] if above else asking[0])
+def stack_of(op: Any) -> list[tuple[str, int]]:
+    return [(frame.filename, frame.lineno) for frame in op.traceback or ()]
+
+
+def source_of_op(op: Any, program_file: str) -> Source | None:
+    return source_of(stack_of(op), program_file)
+
+
+def jit_source(stack: Sequence[tuple[str, int]]) -> Source | None:
+    """The line that asks for XLA: the nearest to say jit_compile, in the innermost of the user's
+    files that does. A decorator comes first, so lines above the code are preferred."""
+    for file, line in reversed(stack):
+        lines = enumerate(() if is_installed(file) else linecache.getlines(file), 1)
+        if asking := [n for n, text in lines if re.search(r"jit_compile\s*=(?!\s*False)", text)]:
+            return source_at(file, max((n for n in asking if n <= line), default=asking[0]))
     return None

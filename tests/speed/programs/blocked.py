@@ -144,3 +144,13 @@ def fills_table():
         return value
 
     return tf.map_fn(body, ITEMS)
+
+
+def slow_source():
+    slowly = tf.data.Dataset.from_tensor_slices(ITEMS).map(
+        lambda item: tf.reshape(tf.numpy_function(wait(0.006), [item], tf.float32), [])
+    )
+    total = 0.0
+    for item in iter(slowly):  # blamed
+        total += item
+    return total

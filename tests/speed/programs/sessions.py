@@ -62,3 +62,12 @@ def prints_on_the_total():
         return i + 1, tf.Print(total + value, [value], "value ")
 
     return tf.while_loop(lambda i, _: i < 12, body, [0, 0.0])
+
+
+def slow_source():
+    items = tf.data.make_one_shot_iterator(tf.data.Dataset.range(12).repeat().map(_slow))
+
+    def body(i, total):
+        return i + 1, total + items.get_next()  # blamed
+
+    return tf.while_loop(lambda i, _: i < 12, body, [0, 0.0])[1]

@@ -37,7 +37,7 @@ def test_the_fix_frees_the_loop(surveyed, blocked, words, repaired):
     ],
 )
 def test_the_fix_keeps_the_values(surveyed, blocked, repaired):
-    before, after = surveyed(blocked).survey["result"], surveyed(repaired).survey["result"]
+    before, after = surveyed(blocked).survey.result, surveyed(repaired).survey.result
     assert before == after
 
 
@@ -46,27 +46,23 @@ def test_a_write_that_the_slow_work_reads_is_not_called_removable(surveyed):
     assert (fix.advice, fix.predicted) == (advice.FEEDS_BACK, None)
 
 
-def test_a_fix_that_would_only_uncover_the_lock_says_so(surveyed):
-    found = surveyed("computing.py:stateful_python_arithmetic").diagnosis
+def test_a_fix_that_would_only_uncover_the_lock_says_so(stored):
+    found = stored("stateful_python_arithmetic").diagnosis
     assert found.cause == "side_effect"
     assert found.fix.caveat == advice.LOCK_BEHIND
 
 
-def test_work_that_releases_the_lock_is_not_blamed_for_it(surveyed):
-    assert surveyed("computing.py:hashes_without_the_lock").diagnosis.cause != "python_lock"
-
-
 def test_tf_function_gives_an_eager_loop_a_window(surveyed):
     eager, traced = surveyed("inert.py:eager"), surveyed("inert.py:eager", mode="function")
-    assert eager.diagnosis.fix.advice == advice.EAGER
+    assert eager.diagnosis.fix.advice == "Decorate the function with @tf.function."
     assert traced.diagnosis.cause == "parallel"
-    assert traced.survey["result"] == eager.survey["result"]
-    assert priced_as_function(eager.diagnosis.fix, traced.survey, traced.model).predicted > 1.5
+    assert traced.survey.result == eager.survey.result
+    assert priced_as_function(eager.diagnosis.fix, traced.survey, 2).predicted > 1.5
 
 
 def test_function_mode_reaches_a_loop_that_eager_code_calls(surveyed):
     assert "--mode function" in surveyed("inert.py:calls_graph_loop").diagnosis.fix.advice
-    assert surveyed("inert.py:calls_graph_loop", mode="function").survey["swept"]
+    assert surveyed("inert.py:calls_graph_loop", mode="function").survey.swept
 
 
 @pytest.mark.parametrize(
@@ -77,4 +73,4 @@ def test_the_fix_for_a_cheap_body_takes_the_loop_away(surveyed, name, repair, ca
     before, after = surveyed(f"computing.py:{name}"), surveyed(f"computing.py:{name}_{repair}")
     assert before.diagnosis.fix.advice == advice.TOO_CHEAP
     assert after.diagnosis.cause == cause
-    assert after.survey["result"] == before.survey["result"]
+    assert after.survey.result == before.survey.result

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from loopbench.protocol.jobs import SurveyJob
 from loopbench.report.terminal.check import check_lines
 from loopbench.workflows.check import assert_schedule_independent, check_program
 from loopbench.workflows.forcing import survey_first_call
@@ -121,7 +122,7 @@ def test_a_race_inside_a_callback_needs_steps_that_overlap(open_program):
     serial, free = (replay_program(program, order, None) for order in answer.witness)
     assert (serial.status, serial.confirmed_by, serial.result) == ("replayed", "trace", 6)
     assert (free.status, free.confirmed_by) == ("replayed", None) and free.result < 6
-    assert "at the same time" in " ".join(map(str.strip, check_lines(answer.to_json())))
+    assert "at the same time" in " ".join(map(str.strip, check_lines(answer)))
 
 
 def test_the_setting_decides(open_program):
@@ -155,7 +156,7 @@ def test_an_order_that_makes_the_program_raise_counts(open_program):
         "replayed",
         "failed",
     ]
-    assert "fails:" in "\n".join(check_lines(answer.to_json()))
+    assert "fails:" in "\n".join(check_lines(answer))
 
 
 def test_a_clock_in_one_result_hides_no_race_in_another(open_program):
@@ -165,7 +166,7 @@ def test_a_clock_in_one_result_hides_no_race_in_another(open_program):
 
 def test_an_ordinary_survey_serves(open_program):
     program = open_program(FUNCTIONS + "long_noise", params={"n": 600})
-    answer = check_program(program, *program.run("survey", threads=1, keep_graph=True), None)
+    answer = check_program(program, *program.run(SurveyJob(keep_graph=True), threads=1), None)
     assert answer.lines == marked_lines(FUNCTIONS + "long_noise")
     assert [len(order.split()) for order in answer.witness] == [2, 2]
 

@@ -31,6 +31,7 @@ BLAMED = {
         "recurrent.py:main",
         "recurrent.py:gradient",
     ],
+    "input_wait": ["blocked.py:slow_source", "sessions.py:slow_source"],
     "xla": ["inert.py:compiled", "inert.py:calls_compiled"],
     "no_loop": ["inert.py:over_dataset"],
 }
@@ -114,31 +115,47 @@ def test_a_library_loop_is_named_with_its_caller_and_gets_no_edit(surveyed, name
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"),
-    [("python_arithmetic", "python_lock"), ("large_products", "cores_saturated")],
+    ("name", "cause"), [("python_arithmetic", "python_lock"), ("large_products", "cores_saturated")]
 )
-def test_a_loop_that_lacks_the_lock_or_cores(surveyed, name, cause):
-    found = surveyed(f"computing.py:{name}").diagnosis
-    # A busy machine hides both, and a large one has cores to spare.
-    assert found.cause in (cause, "unclear", "parallel")
-    assert found.cause != cause or found.blamed.text.endswith("# blamed")
+def test_a_loop_that_lacks_the_lock_or_cores(stored, name, cause):
+    found = stored(name).diagnosis
+    assert found.cause == cause
+    assert found.blamed.text.endswith("# blamed")
 
 
-def test_python_arithmetic_is_never_promised_a_gain(surveyed):
-    assert surveyed("computing.py:python_arithmetic").diagnosis.cause in ("python_lock", "unclear")
+def test_more_cores_help_products_and_not_python(stored):
+    assert stored("large_products", cores=16).diagnosis.cause == "parallel"
+    assert stored("python_arithmetic", cores=16).diagnosis.cause == "python_lock"
 
 
 @pytest.mark.parametrize("name", ["eigenvalues", "hashes_without_the_lock"])
-def test_without_free_cores_independent_work_is_unclear(surveyed, timed, name):
-    survey, model, _ = surveyed(f"computing.py:{name}")
-    crowded = survey | {"load": {"wall_s": 1, "other_cpu_s": model.cores, "cores": model.cores}}
-    found = diagnose(crowded, model, [1, 16], timed(16, {1: 0.1, 16: 0.1}, other_cores=2))
+def test_work_on_one_core_and_without_the_lock_overlaps(stored, name):
+    assert stored(name).diagnosis.cause == "parallel"
+
+
+def test_the_probe_finds_the_lock_held_by_python_arithmetic(surveyed):
+    # A busy machine can only make the lock seem held for longer.
+    (use,) = surveyed("computing.py:python_arithmetic").survey.execution.callbacks.values()
+    assert use.locked > 0.5
+
+
+@pytest.mark.parametrize("name", ["blocked.py:slow_source", "sessions.py:slow_source"])
+def test_waiting_for_input_is_predicted_to_gain_nothing(surveyed, name):
+    found = surveyed(name).diagnosis
+    assert found.fix.advice == advice.INPUT_WAIT
+    assert found.deciding.predicted["16"] < 1.3
+
+
+@pytest.mark.parametrize("name", ["eigenvalues", "hashes_without_the_lock"])
+def test_without_free_cores_independent_work_is_unclear(stored, timed, name):
+    survey, model, _ = stored(name)
+    found = diagnose(survey, model, [1, 16], timed(16, {1: 0.1, 16: 0.1}, other_cores=2))
     assert found.cause == "unclear"
     assert "quiet machine" in found.reason
 
 
-def test_a_gain_that_is_predicted_and_not_measured_is_unclear(surveyed, timed):
-    survey, model, _ = surveyed("computing.py:takes_its_own_lock")
+def test_a_gain_that_is_predicted_and_not_measured_is_unclear(stored, timed):
+    survey, model, _ = stored("takes_its_own_lock")
     assert diagnose(survey, model, [1, 16], timed(16, {1: 0.05, 16: 0.05})).cause == "unclear"
 
 

@@ -34,7 +34,7 @@ def test_every_allowed_order_is_confirmed(open_program, name, overrides, window,
     answer = replay_program(open_program(name, **overrides), None, window)
     assert (answer.status, answer.allowed, answer.replayed) == ("replayed", count, count)
     assert len(answer.results) == 1
-    assert f"{count} of {count}" in next(replay_lines(answer.to_json()))
+    assert f"{count} of {count}" in next(replay_lines(answer))
 
 
 @pytest.mark.parametrize("v2", [False, True])
@@ -108,4 +108,4 @@ def test_a_call_too_long_to_trace_is_confirmed_by_the_gates_and_says_so(open_pro
     draw = f"draw:{line_of(program, 'racing_functions.py', 'def long_noise(n=1500):') + 1}"
     answer = replay_program(program, f"{draw}@1 {draw}@0", None)
     assert (answer.status, answer.confirmed_by) == ("replayed", "gates")
-    assert "too long to trace" in "".join(replay_lines(answer.to_json()))
+    assert "too long to trace" in "".join(replay_lines(answer))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.pipelines.disorder import summarise
+from loopbench.protocol.evidence import Drained, Reading, Reference, Traits
 from loopbench.report.figures.arrivals_plot import arrival_figures
 from loopbench.report.figures.style import save, styled
 
@@ -14,21 +15,18 @@ SOURCE = list(range(12))
 
 def reading(values, ended=True, size=1):
     batches = [len(values[start : start + size]) for start in range(0, len(values), size)]
-    return {"columns": [values] if values else [], "batches": batches, "ended": ended, "seconds": 2}
+    return Reading([values] if values else [], batches, ended, seconds=2)
 
 
 def judge(source, *drains, ended=True, size=1, **traits):
-    usual = {"batch_size": size, "producers": 1, "least_held_back": None, "races": []}
-    usual |= dict.fromkeys(("drops_remainder", "shuffles", "selects", "random"), False)
-    return summarise(
-        {
-            "traits": usual | traits,
-            "drains": [reading(list(drain), ended, size) for drain in drains],
-            "references": [{"readings": [reading(source, ended, size)], "complete": True}],
-            "unknown": None,
-            "notes": [],
-        }
+    evidence = Drained(
+        traits=Traits(batch_size=size, **traits),
+        drains=[reading(list(drain), ended, size) for drain in drains],
+        references=[Reference([reading(source, ended, size)], complete=True)],
+        unknown=None,
+        notes=[],
     )
+    return summarise(evidence)
 
 
 @given(st.permutations(SOURCE))

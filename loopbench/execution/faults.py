@@ -1,0 +1,43 @@
+"""Decides whose fault a failed job was, by calling the program with less and less of loopbench."""
+
+from collections.abc import Callable
+from typing import Any
+
+from loopbench.errors import own_fault
+from loopbench.execution.endings import FLOODED
+from loopbench.protocol.evidence import Failed, Finished
+from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, TimingJob
+
+_AGAIN = " (The first call succeeds. Measuring calls the program many times in one process.)"
+_LONGEST_REPEATED_S = 5.0
+
+
+def blamed(
+    failure: Failed, job: Job[Any], attempt: Callable[[CallJob], Finished | Failed]
+) -> Failed:
+    """`attempt` runs a job on the same program, in a fresh process."""
+    if failure.at_every_setting or failure.status == "timed_out" or failure.error == FLOODED.error:
+        return failure
+    # A forced order is put to its own test, and a pipeline is drained untouched.
+    if not isinstance(job, ForceJob | DrainJob):
+        seconds = min(failure.job_s, _LONGEST_REPEATED_S)
+        for plain, note in ((CallJob(), ""), (CallJob(seconds=seconds), _AGAIN)):
+            if isinstance(untouched := attempt(plain), Failed) and untouched.fault == "program":
+                error = failure.error if failure.fault == "program" else untouched.error
+                return failure.model_copy(update={"fault": "program", "error": error + note})
+        # If a copy runs at the program's own setting, then it was the job's setting that failed it.
+        # One failure is no proof of the opposite, as a program may fail by chance.
+        copied = CallJob(copied=_prints_of(job))
+        if failure.fault == "program" and any(attempt(copied).status == "ok" for _ in range(3)):
+            return failure
+    elif failure.fault == "program":
+        return failure
+    task = "force an order on this program" if isinstance(job, ForceJob) else "measure this program"
+    error = own_fault(task, failure.error)
+    return failure.model_copy(update={"fault": "loopbench", "error": error})
+
+
+def _prints_of(job: Job[Any]) -> Prints:
+    if isinstance(job, TimingJob):
+        return "keep" if job.keep_prints else "drop"
+    return "capture"

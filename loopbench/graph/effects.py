@@ -1,0 +1,207 @@
+"""The table of what each op does besides computing its outputs.
+
+It is closed-world. An op counts as pure only if its definition says so: it is not stateful, takes
+no reference or resource, and runs no function. Any other op is listed here or is `unknown`, and
+an unknown op rules out every proof. tests/graph/test_effects.py walks TensorFlow's registry.
+"""
+
+import functools
+import re
+from typing import Literal, NamedTuple
+
+from loopbench.protocol.loop_graph import Node
+
+Action = Literal[
+    "route",  # hands values or signals on
+    "compute",
+    "check",  # may raise, or log to a place that the program does not read
+    "print",
+    "create",  # gives a handle to state
+    "read",
+    "write",
+    "take",  # waits until another op has brought an element, or has freed a lock
+    "draw",  # takes numbers from a random stream: its own, or one kept in a variable
+    "call",  # runs Python
+    "run",  # runs graph functions
+    "stage",  # describes a step of a dataset, which tf.data runs later on its own threads
+    "unknown",
+]
+StateKind = Literal[
+    "variable",
+    "random stream",
+    "queue",
+    "iterator",
+    "table",
+    "lock",
+    "tensor array",
+    "Python state",  # all that the graph cannot see, with files
+]
+Trait = Literal[
+    "sums",  # adds to the state, so that the order can only change the rounding
+    "commutes",
+    "unlocked",  # two that run at the same instant can lose one another's update
+    "fresh",  # each execution creates new state
+    "pure",  # declared so by the program, which may be wrong
+    "eager",  # its Python can use any variable
+    "loops",  # runs its functions again and again, overlapping them
+    "parallel",  # runs its function on several elements at once
+    "forks",  # reads several datasets at once
+    "opens",  # begins a pass over a dataset
+    "copies",  # its output never shares the memory of an input
+]
+
+
+class Effect(NamedTuple):
+    does: Action
+    state: StateKind | None = None
+    traits: tuple[Trait, ...] = ()
+
+    @property
+    def changes(self) -> bool:
+        """Whether the op changes the state that it touches."""
+        return self.does in ("write", "take", "draw", "call")
+
+
+_UNKNOWN, _PURE = Effect("unknown"), Effect("compute")
+
+# Each word is a regular expression for whole op names, and the first row that matches holds.
+_TABLE: dict[Effect, str] = {
+    Effect("route"): """(Ref)?(Enter|Exit|Merge|Switch|NextIteration|Identity) _SwitchN LoopCond
+        IdentityN NoOp Const ControlTrigger _Arg _Retval""",
+    Effect("compute", None, ("copies",)): """Add(V2)? Sub Mul (Real|Floor|Truncate)?Div FloorMod
+        Neg Abs Square Sqrt Rsqrt Pow Exp Log Sin Cos Tanh Sigmoid Relu Softmax Maximum Minimum
+        (Less|Greater)(Equal)? (Not)?Equal Logical(And|Or|Not) (Batch|_Fused|_Mkl)?MatMul(V[23])?
+        BiasAdd Conv[23]D Gather(V2|Nd)? Fill ZerosLike OnesLike StringFormat DeepCopy""",
+    _PURE: """Empty GuaranteeConst DeviceIndex StatelessRandomGetAlg ComputeAccidentalHits
+        _ParallelConcat(Start|Update) _ScopedAllocator(Concat|Split)? _(Host)?(Send|Recv)
+        _XlaCompile DatasetCardinality (Unw|W)rapDatasetVariant DestroyTemporaryVariable""",
+    Effect("check"): """Assert CheckNumerics(V2)? DebugIdentityV[23] ImportEvent
+        Write(Audio|Graph|Histogram|Image|RawProto|Scalar)?Summary (Flush|Close)SummaryWriter
+        CreateSummaryFileWriter""",
+    Effect("print"): "Print PrintV2",
+    Effect("call", "Python state"): "PyFunc",
+    Effect("call", "Python state", ("pure",)): "PyFuncStateless",
+    Effect("call", "Python state", ("eager",)): "EagerPyFunc",
+    Effect("read", "Python state"): "ReadFile MatchingFiles Restore(V2|Slice)?",
+    Effect("write", "Python state"): "WriteFile Save(V2|Slices)? MergeV2Checkpoints",
+    Effect("create", "variable"): "VarHandleOp Variable(V2)?",
+    Effect("create", "variable", ("fresh",)): "TemporaryVariable",
+    Effect("create", "tensor array", ("fresh",)): "TensorArrayV3 StackV2",
+    Effect("create", "tensor array"): "TensorArrayGrad(V3|WithShape)",
+    Effect("create", None, ("fresh",)): """AnonymousIterator(V[23])?
+        Anonymous(Mutable(Dense)?)?HashTable(OfTensors)? Anonymous(Random)?SeedGenerator
+        AnonymousMemoryCache Dummy(SeedGenerator|MemoryCache)""",
+    Effect("create"): """(Mutable(Dense)?)?HashTable(OfTensors)?(V2)? Iterator(V2)? MutexV2
+        (FIFO|PaddingFIFO|Priority|RandomShuffle)Queue(V2)? Barrier SummaryWriter
+        (Sparse|Resource)?ConditionalAccumulator""",
+    Effect("read", "variable"): """ReadVariableOp _ReadVariablesOp ResourceGather(Nd)? VariableShape
+        VarIsInitializedOp IsVariableInitialized DisableCopyOnRead""",
+    Effect("write", "variable", ("sums", "commutes")): "Assign(Add|Sub)VariableOp",
+    Effect("write", "variable", ("sums", "commutes", "unlocked")): """Assign(Add|Sub)
+        (Resource)?Scatter(Nd)?(Add|Sub)""",
+    Effect("write", "variable", ("commutes", "unlocked")): "(Resource)?Scatter(Mul|Div)",
+    Effect("write", "variable", ("unlocked",)): """(Resource)?Scatter(Nd)?(Update|Min|Max)
+        (Resource)?(Sparse)?Apply[A-Za-z0-9]+""",
+    Effect("write", "variable"): """Assign AssignVariableOp (Resource)?StridedSliceAssign
+        (Resource)?CountUpTo""",
+    Effect("draw", "variable"): """Rng(ReadAnd)?Skip Stateful(StandardNormal(V2)?|TruncatedNormal)
+        StatefulUniform(Int|FullInt)? StatefulRandomBinomial""",
+    Effect("draw", "random stream"): """Random(Uniform(Int)?|StandardNormal|Gamma|Poisson(V2)?)
+        Random(Shuffle|Crop) (Parameterized)?TruncatedNormal Multinomial Fractional(Avg|Max)Pool
+        SampleDistortedBoundingBox(V2)? [A-Za-z]+CandidateSampler""",
+    Effect("read", "table"): "LookupTable(Find|Size|Export)(V2)?",
+    Effect("write", "table"): """LookupTable(Insert|Import|Remove)(V2)?
+        InitializeTable(FromTextFile)?(V2)?""",
+    Effect("take", "queue"): """QueueDequeue(Many|UpTo)?(V2)? BarrierTakeMany Unstage StagePeek
+        (Ordered)?Map(Unstage(NoKey)?|Peek) (Sparse|Resource)?AccumulatorTakeGradient""",
+    Effect("write", "queue"): """Queue(Enqueue(Many)?|Close)(V2)? Barrier(InsertMany|Close)
+        Stage(Clear)? (Ordered)?Map(Stage|Clear)
+        (Sparse|Resource)?Accumulator(ApplyGradient|SetGlobalStep)""",
+    Effect("read", "queue"): """Queue(Size|IsClosed)(V2)? Barrier(Incomplete|Ready)Size StageSize
+        (Ordered)?Map(Incomplete)?Size (Resource)?AccumulatorNumAccumulated""",
+    Effect("take", "lock"): "MutexLock",
+    Effect("check", "lock"): "ConsumeMutexLock",
+    Effect("read", "tensor array"): "TensorArray(Read|Gather|Concat|Size)V3",
+    # Only a gradient's array lets two writes meet in one slot, and it adds them up.
+    Effect("write", "tensor array", ("sums", "commutes")): "TensorArray(Write|Scatter|Split)V3",
+    Effect("write", "tensor array"): "TensorArrayCloseV3 Stack(Push|Pop|Close)V2",
+    Effect("take", "iterator"): "IteratorGetNext(Sync|AsOptional)?",
+    Effect("write", "iterator", ("opens",)): "MakeIterator",
+    Effect("write", "iterator"): "DeleteIterator",
+    Effect(
+        "run"
+    ): "(Stateful)?PartitionedCall (Stateless|_)?If (Stateless)?Case XlaLaunch(V2)? _XlaRun",
+    Effect("run", None, ("loops",)): "(Stateless|_)?While For MapDefun",
+    Effect("run", None, ("opens",)): "ReduceDataset",
+    Effect("check", None, ("opens",)): "DatasetToSingleElement",
+    Effect("stage", None, ("opens",)): "OneShotIterator",
+    Effect("stage", "random stream"): """Shuffle(AndRepeat)?Dataset(V[23])? RandomDataset(V2)?
+        SamplingDataset""",
+    Effect(
+        "stage"
+    ): """(Range|Tensor|TensorSlice|SparseTensorSlice|List|Generator|Map|FlatMap)Dataset
+        (TextLine|TFRecord|FixedLengthRecord|CSV|MatchingFiles|ParseExample)Dataset(V2)?
+        (Filter|Scan|Take|TakeWhile|Skip|Shard|Repeat|Cache|Unique|IgnoreErrors)Dataset(V2)?
+        (Batch|PaddedBatch|ParallelBatch|DenseToSparseBatch|Unbatch|Rebatch)Dataset(V2)?
+        (Prefetch|Options|Optimize|Model|Finalize|AssertCardinality|Concatenate)Dataset(V2)?
+        (MaxIntraOpParallelism|PrivateThreadPool|Window|SlidingWindow|GroupByWindow)Dataset""",
+    Effect("stage", None, ("parallel",)): "(ParallelMap|ParallelFilter|MapAndBatch)Dataset(V2)?",
+    Effect("stage", None, ("parallel", "forks")): """(Zip|DirectedInterleave)Dataset
+        (Legacy)?(Parallel)?InterleaveDataset(V[234])?""",
+    # Refused, though some of these are not marked stateful: they write into their input's memory,
+    # read the clock, talk to other machines, or are too rare to have been studied.
+    _UNKNOWN: """Inplace.* Timestamp NonDeterministicInts .*Dataset.* .*Iterator.* .*Reader.*
+        .*Session.* .*TensorsMap Delete.* Destroy.* TensorArray.* Stack(Push|Pop|Close)? Ref.*
+        .*(TPU|Tpu|Xla|SparseCore|DTensor).* .*(Collective|Nccl|CrossReplica|AllToAll|Rpc|Remote).*
+        (In|Out)feed.* Send Recv .*(BoostedTrees|Cudnn|Risc|Stats|Statistics|Minibatch|Dedup).*
+        .*ThreadPool.* .*Resource.* BatchFunction SymbolicGradient DebugGradientRefIdentity
+        Skipgram NegTrain SdcaShrinkL1 RecordInput LoadAndRemapMatrix CreateSummaryDbWriter
+        FakeQueue DummyIterationCounter _Device(Arg|Retval) _VarHandlesOp FileSystemSetConfiguration
+        ConvertToCooTensor DistributedSave DumpTensor GlobalIterId UpdateTaskIdAndGlobalCoreArray
+        SyncDevice WorkerHeartbeat Sleep.* Func(List)?Attr TwoRefsIn TestAttr .*GraphVersion
+        GraphDefVersion DevicePlacementOp DtypeWithDefaultOp IsTensorFloat32Enabled""",
+}
+_PATTERNS = {effect: re.compile("|".join(words.split())) for effect, words in _TABLE.items()}
+
+
+@functools.cache
+def listed_effect(op: str) -> Effect | None:
+    """What the table says of an op type. None if it does not name it."""
+    return next((effect for effect, names in _PATTERNS.items() if names.fullmatch(op)), None)
+
+
+def effect_of(node: Node) -> Effect:
+    if node.op == "_Arg" and node.calls:  # a dataset, or an iterator over one, made outside
+        return Effect("stage", None, ("opens",) if node.holds else ())
+    if node.op in node.calls:  # an old-style function is called by its own name
+        return Effect("run")
+    unproven = node.stateful or node.state_inputs or node.calls
+    return listed_effect(node.op) or (_UNKNOWN if unproven else _PURE)
+
+
+def has(node: Node, trait: Trait) -> bool:
+    return trait in effect_of(node).traits
+
+
+def is_plumbing(node: Node) -> bool:
+    """Whether the op only routes values or names a variable, and so does no work."""
+    return listed_effect(node.op) in (Effect("route"), Effect("create", "variable"))
+
+
+def is_print(op: str) -> bool:
+    return listed_effect(op) == Effect("print")
+
+
+def starts_loop(node: Node) -> bool:
+    return node.op == "Enter" or (has(node, "loops") and node.op.endswith("While"))
+
+
+def differs_between_calls(node: Node) -> bool:
+    """Whether the op's output can differ in another call, although variables are put back."""
+    effect = effect_of(node)
+    if effect.does in ("call", "run"):
+        return node.stateful
+    moves_on = effect.changes and effect.state not in ("variable", "tensor array")
+    return (
+        moves_on or effect.does == "unknown" or effect.state == "queue" or "opens" in effect.traits
+    )

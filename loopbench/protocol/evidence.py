@@ -1,0 +1,273 @@
+"""What a job gives back. This is the record of a run; all else is derived from it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from loopbench.protocol.loop_graph import Loop, LoopGraph, Source
+
+Mode = Literal["session", "function", "eager"]
+Status = Literal["ok", "failed", "crashed", "timed_out"]
+Fault = Literal["input", "program", "loopbench"]
+Leftover = Literal["variables", "streams", "python", "other"]  # what a call leaves changed
+Access = tuple[str, tuple[int, ...]]  # an op, and its iteration in each loop around it
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Ended(Message):
+    """What is known of any job. The parent process adds the last three."""
+
+    mode: Mode | None = None  # None if the program did not load
+    host: str = ""
+    job_s: float = 0.0
+    timeout: float = 0.0
+
+
+class Failed(Ended):
+    status: Literal["failed", "crashed", "timed_out"] = "failed"
+    error: str
+    fault: Fault = "program"
+    stderr_tail: str = ""
+
+    @property
+    def at_every_setting(self) -> bool:
+        """What fails while loading always does. What fails later may only need more threads."""
+        return self.mode is None or self.fault == "input"
+
+
+class Finished(Ended):
+    status: Literal["ok"] = "ok"
+
+
+class Clocks(Message):
+    wall_s: float = 0.0
+    cpu_s: float = 0.0
+
+
+class Load(Message):
+    """How much of the cores other processes used over a stretch of time."""
+
+    wall_s: Annotated[float, Field(gt=0)]
+    other_cpu_s: float
+    cores: int
+
+
+class Trace(Clocks):
+    """One profiled call: a row for each time that an op ran, by start time, in nanoseconds."""
+
+    names: list[str]
+    op: list[int]  # places in `names`
+    iteration: list[int]  # of the op's innermost loop
+    thread: list[int]
+    start: list[int]
+    duration: list[int]
+    looped: bool = False  # some graph, seen or not, reached a second iteration
+
+    @model_validator(mode="after")
+    def _has_whole_rows(self) -> Self:
+        columns = (self.op, self.iteration, self.thread, self.start, self.duration)
+        if len(set(map(len, columns))) > 1 or not set(self.op) <= set(range(len(self.names))):
+            raise ValueError("its columns do not fit together")
+        return self
+
+    def rows(self) -> list[tuple[str, int]]:
+        """The name and the iteration of each."""
+        return [(self.names[op], k) for op, k in zip(self.op, self.iteration, strict=True)]
+
+
+class TooLong(Clocks):
+    """Stands for the trace of a call that ran too many ops."""
+
+    missing: str  # the reason, as a clause
+
+
+class CallbackUse(Message):
+    """How a Python callback spends its time."""
+
+    seconds: float
+    cpu: float  # the share of them on a core
+    locked: float  # the share of them under the GIL
+    cores: float  # used meanwhile, with any threads that work for it
+
+
+class Control(Message):
+    """The untouched program beside an unchanged copy, to show whether copying lost anything."""
+
+    untouched_s: float
+    copy_s: float
+    same_result: bool | None
+
+
+class GraphRun(Message):
+    kind: Literal["graph"] = "graph"
+    graph: LoopGraph
+    traces: Annotated[list[Trace | TooLong], Field(min_length=1)]
+    first_call_only: bool = False
+    unprofiled: Clocks | None = None  # a typical call without the profiler
+    callbacks: dict[str, CallbackUse] = {}  # by node
+    load: Load | None = None
+    control: Control | None = None
+
+    @model_validator(mode="after")
+    def _traces_its_own_graph(self) -> Self:
+        if any(isinstance(t, Trace) and set(t.names) - set(self.graph.nodes) for t in self.traces):
+            raise ValueError("a trace names an op that the graph lacks")
+        return self
+
+
+class EagerRun(Message):
+    kind: Literal["eager"] = "eager"
+    loop: Source | None  # where it calls tf.while_loop
+    hidden_loop: bool  # a graph loop ran somewhere inside it
+    too_long: TooLong | None = None
+    ops: LoopGraph | None = None  # each kind of op that it ran, with the functions and datasets
+
+
+class XlaRun(Message):
+    kind: Literal["xla"] = "xla"
+    asked_at: Source
+
+
+class PipelineRun(Message):
+    kind: Literal["pipeline"] = "pipeline"
+
+
+@dataclass(frozen=True)
+class BuiltLoop(Loop):
+    """A loop as the program built it, whether or not it was then executed."""
+
+    compiled: bool = False
+    compiled_at: Source | None = None
+
+
+class Survey(Finished):
+    execution: Annotated[GraphRun | EagerRun | XlaRun | PipelineRun, Field(discriminator="kind")]
+    loops: list[BuiltLoop] = []
+    swept: list[str] = []  # the loops that take the setting
+    state: list[Leftover] = []
+    messages: list[str] = []  # of every print that the program built
+    modules: dict[str, str] = {}  # digests of the files beside the program that it imported
+    call_s: float = 0.0
+    printed_bytes: int = 0
+    result: Any = None
+
+    @property
+    def graph(self) -> LoopGraph | None:
+        return self.execution.graph if isinstance(self.execution, GraphRun) else None
+
+    def windows(self, parallel_iterations: int | None) -> dict[str, int]:
+        """The setting of each swept loop. None leaves each loop at the program's own."""
+        return dict.fromkeys(self.swept, parallel_iterations) if parallel_iterations else {}
+
+
+class BuiltOp(Message):
+    name: str
+    op: str
+    loop: str | None
+    source: Source | None
+
+
+class BuiltVariable(Message):
+    name: str
+    shape: list[int | None] | None
+    dtype: str
+
+
+class Listing(Finished):
+    loops: list[BuiltLoop]
+    ops: list[BuiltOp]
+    variables: list[BuiltVariable]  # the trainable ones
+
+
+class Observed(Finished):
+    sessions: list[int]
+    parts: int
+    results: list[Any]  # the distinct ones
+    messages: list[str] | None  # of the prints that ran; None if there is no graph to name them
+    trace: Trace | TooLong | None = None
+    peak_bytes: int | None
+
+
+_Rounds = Annotated[
+    list[Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=1)]], Field(min_length=1)
+]
+
+
+class Times(Finished):
+    nanoseconds: dict[str, _Rounds]  # by arm, round and call
+    cpu_nanoseconds: dict[str, int]
+    load: Load
+
+
+class ForcedCall(Message):
+    result: Any
+    variables: dict[str, Any] = {}
+    digests: dict[str, str] = {}  # of each result and each variable
+    stalled: bool = False  # a lock or a queue refused the order, so the values mean nothing
+    ran: list[Access] | None = None  # the steps that ran, if they were not those of the order
+    trace: Trace | TooLong | None = None
+
+
+class Forced(Finished):
+    calls: list[ForcedCall]
+
+
+class Unseeded(Finished):
+    ops: list[str]
+
+
+@dataclass
+class Traits:
+    """What a pipeline's graph says of it."""
+
+    batched: bool = False
+    batch_size: int | None = None
+    drops_remainder: bool = False
+    shuffles: bool = False
+    selects: bool = False  # takes or skips by position, so another order selects other samples
+    random: bool = False  # draws random numbers for something other than a shuffle
+    producers: int = 1  # the most different enqueue ops that fill one queue
+    least_held_back: int | None = None  # the smallest min_after_dequeue of a shuffle queue
+    races: list[str] = field(default_factory=list)  # why a schedule could change the order
+
+
+@dataclass
+class Reading:
+    """One pass over a pipeline."""
+
+    columns: list[list[int]] = field(default_factory=list)  # a tensor's value in each sample
+    batches: list[int] = field(default_factory=list)  # their sizes
+    ended: bool = False  # with the data, not at a limit
+    seconds: float = 0.0
+
+    def agrees_with(self, other: "Reading") -> bool:
+        """Whether both gave the same samples for as long as both lasted."""
+        shared = min(sum(self.batches), sum(other.batches))
+        if not shared:
+            return self.batches == other.batches
+        return [c[:shared] for c in self.columns] == [c[:shared] for c in other.columns]
+
+
+@dataclass
+class Reference:
+    """What a copy of the pipeline delivered once it was made sequential."""
+
+    readings: list[Reading]  # one for each producer that has data of its own
+    complete: bool  # no last batch was dropped from it
+
+    def agrees_with(self, other: "Reference") -> bool:
+        return len(self.readings) == len(other.readings) and all(
+            map(Reading.agrees_with, self.readings, other.readings)
+        )
+
+
+class Drained(Finished):
+    traits: Traits
+    drains: Annotated[list[Reading], Field(min_length=1)]
+    references: list[Reference]  # one for all drains, or one for each; none if `unknown` says why
+    unknown: str | None
+    notes: list[str]

@@ -1,0 +1,46 @@
+"""Every figure at which an answer turns, with its unit and its reason.
+
+Limits on size or time stand beside the code that they protect. A share runs from 0 to 1, and a
+ratio is of two times. Those that concern cores were set on a machine with two.
+"""
+
+# Is it a gain?
+ALPHA = 0.05  # the chance of calling two equal settings different
+MARGIN = 1.05  # ratio; nobody edits a program for less, and two copies of one differ by nearly this
+LIKELY_GAIN = 1.25  # ratio; worth acting on although its interval still reaches the margin
+OVERRULING_GAIN = 1.3  # ratio; a clear one this large outweighs a trace that predicts none
+BEYOND_NOISE = 1.6  # ratio; a cheap loop can show less by chance, so this needs no interval
+NO_GAIN = 1.12  # ratio; below it a loop that should overlap is taken not to
+MOST_NOISE = 1.07  # ratio; the most that noise may count in a smaller setting's favour
+OUTLIER_DEVIATIONS = 5.0  # robust standard deviations; chance almost never puts a process further
+
+# Can the measurement be trusted?
+BUSY_CORES = 0.3  # cores held by other processes; an idle machine's own services use less
+BUSY_SHARE = 1 / 8  # of the cores; on a large machine a little other work is in nobody's way
+COPY_TOLERANCE = 1.5  # ratio of a copy to the untouched program; a few calls can differ by less
+COPY_SLACK_S = 0.001  # seconds; calling a copy costs a little more, whatever the program
+DISAGREEMENT = 1.25  # ratio of prediction to measurement; the model's usual error is smaller
+FAR_BEYOND = 1.5  # ratio of measured to predicted gain, at which the trace is not believed
+SEEN_SHARE = 0.2  # of a call; a smaller loop's gain is lost in the noise of the whole
+
+# What holds a loop back?
+COSTLY_S = 20e-6  # seconds; a shorter op ends before a sleeping thread could take it over
+CHEAP_ITERATION_S = 30e-6  # seconds; about what it costs to run an iteration at all
+CHEAP_OP_S = 3e-6  # seconds an op, on average, for a call with no trace; dispatch costs as much
+LEAST_WORK = 0.3  # share of a loop's time in ops that compute; the rest is the loop's own cost
+CHAINED = 0.3  # share of a loop's time that waits for the iteration before; it gains 3.3x at most
+MOSTLY = 0.5  # share; what takes more time than all else together is the cause
+SATURATED = 0.75  # share of the cores in use; at most 1.3x is then left to gain
+SURELY = 0.85  # share spent waiting or under the GIL; a crowded machine can feign less
+ONE_ITERATION_ALONE = 0.9  # share of a loop's work; the other iterations are too small to judge
+NOTABLE_WORK = 0.1  # share of the chained work that a stateful op must hold up to be blamed
+
+# What is worth saying?
+WORTHWHILE_FIX = 1.4  # ratio; a fix that gains less has uncovered another cause, which is named
+LIFTING_HELPS = 1.08  # ratio; a limit caps the gain if lifting it would give more than the margin
+CORES_HELP = 1.4  # ratio; more cores help nearly any loop a little, so they need a higher bar
+AS_GOOD = 1.03  # ratio; within the margin, so the smallest setting predicted this close is tried
+NOTABLE_SHARE = 0.05  # of the time; a smaller loop or line cannot move a call by the margin
+NOTICEABLE_BYTES = 64 << 10  # an iteration; the allocator's own rounding gives smaller slopes
+ROUNDING_ULPS = 16  # units in the last place; a few reordered sums stay within it
+TOO_FEW_SAMPLES = 10  # fewer shuffled samples could fall into the same order twice by chance

@@ -1,0 +1,71 @@
+"""Small questions about the nodes of a GraphDef or a FunctionDef."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tensorflow.core.framework import dataset_options_pb2
+
+WHILES = ("While", "StatelessWhile")
+ENTERS = ("Enter", "RefEnter")
+
+
+def endpoint(text: str) -> tuple[str, int]:
+    """The node and the output that an input names. A function writes `node:argument:0`."""
+    name, *rest = text.lstrip("^").split(":")
+    return name, int(rest[-1]) if rest and rest[-1].isdigit() else 0
+
+
+def data_inputs(node: Any) -> list[str]:
+    return [name for name in node.input if not name.startswith("^")]
+
+
+def control_inputs(node: Any) -> list[str]:
+    return [name for name in node.input if name.startswith("^")]
+
+
+def function_attributes(node: Any) -> Iterator[tuple[str, Any]]:
+    """Each function that the node's attributes name, with the attribute's key."""
+    for key, value in sorted(node.attr.items()):
+        for function in [value.func] if value.HasField("func") else value.list.func:
+            yield key, function
+
+
+def must_compile(attributes: Any) -> bool:
+    return "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
+
+
+def keeps_order(node: Any) -> bool | None:
+    """What a tf.data op says of the order of its elements. None leaves it to the options."""
+    if node.op == "OptionsDataset":
+        options = dataset_options_pb2.Options.FromString(node.attr["serialized_options"].s)
+        return options.deterministic if options.HasField("deterministic") else None
+    if "sloppy" in node.attr and node.attr["sloppy"].b:
+        return False
+    said = node.attr["deterministic"].s if "deterministic" in node.attr else b""
+    return {b"true": True, b"false": False}.get(said)
+
+
+def frame_name(enter: Any) -> str:
+    return enter.attr["frame_name"].s.decode()
+
+
+def frames_of(nodes: Mapping[str, Any]) -> dict[str, str | None]:
+    """The frame that each node runs in. An Enter runs outside its loop, an Exit inside."""
+    consumers: dict[str, list[str]] = {name: [] for name in nodes}
+    for node in nodes.values():
+        for name in node.input:
+            consumers[endpoint(name)[0]].append(node.name)
+    stacks: dict[str, tuple[str, ...]] = {name: () for name, n in nodes.items() if not n.input}
+    waiting = list(stacks)
+    while waiting:
+        node = nodes[waiting.pop()]
+        stack = stacks[node.name]
+        if node.op in ENTERS:
+            stack = (*stack, frame_name(node))
+        elif node.op in ("Exit", "RefExit"):
+            stack = stack[:-1]
+        for name in consumers[node.name]:
+            if name not in stacks:
+                stacks[name] = stack
+                waiting.append(name)
+    return {name: stacks[name][-1] if stacks.get(name) else None for name in nodes}

@@ -1,0 +1,23 @@
+"""Writes the surveys in surveys/ anew. Run it on a quiet machine with two cores.
+
+What a computing loop lacks shows only on such a machine, so its tests read these.
+"""
+
+import gzip
+from pathlib import Path
+
+from loopbench.workflows.explain_passes import SURVEY
+from loopbench.workflows.one_program import one_program
+
+HERE = Path(__file__).parent
+NAMES = (
+    *("python_arithmetic", "stateful_python_arithmetic", "large_products", "eigenvalues"),
+    *("hashes_without_the_lock", "takes_its_own_lock"),
+)
+
+if __name__ == "__main__":
+    for name in NAMES:
+        with one_program(HERE / f"programs/computing.py:{name}", mode="function") as program:
+            survey, _ = program.run(SURVEY, threads=1)
+        data = survey.model_dump_json(exclude={"host"}).encode()
+        (HERE / "surveys" / f"{name}.json.gz").write_bytes(gzip.compress(data, mtime=0))
