@@ -33,6 +33,11 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
         "every allowed order confirmed",
         lambda rows: all(row["replayed"] == row["allowed"] for row in rows.values()),
     ),
+    "differential": (
+        "no false proof and no crash in 500 random programs",
+        lambda found: not found["unsound"] and not found["crashed"],
+    ),
+    "public_functions": ("no crash", lambda rows: "crashed" not in rows.values()),
     "free_calls": (
         "no forbidden order in 1,000,000 checked calls",
         lambda found: found["checked"] >= 1_000_000 and not found["forbidden"],

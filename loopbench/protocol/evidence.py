@@ -15,7 +15,7 @@ Access = tuple[str, tuple[int, ...]]  # an op, and its iteration in each loop ar
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
 
 class Ended(Message):
