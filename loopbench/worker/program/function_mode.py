@@ -17,7 +17,7 @@ from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import must_compile
+from loopbench.worker.program.node_defs import must_compile, needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
 from loopbench.worker.program.rewrite import rename_functions, rewritten
@@ -54,7 +54,8 @@ class FunctionProgram(EagerlyCalled):
     @functools.cached_property
     def _inputs(self) -> list[tf.Tensor]:
         given = internals.default_inputs(self._function, self._concrete, self.recipe.setup.params)
-        return list(map(tf.convert_to_tensor, (*given, *self._concrete.captured_inputs)))
+        with tf.init_scope():  # a copy may ask for these while it is being traced
+            return list(map(tf.convert_to_tensor, (*given, *self._concrete.captured_inputs)))
 
     def needed_ops(self, reader: NodeReader) -> list[Node]:
         arguments = [reader.captured(Node("", "_Arg", ""), tensor) for tensor in self._inputs]
@@ -113,28 +114,32 @@ class FunctionProgram(EagerlyCalled):
             node.op = "Placeholder"
             node.ClearField("attr")
             node.attr["dtype"].type = dtype
-        imported: list[tf.Tensor] = []
 
-        def build() -> None:
-            # Captured as `copy` captures them, they get the numbers that its arguments had.
-            inside = tf.compat.v1.get_default_graph()
-            for x in self._inputs:
-                inside.capture(x)
-            inputs = {
-                use: inside.internal_captures[k]
-                for k, node in arguments.items()
-                for use in (f"{node.name}:0", f"^{node.name}")
-            }
-            wanted = [f"{name}:0" for name in (feed, release, *outputs)]
-            imported.extend(tf.import_graph_def(graph, inputs, wanted, name=GATED))
+        def function_of(wanted: Sequence[str], *fed: tf.TensorSpec) -> Any:
+            # TensorFlow's own pruning rebuilds a loop op by op, which fails for some loops.
+            part = deepcopy(graph)
+            del part.node[:]
+            part.node.extend(needed_nodes(graph, [*wanted, *(n.name for n in arguments.values())]))
 
-        # Unlike tf.function, wrap_function puts no order on the side effects.
-        whole = tf.compat.v1.wrap_function(build, [])
-        table, opened, *fetches = imported
-        call, copy = whole.prune(table, fetches), self.untouched()
+            def build(*rows: tf.Tensor) -> list[tf.Tensor]:
+                # Captured as `copy` captures them, they get the numbers that its arguments had.
+                inside = tf.compat.v1.get_default_graph()
+                for x in self._inputs:
+                    inside.capture(x)
+                inputs = {f"{feed}:0": one for one in rows} | {
+                    use: inside.internal_captures[k]
+                    for k, node in arguments.items()
+                    for use in (f"{node.name}:0", f"^{node.name}")
+                }
+                return tf.import_graph_def(part, inputs, [f"{n}:0" for n in wanted], name=GATED)
+
+            # Unlike tf.function, wrap_function puts no order on the side effects.
+            return tf.compat.v1.wrap_function(build, fed)
+
+        call = function_of(outputs, tf.TensorSpec([None, 4], tf.int32))
         return Gated(
             lambda rows: call(tf.constant(rows)),
-            lambda: whole.prune([], opened)(),
+            lambda: function_of([release])(),
             lambda results: results,
-            copy,
+            self.untouched(),
         )

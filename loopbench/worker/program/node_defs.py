@@ -1,9 +1,11 @@
 """Small questions about the nodes of a GraphDef or a FunctionDef."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tensorflow.core.framework import dataset_options_pb2
+
+from loopbench.graph.body import closure
 
 WHILES = ("While", "StatelessWhile")
 ENTERS = ("Enter", "RefEnter")
@@ -21,6 +23,13 @@ def data_inputs(node: Any) -> list[str]:
 
 def control_inputs(node: Any) -> list[str]:
     return [name for name in node.input if name.startswith("^")]
+
+
+def needed_nodes(graph: Any, wanted: Iterable[str]) -> list[Any]:
+    """The nodes of a GraphDef that must run to give the wanted ones, in the graph's order."""
+    inputs = {node.name: [endpoint(text)[0] for text in node.input] for node in graph.node}
+    needed = set(closure((endpoint(name)[0] for name in wanted), inputs.__getitem__))
+    return [node for node in graph.node if node.name in needed]
 
 
 def function_attributes(node: Any) -> Iterator[tuple[str, Any]]:

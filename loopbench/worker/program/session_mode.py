@@ -8,12 +8,11 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.graph.body import closure
 from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import endpoint
+from loopbench.worker.program.node_defs import needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe
 from loopbench.worker.program.rewrite import rename_functions, rewritten
@@ -54,10 +53,7 @@ class SessionProgram(Program):
         return self.graph.as_graph_def()
 
     def needed_ops(self, reader: NodeReader) -> list[Node]:
-        nodes = {node.name: node for node in self.definition.node}
-        fetched = (endpoint(name)[0] for name in self._fetches)
-        needed = closure(fetched, lambda name: (endpoint(one)[0] for one in nodes[name].input))
-        return [reader.node(nodes[name]) for name in needed]
+        return list(map(reader.node, needed_nodes(self.definition, self._fetches)))
 
     def trainable_variables(self) -> list[Any]:
         return self.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)

@@ -1,0 +1,13 @@
+"""A few of the benchmark's random programs, each held against plain TensorFlow."""
+
+from differential import trials
+
+SEEDS = range(9)
+
+
+def test_no_false_proof_and_no_crash():
+    found = list(trials(SEEDS))
+    assert len(found) >= 6
+    assert [trial for trial in found if trial.verdict == "crashed"] == []
+    assert [t for t in found if (t.plain, t.verdict) == ("varies", "cannot_vary")] == []
+    assert {"cannot_vary", "varies"} <= {trial.verdict for trial in found}
