@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 TARGETS = {
     "blocked": "docs/examples/shipping.py:before",
     "parallel": "docs/examples/shipping.py:after",
-    "cheap": "tests/diagnosis/programs/computing.py:tiny_steps --param n=14000",
+    "cheap": "tests/speed/programs/computing.py:tiny_steps --param n=14000",
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import loopbench
 
-PROGRAMS = Path(__file__).parent.parent / "tests" / "diagnosis" / "programs"
+PROGRAMS = Path(__file__).parent.parent / "tests" / "speed" / "programs"
 WINDOW, THREADS = 16, 16
 LEAST_GAIN = 1.5
 TARGETS = (

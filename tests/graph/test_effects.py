@@ -35,7 +35,8 @@ def test_an_op_that_touches_state_through_a_handle_is_given_one(registry):
     by_handle = ("variable", "table", "iterator", "lock", "tensor array")
     touching = [name for name in registry if (e := listed_effect(name)) and e.state in by_handle]
     assert len(touching) > 100
-    assert [name for name in touching if not handles_state(registry[name])] == []
+    # ConsumeMutexLock is given the lock that was taken, and not the mutex.
+    assert {name for name in touching if not handles_state(registry[name])} == {"ConsumeMutexLock"}
 
 
 def test_no_op_that_runs_a_function_passes_for_one_that_does_not(registry):

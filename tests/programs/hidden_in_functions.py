@@ -77,8 +77,8 @@ def counts_pages():
 
 
 @tf.function
-def tensor_default(table=np.arange(6).reshape(3, 2)):  # noqa: B008
-    return tf.map_fn(lambda row: tf.cast(row[1], tf.int32) + visits, table)
+def tensor_default(table=np.int32([[0, 1], [2, 3], [4, 5]])):  # noqa: B008
+    return tf.map_fn(lambda row: row[1] + visits, table)
 
 
 @tf.function
@@ -92,8 +92,8 @@ def reseeds_its_generator():
 
 @tf.function
 def pools_at_random():
-    images = tf.ones([2, 1, 6, 6, 1]) * tf.cast(visits, tf.float32)
-    return tf.map_fn(lambda x: tf.reduce_max(tf.nn.fractional_avg_pool(x, 1.4)[0]), images)
+    images, ratio = tf.ones([2, 1, 6, 6, 1]) * tf.cast(visits, tf.float32), [1, 1.4, 1.4, 1]
+    return tf.map_fn(lambda x: tf.reduce_max(tf.nn.fractional_avg_pool(x, ratio)[0]), images)
 
 
 @tf.function

@@ -43,7 +43,8 @@ def signatures():
         for place, one in enumerate(inspect.signature(found).parameters.values()):
             if one.kind in (one.POSITIONAL_OR_KEYWORD, one.VAR_POSITIONAL):
                 yield f"{name}() takes {one.name} at {place}"
-            yield f"{name}() takes {one.replace(annotation=one.empty)}"
+            default = "a function" if inspect.isfunction(one.default) else one.default
+            yield f"{name}() takes {one.replace(annotation=one.empty, default=default)}"
 
 
 def keys(path, value):
