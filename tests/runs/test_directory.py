@@ -10,6 +10,8 @@ import pytest
 
 import loopbench
 from loopbench.errors import InputError
+from loopbench.execution import machine
+from loopbench.experiment.targets import resolve
 
 PRINTING = "jobs/two_lanes-0-p3-0"
 WATCHED = """
@@ -113,3 +115,25 @@ def test_what_is_no_run(stored_run, tmp_path):
     ]:
         with pytest.raises(InputError, match=words):
             loopbench.load(path)
+
+
+def test_a_run_of_format_1_is_resumed_with_jobs_of_format_2(stored_run, command):
+    manifest = json.loads((stored_run / "manifest.json").read_bytes())
+    del manifest["experiments"][1:]
+    keys = {"parallel_iterations": [1, 3], "threads": [4], "mode": ["session"], "calls": 6}
+    keys |= {"budget": 0.1, "time_prints": False}
+    command.write(
+        "two_lanes.toml",
+        'program = "loopbench.variants.counter_tensor:counter_tensor"\n'
+        f"[[expect]]\nresult = {list(range(5, 15))}",
+    )
+    (target,) = resolve([command.folder / "two_lanes.toml"], **keys)
+    manifest["versions"], manifest["hardware"] = machine.environment()
+    manifest["experiments"][0]["digest"] = target.digest()
+    (stored_run / "manifest.json").write_text(json.dumps(manifest))
+    shutil.rmtree(stored_run / PRINTING)
+    kept = (stored_run / "jobs/two_lanes-0-survey/result.json").read_bytes()
+    run = loopbench.run(command.folder / "two_lanes.toml", out=stored_run, resume=True, **keys)
+    assert (run.manifest["format"], run.problems) == (2, [])
+    assert list(run.settings["allowed"]) == [32, 122] and len(run.calls) == 12
+    assert (stored_run / "jobs/two_lanes-0-survey/result.json").read_bytes() == kept

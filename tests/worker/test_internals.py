@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import function
 
 from loopbench.errors import InternalError
 from loopbench.worker import internals
@@ -98,3 +99,53 @@ def test_callbacks_are_wrapped_and_then_restored(calling):
         assert int(program()) == 2
     assert int(program()) == 2
     assert len(tokens) == 1
+
+
+def test_an_old_style_function_has_a_graph_too():
+    double = function.Defun(tf.int32, func_name="double")(
+        lambda x: tf.multiply(x, 2, name="doubled")
+    )
+    with tf.Graph().as_default() as graph:
+        name = double(1).op.type
+    assert "doubled" in [op.name for op in internals.function_graph(graph, name).get_operations()]
+
+
+def test_array_defaults_are_the_first_inputs_of_a_call():
+    program = tf.function(lambda n, rows=np.arange(3): rows * n)  # noqa: B008
+    concrete = program.get_concrete_function(n=2)
+    inputs = internals.default_inputs(program, concrete, {"n": 2})
+    assert [np.asarray(one).tolist() for one in inputs] == [[0, 1, 2]]
+
+
+def test_a_traced_function_is_found_by_its_name():
+    concrete = counting().get_concrete_function(tf.constant(3))
+    name = concrete.function_def.signature.name
+    assert internals.traced_graphs()[name] is concrete.graph
+    assert internals.registered_function(name).signature.name == name
+    assert internals.registered_function("no_such_function") is None
+
+
+def test_a_handle_names_its_resource():
+    one, again, other = (
+        tf.raw_ops.VarHandleOp(dtype=tf.int32, shape=[], shared_name=name) for name in "aab"
+    )
+    assert internals.resource_behind(one) == internals.resource_behind(again)
+    assert internals.resource_behind(one) != internals.resource_behind(other)
+    assert not internals.resource_behind(one).is_iterator
+
+
+def test_an_iterator_leads_back_to_its_dataset():
+    iterator = iter(dataset := tf.data.Dataset.range(3))
+    (handle,) = tf.function(iterator.get_next).get_concrete_function().captured_inputs
+    resource = internals.resource_behind(handle)
+    assert resource.is_iterator
+    assert internals.iterated_datasets()[resource.name] is dataset
+
+
+def test_eager_ops_and_calls_are_watched_but_not_tracing():
+    count, seen = counting(), []
+    with internals.watching_eager_ops(lambda op, *_: seen.append(op)):
+        count(tf.negative(-3))
+    tf.square(2)
+    assert seen[0] == "Neg" and "count" in seen[-1]
+    assert not {"AddV2", "Square"} & set(seen)

@@ -1,0 +1,34 @@
+"""`run` and `explain` must open with the same answer for the same timings."""
+
+import pytest
+
+from loopbench.findings.results import BlockResult, SettingResult
+from loopbench.findings.sentences import on_explanations, on_loops
+
+
+def said_by_run(series):
+    timings = series.timings
+    settings = [
+        SettingResult("loop", "function", {}, int(arm), series.threads, "ok")
+        for arm in timings.arms
+    ]
+    for setting, arm in zip(settings, timings.arms, strict=True):
+        setting.time, setting.speedup = timings.duration(arm), timings.speedup(arm, "1")
+    return on_loops._speed(BlockResult(None, settings, None, timings))
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "answer"),
+    [
+        ((100, 60, 120), "helps: 1.67x at 2 (1.67 to 1.67), from 100 ms a call at 1, but 16 is"),
+        ((100, 60, 20), "helps: 5.00x at 16"),
+        ((100, 50, 49), "helps: 2.00x at 2"),
+        ((100, 101, 120), "slows the loop: 0.83x at 16"),
+        ((100, 99, 101), "does not help: at best 1.01x at 2"),
+    ],
+)
+def test_both_commands_give_one_headline(stored, timed, milliseconds, answer):
+    series = timed(16, {p: ms / 1000 for p, ms in zip((1, 2, 16), milliseconds, strict=True)})
+    by_run = said_by_run(series)
+    assert by_run.startswith(f"parallel_iterations {answer}")
+    assert on_explanations.lead(stored("eigenvalues").diagnosis, {}, series).startswith(by_run)
