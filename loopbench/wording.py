@@ -10,7 +10,7 @@ if TYPE_CHECKING:  # it imports SciPy, which `parse` has no time for
     from loopbench.stats.speedup import Estimate
 
 MOST_NAMED = 6
-_LONGEST_VALUE = 200
+LONGEST_VALUE = 200
 _MOST_DIGITS_SHOWN = 15
 _MOST_DIGITS_IN_JSON = 4000  # Python reads no whole number of over 4,300 digits from JSON
 
@@ -26,6 +26,11 @@ def listed(items: Iterable[object]) -> str:
     if len(words) > MOST_NAMED:
         words[MOST_NAMED - 1 :] = [f"{len(words) - MOST_NAMED + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def first_few(items: Iterable[str], most: int = MOST_NAMED, separator: str = ", ") -> str:
+    words = list(items)
+    return separator.join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
 
 
 def seconds(value: float) -> str:
@@ -45,7 +50,7 @@ def interval(estimate: "Estimate") -> str:
     return f"{times(estimate.low)[:-1]} to {times(estimate.high)[:-1]}"
 
 
-def value(result: Any, most: int = _LONGEST_VALUE) -> str:
+def value(result: Any, most: int = LONGEST_VALUE) -> str:
     return clipped(json.dumps(result, ensure_ascii=False), most)
 
 
@@ -62,7 +67,7 @@ def spoken(result: Any) -> str:
         ]
 
     if result and isinstance(result, dict):
-        return clipped(listed(entries(result)), _LONGEST_VALUE)
+        return clipped(listed(entries(result)), LONGEST_VALUE)
     return value(result)
 
 

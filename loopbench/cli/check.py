@@ -24,9 +24,6 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     from loopbench.workflows.check import check
 
     answer = check(target, **options.given(flags))
-    if as_json:
-        options.echo_json(answer.to_json())
-    else:
-        options.echo_lines(check_lines(answer))
+    options.echo_answer(answer, check_lines(answer), as_json)
     if answer.verdict == "varies":
         sys.exit(1)

@@ -33,8 +33,5 @@ def command(
 
     comparison = compare(run, other, baseline=baseline)
     failed = fail_if_slower and comparison.regressed
-    if as_json:
-        options.echo_json(comparison.to_json())
-    else:
-        options.echo_lines(tables(comparison))
+    options.echo_answer(comparison, tables(comparison), as_json)
     sys.exit(1 if failed else 0)

@@ -32,10 +32,6 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
 
     with progress_bar() as (advance, say):
         answer = explain(target, progress=advance, say=say, **options.given(flags))
-    if as_json:
-        options.echo_json(answer.to_json())
-        options.echo_lines(filter(None, [answer.race, *answer.problems]), err=True)
-    else:
-        options.echo_lines(explanation_lines(answer))
+    options.echo_answer(answer, explanation_lines(answer), as_json, answer.race, *answer.problems)
     found = 1 if answer.race or answer.problems else 0
     sys.exit(InternalError.exit_status if answer.own_fault else found)

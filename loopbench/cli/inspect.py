@@ -23,7 +23,4 @@ def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
     from loopbench.workflows.inspect import inspect
 
     contents = inspect(target, **options.given(flags))
-    if as_json:
-        options.echo_json(contents.to_json())
-    else:
-        options.echo_lines(listing(contents, all_ops))
+    options.echo_answer(contents, listing(contents, all_ops), as_json)

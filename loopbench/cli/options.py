@@ -117,6 +117,13 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def echo_answer(answer: Any, lines: Iterable[str], as_json: bool, *problems: str | None) -> None:
+    """The lines already name the problems. Beside JSON, they go to stderr."""
+    if as_json:
+        echo_json(answer.to_json())
+    echo_lines(filter(None, problems) if as_json else lines, err=as_json)
+
+
 def echo_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
 

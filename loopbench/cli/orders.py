@@ -28,7 +28,4 @@ def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:
     from loopbench.workflows.orders import allowed_orders
 
     found = allowed_orders(target, listing=_MOST_LISTED * listed, **options.given(flags))
-    if as_json:
-        options.echo_json(found.to_json())
-    else:
-        options.echo_lines(summary(found))
+    options.echo_answer(found, summary(found), as_json)

@@ -33,9 +33,6 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
             progress=lambda done, allowed: advance("forcing orders", done, allowed),
             **options.given(flags),
         )
-    if as_json:
-        options.echo_json(answer.to_json())
-    else:
-        options.echo_lines(replay_lines(answer))
+    options.echo_answer(answer, replay_lines(answer), as_json)
     if answer.status != "replayed":
         sys.exit(1)

@@ -50,9 +50,5 @@ def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any
         return
     with progress_bar() as (advance, say):
         findings = measure(targets, progress=advance, say=say, **flags)
-    if as_json:
-        options.echo_json(findings.to_json())
-        options.echo_lines(findings.problems, err=True)
-    else:
-        options.echo_lines(summary(findings))
+    options.echo_answer(findings, summary(findings), as_json, *findings.problems)
     sys.exit(InternalError.exit_status if findings.own_fault else int(bool(findings.problems)))

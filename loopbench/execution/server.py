@@ -114,10 +114,8 @@ class Server:
 
     def close(self) -> None:
         assert self._process.stdin
-        if (
-            self._started_in[0] != os.getpid()
-        ):  # it serves the process that this one was forked from
-            return
+        if self._started_in[0] != os.getpid():
+            return  # it serves the process that this one was forked from
         if self.alive:
             end_process(self._process.pid)
         self._process.stdin.close()

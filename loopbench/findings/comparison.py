@@ -53,9 +53,7 @@ def _measures(setting: SettingResult) -> dict[str, Any]:
 @dataclass
 class Comparison:
     pairs: list[ComparedSetting] = field(repr=False)
-    controls: list[ComparedSetting] = field(
-        default_factory=list, repr=False
-    )  # a baseline and its own copy
+    controls: list[ComparedSetting] = field(default_factory=list, repr=False)  # of the noise
     differences: dict[str, list[Any]] | None = None  # between two runs: [the first's, the other's]
     warnings: list[str] = field(default_factory=list)
 

@@ -17,6 +17,7 @@ from loopbench.races.accesses import Accesses
 from loopbench.races.description import Finding
 from loopbench.races.search import RaceSearch, may_tear
 from loopbench.races.untaken import untaken_conflicts
+from loopbench.wording import first_few
 
 RaceVerdict = Literal["cannot_vary", "varies", "not_seen"]
 _MOST_GAPS = 3
@@ -96,8 +97,7 @@ def _proved(graph: LoopGraph, reason: str, *assumed: str) -> Check:
 
 
 def _gaps(gaps: Sequence[Unvouched]) -> str:
-    more = f"; and {len(gaps) - _MOST_GAPS} more" if len(gaps) > _MOST_GAPS else ""
-    return "; ".join(gap.reason for gap in gaps[:_MOST_GAPS]) + more
+    return first_few((gap.reason for gap in gaps), _MOST_GAPS, "; ")
 
 
 def no_race(

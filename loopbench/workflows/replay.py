@@ -21,6 +21,7 @@ from loopbench.protocol.jobs import ObserveJob
 from loopbench.races.accesses import FREE, SERIAL, Accesses, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.runs.prints import Output, read_calls
+from loopbench.wording import count_text
 from loopbench.workflows.forcing import Forcing, survey_first_call
 from loopbench.workflows.one_program import OneProgram, one_program
 
@@ -176,10 +177,10 @@ class EventReplays:
         if (count := self._allowed.count) is None:
             raise Unmodelled(self._allowed.unknown)
         if count > most:
-            shown = f"{count:,}" if count < 10**15 else "over 10^15"
             raise InputError(
-                f"This setting allows {shown} orders, and --all forces at most {most:,}. Use a "
-                "lower -p or fewer iterations, or pick some with `loopbench orders --sample 5`."
+                f"This setting allows {count_text(count)} orders, and --all forces at most "
+                f"{most:,}. Use a lower -p or fewer iterations, or pick some with "
+                "`loopbench orders --sample 5`."
             )
         return count
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loopbench.findings.results import BlockResult, SettingResult
-from loopbench.wording import MOST_NAMED, counted, listed
+from loopbench.wording import counted, first_few, listed
 
 Params = dict[str, Any]
 
@@ -49,14 +49,9 @@ def by_place(found: Iterable[tuple[BlockResult, SettingResult, str]]) -> dict[st
         labels: dict[str, list[str]] = defaultdict(list)
         for name, windows in blocks.items():
             labels[listed(windows)].append(name)
-        parts = (
-            f"at {windows} ({_few(names)})" if windows else f"with {_few(names) or 'its params'}"
-            for windows, names in labels.items()
+        few = {windows: first_few(names, separator="; ") for windows, names in labels.items()}
+        worded[text] = listed(
+            f"at {windows} ({names})" if windows else f"with {names or 'its params'}"
+            for windows, names in few.items()
         )
-        worded[text] = listed(parts)
     return worded
-
-
-def _few(names: Sequence[str]) -> str:
-    rest = len(names) - MOST_NAMED
-    return "; ".join(names[:MOST_NAMED]) + (f"; {rest} more" if rest > 0 else "")

@@ -8,9 +8,9 @@ from typing import Any
 
 from loopbench.races.description import Finding
 from loopbench.races.verdicts import Check
+from loopbench.wording import LONGEST_VALUE, value
 
 _WIDTH = 100
-_LONGEST_VALUE = 160
 
 
 def check_lines(check: Check) -> Iterator[str]:
@@ -38,11 +38,6 @@ def wrapped(text: str, lead: str = "  ") -> list[str]:
     )
 
 
-def shown(value: Any, longest: int = _LONGEST_VALUE) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= longest else f"{text[:longest]}..."
-
-
 def _race_lines(race: Finding, replay_arguments: Sequence[str]) -> Iterator[str]:
     for place in race.places:
         yield f"  {place.file}:{place.line}  {place.text}"
@@ -60,15 +55,15 @@ def _race_lines(race: Finding, replay_arguments: Sequence[str]) -> Iterator[str]
         if race.errors[n]:
             yield f"      fails: {race.errors[n]}"
             continue
-        yield f"      result{at} = {shown(results[n])}"
-        for name, value in race.variables[n].items():
-            yield f"      {name} ends as {shown(value)}"
+        yield f"      result{at} = {value(results[n])}"
+        for name, final in race.variables[n].items():
+            yield f"      {name} ends as {value(final)}"
     yield from wrapped(race.fix, "  Fix: ")
 
 
 def _where_they_differ(one: Any, other: Any) -> tuple[str, tuple[Any, Any]]:
     """Values too long to show are cut down to the first part that differs."""
-    if len(json.dumps(one)) > _LONGEST_VALUE:
+    if len(json.dumps(one)) > LONGEST_VALUE:
         first, second = _parts(one), _parts(other)
         for key in first:
             if key in second and first[key] != second[key]:
@@ -77,7 +72,7 @@ def _where_they_differ(one: Any, other: Any) -> tuple[str, tuple[Any, Any]]:
     return "", (one, other)
 
 
-def _parts(value: Any) -> dict[Any, Any]:
-    if isinstance(value, list):
-        return dict(enumerate(value))
-    return value if isinstance(value, dict) else {}
+def _parts(result: Any) -> dict[Any, Any]:
+    if isinstance(result, list):
+        return dict(enumerate(result))
+    return result if isinstance(result, dict) else {}

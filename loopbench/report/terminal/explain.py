@@ -7,7 +7,7 @@ from loopbench.report import explain_text as text
 from loopbench.report.terminal.check import wrapped
 from loopbench.report.terminal.columns import aligned
 from loopbench.speed.explanation import Explanation, LoopAnswer
-from loopbench.wording import counted
+from loopbench.wording import clipped, counted
 
 _LONGEST_CODE = 110
 _MINOR_SHARE = 0.02
@@ -58,7 +58,6 @@ def _loop(loop: LoopAnswer) -> Iterator[str]:
 
 def _chain(loop: LoopAnswer, indent: str) -> Iterator[str]:
     for link in loop.chain:
-        code = link.source.text if link.source else ""
-        code = code if len(code) <= _LONGEST_CODE else f"{code[:_LONGEST_CODE]}..."
+        code = clipped(link.source.text if link.source else "", _LONGEST_CODE)
         yield f"{indent}{text.place(link.source)}  {code}"
         yield from wrapped(text.link_says(link), f"{indent}    ")

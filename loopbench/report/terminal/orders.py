@@ -1,10 +1,9 @@
 """The allowed orders for a person: the count, what it counts, the claims, then the orders."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from loopbench.orders.allowed import AllowedOrders
-from loopbench.wording import count_text
+from loopbench.wording import counted, first_few
 
 _MOST_LABELS = 8
 
@@ -14,8 +13,7 @@ def summary(found: AllowedOrders) -> Iterator[str]:
     if found.allowed is None:
         yield f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
     else:
-        orders = f"{count_text(found.allowed)} order{'s' * (found.allowed != 1)}"
-        yield f"{found.experiment}: {orders} can happen{setting}."
+        yield f"{found.experiment}: {counted(found.allowed, 'order')} can happen{setting}."
     yield from (f"  {line}" for line in _explanation(found))
     if found.orders:
         whole = len(found.orders) == found.allowed
@@ -38,8 +36,7 @@ def _setting(found: AllowedOrders) -> str:
 def _explanation(found: AllowedOrders) -> Iterator[str]:
     if found.events:
         counts = (f"{label} ({count:,})" for label, count in found.events.items())
-        more = len(found.events) - _MOST_LABELS
-        listed = ", ".join(islice(counts, _MOST_LABELS)) + f" and {more:,} more" * (more > 0)
+        listed = first_few(counts, _MOST_LABELS)
         yield f"{'Ops' if found.traced else 'Prints'} in a call, in {found.mode} mode: {listed}."
     elif found.allowed:
         yield f"No {'op in scope' if found.traced else 'print'} runs, so the one order is empty."

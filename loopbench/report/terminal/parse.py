@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from loopbench.report.text import printable
 from loopbench.runs.logs import ParsedLog, Record
-from loopbench.wording import counted
+from loopbench.wording import counted, first_few
 
 _MOST_RECORDS = 40
 _MOST_LABELS = 12
@@ -54,12 +54,9 @@ def _table(log: ParsedLog) -> Iterator[str]:
 
 
 def _values(record: Record) -> str:
-    shown = [repr(value)[:60] for value in record.values[:_MOST_VALUES]]
-    if (more := len(record.values) - _MOST_VALUES) > 0:
-        shown.append(f"and {more:,} more")
-    return printable(" ".join(shown + ["(truncated)"] * record.truncated))
+    shown = first_few((repr(value)[:60] for value in record.values), _MOST_VALUES, " ")
+    return printable(f"{shown}{' (truncated)' * record.truncated}".lstrip())
 
 
 def _listed(items: list[str]) -> str:
-    more = len(items) - _MOST_LABELS
-    return printable(", ".join(items[:_MOST_LABELS]) + (f" and {more:,} more" if more > 0 else ""))
+    return printable(first_few(items, _MOST_LABELS))

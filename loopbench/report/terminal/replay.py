@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from loopbench.races.replays import Replay, ReplayAll
-from loopbench.report.terminal.check import shown, wrapped
+from loopbench.report.terminal.check import wrapped
+from loopbench.wording import value
 
 _MOST_PRINTED = 60  # lines
 _MOST_VARIABLES = 8
@@ -32,9 +33,9 @@ def _one_lines(replay: Replay) -> Iterator[str]:
     yield from (f"    {line}" for line in printed[:_MOST_PRINTED])
     if len(printed) > _MOST_PRINTED:
         yield f"    and {len(printed) - _MOST_PRINTED:,} more lines; --json has them all"
-    yield f"  result = {shown(replay.result, longest=4000)}"
-    for name, value in list(replay.variables.items())[:_MOST_VARIABLES]:
-        yield f"  {name} ends as {shown(value)}"
+    yield f"  result = {value(replay.result, 4000)}"
+    for name, final in list(replay.variables.items())[:_MOST_VARIABLES]:
+        yield f"  {name} ends as {value(final)}"
 
 
 def _all_lines(replay: ReplayAll) -> Iterator[str]:
@@ -44,6 +45,6 @@ def _all_lines(replay: ReplayAll) -> Iterator[str]:
     )
     results = replay.results or []
     for result in results:
-        yield f"  {'Each gave' if len(results) == 1 else 'Some gave'} {shown(result)}"
+        yield f"  {'Each gave' if len(results) == 1 else 'Some gave'} {value(result)}"
     for failure in replay.failures:
         yield from _one_lines(failure)

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.evidence import Traits
-from loopbench.worker.pipelines import nodes
 from loopbench.worker.program.node_defs import (
     data_inputs,
     endpoint,
@@ -115,16 +114,16 @@ def drops_remainder(scope: Scope, node: Any) -> bool:
 
 
 def read_traits(graph_def: Any, roots: list[str], names: set[str] | None) -> Traits:
-    batching = nodes.last_batch_ops(graph_def, roots)
-    sizes = {scope.constant(node, nodes.BATCH_SIZE_INPUT[node.op]) for scope, node in batching}
+    batching = last_batch_ops(graph_def, roots)
+    sizes = {scope.constant(node, BATCH_SIZE_INPUT[node.op]) for scope, node in batching}
     traits = Traits(
         batched=bool(batching),
         batch_size=sizes.pop() if len(sizes) == 1 else None,
-        drops_remainder=any(nodes.drops_remainder(*each) for each in batching),
+        drops_remainder=any(drops_remainder(*each) for each in batching),
     )
     held_back, parallel = [], []
     sloppy_by_default = False
-    for scope, node in nodes.reachable(graph_def, names):
+    for scope, node in reachable(graph_def, names):
         if "Shuffle" in node.op:
             traits.shuffles = True
         elif effect := listed_effect(node.op):

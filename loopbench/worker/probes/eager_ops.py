@@ -58,12 +58,8 @@ class EagerWatch:
     def _on_op(self, op: str, inputs: list[Any], attributes: list[Any]) -> None:
         definition = internals.op_definition(op)
         effect = effect_of(Node(op, op, op, stateful=definition is None or definition.is_stateful))
-        if effect.does in (
-            "route",
-            "compute",
-            "stage",
-        ):  # a stage shows in the dataset that is read
-            return
+        if effect.does in ("route", "compute", "stage"):
+            return  # a stage shows in the dataset that is read
         functions = [one for one in attributes if hasattr(one, "function_def")]
         brought = [one for one in tf.nest.flatten(inputs) if self._brings_a_dataset(one)]
         # One of a kind says all, but a second pass over a dataset must show as one.

@@ -84,9 +84,7 @@ class Catalogue:
         compiled: bool,
         defined: Collection[str] = (),
     ) -> None:
-        frames: dict[
-            str, str | None
-        ] = {}  # for v1 control flow: the loop that an op's outputs are in
+        frames: dict[str, str | None] = {}  # in TF1's control flow, the loop of an op's outputs
         for op in graph.get_operations():
             before = [tensor.op for tensor in op.inputs] + op.control_inputs
             inside = next((frames[b.name] for b in before if b.name in frames), loop)
