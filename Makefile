@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST_TENSORFLOW := tensorflow==2.16.*
+# Many tests wait for a sleeping program, so three processes suit two cores.
+SIDE_BY_SIDE := -n 3
 
 .PHONY: run test lint benchmarks test-oldest
 
@@ -8,7 +10,7 @@ run: .venv/installed
 	$(BIN)/loopbench run
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -22,7 +24,7 @@ benchmarks: .venv/installed-dev
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet --editable '.[dev]' '$(OLDEST_TENSORFLOW)'
-	.venv-oldest/bin/pytest
+	.venv-oldest/bin/pytest $(SIDE_BY_SIDE)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -60,6 +60,13 @@ def jittered_pages():
     return jittered.reduce(0.0, lambda total, page: total / 2 + page[0])
 
 
+def jittered_while_eager():
+    def jitter(x):
+        return x + tf.random.uniform([], maxval=9, dtype=tf.int64)  # gap
+
+    return digits(tidy.map(jitter, num_parallel_calls=2))
+
+
 @tf.function
 def overwrites_its_input():
     def put(k):

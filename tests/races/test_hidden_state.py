@@ -21,6 +21,7 @@ def text_at(file, line):
     [
         ("noisy_rows_of_pages", "hidden_race", "RandomStandardNormal"),
         ("jittered_pages", "dataset_threads", "RandomUniform"),
+        ("jittered_while_eager", "dataset_threads", "RandomUniformInt"),
         ("overwrites_its_input", "unknown_op", "InplaceAdd"),
     ],
 )

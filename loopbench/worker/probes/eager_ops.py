@@ -26,6 +26,7 @@ class EagerWatch:
         self._iterators = set(internals.iterated_datasets())  # any other is made by this call
         self._counts: Counter[Any] = Counter()
         self._seen: list[tuple[Any, list[Any], Source | None]] = []
+        self._kept_alive: list[Any] = []  # a function's source lines go when it is collected
 
     def call(self, call: Callable[[], Any]) -> None:
         sys.setprofile(self._on_python_call)
@@ -58,9 +59,10 @@ class EagerWatch:
     def _on_op(self, op: str, inputs: list[Any], attributes: list[Any]) -> None:
         definition = internals.op_definition(op)
         effect = effect_of(Node(op, op, op, stateful=definition is None or definition.is_stateful))
+        functions = [one for one in attributes if hasattr(one, "function_def")]
+        self._kept_alive += functions
         if effect.does in ("route", "compute", "stage"):
             return  # a stage shows in the dataset that is read
-        functions = [one for one in attributes if hasattr(one, "function_def")]
         brought = [one for one in tf.nest.flatten(inputs) if self._brings_a_dataset(one)]
         # One of a kind says all, but a second pass over a dataset must show as one.
         key = (op, *(one.name for one in functions), *map(id, brought))
