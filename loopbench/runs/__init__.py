@@ -1,1 +1,1 @@
-"""The run directory, its tables and the print-log parser."""
+"""The run directory, and the parser of printed records. Start at `directory`."""
