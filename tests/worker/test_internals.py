@@ -102,12 +102,10 @@ def test_callbacks_are_wrapped_and_then_restored(calling):
 
 
 def test_an_old_style_function_has_a_graph_too():
-    double = function.Defun(tf.int32, func_name="double")(
-        lambda x: tf.multiply(x, 2, name="doubled")
-    )
+    double = function.Defun(tf.int32, func_name="double")(lambda x: tf.multiply(x, 2))
     with tf.Graph().as_default() as graph:
         name = double(1).op.type
-    assert "doubled" in [op.name for op in internals.function_graph(graph, name).get_operations()]
+    assert "Mul" in [op.type for op in internals.function_graph(graph, name).get_operations()]
 
 
 def test_array_defaults_are_the_first_inputs_of_a_call():
