@@ -1,6 +1,7 @@
 """Writes a random TensorFlow program for each seed. Some race, and some only look as if they did.
 
-Every value is a float scalar, so that any statement can take any earlier value.
+Every value is a float scalar, so that any statement can take any earlier value. Queues have no
+bound and iterators are long, so that a program can be called again and again.
 `python benchmarks/random_programs.py SEED` prints one.
 """
 
@@ -13,6 +14,7 @@ FEATURES = (
     *("variable", "stream", "array", "queue", "table", "iterator", "dataset", "python"),
     *("cond", "loop", "call", "gradient"),
 )
+_DEEPEST = 7  # levels of indentation; calls and datasets could otherwise nest without end
 _HELPERS = """
 def slow(x):
     square = tf.fill([90, 90], x / 1000)
@@ -57,7 +59,7 @@ class _Writer:
     def program(self) -> Generated:
         start = self.let("tf.constant(1.5)")
         if "queue" in self.features:
-            self.state["queue"] = "tf.queue.FIFOQueue(9999, tf.float32, shapes=[])"
+            self.state["queue"] = "tf.queue.FIFOQueue(-1, tf.float32, shapes=[])"
             filled = self.let("queue.enqueue_many([tf.range(999.0)])")
             start = self.let(f"tf.identity({start})", after=[filled])
         if "array" in self.features:
@@ -120,7 +122,7 @@ class _Writer:
 
     def statement(self, values: list[str], level: int, after: list[str] | None) -> str:
         kind, x = self.draw.choice([*self.features, "pure"]), self.draw.choice(values)
-        if kind in ("cond", "loop", "call", "dataset") and level < 2:
+        if kind in ("cond", "loop", "call", "dataset") and level < 2 and self.depth < _DEEPEST:
             return getattr(self, kind)([*values, x], level + 1)
         delays = ["{}", "slow({})", "python(nap, {}, False)"]
         delay = self.draw.choice(delays[:2] if "gradient" in self.features else delays)
@@ -167,7 +169,7 @@ class _Writer:
             return ["tf.reshape(table.lookup(0), [])", f"!table.insert(0, {x})"]
         if kind == "iterator":
             opened = "iter" if self.in_function else "tf.compat.v1.data.make_one_shot_iterator"
-            self.state.setdefault("items", f"{opened}({self.source(999, stateless=True)})")
+            self.state.setdefault("items", f"{opened}({self.source(99_999, stateless=True)})")
             return ["items.get_next()"]
         if kind == "python":
             return [f"python(count, {x}, True)", f"python(count, {x}, False)"]
