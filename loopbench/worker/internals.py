@@ -111,6 +111,19 @@ def call_with_executed_graphs(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
 WRAPPER = "loopbench_call"
 
 
+def optimised_functions(graph: tf.Graph, fetches: list[str]) -> list[Any]:
+    """The FunctionDefs of a graph as a Session optimises it, under the names that it gives them."""
+    with assuming("optimise a graph as a Session does"):
+        from tensorflow.python.grappler import tf_optimizer
+
+        saved = tf.compat.v1.train.export_meta_graph(graph=graph, collection_list=[])
+        saved.collection_def["train_op"].node_list.value.extend(fetches)
+        config = tf.compat.v1.ConfigProto()
+        return list(
+            tf_optimizer.OptimizeGraph(config, saved, graph_id=b"tf_graph").library.function
+        )
+
+
 def _is_wrapper(node: Any) -> bool:
     return WRAPPER in node.name
 

@@ -35,6 +35,12 @@ def two_handles_of_one_name():
         return tf.raw_ops.ReadVariableOp(resource=first, dtype=tf.int32)
 
 
+def read_in_a_call_that_is_kept():
+    level = tf.Variable(3, use_resource=True)
+    scaled = tf.function(lambda k: k * level, experimental_attributes={"_noinline": True})
+    return scaled(tf.constant(2)), level.assign(5, read_value=False)
+
+
 def waits_for_two_gradients():
     pot = tf.ConditionalAccumulator(tf.float32, shape=[])
 

@@ -70,6 +70,12 @@ def test_a_race_through_a_resource_is_found(name, state):
     assert [text_at(GRAPHS, line).endswith("# race") for line in answer.lines] == [True, True]
 
 
+def test_a_call_that_the_optimiser_keeps_and_specialises_can_be_gated():
+    answer = loopbench.check(f"{GRAPHS}:read_in_a_call_that_is_kept")
+    assert answer.verdict == "varies"
+    assert sorted(answer.results) == [[6, None], [10, None]]
+
+
 def test_an_arrays_gradient_varies_only_where_iterations_add_to_one_slot():
     shared = loopbench.check(f"{GRAPHS}:gradient_of_a_shared_row")
     assert (shared.verdict, shared.races[0].rounding_only) == ("varies", True)

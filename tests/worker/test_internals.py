@@ -147,3 +147,15 @@ def test_eager_ops_and_calls_are_watched_but_not_tracing():
     tf.square(2)
     assert seen[0] == "Neg" and "count" in seen[-1]
     assert not {"AddV2", "Square"} & set(seen)
+
+
+def test_optimised_functions_have_the_names_that_a_session_calls():
+    draw = tf.function(tf.random.normal, experimental_attributes={"_noinline": True})
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        drawn, seen = draw(tf.constant([3])), tf.compat.v1.RunMetadata()
+        options = tf.compat.v1.RunOptions(output_partition_graphs=True)
+        session.run(drawn, options=options, run_metadata=seen)
+    called = [n.attr["f"].func.name for n in seen.partition_graphs[0].node if "f" in n.attr]
+    assert "specialized" in called[0]
+    made = internals.optimised_functions(graph, [drawn.name])
+    assert [function.signature.name for function in made] == called

@@ -11,8 +11,9 @@ from loopbench.errors import InputError
 from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
+from loopbench.worker import internals
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import needed_nodes
+from loopbench.worker.program.node_defs import function_attributes, needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe
 from loopbench.worker.program.rewrite import rename_functions, rewritten
@@ -77,6 +78,12 @@ class SessionProgram(Program):
 
     def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
         graph = deepcopy(graph)
+        # A Session leaves the functions out of the graph that it reports, and with them those
+        # that its optimiser made for calls that it did not inline.
+        called = {one.name for node in graph.node for _, one in function_attributes(node)}
+        if called - {function.signature.name for function in self.definition.library.function}:
+            surveyed = self._imported({}, "capture")
+            graph.library.function.extend(internals.optimised_functions(surveyed, self._fetches))
         rename_functions(graph)
         with self._imported({}, "keep").as_default() as host:
             # The gated graph works on the host's variables and tables, which can be initialised.
