@@ -113,10 +113,10 @@ WRAPPER = "loopbench_call"
 
 def optimised_functions(graph: tf.Graph, fetches: list[str]) -> list[Any]:
     """The FunctionDefs of a graph as a Session optimises it, under the names that it gives them."""
-    with assuming("optimise a graph as a Session does"):
+    with assuming("optimise a graph as a Session does"), graph.as_default():
         from tensorflow.python.grappler import tf_optimizer
 
-        saved = tf.compat.v1.train.export_meta_graph(graph=graph, collection_list=[])
+        saved = tf.compat.v1.train.export_meta_graph(collection_list=[])
         saved.collection_def["train_op"].node_list.value.extend(fetches)
         config = tf.compat.v1.ConfigProto()
         return list(

@@ -150,12 +150,14 @@ def test_eager_ops_and_calls_are_watched_but_not_tracing():
 
 
 def test_optimised_functions_have_the_names_that_a_session_calls():
-    draw = tf.function(tf.random.normal, experimental_attributes={"_noinline": True})
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-        drawn, seen = draw(tf.constant([3])), tf.compat.v1.RunMetadata()
+        level = tf.Variable(3)
+        session.run(level.initializer)
+        scale = tf.function(lambda k: k * level, experimental_attributes={"_noinline": True})
+        scaled, seen = 1 + scale(tf.constant(2)), tf.compat.v1.RunMetadata()
         options = tf.compat.v1.RunOptions(output_partition_graphs=True)
-        session.run(drawn, options=options, run_metadata=seen)
+        session.run(scaled, options=options, run_metadata=seen)
     called = [n.attr["f"].func.name for n in seen.partition_graphs[0].node if "f" in n.attr]
     assert "specialized" in called[0]
-    made = internals.optimised_functions(graph, [drawn.name])
+    made = internals.optimised_functions(graph, [scaled.name])
     assert [function.signature.name for function in made] == called
