@@ -71,10 +71,10 @@ def function_graph(graph: tf.Graph, name: str) -> tf.Graph | None:
             return function_def_to_graph.function_def_to_graph(found.cached_definition)
 
 
-def function_node_names(graph: tf.Graph, name: str) -> set[str]:
-    """The names in the FunctionDef of a function that `graph` calls."""
+def function_signature(graph: tf.Graph, name: str) -> Any:
+    """The arguments and results of a function that `graph` calls, as its FunctionDef has them."""
     with assuming("read a function's definition"):
-        return {node.name for node in _function(graph, name).cached_definition.node_def}
+        return _function(graph, name).cached_definition.signature
 
 
 def _function(graph: tf.Graph | None, name: str) -> Any:

@@ -8,6 +8,7 @@ from tensorflow.python.framework import function
 from loopbench.errors import InternalError
 from loopbench.worker import internals
 from loopbench.worker.probes.tracing import trace
+from loopbench.worker.program.node_defs import defined_names
 
 
 def counting():
@@ -44,7 +45,7 @@ def test_a_loops_body_keeps_its_ops_and_their_source_lines():
     body = internals.function_graph(graph, body_name(graph))
     (step,) = [op for op in body.get_operations() if op.name.endswith("step")]
     assert __file__ in [frame.filename for frame in step.traceback]
-    assert step.name in internals.function_node_names(graph, body_name(graph))
+    assert len(internals.function_signature(graph, body_name(graph)).input_arg) == len(body.inputs)
     assert internals.function_graph(graph, "no_such_function") is None
 
 
@@ -161,3 +162,15 @@ def test_optimised_functions_have_the_names_that_a_session_calls():
     assert "specialized" in called[0]
     made = internals.optimised_functions(graph, [scaled.name])
     assert [function.signature.name for function in made] == called
+
+
+def test_a_definition_numbers_the_ops_whose_names_its_results_took():
+    with tf.Graph().as_default() as graph:
+        start = tf.constant(2.0)
+        cubed = tf.function(lambda x: tf.while_loop(lambda y: y < 8, lambda y: [y * x], [x]))(start)
+        tf.gradients(cubed, start)
+    name = cubed[0].op.get_attr("f").name
+    (definition,) = [f for f in graph.as_graph_def().library.function if f.signature.name == name]
+    names = defined_names(internals.function_graph(graph, name), definition.signature)
+    assert names["while"] not in ("while", "while_0")
+    assert list(names.values()) == [node.name for node in definition.node_def]

@@ -1,9 +1,9 @@
 """The ops and loops of a program as it was built, with every called function opened up."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,7 +13,13 @@ from loopbench.graph.scope import loops_in_scope
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
 from loopbench.worker import internals
-from loopbench.worker.program.node_defs import ENTERS, WHILES, function_attributes, must_compile
+from loopbench.worker.program.node_defs import (
+    ENTERS,
+    WHILES,
+    defined_names,
+    function_attributes,
+    must_compile,
+)
 from loopbench.worker.program.sources import jit_source, source_of_op, stack_of
 
 # For each attribute that names a function: what inlining calls that function's ops.
@@ -68,11 +74,14 @@ class LoopSite:
 
 
 class Catalogue:
-    def __init__(self, graph: tf.Graph, program_file: str, compiled: bool = False) -> None:
+    def __init__(
+        self, graph: tf.Graph, program_file: str, compiled: bool = False, signature: Any = None
+    ) -> None:
+        """`signature` is given if the graph is a function's."""
         self.sites: dict[str, Site] = {}  # by the name that the op has once functions are inlined
         self.loops: dict[str, LoopSite] = {}
         self._program_file = program_file
-        self._walk(graph, "", "", "", None, compiled)
+        self._walk(graph, "", "", "", None, compiled, signature)
 
     def _walk(
         self,
@@ -82,15 +91,14 @@ class Catalogue:
         path: str,
         loop: str | None,
         compiled: bool,
-        defined: Collection[str] = (),
+        signature: Any = None,
     ) -> None:
+        defined = defined_names(graph, signature) if signature else {}
         frames: dict[str, str | None] = {}  # in TF1's control flow, the loop of an op's outputs
         for op in graph.get_operations():
             before = [tensor.op for tensor in op.inputs] + op.control_inputs
             inside = next((frames[b.name] for b in before if b.name in frames), loop)
-            # A FunctionDef renames an op that has the name of one of its arguments.
-            renamed = op.name not in defined and f"{op.name}_0" in defined
-            node = f"{op.name}_0" if renamed else op.name
+            node = defined.get(op.name, op.name)
             site = self.sites[key + node] = Site(
                 op, node, path + op.name, owner, inside, self._program_file
             )
@@ -108,8 +116,8 @@ class Catalogue:
                 if (body := internals.function_graph(graph, name)) is not None:
                     body_path = f"{site.path}/" if not part else path
                     in_xla = compiled or must_compile(op.node_def.attr)
-                    nodes = internals.function_node_names(graph, name)
-                    self._walk(body, name, f"{key}{node}/{part}", body_path, inside, in_xla, nodes)
+                    called = internals.function_signature(graph, name)
+                    self._walk(body, name, f"{key}{node}/{part}", body_path, inside, in_xla, called)
 
     def _add_loop(self, name: str, site: Site, compiled: bool) -> str:
         setting = site.op.get_attr("parallel_iterations")

@@ -49,7 +49,8 @@ class FunctionProgram(EagerlyCalled):
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self._concrete.graph, self.recipe.file, bool(self.compiled_at))
+        graph, signature = self._concrete.graph, self._concrete.function_def.signature
+        return Catalogue(graph, self.recipe.file, bool(self.compiled_at), signature)
 
     @functools.cached_property
     def _inputs(self) -> list[tf.Tensor]:

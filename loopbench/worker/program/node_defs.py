@@ -1,8 +1,10 @@
 """Small questions about the nodes of a GraphDef or a FunctionDef."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.core.framework import dataset_options_pb2
 
 from loopbench.graph.body import closure
@@ -78,3 +80,15 @@ def frames_of(nodes: Mapping[str, Any]) -> dict[str, str | None]:
                 stacks[name] = stack
                 waiting.append(name)
     return {name: stacks[name][-1] if stacks.get(name) else None for name in nodes}
+
+
+def defined_names(graph: tf.Graph, signature: Any) -> dict[str, str]:
+    """The name of each op in its FunctionDef, which numbers one whose name is already taken."""
+    taken = {argument.name for argument in (*signature.input_arg, *signature.output_arg)}
+    names = {}
+    for op in graph.get_operations():
+        if op.type != "Placeholder":
+            spellings = itertools.chain([op.name], (f"{op.name}_{n}" for n in itertools.count()))
+            names[op.name] = next(name for name in spellings if name not in taken)
+            taken.add(names[op.name])
+    return names

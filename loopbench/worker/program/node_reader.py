@@ -16,6 +16,7 @@ from loopbench.worker import internals
 from loopbench.worker.program.node_defs import (
     control_inputs,
     data_inputs,
+    defined_names,
     endpoint,
     function_attributes,
     keeps_order,
@@ -105,11 +106,10 @@ class NodeReader:
     def _source(self, function: str, name: str | None = None) -> Source | None:
         """Of one op, or else of the line that had the function traced."""
         graph = self._graphs().get(function) if self._program_file else None
-        ops = graph.get_operations() if graph else []
-        # A FunctionDef renames an op that has the name of one of its arguments.
-        found = [op for op in ops if op.name == name] or [
-            op for op in ops if name in (None, f"{op.name}_0")
-        ]
+        if not graph:
+            return None
+        defined = defined_names(graph, self._library[function].signature) if name else {}
+        found = [op for op in graph.get_operations() if name in (None, defined.get(op.name))]
         return source_of_op(found[0], self._program_file or "") if found else None
 
     def captured(self, node: Node, tensor: tf.Tensor, read_at: Source | None = None) -> Node:
