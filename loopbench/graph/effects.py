@@ -159,7 +159,8 @@ _TABLE: dict[Effect, str] = {
         FakeQueue DummyIterationCounter _Device(Arg|Retval) _VarHandlesOp FileSystemSetConfiguration
         ConvertToCooTensor DistributedSave DumpTensor GlobalIterId UpdateTaskIdAndGlobalCoreArray
         SyncDevice WorkerHeartbeat Sleep.* Func(List)?Attr TwoRefsIn TestAttr .*GraphVersion
-        GraphDefVersion DevicePlacementOp DtypeWithDefaultOp IsTensorFloat32Enabled""",
+        GraphDefVersion DevicePlacementOp DtypeWithDefaultOp IsTensorFloat32Enabled TRTEngineOp
+        CustomAggregator GetCalibrationDataOp""",
 }
 _PATTERNS = {effect: re.compile("|".join(words.split())) for effect, words in _TABLE.items()}
 
