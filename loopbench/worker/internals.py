@@ -34,6 +34,7 @@ with assuming("import the internals that it reads"):
     from tensorflow.python.eager import context
     from tensorflow.python.eager.polymorphic_function import atomic_function, function_type_utils
     from tensorflow.python.framework import function_def_to_graph, op_callbacks, op_def_registry
+    from tensorflow.python.grappler import tf_optimizer
     from tensorflow.python.ops import script_ops
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
@@ -111,21 +112,19 @@ def call_with_executed_graphs(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
 WRAPPER = "loopbench_call"
 
 
+def _is_wrapper(node: Any) -> bool:
+    return WRAPPER in node.name
+
+
 def optimised_functions(graph: tf.Graph, fetches: list[str]) -> list[Any]:
     """The FunctionDefs of a graph as a Session optimises it, under the names that it gives them."""
     with assuming("optimise a graph as a Session does"), graph.as_default():
-        from tensorflow.python.grappler import tf_optimizer
-
         saved = tf.compat.v1.train.export_meta_graph(collection_list=[])
         saved.collection_def["train_op"].node_list.value.extend(fetches)
         config = tf.compat.v1.ConfigProto()
         return list(
             tf_optimizer.OptimizeGraph(config, saved, graph_id=b"tf_graph").library.function
         )
-
-
-def _is_wrapper(node: Any) -> bool:
-    return WRAPPER in node.name
 
 
 def register_functions(library: Any) -> None:

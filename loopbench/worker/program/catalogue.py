@@ -91,7 +91,7 @@ class Catalogue:
         path: str,
         loop: str | None,
         compiled: bool,
-        signature: Any = None,
+        signature: Any,
     ) -> None:
         defined = defined_names(graph, signature) if signature else {}
         frames: dict[str, str | None] = {}  # in TF1's control flow, the loop of an op's outputs

@@ -48,6 +48,7 @@ class NodeReader:
         self._library = {function.signature.name: function for function in library}
         self._program_file = program_file
         self._graphs = functools.cache(internals.traced_graphs)
+        self._ops_of = functools.cache(self._traced_ops)
         self._iterated = functools.cache(internals.iterated_datasets)
         self._datasets = itertools.count()
 
@@ -108,9 +109,14 @@ class NodeReader:
         graph = self._graphs().get(function) if self._program_file else None
         if not graph:
             return None
-        defined = defined_names(graph, self._library[function].signature) if name else {}
-        found = [op for op in graph.get_operations() if name in (None, defined.get(op.name))]
-        return source_of_op(found[0], self._program_file or "") if found else None
+        op = self._ops_of(function).get(name) if name else next(iter(graph.get_operations()), None)
+        return source_of_op(op, self._program_file or "") if op else None
+
+    def _traced_ops(self, function: str) -> dict[str, tf.Operation]:
+        """The function's ops, by the names that its definition gives them."""
+        graph = self._graphs()[function]
+        defined = defined_names(graph, self._library[function].signature)
+        return {node: graph.get_operation_by_name(op) for op, node in defined.items()}
 
     def captured(self, node: Node, tensor: tf.Tensor, read_at: Source | None = None) -> Node:
         """Adds to an argument what it brings in: a resource's name, or a dataset."""
