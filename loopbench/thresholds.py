@@ -14,6 +14,13 @@ NO_GAIN = 1.12  # ratio; below it a loop that should overlap is taken not to
 MOST_NOISE = 1.07  # ratio; the most that noise may count in a smaller setting's favour
 OUTLIER_DEVIATIONS = 5.0  # robust standard deviations; chance almost never puts a process further
 
+# How well is a speed-up known? Each is the ratio of an interval's upper end to its middle.
+PRECISE = 1.03  # more processes would change nobody's mind, whatever the verdict
+PRECISE_IF_CLEAR = 1.1  # enough for a gain or loss that is beyond doubt
+USABLE = 1.15  # `explain` overruns its default budget to get this far
+VAGUE = 1.25  # an unclear one this wide fits a loss as well as a gain worth acting on
+VAGUE_IF_CLEAR = 2.0  # the direction is known, but the figure is not
+
 # Can the measurement be trusted?
 BUSY_CORES = 0.3  # cores held by other processes; an idle machine's own services use less
 BUSY_SHARE = 1 / 8  # of the cores; on a large machine a little other work is in nobody's way

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # it imports SciPy, which `parse` has no time for
 
 MOST_NAMED = 6
 LONGEST_VALUE = 200
+TOO_NOISY = "too noisy for a figure"
 _MOST_DIGITS_SHOWN = 15
 _MOST_DIGITS_IN_JSON = 4000  # Python reads no whole number of over 4,300 digits from JSON
 
@@ -44,10 +45,26 @@ def times(ratio: float) -> str:
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.3g}x"
 
 
-def interval(estimate: "Estimate") -> str:
-    if estimate.low is None or estimate.high is None:
-        return "no interval"
-    return f"{times(estimate.low)[:-1]} to {times(estimate.high)[:-1]}"
+def figure(gain: "Estimate") -> str:
+    return TOO_NOISY if gain.is_vague else times(gain.value)
+
+
+def interval(gain: "Estimate") -> str | None:
+    if gain.low is None or gain.high is None or gain.is_vague:
+        return None
+    return f"{times(gain.low)[:-1]} to {times(gain.high)[:-1]}"
+
+
+def with_interval(gain: "Estimate", separator: str = " ") -> str:
+    return TOO_NOISY if gain.is_vague else f"{figure(gain)}{separator}({interval(gain)})"
+
+
+def verdict(gain: "Estimate") -> str:
+    """A narrow interval across the margin has no verdict, but it is an answer."""
+    if not gain.is_slight:
+        return gain.verdict
+    ratio, direction = (gain.value, "faster") if gain.value > 1 else (1 / gain.value, "slower")
+    return f"about {ratio - 1:.0%} {direction}"
 
 
 def value(result: Any, most: int = LONGEST_VALUE) -> str:

@@ -15,6 +15,7 @@ from loopbench.errors import InternalError
     "The settings to measure, beside 1. [default: 2,4,16, its own, the predicted best]"
 )
 @options.thread_counts
+@options.one_intra_thread_count
 @options.program
 @options.budget
 @options.out

@@ -75,6 +75,19 @@ def one_window(help: str) -> Callable[[F], F]:
 thread_counts = click.option(
     "--threads", multiple=True, callback=_numbers, metavar="N,...", help="Inter-op threads."
 )
+intra_thread_counts = click.option(
+    "--intra-threads",
+    multiple=True,
+    callback=_numbers,
+    metavar="N,...",
+    help="Intra-op threads. [default: the program's own, or one a core]",
+)
+one_intra_thread_count = click.option(
+    "--intra-threads",
+    callback=_one_number,
+    metavar="N",
+    help="Intra-op threads. [default: the program's own, or one a core]",
+)
 one_thread_count = click.option(
     "--threads", callback=_one_number, metavar="N", help="Inter-op threads."
 )

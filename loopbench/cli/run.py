@@ -13,6 +13,7 @@ from loopbench.errors import InternalError
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @options.windows("The settings to sweep. [default: the experiment's, or 1,2,4,10,16,32]")
 @options.thread_counts
+@options.intra_thread_counts
 @options.program
 @click.option("--calls", type=int, metavar="N", help="Printing calls a setting.")
 @options.budget

@@ -25,6 +25,7 @@ class Block:
     params: dict[str, Any]
     threads: int
     parallel_iterations: tuple[int, ...]  # ascending
+    intra_threads: int | None = None  # None leaves it to the program, or else to TensorFlow
 
     def setup(self, seed: int, threads: int | None = None) -> Setup:
         return Setup(
@@ -32,6 +33,7 @@ class Block:
             mode=self.mode,
             params=self.params,
             threads=threads or self.threads,
+            intra_threads=self.intra_threads,
             seed=seed,
             timeout=self.experiment.timeout or DEFAULT_TIMEOUT_S,
             scope=self.experiment.scope or "",
@@ -46,6 +48,7 @@ def blocks(experiment: Experiment, default_threads: int) -> list[Block]:
         axes: list[list[Any]] = [
             grid.mode or experiment.mode or [None],
             grid.threads or experiment.threads or [default_threads],
+            grid.intra_threads or experiment.intra_threads or [None],
             *params.values(),
         ]
         swept = (
@@ -59,11 +62,12 @@ def blocks(experiment: Experiment, default_threads: int) -> list[Block]:
                 f"{experiment.name}: the grid has {total:,} settings; the limit is "
                 f"{MOST_SETTINGS:,}. Shorten a list, or split the experiment."
             )
-        for mode, threads, *values in itertools.product(*axes):
+        for mode, threads, intra, *values in itertools.product(*axes):
             # As JSON, since 1, 1.0 and true are different params but equal keys.
-            key = json.dumps([mode, dict(zip(params, values, strict=True)), threads])
+            key = json.dumps([mode, dict(zip(params, values, strict=True)), threads, intra])
             windows.setdefault(key, set()).update(swept)
     found = ((json.loads(key), tuple(sorted(swept))) for key, swept in windows.items())
     return [
-        Block(experiment, mode, params, threads, swept) for (mode, params, threads), swept in found
+        Block(experiment, mode, params, threads, swept, intra)
+        for (mode, params, threads, intra), swept in found
     ]

@@ -86,6 +86,7 @@ class Grid(StrictTable):
 
     parallel_iterations: Annotated[list[Window], _LISTED] | None = None
     threads: Annotated[list[Threads], _LISTED] | None = None
+    intra_threads: Annotated[list[Threads], _LISTED] | None = None
     mode: Annotated[list[Annotated[Mode, BeforeValidator(_mode)]], _LISTED] | None = None
     params: dict[str, Annotated[list[Plain], _LISTED]] = {}
 

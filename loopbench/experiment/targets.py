@@ -16,7 +16,7 @@ from loopbench.protocol.evidence import Mode
 
 _PACKAGE = Path(__file__).parent.parent
 _MOST_BYTES = 1 << 20
-_SETTING_KEYS = ("mode", "parallel_iterations", "threads")
+_SETTING_KEYS = ("mode", "parallel_iterations", "threads", "intra_threads")
 TargetName = str | os.PathLike[str] | Callable[..., Any]
 
 

@@ -47,6 +47,7 @@ def _measures(setting: SettingResult) -> dict[str, Any]:
         "median_s": setting.time.value if setting.time else None,
         "distinct_orders": setting.distinct_orders,
         "in_flight": setting.in_flight,
+        **(setting.pipeline.to_json() if setting.pipeline else {}),
     }
 
 
@@ -122,11 +123,11 @@ def across(first: Findings, other: Findings) -> Comparison:
     matches = _matches(first, other, lambda s: s.keys())
     if not matches and len(first.experiments) == len(other.experiments) == 1:
         # A program and its rewrite: the name and the mode may be the very change.
-        matches = _matches(first, other, lambda s: [s.params, s.parallel_iterations, s.threads])
+        matches = _matches(first, other, lambda s: s.keys() | {"experiment": None, "mode": None})
     if not matches:
         raise InputError(
             f"{first.run.path} and {other.run.path} have no setting in common. Run both with the "
-            "same experiments, params, -p and --threads."
+            "same experiments, params, -p, --threads and --intra-threads."
         )
     result = Comparison([], differences=_differences(first, other, matches))
     for (old_block, old), (new_block, new) in matches:

@@ -139,9 +139,8 @@ class _ExplanationReader:
         for series in sorted(self.measured.searched, key=lambda series: series.threads):
             for window in series.windows:
                 gain = series.speedup(window)
-                yield Setting(
-                    window, series.threads, series.seconds(window), gain.value if gain else None
-                )
+                timed = (window, series.threads, series.seconds(window))
+                yield Setting(*timed, gain.value, vague=gain.is_vague) if gain else Setting(*timed)
 
     def _recommendation(self, racy: bool) -> Recommendation:
         serial_only = racy or not self.survey.swept

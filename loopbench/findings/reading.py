@@ -55,6 +55,7 @@ class _ExperimentReader:
         read = self._pipeline_block if is_pipeline else self._loop_block
         blocks = [read(block) for block in self.planned.blocks]
         label_blocks(blocks)
+        self._compare_intra_threads(blocks)
         result = ExperimentResult(self.planned.name, self.planned.experiment, blocks)
         for setting in result.settings:
             expectations.check(setting, result.experiment.expect)
@@ -63,6 +64,17 @@ class _ExperimentReader:
         result.headlines = on_loops.headlines(result)
         result.warnings = cautions.warnings(result)
         return result
+
+    def _compare_intra_threads(self, blocks: Sequence[BlockResult]) -> None:
+        by_name = {block.planned.name: block for block in blocks}
+        for name, base in self.planned.intra_baselines.items():
+            block = by_name[name]
+            block.intra_baseline = by_name[base]
+            gains = block.timings.speedups_over(
+                by_name[base].timings, len(self.planned.intra_baselines)
+            )
+            for setting in block.settings:
+                setting.intra_speedup = gains.get(str(setting.parallel_iterations))
 
     def _setting(
         self,
@@ -73,6 +85,7 @@ class _ExperimentReader:
     ) -> SettingResult:
         mode = next((job.mode for job in (*jobs, survey) if job and job.mode), block.mode)
         setting = SettingResult(self.planned.experiment.name, mode, block.params, p, block.threads)
+        setting.intra_threads = block.intra_threads
         setting.hosts = sorted({job.host for job in jobs})
         if failed := next((job for job in jobs if isinstance(job, Failed)), None):
             setting.status, setting.error = failed.status, failed.error

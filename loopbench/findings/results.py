@@ -39,6 +39,8 @@ class SettingResult:
     pipeline: PipelineResult | None = None
     held: int = 0  # expectations checked and met
     broken: list[str] = field(default_factory=list)
+    intra_threads: int | None = None  # None if it was left to the program
+    intra_speedup: Estimate | None = None  # over the experiment's first count of intra-op threads
 
     @property
     def in_flight(self) -> int | None:
@@ -53,12 +55,13 @@ class SettingResult:
         return len(self.printing.counts) if self.printing else None
 
     def keys(self) -> dict[str, Any]:
-        names = ("experiment", "mode", "params", "parallel_iterations", "threads")
+        names = ("experiment", "mode", "params", "parallel_iterations", "threads", "intra_threads")
         return {name: getattr(self, name) for name in names}
 
     def to_json(self) -> dict[str, Any]:
         printing = self.printing or Printing.none()
         orders: Counter[str] = printing.order_texts()
+        across = speedup_json(self.intra_speedup)
         return {
             **self.keys(),
             "status": self.status,
@@ -78,6 +81,7 @@ class SettingResult:
             "forbidden_seen": len(printing.forbidden) if printing.checked else None,
             "median_s": self.time.value if self.time else None,
             **speedup_json(self.speedup),
+            **{f"intra_{key}": across[key] for key in ("speedup", "low", "high", "verdict")},
             "peak_bytes": self.peak_bytes,
             "broken_expectations": self.broken,
             **(self.pipeline.to_json() if self.pipeline else {}),
@@ -106,6 +110,9 @@ class BlockResult:
     label: str = ""  # what tells it from the experiment's other blocks: "session, 4 threads"
     model: OrderModel | None = None
     survey_failure: Failed | None = None
+    intra_baseline: "BlockResult | None" = (
+        None  # the same, with the first count of intra-op threads
+    )
 
     @property
     def baseline(self) -> SettingResult | None:

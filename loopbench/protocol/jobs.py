@@ -24,6 +24,7 @@ class Setup(Message):
     seed: int
     timeout: float
     scope: str = ""
+    intra_threads: int | None = None
 
 
 class Job(Message, Generic[R]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.wording import counted, interval, seconds, size, times
+from loopbench.wording import counted, figure, interval, seconds, size, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
 
@@ -52,6 +52,7 @@ def loop_setting(loop: LoopAnswer) -> Iterator[str]:
         f" Widening it alone gives {times(gain)} at {p}"
         + (f" (predicted: {times(loop.predicted[p])})." if p in loop.predicted else ".")
         for p, gain in loop.measured.items()
+        if p not in loop.vague
     )
     has = f"it has {loop.parallel_iterations}"
     yield f"Recommended for this loop: {loop.recommended}; {has}.{alone}"
@@ -72,7 +73,7 @@ def sweep_rows(answer: Explanation) -> list[Sequence[object]]:
         (
             p,
             times(answer.predicted[p]) if p in answer.predicted else None,
-            times(answer.measured[p]) if p in answer.measured else None,
+            figure(answer.estimates[p]) if p in answer.estimates else None,
             interval(answer.estimates[p]) if p in answer.estimates and p != "1" else None,
             seconds(time) if (time := calls.get(p)) else None,
             size(answer.peak_bytes[p]) if p in answer.peak_bytes else None,

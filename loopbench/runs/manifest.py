@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -26,6 +27,7 @@ class PlannedBlock(BaseModel):
     params: dict[str, Any]
     threads: int
     parallel_iterations: Annotated[list[int], Field(min_length=1)]
+    intra_threads: int | None = None
 
     def observe_job(self, parallel_iterations: int, part: int) -> str:
         return f"{self.name}-p{parallel_iterations}-{part}"
@@ -45,7 +47,25 @@ class PlannedExperiment(BaseModel):
 
     def block(self, planned: PlannedBlock) -> Block:
         windows = tuple(planned.parallel_iterations)
-        return Block(self.experiment, planned.mode, planned.params, planned.threads, windows)
+        return Block(
+            self.experiment,
+            planned.mode,
+            planned.params,
+            planned.threads,
+            windows,
+            planned.intra_threads,
+        )
+
+    @cached_property
+    def intra_baselines(self) -> dict[str, str]:
+        """By name: for each block that differs from an earlier one only in intra-op threads, the
+        first of those."""
+        firsts: dict[str, str] = {}
+        found = {
+            one.name: firsts.setdefault(json.dumps([one.mode, one.params, one.threads]), one.name)
+            for one in self.blocks
+        }
+        return {name: first for name, first in found.items() if name != first}
 
 
 def _has_cores(hardware: dict[str, Any]) -> dict[str, Any]:
@@ -112,12 +132,14 @@ def plan(
             PlannedBlock(
                 name=f"{name}-{n}",
                 survey=surveys.setdefault(
-                    json.dumps([block.mode, block.params]), f"{name}-{n}-survey"
+                    json.dumps([block.mode, block.params, block.intra_threads]),
+                    f"{name}-{n}-survey",
                 ),
                 mode=block.mode,
                 params=block.params,
                 threads=block.threads,
                 parallel_iterations=list(block.parallel_iterations),
+                intra_threads=block.intra_threads,
             )
             for n, block in enumerate(blocks(target.experiment, hardware["cores"]))
         ]

@@ -63,6 +63,7 @@ class LoopAnswer:
     fix: Fix | None = None
     predicted: Speedups = field(default_factory=dict)
     measured: Speedups = field(default_factory=dict)
+    vague: tuple[str, ...] = ()  # the keys of `measured` that are too noisy to quote
     recommended: int = 1
 
     @property
@@ -72,7 +73,8 @@ class LoopAnswer:
     def to_json(self) -> dict[str, Any]:
         data = dataclasses.asdict(self)
         recommended = {"parallel_iterations": self.recommended}
-        return data | {"line": self.line, "chain": [*data["chain"]], "recommended": recommended}
+        lists = {name: list(data[name]) for name in ("chain", "vague")}
+        return data | lists | {"line": self.line, "recommended": recommended}
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ class Setting:
     threads: int
     seconds: float | None = None  # a call, as measured
     speedup: float | None = None  # over 1
+    vague: bool = field(default=False, kw_only=True)  # the speed-up is too noisy to quote
+
+    @property
+    def quotable(self) -> float | None:
+        return None if self.vague else self.speedup
 
 
 @dataclass(frozen=True)

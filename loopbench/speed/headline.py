@@ -7,11 +7,19 @@ from typing import Literal, NamedTuple
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import MARGIN
 
+Answer = Literal[
+    "helps",
+    "seems to help",
+    "helps a little",
+    "slows the loop",
+    "slows the loop a little",
+    "does not help",
+    "shows no clear gain",
+]
+
 
 class Headline(NamedTuple):
-    answer: Literal[
-        "helps", "seems to help", "slows the loop", "does not help", "shows no clear gain"
-    ]
+    answer: Answer
     window: int  # the setting that shows it best
     gain: Estimate
     slower: int | None = None  # where it helps: the first wider setting that is slower than none
@@ -25,12 +33,17 @@ def headline(gains: Mapping[int, Estimate]) -> Headline | None:
         return None
     slower = [window for window in ranked if gains[window].verdict == "slower"]
     clear = [window for window in ranked if gains[window].verdict == "faster"]
-    if gaining := clear or [window for window in ranked if gains[window].is_gain]:
+    slight = [window for window in ranked if gains[window].is_slight]
+    likely = [window for window in ranked if gains[window].is_gain and window not in slight]
+    if gaining := clear or likely or [window for window in slight if gains[window].value > 1]:
         best = min(p for p in gaining if gains[p].value * MARGIN >= gains[gaining[-1]].value)
         wider = min((window for window in slower if window > best), default=None)
-        return Headline("helps" if clear else "seems to help", best, gains[best], wider)
+        answer: Answer = "helps" if clear else "seems to help" if likely else "helps a little"
+        return Headline(answer, best, gains[best], wider)
     if slower:
         return Headline("slows the loop", slower[0], gains[slower[0]])
-    open_ones = [window for window in ranked if (gains[window].high or math.inf) > MARGIN]
-    best = (open_ones or ranked)[-1]
-    return Headline("shows no clear gain" if open_ones else "does not help", best, gains[best])
+    if open_ones := [window for window in ranked if (gains[window].high or math.inf) > MARGIN]:
+        return Headline("shows no clear gain", open_ones[-1], gains[open_ones[-1]])
+    if slight:
+        return Headline("slows the loop a little", slight[0], gains[slight[0]])
+    return Headline("does not help", ranked[-1], gains[ranked[-1]])

@@ -4,16 +4,29 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from scipy.special import stdtrit
 
-from loopbench.thresholds import ALPHA, LIKELY_GAIN, MARGIN, OUTLIER_DEVIATIONS
+from loopbench.thresholds import (
+    ALPHA,
+    LIKELY_GAIN,
+    MARGIN,
+    OUTLIER_DEVIATIONS,
+    PRECISE,
+    PRECISE_IF_CLEAR,
+    VAGUE,
+    VAGUE_IF_CLEAR,
+)
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
 Rounds = Sequence[Sequence[float]]  # for each round, the time of each call
 
-LOOKS = (6, 12, 24)  # the numbers of processes after which a verdict may end the timing
+# Settings timed side by side are about equally noisy, but not exactly, so all the others together
+# count for no more than this many further processes.
+_MOST_BORROWED = 4
+_ALIKE = 3  # a ratio of variances that a few processes often show by chance
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,35 @@ class Estimate:
         throughout = self.processes > 2 and (self.least or 0) > MARGIN
         return self.verdict == "faster" or self.value >= LIKELY_GAIN or throughout
 
+    @property
+    def reach(self) -> float:
+        """How far the interval goes either way, as a ratio."""
+        return self.high / self.value if self.high else math.inf
+
+    @property
+    def is_slight(self) -> bool:
+        """Whether a speed-up is unclear only because it lies, well known, at the margin."""
+        return self.verdict == "unclear" and self.reach <= PRECISE
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether a speed-up is known too roughly to be shown as a figure."""
+        return self.reach > (VAGUE if self.verdict == "unclear" else VAGUE_IF_CLEAR)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether a speed-up needs no more processes. To stop at the first clear verdict would
+        favour lucky ones, so it is the interval's width that must be small."""
+        enough = PRECISE if self.verdict == "unclear" else PRECISE_IF_CLEAR
+        return self.reach <= enough
+
+
+class Noise(NamedTuple):
+    """How much the log of a speed-up varies from process to process."""
+
+    variance: float
+    freedom: float
+
 
 def typical(rounds: Rounds) -> float:
     return statistics.median(time for calls in rounds for time in calls)
@@ -56,8 +98,22 @@ def log_ratio(baseline: Rounds, other: Rounds) -> float:
     )
 
 
-def speedup(log_ratios: Sequence[float], comparisons: int) -> Estimate:
-    return _mean(log_ratios, _split_alpha(comparisons))
+def noise_of_others(log_ratios: Sequence[Sequence[float]]) -> list[Noise]:
+    """For each arm, the noise between any two of the others, given each arm's figure in each
+    process. It is what a two-way analysis of variance lays on neither the arm nor the process."""
+    table = np.array(log_ratios)
+    arms, processes = table.shape
+    freedom = (arms - 2) * (processes - 1)
+    if freedom < 1:
+        return [Noise(0.0, 0)] * arms
+    table -= table.mean(axis=1, keepdims=True)
+    squares = np.square(table - table.mean(axis=0)).sum(axis=1)
+    without = np.maximum(squares.sum() - squares * arms / (arms - 1), 0)
+    return [Noise(2 * residual / freedom, freedom) for residual in without.tolist()]
+
+
+def speedup(log_ratios: Sequence[float], comparisons: int, others: Noise | None = None) -> Estimate:
+    return _mean(log_ratios, _split_alpha(comparisons), others)
 
 
 def duration(times: Sequence[float]) -> Estimate:
@@ -82,16 +138,30 @@ def speedup_across(before: Sequence[float], after: Sequence[float], comparisons:
 
 
 def _split_alpha(comparisons: int) -> float:
-    return ALPHA / len(LOOKS) / max(comparisons, 1)
+    return ALPHA / max(comparisons, 1)
 
 
-def _mean(logs: Sequence[float], alpha: float) -> Estimate:
+def _mean(logs: Sequence[float], alpha: float, others: Noise | None = None) -> Estimate:
     centre, count = statistics.fmean(logs), len(logs)
     if count < 2:
         return Estimate(math.exp(centre), None, None, count, 0)
-    reach = _reach(statistics.stdev(logs) / math.sqrt(count), count - 1, alpha)
+    noise = Noise(statistics.variance(logs), count - 1)
+    if others:
+        noise = _moderated(noise, others)
+    reach = _reach(math.sqrt(noise.variance / count), noise.freedom, alpha)
     value, low, high, least = map(math.exp, (centre, centre - reach, centre + reach, min(logs)))
     return Estimate(value, low, high, count, _outliers(logs), least)
+
+
+def _moderated(own: Noise, others: Noise) -> Noise:
+    """A few processes say little about their own spread, so it is drawn towards that of the other
+    arms (Smyth's moderated t, 2004). It is only ever drawn upwards, and an arm that is plainly
+    noisier than the others learns less from them."""
+    likeness = min(1.0, _ALIKE * others.variance / own.variance) if own.variance else 1.0
+    borrowed = min(_MOST_BORROWED, others.freedom) * likeness
+    freedom = own.freedom + borrowed
+    blend = (own.freedom * own.variance + borrowed * others.variance) / freedom
+    return Noise(max(own.variance, blend), freedom)
 
 
 def _reach(error: float, freedom: float, alpha: float) -> float:

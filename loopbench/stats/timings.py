@@ -1,14 +1,18 @@
 """What a block's timing processes say together. An arm is one timed copy of the program."""
 
 import dataclasses
+import math
 import statistics
 from collections.abc import Collection, Sequence
 
 from loopbench.protocol.evidence import Failed, Load, Times
 from loopbench.protocol.jobs import CONTROL
 from loopbench.stats import speedup
-from loopbench.stats.speedup import Estimate
+from loopbench.stats.speedup import Estimate, Noise
 from loopbench.thresholds import BUSY_CORES, BUSY_SHARE
+
+FEWEST_PROCESSES = 3
+MOST_PROCESSES = 24
 
 
 def other_cores(loads: Sequence[Load]) -> float:
@@ -29,6 +33,7 @@ class Timings:
         self.failures = [result for result in results if isinstance(result, Failed)]
         self.loads = [result.load for result in self.results]
         self.arms: list[str] = sorted(self.results[0].nanoseconds) if self.results else []
+        self._against: dict[str, dict[str, tuple[list[float], Noise]]] = {}
 
     def seconds(self, arm: str) -> list[float]:
         """Of a call: one figure a process."""
@@ -38,14 +43,42 @@ class Timings:
         return speedup.duration(self.seconds(arm))
 
     def speedup(self, arm: str, baseline: str) -> Estimate:
-        times = [result.nanoseconds for result in self.results]
-        ratios = [speedup.log_ratio(arms[baseline], arms[arm]) for arms in times]
+        if baseline not in self._against:
+            times = [result.nanoseconds for result in self.results]
+            table = [
+                [speedup.log_ratio(arms[baseline], arms[name]) for arms in times]
+                for name in self.arms
+            ]
+            rows = zip(table, speedup.noise_of_others(table), strict=True)
+            self._against[baseline] = dict(zip(self.arms, rows, strict=True))
+        ratios, others = self._against[baseline][arm]
         if arm == baseline:
             return dataclasses.replace(speedup.speedup(ratios, 1), low=1.0, high=1.0)
-        return speedup.speedup(ratios, len(self.arms) - 1)
+        return speedup.speedup(ratios, len(set(self.arms) - {baseline, CONTROL}), others)
 
-    def settled(self, baseline: str) -> bool:
-        return all(self.speedup(arm, baseline).verdict != "unclear" for arm in self.arms)
+    def speedups_over(self, other: "Timings", comparisons: int) -> dict[str, Estimate]:
+        """Of the narrowest and the widest setting, over those of a block that took turns with this
+        one. Processes are paired as they ran, so that slow drift cancels."""
+        shared = sorted(set(self.arms) & set(other.arms) - {CONTROL}, key=int)
+        gains = {}
+        for arm in dict.fromkeys(shared[:1] + shared[-1:]):
+            pairs = zip(other.seconds(arm), self.seconds(arm), strict=False)
+            gains[arm] = speedup.speedup([math.log(a / b) for a, b in pairs], 2 * comparisons)
+        return gains
+
+    def speedups(self, baseline: str) -> list[Estimate]:
+        return [self.speedup(arm, baseline) for arm in self.arms if arm != baseline]
+
+    @property
+    def can_go_on(self) -> bool:
+        return not self.failures and len(self.results) < MOST_PROCESSES
+
+    def is_finished(self, baseline: str) -> bool:
+        """The stopping rule: whether another process would be wasted, whatever the budget."""
+        if not self.can_go_on:
+            return True
+        settled = (gain.is_settled for gain in self.speedups(baseline))
+        return len(self.results) >= FEWEST_PROCESSES and all(settled)
 
     def control(self, baseline: str) -> Estimate | None:
         """The baseline against a second copy of itself. Any gap is the instrument's own."""

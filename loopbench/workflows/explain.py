@@ -32,8 +32,9 @@ def explain(
 ) -> Explanation:
     """Says why a program's loops are as fast as they are, and what to set. Writes a run.
 
-    Overrides are parallel_iterations, threads, mode, params, scope, timeout and budget. Of a grid
-    of modes and params, the first is explained. A race raises nothing; it is in `race`.
+    Overrides are parallel_iterations, threads, intra_threads, mode, params, scope, timeout and
+    budget. Of a grid of modes, params and intra_threads, the first is explained. A race raises
+    nothing; it is in `race`.
     """
     found = one_target(target, **overrides)
     with LocalWorkers(say) as workers:

@@ -17,12 +17,14 @@ from loopbench.speed.tuning import measurements
 from loopbench.speed.tuning.measurements import Measurements
 from loopbench.speed.tuning.recommendation import choose, recommend
 from loopbench.speed.tuning.sweep import Sweep, choose_sweep, narrowest_windows, widest_usual
-from loopbench.stats.speedup import LOOKS
+from loopbench.stats.timings import FEWEST_PROCESSES, MOST_PROCESSES
+from loopbench.thresholds import USABLE
 from loopbench.workflows.check import check_program
-from loopbench.workflows.measuring import FEWEST_PROCESSES, Measurer, Progress
+from loopbench.workflows.measuring import Measurer, Progress
 from loopbench.workflows.one_program import OneProgram
 
-DEFAULT_BUDGET_S = 12.0  # six processes for a call of 100 ms; fewer leave very wide intervals
+DEFAULT_BUDGET_S = 12.0
+_OVERTIME_S = 24.0  # beyond the default budget, while some interval is too wide to use
 SURVEY = SurveyJob(traces=3, measure_costs=True, keep_graph=True, control=True)
 _LEAST_BUDGET_S, _USUAL_SURVEY_S = 4.0, 3.0
 _LONG_S = 60.0  # of timing, after which two processes must do
@@ -133,8 +135,9 @@ class Passes:
         return set(sweep.windows) - set(seen), False in same
 
     def _timing_task(self, name: str, arms: Mapping[str, Arm], threads: int) -> Task[Times]:
-        seconds = min(1.0, max(0.2, self._budget / LOOKS[-1] / 3))
-        return self._measurer.timing_task(self._one, self._block, name, arms, seconds, threads)
+        # A process that times fewer arms than the sweep is shorter in proportion.
+        share = self._budget * len(arms) / (len(self._block.parallel_iterations) + 1)
+        return self._measurer.timing_task(self._one, self._block, name, arms, share, threads)
 
     def _time(self, sweep: Sweep, failed: set[int]) -> None:
         """Other thread counts run after every second process, so that drift falls on all alike."""
@@ -144,7 +147,7 @@ class Passes:
             for name, arm in sweep.arms.items()
             if not failed & ({arm} if isinstance(arm, int) else set(arm.values()))
         }
-        for number in range(LOOKS[-1]):
+        for number in range(MOST_PROCESSES):
             tasks = [self._timing_task(self._block.timing_job(number), arms, sweep.threads)]
             for threads, windows in sweep.trials.items() if number % 2 == 0 else ():
                 name = measurements.trial_job(threads, number // 2)
@@ -152,12 +155,13 @@ class Passes:
                 tasks.append(self._timing_task(name, tried, threads))
             results = self._do(tasks)
             spent += sum(result.job_s for result in results)
-            done = number + 1
-            enough = done >= (2 if spent > _LONG_S else FEWEST_PROCESSES)
-            out_of_time = spent + results[0].job_s > self._budget
-            if results[0].status != "ok" or (enough and out_of_time):
+            timings = self._measured().sweep.timings
+            if timings.is_finished(measurements.BASELINE):
                 return
-            if done in LOOKS and self._measured().sweep.timings.settled(measurements.BASELINE):
+            rough = any(gain.reach > USABLE for gain in timings.speedups(measurements.BASELINE))
+            overtime = _OVERTIME_S * (rough and self._one.experiment.budget is None)
+            enough = number + 1 >= (2 if spent > _LONG_S else FEWEST_PROCESSES)
+            if enough and spent + results[0].job_s > self._budget + overtime:
                 return
 
     def _measured(self) -> Measurements:

@@ -10,14 +10,12 @@ from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Survey, T
 from loopbench.protocol.jobs import CONTROL, Arm, DrainJob, Job, ObserveJob, R, SurveyJob, TimingJob
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
-from loopbench.stats.speedup import LOOKS
-from loopbench.stats.timings import Timings
+from loopbench.stats.timings import FEWEST_PROCESSES, Timings
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
 
 DEFAULT_BUDGET_S = 30.0
 DEFAULT_MAX_BATCHES = 1000
-FEWEST_PROCESSES = 3
 _SURVEY = SurveyJob(control=True)
 _DRAINS = 3
 _SESSIONS = 3
@@ -25,7 +23,10 @@ _USUAL_CALLS = 120  # 40 a session: TensorFlow's schedule changes after about 20
 _USUAL_PRINTING_S = 0.5
 _MOST_CALLS_A_JOB = 100_000
 _MOST_BYTES_A_JOB = 64 << 20
+_USUAL_PROCESSES = 5  # for a block's timing
 _LEAST_S_AN_ARM = 0.015  # of a timing process; building the arm's copy costs about as much
+_USUAL_S_AN_ARM = 0.05  # a longer process would only measure its own luck more exactly
+_USUAL_ROUNDS = 5  # of long calls, so that the first call of each copy, which is lost, is a sixth
 
 
 class Measurer:
@@ -38,7 +39,7 @@ class Measurer:
         self._progress = progress or (lambda *_: None)
         self._done = 0
         blocks = [block for one in run.manifest.experiments for block in one.blocks]
-        self._expected = sum(len(block.parallel_iterations) + LOOKS[0] + 1 for block in blocks)
+        self._expected = sum(_usual_jobs(block) + 1 for block in blocks)
 
     def task(
         self,
@@ -69,7 +70,8 @@ class Measurer:
             return
         self.survey(one, one.blocks)
         self.observe(one, one.blocks)
-        self.time(one, one.blocks)
+        self._expected -= _USUAL_PROCESSES * (len(one.blocks) - len(self._timed(one)))
+        self.time([one])
 
     def survey(
         self, one: PlannedExperiment, blocks: Sequence[PlannedBlock], job: SurveyJob = _SURVEY
@@ -82,7 +84,7 @@ class Measurer:
         job = DrainJob(
             drains=_DRAINS, max_batches=one.experiment.max_batches or DEFAULT_MAX_BATCHES
         )
-        self._expected -= sum(len(block.parallel_iterations) + LOOKS[0] for block in one.blocks)
+        self._expected -= sum(map(_usual_jobs, one.blocks))
         tasks = [self.task(one, block, block.drain_job(), job) for block in one.blocks]
         self.do(f"{one.experiment.name}: draining", tasks)
 
@@ -127,27 +129,54 @@ class Measurer:
         )
         return [self.task(one, block, block.observe_job(p, n), job) for n, job in enumerate(jobs)]
 
-    def time(self, one: PlannedExperiment, blocks: Sequence[PlannedBlock]) -> None:
-        """Adds processes to each block, until it has its verdicts or the budget is spent."""
-        budget = DEFAULT_BUDGET_S if one.experiment.budget is None else one.experiment.budget
-        timed = [block for block in blocks if budget and self._arms(block)]
-        self._expected -= LOOKS[0] * (len(blocks) - len(timed))
-        arms = max((len(self._arms(block)) for block in timed), default=0)
-        seconds = max(_LEAST_S_AN_ARM * arms, min(1.0, budget / LOOKS[-1] / max(len(timed), 1)))
+    def time(self, experiments: Sequence[PlannedExperiment]) -> None:
+        """Adds a process to each block that is still open, until the experiments' joint budget
+        is spent."""
+        timed = [(one, block) for one in experiments for block in self._timed(one)]
+        budget = sum(_budget(one) for one in experiments if self._timed(one))
         while True:
-            so_far = [list(self.run.series(block.timing_job, Times).values()) for block in timed]
-            in_budget = sum(job.job_s for jobs in so_far for job in jobs) < budget
-            tasks = [
-                self.timing_task(
-                    one, block, block.timing_job(len(jobs)), self._arms(block), seconds
-                )
-                for block, jobs in zip(timed, so_far, strict=True)
-                if _wants_more(jobs, str(self._arms(block)[CONTROL]), in_budget)
-            ]
+            so_far = {b.name: list(self.run.series(b.timing_job, Times).values()) for _, b in timed}
+            left = budget - sum(job.job_s for jobs in so_far.values() for job in jobs)
+            still_open = self._open(experiments, {k: Timings(jobs) for k, jobs in so_far.items()})
+            tasks = []
+            for one, block in timed:
+                arms, jobs = self._arms(block), so_far[block.name]
+                if block.name not in still_open:
+                    continue
+                if len(jobs) >= FEWEST_PROCESSES:
+                    if left < jobs[-1].job_s / 2:
+                        continue
+                    left -= jobs[-1].job_s
+                share = _budget(one) / len(one.blocks)
+                tasks.append(self.timing_task(one, block, block.timing_job(len(jobs)), arms, share))
+                self._expected += len(jobs) >= _USUAL_PROCESSES
             if not tasks:
                 return
-            self._expected += len(tasks) * (max(map(len, so_far)) >= LOOKS[0])
-            self.do(f"{one.experiment.name}: timing", tasks)
+            lead = f"{experiments[0].experiment.name}: " * (len(experiments) == 1)
+            self.do(f"{lead}timing", tasks)
+
+    def _open(
+        self, experiments: Sequence[PlannedExperiment], timings: Mapping[str, Timings]
+    ) -> set[str]:
+        """The blocks that hold a comparison which is not yet settled, by name."""
+        found = set()
+        for one in experiments:
+            for block in self._timed(one):
+                own, base = timings[block.name], one.intra_baselines.get(block.name, "")
+                if not own.is_finished(str(self._arms(block)[CONTROL])):
+                    found.add(block.name)
+                if base in timings and own.can_go_on and timings[base].can_go_on:
+                    gains = own.speedups_over(timings[base], len(one.intra_baselines))
+                    if not all(gain.is_settled for gain in gains.values()):
+                        found.add(block.name)
+            # Blocks are compared process by process, so those of a kind go on together.
+            pairs = one.intra_baselines.items()
+            kinds = {base for name, base in pairs if found & {name, base}}
+            found |= {each for pair in pairs if pair[1] in kinds for each in pair}
+        return {name for name in found if name in timings and timings[name].can_go_on}
+
+    def _timed(self, one: PlannedExperiment) -> list[PlannedBlock]:
+        return [block for block in one.blocks if _budget(one) and self._arms(block)]
 
     def timing_task(
         self,
@@ -155,15 +184,18 @@ class Measurer:
         block: PlannedBlock,
         name: str,
         arms: Mapping[str, Arm],
-        seconds: float,
+        budget: float,
         threads: int | None = None,
     ) -> Task[Times]:
+        """One of several like processes, which have `budget` seconds between them."""
         survey = self.run.succeeded(block.survey, Survey)
         call_s, keep = survey.call_s if survey else 0, one.experiment.time_prints
+        wanted = len(arms) * max(_USUAL_S_AN_ARM, _USUAL_ROUNDS * call_s)
+        seconds = max(len(arms) * _LEAST_S_AN_ARM, min(wanted, budget / 2 / _USUAL_PROCESSES))
         job = TimingJob(arms=dict(arms), keep_prints=keep, seconds=seconds, call_s=call_s)
         task = self.task(one, block, name, job, threads)
         # The job calls every arm at least twice, and each is known to end.
-        timeout = task.setup.timeout + 3 * len(arms) * call_s
+        timeout = task.setup.timeout + seconds + 3 * len(arms) * call_s
         hosts = [result.host for result in self.run.series(block.timing_job, Times).values()]
         setup = task.setup.model_copy(update={"timeout": timeout})
         return dataclasses.replace(task, setup=setup, host=hosts[-1] if hosts else None)
@@ -174,14 +206,12 @@ class Measurer:
         return {str(p): p for p in sound} | ({CONTROL: sound[0]} if sound else {})
 
 
-def _wants_more(jobs: Sequence[Times | Failed], baseline: str, in_budget: bool) -> bool:
-    timings = Timings(jobs)
-    processes = len(timings.results)
-    if processes >= LOOKS[-1] or timings.failures:
-        return False
-    if processes in LOOKS and timings.settled(baseline):
-        return False
-    return in_budget or processes < FEWEST_PROCESSES
+def _budget(one: PlannedExperiment) -> float:
+    return DEFAULT_BUDGET_S if one.experiment.budget is None else one.experiment.budget
+
+
+def _usual_jobs(block: PlannedBlock) -> int:
+    return len(block.parallel_iterations) + _USUAL_PROCESSES
 
 
 def _shares(total: int, parts: int) -> list[int]:

@@ -52,7 +52,11 @@ class OneProgram:
 def _require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
     """An answer for the first of several values would pass for an answer for all."""
     experiment = target.experiment
-    given = {key: getattr(experiment, key) for key in ("mode", "threads") if overrides.get(key)}
+    given = {
+        key: getattr(experiment, key)
+        for key in ("mode", "threads", "intra_threads")
+        if overrides.get(key)
+    }
     given |= {f"params.{key}": experiment.params[key] for key in overrides.get("params") or ()}
     for key, values in given.items():
         if len(values) > 1:

@@ -31,8 +31,8 @@ def run(
 ) -> Tables:
     """Measures the targets, or the shipped suite, and writes a run with its report.
 
-    Overrides are the keys of an experiment file: parallel_iterations, threads, mode, params,
-    calls, scope, timeout, budget, max_batches and time_prints. What went wrong at single
+    Overrides are the keys of an experiment file: parallel_iterations, threads, intra_threads, mode,
+    params, calls, scope, timeout, budget, max_batches and time_prints. What went wrong at single
     settings raises nothing; it is in the result's `problems`.
     """
     return Tables(measure(targets, out=out, seed=seed, resume=resume, cluster=cluster, **overrides))
@@ -64,6 +64,7 @@ def measure(
             measurer = Measurer(stored, executor, roots, progress)
             for one in manifest.experiments:  # not the stored ones: --timeout may have changed
                 measurer.measure(one)
+            measurer.time(manifest.experiments)  # with what the quickly settled ones left over
         _refuse_if_only_bad_input(stored)
         mark_complete(stored)
         if progress:
@@ -82,6 +83,7 @@ def planned_settings(names: Sequence[TargetName], **overrides: Any) -> list[dict
             "params": block.params,
             "parallel_iterations": p,
             "threads": block.threads,
+            "intra_threads": block.intra_threads,
         }
         for one in plan(resolve(names, **overrides), seed=0).experiments
         for block in one.blocks

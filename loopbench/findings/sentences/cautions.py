@@ -10,7 +10,7 @@ from loopbench.orders.events import order_text
 from loopbench.protocol.evidence import GraphRun, TooLong
 from loopbench.stats.timings import other_cores
 from loopbench.thresholds import COPY_SLACK_S, COPY_TOLERANCE
-from loopbench.wording import counted, interval, seconds, times
+from loopbench.wording import counted, seconds, with_interval
 
 
 def warnings(result: ExperimentResult) -> list[str]:
@@ -21,7 +21,8 @@ def warnings(result: ExperimentResult) -> list[str]:
             f"Other processes used {max(busy):.1f} cores during timing, which hides gains that "
             "need those cores. Measure again on a quiet machine.",
         )
-    if any(s.speedup and s.speedup.outliers for s in result.settings):
+    gains = (s.speedup for s in result.settings if s.speedup)
+    if any(gain.outliers and not gain.is_settled for gain in gains):
         found.append(
             "At least one process gave a speed-up far from the rest. Such outliers are kept, and "
             "widen the intervals; a larger --budget narrows them."
@@ -50,8 +51,8 @@ def _of_block(block: BlockResult) -> Iterator[str]:
     control = block.control
     if control and control.verdict in ("faster", "slower"):
         yield (
-            f"Two copies of the baseline differ by {times(control.value)} ({interval(control)}) "
-            f"with {block.label}, so a gap of that size means nothing. Measure again."
+            f"Two copies of the baseline differ with {block.label}: {with_interval(control)}. "
+            "So a gap of that size means nothing. Measure again."
         )
     if not block.survey or not isinstance(run := block.survey.execution, GraphRun):
         return

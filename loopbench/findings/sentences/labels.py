@@ -35,6 +35,7 @@ def label_blocks(blocks: Sequence[BlockResult]) -> None:
             f"{setting.mode} mode" if modes_differ and setting.mode else "",
             label(setting.params, names),
             counted(setting.threads, "thread") if setting.parallel_iterations else "",
+            counted(setting.intra_threads, "intra-op thread") if setting.intra_threads else "",
         ]
         block.label = ", ".join(filter(None, parts))
 

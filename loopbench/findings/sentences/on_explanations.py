@@ -55,7 +55,9 @@ def what_to_set(
     if best.seconds is None:
         yield f"{lead}, without any timing: {setting}."
     else:
-        gain = f" ({times(best.speedup)})" if best.speedup and best.parallel_iterations > 1 else ""
+        gain = (
+            f" ({times(best.quotable)})" if best.quotable and best.parallel_iterations > 1 else ""
+        )
         memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
         proof = (
             "Confirmed on fresh processes."
@@ -63,11 +65,11 @@ def what_to_set(
             else "Not confirmed on fresh processes; a larger --budget may settle it."
         )
         yield f"{lead}: {setting}: {seconds(best.seconds)} a call{gain}{memory}. {proof}"
-    if racy and fastest and fastest.speedup and fastest.parallel_iterations > 1:
+    if racy and fastest and fastest.quotable and fastest.parallel_iterations > 1:
         yield (
             f"That is for the sake of the result. Once the race is gone, or if it does not "
             f"matter, {fastest.parallel_iterations} with {counted(fastest.threads, 'thread')} "
-            f"gives {times(fastest.speedup)}."
+            f"gives {times(fastest.quotable)}."
         )
 
 
@@ -79,7 +81,7 @@ def as_written(model: Model, settings: Sequence[Setting], best: Recommendation) 
     """What a parallel program gains with its own setting and TensorFlow's default pool."""
     own = {model.graph.loops[name].parallel_iterations for name in model.swept}
     timed = [s for s in settings if {s.parallel_iterations} == own and s.threads == model.cores]
-    measured = timed[0].speedup if timed else None
+    measured = timed[0].quotable if timed else None
     gain = times(measured) if measured else f"a predicted {times(model.speedup({}, model.cores))}"
     cap = model.cap({}, model.cores, model.swept)
     pool = counted(model.cores, "thread")
@@ -109,7 +111,8 @@ def outside_loops(model: Model) -> Iterator[str]:
 def disagreement(
     predicted: Speedups, measured: Mapping[str, Estimate], diagnosis: Diagnosis, busy: bool
 ) -> Iterator[str]:
-    gaps = {p: abs(math.log(predicted[p] / measured[p].value)) for p in measured if p in predicted}
+    known = (p for p in measured if p in predicted and not measured[p].is_vague)
+    gaps = {p: abs(math.log(predicted[p] / measured[p].value)) for p in known}
     if not gaps or max(gaps.values()) <= math.log(DISAGREEMENT):
         return
     worst = max(gaps, key=gaps.__getitem__)

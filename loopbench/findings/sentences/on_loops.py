@@ -12,7 +12,19 @@ from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.runs.prints import label_of
 from loopbench.speed.headline import headline
 from loopbench.stats.speedup import Estimate
-from loopbench.wording import count_text, counted, interval, listed, seconds, spoken, times
+from loopbench.wording import (
+    TOO_NOISY,
+    count_text,
+    counted,
+    figure,
+    interval,
+    listed,
+    seconds,
+    spoken,
+    times,
+    verdict,
+    with_interval,
+)
 
 _MOST_OF_A_KIND = 6  # a large grid has its table
 _Say = Callable[[BlockResult], str | None]
@@ -24,6 +36,7 @@ def of(result: ExperimentResult) -> list[str]:
     loops = [block for block in result.blocks if block.baseline and not block.baseline.pipeline]
     found += _grouped(loops, no_effect)
     found += _grouped([block for block in loops if not no_effect(block)], _speed)
+    found += _grouped(loops, intra_threads)
     found += _few(list(_results(loops)))
     for kind in KINDS:
         found += _grouped(loops, kind)
@@ -97,10 +110,17 @@ def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: 
     start = f"{seconds(call_s)} a call at {baseline}"
     if not (found := headline(gains)):
         return f"It takes {start}."
-    gain = f"{times(found.gain.value)} at {found.window} ({interval(found.gain)}), from {start}"
+    if found.gain.is_vague:
+        at = "" if found.answer == "shows no clear gain" else f" at {found.window}"
+        return (
+            f"parallel_iterations {found.answer}{at}, and the times are {TOO_NOISY} (about "
+            f"{start}). Measure on a quiet machine, or with a larger --budget."
+        )
+    size = verdict(found.gain) if found.gain.is_slight else times(found.gain.value)
+    gain = f"{size} at {found.window} ({interval(found.gain)}), from {start}"
     ending = "."
     if found.slower:
-        ending = f", but {found.slower} is slower ({times(gains[found.slower].value)})."
+        ending = f", but {found.slower} is slower ({figure(gains[found.slower])})."
     elif found.answer == "helps" and found.window != max(gains):
         ending = ", and wider settings add nothing clear."
     elif found.answer in ("seems to help", "shows no clear gain"):
@@ -115,6 +135,19 @@ def _speed(block: BlockResult) -> str | None:
     others = (s for s in block.settings if s is not base)
     gains = {s.parallel_iterations or 1: s.speedup for s in others if s.speedup}
     return speed_sentence(gains, base.parallel_iterations, base.time.value)
+
+
+def intra_threads(block: BlockResult) -> str | None:
+    gains = [(s.parallel_iterations, s.intra_speedup) for s in block.settings if s.intra_speedup]
+    if not gains or not block.intra_baseline:
+        return None
+    said = listed(
+        f"{TOO_NOISY if gain.is_vague else f'{verdict(gain)}, {with_interval(gain)},'} at {window}"
+        for window, gain in gains
+    )
+    count = block.intra_baseline.planned.intra_threads
+    other = counted(count, "intra-op thread") if count else "the program's own intra-op threads"
+    return f"Against {other}, it is {said}."
 
 
 def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
@@ -169,11 +202,11 @@ def _orders(block: BlockResult) -> str | None:
     ends = printed[:1] + printed[1:][-1:]
     seen = "; ".join(f"at {s.parallel_iterations}, {_seen(one)}" for s, one in ends)
     if all(one.checked for _, one in printed):
-        verdict = "" if any(one.forbidden for _, one in printed) else " None broke the model."
+        checked = "" if any(one.forbidden for _, one in printed) else " None broke the model."
     else:
         why = next((one.unknown for _, one in printed if not one.checked and one.unknown), None)
-        verdict = f" Not all were checked against the model{f': {why}' if why else ''}."
-    return f"Orders seen: {seen}.{verdict}"
+        checked = f" Not all were checked against the model{f': {why}' if why else ''}."
+    return f"Orders seen: {seen}.{checked}"
 
 
 def _seen(printing: Printing) -> str:

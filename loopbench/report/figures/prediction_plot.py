@@ -8,7 +8,7 @@ from loopbench.report.figures.layout import value_axis, window_axis
 from loopbench.report.figures.style import GREY, MARKERS, colour
 from loopbench.report.sections import Plot
 from loopbench.speed.explanation import Explanation
-from loopbench.wording import counted
+from loopbench.wording import TOO_NOISY, counted
 
 _REACH = 1.3  # an interval may stretch the axis by this factor, and beyond it runs off the panel
 
@@ -23,6 +23,8 @@ def prediction_plot(answer: Explanation) -> Plot | None:
         "The speed-up over 1, as predicted from the graph and the traces at 1 before anything "
         "else was timed, and as measured. Bars are intervals over processes."
     )
+    if any(gain.is_vague for gain in answer.estimates.values()):
+        caption += f" A measurement that is {TOO_NOISY} is left out."
     if answer.peak_bytes:
         _memory(row[1], answer, windows)
         caption += " Peak memory is that of TensorFlow's tensors, in a fresh process a setting."
@@ -40,15 +42,17 @@ def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artis
             keys.extend(axes.plot(xs, list(points.values()), label=label, **style))  # type: ignore[arg-type]
 
     pool = counted(answer.threads, "thread")
-    line(answer.measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5)
+    known = {window: gain for window, gain in answer.estimates.items() if not gain.is_vague}
+    measured = {window: gain.value for window, gain in known.items()}
+    line(measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5)
     line(answer.predicted, f"predicted, {pool}", color=colour(1), linestyle="--", zorder=3)
-    for window, gain in answer.estimates.items():
+    for window, gain in known.items():
         if gain.low and gain.high:
             axes.vlines(int(window), gain.low, min(gain.high, 10 * gain.value), color=colour(0))
             heights.append(min(gain.high, _REACH * gain.value))
     others = sorted({one.threads for one in answer.settings} - {answer.threads})
     for threads, marker in zip(others[-2:], MARKERS[1:], strict=False):
-        timed = (one for one in answer.settings if one.threads == threads)
+        timed = (one for one in answer.settings if one.threads == threads and not one.vague)
         gains = {str(one.parallel_iterations): one.speedup or 1.0 for one in timed}
         label = f"measured, {counted(threads, 'thread')}"
         line(

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from loopbench.findings.results import ExperimentResult
+from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
 from loopbench.report.figures.layout import MOST_LINES, block_line, value_axis, window_axis
@@ -15,6 +15,7 @@ from loopbench.report.figures.style import colour
 from loopbench.report.sections import Plot
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import MARGIN
+from loopbench.wording import TOO_NOISY
 
 _Line = tuple[str, list[tuple[int, Estimate]]]
 _REACH = 2  # an interval may stretch an axis by this factor, and beyond it runs off the panel
@@ -30,10 +31,7 @@ def speed_plot(experiment: ExperimentResult) -> Plot | None:
         (b.label, [(s.parallel_iterations or 1, s.time) for s in b.settings if s.time])
         for b in blocks
     ]
-    gains = [
-        (b.label, [(s.parallel_iterations or 1, s.speedup) for s in b.settings if s.speedup])
-        for b in blocks
-    ]
+    gains = [(b.label, _known_gains(b)) for b in blocks]
     columns = 4 if max(len(block.label) for block in blocks) < 25 else 2
     top = 0.25 + layout.LINE * math.ceil((len(blocks) + 1) / columns)
     figure, ((left, right),) = layout.panels([2.3], 2, left=0.8, top=top, gaps=(0.85, 0))
@@ -51,9 +49,16 @@ def speed_plot(experiment: ExperimentResult) -> Plot | None:
         "setting. Bars are intervals over processes, and a very wide one runs off the panel. A "
         "setting is faster only if its whole bar is above the grey band."
     )
+    if any(s.speedup and s.speedup.is_vague for block in blocks for s in block.settings):
+        caption += f" A speed-up that is {TOO_NOISY} is left out."
     if len(blocks) < len(timed):
         caption += f" Shows {len(blocks)} of {len(timed):,} lines, with the one that gains most."
     return Plot("speed", caption, figure)
+
+
+def _known_gains(block: BlockResult) -> list[tuple[int, Estimate]]:
+    gains = ((s.parallel_iterations or 1, s.speedup) for s in block.settings)
+    return [(window, gain) for window, gain in gains if gain and not gain.is_vague]
 
 
 def _draw(axes: Axes, lines: Sequence[_Line], scale: float, label: str) -> list[Artist]:

@@ -19,7 +19,7 @@ from loopbench.report.figures import layout
 from loopbench.report.figures.layout import time_unit
 from loopbench.report.figures.style import COLOURS, colour
 from loopbench.report.sections import Plot
-from loopbench.wording import counted, times
+from loopbench.wording import counted, times, verdict
 
 _MOST_COMPARED_LANES = 5
 _KEY_COLUMNS = 2
@@ -76,8 +76,9 @@ def timeline_plot(experiment: ExperimentResult) -> Plot | None:
 
 
 def _timed(setting: SettingResult) -> str:
-    gain = setting.speedup
-    return f" (when timed: {times(gain.value)}, {gain.verdict})" if gain else ""
+    if not (gain := setting.speedup) or gain.is_vague:
+        return ""
+    return f" (when timed: {times(gain.value)}, {verdict(gain)})"
 
 
 def draw_gantt(

@@ -4,22 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
+from loopbench.report.pipeline_text import PIPELINE_HEADER, YES_NO, pipeline_cells
 from loopbench.report.sections import Heading, Table
 from loopbench.stats.timings import other_cores
-from loopbench.wording import count_text, interval, seconds, times, value
+from loopbench.thresholds import VAGUE_IF_CLEAR
+from loopbench.wording import count_text, seconds, value, verdict, with_interval
 
 Row = Sequence[object]
 _SHORT_RESULT = 14
 _LONGEST_RESULT = 1500
-_YES_NO = {True: "yes", False: "no", None: None}
 _LOOP_HEADER = (
     *("setting", "status", "time a call", "speed-up", "verdict"),
     *("orders seen", "allowed", "allowed, unseen", "forbidden"),
     *("in flight", "torn lines", "result", "same result"),
-)
-_PIPELINE_HEADER = (
-    *("params", "status", "delivered", "furthest move", "duplicated", "lost", "orders"),
-    *("repeatable", "paired", "samples a second", "stopped at batch"),
 )
 
 
@@ -49,7 +46,7 @@ def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
     time, gain = setting.time, setting.speedup
     bounds = (
         f"\n({seconds(time.low)} to {seconds(time.high)})"
-        if time and time.low and time.high
+        if time and time.low and time.high and time.reach <= VAGUE_IF_CLEAR
         else ""
     )
     is_baseline = setting is block.baseline
@@ -58,13 +55,13 @@ def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
         setting.parallel_iterations,
         setting.status.replace("_", " "),
         time and seconds(time.value) + bounds,
-        gain and ("1x" if is_baseline else f"{times(gain.value)}\n({interval(gain)})"),
-        gain and ("baseline" if is_baseline else gain.verdict),
+        gain and ("1x" if is_baseline else with_interval(gain, "\n")),
+        gain and ("baseline" if is_baseline else verdict(gain)),
         *(_order_cells(printing) if printing else [None] * 4),
         setting.in_flight,
         printing and count_text(printing.torn_lines),
         _result_cell(setting),
-        _YES_NO[setting.same_result] or ("unknown" if setting.results else None),
+        YES_NO[setting.same_result] or ("unknown" if setting.results else None),
     )
 
 
@@ -104,8 +101,8 @@ def control_table(experiment: ExperimentResult) -> Table:
     rows = [
         (
             block.label,
-            f"{times(control.value)} ({interval(control)})",
-            control.verdict,
+            with_interval(control),
+            verdict(control),
             control.processes,
             f"{other_cores(block.timings.loads):.1f}",
         )
@@ -122,9 +119,9 @@ def control_table(experiment: ExperimentResult) -> Table:
 
 def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
     pairs = [(block.label or "its own", block.settings[0]) for block in blocks]
-    rows = [(label, s.status.replace("_", " "), *_pipeline_cells(s)) for label, s in pairs]
+    rows = [(label, *pipeline_cells(s)) for label, s in pairs]
     note = "A count is that of the worst drain. The furthest move is in places from source order."
-    yield Table("Settings", _PIPELINE_HEADER, rows, note)
+    yield Table("Settings", ("params", *PIPELINE_HEADER), rows, note)
     places: dict[str, list[str]] = {}
     for label, setting in pairs:
         if drained := setting.pipeline:
@@ -136,16 +133,3 @@ def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
         for text, labels in places.items()
     ]
     yield Table("Notes", ("note", "where"), notes)
-
-
-def _pipeline_cells(setting: SettingResult) -> Row:
-    if not (one := setting.pipeline):
-        return [None] * (len(_PIPELINE_HEADER) - 2)
-    counts = (one.delivered, one.max_displacement, one.duplicated, one.lost, one.distinct_orders)
-    return (
-        *("unknown" if count is None else count_text(count) for count in counts),
-        _YES_NO[one.repeatable] or "unknown",
-        _YES_NO[one.paired] or "unknown",
-        one.samples_per_s and f"{one.samples_per_s:,.{0 if one.samples_per_s >= 100 else 2}f}",
-        one.stopped_at,
-    )

@@ -6,8 +6,9 @@ from typing import Any
 
 from loopbench.findings.comparison import ComparedSetting, Comparison
 from loopbench.findings.results import SettingResult
+from loopbench.report.pipeline_text import PIPELINE_HEADER, pipeline_cells
 from loopbench.report.terminal.columns import aligned
-from loopbench.wording import interval, seconds, times, value
+from loopbench.wording import figure, interval, seconds, value, verdict
 
 _HEADER = (
     "parallel_iterations",
@@ -33,8 +34,9 @@ def tables(comparison: Comparison) -> Iterator[str]:
         yield ""
     elif across:
         yield from ("The runs have the same versions, machine, programs and seed.", "")
-    blocks = dict.fromkeys(map(_title, (*comparison.pairs, *comparison.controls)))
-    grouped = {title: list(pairs) for title, pairs in itertools.groupby(comparison.pairs, _title)}
+    loops = [pair for pair in comparison.pairs if pair.after.parallel_iterations]
+    blocks = dict.fromkeys(map(_title, (*loops, *comparison.controls)))
+    grouped = {title: list(pairs) for title, pairs in itertools.groupby(loops, _title)}
     controls = {_title(pair): pair for pair in comparison.controls}
     for title in blocks:
         pairs, control = grouped.get(title, []), controls.get(title)
@@ -49,7 +51,27 @@ def tables(comparison: Comparison) -> Iterator[str]:
         yield title
         yield from aligned(_HEADER, rows)
         yield ""
+    yield from _pipelines([pair for pair in comparison.pairs if not pair.after.parallel_iterations])
     yield from (f"Warning: {text}" for text in comparison.warnings)
+
+
+def _pipelines(pairs: list[ComparedSetting]) -> Iterator[str]:
+    for name, group in itertools.groupby(pairs, lambda pair: pair.after.experiment):
+        rows = [
+            (
+                pair.label or "its own",
+                *map(_change, *map(pipeline_cells, (pair.before, pair.after))),
+            )
+            for pair in group
+        ]
+        yield name
+        yield from aligned(("params", *PIPELINE_HEADER), rows)
+        yield ""
+
+
+def _change(old: object, new: object) -> object:
+    both = " -> ".join("-" if one is None else str(one) for one in (old, new))
+    return both if old != new else new
 
 
 def _title(pair: ComparedSetting) -> str:
@@ -62,21 +84,20 @@ def _time(setting: SettingResult) -> str | None:
 
 def _row(pair: ComparedSetting, across: bool) -> tuple[Any, ...]:
     def cell(old: object, new: object) -> object:
-        both = " -> ".join("-" if one is None else str(one) for one in (old, new))
-        return both if across and old != new else new
+        return _change(old, new) if across else new
 
     old, new, gain = pair.before, pair.after, pair.speedup
     return (
         new.parallel_iterations,
         cell(_time(old), _time(new)),
-        times(gain.value) if gain else None,
+        figure(gain) if gain else None,
         interval(gain) if gain else None,
-        gain.verdict
+        verdict(gain)
         if gain
         else "not timed"
         if old.status == new.status == "ok"
         else cell(old.status, new.status),
         cell(old.distinct_orders or None, new.distinct_orders or None),
         cell(old.in_flight, new.in_flight),
-        None if new.pipeline else _RESULT[pair.same_result],
+        _RESULT[pair.same_result],
     )

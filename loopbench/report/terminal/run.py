@@ -42,13 +42,19 @@ def partial(findings: Findings) -> Iterator[str]:
 
 
 def plan(settings: Sequence[dict[str, Any]]) -> Iterator[str]:
-    header = ("experiment", "mode", "params", "threads", "parallel_iterations")
+    header = ("experiment", "mode", "params", "threads", "intra_threads", "parallel_iterations")
     windows: dict[tuple[Any, ...], list[str]] = {}
     for one in settings:
         params = " ".join(
             f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in one["params"].items()
         )
-        key = (one["experiment"], one["mode"] or "its own", params, one["threads"])
+        key = (
+            one["experiment"],
+            one["mode"] or "its own",
+            params,
+            one["threads"],
+            one["intra_threads"],
+        )
         windows.setdefault(key, []).append(str(one["parallel_iterations"]))
     yield from aligned(header, [(*key, ",".join(swept)) for key, swept in windows.items()], "")
     yield (

@@ -74,6 +74,7 @@ def _answer(profile: Profile, windows: Sequence[int], sweep: Series) -> LoopAnsw
         fix,
         predicted,
         {window: estimate.value for window, estimate in measured.items()},
+        tuple(window for window, estimate in measured.items() if estimate.is_vague),
     )
 
 

@@ -18,7 +18,7 @@ from loopbench.thresholds import (
     SATURATED,
     SURELY,
 )
-from loopbench.wording import counted, seconds, times
+from loopbench.wording import counted, figure, seconds, times
 
 _QUIETER = "Measure again on a quiet machine."
 
@@ -48,7 +48,8 @@ class Seen:
 
     @property
     def flat(self) -> bool:
-        return bool(self.measured and self.measured.value < NO_GAIN and not self.measured.is_gain)
+        gain = self.measured
+        return bool(gain and gain.value < NO_GAIN and not gain.is_gain and not gain.is_vague)
 
 
 class Judgement(NamedTuple):
@@ -66,7 +67,7 @@ def judge(profile: Profile, seen: Seen) -> Judgement:
             return Judgement(
                 "unclear",
                 f"The trace at 1 shows iterations that wait for one another, yet the loop gains "
-                f"{times(seen.measured.value)}. Its calls may differ in what they do; make them "
+                f"({figure(seen.measured)}). Its calls may differ in what they do; make them "
                 "alike and measure again.",
             )
         if found.cause in ("too_cheap", "cores_saturated") or beyond:

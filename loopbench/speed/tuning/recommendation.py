@@ -72,12 +72,15 @@ def recommend(measured: Measurements, serial_only: bool) -> Recommendation | Non
     if measured.confirmation and (again := choose([measured.confirmation], serial_only)):
         chosen, confirmed = again.smallest, again.smallest.keeps_up_with(choice.best)
     gain = chosen.series.speedup(chosen.arm)
+    # Times that fit anything cannot bear a choice out, nor rule the other settings out.
+    judged = [*measured.sweep.gains.values(), *chosen.series.gains.values()]
     return Recommendation(
         int(chosen.arm),
         chosen.series.threads,
         chosen.seconds,
         gain.value if gain else None,
-        confirmed,
+        confirmed and not any(one.is_vague for one in judged),
+        vague=bool(gain and gain.is_vague),
     )
 
 

@@ -13,9 +13,8 @@ from loopbench.protocol.jobs import Prints, TimingJob
 from loopbench.worker.probes.meters import LoadMeter
 from loopbench.worker.program.programs import Copy, Program
 
-MOST_ROUNDS = 100
-MOST_CALLS = 5  # of one arm in one round; long turns let drift fall on single arms
-_TURN_S = 0.001
+MOST_ROUNDS = 1000
+_COLD_S = 0.001  # a shorter call is slowed by the caches that another arm has left
 _WARM_CALLS = 120  # TensorFlow runs a cheap op inline only after about 100 executions
 _WARM_S = 0.02
 
@@ -33,7 +32,7 @@ def run(program: Program, job: TimingJob, folder: Path) -> Times:
     cpu = dict.fromkeys(copies, 0)
     with _silenced():
         quickest = min([_warm_up(copy, job.call_s) for copy in copies.values()])
-        calls = max(1, min(MOST_CALLS, int(_TURN_S / quickest)))
+        calls = 2 if quickest < _COLD_S else 1
         gc.collect()
         gc.freeze()
         meter, names = LoadMeter(), list(copies)
@@ -42,8 +41,10 @@ def run(program: Program, job: TimingJob, folder: Path) -> Times:
             shuffle(names)
             for name in names:
                 before = time.process_time_ns()
-                times[name].append(_turn(copies[name], calls, bool(program.state)))
-                cpu[name] += time.process_time_ns() - before
+                taken = _turn(copies[name], calls, bool(program.state))
+                cpu[name] += (time.process_time_ns() - before) * taken[-1] // sum(taken)
+                # One call a turn is kept: the shorter a round, the less drift falls on one arm.
+                times[name].append(taken[-1:])
             if time.perf_counter() > deadline:
                 break
     return Times(nanoseconds=times, cpu_nanoseconds=cpu, load=meter.read())

@@ -22,7 +22,7 @@ from loopbench.worker.program.session_mode import SessionProgram
 
 
 def load(setup: Setup, job: Job[Any], root: Path) -> Program:
-    _fix_thread_count(setup.threads)
+    _fix_thread_counts(setup)
     os.chdir(root)
     sys.path.insert(0, str(root))
     tf.random.set_seed(None if isinstance(job, SeedJob) else setup.seed)
@@ -60,11 +60,14 @@ def load(setup: Setup, job: Job[Any], root: Path) -> Program:
     return program
 
 
-def _fix_thread_count(threads: int) -> None:
-    tf.config.threading.set_inter_op_parallelism_threads(threads)
-    # A program's own choice would silently replace the one that the results are filed under.
-    for module in (tf.config.threading, tf.compat.v1.config.threading):
-        module.set_inter_op_parallelism_threads = lambda num_threads: None
+def _fix_thread_counts(setup: Setup) -> None:
+    for pool, count in (("inter", setup.threads), ("intra", setup.intra_threads)):
+        if count:
+            setter = f"set_{pool}_op_parallelism_threads"
+            getattr(tf.config.threading, setter)(count)
+            # A program's own choice would silently replace the one that results are filed under.
+            for module in (tf.config.threading, tf.compat.v1.config.threading):
+                setattr(module, setter, lambda num_threads: None)
 
 
 def _rebuild(setup: Setup, root: Path, in_graph: bool) -> tuple[Any, tf.Graph | None]:
