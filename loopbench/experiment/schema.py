@@ -95,6 +95,7 @@ class Expectation(StrictTable):
     """What must hold at every setting that matches `when`."""
 
     when: dict[str, Annotated[list[Plain], _LISTED]] = {}
+    says: str = ""  # a finding, which is reported only if the outcomes were checked and held
     result: Plain = None
     prints: dict[str, list[Plain]] | None = None
     in_order: Annotated[list[str], _LISTED] | None = None
@@ -112,7 +113,7 @@ class Expectation(StrictTable):
     repeatable: bool | None = None
 
     def outcomes(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"when"}, exclude_none=True)
+        return self.model_dump(exclude={"when", "says"}, exclude_none=True)
 
 
 class Options(Grid):

@@ -144,6 +144,14 @@ class BuiltLoop(Loop):
     compiled_at: Source | None = None
 
 
+class Excerpt(Message):
+    """Lines of the user's source, as they were when the program ran."""
+
+    file: str
+    first_line: int
+    lines: list[str]
+
+
 class Survey(Finished):
     execution: Annotated[GraphRun | EagerRun | XlaRun | PipelineRun, Field(discriminator="kind")]
     loops: list[BuiltLoop] = []
@@ -151,6 +159,7 @@ class Survey(Finished):
     state: list[Leftover] = []
     messages: list[str] = []  # of every print that the program built
     modules: dict[str, str] = {}  # digests of the files beside the program that it imported
+    excerpts: list[Excerpt] = []
     call_s: float = 0.0
     printed_bytes: int = 0
     result: Any = None

@@ -5,6 +5,7 @@ of every loop around it, and the ops' times and printed records follow one anoth
 """
 
 import hashlib
+import inspect
 import sys
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from loopbench.protocol.evidence import (
     Clocks,
     Control,
     EagerRun,
+    Excerpt,
     GraphRun,
     Listing,
     PipelineRun,
@@ -29,15 +31,17 @@ from loopbench.protocol.evidence import (
 )
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
 from loopbench.protocol.jobs import ListJob, SurveyJob
+from loopbench.protocol.loop_graph import Source
 from loopbench.worker.probes.callbacks import profile_callbacks
 from loopbench.worker.probes.eager_ops import EagerWatch
 from loopbench.worker.probes.meters import LoadMeter, captured, clocked
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import executed
+from loopbench.worker.program.excerpts import excerpts
 from loopbench.worker.program.fingerprints import fingerprint
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program
-from loopbench.worker.program.sources import is_installed
+from loopbench.worker.program.sources import is_installed, places_of
 
 _LONGEST_CONTROLLED_S = 2.0
 _TRACING_S = 2.5  # after which no further trace is begun
@@ -45,7 +49,9 @@ _TRACING_S = 2.5  # after which no further trace is begun
 
 def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
     if isinstance(program, PipelineProgram):
-        return Survey(execution=PipelineRun(), modules=_own_modules())
+        return Survey(
+            execution=PipelineRun(), modules=_own_modules(), excerpts=_excerpts(program, [])
+        )
     catalogue, swept = program.catalogue, program.swept
     loops = catalogue.built_loops() if catalogue else []
     copy = program.copy({loop.name: 1 for loop in loops if not loop.compiled}, "capture")
@@ -71,6 +77,7 @@ def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
         state=sorted(program.state),
         messages=[site.added_message + site.own_message for site in prints],
         modules=_own_modules(),
+        excerpts=_excerpts(program, [loop.source for loop in loops], execution),
         call_s=call_s,
         printed_bytes=first.printed_bytes,
         result=result,
@@ -142,6 +149,18 @@ def _eager_run(program: Program, copy: Copy) -> EagerRun:
         too_long=traced if isinstance(traced, TooLong) else None,
         ops=watch.graph(),
     )
+
+
+def _excerpts(
+    program: Program, loops: list[Source | None], execution: object = None
+) -> list[Excerpt]:
+    """The loops, then the function that was named, then what the loops call."""
+    function = program.recipe.function
+    code = getattr(inspect.unwrap(getattr(function, "python_function", function)), "__code__", None)
+    named = [(code.co_filename, code.co_firstlineno)] if code else []
+    nodes = execution.graph.nodes.values() if isinstance(execution, GraphRun) else ()
+    own = [(file, line) for file, line in named if not is_installed(file)]
+    return excerpts([*places_of(loops), *own, *places_of(n.source for n in nodes if n.loop)])
 
 
 def _own_modules() -> dict[str, str]:

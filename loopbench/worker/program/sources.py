@@ -12,6 +12,7 @@ from loopbench.protocol.loop_graph import Source
 
 _PACKAGE = Path(__file__).parents[2]
 _IN_PACKAGES = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
+_FILES: dict[tuple[str, int], str] = {}  # a Source holds no folder, since runs are shared
 
 
 @functools.cache
@@ -31,7 +32,14 @@ def is_installed(file: str) -> bool:
 
 
 def source_at(file: str, line: int, **more: Any) -> Source:
+    _FILES[Path(file).name, line] = file
     return Source(Path(file).name, line, linecache.getline(file, line).strip()[:200], **more)
+
+
+def places_of(sources: Iterable[Source | None]) -> list[tuple[str, int]]:
+    """The full file name and the line of each source that this process has found."""
+    keys = ((source.file, source.line) for source in sources if source)
+    return [(_FILES[key], key[1]) for key in keys if key in _FILES]
 
 
 def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | None:
