@@ -92,6 +92,9 @@ one_thread_count = click.option(
     "--threads", callback=_one_number, metavar="N", help="Inter-op threads."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+verbose = click.option(
+    "--verbose", is_flag=True, help="Print every finding, not just the main ones."
+)
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),

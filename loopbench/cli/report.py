@@ -7,8 +7,9 @@ from loopbench.cli import options
 
 @click.command("report")
 @click.argument("run")
+@options.verbose
 @options.as_json
-def command(run: str, as_json: bool) -> None:
+def command(run: str, verbose: bool, as_json: bool) -> None:
     """Write a run's page, plots, CSV and trace anew.
 
     RUN is the folder that `loopbench run` or `loopbench explain` wrote. It may be partial.
@@ -25,4 +26,4 @@ def command(run: str, as_json: bool) -> None:
     elif answer:
         options.echo_lines([*partial(findings), *explanation_lines(answer.explanation)])
     else:
-        options.echo_lines(summary(findings))
+        options.echo_lines(summary(findings, verbose))

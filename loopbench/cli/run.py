@@ -29,8 +29,11 @@ from loopbench.errors import InternalError
 )
 @click.option("--dry-run", is_flag=True, help="List the settings and measure nothing.")
 @click.option("--cluster", metavar="ADDRESS", help="Send the jobs to this Dask scheduler.")
+@options.verbose
 @options.as_json
-def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any) -> None:
+def command(
+    targets: tuple[str, ...], dry_run: bool, verbose: bool, as_json: bool, **flags: Any
+) -> None:
     """Measure, store and report.
 
     A TARGET is an experiment file, a folder of them, a shipped experiment's name, or
@@ -51,5 +54,5 @@ def command(targets: tuple[str, ...], dry_run: bool, as_json: bool, **flags: Any
         return
     with progress_bar() as (advance, say):
         findings = measure(targets, progress=advance, say=say, **flags)
-    options.echo_answer(findings, summary(findings), as_json, *findings.problems)
+    options.echo_answer(findings, summary(findings, verbose), as_json, *findings.problems)
     sys.exit(InternalError.exit_status if findings.own_fault else int(bool(findings.problems)))

@@ -22,15 +22,22 @@ def check(setting: SettingResult, expectations: Sequence[Expectation]) -> None:
     for expectation in expectations if setting.status == "ok" else ():
         if not all(facts.get(key) in values for key, values in expectation.when.items()):
             continue
-        for key, expected in expectation.outcomes().items():
-            try:
-                found = next(_breaches(setting, key, expected), None)
-            except _Unknown:
-                continue
-            if found is None:
-                setting.held += 1
-            else:
-                setting.broken.append(f"expected {key} = {value(expected)}, but {found}")
+        outcomes = [_holds(setting, *outcome) for outcome in expectation.outcomes().items()]
+        if expectation.says and outcomes and (False in outcomes or None not in outcomes):
+            so_far = setting.statements.get(expectation.says, True)
+            setting.statements[expectation.says] = so_far and all(outcomes)
+
+
+def _holds(setting: SettingResult, key: str, expected: Any) -> bool | None:
+    try:
+        found = next(_breaches(setting, key, expected), None)
+    except _Unknown:
+        return None
+    if found is None:
+        setting.held += 1
+    else:
+        setting.broken.append(f"expected {key} = {value(expected)}, but {found}")
+    return found is None
 
 
 def _breaches(setting: SettingResult, key: str, expected: Any) -> Iterator[str]:

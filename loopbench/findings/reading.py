@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopbench.findings import expectations
+from loopbench.findings.overview import overview
 from loopbench.findings.printing import examine
 from loopbench.findings.results import (
     BlockResult,
@@ -14,6 +15,7 @@ from loopbench.findings.results import (
     same_result,
 )
 from loopbench.findings.sentences import cautions, on_loops
+from loopbench.findings.sentences.headlines import headlines
 from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
@@ -61,7 +63,8 @@ class _ExperimentReader:
             expectations.check(setting, result.experiment.expect)
         result.problems = cautions.problems(result)
         result.sentences = on_loops.of(result)
-        result.headlines = on_loops.headlines(result)
+        result.headlines = headlines(result)
+        result.overview = overview(result)
         result.warnings = cautions.warnings(result)
         return result
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from loopbench.experiment.schema import Experiment
 from loopbench.findings.printing import Printing
@@ -15,6 +15,7 @@ from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate, speedup_json
 from loopbench.stats.timings import Timings
+from loopbench.wording import listed
 
 
 @dataclass
@@ -39,6 +40,7 @@ class SettingResult:
     pipeline: PipelineResult | None = None
     held: int = 0  # expectations checked and met
     broken: list[str] = field(default_factory=list)
+    statements: dict[str, bool] = field(default_factory=dict)  # whether each `says` proved true
     intra_threads: int | None = None  # None if it was left to the program
     intra_speedup: Estimate | None = None  # over the experiment's first count of intra-op threads
 
@@ -110,25 +112,45 @@ class BlockResult:
     label: str = ""  # what tells it from the experiment's other blocks: "session, 4 threads"
     model: OrderModel | None = None
     survey_failure: Failed | None = None
-    intra_baseline: "BlockResult | None" = (
-        None  # the same, with the first count of intra-op threads
-    )
+    intra_baseline: "BlockResult | None" = None  # the same, at the first count of intra-op threads
+
+    @property
+    def sound(self) -> list[SettingResult]:
+        return [setting for setting in self.settings if setting.status == "ok"]
 
     @property
     def baseline(self) -> SettingResult | None:
         """The narrowest setting that ran."""
-        return next((s for s in self.settings if s.status == "ok"), None)
+        return next(iter(self.sound), None)
+
+    @property
+    def gains(self) -> dict[int, Estimate]:
+        """The speed-up of each timed setting but the baseline."""
+        others = (setting for setting in self.settings if setting is not self.baseline)
+        return {s.parallel_iterations or 1: s.speedup for s in others if s.speedup}
 
     @property
     def printed(self) -> list[tuple[SettingResult, Printing]]:
         """The settings that ran soundly and printed something."""
-        sound = (setting for setting in self.settings if setting.status == "ok")
-        return [(s, s.printing) for s in sound if s.printing and s.printing.lanes]
+        return [(s, s.printing) for s in self.sound if s.printing and s.printing.lanes]
 
     @property
     def control(self) -> Estimate | None:
         base = self.baseline
         return self.timings.control(str(base.parallel_iterations)) if base and base.time else None
+
+
+class Effect(NamedTuple):
+    answer: Literal["yes", "slightly", "no", "unclear"]
+    detail: str
+
+
+class Overview(NamedTuple):
+    """Whether the setting changes each of these. None where nothing was compared."""
+
+    order: Effect | None = None
+    time: Effect | None = None
+    result: Effect | None = None
 
 
 @dataclass
@@ -138,12 +160,22 @@ class ExperimentResult:
     blocks: list[BlockResult]
     problems: list[str] = field(default_factory=list)  # each makes the exit status 1
     sentences: list[str] = field(default_factory=list)  # the findings, most telling first
-    headlines: list[str] = field(default_factory=list)  # the few that lead a page of several
+    headlines: list[str] = field(default_factory=list)  # the few that a reader meets first
+    overview: Overview = Overview()
     warnings: list[str] = field(default_factory=list)  # reasons to doubt a figure, with a remedy
 
     @property
     def settings(self) -> list[SettingResult]:
         return [setting for block in self.blocks for setting in block.settings]
+
+    @property
+    def loop_blocks(self) -> list[BlockResult]:
+        """Those in which some setting of a loop ran."""
+        return [block for block in self.blocks if block.baseline and not block.baseline.pipeline]
+
+    @property
+    def gist(self) -> str:
+        return next(iter(self.headlines), "No setting has given a measurement.")
 
 
 @dataclass
@@ -179,6 +211,16 @@ class Findings:
         return [
             f"{one.experiment.name}: {text}" for one in self.experiments for text in one.warnings
         ]
+
+    @property
+    def distinct_warnings(self) -> list[str]:
+        """Each once, after the names of the experiments that it concerns."""
+        names: dict[str, list[str]] = {}
+        for one in self.experiments:
+            for text in one.warnings:
+                names.setdefault(text, []).append(one.experiment.name)
+        several = len(self.experiments) > 1
+        return [f"{listed(where)}: " * several + text for text, where in names.items()]
 
     def to_json(self) -> dict[str, Any]:
         return {

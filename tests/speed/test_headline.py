@@ -14,7 +14,7 @@ def said_by_run(series):
     ]
     for setting, arm in zip(settings, timings.arms, strict=True):
         setting.time, setting.speedup = timings.duration(arm), timings.speedup(arm, "1")
-    return on_loops._speed(BlockResult(None, settings, None, timings))
+    return on_loops.speed(BlockResult(None, settings, None, timings))
 
 
 @pytest.mark.parametrize(

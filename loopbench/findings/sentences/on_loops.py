@@ -17,6 +17,7 @@ from loopbench.wording import (
     count_text,
     counted,
     figure,
+    first_few,
     interval,
     listed,
     seconds,
@@ -27,20 +28,21 @@ from loopbench.wording import (
 )
 
 _MOST_OF_A_KIND = 6  # a large grid has its table
-_Say = Callable[[BlockResult], str | None]
 _MOST_CLAIMS = 3  # more have their table
+_MOST_LABELS = 3
+_LONGEST_RESULT = 60  # characters; a longer one has its table
+Say = Callable[[BlockResult], str | None]
 
 
 def of(result: ExperimentResult) -> list[str]:
-    found = pipeline_sentences([(s.params, s.pipeline) for s in result.settings if s.pipeline])
-    loops = [block for block in result.blocks if block.baseline and not block.baseline.pipeline]
-    found += _grouped(loops, no_effect)
-    found += _grouped([block for block in loops if not no_effect(block)], _speed)
-    found += _grouped(loops, intra_threads)
-    found += _few(list(_results(loops)))
-    for kind in KINDS:
+    drained = [(s.params, s.pipeline) for s in result.settings if s.pipeline]
+    loops = result.loop_blocks
+    found = [*unsteady_results(loops), *stated(result), *pipeline_sentences(drained)]
+    for kind in (no_effect, speed, intra_threads):
         found += _grouped(loops, kind)
-    found += _grouped(loops, claims)
+    found += steady_results(loops)
+    for kind in (pruned, orders, _in_flight, _claims):
+        found += _grouped(loops, kind)
     found += torn(result.settings)
     if held := sum(setting.held for setting in result.settings):
         broken = sum(len(setting.broken) for setting in result.settings)
@@ -50,28 +52,14 @@ def of(result: ExperimentResult) -> list[str]:
     return found
 
 
-def headlines(result: ExperimentResult) -> list[str]:
-    """For the top of a page: the results, and each other finding where it shows most clearly."""
-    loops = [block for block in result.blocks if block.baseline and not block.baseline.pipeline]
-    if not loops:
-        return result.sentences
-    swept = [block for block in loops if not no_effect(block)]
-    found = _few(list(_results(loops))) + _grouped(loops, no_effect) * (not swept)
-
-    def variety(block: BlockResult) -> int:
-        return sum(s.distinct_orders or 0 for s in block.settings)
-
-    def gain(block: BlockResult) -> tuple[float, int]:
-        clear = (s.speedup for s in block.settings if s.speedup and s.speedup.verdict == "faster")
-        return max((one.value for one in clear), default=1), variety(block)
-
-    clearest: list[tuple[_Say, BlockResult]] = []
-    clearest += [(_speed, max(reversed(swept), key=gain))] if swept else []
-    clearest += [(say, max(reversed(loops), key=variety)) for say in KINDS]
-    for say, block in clearest:
-        if text := say(block):
-            found.append(text if all(say(b) == text for b in loops) else f"[{block.label}] {text}")
-    return found
+def stated(result: ExperimentResult) -> list[str]:
+    """What the experiment's expectations say, if it was checked and never proved wrong."""
+    said = dict.fromkeys(one.says for one in result.experiment.expect if one.says)
+    return [
+        text
+        for text in said
+        if {s.statements.get(text) for s in result.settings} - {None} == {True}
+    ]
 
 
 def _few(sentences: list[str]) -> list[str]:
@@ -83,20 +71,22 @@ def _few(sentences: list[str]) -> list[str]:
     )
 
 
-def _grouped(blocks: Sequence[BlockResult], say: _Say) -> list[str]:
+def _grouped(blocks: Sequence[BlockResult], say: Say) -> list[str]:
     """Says each thing once, and names the blocks unless it is true of all."""
-    labels: dict[str, list[str]] = defaultdict(list)
+    alike: dict[str, list[BlockResult]] = defaultdict(list)
     for block in blocks:
         if text := say(block):
-            labels[text].append(block.label)
+            alike[text].append(block)
     return _few(
-        [
-            text
-            if len(names) == len(blocks) and (len(names) > 1 or say is not _speed)
-            else f"[{'; '.join(names[:4])}{'; …' * (len(names) > 4)}] {text}"
-            for text, names in labels.items()
-        ]
+        [text if len(some) == len(blocks) else placed(text, some) for text, some in alike.items()]
     )
+
+
+def placed(text: str, blocks: Sequence[BlockResult]) -> str:
+    """The finding, with where it holds at the end of its first sentence."""
+    labels = first_few((block.label for block in blocks), _MOST_LABELS, separator="; ")
+    first, stop, rest = text.partition(". ")
+    return f"{first.removesuffix('.')} ({labels}){stop or '.'}{rest}"
 
 
 def no_effect(block: BlockResult) -> str | None:
@@ -129,12 +119,10 @@ def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: 
     return f"parallel_iterations {found.answer}: {best}{gain}{ending}"
 
 
-def _speed(block: BlockResult) -> str | None:
-    if not (base := block.baseline) or not base.time:
+def speed(block: BlockResult) -> str | None:
+    if not (base := block.baseline) or not base.time or no_effect(block):
         return None
-    others = (s for s in block.settings if s is not base)
-    gains = {s.parallel_iterations or 1: s.speedup for s in others if s.speedup}
-    return speed_sentence(gains, base.parallel_iterations, base.time.value)
+    return speed_sentence(block.gains, base.parallel_iterations, base.time.value)
 
 
 def intra_threads(block: BlockResult) -> str | None:
@@ -150,8 +138,8 @@ def intra_threads(block: BlockResult) -> str | None:
     return f"Against {other}, it is {said}."
 
 
-def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
-    pairs = [(block, s) for block in blocks for s in block.settings if s.status == "ok"]
+def unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
+    pairs = [(block, s) for block in blocks for s in block.sound]
     differing = by_place((b, s, "") for b, s in pairs if s.same_result is False)
     for place in differing.values():
         yield (
@@ -164,30 +152,36 @@ def _results(blocks: Sequence[BlockResult]) -> Iterator[str]:
             f"The result varies even at the baseline ({listed(b.label for b in unsteady)}), from "
             "the same starting state. `loopbench check` tells a race from other causes."
         )
-    steady = [b for b in blocks if all(s.same_result for s in b.settings if s.status == "ok")]
-    if steady:
-        lead = "The result is" if len(steady) == len(blocks) else "Otherwise the result is"
-        yield from _grouped(
-            steady,
-            lambda b: f"{lead} {spoken(b.baseline and b.baseline.results[0])} at every setting.",
+
+
+def steady_results(blocks: Sequence[BlockResult]) -> list[str]:
+    steady = [block for block in blocks if all(s.same_result for s in block.sound)]
+    lead = "The result is" if len(steady) == len(blocks) else "Otherwise the result is"
+
+    def say(block: BlockResult) -> str:
+        result = spoken(block.sound[0].results[0])
+        return (
+            f"{lead} {result if len(result) <= _LONGEST_RESULT else 'the same'} at every setting."
         )
 
+    return _grouped(steady, say)
 
-def _silent(block: BlockResult) -> str | None:
+
+def pruned(block: BlockResult) -> str | None:
     graph = block.survey and block.survey.graph
     if not block.survey or not graph or hiding(graph, lambda node: is_print(node.op)):
         return None
     kept = {label_of(node.message or "") for node in graph.prints}
     built = dict.fromkeys(map(label_of, block.survey.messages))
-    pruned = [label for label in built if label not in kept]
+    silent = [label for label in built if label not in kept]
     return (
-        f"{listed(pruned)} never prints: nothing that is fetched needs it, so it is pruned."
-        if pruned
+        f"{listed(silent)} never prints: nothing that is fetched needs it, so it is pruned."
+        if silent
         else None
     )
 
 
-def _orders(block: BlockResult) -> str | None:
+def orders(block: BlockResult) -> str | None:
     printed = block.printed
     if not printed:
         traced = [s.printing for s in block.settings if s.printing and s.printing.checked]
@@ -200,20 +194,25 @@ def _orders(block: BlockResult) -> str | None:
     if all(len(one.counts) == 1 and one.allowed_json == 1 for _, one in printed):
         return "The prints come in one order at every setting, and no other is possible."
     ends = printed[:1] + printed[1:][-1:]
-    seen = "; ".join(f"at {s.parallel_iterations}, {_seen(one)}" for s, one in ends)
-    if all(one.checked for _, one in printed):
-        checked = "" if any(one.forbidden for _, one in printed) else " None broke the model."
-    else:
+    seen = ", and in ".join(
+        f"{_seen(one)} at {'parallel_iterations=' * (not n)}{s.parallel_iterations}"
+        for n, (s, one) in enumerate(ends)
+    )
+    calls = listed(dict.fromkeys(counted(len(one.calls.output_of), "call") for _, one in ends))
+    doubt = ""
+    if not all(one.checked for _, one in printed):
         why = next((one.unknown for _, one in printed if not one.checked and one.unknown), None)
-        checked = f" Not all were checked against the model{f': {why}' if why else ''}."
-    return f"Orders seen: {seen}.{checked}"
+        doubt = f" Not all were checked against the model{f': {why}' if why else ''}."
+    return f"In {calls}, the prints came in {seen}.{doubt}"
 
 
 def _seen(printing: Printing) -> str:
-    count = printing.allowed_count
-    of = "" if count is None else f" of {count_text(count)} allowed"
-    calls = counted(len(printing.calls.output_of), "call")
-    return f"{count_text(len(printing.counts))}{of} in {calls}"
+    seen, possible = len(printing.counts), printing.allowed_count
+    if possible is None or printing.forbidden:
+        return counted(seen, "order")
+    if possible == 1:
+        return "the only possible order"
+    return f"{count_text(seen)} of {count_text(possible)} possible orders"
 
 
 def _in_flight(block: BlockResult) -> str | None:
@@ -226,10 +225,7 @@ def _in_flight(block: BlockResult) -> str | None:
     )
 
 
-KINDS: tuple[Callable[[BlockResult], str | None], ...] = (_silent, _orders, _in_flight)
-
-
-def claims(block: BlockResult) -> str | None:
+def _claims(block: BlockResult) -> str | None:
     """What the model settles of the counter and another label, at the widest setting."""
     for setting, printing in block.printed[-1:]:
         settled = printing.allowed.claims() if printing.allowed else ()

@@ -1,14 +1,17 @@
 """Says in a few sentences what the drains of a pipeline's settings showed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 
 from loopbench.findings.sentences.labels import differing, label, shown
 from loopbench.pipelines.disorder import LOWER_BOUND, PipelineResult
+from loopbench.wording import counted, listed
 
 DrainedSetting = tuple[dict, PipelineResult]
 _MOST_NAMED = 3
+_CONCURRENCY = re.compile("thread|parallel|worker", re.IGNORECASE)
 
 
 def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
@@ -18,6 +21,16 @@ def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = _faults(settings) + _order(settings)
     sentences += [text for name in varying(settings) if (text := _effect(settings, name))]
     return sentences + _losses(settings) + _repeatability(settings) + _soundness(settings)
+
+
+def pipeline_headlines(settings: Sequence[DrainedSetting]) -> list[str]:
+    """Faults first, then what concurrency does to the order, then losses."""
+    if not settings:
+        return []
+    concurrent = (name for name in varying(settings) if _CONCURRENCY.search(name))
+    order = [text for name in concurrent if (text := _effect(settings, name))] or _order(settings)
+    rest = _losses(settings) + _soundness(settings) + _repeatability(settings)
+    return _faults(settings) + order + rest
 
 
 def varying(settings: Sequence[DrainedSetting]) -> list[str]:
@@ -106,9 +119,13 @@ def _effect(settings: Sequence[DrainedSetting], name: str) -> str | None:
         group = sorted(group, key=lambda setting: setting[0][name])
     if len(group) > 5:
         group = [group[index * (len(group) - 1) // 4] for index in range(5)]
-    steps = ", ".join(f"{r.max_displacement:,} at {shown(params, name)}" for params, r in group)
+    steps = listed(
+        (f"moved up to {counted(move, 'place')}" if move else "kept their order")
+        + f" with {name}={shown(params, name)}"
+        for (params, _), move in zip(group, moves(group), strict=True)
+    )
     held = label(group[0][0], (other for other in varying(settings) if other != name))
-    return f"Furthest move by {name}: {steps}" + (f" ({held})." if held else ".")
+    return f"Samples {steps}" + (f" ({held})." if held else ".")
 
 
 def _losses(settings: Sequence[DrainedSetting]) -> list[str]:

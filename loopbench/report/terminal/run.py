@@ -1,10 +1,11 @@
-"""A run in the terminal: each experiment's findings, then where the rest is."""
+"""A run in the terminal: what the setting changes, the main findings, then where the rest is."""
 
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from loopbench.findings.results import Findings
+from loopbench.findings.results import Effect, ExperimentResult, Findings
+from loopbench.report.terminal.check import wrapped
 from loopbench.report.terminal.columns import aligned
 from loopbench.wording import counted
 
@@ -12,23 +13,42 @@ _TAIL_LINES = 8
 _MOST_TAILS = 3
 
 
-def summary(findings: Findings) -> Iterator[str]:
+def summary(findings: Findings, verbose: bool = False) -> Iterator[str]:
     yield from partial(findings)
-    for one in findings.experiments:
-        yield one.experiment.name
-        yield from (f"  {text}" for text in (*one.problems, *one.sentences))
-        yield from (f"  Warning: {text}" for text in one.warnings)
-        # A program that raised has its cause in the problem's own line.
-        tails = {
-            s.error: s.stderr_tail for s in one.settings if s.status != "failed" and s.stderr_tail
-        }
-        for tail in list(tails.values())[:_MOST_TAILS]:
-            yield "  The end of its stderr:"
-            yield from (f"    {line[:200]}" for line in tail.splitlines()[-_TAIL_LINES:])
+    several = len(findings.experiments) > 1
+    header = ("Does the setting change…", "the order?", "the time?", "the result?")
+    rows = [(one.experiment.name, *map(_cell, one.overview)) for one in findings.experiments]
+    if any(any(row[1:]) for row in rows):
+        yield from aligned(header, rows, "")
         yield ""
+    for one in findings.experiments:
+        if several and not verbose and not one.problems:
+            yield from wrapped(one.gist, f"{one.experiment.name}: ")
+            continue
+        yield one.experiment.name
+        said = one.sentences if verbose else one.headlines
+        yield from (f"  {text}" for text in (*one.problems, *said))
+        yield from _stderr_tails(one)
+        yield from [""] * several
+    yield from [""] * (not (several and verbose))
+    yield from (f"Warning: {text}" for text in findings.distinct_warnings)
     if findings.problems:
         yield f"{counted(len(findings.problems), 'problem')}; see above."
     yield f"Report: {findings.run.path / 'report.html'}"
+
+
+def _cell(effect: Effect | None) -> str | None:
+    if effect is None or effect.answer in ("no", "unclear"):
+        return effect and effect.answer
+    return f"{effect.answer}: {effect.detail}" if effect.answer == "yes" else effect.detail
+
+
+def _stderr_tails(one: ExperimentResult) -> Iterator[str]:
+    # A program that raised has its cause in the problem's own line.
+    tails = {s.error: s.stderr_tail for s in one.settings if s.status != "failed" and s.stderr_tail}
+    for tail in list(tails.values())[:_MOST_TAILS]:
+        yield "  The end of its stderr:"
+        yield from (f"    {line[:200]}" for line in tail.splitlines()[-_TAIL_LINES:])
 
 
 def partial(findings: Findings) -> Iterator[str]:
