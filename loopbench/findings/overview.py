@@ -95,15 +95,20 @@ def _arrivals(drained: Sequence[PipelineResult]) -> Effect:
     moves = [one.max_displacement for one in drained]
     if not (furthest := max(move or 0 for move in moves)):
         return Effect("unclear", "unknown") if None in moves else Effect("no", "in source order")
-    return Effect("yes", f"samples move up to {counted(furthest, 'place')}")
+    return _fault(moves, f"samples move up to {counted(furthest, 'place')}")
 
 
 def _deliveries(drained: Sequence[PipelineResult]) -> Effect:
-    if any(one.paired is False for one in drained):
-        return Effect("yes", "labels come apart")
-    if extra := max(one.duplicated or 0 for one in drained):
-        return Effect("yes", f"{counted(extra, 'sample')} duplicated")
-    if lost := max(one.lost or 0 for one in drained):
-        return Effect("yes", f"{counted(lost, 'sample')} lost")
+    if any(apart := [one.paired is False for one in drained]):
+        return _fault(apart, "labels come apart")
+    if any(extra := [one.duplicated or 0 for one in drained]):
+        return _fault(extra, f"{counted(max(extra), 'sample')} duplicated")
+    if any(lost := [one.lost or 0 for one in drained]):
+        return _fault(lost, f"{counted(max(lost), 'sample')} lost")
     known = all(one.lost == 0 and one.duplicated == 0 for one in drained)
     return Effect("no", "every sample arrives once") if known else Effect("unclear", "unknown")
+
+
+def _fault(sizes: Sequence[int | None], detail: str) -> Effect:
+    """One that every setting has is not the setting's doing."""
+    return Effect("always" if all(sizes) else "yes", detail)

@@ -59,6 +59,8 @@ class _ExperimentReader:
         label_blocks(blocks)
         self._compare_intra_threads(blocks)
         result = ExperimentResult(self.planned.name, self.planned.experiment, blocks)
+        surveys = (self.run.succeeded(block.survey, Survey) for block in self.planned.blocks)
+        result.excerpts = max((one.excerpts for one in surveys if one), key=len, default=())
         for setting in result.settings:
             expectations.check(setting, result.experiment.expect)
         result.problems = cautions.problems(result)

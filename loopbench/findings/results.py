@@ -1,7 +1,7 @@
 """What a run found, as data. Reports show these and compute no verdict of their own."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.disorder import PipelineResult
-from loopbench.protocol.evidence import Failed, Fault, Mode, Status, Survey
+from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate, speedup_json
@@ -141,7 +141,7 @@ class BlockResult:
 
 
 class Effect(NamedTuple):
-    answer: Literal["yes", "slightly", "no", "unclear"]
+    answer: Literal["yes", "slightly", "always", "no", "unclear"]
     detail: str
 
 
@@ -162,6 +162,7 @@ class ExperimentResult:
     sentences: list[str] = field(default_factory=list)  # the findings, most telling first
     headlines: list[str] = field(default_factory=list)  # the few that a reader meets first
     overview: Overview = Overview()
+    excerpts: Sequence[Excerpt] = ()  # of its source; older runs have none
     warnings: list[str] = field(default_factory=list)  # reasons to doubt a figure, with a remedy
 
     @property

@@ -24,6 +24,7 @@ from loopbench.orders.lanes import lanes_of
 from loopbench.orders.variation import Variation, unseen_wait
 from loopbench.orders.violation import Explainer, Violation, in_program_order
 from loopbench.protocol.evidence import EagerRun, Survey, Trace
+from loopbench.protocol.loop_graph import Source
 from loopbench.runs.prints import Printed, read_calls
 
 UNBOUNDED = 1 << 62
@@ -175,6 +176,14 @@ class OrderModel:
         if not self._graph or not self.at(setting).checkable:
             return None
         return self._graph.match_trace(trace, setting)
+
+    @functools.cached_property
+    def sources(self) -> dict[Event, Source]:
+        """The line behind each event. An eager program has no graph to tell it."""
+        if not self.unrolled:
+            return {}
+        nodes = zip(self.events, (self.unrolled.steps[n].node for n in self.steps), strict=True)
+        return {event: node.source for event, node in nodes if node and node.source}
 
     def in_flight(self, order: Sequence[Event]) -> int:
         """Keeps sibling loops apart, and counts only loops that take the setting."""

@@ -1,18 +1,21 @@
 """What a page is made of. Every string is plain text, which the page escapes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from matplotlib.figure import Figure
+
+from loopbench.findings.results import ExperimentResult
+from loopbench.protocol.evidence import Excerpt
 
 
 @dataclass(frozen=True)
 class Sentences:
-    """Prose is a paragraph a text; the other tones are lists. `loopbench ...` becomes code."""
+    """The first three tones give paragraphs, the others lists. `loopbench ...` becomes code."""
 
     texts: Sequence[str]
-    tone: Literal["prose", "finding", "problem", "warning"] = "prose"
+    tone: Literal["prose", "aside", "answer", "finding", "problem", "warning"] = "prose"
 
 
 @dataclass(frozen=True)
@@ -59,9 +62,37 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Beside:
-    """Parts that stand side by side where the page is wide enough."""
+class Glance:
+    """The overview: a row an experiment."""
 
+    experiments: Sequence[ExperimentResult]
+
+
+@dataclass(frozen=True)
+class Listing:
+    excerpts: Sequence[Excerpt]
+    marked: Collection[str] = ()  # lines, as "file.py:12"
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """`parts` are shown in print, and wherever the script does not run."""
+
+    json: str  # what the script draws
+    parts: Sequence["Part"]
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Two parts that stand side by side where the page is wide enough. A third goes under the
+    first."""
+
+    parts: Sequence["Part"]
+
+
+@dataclass(frozen=True)
+class Fold:
+    title: str
     parts: Sequence["Part"]
 
 
@@ -74,12 +105,14 @@ class Section:
     anchor: str = ""
 
 
-Part = Sentences | Table | Preformatted | Plot | Picture | Beside | Section
+Holder = Explorer | Beside | Fold | Section
+Part = Sentences | Table | Preformatted | Plot | Picture | Glance | Listing | Holder
+P = TypeVar("P")
 
 
-def pictures_in(parts: Sequence[Part]) -> Iterator[Picture]:
+def find(kind: type[P], parts: Sequence[Part]) -> Iterator[P]:
     for part in parts:
-        if isinstance(part, Picture):
+        if isinstance(part, kind):
             yield part
-        elif isinstance(part, Beside | Section):
-            yield from pictures_in(part.parts)
+        if isinstance(part, Holder):
+            yield from find(kind, part.parts)

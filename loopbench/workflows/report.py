@@ -42,4 +42,5 @@ def store(findings: Findings, answer: Explained | None = None) -> list[Path]:
     from loopbench.report.export.derived import write_all  # matplotlib is slow to import
     from loopbench.report.page.explanation_section import explanation_section
 
-    return write_all(findings, [explanation_section(answer)] if answer else [])
+    excerpts = findings.experiments[0].excerpts
+    return write_all(findings, explanation_section(answer, excerpts) if answer else None)

@@ -6,6 +6,8 @@ from loopbench.findings.overview import ignores_setting, most_telling_speed
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.findings.sentences import on_loops
 from loopbench.findings.sentences.on_pipelines import pipeline_headlines
+from loopbench.speed.headline import Headline
+from loopbench.wording import counted, with_interval
 
 _MOST = 3
 
@@ -26,9 +28,11 @@ def _of_loops(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
     if telling := most_telling_speed(blocks):
         speed = _clearest(blocks, [telling[0]], on_loops.speed)
         changes_speed = telling[1].answer not in ("does not help", "shows no clear gain")
+        if telling[1].answer == "does not help" and len(blocks) > 1:
+            speed = _no_gain_anywhere(blocks, telling[1])
     elif not ignoring:
         speed = _clearest(blocks, blocks, on_loops.speed)
-    by_variety = sorted(reversed(blocks), key=_variety, reverse=True)
+    by_variety = sorted(blocks, key=_variety)[::-1]
     printed = [block for block in by_variety if block.printed]
     orders = _clearest(blocks, printed, on_loops.orders)
     varied = any(len(printing.counts) > 1 for block in printed for _, printing in block.printed)
@@ -40,9 +44,17 @@ def _of_loops(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
     yield _clearest(blocks, blocks, on_loops.pruned)
     yield orders if varied else None
     yield speed
-    yield no_effect
     yield from on_loops.steady_results(blocks)[:1]
+    yield no_effect
     yield orders
+
+
+def _no_gain_anywhere(blocks: Sequence[BlockResult], best: Headline) -> str:
+    compared = sum(len(block.gains) for block in blocks if not ignores_setting(block))
+    return (
+        f"parallel_iterations does not help: the best of {counted(compared, 'comparison')} is "
+        f"{with_interval(best.gain)}."
+    )
 
 
 def _clearest(

@@ -231,7 +231,7 @@ def _claims(block: BlockResult) -> str | None:
         settled = printing.allowed.claims() if printing.allowed else ()
         if 1 < len(settled) <= _MOST_CLAIMS:
             said = " ".join(claim.sentence for claim in settled)
-            return f"At {setting.parallel_iterations}, by the model: {said}"
+            return f"At {setting.parallel_iterations}, the graph alone settles this. {said}"
     return None
 
 

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,9 +14,10 @@ from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES, Tables
 from loopbench.report.export.perfetto import trace_json
 from loopbench.report.figures.plots import drawing, rendered
-from loopbench.report.page.experiment_section import experiment_section
+from loopbench.report.figures.style import is_own_plot
+from loopbench.report.page.experiment_section import evidence_section, experiment_section
 from loopbench.report.page.html import page
-from loopbench.report.sections import Picture, Section, pictures_in
+from loopbench.report.sections import Picture, Section, find
 from loopbench.report.text import spreadsheet_cell
 from loopbench.wording import clipped
 
@@ -24,8 +25,8 @@ _LEFT_OUT = ("orders", "stderr_tail")
 _LONGEST_CELL = 30_000  # Excel holds 32,767 characters
 
 
-def write_all(findings: Findings, lead: Sequence[Section] = ()) -> list[Path]:
-    """The `lead` sections stand at the top of the page."""
+def write_all(findings: Findings, answer: Section | None = None) -> list[Path]:
+    """An `answer` stands at the top of the page, in place of the overview."""
     run = findings.run.path
     with drawing(findings.experiments) as pictures:
         data = [
@@ -33,10 +34,12 @@ def write_all(findings: Findings, lead: Sequence[Section] = ()) -> list[Path]:
             replace(run / "trace.json", trace_json(findings)),
             *_write_tables(Tables(findings), own_folder(run / "tables")),
         ]
-        lead = [rendered(section) for section in lead]
-        sections = list(map(experiment_section, findings.experiments, pictures))
-    plots = _write_plots(pictures_in([*lead, *sections]), own_folder(run / "plots"))
-    return [replace(run / "report.html", page(findings, lead, sections)), *plots, *data]
+        answer = answer and rendered(answer)
+        section = evidence_section if answer else experiment_section
+        sections = list(map(section, findings.experiments, pictures))
+    every = find(Picture, [answer, *sections] if answer else sections)
+    plots = _write_plots(every, own_folder(run / "plots"))
+    return [replace(run / "report.html", page(findings, answer, sections)), *plots, *data]
 
 
 def _write_tables(tables: Tables, folder: Path) -> list[Path]:
@@ -50,7 +53,8 @@ def _write_tables(tables: Tables, folder: Path) -> list[Path]:
 def _write_plots(pictures: Iterable[Picture], folder: Path) -> list[Path]:
     paths = [replace(folder / picture.file, picture.png) for picture in pictures]
     for stale in set(folder.glob("*.png")) - set(paths):
-        stale.unlink()
+        if is_own_plot(stale):
+            stale.unlink()
     return paths
 
 

@@ -17,7 +17,7 @@ from loopbench.report.figures.style import save, styled
 from loopbench.report.figures.timeline_plot import timeline_plot
 from loopbench.report.figures.two_processes import shared
 from loopbench.report.figures.variety_plot import variety_plot
-from loopbench.report.sections import Beside, Part, Picture, Plot, Section
+from loopbench.report.sections import Holder, Part, Picture, Plot, Section
 
 _Drawer = Callable[[ExperimentResult], Plot | list[Plot] | None]
 
@@ -45,7 +45,7 @@ def rendered(section: Section) -> Section:
     """The section with a picture in place of each plot."""
 
     def render(part: Part) -> Part:
-        if isinstance(part, Beside | Section):
+        if isinstance(part, Holder):
             return dataclasses.replace(part, parts=[render(inner) for inner in part.parts])
         return _picture(part, section.anchor) if isinstance(part, Plot) else part
 
@@ -55,9 +55,10 @@ def rendered(section: Section) -> Section:
 
 def _picture(plot: Plot, anchor: str) -> Picture:
     png = io.BytesIO()
-    save(plot.figure, png)
+    name = f"{anchor}-{plot.stem}.png"
+    save(plot.figure, png, signed_as=name)
     alt = plot.caption.partition(". ")[0]
-    return Picture(f"{anchor}-{plot.stem}.png", plot.caption, alt, png.getvalue())
+    return Picture(name, plot.caption, alt, png.getvalue())
 
 
 def _drawn(kind: _Drawer, experiment: ExperimentResult) -> bytes:

@@ -1,47 +1,61 @@
 """The section that leads the page of a run made by `explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from loopbench.findings.explained import Explained
+from loopbench.protocol.evidence import Excerpt
 from loopbench.races.verdicts import read_check
 from loopbench.report import explain_text as text
 from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.style import styled
 from loopbench.report.figures.timeline_plot import critical_path_plot
-from loopbench.report.sections import Part, Preformatted, Section, Sentences, Table
+from loopbench.report.page.frame import doubts
+from loopbench.report.sections import (
+    Beside,
+    Fold,
+    Listing,
+    Part,
+    Preformatted,
+    Section,
+    Sentences,
+    Table,
+)
 from loopbench.report.terminal.check import check_lines
 from loopbench.speed.explanation import LoopAnswer
 from loopbench.wording import counted
 
 
-def explanation_section(explained: Explained) -> Section:
+def explanation_section(explained: Explained, excerpts: Sequence[Excerpt]) -> Section:
     with styled():
-        parts = [part for part in _parts(explained) if part and getattr(part, "texts", True)]
-    return Section(f"Explanation of {explained.explanation.program}", parts, anchor="explain-run")
+        parts = [p for p in _parts(explained, excerpts) if p and getattr(p, "texts", True)]
+    title = f"What parallel_iterations does for {explained.explanation.program}"
+    return Section(title, parts, anchor="explain-run")
 
 
-def _parts(explained: Explained) -> Iterator[Part | None]:
+def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part | None]:
     answer, several = explained.explanation, len(explained.explanation.loops) > 1
     if answer.race:
         yield Sentences([answer.race], "problem")
         if answer.check and (check := read_check(answer.check)).races:
             yield Preformatted("What the check for races found", "\n".join(check_lines(check)))
-    yield Sentences([answer.headline, f"Cause: {text.cause(answer)}"], "finding")
+    yield Sentences([answer.headline], "answer")
+    fix = [text.fix(answer.fix)] if answer.fix else []
+    said = Sentences([f"Cause: {text.cause(answer)}", *fix, *answer.advice], "finding")
+    blamed = [answer.blamed, *(link.source for loop in answer.loops for link in loop.chain)]
+    yield Beside([said, Listing(excerpts, {str(s) for s in blamed if s})]) if excerpts else said
     if not several:
         yield from map(_chain, answer.loops)
-    if answer.fix:
-        yield Sentences([text.fix(answer.fix)])
-    yield Sentences(answer.advice, "finding")
-    yield Sentences(answer.warnings, "warning")
     if text.has_sweep(answer):
         yield prediction_plot(answer)
-        title = f"Predicted and measured, with {counted(answer.threads, 'thread')}"
-        note = " ".join(text.other_pools(answer))
-        yield Table(title, text.SWEEP_HEADER, text.sweep_rows(answer), note)
     if explained.traced:
         yield critical_path_plot(explained.traced, answer.threads)
+    if text.has_sweep(answer):
+        title = f"Predicted and measured, with {counted(answer.threads, 'thread')}"
+        note = " ".join(text.other_pools(answer))
+        yield Table(title, text.SWEEP_HEADER, text.sweep_rows(answer), note, folded=True)
     if several:
-        yield from (Section(text.loop_title(loop), _loop(loop)) for loop in answer.loops)
+        yield from (Fold(text.loop_title(loop), _loop(loop)) for loop in answer.loops)
+    yield from doubts(answer.warnings)
 
 
 def _loop(loop: LoopAnswer) -> list[Part]:

@@ -44,7 +44,7 @@ def seen_table(experiment: ExperimentResult) -> Table:
         "tables/calls.parquet has the order of every call."
     )
     header = ("setting", "calls", "order")
-    return Table("Orders seen", header, by_block(experiment.blocks, rows), note, folded=True)
+    return Table("Orders seen", header, by_block(experiment.blocks, rows), note)
 
 
 def unseen_table(experiment: ExperimentResult) -> Table:
@@ -61,7 +61,7 @@ def unseen_table(experiment: ExperimentResult) -> Table:
         "them; `loopbench replay` forces one."
     )
     found = by_block(experiment.blocks, rows)
-    return Table("Allowed but unseen orders", ("setting", "order"), found, note, folded=True)
+    return Table("Allowed but unseen orders", ("setting", "order"), found, note)
 
 
 def claims_table(experiment: ExperimentResult) -> Table:

@@ -94,7 +94,7 @@ def results_table(experiment: ExperimentResult) -> Table:
         if len(windows) > 1 or any(len(text) > _SHORT_RESULT for text in windows):
             yield from ((", ".join(where), text) for text, where in windows.items())
 
-    return Table("Results", ("settings", "result"), by_block(experiment.blocks, rows), folded=True)
+    return Table("Results", ("settings", "result"), by_block(experiment.blocks, rows))
 
 
 def control_table(experiment: ExperimentResult) -> Table:
@@ -114,7 +114,7 @@ def control_table(experiment: ExperimentResult) -> Table:
         "The baseline timed against a second copy of itself. Any gap is the instrument's own, "
         "and a speed-up no larger than it means nothing."
     )
-    return Table("Noise control", header, rows, note, folded=True)
+    return Table("Noise control", header, rows, note)
 
 
 def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loopbench.findings.results import ExperimentResult
 from loopbench.report import choosing
-from loopbench.report.sections import Beside, Preformatted, Section, Sentences, Table
+from loopbench.report.sections import Beside, Fold, Preformatted, Sentences, Table
 from loopbench.runs.prints import Output
 from loopbench.wording import clipped
 
@@ -12,7 +12,7 @@ _RECORDS = 8
 _LONGEST_VALUES = 200
 
 
-def torn_section(experiment: ExperimentResult) -> Section | None:
+def torn_section(experiment: ExperimentResult) -> Fold | None:
     found = [
         (choosing.place(block, setting), printing.numbered, *torn)
         for block in experiment.blocks
@@ -37,7 +37,7 @@ def torn_section(experiment: ExperimentResult) -> Section | None:
         f"them. This is from the most torn call ({place})."
     )
     parsed = Table("As parsed", ("label", "iteration", "values"), rows)
-    return Section(
+    return Fold(
         "Torn lines", [Sentences([about]), Beside([Preformatted("As printed", raw), parsed])]
     )
 

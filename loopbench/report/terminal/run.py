@@ -40,7 +40,7 @@ def summary(findings: Findings, verbose: bool = False) -> Iterator[str]:
 def _cell(effect: Effect | None) -> str | None:
     if effect is None or effect.answer in ("no", "unclear"):
         return effect and effect.answer
-    return f"{effect.answer}: {effect.detail}" if effect.answer == "yes" else effect.detail
+    return effect.detail if effect.answer == "slightly" else f"{effect.answer}: {effect.detail}"
 
 
 def _stderr_tails(one: ExperimentResult) -> Iterator[str]:

@@ -1,0 +1,305 @@
+"""What the page's script draws for each setting: some orders, the lattice and a timeline.
+
+Every text is worded here, and the script only places it. Its field names are the script's too.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from jinja2.utils import htmlsafe_json_dumps
+
+from loopbench.findings.printing import Printing
+from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
+from loopbench.findings.timeline import Timeline
+from loopbench.orders.events import Order
+from loopbench.protocol.loop_graph import Source
+from loopbench.report import choosing
+from loopbench.report.figures.layout import time_unit
+from loopbench.report.figures.timeline_plot import outermost_iterations
+from loopbench.report.text import printable
+from loopbench.wording import clipped, count_text, counted, seconds, verdict, with_interval
+
+_MOST_BLOCKS = 8
+_MOST_SETTINGS = 7
+_MOST_EVENTS = 60  # of an order
+_MOST_LANES = 6
+_OP_LANES = 4
+_MOST_STEPS = 20  # along each side of a lattice
+_MOST_ROWS = 24
+_MOST_BARS = 400
+_LONGEST_TEXT = 160
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What the reader is told on pointing at something."""
+
+    says: str
+    source: int | None  # its place in `Exploration.sources`
+
+
+@dataclass(frozen=True)
+class Dot(Mark):
+    lane: int
+    iteration: str
+
+
+@dataclass(frozen=True)
+class Call:
+    title: str
+    lanes: list[str]
+    dots: list[Dot]
+
+
+@dataclass(frozen=True)
+class Step(Mark):
+    across: int
+    up: int
+    lane: int
+    share: float  # of the calls
+
+
+@dataclass(frozen=True)
+class Region:
+    title: str
+    lanes: list[str]
+    low: Sequence[int]
+    high: Sequence[int]
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class Bar(Mark):
+    row: int
+    start: float
+    length: float
+    lane: int  # -1 for an op that has no colour of its own
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    rows: str
+    lanes: list[str]
+    bars: list[Bar]
+
+
+@dataclass(frozen=True)
+class Setting:
+    window: int
+    facts: str
+    calls: list[Call]
+    region: Region | None
+    chart: Chart | None
+
+
+@dataclass(frozen=True)
+class Block:
+    label: str
+    settings: list[Setting]
+    shares_axis: bool  # traced calls differ in length by chance, unless timing shows a gain
+    scale: float  # how many of the timelines' unit make a second
+    unit: str
+
+
+@dataclass(frozen=True)
+class Line:
+    place: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Exploration:
+    blocks: list[Block]
+    first: int  # the block to show first
+    sources: list[Line]
+
+
+def exploration_json(experiment: ExperimentResult) -> str | None:
+    """Safe inside a script element."""
+    drawable = [block for block in experiment.blocks if block.printed or choosing.traced(block)]
+    first = choosing.most_varied(drawable) or choosing.most_parallel(drawable)
+    if not first:
+        return None
+    chosen = choosing.spread_with(drawable, _MOST_BLOCKS, first)
+    explorer = _Explorer(by_ops=bool(experiment.experiment.scope))
+    blocks = [explorer.block(block) for block in chosen]
+    place = next(n for n, block in enumerate(chosen) if block is first)
+    whole = Exploration(blocks, place, list(explorer.sources))
+    return htmlsafe_json_dumps(whole, default=vars, separators=(",", ":"))
+
+
+class _Explorer:
+    def __init__(self, by_ops: bool) -> None:
+        self._by_ops = by_ops
+        self.sources: dict[Line, int] = {}
+
+    def block(self, block: BlockResult) -> Block:
+        chosen = choosing.spread(block.sound, _MOST_SETTINGS)
+        traced = choosing.traced(block)
+        lanes = traced[0].timeline.lanes(_OP_LANES) if traced and traced[0].timeline else []
+        settings = [self._setting(block, setting, lanes) for setting in chosen]
+        ends = (bar.start + bar.length for s in settings if s.chart for bar in s.chart.bars)
+        gains = max(map(choosing.gain, block.settings)) > 1
+        return Block(_text(block.label), settings, gains, *time_unit(max(ends, default=0)))
+
+    def _setting(self, block: BlockResult, setting: SettingResult, ops: list[str]) -> Setting:
+        printing = setting.printing if setting.printing and setting.printing.lanes else None
+        timeline = setting.timeline if setting.timeline and len(setting.timeline.ops) else None
+        if timeline and (self._by_ops or not printing):
+            calls = [self._traced_call(timeline, ops)]
+        else:
+            calls = list(self._printed_calls(block, printing)) if printing else []
+        return Setting(
+            setting.parallel_iterations or 1,
+            " ".join(_facts(block, setting, printing)),
+            [call for call in calls if call.dots],
+            self._region(block, printing) if printing else None,
+            self._chart(timeline, ops) if timeline else None,
+        )
+
+    def _source(self, source: Source | None) -> int | None:
+        if source is None:
+            return None
+        line = Line(_text(str(source)), _text(source.text))
+        return self.sources.setdefault(line, len(self.sources))
+
+    def _printed_calls(self, block: BlockResult, printing: Printing) -> Iterator[Call]:
+        labels = Counter(event.label for event in next(iter(printing.counts)))
+        lanes = sorted(label for label, _ in labels.most_common(_MOST_LANES))
+        sources = block.model.sources if block.model and printing.numbered else {}
+        for order, title in _telling_orders(block, printing).items():
+            records = printing.calls.outputs[printing.order_of.index(order)].records
+            pairs = [pair for pair in zip(order, records, strict=True) if pair[0].label in lanes]
+            dots = []
+            for event, record in pairs[:_MOST_EVENTS]:
+                number = ".".join(map(str, event.iteration))
+                lead = "Iteration" if printing.numbered else "Record"
+                who = f"{lead} {number}" if number else "An op outside the loop"
+                says = _text(f"{who} printed {record.label} {record.text}")
+                dots.append(
+                    Dot(says, self._source(sources.get(event)), lanes.index(event.label), number)
+                )
+            yield Call(title + _cut(len(dots), len(order), "prints"), list(map(_text, lanes)), dots)
+
+    def _traced_call(self, timeline: Timeline, lanes: list[str]) -> Call:
+        ops = timeline.ops[timeline.ops["op"].isin(lanes)]
+        dots = [
+            Dot(says, source, lanes.index(op["op"]), str(op["iteration"]) * bool(op["loop"]))
+            for op, says, source in self._described(timeline, ops.head(_MOST_EVENTS))
+        ]
+        title = "the slowest ops of one call" + _cut(len(dots), len(ops), "ops")
+        return Call(title, list(map(_text, lanes)), dots)
+
+    def _described(
+        self, timeline: Timeline, ops: pd.DataFrame
+    ) -> Iterator[tuple[pd.Series, str, int | None]]:
+        for _, op in ops.iterrows():
+            node = timeline.graph.nodes.get(op["node"])
+            says = (
+                f"{clipped(op['op'], _LONGEST_TEXT // 2)} ({op['type']}) took "
+                f"{seconds(op['duration_s'])} on thread {op['thread']}"
+                + f", in iteration {op['iteration']}"
+                * bool(op["loop"])
+            )
+            yield op, _text(says), self._source(node.source if node else None)
+
+    def _region(self, block: BlockResult, printing: Printing) -> Region | None:
+        lattice = printing.allowed.lattice() if printing.allowed and printing.checked else None
+        if not lattice or not block.model:
+            return None
+        taken: Counter[tuple[int, int, int]] = Counter()
+        for order, calls in printing.counts.items():
+            corner = [0, 0]
+            for event in order:
+                lane = lattice.lanes.index(event.label)
+                if corner[lane] == _MOST_STEPS:
+                    break
+                taken[corner[0], corner[1], lane] += calls
+                corner[lane] += 1
+        sources = {event.label: source for event, source in block.model.sources.items()}
+        total, steps = printing.counts.total(), []
+        for (across, up, lane), calls in taken.items():
+            label, other = lattice.lanes[lane], lattice.lanes[1 - lane]
+            done, others = (up, across) if lane else (across, up)
+            says = (
+                f"In {calls:,} of {total:,} calls, print {done + 1} of {label} came after "
+                f"{others} of {other}"
+            )
+            source = self._source(sources.get(label))
+            steps.append(Step(_text(says), source, across, up, lane, round(calls / total, 3)))
+        low = [least for least in lattice.low[: _MOST_STEPS + 1] if least <= _MOST_STEPS]
+        high = [min(most, _MOST_STEPS) for most in lattice.high[: len(low)]]
+        whole = len(low) == len(lattice.low) and high[-1] == lattice.high[-1]
+        title = "Every order as a path: possible in grey, seen in blue" + " (its start)" * (
+            not whole
+        )
+        return Region(title, list(map(_text, lattice.lanes)), low, high, steps)
+
+    def _chart(self, timeline: Timeline, lanes: list[str]) -> Chart:
+        iterations = outermost_iterations(timeline)
+        durations = timeline.ops["duration_s"]
+        by_thread = durations[iterations >= 0].sum() <= durations.sum() / 2
+        ops = timeline.ops.assign(row=timeline.ops["thread"] if by_thread else iterations)
+        ops = ops[ops["row"] >= 0]
+        early = ops.head(_MOST_BARS) if by_thread else ops[ops["row"] < _MOST_ROWS]
+        shown = early.nlargest(_MOST_BARS, "duration_s").sort_index()
+        bars = [
+            Bar(
+                says,
+                source,
+                int(op["row"]),
+                round(op["start_s"] - shown["start_s"].iat[0], 8),
+                round(op["duration_s"], 8),
+                lanes.index(op["op"]) if op["op"] in lanes else -1,
+            )
+            for op, says, source in self._described(timeline, shown)
+        ]
+        part = f" ({len(bars):,} of {len(ops):,} ops)" * (len(bars) < len(ops))
+        rows = "thread" if by_thread else "iteration"
+        return Chart(
+            f"When each op ran in one traced call{part}", rows, list(map(_text, lanes)), bars
+        )
+
+
+def _telling_orders(block: BlockResult, printing: Printing) -> dict[Order, str]:
+    """The commonest, and one that differs: forbidden, or with the most in flight, or the rarest."""
+    ranked = [order for order, _ in printing.counts.most_common()]
+    total = printing.counts.total()
+    if len(ranked) == 1 and not printing.forbidden:
+        return {ranked[0]: f"the order of all {total:,} calls" if total > 1 else "the one call"}
+    names = {ranked[0]: "the commonest order"}
+    if forbidden := next((order for order in ranked if order in printing.forbidden), None):
+        names[forbidden] = "an order that the model forbids"
+    elif (model := block.model) and (most := printing.in_flight or 1) > 1:
+        widest = next(order for order in ranked if model.in_flight(order) == most)
+        names.setdefault(widest, f"an order with {most:,} iterations at once")
+    if len(names) == 1:
+        names.setdefault(ranked[-1], "the rarest order")
+    return {
+        order: f"{name}, in {printing.counts[order]:,} of {total:,} calls"
+        for order, name in names.items()
+    }
+
+
+def _facts(block: BlockResult, setting: SettingResult, printing: Printing | None) -> Iterator[str]:
+    if printing:
+        count = printing.allowed_count
+        possible = "" if count is None else f", of {count_text(count)} possible"
+        yield f"{counted(len(printing.counts), 'order')} seen{possible}."
+    if (setting.in_flight or 0) > 1:
+        yield f"Up to {setting.in_flight:,} iterations at once."
+    if setting.time:
+        gain = None if setting is block.baseline else setting.speedup
+        against = f": {with_interval(gain)}, {verdict(gain)}" if gain else ""
+        yield f"{seconds(setting.time.value)} a call{against}."
+
+
+def _cut(shown: int, total: int, what: str) -> str:
+    return f" ({shown} of {total:,} {what})" * (shown < total)
+
+
+def _text(text: str) -> str:
+    return printable(clipped(text, _LONGEST_TEXT))
