@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -52,6 +53,11 @@ def run(*arguments: object) -> tuple[Finished, int]:
     with tempfile.TemporaryDirectory() as out:
         finished = loopbench("run", *arguments, "--out", out, "--json")
         return finished, Path(out, "report.html").stat().st_size
+
+
+def reach(gain: dict[str, Any]) -> float:
+    """How far a speed-up's interval goes either way: 0.1 is 10%."""
+    return gain["high"] / gain["speedup"] - 1 if gain["high"] else math.inf
 
 
 def import_seconds(times: int = 3) -> float:

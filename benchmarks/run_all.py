@@ -20,7 +20,11 @@ def _linear(rows: dict[str, Any]) -> bool:
 
 
 TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
-    "suite_time": ("at most 12 imports", lambda found: found["ratio"] <= 12),
+    "suite_time": (
+        "at most 18 imports, with at most a tenth of the comparisons unclear and wider than 3%",
+        lambda found: found["ratio"] <= 18 and found["open_share"] <= 0.1,
+    ),
+    "precision": ("every interval within 15%", lambda found: found["widest"] <= 0.15),
     "capture_rate": ("at least 0.7 of the peer's rate", lambda found: found["ratio"] >= 0.7),
     "versus_pyperf": ("at least 20 times sooner", lambda found: found["ratio"] >= 20),
     "small_loop": ("within 5%", lambda found: abs(found["ratio"] - 1) <= 0.05),

@@ -60,7 +60,8 @@ class _ExperimentReader:
         self._compare_intra_threads(blocks)
         result = ExperimentResult(self.planned.name, self.planned.experiment, blocks)
         surveys = (self.run.succeeded(block.survey, Survey) for block in self.planned.blocks)
-        result.excerpts = max((one.excerpts for one in surveys if one), key=len, default=())
+        excerpts = {(e.file, e.first_line): e for one in surveys if one for e in one.excerpts}
+        result.excerpts = [excerpts[place] for place in sorted(excerpts)]
         for setting in result.settings:
             expectations.check(setting, result.experiment.expect)
         result.problems = cautions.problems(result)

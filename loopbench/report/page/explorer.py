@@ -6,6 +6,7 @@ Every text is worded here, and the script only places it. Its field names are th
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from jinja2.utils import htmlsafe_json_dumps
@@ -195,8 +196,8 @@ class _Explorer:
 
     def _described(
         self, timeline: Timeline, ops: pd.DataFrame
-    ) -> Iterator[tuple[pd.Series, str, int | None]]:
-        for _, op in ops.iterrows():
+    ) -> Iterator[tuple[dict[Any, Any], str, int | None]]:
+        for op in ops.to_dict("records"):
             node = timeline.graph.nodes.get(op["node"])
             says = (
                 f"{clipped(op['op'], _LONGEST_TEXT // 2)} ({op['type']}) took "
@@ -246,12 +247,13 @@ class _Explorer:
         ops = ops[ops["row"] >= 0]
         early = ops.head(_MOST_BARS) if by_thread else ops[ops["row"] < _MOST_ROWS]
         shown = early.nlargest(_MOST_BARS, "duration_s").sort_index()
+        start = shown["start_s"].min()
         bars = [
             Bar(
                 says,
                 source,
                 int(op["row"]),
-                round(op["start_s"] - shown["start_s"].iat[0], 8),
+                round(op["start_s"] - start, 8),
                 round(op["duration_s"], 8),
                 lanes.index(op["op"]) if op["op"] in lanes else -1,
             )
@@ -270,14 +272,15 @@ def _telling_orders(block: BlockResult, printing: Printing) -> dict[Order, str]:
     total = printing.counts.total()
     if len(ranked) == 1 and not printing.forbidden:
         return {ranked[0]: f"the order of all {total:,} calls" if total > 1 else "the one call"}
-    names = {ranked[0]: "the commonest order"}
+    alike = printing.counts[ranked[0]] == printing.counts[ranked[-1]]
+    names = {ranked[0]: "one order" if alike else "the commonest order"}
     if forbidden := next((order for order in ranked if order in printing.forbidden), None):
         names[forbidden] = "an order that the model forbids"
     elif (model := block.model) and (most := printing.in_flight or 1) > 1:
         widest = next(order for order in ranked if model.in_flight(order) == most)
         names.setdefault(widest, f"an order with {most:,} iterations at once")
     if len(names) == 1:
-        names.setdefault(ranked[-1], "the rarest order")
+        names.setdefault(ranked[-1], "another order" if alike else "the rarest order")
     return {
         order: f"{name}, in {printing.counts[order]:,} of {total:,} calls"
         for order, name in names.items()

@@ -123,6 +123,12 @@
     lanes.forEach((lane, n) => add(key, "span", {style: `--colour: ${COLOURS[n]}`}, tail(lane, 28)));
   }
 
+  // Scrolls a long listing, and leaves the page where it is.
+  function reveal(line) {
+    const box = line?.parentElement, depth = line?.offsetTop - box?.scrollTop;
+    if (depth < 0 || depth > box?.clientHeight * 0.8) box.scrollTop += depth - box.clientHeight / 2;
+  }
+
   function explore(root) {
     const {blocks, first, sources} = JSON.parse(root.querySelector("script").textContent);
     const section = root.closest("section"), live = add(root, "div", {class: "live"});
@@ -132,6 +138,9 @@
     const readout = add(live, "p", {class: "readout", "aria-live": "polite"});
     let block = blocks[first], setting = block.settings.at(-1);
 
+    const lineOf = source =>
+      [...section.querySelectorAll("[data-place]")].find(line => line.dataset.place === source?.place);
+
     function tell(shape, item) {
       section.querySelectorAll(".pointed").forEach(one => one.classList.remove("pointed"));
       readout.textContent = item?.says ?? HINT;
@@ -139,8 +148,9 @@
       const source = sources[item?.source];
       if (!source) return;
       add(readout, "code", {}, `${source.place}  ${source.text}`);
-      for (const line of section.querySelectorAll("[data-place]"))
-        line.classList.toggle("pointed", line.dataset.place === source.place);
+      const line = lineOf(source);
+      line?.classList.add("pointed");
+      reveal(line);
     }
 
     function draw() {
@@ -183,6 +193,7 @@
       add(controls, "small", {}, block.label);
     }
     root.classList.add("running");
+    reveal(lineOf(sources[0]));
     choose(block);
     let width = live.clientWidth;
     new ResizeObserver(() => {
@@ -190,5 +201,6 @@
     }).observe(live);
   }
 
+  reveal(document.querySelector(".marked"));
   document.querySelectorAll(".explorer:has(> script)").forEach(explore);
 })();
