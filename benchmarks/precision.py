@@ -10,13 +10,16 @@ from typing import Any
 
 import commands
 
-PROGRAMS = ("spectra", "thumbnails", "recurrence", "pendulums", "reader")
+PROGRAMS = (
+    *(f"everyday.py:{name}" for name in ("spectra", "thumbnails", "recurrence", "pendulums")),
+    "reader.py:reader",
+)
 
 
 def measure() -> dict[str, Any]:
     programs, every = {}, []
     for name in PROGRAMS:
-        target = (f"{commands.PROGRAMS / 'everyday.py'}:{name}", "--mode", "function")
+        target = (commands.PROGRAMS / name, "--mode", "function")
         ran, _ = commands.run(*target)
         with tempfile.TemporaryDirectory() as folder:
             explained = commands.loopbench("explain", *target, "--json", "--out", f"{folder}/run")

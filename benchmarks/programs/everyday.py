@@ -1,6 +1,5 @@
 """Loops that compute, in the shapes that users have. Each takes 10 to 200 ms a call."""
 
-import keras
 import tensorflow as tf
 
 
@@ -38,10 +37,3 @@ def pendulums() -> tf.Tensor:
         return [i + 1, angle + 0.001 * speed, speed]
 
     return tf.while_loop(lambda i, *_: i < 2000, step, [0, angle, speed])[1]
-
-
-def reader() -> tf.types.experimental.PolymorphicFunction:
-    """A Keras layer, whose loop is the library's."""
-    layer, batch = keras.layers.GRU(128, use_cudnn=False), _normal(32, 120, 64)
-    layer.build(batch.shape)
-    return tf.function(lambda: layer(batch))
