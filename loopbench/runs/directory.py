@@ -1,9 +1,12 @@
 """Opens a run directory and reads its evidence. It reads only JSON and text, and runs nothing."""
 
+import contextlib
 import itertools
 import json
 import os
-from collections.abc import Callable
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +21,7 @@ from loopbench.runs.manifest import FORMAT, Manifest
 
 MANIFEST_FILE = "manifest.json"
 COMPLETE_FILE = "complete.json"
-
+PACKED_JOBS = "jobs.zip"  # may stand in for the jobs folder, where a run is kept or passed on
 
 T = TypeVar("T")
 
@@ -32,7 +35,8 @@ class Run:
         self.path = Path(path)
         if not (self.path / MANIFEST_FILE).is_file():
             raise InputError(_no_run(self.path))
-        data = self.read_json(self.path / MANIFEST_FILE)
+        self._packed = self._list_packed()
+        data = self._json(MANIFEST_FILE)
         found = data.get("format")
         if type(found) is not int or found < 1:
             raise InputError(
@@ -54,7 +58,11 @@ class Run:
         return self.path / "jobs" / job
 
     def has_finished(self, job: str) -> bool:
-        return (self.folder(job) / RESULT_FILE).is_file()
+        return self._has(f"jobs/{job}/{RESULT_FILE}")
+
+    def finished_jobs(self) -> list[str]:
+        files = [*self.path.glob(f"jobs/*/{RESULT_FILE}"), *map(Path, self._packed)]
+        return sorted({file.parent.name for file in files if file.name == RESULT_FILE})
 
     def result(self, job: str, gives: type[R]) -> R | Failed | None:
         """None until the job has finished."""
@@ -78,20 +86,16 @@ class Run:
     def read(self, name: str, into_type: Callable[[dict[str, Any]], T]) -> T:
         """Only here can a file be found damaged. Any error after this is loopbench's own."""
         try:
-            return into_type(self.read_json(self.path / name))
+            return into_type(self._json(name))
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
             raise self.damaged(f"{name}, {place}: {first['msg']}") from None
-        except FileNotFoundError:
-            raise self.damaged(f"{name} is missing") from None
         except (LookupError, TypeError, AttributeError) as error:  # while converting format 1
             raise self.damaged(f"{name} does not hold what was written ({error!r:.200})") from None
 
     def stderr(self, job: str) -> bytes:
-        if not (file := self.folder(job) / STDERR_FILE).is_file():
-            raise self.damaged(f"{file.relative_to(self.path)} is missing")
-        return file.read_bytes()
+        return self._bytes(f"jobs/{job}/{STDERR_FILE}")
 
     def require_all_jobs(self) -> None:
         for job in (
@@ -100,14 +104,40 @@ class Run:
             if not self.has_finished(job):
                 raise self.damaged(f"jobs/{job}/{RESULT_FILE} is missing")
 
-    def read_json(self, file: Path) -> dict[str, Any]:
+    def _json(self, name: str) -> dict[str, Any]:
+        content = self._bytes(name)
         try:
-            data = json.loads(file.read_bytes())
+            data = json.loads(content)
         except (ValueError, RecursionError):
             data = None
         if not isinstance(data, dict) or not data:
-            raise self.damaged(f"{file.relative_to(self.path)} is not the JSON that was written")
+            raise self.damaged(f"{name} is not the JSON that was written")
         return data
+
+    def _has(self, name: str) -> bool:
+        return name in self._packed or (self.path / name).is_file()
+
+    def _bytes(self, name: str) -> bytes:
+        if (file := self.path / name).is_file():
+            return file.read_bytes()
+        if name not in self._packed:
+            raise self.damaged(f"{name} is missing")
+        with self._archive() as archive:
+            return archive.read(name)
+
+    def _list_packed(self) -> set[str]:
+        if not (self.path / PACKED_JOBS).is_file():
+            return set()
+        with self._archive() as archive:
+            return {name for name in archive.namelist() if name.startswith("jobs/")}
+
+    @contextlib.contextmanager
+    def _archive(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self.path / PACKED_JOBS) as archive:
+                yield archive
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise self.damaged(f"{PACKED_JOBS} cannot be read ({error})") from None
 
     def damaged(self, what: str) -> InputError:
         return InputError(

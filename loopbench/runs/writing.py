@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from loopbench.errors import InputError
 from loopbench.protocol.evidence import Survey
-from loopbench.protocol.files import RESULT_FILE, write_json
+from loopbench.protocol.files import write_json
 from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
 from loopbench.runs.manifest import FORMAT, Manifest
 
@@ -67,8 +67,7 @@ def writing(
 
 
 def mark_complete(run: Run) -> None:
-    finished = sorted(file.parent.name for file in run.path.glob(f"jobs/*/{RESULT_FILE}"))
-    write_json(run.path / COMPLETE_FILE, {"jobs": finished})
+    write_json(run.path / COMPLETE_FILE, {"jobs": run.finished_jobs()})
 
 
 def discard(run: Run) -> None:

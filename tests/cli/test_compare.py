@@ -1,6 +1,7 @@
 """`compare`, on copies of a stored run whose times are set."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -61,6 +62,13 @@ def test_two_runs_are_matched_and_their_differences_named(command, stored_run, o
     assert set(answer["differences"]) == {"tensorflow", "cores"}
     table = command("compare", stored_run, other).stdout
     assert "9.0" in table and "slower" in table
+
+
+def test_two_runs_show_a_pipelines_figures(command, stored_run):
+    same = command("compare", stored_run, stored_run).stdout
+    assert re.search(r"delivered +furthest move.*\n.* ok +40 +0 +0 +4 ", same)
+    rows = command.json("compare", stored_run, stored_run)["comparisons"]
+    assert (rows[-1]["delivered"], rows[-1]["lost"]) == (40, 4)
 
 
 def test_runs_with_nothing_in_common(command, stored_run, other):

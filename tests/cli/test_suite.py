@@ -51,7 +51,22 @@ def test_what_each_variant_prints(suite):
         list(s["orders"]) == ["i x " * 4 + "i x"]
         for s in of(suite, "counter_tensor", mode="function")
     )
-    assert [s["allowed"] for s in of(suite, "conditional")] == [1, 512, 9842, 16796, 16796]
+    conditional = of(suite, "conditional", mode="session", threads=4)
+    assert [s["allowed"] for s in conditional] == [1, 512, 9842, 16796, 16796]
+
+
+@pytest.mark.parametrize("variant", ["counter", "counter_tensor", "conditional"])
+def test_a_core_variant_is_timed_in_both_modes_with_one_thread_and_several(suite, variant):
+    timed = {(s["mode"], s["threads"]) for s in of(suite, variant) if s["verdict"]}
+    assert timed >= {(mode, threads) for mode in ("session", "function") for threads in (1, 4)}
+
+
+def test_the_summary_fits_a_screen_and_verbose_has_the_rest(suite, module_command):
+    lines = module_command("report", suite["run"]).stdout.partition("Warning:")[0].splitlines()
+    assert lines[0].startswith("Does the setting change") and len(lines) <= 24
+    assert "scoped_training: With prefix matching, net/block1_1 is updated twice a step." in lines
+    whole = module_command("report", suite["run"], "--verbose").stdout
+    assert all(text in whole for texts in suite["findings"].values() for text in texts)
 
 
 def test_the_tables_agree_with_the_json_and_the_stored_ones(suite, module_command):

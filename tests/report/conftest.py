@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from loopbench.findings.results import Findings
 from loopbench.workflows.run import measure
 
 PROGRAMS = Path(__file__).parent / "programs"
-_FILES = ("odd_text", "two_lanes", "long", "scoped", "pipeline")
+_FILES = ("odd_text", "two_lanes", "two_modes", "long", "scoped", "pipeline")
 _FUNCTIONS = ("nested", "printing_outside", "unrolled")
 
 
@@ -32,10 +33,19 @@ def run(findings: Findings) -> Path:
 
 
 @pytest.fixture
-def small_copy(run: Path, tmp_path: Path) -> Path:
-    """A copy that holds `two_lanes` alone, so that its report is quick to write again."""
-    copy = Path(shutil.copytree(run, tmp_path / "copy"))
-    manifest = json.loads((copy / "manifest.json").read_text())
-    manifest["experiments"] = [e for e in manifest["experiments"] if e["name"] == "two_lanes"]
-    (copy / "manifest.json").write_text(json.dumps(manifest))
-    return copy
+def copy_with(run: Path, tmp_path: Path) -> Callable[[str], Path]:
+    """Makes a copy that holds one experiment alone, so that its report is quick to write again."""
+
+    def copied(name: str) -> Path:
+        copy = Path(shutil.copytree(run, tmp_path / name))
+        manifest = json.loads((copy / "manifest.json").read_text())
+        manifest["experiments"] = [e for e in manifest["experiments"] if e["name"] == name]
+        (copy / "manifest.json").write_text(json.dumps(manifest))
+        return copy
+
+    return copied
+
+
+@pytest.fixture
+def small_copy(copy_with: Callable[[str], Path]) -> Path:
+    return copy_with("two_lanes")

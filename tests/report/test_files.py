@@ -2,19 +2,22 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib.image import imread
+from matplotlib.image import imread, imsave
 
+from loopbench.errors import InputError
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES
 from loopbench.report.export import perfetto
 from loopbench.report.export.derived import replacing
-from loopbench.workflows.report import write_report
+from loopbench.workflows.report import read, write_report
 
 
 def test_each_experiment_has_the_plots_that_apply(run: Path) -> None:
@@ -96,6 +99,28 @@ def test_the_command_drops_stale_plots_and_needs_no_tensorflow(small_copy: Path)
     plots = {Path(file) for file in json.loads(done.stdout)["files"] if file.endswith(".png")}
     assert plots == set((small_copy / "plots").iterdir())
     assert all(file.name.startswith("two_lanes-") for file in plots)
+
+
+def test_a_report_removes_no_picture_but_its_own(small_copy: Path) -> None:
+    plots = small_copy / "plots"
+    imsave(plots / "two_lanes-mine.png", [[0, 1]])
+    shutil.copy(plots / "long-order.png", plots / "for-my-talk.png")
+    (plots / "notes.png").write_text("no picture")
+    (plots / "empty.png").touch()
+    (plots / "folder.png").mkdir()
+    written = write_report(small_copy)
+    left = {file.stem for file in plots.iterdir() if file not in written}
+    assert left == {"two_lanes-mine", "for-my-talk", "notes", "empty", "folder"}
+
+
+def test_a_run_with_its_jobs_zipped_reads_the_same(small_copy: Path) -> None:
+    before = read(small_copy).to_json()
+    zipfile.main(["-c", str(small_copy / "jobs.zip"), str(small_copy / "jobs")])
+    shutil.rmtree(small_copy / "jobs")
+    assert read(small_copy).to_json() == before
+    (small_copy / "jobs.zip").write_bytes((small_copy / "jobs.zip").read_bytes()[:-100])
+    with pytest.raises(InputError, match="jobs.zip cannot be read"):
+        read(small_copy)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path: Path) -> None:

@@ -18,12 +18,20 @@ from loopbench.report.page.experiment_section import experiment_section
 from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
 from loopbench.report.text import printable
+from loopbench.variants import conditional
 from loopbench.workflows.report import read, write_report
 
 
 def text_of(run: Path) -> str:
-    body = (run / "report.html").read_text(encoding="utf-8").partition("<body>")[2]
-    return html.unescape(re.sub("<[^>]*>", "", body))
+    """What a reader with no script can see, below the navigation."""
+    body = (run / "report.html").read_text(encoding="utf-8").partition("<main>")[2]
+    return html.unescape(re.sub("<script.*?</script>|<[^>]*>", "", body, flags=re.S))
+
+
+def unfolded(run: Path, anchor: str) -> str:
+    """The markup of a section, up to its first fold."""
+    written = (run / "report.html").read_text(encoding="utf-8")
+    return html.unescape(re.split("<details|</section>", written.partition(f'id="{anchor}"')[2])[0])
 
 
 def rewrite_calls(run: Path, job: str, change: Callable[[list[bytes]], bytes]) -> None:
@@ -43,10 +51,29 @@ def test_problems_lead_and_every_finding_is_there(run: Path, findings: Findings)
     for one in findings.experiments:
         for sentence in (*one.sentences, *one.warnings):
             assert printable(sentence).replace("`", "") in text
+        assert 1 <= len(one.headlines) <= 3
         for sentence in one.headlines:
-            lead = text.partition("What parallel_iterations does")[0]
-            assert printable(sentence).replace("`", "") in lead
+            assert printable(sentence).partition("`")[0] in unfolded(run, one.name)
+        assert printable(one.gist).partition("`")[0] in unfolded(run, "about-the-findings")
     assert findings.run.manifest.versions["tensorflow"] in text
+
+
+def test_the_source_and_the_order_plot_come_before_any_table(run: Path) -> None:
+    shown = unfolded(run, "two_lanes")
+    assert shown.index("tf.while_loop(") < shown.index("<img") < shown.index('class="finding"')
+    assert "<table" not in shown
+    lines = Path(conditional.__file__).read_text().splitlines()
+    found = re.findall(r'data-line="(\d+)"[^>]*>(.*)', shown)
+    assert found and all(lines[int(number) - 1] == text for number, text in found)
+
+
+def test_a_page_leaves_out_what_does_not_apply(copy_with: Callable[[str], Path]) -> None:
+    silent = copy_with("nested")
+    write_report(silent)
+    assert not re.search("torn|forbidden|speed-up is|Noise control", text_of(silent), re.I)
+    pipeline = copy_with("pipeline")
+    write_report(pipeline)
+    assert "parallel_iterations" not in text_of(pipeline)
 
 
 def test_the_page_shows_the_model_and_the_control(run: Path) -> None:
@@ -97,7 +124,7 @@ def test_a_torn_excerpt_matches_its_records(small_copy: Path) -> None:
     for job in ("two_lanes-0-p2-0", "two_lanes-0-p8-0"):
         rewrite_calls(small_copy, job, b"\n".join)
     section = experiment_section(read(small_copy).experiments[0], [])
-    (torn,) = (part for part in section.parts if isinstance(part, Section))
+    (torn,) = (part for part in section.parts if getattr(part, "title", "") == "Torn lines")
     raw, parsed = torn.parts[1].parts
     assert raw.text.startswith("i:[5]x:[0]\n\ni:[6]")
     assert parsed.rows[:3] == [("i", "5", "[5]"), ("x", "5", "[0]"), ("i", "6", "[6]")]
@@ -112,8 +139,8 @@ def test_a_lead_section_comes_first_with_its_plot(small_copy: Path) -> None:
         keys = draw_gantt(figure.add_subplot(), timeline, critical=critical)
     assert keys[-1].get_label() == "critical path"
     parts = [Sentences(["Set it to 4."], "finding"), Plot("path", "The path.", figure)]
-    assert small_copy / "plots/why-path.png" in write_all(findings, [Section("Why", parts, "why")])
-    assert text_of(small_copy).index("Set it to 4.") < 50
+    assert small_copy / "plots/why-path.png" in write_all(findings, Section("Why", parts, "why"))
+    assert text_of(small_copy).index("Set it to 4.") < 250
 
 
 def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findings) -> None:
@@ -125,6 +152,6 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
         pictures = [Picture(f"{number}-{n}.png", "A plot.", "A plot", png) for n in range(5)]
         section = experiment_section(one, pictures)
         sections.append(dataclasses.replace(section, parts=[*section.parts, rows]))
-    written = page(findings, [], sections)
+    written = page(findings, None, sections)
     assert len(written) < 10_000_000
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written

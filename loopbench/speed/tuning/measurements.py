@@ -60,7 +60,7 @@ class Series:
         return [math.log(seconds) for seconds in self.timings.seconds(str(arm))]
 
     def seconds(self, arm: object) -> float:
-        return math.exp(statistics.median(self.log_seconds(arm)))
+        return self.timings.duration(str(arm)).value
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Measurements:
             arms = asked.job.arms if isinstance(asked.job, TimingJob) else {}
             return Series(asked.setup.threads, Timings(results.values()), arms)
 
-        named = (_TRIAL.fullmatch(folder.name) for folder in run.folder("").iterdir())
+        named = map(_TRIAL.fullmatch, run.finished_jobs())
         counts = sorted({int(match[1]) for match in named if match})
         trials = (series(functools.partial(trial_job, t)) for t in counts)
         return Measurements(
