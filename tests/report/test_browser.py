@@ -62,12 +62,20 @@ def result(findings, name):
 def test_the_page_is_whole_and_needs_nothing_else(seen, frame, run):
     page = seen[frame]
     assert page["title"].startswith("loopbench")
-    assert page["start"].split()[:5] == ["What", "parallel_iterations", "changes", "Problem:", "=1+1"]
+    assert page["start"].split()[:5] == [
+        "What",
+        "parallel_iterations",
+        "changes",
+        "Problem:",
+        "=1+1",
+    ]
     assert len(page["images"]) == len(list((run / "plots").iterdir()))
     assert all(width > 500 and alt for width, alt in page["images"])
     assert page["overflow"] == 0 and page["injected"] == 0
     assert all(one.startswith("data:") or one in page["anchors"] for one in page["sources"])
-    assert page["policy"].startswith("default-src 'none'") and "script-src 'sha256-" in page["policy"]
+    assert (
+        page["policy"].startswith("default-src 'none'") and "script-src 'sha256-" in page["policy"]
+    )
 
 
 def test_the_navigation_reaches_every_experiment(scripted, findings):
@@ -84,7 +92,9 @@ def test_choosing_a_setting_draws_that_setting(scripted, findings):
     (drawn,) = scripted["explorers"]["two_lanes"]
     assert [one["pressed"] for one in drawn] == [["1"], ["2"], ["8"]]
     for one, setting in zip(drawn, block.settings, strict=True):
-        orders = [[f"{e.label}@{e.iteration[0]}" for e in order] for order in setting.printing.counts]
+        orders = [
+            [f"{e.label}@{e.iteration[0]}" for e in order] for order in setting.printing.counts
+        ]
         assert one["calls"][-1] in orders
         assert one["bars"] == sum(setting.timeline.ops["loop"] != "")
         assert one["facts"].startswith(f"{len(orders)} order")
@@ -117,6 +127,11 @@ def test_odd_labels_stay_text_when_drawn(scripted, findings):
 
 
 def test_the_page_prints_with_its_plots(chromium, run, tmp_path):
-    browse(chromium, tmp_path, f"--print-to-pdf={tmp_path / 'page.pdf'}", (run / "report.html").as_uri())
+    browse(
+        chromium,
+        tmp_path,
+        f"--print-to-pdf={tmp_path / 'page.pdf'}",
+        (run / "report.html").as_uri(),
+    )
     pictures = (tmp_path / "page.pdf").read_bytes().count(b"/Subtype /Image")
     assert pictures >= len({file.read_bytes() for file in (run / "plots").iterdir()})

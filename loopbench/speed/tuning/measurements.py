@@ -3,7 +3,6 @@
 import functools
 import math
 import re
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
