@@ -18,7 +18,7 @@ def _calls(calls: int) -> tuple[commands.Finished, int]:
 
 
 def _iterations(n: int) -> tuple[commands.Finished, int]:
-    return commands.run("conditional", "--param", f"n={n}", "--calls", 30)
+    return commands.run("conditional", *_SESSION, "--param", f"n={n}", "--calls", 30)
 
 
 def _settings(count: int) -> tuple[commands.Finished, int]:

@@ -64,11 +64,18 @@ def test_two_runs_are_matched_and_their_differences_named(command, stored_run, o
     assert "9.0" in table and "slower" in table
 
 
-def test_two_runs_show_a_pipelines_figures(command, stored_run):
-    same = command("compare", stored_run, stored_run).stdout
-    assert re.search(r"delivered +furthest move.*\n.* ok +40 +0 +0 +4 ", same)
-    rows = command.json("compare", stored_run, stored_run)["comparisons"]
-    assert (rows[-1]["delivered"], rows[-1]["lost"]) == (40, 4)
+def test_two_runs_show_a_pipelines_figures(command, stored_run, other):
+    def lose_a_batch(result):
+        for drain in result["evidence"]["drains"]:
+            drain["columns"] = [column[:-5] for column in drain["columns"]]
+            drain["batches"].pop()
+
+    edit(next(other.glob("jobs/*-drain/result.json")), lose_a_batch)
+    table = command("compare", stored_run, other).stdout
+    assert re.search(r"delivered +furthest move.*\n.* ok +40 -> 35 +0 +0 +4 -> 9 ", table)
+    rows = command.json("compare", stored_run, other)["comparisons"]
+    (row,) = (row for row in rows if row["parallel_iterations"] is None)
+    assert (row["baseline"]["lost"], row["lost"]) == (4, 9)
 
 
 def test_runs_with_nothing_in_common(command, stored_run, other):

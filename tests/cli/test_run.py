@@ -178,7 +178,7 @@ def test_bad_input_is_named_and_leaves_no_run(here, arguments, words):
 
 
 def test_fresh_processes_give_the_same_as_forked_ones(here):
-    flags = ("-p", 2, "--budget", 0, "--calls", 4)
+    flags = ("-p", 2, "--threads", 4, "--mode", "session", "--budget", 0, "--calls", 4)
     (setting,) = here.json("run", "counter", *flags, env={"LOOPBENCH_FRESH_PROCESSES": "1"})[
         "settings"
     ]
@@ -187,7 +187,9 @@ def test_fresh_processes_give_the_same_as_forked_ones(here):
 
 def test_a_dry_run_lists_settings_and_writes_nothing(command):
     params = ("--param", "n=4,6", "--param", "on=True", "--param", "scopes=a,b")
-    settings = command.json("run", "counter", "--dry-run", "-p", "3", *params)["settings"]
+    settings = command.json("run", "counter_tensor_pruned", "--dry-run", "-p", "3", *params)[
+        "settings"
+    ]
     assert [s["params"] for s in settings] == [
         {"n": n, "on": True, "scopes": "a,b"} for n in (4, 6)
     ]

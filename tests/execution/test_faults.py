@@ -161,7 +161,7 @@ def test_a_full_disk_loses_no_finished_job(here):
     ):
         pytest.skip("this user may not mount a small file system")
     script = f'{mount} && "$@"; status=$?; cp -r disk/run run; exit $status'
-    flags = ("counter", "-p", "1,2,3,4,5,6", "--budget", 0, "--calls", 600)
+    flags = ("counter_tensor_pruned", "-p", "1,2,3,4,5,6", "--budget", 0, "--calls", 600)
     said = here(
         "run",
         *flags,

@@ -50,10 +50,12 @@ def test_noise_is_seldom_taken_for_a_gain(timed):
 
 @pytest.mark.parametrize(
     ("low", "high", "busy", "words"),
-    [(3.8, 4.2, False, "Trust"), (1.5, 11, False, "too noisy"), (3.8, 4.2, True, "busy")],
+    [(3.8, 4.2, False, "Trust"), (2.0, 8.0, False, "too noisy"), (3.8, 4.2, True, "busy")],
 )
 def test_a_disagreement_says_what_to_believe(low, high, busy, words):
     measured, found = {"16": Estimate(4.0, low, high, 6, 0)}, Diagnosis("parallel", "")
     (text,) = on_explanations.disagreement({"16": 8.0}, measured, found, busy)
     assert words in text
     assert not list(on_explanations.disagreement({"16": 4.4}, measured, found, busy))
+    vague = {"16": Estimate(4.0, 1.5, 11, 6, 0)}
+    assert not list(on_explanations.disagreement({"16": 8.0}, vague, found, busy))
