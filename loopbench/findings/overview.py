@@ -79,7 +79,7 @@ def _time(blocks: Sequence[BlockResult]) -> Effect | None:
         return Effect("slightly", verdict(gain))
     if gain.is_vague:
         return Effect("yes", gain.verdict)
-    return Effect("yes", f"{times(max(gain.value, 1 / gain.value))} {gain.verdict}")
+    return Effect("yes", f"up to {times(max(gain.value, 1 / gain.value))} {gain.verdict}")
 
 
 def _result(blocks: Sequence[BlockResult]) -> Effect | None:

@@ -26,8 +26,8 @@ def pipeline(stored_run):
 @pytest.mark.parametrize(
     ("gain", "effect"),
     [
-        ((2.0, 1.9, 2.1), ("yes", "2.00x faster")),
-        ((0.5, 0.48, 0.52), ("yes", "2.00x slower")),
+        ((2.0, 1.9, 2.1), ("yes", "up to 2.00x faster")),
+        ((0.5, 0.48, 0.52), ("yes", "up to 2.00x slower")),
         ((0.95, 0.94, 0.96), ("slightly", "about 5% slower")),
         ((1.0, 0.98, 1.02), ("no", "within 5%")),
         ((0.93, 0.85, 1.02), ("no", "no faster")),

@@ -259,7 +259,9 @@ class _Explorer:
             )
             for op, says, source in self._described(timeline, shown)
         ]
-        part = f" ({len(bars):,} of {len(ops):,} ops)" * (len(bars) < len(ops))
+        part = _cut(len(bars), len(ops), "ops")
+        if not (part or by_thread):
+            part = "; the last row is the test that ends the loop"
         rows = "thread" if by_thread else "iteration"
         return Chart(
             f"When each op ran in one traced call{part}", rows, list(map(_text, lanes)), bars
