@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
+from loopbench.races.verdicts import read_check
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
 from loopbench.wording import counted, figure, interval, seconds, size, times
 
@@ -19,6 +20,11 @@ def cause(answer: Explanation | LoopAnswer) -> str:
     widest = max(answer.predicted, key=int, default=None)
     cap = f" At {widest}, the gain is capped by {CAPS[answer.cap]}." if answer.cap else ""
     return f"{answer.cause}{at}. {answer.reason}{cap}"
+
+
+def race_fixes(answer: Explanation) -> list[str]:
+    races = read_check(answer.check).races if answer.check else ()
+    return list(dict.fromkeys(f"Fix: {race.fix}" for race in races))
 
 
 def link_says(link: Link) -> str:

@@ -28,7 +28,7 @@ def test_each_count_reaches_tensorflow_and_is_held_against_the_first(command):
     assert [s["intra_verdict"] for s in settings[:2]] == [None, None]
     assert all(s["intra_low"] <= s["intra_speedup"] <= s["intra_high"] for s in settings[2:])
     (sentences,) = found["findings"].values()
-    assert any(text.startswith("Against 1 intra-op thread") for text in sentences)
+    assert any(text.startswith("With 3 intra-op threads rather than 1,") for text in sentences)
     assert "3 intra-op threads" in command("compare", found["run"]).stdout
 
 

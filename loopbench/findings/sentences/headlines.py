@@ -36,11 +36,11 @@ def _of_loops(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
     printed = [block for block in by_variety if block.printed]
     orders = _clearest(blocks, printed, on_loops.orders)
     varied = any(len(printing.counts) > 1 for block in printed for _, printing in block.printed)
-    by_gain = sorted(blocks, key=_intra_gain, reverse=True)
+    by_gain = sorted((b for b in blocks if b.intra_baseline), key=_intra_gain, reverse=True)
 
     yield no_effect if len(ignoring) == len(blocks) else None
     yield speed if changes_speed else None
-    yield _clearest(blocks, by_gain, on_loops.intra_threads)
+    yield _clearest(by_gain, by_gain, on_loops.intra_threads)
     yield _clearest(blocks, blocks, on_loops.pruned)
     yield orders if varied else None
     yield speed

@@ -38,8 +38,8 @@ def of(result: ExperimentResult) -> list[str]:
     drained = [(s.params, s.pipeline) for s in result.settings if s.pipeline]
     loops = result.loop_blocks
     found = [*unsteady_results(loops), *stated(result), *pipeline_sentences(drained)]
-    for kind in (no_effect, speed, intra_threads):
-        found += _grouped(loops, kind)
+    found += _grouped(loops, no_effect) + _grouped(loops, speed)
+    found += _grouped([block for block in loops if block.intra_baseline], intra_threads)
     found += steady_results(loops)
     for kind in (pruned, orders, _in_flight, _claims):
         found += _grouped(loops, kind)
@@ -129,13 +129,14 @@ def intra_threads(block: BlockResult) -> str | None:
     gains = [(s.parallel_iterations, s.intra_speedup) for s in block.settings if s.intra_speedup]
     if not gains or not block.intra_baseline:
         return None
-    said = listed(
-        f"{TOO_NOISY if gain.is_vague else f'{verdict(gain)}, {with_interval(gain)},'} at {window}"
-        for window, gain in gains
+    own = counted(block.planned.intra_threads or 0, "intra-op thread")
+    other = block.intra_baseline.planned.intra_threads or "the program's own"
+    said = (
+        f"{TOO_NOISY if gain.is_vague else f'{with_interval(gain)}, {verdict(gain)},'} at "
+        f"{'parallel_iterations=' * (not n)}{window}"
+        for n, (window, gain) in enumerate(gains)
     )
-    count = block.intra_baseline.planned.intra_threads
-    other = counted(count, "intra-op thread") if count else "the program's own intra-op threads"
-    return f"Against {other}, it is {said}."
+    return f"With {own} rather than {other}, the speed-up is {', and '.join(said)}."
 
 
 def unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
@@ -160,9 +161,8 @@ def steady_results(blocks: Sequence[BlockResult]) -> list[str]:
 
     def say(block: BlockResult) -> str:
         result = spoken(block.sound[0].results[0])
-        return (
-            f"{lead} {result if len(result) <= _LONGEST_RESULT else 'the same'} at every setting."
-        )
+        readable = len(result) <= _LONGEST_RESULT and "sha256:" not in result
+        return f"{lead} {result if readable else 'the same'} at every setting."
 
     return _grouped(steady, say)
 

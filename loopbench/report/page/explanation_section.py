@@ -35,9 +35,10 @@ def explanation_section(explained: Explained, excerpts: Sequence[Excerpt]) -> Se
 def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part | None]:
     answer, several = explained.explanation, len(explained.explanation.loops) > 1
     if answer.race:
-        yield Sentences([answer.race], "problem")
+        yield Sentences([" ".join([answer.race, *text.race_fixes(answer)])], "problem")
         if answer.check and (check := read_check(answer.check)).races:
-            yield Preformatted("What the check for races found", "\n".join(check_lines(check)))
+            found = Preformatted("", "\n".join(check_lines(check)))
+            yield Fold("What the check for races found", [found])
     yield Sentences([answer.headline], "answer")
     fix = [text.fix(answer.fix)] if answer.fix else []
     said = Sentences([f"Cause: {text.cause(answer)}", *fix, *answer.advice], "finding")

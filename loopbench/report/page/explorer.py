@@ -27,6 +27,7 @@ _MOST_SETTINGS = 7
 _MOST_EVENTS = 60  # of an order
 _MOST_LANES = 6
 _OP_LANES = 4
+_MOST_OPS = 28  # of an order; few enough for each to show its number
 _MOST_STEPS = 20  # along each side of a lattice
 _MOST_ROWS = 24
 _MOST_BARS = 400
@@ -189,7 +190,7 @@ class _Explorer:
         ops = timeline.ops[timeline.ops["op"].isin(lanes)]
         dots = [
             Dot(says, source, lanes.index(op["op"]), str(op["iteration"]) * bool(op["loop"]))
-            for op, says, source in self._described(timeline, ops.head(_MOST_EVENTS))
+            for op, says, source in self._described(timeline, ops.head(_MOST_OPS))
         ]
         title = "the slowest ops of one call" + _cut(len(dots), len(ops), "ops")
         return Call(title, list(map(_text, lanes)), dots)
@@ -300,6 +301,8 @@ def _facts(block: BlockResult, setting: SettingResult, printing: Printing | None
         gain = None if setting is block.baseline else setting.speedup
         against = f": {with_interval(gain)}, {verdict(gain)}" if gain else ""
         yield f"{seconds(setting.time.value)} a call{against}."
+    if not (printing or setting.timeline):
+        yield "No call was traced at this setting."
 
 
 def _cut(shown: int, total: int, what: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from loopbench.races.verdicts import read_check
 from loopbench.report import explain_text as text
 from loopbench.report.terminal.check import wrapped
 from loopbench.report.terminal.columns import aligned
@@ -16,8 +15,7 @@ _MINOR_SHARE = 0.02
 def explanation_lines(answer: Explanation) -> Iterator[str]:
     if answer.race:
         yield from wrapped(answer.race, "RACE: ")
-        for race in read_check(answer.check).races if answer.check else ():
-            yield from wrapped(f"Fix: {race.fix}", " " * 6)
+        yield from _paragraphs(text.race_fixes(answer), " " * 6)
         yield ""
     yield from _paragraphs(answer.problems, "Problem: ")
     yield from wrapped(answer.headline, "")

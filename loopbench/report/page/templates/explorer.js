@@ -2,7 +2,7 @@
 "use strict";
 (() => {
   const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"];
-  const GREY = "#b5b5b5", PALE = "#ececec", CHARACTER = 6.6, REACH = 24;
+  const GREY = "#b5b5b5", PALE = "#ececec", CHARACTER = 7.2, REACH = 24;
   const HINT = "Point at a dot, a step or a bar to see its record and its line of source.";
 
   function add(parent, tag, attributes = {}, text = "") {
@@ -66,13 +66,15 @@
       write(left - 6, y(lane), name, "end");
       add(svg, "line", {x1: left, x2: left + pitch * slots, y1: y(lane), y2: y(lane), stroke: PALE});
     });
+    const numbered = 2 * r >= 5 + 4.5 * largest(call.dots.map(dot => dot.iteration.length));
     const points = call.dots.map((dot, n) => `${x(n)},${y(dot.lane)}`).join(" ");
     add(svg, "polyline", {points, fill: "none", stroke: GREY});
     call.dots.forEach((dot, n) => {
       mark(dot, "circle", {cx: x(n), cy: y(dot.lane), r, fill: COLOURS[dot.lane]});
-      if (2 * r > 5 * dot.iteration.length + 2)
+      if (numbered)
         write(x(n), y(dot.lane), dot.iteration, "middle", {class: dot.lane ? "on-light" : "on-dark"});
     });
+    return numbered;
   }
 
   function drawRegion(parent, {title, lanes, low, high, steps}, tell) {
@@ -136,7 +138,7 @@
     const buttons = add(controls, "div", {role: "group", "aria-label": "parallel_iterations"});
     const facts = add(live, "p", {class: "facts"}), drawing = add(live, "div");
     const readout = add(live, "p", {class: "readout", "aria-live": "polite"});
-    let block = blocks[first], setting = block.settings.at(-1);
+    let block = blocks[first], setting = null;
 
     const lineOf = source =>
       [...section.querySelectorAll("[data-place]")].find(line => line.dataset.place === source?.place);
@@ -160,23 +162,26 @@
       drawing.replaceChildren();
       const [narrowest] = block.settings, orders = add(drawing, "div", {class: "orders"});
       const calls = [
-        ...(setting === narrowest ? [] : narrowest.calls.slice(0, 1)).map(c => [narrowest.window, c]),
+        ...(setting === narrowest || !setting.calls.length ? [] : narrowest.calls.slice(0, 1)).map(c => [narrowest.window, c]),
         ...setting.calls.map(call => [setting.window, call]),
       ];
       const slots = largest(calls.map(([, call]) => call.dots.length));
-      for (const [window, call] of calls) drawCall(orders, window, call, slots, tell);
-      if (calls.length) add(orders, "p", {class: "key"}, "From left to right. A dot's number is its iteration.");
+      const numbered = calls.map(([window, call]) => drawCall(orders, window, call, slots, tell));
+      const numbers = numbered.includes(true) ? " A dot's number is its iteration." : "";
+      if (calls.length) add(orders, "p", {class: "key"}, `From left to right.${numbers}`);
       const pair = add(drawing, "div", {class: "pair"});
       const lattice = setting.region && add(pair, "div", {class: "lattice"});
       const timeline = setting.chart && add(pair, "div", {class: "timeline"});
       if (lattice) drawRegion(lattice, setting.region, tell);
       if (timeline) drawChart(timeline, setting.chart, block, tell);
+      readout.hidden = !drawing.querySelector(".mark");
       tell();
     }
 
     function choose(chosen) {
       block = chosen;
-      setting = block.settings.find(one => one.window === setting.window) ?? block.settings.at(-1);
+      setting = block.settings.find(one => one.window === setting?.window)
+        ?? block.settings.findLast(one => one.calls.length || one.chart) ?? block.settings.at(-1);
       buttons.replaceChildren();
       add(buttons, "code", {}, "parallel_iterations");
       for (const one of block.settings)
