@@ -126,7 +126,7 @@ def test_odd_labels_stay_text_when_drawn(scripted, findings):
     assert any("</li><i id=injected>" in text for text in drawn[0]["readouts"])
 
 
-def test_the_page_prints_with_its_plots(chromium, run, tmp_path):
+def test_the_page_prints_its_main_plots_and_not_the_folded_ones(chromium, run, tmp_path):
     browse(
         chromium,
         tmp_path,
@@ -134,4 +134,5 @@ def test_the_page_prints_with_its_plots(chromium, run, tmp_path):
         (run / "report.html").as_uri(),
     )
     pictures = (tmp_path / "page.pdf").read_bytes().count(b"/Subtype /Image")
-    assert pictures >= len({file.read_bytes() for file in (run / "plots").iterdir()})
+    plots = run / "plots"
+    assert len(list(plots.glob("*-order.png"))) <= pictures < len(list(plots.iterdir()))
