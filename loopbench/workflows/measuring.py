@@ -26,6 +26,7 @@ _MOST_BYTES_A_JOB = 64 << 20
 _USUAL_PROCESSES = 5  # for a block's timing
 _LEAST_S_AN_ARM = 0.015  # of a timing process; building the arm's copy costs about as much
 _USUAL_S_AN_ARM = 0.05  # a longer process would only measure its own luck more exactly
+_MOST_S_TO_MATCH = 1.0  # of a set-up; past it, longer processes would leave room for too few
 _USUAL_ROUNDS = 5  # of long calls, so that the first call of each copy, which is lost, is a sixth
 
 
@@ -191,6 +192,8 @@ class Measurer:
         survey = self.run.succeeded(block.survey, Survey)
         call_s, keep = survey.call_s if survey else 0, one.experiment.time_prints
         wanted = len(arms) * max(_USUAL_S_AN_ARM, _USUAL_ROUNDS * call_s)
+        # The survey shows what a process costs here. One that times for less is mostly waste.
+        wanted = max(wanted, min(survey.job_s if survey else 0, _MOST_S_TO_MATCH))
         seconds = max(len(arms) * _LEAST_S_AN_ARM, min(wanted, budget / 2 / _USUAL_PROCESSES))
         job = TimingJob(arms=dict(arms), keep_prints=keep, seconds=seconds, call_s=call_s)
         task = self.task(one, block, name, job, threads)
