@@ -25,6 +25,12 @@ class Surveyed(NamedTuple):
     model: Model
     diagnosis: Diagnosis
 
+    def alone(self):
+        """The diagnosis with other processes left out, since they turn `parallel` to `unclear`."""
+        execution = self.survey.execution.model_copy(update={"load": None})
+        survey = self.survey.model_copy(update={"execution": execution})
+        return _diagnosed(survey, machine.cores()).diagnosis
+
 
 @pytest.fixture(scope="session")
 def surveyed(open_program):

@@ -68,7 +68,7 @@ def test_names_the_cause_and_the_line_to_change(surveyed, name, cause):
 
 @pytest.mark.parametrize(("name", "cause"), cases(BLAMELESS))
 def test_blames_no_line_where_none_is_at_fault(surveyed, name, cause):
-    found = surveyed(name).diagnosis
+    found = surveyed(name).alone() if cause == "parallel" else surveyed(name).diagnosis
     assert (found.cause, found.blamed) == (cause, None)
 
 
@@ -84,7 +84,7 @@ def test_blames_no_line_where_none_is_at_fault(surveyed, name, cause):
     ],
 )
 def test_each_loop_gets_its_own_answer(surveyed, name, causes):
-    assert [loop.cause for loop in surveyed(f"several.py:{name}").diagnosis.loops] == causes
+    assert [loop.cause for loop in surveyed(f"several.py:{name}").alone().loops] == causes
 
 
 def test_a_scope_picks_the_loop_that_is_explained(surveyed):
