@@ -1,7 +1,7 @@
 """Experiments on concurrency in TensorFlow's control flow.
 
 The names here are the whole public API. Each is imported when it is first used, and only
-`batches` imports TensorFlow into the calling process.
+`batches` and recording a callable or a block import TensorFlow into the calling process.
 """
 
 import importlib
@@ -19,6 +19,7 @@ _HOMES = {
     "assert_schedule_independent": "workflows.check",
     "explain": "workflows.explain",
     "inspect": "workflows.inspect",
+    "record": "workflows.record",
     "select": "scopes",
     "batches": "pipelines.array_batches",
     "LoopbenchError": "errors",

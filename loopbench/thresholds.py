@@ -50,4 +50,6 @@ AS_GOOD = 1.03  # ratio; within the margin, so the smallest setting predicted th
 NOTABLE_SHARE = 0.05  # of the time; a smaller loop or line cannot move a call by the margin
 NOTICEABLE_BYTES = 64 << 10  # an iteration; the allocator's own rounding gives smaller slopes
 ROUNDING_ULPS = 16  # units in the last place; a few reordered sums stay within it
+REPLAY_ULPS = 1000  # of an array's largest element; another CPU rounds a whole model otherwise
+UNLIKE_CALLS = 3.0  # times as long; beyond what a busy machine does to the same call
 TOO_FEW_SAMPLES = 10  # fewer shuffled samples could fall into the same order twice by chance

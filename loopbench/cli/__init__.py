@@ -13,7 +13,18 @@ import click
 from loopbench.errors import InternalError, LoopbenchError, own_fault
 from loopbench.report.text import printable
 
-COMMANDS = ("run", "report", "compare", "parse", "orders", "replay", "check", "explain", "inspect")
+COMMANDS = (
+    "run",
+    "report",
+    "compare",
+    "parse",
+    "orders",
+    "replay",
+    "check",
+    "explain",
+    "inspect",
+    "record",
+)
 INTERRUPTED = 130
 
 
@@ -67,5 +78,5 @@ def main() -> None:
     """Experiments on concurrency in TensorFlow's control flow.
 
     Start with `loopbench run` for the shipped suite, or with
-    `loopbench explain file.py:function` for a loop of your own.
+    `loopbench explain script.py -- ITS ARGUMENTS` for a loop of your own.
     """

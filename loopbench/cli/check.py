@@ -8,8 +8,8 @@ import click
 from loopbench.cli import options
 
 
-@click.command("check")
-@click.argument("target")
+@click.command("check", cls=options.TakesTarget)
+@options.target
 @options.one_window("The setting to check. [default: the program's own]")
 @options.one_thread_count
 @options.program
@@ -17,13 +17,15 @@ from loopbench.cli import options
 def command(target: str, as_json: bool, **flags: Any) -> None:
     """Ask whether the result can depend on the schedule.
 
-    TARGET is file.py:function or an experiment. The answer is cannot_vary, not_seen, or varies
-    (exit status 1) with the lines at fault and two orders that `replay` reproduces.
+    TARGET is a script, a recording, a model, file.py:function or an experiment. The answer is
+    cannot_vary, not_seen, or varies (exit status 1) with the lines at fault and two orders that
+    `replay` reproduces.
     """
     from loopbench.report.terminal.check import check_lines
     from loopbench.workflows.check import check
 
-    answer = check(target, **options.given(flags))
+    with options.output_aside(as_json):
+        answer = check(target, **options.given(flags))
     options.echo_answer(answer, check_lines(answer), as_json)
     if answer.verdict == "varies":
         sys.exit(1)

@@ -9,8 +9,8 @@ from loopbench.cli import options
 from loopbench.errors import InternalError
 
 
-@click.command("explain")
-@click.argument("target")
+@click.command("explain", cls=options.TakesTarget)
+@options.target
 @options.windows(
     "The settings to measure, beside 1. [default: 2,4,16, its own, the predicted best]"
 )
@@ -24,14 +24,14 @@ from loopbench.errors import InternalError
 def command(target: str, as_json: bool, **flags: Any) -> None:
     """Say why a loop is as fast as it is, and what to set.
 
-    TARGET is file.py:function or an experiment. The exit status is 1 if the setting changes the
-    result, or if the program fails.
+    TARGET is a script, a recording, a SavedModel, a .keras file, file.py:function or an experiment.
+    The exit status is 1 if the setting changes the result, or if the program fails.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.report.terminal.explain import explanation_lines
     from loopbench.workflows.explain import explain
 
-    with progress_bar() as (advance, say):
+    with progress_bar(as_json) as (advance, say):
         answer = explain(target, progress=advance, say=say, **options.given(flags))
     options.echo_answer(answer, explanation_lines(answer), as_json, answer.race, *answer.problems)
     found = 1 if answer.race or answer.problems else 0

@@ -7,8 +7,8 @@ import click
 from loopbench.cli import options
 
 
-@click.command("inspect")
-@click.argument("target")
+@click.command("inspect", cls=options.TakesTarget)
+@options.target
 @options.program
 @click.option(
     "--tensorflow-matching",
@@ -22,5 +22,6 @@ def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
     from loopbench.report.terminal.inspect import listing
     from loopbench.workflows.inspect import inspect
 
-    contents = inspect(target, **options.given(flags))
+    with options.output_aside(as_json):
+        contents = inspect(target, **options.given(flags))
     options.echo_answer(contents, listing(contents, all_ops), as_json)

@@ -1,7 +1,9 @@
 """The flags that several commands share. Each one's name is that of the workflow's argument."""
 
+import contextlib
 import json
 import re
+import sys
 import tomllib
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -51,6 +53,42 @@ def _params(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, list[Any]] | N
             raise click.BadParameter(f"{printable(text)} is not NAME=VALUE; write n=10, say.")
         params.setdefault(name.strip(), []).extend(_param_values(value.strip()))
     return params or None
+
+
+def _inputs(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, str] | None:
+    inputs: dict[str, str] = {}
+    for text in texts:
+        name, _equals, file = ("", "", text) if Path(text).is_file() else text.rpartition("=")
+        if name.strip() in inputs:
+            raise click.BadParameter(f"{printable(text)}: give each input once, as NAME=FILE.npy.")
+        inputs[name.strip()] = file.strip()
+    return inputs or None
+
+
+class TakesTarget(click.Command):
+    """What follows `--` is a script's own, and `-m MODULE` is a target."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        key = "targets" if self.name == "run" else "target"
+        split = args.index("--") if "--" in args else len(args)
+        try:
+            named = self.make_parser(ctx).parse_args(args[:split])[0]
+        except click.NoSuchOption as error:
+            ctx.fail(f"{error.format_message()} A script's own options go after `--`.")
+        has_target = any(
+            isinstance(named.get(k), str | tuple) and named[k] for k in (key, "module")
+        )
+        left = super().parse_args(ctx, args[:split] if has_target else args)
+        own = [*ctx.params["args"], *(args[split + 1 :] if has_target else ())]
+        ctx.params["args"] = own or None
+        if module := ctx.params.pop("module"):
+            if key == "target" and ctx.params[key]:
+                ctx.fail("Give a TARGET or -m MODULE. The module's own arguments go after `--`.")
+            spelt = f"-m {module}"
+            ctx.params[key] = spelt if key == "target" else (*ctx.params[key], spelt)
+        if ctx.params[key] is None and not ctx.resilient_parsing:
+            ctx.fail("Missing argument 'TARGET'.")
+        return left
 
 
 def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -107,7 +145,22 @@ ops = click.option(
 budget = click.option(
     "--budget", type=float, metavar="SECONDS", help="Time to spend on timing; 0 skips it."
 )
-program = _together(
+target = click.argument("target", required=False, metavar="TARGET [-- SCRIPT'S ARGUMENTS]")
+source = _together(
+    click.option("-m", "module", metavar="MODULE", help="A module to run, as with python -m."),
+    click.option("--arg", "args", multiple=True, hidden=True),  # as a word after `--`
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        callback=_inputs,
+        metavar="NAME=FILE",
+        help="A .npy or .npz file for a tensor argument, placeholder or model input. Repeatable.",
+    ),
+    click.option("--signature", metavar="NAME", help="Of a SavedModel. [default: serving_default]"),
+    click.option(
+        "--to-end", is_flag=True, default=None, help="Let a script finish, though it only repeats."
+    ),
     click.option(
         "--mode", multiple=True, callback=_modes, metavar="MODE", help="session, function or eager."
     ),
@@ -119,7 +172,6 @@ program = _together(
         metavar="NAME=VALUE",
         help="A param of the program. Repeatable.",
     ),
-    click.option("--scope", metavar="A,B", help="Only the loops and ops in these scopes."),
     click.option(
         "--seed",
         type=click.IntRange(0, 2**31 - 1),
@@ -127,10 +179,22 @@ program = _together(
     ),
     click.option("--timeout", type=float, metavar="SECONDS", help="Of one job. [default: 60]"),
 )
+program = _together(
+    source,
+    click.option(
+        "--call", metavar="NAME", help="Which graph call. [default: that with most time in loops]"
+    ),
+    click.option("--scope", metavar="A,B", help="Only the loops and ops in these scopes."),
+)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def output_aside(as_json: bool) -> contextlib.AbstractContextManager[Any]:
+    """Beside JSON, what a script prints goes to stderr."""
+    return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
 
 
 def echo_answer(answer: Any, lines: Iterable[str], as_json: bool, *problems: str | None) -> None:

@@ -9,8 +9,8 @@ from loopbench.cli import options
 _MOST_LISTED = 20_000
 
 
-@click.command("orders")
-@click.argument("target")
+@click.command("orders", cls=options.TakesTarget)
+@options.target
 @options.one_window("The setting. [default: the program's own]")
 @click.option("--list", "listed", is_flag=True, help=f"List the orders, up to {_MOST_LISTED:,}.")
 @click.option(
@@ -27,5 +27,6 @@ def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:
     from loopbench.report.terminal.orders import summary
     from loopbench.workflows.orders import allowed_orders
 
-    found = allowed_orders(target, listing=_MOST_LISTED * listed, **options.given(flags))
+    with options.output_aside(as_json):
+        found = allowed_orders(target, listing=_MOST_LISTED * listed, **options.given(flags))
     options.echo_answer(found, summary(found), as_json)

@@ -8,8 +8,8 @@ import click
 from loopbench.cli import options
 
 
-@click.command("replay")
-@click.argument("target")
+@click.command("replay", cls=options.TakesTarget)
+@options.target
 @options.one_window("The setting. [default: the program's own]")
 @click.option("--order", metavar="TEXT", help='Such as "i i x x", or a witness from `check`.')
 @click.option("--all", "all_orders", is_flag=True, help="Force each allowed order.")
@@ -27,7 +27,7 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     from loopbench.report.terminal.replay import replay_lines
     from loopbench.workflows.replay import replay
 
-    with progress_bar() as (advance, _):
+    with progress_bar(as_json) as (advance, _):
         answer = replay(
             target,
             progress=lambda done, allowed: advance("forcing orders", done, allowed),

@@ -9,7 +9,7 @@ from loopbench.cli import options
 from loopbench.errors import InternalError
 
 
-@click.command("run")
+@click.command("run", cls=options.TakesTarget)
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @options.windows("The settings to sweep. [default: the experiment's, or 1,2,4,10,16,32]")
 @options.thread_counts
@@ -36,8 +36,8 @@ def command(
 ) -> None:
     """Measure, store and report.
 
-    A TARGET is an experiment file, a folder of them, a shipped experiment's name, or
-    file.py:function. With none, the shipped suite runs.
+    A TARGET is a script, a recording, a model, file.py:function, an experiment file, a folder of
+    them or a shipped experiment's name. With none, the shipped suite runs.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.report.terminal.run import plan, summary
@@ -52,7 +52,7 @@ def command(
         else:
             options.echo_lines(plan(settings))
         return
-    with progress_bar() as (advance, say):
+    with progress_bar(as_json) as (advance, say):
         findings = measure(targets, progress=advance, say=say, **flags)
     options.echo_answer(findings, summary(findings, verbose), as_json, *findings.problems)
     sys.exit(InternalError.exit_status if findings.own_fault else int(bool(findings.problems)))

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple, Self
 from loopbench.errors import InputError
 from loopbench.execution import machine, remote
 from loopbench.execution.tasks import Task
+from loopbench.packages import package_of
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, write_json
 from loopbench.protocol.jobs import TimingJob
+from loopbench.protocol.recording import DATA_FOLDER, RECORDING_FILE
 
 try:
     import distributed
@@ -46,7 +48,7 @@ class ClusterWorkers:
         self._hosts: dict[str, str] = {}  # by the address of each worker met so far
         self._environment: machine.Environment | None = None
         self._news = threading.Event()
-        self._sources = functools.cache(_sources)
+        self._sent: dict[tuple[str, Path, bool], Any] = {}
 
     def __enter__(self) -> Self:
         try:
@@ -109,11 +111,13 @@ class ClusterWorkers:
         return not beside or all(not isinstance(one.job, TimingJob) for one in (task, *beside))
 
     def _submit(self, task: Task[Any], worker: str) -> Any:
-        sources = (
-            {} if task.setup.program.startswith("loopbench.variants.") else self._sources(task.root)
-        )
-        call = functools.partial(remote.run_job, self._id, task.name, task.request(), sources)
-        future = self._client.submit(call, workers=[worker], pure=False)
+        call = functools.partial(remote.run_job, self._id, task.name, task.request())
+        files = self._sent.get(key := (worker, task.root, _is_shipped(task)))
+        if files is None:  # a recording can be large, so a program travels to each worker once
+            program = [_program_files(task)]
+            (files,) = self._client.scatter(program, workers=[worker], hash=False)
+            self._sent[key] = files
+        future = self._client.submit(call, files, workers=[worker], pure=False)
         future.add_done_callback(lambda _: self._news.set())
         return future
 
@@ -182,13 +186,26 @@ def _store(task: Task[Any], files: dict[str, bytes]) -> None:
     write_json(task.folder / RESULT_FILE, json.loads(files[RESULT_FILE]))
 
 
-def _sources(root: Path) -> dict[str, bytes]:
-    """The .py files beside the program, and those of packages beside it."""
-    packages = (file.parent for file in root.glob("*/__init__.py"))
-    files = [*root.glob("*.py"), *(file for package in packages for file in package.rglob("*.py"))]
-    if sum(file.stat().st_size for file in files) > MOST_SOURCE_BYTES:
+def _is_shipped(task: Task[Any]) -> bool:
+    return task.setup.program.startswith("loopbench.variants.")
+
+
+def _program_files(task: Task[Any]) -> remote.ProgramFiles:
+    """A recording, or the .py files beside a program and those of the packages there."""
+    home = root = task.root
+    if _is_shipped(task):
+        return remote.ProgramFiles({}, ".")
+    if task.setup.call is not None:
+        files = [root / RECORDING_FILE, *(root / DATA_FOLDER).glob("*")]
+    elif package := package_of(root / "program.py"):
+        home, files = package.home, list((package.home / package.name.split(".")[0]).rglob("*.py"))
+    else:
+        packages = (file.parent for file in root.glob("*/__init__.py"))
+        files = [*root.glob("*.py"), *(file for one in packages for file in one.rglob("*.py"))]
+    if task.setup.call is None and sum(file.stat().st_size for file in files) > MOST_SOURCE_BYTES:
         raise InputError(
             f"The .py files in {root} are over {MOST_SOURCE_BYTES >> 20} MiB, the limit for a "
             "cluster. Move the program to a folder of its own."
         )
-    return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
+    contents = {file.relative_to(home).as_posix(): file.read_bytes() for file in files}
+    return remote.ProgramFiles(contents, root.relative_to(home).as_posix())

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from loopbench.execution.tasks import Task
 from loopbench.protocol.evidence import Failed
-from loopbench.protocol.files import CALL_END, CALL_START, REPLY_FILE, STDERR_FILE, STDOUT_FILE
+from loopbench.protocol.files import (
+    CALL_END,
+    CALL_START,
+    REPLY_FILE,
+    SCRATCH,
+    STDERR_FILE,
+    STDOUT_FILE,
+)
 from loopbench.protocol.jobs import R, read_result
 
 MOST_CAPTURED = 256 << 20  # bytes of stdout or stderr, a job
@@ -44,8 +51,9 @@ def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Fail
     if not stopped and shutil.disk_usage(folder).free < _LEAST_FREE:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
     reply_file.unlink(missing_ok=True)
+    shutil.rmtree(folder / SCRATCH, ignore_errors=True)
     if "status" not in reply:
-        reply = (stopped or Failed(status="crashed", error=_crash(exit_code))).model_dump() | reply
+        reply = (stopped or Failed(status="crashed", error=crash(exit_code))).model_dump() | reply
     if reply["status"] != "ok":
         reply["stderr_tail"] = _tail(folder / STDERR_FILE)
         for name in _OUTPUTS:
@@ -54,7 +62,7 @@ def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Fail
     return read_result(task.job.gives, reply)
 
 
-def _crash(exit_code: int) -> str:
+def crash(exit_code: int) -> str:
     if exit_code >= 0:
         return f"the worker process ended with exit code {exit_code} before its job was done."
     if exit_code == -signal.SIGKILL:

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,31 @@ _clients: dict[str, LocalWorkers] = {}
 _timers: dict[str, threading.Timer] = {}
 
 
+@dataclass(frozen=True)
+class ProgramFiles:
+    contents: dict[str, bytes]  # by relative path
+    root: str  # the folder among them that the program is run from
+
+
 def describe() -> tuple[str, machine.Environment]:
     return machine.host(), machine.environment()
 
 
 def run_job(
-    client: str, name: str, request: dict[str, Any], sources: dict[str, bytes]
+    client: str, name: str, request: dict[str, Any], files: ProgramFiles
 ) -> dict[str, bytes]:
     if timer := _timers.pop(client, None):
         timer.cancel()
     with _one_job, tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
         asked = Request.model_validate(request)
+        home = Path(scratch, "program")
         task: Task[Any] = Task(
-            asked.setup, asked.job, Path(scratch, "jobs", name), Path(scratch, "program")
+            asked.setup, asked.job, Path(scratch, "jobs", name), home / files.root
         )
-        task.root.mkdir()
-        for name, content in sources.items():
-            (task.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (task.root / name).write_bytes(content)
+        task.root.mkdir(parents=True)
+        for name, content in files.contents.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(content)
         try:
             _clients.setdefault(client, LocalWorkers()).run(task)
         finally:

@@ -27,6 +27,8 @@ class Block:
     parallel_iterations: tuple[int, ...]  # ascending
     intra_threads: int | None = None  # None leaves it to the program, or else to TensorFlow
 
+    call: int | None = None  # its place in a recording, once the program has been recorded
+
     def setup(self, seed: int, threads: int | None = None) -> Setup:
         return Setup(
             program=self.experiment.program,
@@ -37,6 +39,7 @@ class Block:
             seed=seed,
             timeout=self.experiment.timeout or DEFAULT_TIMEOUT_S,
             scope=self.experiment.scope or "",
+            call=self.call,
         )
 
 

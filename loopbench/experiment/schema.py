@@ -1,6 +1,8 @@
 """The keys of an experiment file and the values that each may take."""
 
 import json
+import os
+import shlex
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -55,10 +57,20 @@ def _plain(value: Any) -> Any:
 
 
 def _program(value: str) -> str:
-    place, _, function = value.strip().rpartition(":")
-    if not place or not function.isidentifier():
-        raise ValueError(f"has {shown(value)}; write it as file.py:function.")
+    if not value.strip():
+        raise ValueError("is empty; name a script, or write file.py:function.")
     return value.strip()
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str):
+        return shlex.split(value)
+    plain = isinstance(value, (list, tuple)) and all(
+        isinstance(word, (str, int, float, os.PathLike)) for word in value
+    )
+    if not plain:
+        raise ValueError(f'has {shown(value)}; list the words, as in ["--epochs", "1"].')
+    return list(map(str, value))
 
 
 def _lowercase(value: Any) -> Any:
@@ -125,6 +137,13 @@ class Options(Grid):
     budget: Seconds | None = None
     max_batches: Count | None = None
     time_prints: bool = True
+    args: Annotated[list[str], BeforeValidator(_words)] = []  # a script's own
+    inputs: Annotated[
+        dict[str, str], BeforeValidator(lambda v: {"": v} if type(v) is str else v)
+    ] = {}
+    call: str | None = None
+    signature: str | None = None
+    to_end: bool = False
 
 
 class Experiment(Options):

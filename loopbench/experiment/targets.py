@@ -4,35 +4,95 @@ import hashlib
 import inspect
 import os
 import tomllib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from loopbench.errors import InputError, did_you_mean
-from loopbench.experiment.schema import Experiment, Options
+from loopbench.experiment.schema import Experiment, Options, shown
 from loopbench.experiment.validation import validated
 from loopbench.protocol.evidence import Mode
+from loopbench.protocol.jobs import LiveCall
+from loopbench.protocol.recording import MOST_BYTES as MOST_RECORDED_BYTES
+from loopbench.protocol.recording import RECORDING_FILE, is_recording
 
 _PACKAGE = Path(__file__).parent.parent
 _MOST_BYTES = 1 << 20
 _SETTING_KEYS = ("mode", "parallel_iterations", "threads", "intra_threads")
-TargetName = str | os.PathLike[str] | Callable[..., Any]
+_MODEL_FILES = (".keras", ".h5")
+_SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
+Kind = Literal["function", "script", "module", "model", "recording", "callable"]
+_TAKES: dict[str, tuple[tuple[Kind, ...], str]] = {
+    "args": (("script", "module"), "Give a function --param NAME=VALUE or --input NAME=FILE.npy."),
+    "params": (("function", "callable"), "A script's own arguments go after `--`."),
+    "mode": (("function", "callable"), "Leave it out: the program is measured as it ran."),
+    "inputs": (("function", "model", "callable"), "A script reads its own data."),
+    "signature": (("model",), "It is for a SavedModel; --call picks one of a program's calls."),
+}
+
+
+@dataclass(frozen=True)
+class OneCall:
+    """One call of a recording, as a target."""
+
+    recording: os.PathLike[str] = field(repr=False)
+    name: str
+
+
+TargetName = str | os.PathLike[str] | Callable[..., Any] | OneCall
 
 
 @dataclass(frozen=True)
 class Target:
-    experiment: Experiment  # its program is a bare file name or a module: no folders
-    root: Path  # the folder that holds the program's file
+    experiment: Experiment  # its program and its inputs are bare names: no folders
+    root: Path  # the folder that the program is run from
+    kind: Kind = "function"
+    typed: str = ""  # the path from `root`, or the module, unless it is a function or a callable
+    inputs: Mapping[str, Any] = field(default_factory=dict, compare=False)  # paths or arrays
+    live: LiveCall | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.typed
 
     def digest(self) -> str | None:
         """Of the program's source, where it can be found without importing anything."""
         place = self.experiment.program.rpartition(":")[0]
-        file = self.root / place
-        if not place.endswith(".py"):
+        if self.kind == "module":
+            place = self.typed
+        file = self.root / place if self.kind in ("function", "module") else self.path
+        if self.kind in ("function", "module") and not place.endswith(".py"):
             home = _PACKAGE.parent if place.startswith("loopbench.") else self.root
             file = home / f"{place.replace('.', '/')}.py"
-        return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
+        inside = (file / name for name in (RECORDING_FILE, *_SAVED_MODELS))
+        if self.live or not (found := next(filter(Path.is_file, (file, *inside)), None)):
+            return None
+        with found.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+
+    def spelling(self, bare: bool = False) -> list[str]:
+        """The words that name it on the command line; none if only Python can. A run holds no
+        path, so that it can be shared, and takes the `bare` ones."""
+
+        def spelt(path: Path) -> str:
+            inside = path.is_relative_to(Path.cwd())
+            return path.name if bare else os.path.relpath(path) if inside else str(path)
+
+        experiment = self.experiment
+        if self.live or not all(isinstance(given, Path) for given in self.inputs.values()):
+            return []
+        words = [experiment.program]
+        if self.kind == "module":
+            words = ["-m", self.typed]
+        elif self.kind != "function":
+            words = [spelt(self.path)]
+        elif experiment.program.rpartition(":")[0].endswith(".py"):
+            words = [spelt(self.root / experiment.program)]
+        for name, path in self.inputs.items():
+            words += ["--input", f"{name}=" * bool(name) + spelt(path)]
+        words += ["--signature", experiment.signature] if experiment.signature else []
+        return words + ["--to-end"] * experiment.to_end + [f"--arg={a}" for a in experiment.args]
 
 
 def shipped() -> dict[str, Path]:
@@ -52,34 +112,90 @@ _NEIGHBOURS = ("batch_order", "scoped_training")
 def resolve(names: Sequence[TargetName], **overrides: Any) -> list[Target]:
     """No names give the shipped suite. An override of None is none."""
     given = {key: value for key, value in overrides.items() if value is not None}
+    # A callable's arguments, and arrays, are not the plain data that an experiment holds.
+    has_callable = any(map(callable, names))
+    arguments = {key: given.pop(key) for key in ("args", "kwargs") if has_callable and key in given}
+    if "kwargs" in given:
+        raise InputError("kwargs is for a callable. Give a named function params={...}.")
+    inputs = _given_inputs(given.pop("inputs", {}))
     flags = validated(Options, given)
-    found = [t for name in names or shipped().values() for t in _targets_of(name)]
+    found = [t for name in names or shipped().values() for t in _targets_of(name, **arguments)]
     targets: dict[str, Target] = {}
     for number, target in enumerate(found):
         if target not in found[:number]:
             name = target.experiment.name
             name = f"{name}-{number + 1}" if name in targets else name
-            targets[name] = Target(_overridden(target.experiment, flags, name), target.root)
+            experiment = _overridden(target.experiment, flags, name)
+            targets[name] = _with_inputs(replace(target, experiment=experiment), inputs)
+            _require_fitting_keys(targets[name])
     return list(targets.values())
 
 
-def _targets_of(name: TargetName) -> list[Target]:
+def _given_inputs(given: Any) -> dict[str, Any]:
+    named = given if isinstance(given, Mapping) else {"": given}
+    return {
+        str(name): _input_file(Path(one)) if isinstance(one, (str, os.PathLike)) else one
+        for name, one in named.items()
+    }
+
+
+def _input_file(path: Path) -> Path:
+    if not (path := path.expanduser()).is_file():
+        hint = did_you_mean(path.name, [other.name for other in path.parent.glob("*.np[yz]")])
+        raise InputError(f"{path}: there is no such file.{hint or ' Write it with np.save.'}")
+    if path.stat().st_size > MOST_RECORDED_BYTES:
+        limit = f"{MOST_RECORDED_BYTES >> 30} GiB"
+        raise InputError(f"{path} is over {limit}, the limit for a recording. Save one batch.")
+    return path.resolve()
+
+
+def _with_inputs(target: Target, more: Mapping[str, Any]) -> Target:
+    inputs = {**target.inputs, **more}
+    names = {key: one.name if isinstance(one, Path) else "an array" for key, one in inputs.items()}
+    experiment = target.experiment.model_copy(update={"inputs": names})
+    return replace(target, experiment=experiment, inputs=inputs)
+
+
+def _require_fitting_keys(target: Target) -> None:
+    """A key that cannot reach the program would pass for one that did."""
+    for key, (kinds, fix) in _TAKES.items():
+        if getattr(target.experiment, key) and target.kind not in kinds:
+            raise InputError(
+                f"{target.experiment.program} is a {target.kind}, and takes no {key}. {fix}"
+            )
+
+
+def _targets_of(name: TargetName, args: Any = None, kwargs: Any = None) -> list[Target]:
+    if isinstance(name, OneCall):
+        (found,) = _targets(os.fspath(name.recording))
+        return [replace(found, experiment=found.experiment.model_copy(update={"call": name.name}))]
     if isinstance(name, (str, os.PathLike)):
         return _targets(os.fspath(name))
     if not callable(name):
         raise InputError(f"{name!r:.80} is no target. Give a path, a name or a function.")
-    place, mode = _spelt(name)
-    (found,) = _targets(place)
-    return [Target(found.experiment.model_copy(update={"mode": mode and [mode]}), found.root)]
+    if not isinstance(args, (tuple, list, type(None))) or not isinstance(kwargs or {}, Mapping):
+        raise InputError("args must be a tuple and kwargs a dict. For one argument: args=(x,).")
+    if args or kwargs or not (spelt := _spelt(name)):
+        inner = getattr(name, "func", name)
+        title = getattr(inner, "__name__", None) or getattr(inner, "name", type(inner).__name__)
+        title = str(title).strip("<> ") or "callable"
+        live = LiveCall(name, tuple(args or ()), kwargs or {})
+        return [Target(Experiment(name=title, program=title), Path.cwd(), "callable", live=live)]
+    (found,) = _targets(spelt[0])
+    mode = spelt[1] and [spelt[1]]
+    return [replace(found, experiment=found.experiment.model_copy(update={"mode": mode}))]
 
 
-def _spelt(given: Callable[..., Any]) -> tuple[str, Mode | None]:
+def _spelt(given: Callable[..., Any]) -> tuple[str, Mode | None] | None:
     """Where a worker finds this very function, and the mode that makes up for a tf.function that
-    was put on or taken off since. Any other wrapper would be lost on the way, so it is refused."""
+    was put on or taken off since. None if anything else would be lost on the way."""
     inner = getattr(given, "python_function", given)
     code = inspect.unwrap(inner)
     file = getattr(getattr(code, "__code__", None), "co_filename", "")
-    named = list(getattr(code, "__globals__", {}).items()) if Path(file).is_file() else []
+    scope = getattr(code, "__globals__", {})
+    # Importing a script would run it again, and a notebook's cell has no file to import.
+    importable = Path(file).is_file() and scope.get("__file__") and not _is_unguarded(scope, file)
+    named = list(scope.items()) if importable else []
     named.sort(key=lambda item: item[0] != code.__name__)
     options = (getattr(given, "_jit_compile", None), getattr(given, "input_signature", None))
     plainly_wrapped = not any(options) and getattr(given, "_autograph", False)
@@ -90,10 +206,21 @@ def _spelt(given: Callable[..., Any]) -> tuple[str, Mode | None]:
             return f"{file}:{name}", "function"
         if inspect.getattr_static(value, "_python_function", None) is given:
             return f"{file}:{name}", "eager"
-    raise InputError(
-        f"{getattr(code, '__qualname__', given)} cannot be loaded by a worker process as it was "
-        "given. Define it, with all its decorators and options, at the top level of a .py file."
-    )
+    return None
+
+
+def _is_unguarded(scope: Mapping[str, Any], file: str) -> bool:
+    return scope.get("__name__") == "__main__" and b"__main__" not in Path(file).read_bytes()
+
+
+def _kind_of(path: Path) -> Kind | None:
+    """Of a program that is named by a path alone."""
+    if path.suffix.lower() == ".py":
+        return "script"
+    if is_recording(path):
+        return "recording"
+    is_saved_model = any((path / name).is_file() for name in _SAVED_MODELS)
+    return "model" if is_saved_model or path.suffix.lower() in _MODEL_FILES else None
 
 
 def _targets(name: str) -> list[Target]:
@@ -103,20 +230,35 @@ def _targets(name: str) -> list[Target]:
         title = Path(place).stem if place.endswith(".py") else place.rpartition(".")[2]
         title = title if function == "main" else f"{title}.{function}"
         return [_target({"name": title, "program": str(path)}, Path.cwd(), "")]
-    if path.suffix.lower() == ".py":
-        raise InputError(f"{name} names no function. Write it as {name}:main, say.")
+    if path.name in (*_SAVED_MODELS, RECORDING_FILE):
+        path = path.parent
+    if name.startswith("-m "):
+        return [_target({"name": name[3:].strip(), "program": name}, Path.cwd(), "")]
+    if _kind_of(path):
+        return [_target({"name": path.resolve().stem, "program": str(path)}, Path.cwd(), "")]
+    if path.suffix.lower() == ".ipynb":
+        raise InputError(
+            f"{name} is a notebook. Call loopbench from one of its cells, as in "
+            "loopbench.explain(step, args=(x,)), or export it as a script."
+        )
     if name in shipped() and not path.is_file() and not _experiment_files(path):
         return [_read(shipped()[name])]
     if path.is_dir():
         if not (files := _experiment_files(path)):
-            raise InputError(f"{name} holds no .toml file. Name an experiment or file.py:function.")
+            raise InputError(
+                f"{name} holds no .toml file, and is no SavedModel or recording. Name a script, an "
+                "experiment or file.py:function."
+            )
         return [_read(file) for file in files]
     if path.exists():
         return [_read(path)]
     hint = did_you_mean(name, [*shipped(), *map(str, _experiment_files(path.parent))])
     raise InputError(
         f"{name}: there is no such file, folder or shipped experiment."
-        + (hint or f" Name file.py:function, a .toml file, or one of: {', '.join(shipped())}.")
+        + (
+            hint
+            or f" Name a script, file.py:function, a .toml file, or one of: {', '.join(shipped())}."
+        )
     )
 
 
@@ -146,18 +288,38 @@ def _target(data: dict[str, Any], folder: Path, place: str) -> Target:
         if key in data["params"] and key not in data:
             raise InputError(f"{place}: {key} is inside [params]. Move it above the first table.")
     experiment = validated(Experiment, data, place)
-    file, _, function = experiment.program.rpartition(":")
-    if not file.endswith(".py"):
-        return Target(experiment, folder.resolve())
-    path = folder / Path(file).expanduser()
-    if not path.is_file():
-        hint = did_you_mean(path.name, [other.name for other in path.parent.glob("*.py")])
-        where = " The path starts at the experiment file's folder." if place else ""
+    inputs = {name: _input_file(folder / file) for name, file in experiment.inputs.items()}
+    return replace(_located(experiment, folder, place), inputs=inputs)
+
+
+def _located(experiment: Experiment, folder: Path, place: str) -> Target:
+    def named(program: str) -> Experiment:
+        return experiment.model_copy(update={"program": program})
+
+    lead, program = f"{place}: " * bool(place), experiment.program
+    if program.startswith("-m "):
+        module = program[3:].strip()
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise InputError(f"{lead}{module} is no module's name. Write it as -m package.module.")
+        return Target(named(f"-m {module}"), folder.resolve(), "module", module)
+    file, _, function = program.rpartition(":")
+    if kind := _kind_of(folder / Path(program).expanduser()):
+        file = program
+    elif not file or not function.isidentifier():
         raise InputError(
-            f"{place + ': ' if place else ''}{file}: there is no such file.{hint or where}"
+            f"{lead}program has {shown(program)}; write it as file.py:function, or name a script, "
+            "a SavedModel or a recording."
         )
-    bare = experiment.model_copy(update={"program": f"{path.name}:{function}"})
-    return Target(bare, path.parent.resolve())
+    elif not file.endswith(".py"):
+        return Target(experiment, folder.resolve())
+    if not (path := folder / Path(file).expanduser()).exists():
+        alike = [other.name for other in path.parent.glob(f"*{path.suffix}")]
+        where = " The path starts at the experiment file's folder." if place else ""
+        hint = did_you_mean(path.name, alike)
+        raise InputError(f"{lead}{file}: there is no such file.{hint or where}")
+    if kind:
+        return Target(named(path.resolve().name), folder.resolve(), kind, os.path.expanduser(file))
+    return Target(named(f"{path.name}:{function}"), path.parent.resolve())
 
 
 def _overridden(experiment: Experiment, flags: Options, name: str) -> Experiment:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from loopbench.answers import Shown
 from loopbench.errors import InputError
 from loopbench.findings.results import BlockResult, Findings, SettingResult, same_result
 from loopbench.stats.speedup import Estimate, speedup_across, speedup_json
@@ -52,7 +53,7 @@ def _measures(setting: SettingResult) -> dict[str, Any]:
 
 
 @dataclass
-class Comparison:
+class Comparison(Shown):
     pairs: list[ComparedSetting] = field(repr=False)
     controls: list[ComparedSetting] = field(default_factory=list, repr=False)  # of the noise
     differences: dict[str, list[Any]] | None = None  # between two runs: [the first's, the other's]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopbench import scopes
+from loopbench.answers import Answer
 from loopbench.errors import InputError
 from loopbench.graph.scope import in_scope, loops_in_scope
 from loopbench.protocol.evidence import Listing, Mode
@@ -28,7 +29,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Contents:
+class Contents(Answer):
     mode: Mode | None
     loops: list[Item]
     ops: list[Item] = field(repr=False)
@@ -41,7 +42,9 @@ class Contents:
 
     def to_json(self) -> dict[str, Any]:
         difference = self.tensorflow_difference and vars(self.tensorflow_difference)
-        return vars(self) | {"variables": self.variables, "tensorflow_difference": difference}
+        recording = self.recording and dataclasses.asdict(self.recording)
+        plain = {"tensorflow_difference": difference, "recording": recording}
+        return vars(self) | {"variables": self.variables} | plain
 
 
 def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:
@@ -71,7 +74,8 @@ def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:
 
 def _placed(item: Item) -> Item:
     source = item.pop("source") or {}
-    return item | {key: source.get(key) for key in ("file", "line", "library")}
+    keys = ("file", "line", "library")
+    return item | {key: source.get(key) if source.get("line") else None for key in keys}
 
 
 def _difference(names: list[str], scope: str) -> Difference | None:

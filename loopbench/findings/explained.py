@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from loopbench.answers import of_call
 from loopbench.findings.results import Findings
 from loopbench.findings.sentences import on_explanations
 from loopbench.findings.timeline import Timeline, critical_rows
@@ -15,6 +16,7 @@ from loopbench.races.verdicts import Check, read_check
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
 from loopbench.speed.explanation import (
+    AsWritten,
     Diagnosis,
     Explanation,
     LoopAnswer,
@@ -104,7 +106,7 @@ class _ExplanationReader:
             program=self.result.experiment.program,
             run=self.run.path,
             cause=diagnosis.cause,
-            line=diagnosis.blamed.line if diagnosis.blamed else None,
+            line=(diagnosis.blamed.line or None) if diagnosis.blamed else None,
             blamed=diagnosis.blamed,
             reason=diagnosis.reason,
             fix=diagnosis.fix,
@@ -127,7 +129,20 @@ class _ExplanationReader:
             warnings=tuple(self._warnings(predicted, estimates)),
             problems=(*self.result.problems, *failures),
             own_fault=self.findings.own_fault or "loopbench" in failures.values(),
+            as_written=self._as_written(timed),
+            **of_call(self.block.planned.call),
         )
+
+    def _as_written(self, timed: tuple[Setting, ...]) -> AsWritten:
+        call, loops = self.block.planned.call, self.survey.loops
+        own = {loop.parallel_iterations for loop in loops if loop.name in self.survey.swept}
+        window = own.pop() if len(own) == 1 else None
+        threads = (call and call.threads) or self.cores
+        alike = (
+            s.seconds for s in timed if (s.parallel_iterations, s.threads) == (window, threads)
+        )
+        intra = self.block.planned.intra_threads or (call and call.intra_threads) or self.cores
+        return AsWritten(next(alike, call.typical_s if call else None), window, threads, intra)
 
     def _predicted(self) -> Speedups:
         if (model := self.model) and model.swept:
@@ -161,7 +176,9 @@ class _ExplanationReader:
         if self.model and best.seconds is None:
             own = narrowest_windows(self.model, window, best.threads)
         return tuple(
-            dataclasses.replace(loop, recommended=own.get(loop.name, window))
+            dataclasses.replace(
+                loop, recommended=max(own.get(n, window) for n in (loop.name, *loop.gradients))
+            )
             if loop.name in self.survey.swept
             else loop
             for loop in self.diagnosis.loops
@@ -175,7 +192,9 @@ class _ExplanationReader:
         fastest, fix = recommend(Measurements(self.sweep), False), self.diagnosis.fix
         yield from on_explanations.what_to_set(best, fastest, racy, bool(fix and fix.predicted))
         if self.model and self.diagnosis.cause == "parallel" and not racy:
-            yield from on_explanations.as_written(self.model, timed, best)
+            yield from on_explanations.as_written(
+                self.model, timed, best, self._as_written(timed).threads
+            )
         if growth:
             yield f"Memory grows by about {size(growth)} for each iteration in flight."
         if self.model:

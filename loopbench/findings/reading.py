@@ -91,7 +91,7 @@ class _ExperimentReader:
     ) -> SettingResult:
         mode = next((job.mode for job in (*jobs, survey) if job and job.mode), block.mode)
         setting = SettingResult(self.planned.experiment.name, mode, block.params, p, block.threads)
-        setting.intra_threads = block.intra_threads
+        setting.intra_threads, setting.call = block.intra_threads, block.call
         setting.hosts = sorted({job.host for job in jobs})
         if failed := next((job for job in jobs if isinstance(job, Failed)), None):
             setting.status, setting.error = failed.status, failed.error

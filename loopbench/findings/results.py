@@ -1,5 +1,7 @@
 """What a run found, as data. Reports show these and compute no verdict of their own."""
 
+import dataclasses
+import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.disorder import PipelineResult
 from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
+from loopbench.protocol.recording import ChosenCall
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate, speedup_json
@@ -43,6 +46,15 @@ class SettingResult:
     statements: dict[str, bool] = field(default_factory=dict)  # whether each `says` proved true
     intra_threads: int | None = None  # None if it was left to the program
     intra_speedup: Estimate | None = None  # over the experiment's first count of intra-op threads
+    call: ChosenCall | None = None  # if its program was recorded
+
+    @property
+    def shown_results(self) -> list[Any]:
+        """A recorded call may hand back the user's data or weights, which no report shows."""
+        if not self.call:
+            return self.results
+        digests = (hashlib.sha256(repr(one).encode()).hexdigest() for one in self.results)
+        return [f"sha256:{digest[:8]}" for digest in digests]
 
     @property
     def in_flight(self) -> int | None:
@@ -66,6 +78,7 @@ class SettingResult:
         across = speedup_json(self.intra_speedup)
         return {
             **self.keys(),
+            "call": self.call.name if self.call else None,
             "status": self.status,
             "error": self.error,
             "fault": self.fault,
@@ -175,6 +188,16 @@ class ExperimentResult:
         return [block for block in self.blocks if block.baseline and not block.baseline.pipeline]
 
     @property
+    def calls(self) -> list[ChosenCall]:
+        return list(
+            dict.fromkeys(block.planned.call for block in self.blocks if block.planned.call)
+        )
+
+    @property
+    def call_notes(self) -> list[str]:
+        return list(dict.fromkeys(note for call in self.calls for note in call.notes))
+
+    @property
     def gist(self) -> str:
         return next(iter(self.headlines), "No setting has given a measurement.")
 
@@ -231,4 +254,7 @@ class Findings:
             "problems": self.problems,
             "findings": {one.experiment.name: one.sentences for one in self.experiments},
             "warnings": self.warnings,
+            "recordings": [
+                dataclasses.asdict(call) for one in self.experiments for call in one.calls
+            ],
         }

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loopbench.answers import Shown
 from loopbench.findings import timeline
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import Findings, SettingResult
@@ -19,7 +20,7 @@ NAMES = ("settings", "calls", "records", "ops", "timings", "arrivals")
 _AS_JSON = ("params", "results", "hosts", "broken_expectations", "notes")
 
 
-class Tables:
+class Tables(Shown):
     """Each table is built from the run's raw evidence when it is first used."""
 
     def __init__(self, findings: Findings) -> None:

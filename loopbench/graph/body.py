@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from loopbench.graph.effects import is_plumbing
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Nodes
@@ -44,7 +44,10 @@ class Edge(NamedTuple):
     reason: Reason
 
 
-def closure(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> dict[str, str]:
+T = TypeVar("T")
+
+
+def closure(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> dict[T, T]:
     """Every name that can be reached, with a start from which it can."""
     origins = {name: name for name in starts}
     waiting = list(origins)

@@ -51,7 +51,7 @@ def reach(survey: Survey) -> Reach:
             "the program runs eagerly and calls a graph with a loop in it. The setting may well "
             "matter there, but loopbench cannot reach it"
         )
-        remedy = "Name the tf.function that holds the loop, or add --mode function."
+        remedy = "Leave out --mode eager, and loopbench records the call that holds the loop."
         return Reach("eager_caller", why, remedy)
     loop = f"the loop at {run.loop}" if run.loop else "any loop in it"
     why = f"the program runs eagerly, so {loop} is plain Python and ignores parallel_iterations"

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
+from loopbench.answers import Answer
 from loopbench.orders.claims import Claim
 from loopbench.orders.counting import MOST_MOVES, Counted, TooLarge, every_order
 from loopbench.orders.events import Event, Order
@@ -138,7 +139,7 @@ def lattice_of(events: Order, needs: Sequence[int], labels: Sequence[str]) -> La
 
 
 @dataclass(frozen=True)
-class AllowedOrders:
+class AllowedOrders(Answer):
     experiment: str
     mode: Mode | None
     params: dict[str, Any]

@@ -214,7 +214,7 @@ class OrderModel:
 
     def _read_eager(self, survey: Survey, run: EagerRun, stderr: bytes | None) -> None:
         if run.hidden_loop:
-            raise Unmodelled(f"{reach(survey).why}; name that tf.function, or use --mode function")
+            raise Unmodelled(f"{reach(survey).why}; leave out --mode eager")
         if not run.loop:
             raise Unmodelled("the program runs no tf.while_loop; try --mode function")
         if stderr is None:

@@ -1,11 +1,12 @@
 """What a job gives back. This is the record of a run; all else is derived from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from loopbench.protocol.loop_graph import Loop, LoopGraph, Source
+from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
 
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
@@ -142,6 +143,7 @@ class BuiltLoop(Loop):
 
     compiled: bool = False
     compiled_at: Source | None = None
+    gradient_of: str | None = None  # the forward loop, if this one computes its gradient
 
 
 class Excerpt(Message):
@@ -167,6 +169,17 @@ class Survey(Finished):
     @property
     def graph(self) -> LoopGraph | None:
         return self.execution.graph if isinstance(self.execution, GraphRun) else None
+
+    def families(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Each forward loop among these, with itself and its gradients. One line sets them all."""
+        forward = {loop.name: loop.gradient_of for loop in self.loops}
+        found: dict[str, list[str]] = {}
+        for name in names:
+            head = name
+            while (earlier := forward.get(head)) in names and earlier:
+                head = earlier
+            found.setdefault(head, []).append(name)
+        return found
 
     def windows(self, parallel_iterations: int | None) -> dict[str, int]:
         """The setting of each swept loop. None leaves each loop at the program's own."""
@@ -225,8 +238,18 @@ class Forced(Finished):
     calls: list[ForcedCall]
 
 
-class Unseeded(Finished):
-    ops: list[str]
+class Recorded(Finished):
+    kept: bool  # False for a function that is measured as it stands
+
+
+class Rehearsed(Finished):
+    """A recorded call, made again and held against what it gave the program."""
+
+    reproduced: Literal["identical", "rounding", "different"]
+    unsteady: list[Node]  # the ops that need not give the same twice
+    seconds: float
+    warm: bool  # `seconds` is not that of a first call, which also builds
+    in_loops: float | None  # their share of the time
 
 
 @dataclass

@@ -11,6 +11,7 @@ REPLY_FILE = "reply.json"  # what the worker says, before its watcher adds how i
 STDERR_FILE = "stderr.log"
 STDOUT_FILE = "stdout.log"
 EXECUTED_GRAPH_FILE = "executed.pb"
+SCRATCH = "scratch"  # a folder for what a replayed call writes; it goes when the job ends
 VALUES_FILE = "values.npz"  # the floating-point results of a forced order
 
 CALL_START = b"#loopbench call\n"

@@ -1,5 +1,7 @@
 """What a worker can be asked to do. Each job names the type of evidence that it gives back."""
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -25,6 +27,7 @@ class Setup(Message):
     timeout: float
     scope: str = ""
     intra_threads: int | None = None
+    call: int | None = None  # its place in the recording, which the job is then run from
 
 
 class Job(Message, Generic[R]):
@@ -96,12 +99,35 @@ class ForceJob(Job[evidence.Forced]):
     fresh_streams: bool = False
 
 
-class SeedJob(Job[evidence.Unseeded]):
-    """Loads the program without loopbench's seed, to see which random ops have none."""
+class RecordJob(Job[evidence.Recorded]):
+    """Calls a function or a model once, and records its graph calls. No run keeps this job."""
 
-    gives = evidence.Unseeded
-    kind: Literal["seed"] = "seed"
-    ops: list[str]
+    gives = evidence.Recorded
+    kind: Literal["record"] = "record"
+    out: str
+    model: str | None = None
+    signature: str | None = None
+    inputs: list[tuple[str, str]] = []  # a name, which may be empty, and a file
+    to_end: bool = False
+    eager: bool = False  # keeps the recording of a function that only has eager loops
+    always: bool = False  # records even a function that could be measured as it stands
+
+
+@dataclass(frozen=True, eq=False)
+class LiveCall:
+    """A callable that no worker can import, and so is recorded where it lives."""
+
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+
+class RehearseJob(Job[evidence.Rehearsed]):
+    """Makes a recorded call as it stands, to see whether it gives what it gave the program."""
+
+    gives = evidence.Rehearsed
+    kind: Literal["rehearse"] = "rehearse"
+    weigh: bool = False  # also finds how much of its time its loops take
 
 
 class CallJob(Job[evidence.Finished]):
@@ -113,7 +139,17 @@ class CallJob(Job[evidence.Finished]):
     seconds: float = 0  # for how long to go on calling
 
 
-AnyJob = ListJob | SurveyJob | ObserveJob | TimingJob | DrainJob | ForceJob | SeedJob | CallJob
+AnyJob = (
+    ListJob
+    | SurveyJob
+    | ObserveJob
+    | TimingJob
+    | DrainJob
+    | ForceJob
+    | CallJob
+    | RecordJob
+    | RehearseJob
+)
 
 
 class Request(Message):

@@ -7,7 +7,11 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Source:
-    """The user's line behind an op. `library` is where a library built it on that line's behalf."""
+    """The user's line behind an op. `library` is where a library built it on that line's behalf.
+
+    An op of an exported model has no line. Then `line` is 0, `file` is the op's path, and `text`
+    has its type and shapes.
+    """
 
     file: str
     line: int
@@ -16,7 +20,7 @@ class Source:
     called_from: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}" if self.line else self.file
 
     @property
     def with_caller(self) -> str:

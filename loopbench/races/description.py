@@ -1,5 +1,6 @@
 """Describes a race in the user's terms: the lines, both outcomes and the fix."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.races.accesses import FREE, SERIAL, Accesses
 from loopbench.races.search import Race
 from loopbench.thresholds import ROUNDING_ULPS
+from loopbench.wording import listed
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,37 @@ _ROUNDING_FIX = (
 )
 
 
+_DRAWS = re.compile(
+    r"\b(?:(?P<image>random_(?:crop|flip_left_right|flip_up_down|brightness|contrast|hue|saturation"
+    r"|jpeg_quality)|sample_distorted_bounding_box)|(?P<dropout>dropout))\("
+)
+_STATELESS = {
+    "RandomStandardNormal": "stateless_normal",
+    "TruncatedNormal": "stateless_truncated_normal",
+    "ParameterizedTruncatedNormal": "stateless_parameterized_truncated_normal",
+    "RandomGamma": "stateless_gamma",
+    "RandomPoissonV2": "stateless_poisson",
+    "Multinomial": "stateless_categorical",
+    "RandomShuffle": "experimental.stateless_shuffle",
+}
+
+
+def _stateless_twin(node: Node) -> str:
+    """Of the function that the user's line calls, or else of the op that it comes down to."""
+    if not (called := _DRAWS.search(node.source.text if node.source else "")):
+        return f"tf.random.{_STATELESS.get(node.op, 'stateless_uniform')}"
+    if called["dropout"]:
+        return "tf.nn.experimental.stateless_dropout"
+    return f"tf.image.stateless_{called['image']}"
+
+
 def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: bool) -> str:
     if kind == "random stream":
         return (
-            "The numbers go to whichever step asks first. Draw them all before the loop, or use a "
-            "stateless op with a seed for each iteration, such as "
-            "tf.random.stateless_normal(shape, seed=[seed, i])."
+            "A seed fixes the numbers, but they go to whichever iteration asks first. Use "
+            f"{listed(dict.fromkeys(map(_stateless_twin, nodes)))} with a seed for each iteration, "
+            "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to have i. The "
+            "iterations still overlap, so that costs no speed."
         )
     if kind in ("queue", "iterator"):
         return (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from loopbench.answers import Answer
 from loopbench.protocol.evidence import Access, ForcedCall, Trace
 
 ReplayStatus = Literal["replayed", "forbidden", "unconfirmed", "failed"]
@@ -15,7 +16,7 @@ _NO_EVIDENCE = "What was printed or traced does not confirm the order."
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(Answer):
     """`failed` means that the program raised in this order."""
 
     status: ReplayStatus
@@ -32,7 +33,7 @@ class Replay:
 
 
 @dataclass(frozen=True)
-class ReplayAll:
+class ReplayAll(Answer):
     status: ReplayStatus
     allowed: int
     replayed: int

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
+from loopbench.answers import Answer
 from loopbench.graph.effects import effect_of, has
 from loopbench.graph.reach import reach
 from loopbench.graph.shared_state import Pair, shared_state
@@ -25,7 +26,7 @@ _WHOLE_OPS = "Each op gives the same output for the same inputs and state."
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(Answer):
     verdict: RaceVerdict
     reason: str
     assumptions: tuple[str, ...] = ()
@@ -38,7 +39,7 @@ class Check:
 
     @property
     def lines(self) -> list[int]:
-        return sorted({place.line for race in self.races for place in race.places})
+        return sorted({place.line for race in self.races for place in race.places} - {0})
 
     @property
     def witness(self) -> list[str] | None:
@@ -75,8 +76,10 @@ def without_graph(survey: Survey) -> Check:
         )
     if run.hidden_loop:
         return untried(f"{found.why}. {found.remedy.removesuffix('.')}")
-    if run.too_long or not run.ops:
-        return untried(run.too_long.missing if run.too_long else "the survey kept no ops")
+    if run.too_long:
+        return untried(run.too_long.missing)
+    if not run.ops:
+        return untried(f"{found.why}. Only graph calls are recorded, so there is no order to force")
     reason = "The program runs eagerly, one op after another, so parallel_iterations has no effect."
     return _proved(run.ops, reason, "The program's Python starts no threads.")
 
@@ -104,7 +107,6 @@ def no_race(
     accesses: Accesses,
     search: RaceSearch,
     pairs: Collection[Pair],
-    unseeded: Collection[str],
 ) -> Check:
     """The answer when some steps are unordered, and forcing them showed nothing."""
     graph, tried = accesses.graph, search.orders_tried
@@ -119,11 +121,6 @@ def no_race(
         doubts.append(
             f"{search.stalls} of them stalled, as a lock or a queue does not allow them, and so "
             "showed nothing."
-        )
-    if unseeded:
-        doubts.append(
-            f"The draws at {places(graph, unseeded)} have no seed, so they differ from run to run "
-            "in any order. With a seed, they could depend on the schedule."
         )
     if tried and (error := search.serial_outcome.error):
         doubts.append(f"With its steps in the order of their lines, the program raised: {error}")
@@ -198,7 +195,7 @@ def _places(nodes: Iterable[Node]) -> str:
     by_file: dict[str, set[int]] = {}
     unplaced = set()
     for node in nodes:
-        if node.source:
+        if node.source and node.source.line:
             by_file.setdefault(node.source.file, set()).add(node.source.line)
         else:
             unplaced.add(node.path)

@@ -17,6 +17,8 @@ def place(source: Source | None) -> str:
 
 def cause(answer: Explanation | LoopAnswer) -> str:
     at = f", at {place(answer.blamed)}" if answer.blamed else ""
+    if answer.blamed and answer.blamed.library:
+        at += f" (in {answer.blamed.library})"
     widest = max(answer.predicted, key=int, default=None)
     cap = f" At {widest}, the gain is capped by {CAPS[answer.cap]}." if answer.cap else ""
     return f"{answer.cause}{at}. {answer.reason}{cap}"
@@ -44,11 +46,13 @@ def fix(found: Fix) -> str:
 
 def loop_title(loop: LoopAnswer) -> str:
     facts = [
+        "with its gradient" if loop.gradients else "",
         f"inside {loop.parent}" if loop.parent else "",
         counted(loop.iterations, "iteration") if loop.iterations is not None else "",
         f"{loop.share:.0%} of the time" if loop.share is not None else "",
     ]
-    return ", ".join(filter(None, [f"Loop {loop.name} at {place(loop.source)}", *facts]))
+    at = f" at {place(loop.source)}" if not loop.source or loop.source.line else ""
+    return ", ".join(filter(None, [f"Loop {loop.name}{at}", *facts]))
 
 
 def loop_setting(loop: LoopAnswer) -> Iterator[str]:

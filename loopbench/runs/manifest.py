@@ -15,6 +15,7 @@ from loopbench.experiment.schema import Experiment
 from loopbench.experiment.targets import Target
 from loopbench.experiment.validation import require_seed
 from loopbench.protocol.evidence import Mode
+from loopbench.protocol.recording import ChosenCall
 
 FORMAT = 2
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
@@ -28,6 +29,7 @@ class PlannedBlock(BaseModel):
     threads: int
     parallel_iterations: Annotated[list[int], Field(min_length=1)]
     intra_threads: int | None = None
+    call: ChosenCall | None = None  # if its program was recorded
 
     def observe_job(self, parallel_iterations: int, part: int) -> str:
         return f"{self.name}-p{parallel_iterations}-{part}"
@@ -54,6 +56,7 @@ class PlannedExperiment(BaseModel):
             planned.threads,
             windows,
             planned.intra_threads,
+            planned.call.number if planned.call else None,
         )
 
     @cached_property

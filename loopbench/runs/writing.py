@@ -10,13 +10,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from loopbench.errors import InputError
+from loopbench.errors import InputError, LoopbenchError
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.files import write_json
 from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
 from loopbench.runs.manifest import FORMAT, Manifest
 
 RESULTS = Path("results")
+RECORDINGS = "recordings"  # in a run, until it is complete
 _LOCK_FILE = ".lock"
 _NOT_YET_A_RUN = {_LOCK_FILE, MANIFEST_FILE + ".part"}
 
@@ -26,7 +27,9 @@ def writing(
     out: Path | None, manifest: Manifest, roots: Mapping[str, Path], resume: bool = False
 ) -> Iterator[Run]:
     """`roots` gives the folder of each experiment's program, by the experiment's name."""
-    path = out or (_latest_unfinished() if resume else _new_folder(manifest))
+    names = [one.name for one in manifest.experiments]
+    name = names[0] if len(names) == 1 else "suite"
+    path = out or (_latest_unfinished() if resume else new_folder(name))
     if path.is_file():
         raise InputError(f"{path} is a file. Give --out a new or empty folder.")
     if not (path / MANIFEST_FILE).exists():
@@ -48,7 +51,10 @@ def writing(
             write_json(
                 path / MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": FORMAT}
             )
-            (path / COMPLETE_FILE).unlink(missing_ok=True)
+            # A complete run has given up its recording, so nothing can be added to it.
+            blocks = (block for one in earlier.manifest.experiments for block in one.blocks)
+            if not any(block.call for block in blocks):
+                (path / COMPLETE_FILE).unlink(missing_ok=True)
         else:
             raise InputError(
                 f"{path} already holds a run. Choose another --out, or complete it with --resume."
@@ -68,22 +74,40 @@ def writing(
 
 def mark_complete(run: Run) -> None:
     write_json(run.path / COMPLETE_FILE, {"jobs": run.finished_jobs()})
+    # They hold the user's data and weights, and a run is there to be shared.
+    shutil.rmtree(run.path / RECORDINGS, ignore_errors=True)
+
+
+def store_manifest(run: Run) -> None:
+    write_json(run.path / MANIFEST_FILE, run.manifest.model_dump(mode="json"))
 
 
 def discard(run: Run) -> None:
     """Removes a run that measured nothing, so that the corrected command can use its --out."""
-    shutil.rmtree(run.path / "jobs", ignore_errors=True)
+    for folder in ("jobs", RECORDINGS):
+        shutil.rmtree(run.path / folder, ignore_errors=True)
     (run.path / MANIFEST_FILE).unlink()
 
 
-def _new_folder(manifest: Manifest) -> Path:
-    names = [one.name for one in manifest.experiments]
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{names[0] if len(names) == 1 else 'suite'}"
+@contextlib.contextmanager
+def discarding_if_unmeasured(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except LoopbenchError:
+        if not run.finished_jobs():
+            discard(run)
+        raise
+
+
+def new_folder(name: str, make: bool = True) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
     for number in itertools.count(1):
         path = RESULTS / (stem if number == 1 else f"{stem}-{number}")
         with contextlib.suppress(FileExistsError):
             path.mkdir(parents=True)
             break
+    if not make:
+        path.rmdir()
     return path
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from loopbench.answers import Answer
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.predict.prediction import Cap
 from loopbench.stats.speedup import Estimate, speedup_json
@@ -65,15 +66,16 @@ class LoopAnswer:
     measured: Speedups = field(default_factory=dict)
     vague: tuple[str, ...] = ()  # the keys of `measured` that are too noisy to quote
     recommended: int = 1
+    gradients: tuple[str, ...] = ()  # the loops that compute its gradient, and take its setting
 
     @property
     def line(self) -> int | None:
-        return self.blamed.line if self.blamed else None
+        return (self.blamed.line or None) if self.blamed else None
 
     def to_json(self) -> dict[str, Any]:
         data = dataclasses.asdict(self)
         recommended = {"parallel_iterations": self.recommended}
-        lists = {name: list(data[name]) for name in ("chain", "vague")}
+        lists = {name: list(data[name]) for name in ("chain", "vague", "gradients")}
         return data | lists | {"line": self.line, "recommended": recommended}
 
 
@@ -109,7 +111,17 @@ class Recommendation(Setting):
 
 
 @dataclass(frozen=True)
-class Explanation:
+class AsWritten:
+    """The program with its own settings."""
+
+    seconds: float | None  # a call, if those settings were timed or the program repeated it
+    parallel_iterations: int | None  # None unless its loops share one
+    threads: int
+    intra_threads: int
+
+
+@dataclass(frozen=True)
+class Explanation(Answer):
     program: str
     run: Path
     cause: Cause
@@ -134,6 +146,7 @@ class Explanation:
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # jobs that failed
     own_fault: bool = False  # one of those was loopbench's doing
+    as_written: AsWritten | None = None
 
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(getattr(self, name)) for name in ("advice", "warnings", "problems")}

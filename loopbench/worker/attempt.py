@@ -4,7 +4,6 @@ import faulthandler
 import json
 import logging
 import os
-import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -23,13 +22,15 @@ from loopbench.protocol.jobs import (
     Job,
     ListJob,
     ObserveJob,
+    RecordJob,
+    RehearseJob,
     Request,
-    SeedJob,
     Setup,
     SurveyJob,
     TimingJob,
 )
-from loopbench.worker.passes import calling, force, observe, survey, timing
+from loopbench.worker.failures import describe
+from loopbench.worker.passes import calling, force, observe, record, rehearse, survey, timing
 from loopbench.worker.pipelines import draining
 from loopbench.worker.program.loading import load
 from loopbench.worker.program.programs import Program
@@ -42,10 +43,9 @@ _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     TimingJob: timing.run,
     DrainJob: draining.run,
     ForceJob: force.run,
-    SeedJob: force.unseeded,
+    RehearseJob: rehearse.run,
     CallJob: calling.run,
 }
-_EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")
 
 
 def run_job(folder: Path, root: Path) -> NoReturn:
@@ -77,14 +77,16 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
     try:
         if isinstance(job, ObserveJob):
             observe.count_memory()
-        program = load(setup, job, root)
+        if isinstance(job, RecordJob):
+            return record.run(setup, job, root)
+        program = load(setup, job, root, folder)
         mode = program.mode
         write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
         return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
     except BaseException as error:
         if not isinstance(error, LoopbenchError):
             traceback.print_exc()
-        return Failed(mode=mode, error=_describe(error), fault=_suspect(error, loaded=bool(mode)))
+        return Failed(mode=mode, error=describe(error), fault=_suspect(error, loaded=bool(mode)))
 
 
 def _suspect(error: BaseException, loaded: bool) -> Fault:
@@ -96,23 +98,3 @@ def _suspect(error: BaseException, loaded: bool) -> Fault:
     in_user_code = not all(is_installed(frame.filename) for frame in frames)
     in_a_call = in_user_code or isinstance(error, tf.errors.OpError | SystemExit | MemoryError)
     return "program" if in_a_call or not loaded else "loopbench"
-
-
-def _describe(error: BaseException) -> str:
-    """One line that names the cause, and the user's line where the error has one."""
-    if isinstance(error, LoopbenchError):
-        return str(error)
-    if isinstance(error, SystemExit):
-        cause = f"the program called sys.exit({error.code!r})"
-    else:
-        text = error.message if isinstance(error, tf.errors.OpError) else str(error)
-        # TensorFlow wraps an error from traced code or a callback in a long report.
-        if inner := _EXCEPTION_LINE.findall(text):
-            cause = inner[-1]
-        else:
-            lines = [line for line in text.splitlines() if line.strip() and "[[" not in line[:6]]
-            cause = f"{type(error).__name__}: {lines[-1].strip() if lines else ''}"
-    places = [(f.filename, f.lineno) for f in traceback.extract_tb(error.__traceback__)]
-    places += re.findall(r'File "(.+?)", line (\d+)', str(error))
-    own = [f"{Path(file).name}:{line}: " for file, line in places if not is_installed(file)]
-    return "".join(own[-1:]) + cause[:600]

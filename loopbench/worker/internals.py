@@ -1,9 +1,13 @@
-"""Every use of TensorFlow's private APIs. tests/worker/test_internals.py holds each assumption."""
+"""Every use of TensorFlow's private APIs, but for the recorder's hooks.
+
+tests/worker/test_internals.py holds each assumption.
+"""
 
 import contextlib
 import functools
 import gc
 import re
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -30,8 +34,9 @@ def broken_assumption(what: str) -> InternalError:
 
 
 with assuming("import the internals that it reads"):
-    from tensorflow.python.data.ops import iterator_ops
-    from tensorflow.python.eager import context
+    from tensorflow.python.autograph.impl import api as autograph
+    from tensorflow.python.data.ops import dataset_ops, iterator_ops
+    from tensorflow.python.eager import context, record
     from tensorflow.python.eager.polymorphic_function import atomic_function, function_type_utils
     from tensorflow.python.framework import function_def_to_graph, op_callbacks, op_def_registry
     from tensorflow.python.grappler import tf_optimizer
@@ -60,7 +65,7 @@ def op_definition(op_type: str) -> Any:
     return op_def_registry.get(op_type)
 
 
-def function_graph(graph: tf.Graph, name: str) -> tf.Graph | None:
+def function_graph(graph: tf.Graph | None, name: str) -> tf.Graph | None:
     """The Python graph behind a function that `graph` calls. Its ops know their source lines,
     unless the function was imported or is an old-style Defun, which keeps only a definition."""
     with assuming("find a loop's body"):
@@ -68,14 +73,14 @@ def function_graph(graph: tf.Graph, name: str) -> tf.Graph | None:
             return None
         if getattr(found, "graph", None) is not None:
             return found.graph
+        assert graph
         with graph.as_default():
             return function_def_to_graph.function_def_to_graph(found.cached_definition)
 
 
-def function_signature(graph: tf.Graph, name: str) -> Any:
-    """The arguments and results of a function that `graph` calls, as its FunctionDef has them."""
+def function_definition(graph: tf.Graph, name: str) -> Any:
     with assuming("read a function's definition"):
-        return _function(graph, name).cached_definition.signature
+        return None if (found := _function(graph, name)) is None else found.cached_definition
 
 
 def _function(graph: tf.Graph | None, name: str) -> Any:
@@ -132,6 +137,74 @@ def register_functions(library: Any) -> None:
     with assuming("register a function"):
         for function in library.function:
             context.context().add_function_def(function)
+
+
+def call_function(name: str, inputs: list[tf.Tensor], signature: Any) -> Any:
+    """Calls a registered function just as tf.function does."""
+    return context.context().call_function(name.encode(), inputs, len(signature.output_arg))
+
+
+def variables_of(graph: tf.Graph) -> list[Any]:
+    """Those that a function's graph uses, and that are still there."""
+    with assuming("list a function's variables"):
+        return [variable for weak in graph._weak_variables if (variable := weak()) is not None]
+
+
+@contextlib.contextmanager
+def off_the_tape() -> Iterator[None]:
+    """Ops run here are not seen by the program's GradientTapes."""
+    with record.stop_recording():
+        yield
+
+
+def graph_key(graph: tf.Graph) -> str:
+    """Unlike its id, this is never that of an earlier graph."""
+    return graph._graph_key
+
+
+def session_config(session: Any) -> Any:
+    with assuming("read a Session's settings"):
+        return session._config
+
+
+@contextlib.contextmanager
+def extending(graph: tf.Graph) -> Iterator[None]:
+    """Lets ops be added to a graph, even to one that was finalised."""
+    finalised = graph.finalized
+    with assuming("add an op to a finalised graph"):
+        graph._unsafe_unfinalize()
+    try:
+        with graph.as_default(), graph.name_scope("loopbench/"), graph.control_dependencies(None):
+            yield
+    finally:
+        if finalised:
+            graph.finalize()
+
+
+def callback(token: str) -> Any:
+    with assuming("find a Python callback"):
+        return script_ops._py_funcs._funcs[token]
+
+
+def register_callbacks(by_token: dict[str, Any]) -> None:
+    with assuming("register a Python callback"):
+        script_ops._py_funcs._funcs.update(by_token)
+        script_ops._py_funcs._unique_id += 1 << 40  # so that no new token is one of these
+
+
+def reduced(thing: Any) -> tuple[Any, ...] | None:
+    """How to pickle TensorFlow's own objects that callbacks hold, and that refuse it."""
+    with assuming("save a Python callback"):
+        if type(thing) is types.ModuleType and thing is _autograph_module():
+            return _autograph_module, ()
+        if type(thing) is dataset_ops.DatasetV2._GeneratorState:  # without its running generators
+            return type(thing), (thing._generator,)
+    return None
+
+
+def _autograph_module() -> Any:
+    """What converted code calls `ag__`. It cannot be imported."""
+    return autograph._TRANSPILER.get_extra_locals()["ag__"]
 
 
 def eager_seed() -> int | None:
@@ -198,15 +271,35 @@ def registered_function(name: str) -> Any:
 
 class Resource(NamedTuple):
     name: str  # with its container
-    is_iterator: bool
+    kind: str  # its class in TensorFlow's runtime
+    dtype: tf.DType | None  # of a variable
+    fixed_shape: bool
+
+    @property
+    def is_iterator(self) -> bool:
+        return "Iterator" in self.kind
 
 
 def resource_behind(handle: tf.Tensor) -> Resource:
     with assuming("read the name of a resource"):
         found: Any = re.search(
-            r'name="(.*)", device=.*container="(.*)", type="(.*?)"', repr(handle)
+            r'name="(.*)", device=.*container="(.*)", type="(?:[^"]*::)?(.*?)"'
+            r"(?:.*DType enum: (\d+), Shape: (\S+))?",
+            repr(handle),
         )
-        return Resource(f"{found[2]}/{found[1]}", "Iterator" in found[3])
+        dtype = tf.as_dtype(int(found[4])) if found[3] == "Var" else None
+        fixed = not {"?", "<"} & set(found[5] or "")
+        return Resource(f"{found[2]}/{found[1]}", found[3], dtype, fixed)
+
+
+def handle_of(iterator: Any) -> tf.Tensor:
+    with assuming("find an iterator's resource"):
+        return iterator._iterator_resource
+
+
+def flat_specs(dataset: tf.data.Dataset) -> list[tf.TensorSpec]:
+    with assuming("read the types of a dataset's elements"):
+        return list(map(tf.TensorSpec, dataset._flat_shapes, dataset._flat_types))
 
 
 def iterated_datasets() -> dict[str, tf.data.Dataset | None]:

@@ -1,24 +1,23 @@
 """`loopbench check`: can the result depend on the schedule?"""
 
 import dataclasses
+import itertools
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from loopbench.experiment.targets import TargetName
 from loopbench.experiment.validation import require_window
 from loopbench.graph.body import Unmodelled
-from loopbench.graph.effects import effect_of
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.evidence import GraphRun, Survey
-from loopbench.protocol.jobs import SeedJob
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import finding_of
 from loopbench.races.search import RaceSearch, overlap_race
 from loopbench.races.verdicts import Check
+from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable
 from loopbench.workflows.forcing import Forcing, survey_first_call
@@ -33,20 +32,30 @@ _LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
 def check(target: TargetName, parallel_iterations: int | None = None, **overrides: Any) -> Check:
     """With no `parallel_iterations`, each loop keeps its own."""
     require_window(parallel_iterations)
-    with one_program(target, **overrides) as program:
+    with one_program(target, eager=True, **overrides) as program:
         return check_program(program, *survey_first_call(program), parallel_iterations)
 
 
 def assert_schedule_independent(
     target: TargetName, parallel_iterations: int | None = None, **overrides: Any
 ) -> Check:
-    """Raises AssertionError if the result varies, or if some of what could vary was not tried."""
+    """Raises AssertionError if the result varies, or if some of what could vary was not tried.
+
+    Unless `call` picks one, it checks every call with a loop that the program makes.
+    """
     __tracebackhide__ = True
-    answer = check(target, parallel_iterations, **overrides)
-    untried = answer.unvouched or not answer.orders_tried
-    if answer.verdict == "varies" or (answer.verdict == "not_seen" and untried):
-        raise AssertionError(printable("\n".join(check_lines(answer))))
-    return answer
+    require_window(parallel_iterations)
+    with one_program(target, eager=True, **overrides) as program:
+        others = () if program.target.experiment.call else program.other_calls()
+        answers = [
+            check_program(one, *survey_first_call(one), parallel_iterations)
+            for one in itertools.chain([program], others)
+        ]
+    for answer in answers:
+        untried = answer.unvouched or not answer.orders_tried
+        if answer.verdict == "varies" or (answer.verdict == "not_seen" and untried):
+            raise AssertionError(printable("\n".join(check_lines(answer))))
+    return answers[0]
 
 
 def check_program(
@@ -63,10 +72,10 @@ def check_program(
             str(error), shared_state(survey.graph).unvouched if survey.graph else ()
         )
     return dataclasses.replace(
-        answer,
+        program.signed(answer),
         program=program.target.experiment.program,
         parallel_iterations=parallel_iterations,
-        replay_arguments=_replay_arguments(program, parallel_iterations),
+        replay_arguments=replay_arguments(program, parallel_iterations),
     )
 
 
@@ -81,18 +90,11 @@ def _answer(program: OneProgram, survey: Survey, folder: Path, window: int | Non
     moved_on = set(survey.state) - {"variables"} and not run.first_call_only
     if moved_on and not state.presumed_harmless(open_pairs):
         return _answer(program, *survey_first_call(program), window)
-    nodes = run.graph.nodes
-    streams = [a for a, b in open_pairs if a == b and effect_of(nodes[a]).state == "random stream"]
-    unseeded = program.run(SeedJob(ops=streams))[0].ops if streams else []
     forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
-    return _tried(
-        forcing, survey, accesses, [p for p in open_pairs if p[0] not in unseeded], unseeded
-    )
+    return _tried(forcing, survey, accesses, open_pairs)
 
 
-def _tried(
-    forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pair], unseeded: list[str]
-) -> Check:
+def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pair]) -> Check:
     repeats = min(_MOST_REPEATS, max(_LEAST_REPEATS, int(_CONTROL_S / survey.call_s)))
     sweeps = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, int(_SWEEPS_S / survey.call_s)))
     search = RaceSearch(accesses, forcing, repeats, sweeps)
@@ -104,22 +106,31 @@ def _tried(
         findings = [finding_of(race, accesses, pairs, in_session) for race in races]
         findings.sort(key=lambda finding: finding.rounding_only)
         reason = "The result depends on the schedule"
-        reason += ", but only by floating-point rounding." if findings[0].rounding_only else "."
-        return Check("varies", reason, races=tuple(findings), orders_tried=search.orders_tried)
-    return verdicts.no_race(accesses, search, pairs, unseeded)
+        if findings[0].rounding_only:
+            reason += ", but only by floating-point rounding"
+        elif any(finding.state == "random stream" for finding in findings):
+            reason += ", even if you set a seed"
+        return Check(
+            "varies", f"{reason}.", races=tuple(findings), orders_tried=search.orders_tried
+        )
+    return verdicts.no_race(accesses, search, pairs)
 
 
-def _replay_arguments(program: OneProgram, parallel_iterations: int | None) -> tuple[str, ...]:
+def replay_arguments(
+    program: OneProgram, parallel_iterations: int | None, bare: bool = False
+) -> tuple[str, ...]:
     experiment, block = program.target.experiment, program.block
-    target = experiment.program
-    if target.rpartition(":")[0].endswith(".py"):
-        path = program.target.root / target
-        target = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    if not (target := program.target.spelling(bare)):
+        return ()
     flags = [
         ("-p", parallel_iterations),
         ("--mode", block.mode),
         *(("--param", f"{name}={json.dumps(value)}") for name, value in block.params.items()),
         ("--scope", experiment.scope),
+        ("--call", program.call and program.call.others and program.call.name),
         ("--seed", program.seed),
     ]
-    return (target, *(word for flag, value in flags if value for word in (flag, str(value))))
+    return (*target, *(word for flag, value in flags if value for word in (flag, str(value))))
+
+
+shown_as(Check, check_lines)

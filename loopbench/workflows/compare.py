@@ -3,6 +3,8 @@
 from loopbench.errors import InputError
 from loopbench.findings import comparison
 from loopbench.findings.comparison import Comparison
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.compare import tables
 from loopbench.workflows.report import RunName, read
 
 
@@ -15,3 +17,6 @@ def compare(
     if baseline is not None:
         raise InputError("--baseline is for one run. With two, the first run is the baseline.")
     return comparison.across(read(run), read(other))
+
+
+shown_as(Comparison, tables)

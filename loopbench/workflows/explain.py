@@ -11,12 +11,15 @@ from loopbench.execution.local import LocalWorkers
 from loopbench.experiment.targets import TargetName
 from loopbench.findings.explained import explained
 from loopbench.findings.reading import derive
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.explain import explanation_lines
 from loopbench.runs.manifest import plan
-from loopbench.runs.writing import discard, mark_complete, writing
+from loopbench.runs.writing import discard, discarding_if_unmeasured, mark_complete, writing
 from loopbench.speed.explanation import Explanation
 from loopbench.workflows.explain_passes import Passes
 from loopbench.workflows.measuring import Measurer, Progress
 from loopbench.workflows.one_program import OneProgram, one_target
+from loopbench.workflows.recording import Chosen
 from loopbench.workflows.report import store
 
 
@@ -32,8 +35,9 @@ def explain(
 ) -> Explanation:
     """Says why a program's loops are as fast as they are, and what to set. Writes a run.
 
-    Overrides are parallel_iterations, threads, intra_threads, mode, params, scope, timeout and
-    budget. Of a grid of modes, params and intra_threads, the first is explained. A race raises
+    Overrides are parallel_iterations, threads, intra_threads, mode, params, scope, timeout,
+    budget, and those that say how a target is called: args, kwargs, inputs, call, signature and
+    to_end. Of a grid of modes, params and intra_threads, the first is explained. A race raises
     nothing; it is in `race`.
     """
     found = one_target(target, **overrides)
@@ -43,19 +47,30 @@ def explain(
         del one.blocks[1:]
         roots = {one.name: found.root}
         with writing(Path(out) if out else None, manifest, roots, resume) as run:
-            passes = Passes(Measurer(run, workers, roots, None), one, progress)
-            try:
-                passes.survey()
-            except LoopbenchError:
-                discard(run)  # the corrected command can then use the same --out
-                raise
-            with tempfile.TemporaryDirectory(prefix=".check-", dir=run.path) as scratch:
-                passes.measure(OneProgram(found, seed, workers, Path(scratch)))
-            mark_complete(run)
+            model = None
+            if not run.complete:
+                measurer = Measurer(run, workers, roots, None)
+                with discarding_if_unmeasured(run):
+                    measurer.record(one, found, workers, say, eager=True)
+                passes = Passes(measurer, one, progress, found.kind == "function")
+                try:
+                    passes.survey()
+                except LoopbenchError:
+                    discard(run)  # the corrected command can then use the same --out
+                    raise
+                block = one.blocks[0]
+                chosen = Chosen(measurer.recordings[block.name], block.call) if block.call else None
+                with tempfile.TemporaryDirectory(prefix=".check-", dir=run.path) as scratch:
+                    passes.measure(OneProgram(found, seed, workers, Path(scratch), chosen))
+                mark_complete(run)
+                model = passes.model
             if progress:
                 progress("writing the report", 1, 1)
             findings = derive(run)
-            answer = explained(findings, passes.model)
+            answer = explained(findings, model)
             assert answer
             store(findings, answer)
     return answer.explanation
+
+
+shown_as(Explanation, explanation_lines)

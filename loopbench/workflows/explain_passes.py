@@ -1,17 +1,19 @@
 """The jobs of `explain`, in order. Each pass is planned from the evidence of those before it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from loopbench.errors import InternalError, ProgramError
 from loopbench.execution.tasks import Task, require_ok
 from loopbench.findings.results import same_result
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Times
 from loopbench.protocol.files import write_json
 from loopbench.protocol.jobs import Arm, ObserveJob, R, SurveyJob
 from loopbench.races.verdicts import Check, read_check
-from loopbench.runs.directory import MANIFEST_FILE
 from loopbench.runs.manifest import PlannedExperiment
+from loopbench.runs.writing import store_manifest
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning import measurements
 from loopbench.speed.tuning.measurements import Measurements
@@ -19,7 +21,7 @@ from loopbench.speed.tuning.recommendation import choose, recommend
 from loopbench.speed.tuning.sweep import Sweep, choose_sweep, narrowest_windows, widest_usual
 from loopbench.stats.timings import FEWEST_PROCESSES, MOST_PROCESSES
 from loopbench.thresholds import USABLE
-from loopbench.workflows.check import check_program
+from loopbench.workflows.check import check_program, replay_arguments
 from loopbench.workflows.measuring import Measurer, Progress
 from loopbench.workflows.one_program import OneProgram
 
@@ -36,8 +38,14 @@ class Passes:
     model: Model | Unmodelled
 
     def __init__(
-        self, measurer: Measurer, one: PlannedExperiment, progress: Progress | None
+        self,
+        measurer: Measurer,
+        one: PlannedExperiment,
+        progress: Progress | None,
+        importable: bool,
     ) -> None:
+        """A program that is `importable` can also be loaded in another mode."""
+        self._importable = importable
         self._measurer, self._run, self._one = measurer, measurer.run, one
         self._progress = progress or (lambda *_: None)
         self._block = one.blocks[0]
@@ -70,14 +78,16 @@ class Passes:
             self._measurer.measure(self._one)
             return
         sweep = self._plan()
-        if self._survey.mode == "eager":
+        if self._survey.mode == "eager" and self._importable and not self._one.experiment.inputs:
             self._survey_as_function()
+        if self._survey.mode == "eager" and self._block.call:
+            return  # its one run is all that there is of it
         self._begin(1)
         racy = self._check(program, max(sweep.windows)) == "varies"
         self._begin(2)
         failed, differing = self._observe(sweep)
         serial_only = racy or differing or not self._survey.swept
-        if self._budget and 1 not in failed:
+        if self._budget and 1 not in failed and not reach(self._survey).obstacle:
             self._begin(3)
             self._time(sweep, failed)
             self._begin(4)
@@ -92,14 +102,15 @@ class Passes:
             self._cores,
             experiment.parallel_iterations,
             experiment.threads,
+            self._block.call.threads if self._block.call else None,
         )
         for block in (self._block, self._run.manifest.experiments[0].blocks[0]):
             block.threads, block.parallel_iterations = sweep.threads, sweep.windows
-        write_json(self._run.path / MANIFEST_FILE, self._run.manifest.model_dump(mode="json"))
+        store_manifest(self._run)
         return sweep
 
     def _survey_as_function(self) -> None:
-        traced = self._block.model_copy(update={"mode": "function"})
+        traced = self._block.model_copy(update={"mode": "function", "call": None})
         job = SurveyJob(traces=SURVEY.traces, measure_costs=True)
         self._do([self._measurer.task(self._one, traced, measurements.AS_FUNCTION_JOB, job, 1)])
 
@@ -113,8 +124,12 @@ class Passes:
             except (ProgramError, InternalError) as error:
                 answer = Check("not_seen", str(error), parallel_iterations=widest)
             # A run holds no path, so that it can be shared.
-            arguments = [self._one.experiment.program, *answer.replay_arguments[1:]]
-            write_json(file, answer.to_json() | {"replay_arguments": arguments})
+            answer = replace(answer, replay_arguments=replay_arguments(program, widest, bare=True))
+            if self._block.call:  # nor any of the weights that a recording holds
+                answer = replace(
+                    answer, races=tuple(replace(r, variables=({}, {})) for r in answer.races)
+                )
+            write_json(file, answer.to_json())
         return self._run.read(measurements.CHECK_FILE, read_check).verdict
 
     def _observe_task(self, name: str, window: int, threads: int, trace: bool) -> Task[Observed]:

@@ -5,6 +5,8 @@ from typing import Any
 from loopbench.experiment.targets import TargetName
 from loopbench.findings.contents import Contents, contents
 from loopbench.protocol.jobs import ListJob
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.inspect import listing as listed
 from loopbench.workflows.one_program import one_program, one_target
 
 
@@ -13,6 +15,10 @@ def inspect(
 ) -> Contents:
     """The program's loops, ops and trainable variables that lie in `scope`."""
     scope = one_target(target, **overrides).experiment.scope or ""
-    with one_program(target, seed, **overrides | {"scope": ""}) as program:
+    overrides["scope"] = ""
+    with one_program(target, seed, **overrides) as program:
         listing, _ = program.run(ListJob())
-    return contents(listing, scope, tensorflow_matching)
+    return program.signed(contents(listing, scope, tensorflow_matching))
+
+
+shown_as(Contents, lambda found: listed(found, all_ops=False))

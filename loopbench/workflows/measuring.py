@@ -1,16 +1,21 @@
 """Takes a run through its passes. A finished job is never repeated: that is all of resuming."""
 
 import dataclasses
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Executor, Task
+from loopbench.experiment.targets import Target
 from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Survey, Times
 from loopbench.protocol.jobs import CONTROL, Arm, DrainJob, Job, ObserveJob, R, SurveyJob, TimingJob
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
+from loopbench.runs.writing import RECORDINGS, store_manifest
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
+from loopbench.workflows.recording import Chosen, Recorder, has_calls
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
 
@@ -37,6 +42,7 @@ class Measurer:
         self.run = run
         self._executor = executor
         self._roots = roots
+        self.recordings: dict[str, Path] = {}  # by block, for those whose program was recorded
         self._progress = progress or (lambda *_: None)
         self._done = 0
         blocks = [block for one in run.manifest.experiments for block in one.blocks]
@@ -51,7 +57,36 @@ class Measurer:
         threads: int | None = None,
     ) -> Task[R]:
         setup = one.block(block).setup(self.run.manifest.seed, threads)
-        return Task(setup, job, self.run.folder(name), self._roots[one.name])
+        root = self.recordings[block.name] if block.call else self._roots[one.name]
+        return Task(setup, job, self.run.folder(name), root)
+
+    def record(
+        self,
+        one: PlannedExperiment,
+        target: Target,
+        workers: LocalWorkers,
+        say: Callable[[str], None],
+        eager: bool = False,
+    ) -> None:
+        """Gives each block its recorded call, if the program is one that has to be recorded."""
+        stored = next(e for e in self.run.manifest.experiments if e.name == one.name)
+        found: dict[str, Chosen | None] = {}
+        for block, kept in zip(one.blocks, stored.blocks, strict=True):
+            if not kept.call and self.run.has_finished(block.survey):
+                continue
+            key = json.dumps([block.mode, block.params])
+            if key not in found and not (found and not any(found.values())):
+                folder = self.run.path / RECORDINGS / block.name
+                if kept.call and target.kind != "recording" and not has_calls(folder):
+                    raise self.run.damaged(f"{RECORDINGS}/{block.name} is missing")
+                recorder = Recorder(target, one.block(block), self.run.manifest.seed, workers, say)
+                found[key] = recorder.chosen(folder, eager, kept.call)
+            if chosen := found.get(key):
+                self.recordings[block.name] = chosen.folder
+                block.call = kept.call = chosen.call
+                if chosen.call.threads and not one.experiment.threads:
+                    block.threads = kept.threads = chosen.call.threads
+        store_manifest(self.run)
 
     def do(self, what: str, tasks: Sequence[Task[R]]) -> list[R | Failed]:
         waiting = [task for task in tasks if not self.run.has_finished(task.name)]

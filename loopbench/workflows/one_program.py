@@ -2,11 +2,14 @@
 
 import contextlib
 import itertools
+import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from loopbench.answers import Answer, of_call
 from loopbench.errors import InputError
 from loopbench.execution import machine
 from loopbench.execution.local import LocalWorkers
@@ -16,6 +19,10 @@ from loopbench.experiment.targets import Target, TargetName, resolve
 from loopbench.experiment.validation import require_seed
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.jobs import Job, R
+from loopbench.runs.writing import new_folder
+from loopbench.workflows.recording import Chosen, Recorder, has_calls
+
+A = TypeVar("A", bound=Answer)
 
 
 def one_target(name: TargetName, **overrides: Any) -> Target:
@@ -29,9 +36,23 @@ def one_target(name: TargetName, **overrides: Any) -> Target:
 class OneProgram:
     """The first mode and params of a target's grid; flags pick others."""
 
-    def __init__(self, target: Target, seed: int, workers: LocalWorkers, scratch: Path) -> None:
+    def __init__(
+        self,
+        target: Target,
+        seed: int,
+        workers: LocalWorkers,
+        scratch: Path,
+        chosen: Chosen | None = None,
+    ) -> None:
         self.target = target
         self.block: Block = blocks(target.experiment, machine.cores())[0]
+        self.call = chosen.call if chosen else None
+        self._root = chosen.folder if chosen else target.root
+        if self.call:
+            threads = self.block.threads if target.experiment.threads else self.call.threads
+            self.block = replace(
+                self.block, call=self.call.number, threads=threads or self.block.threads
+            )
         self.seed = seed
         self.scratch = scratch
         self._workers = workers
@@ -40,7 +61,7 @@ class OneProgram:
     def attempt(self, job: Job[R], threads: int | None = None) -> tuple[R | Failed, Path]:
         """Runs a job in a fresh process. Gives its result and the folder with its evidence."""
         folder = self.scratch / f"job-{next(self._numbers)}"
-        task = Task(self.block.setup(self.seed, threads), job, folder, self.target.root)
+        task = Task(self.block.setup(self.seed, threads), job, folder, self._root)
         return self._workers.run(task), folder
 
     def run(self, job: Job[R], threads: int | None = None) -> tuple[R, Path]:
@@ -48,8 +69,21 @@ class OneProgram:
         result, folder = self.attempt(job, threads)
         return require_ok(result, self.target.experiment.program), folder
 
+    def signed(self, answer: A) -> A:
+        """Adds which recorded call the answer is for."""
+        return replace(answer, **of_call(self.call))
 
-def _require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
+    def other_calls(self) -> Iterator["OneProgram"]:
+        """The same recording, at each of its other calls with loops."""
+        for name in self.call.others if self.call else ():
+            (target,) = resolve([self._root], call=name)
+            block = replace(self.block, experiment=target.experiment)
+            chosen = Recorder(target, block, self.seed, self._workers).chosen(self._root)
+            scratch = self.scratch / f"call-{next(self._numbers)}"
+            yield OneProgram(self.target, self.seed, self._workers, scratch, chosen)
+
+
+def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
     """An answer for the first of several values would pass for an answer for all."""
     experiment = target.experiment
     given = {
@@ -67,9 +101,21 @@ def _require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def one_program(name: TargetName, seed: int = 0, **overrides: Any) -> Iterator[OneProgram]:
+def one_program(
+    name: TargetName, seed: int = 0, *, eager: bool = False, **overrides: Any
+) -> Iterator[OneProgram]:
+    """Records the program first, where it has to be. `eager` accepts a recorded eager loop."""
     require_seed(seed)
     target = one_target(name, **overrides)
-    _require_one_setting(target, overrides)
+    require_one_setting(target, overrides)
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch, LocalWorkers() as workers:
-        yield OneProgram(target, seed, workers, Path(scratch))
+        recorder = Recorder(target, blocks(target.experiment, machine.cores())[0], seed, workers)
+        folder = Path(scratch, "recording")
+        try:
+            chosen = recorder.chosen(folder, eager and target.kind != "function")
+        except KeyboardInterrupt as error:
+            if has_calls(folder) and target.kind in ("script", "module"):
+                kept = shutil.move(folder, new_folder("recording", make=False))
+                error.add_note(f"What was recorded is kept in {kept}; give that as the target.")
+            raise
+        yield OneProgram(target, seed, workers, Path(scratch), chosen)

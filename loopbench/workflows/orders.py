@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from loopbench.answers import of_call
 from loopbench.errors import InputError
 from loopbench.experiment.targets import TargetName
 from loopbench.experiment.validation import require_window
@@ -11,6 +12,8 @@ from loopbench.orders.events import order_text
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import SurveyJob
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.orders import summary
 from loopbench.workflows.one_program import one_program
 
 MOST_EVENTS_GIVEN = 5_000_000  # in all the orders of a listing, or of a sample
@@ -64,4 +67,8 @@ def allowed_orders(
         claims=allowed.claims(),
         orders=sorted(map(order_text, allowed.listing(min(listing, most)))),
         sample=[order_text(order) for order in allowed.sample(sample, seed)],
+        **of_call(program.call),
     )
+
+
+shown_as(AllowedOrders, summary)

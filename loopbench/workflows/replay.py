@@ -20,6 +20,8 @@ from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.races.accesses import FREE, SERIAL, Accesses, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.replay import replay_lines
 from loopbench.runs.prints import Output, read_calls
 from loopbench.wording import count_text
 from loopbench.workflows.forcing import Forcing, survey_first_call
@@ -54,7 +56,8 @@ def replay(
     if order is not None and not (isinstance(order, str) and order.strip()):
         raise InputError(f'The order is {order!r}. Write it as text, such as "i i x x".')
     with one_program(target, **overrides) as program:
-        return replay_program(program, order, parallel_iterations, ops, progress)
+        answer = replay_program(program, order, parallel_iterations, ops, progress)
+        return program.signed(answer)
 
 
 def replay_program(
@@ -216,3 +219,7 @@ class EventReplays:
             printed=output.raw,
         )
         return judged(replay, call)
+
+
+shown_as(Replay, replay_lines)
+shown_as(ReplayAll, replay_lines)

@@ -8,6 +8,8 @@ from loopbench.findings.explained import Explained, explained
 from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.run import summary
 from loopbench.runs.directory import Run
 
 RunName = str | os.PathLike[str] | Tables
@@ -44,3 +46,6 @@ def store(findings: Findings, answer: Explained | None = None) -> list[Path]:
 
     excerpts = findings.experiments[0].excerpts
     return write_all(findings, explanation_section(answer, excerpts) if answer else None)
+
+
+shown_as(Tables, lambda tables: summary(tables._findings))

@@ -16,7 +16,7 @@ from loopbench.findings.tables import Tables
 from loopbench.protocol.evidence import Failed, Survey
 from loopbench.runs.directory import MANIFEST_FILE, Run
 from loopbench.runs.manifest import plan
-from loopbench.runs.writing import discard, mark_complete, writing
+from loopbench.runs.writing import discard, discarding_if_unmeasured, mark_complete, writing
 from loopbench.workflows.measuring import Measurer, Progress
 from loopbench.workflows.report import prepare_to_store, store
 
@@ -32,8 +32,9 @@ def run(
     """Measures the targets, or the shipped suite, and writes a run with its report.
 
     Overrides are the keys of an experiment file: parallel_iterations, threads, intra_threads, mode,
-    params, calls, scope, timeout, budget, max_batches and time_prints. What went wrong at single
-    settings raises nothing; it is in the result's `problems`.
+    params, calls, scope, timeout, budget, max_batches, time_prints, args, inputs, call, signature
+    and to_end; a callable also takes kwargs. What went wrong at single settings raises nothing;
+    it is in the result's `problems`.
     """
     return Tables(measure(targets, out=out, seed=seed, resume=resume, cluster=cluster, **overrides))
 
@@ -49,7 +50,9 @@ def measure(
     **overrides: Any,
 ) -> Findings:
     if resume and not out:
-        runs = [n for n in names if not callable(n) and (Path(n) / MANIFEST_FILE).is_file()]
+        runs = [
+            n for n in names if isinstance(n, str | Path) and (Path(n) / MANIFEST_FILE).is_file()
+        ]
         names, out = [name for name in names if name not in runs], next(iter(runs), None)
     targets = resolve(names, **overrides)
     with ExitStack() as workers, ExitStack() as directory:
@@ -60,13 +63,19 @@ def measure(
             writing(Path(out) if out else None, manifest, roots, resume)
         )
         prepare_to_store()
-        with workers:  # they end before the directory is unlocked
-            measurer = Measurer(stored, executor, roots, progress)
-            for one in manifest.experiments:  # not the stored ones: --timeout may have changed
-                measurer.measure(one)
-            measurer.time(manifest.experiments)  # with what the quickly settled ones left over
-        _refuse_if_only_bad_input(stored)
-        mark_complete(stored)
+        if not stored.complete:
+            with workers:  # they end before the directory is unlocked
+                measurer = Measurer(stored, executor, roots, progress)
+                with discarding_if_unmeasured(stored):
+                    local = executor if isinstance(executor, LocalWorkers) else LocalWorkers(say)
+                    workers.callback(local.__exit__)
+                    for one, target in zip(manifest.experiments, targets, strict=True):
+                        measurer.record(one, target, local, say)
+                for one in manifest.experiments:  # not the stored ones: --timeout may have changed
+                    measurer.measure(one)
+                measurer.time(manifest.experiments)  # with what the settled ones left over
+            _refuse_if_only_bad_input(stored)
+            mark_complete(stored)
         if progress:
             progress("writing the report", 1, 1)
         findings = derive(stored)

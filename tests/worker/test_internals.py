@@ -45,7 +45,7 @@ def test_a_loops_body_keeps_its_ops_and_their_source_lines():
     body = internals.function_graph(graph, body_name(graph))
     (step,) = [op for op in body.get_operations() if op.name.endswith("step")]
     assert __file__ in [frame.filename for frame in step.traceback]
-    signature = internals.function_signature(graph, body_name(graph))
+    signature = internals.function_definition(graph, body_name(graph)).signature
     assert len(signature.input_arg) == len(body.inputs)
     assert step.name in defined_names(body, signature).values()
     assert internals.function_graph(graph, "no_such_function") is None

@@ -77,19 +77,21 @@ def _pool(threads: int) -> str:
     return counted(threads, "inter-op thread")
 
 
-def as_written(model: Model, settings: Sequence[Setting], best: Recommendation) -> Iterator[str]:
-    """What a parallel program gains with its own setting and TensorFlow's default pool."""
+def as_written(
+    model: Model, settings: Sequence[Setting], best: Recommendation, threads: int
+) -> Iterator[str]:
+    """What a parallel program gains with its own setting and its own pool."""
     own = {model.graph.loops[name].parallel_iterations for name in model.swept}
-    timed = [s for s in settings if {s.parallel_iterations} == own and s.threads == model.cores]
+    timed = [s for s in settings if {s.parallel_iterations} == own and s.threads == threads]
     measured = timed[0].quotable if timed else None
-    gain = times(measured) if measured else f"a predicted {times(model.speedup({}, model.cores))}"
-    cap = model.cap({}, model.cores, model.swept)
-    pool = counted(model.cores, "thread")
+    gain = times(measured) if measured else f"a predicted {times(model.speedup({}, threads))}"
+    cap = model.cap({}, threads, model.swept)
+    whose = "the default" if threads == model.cores else "its own"
+    pool = f"{whose} pool of {counted(threads, 'thread')}"
     yield (
-        f"As written ({listed(sorted(own))}, with the default pool of {pool}) "
-        f"it gains {gain}, capped by {CAPS[cap]}."
+        f"As written ({listed(sorted(own))}, with {pool}) it gains {gain}, capped by {CAPS[cap]}."
     )
-    if best.threads > model.cores:
+    if best.threads > threads:
         call = (
             f"tf.compat.v1.ConfigProto(inter_op_parallelism_threads={best.threads})"
             if model.in_session

@@ -160,7 +160,7 @@ def steady_results(blocks: Sequence[BlockResult]) -> list[str]:
     lead = "The result is" if len(steady) == len(blocks) else "Otherwise the result is"
 
     def say(block: BlockResult) -> str:
-        result = spoken(block.sound[0].results[0])
+        result = spoken(block.sound[0].shown_results[0])
         readable = len(result) <= _LONGEST_RESULT and "sha256:" not in result
         return f"{lead} {result if readable else 'the same'} at every setting."
 

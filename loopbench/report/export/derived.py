@@ -87,6 +87,7 @@ def summary_csv(findings: Findings) -> bytes:
     rows = [
         {"setting": number}
         | {key: _cell(value) for key, value in setting.to_json().items() if key not in _LEFT_OUT}
+        | {"results": _cell(setting.shown_results)}
         for number, setting in enumerate(findings.settings)
     ]
     text = io.StringIO()

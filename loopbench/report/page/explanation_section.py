@@ -1,6 +1,7 @@
 """The section that leads the page of a run made by `explain`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from loopbench.findings.explained import Explained
 from loopbench.protocol.evidence import Excerpt
@@ -37,7 +38,9 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
     if answer.race:
         yield Sentences([" ".join([answer.race, *text.race_fixes(answer)])], "problem")
         if answer.check and (check := read_check(answer.check)).races:
-            found = Preformatted("", "\n".join(check_lines(check)))
+            found = Preformatted(
+                "", "\n".join(check_lines(replace(check, recording=None), not answer.recording))
+            )
             yield Fold("What the check for races found", [found])
     yield Sentences([answer.headline], "answer")
     fix = [text.fix(answer.fix)] if answer.fix else []

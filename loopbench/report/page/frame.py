@@ -55,9 +55,11 @@ def opening(findings: Findings, answer: Section | None) -> Section:
     ]
     if loops:
         parts.append(Sentences([_IN_BRIEF + _OF_PIPELINES * pipelines], "aside"))
+    notes = [note for one in findings.experiments for note in one.call_notes]
+    recorded = [Sentences(notes, "aside")] if notes else []
     if answer:
-        return Section(answer.title, [*parts, *answer.parts], "about-the-findings")
-    parts += [Glance(findings.experiments), *doubts(findings.distinct_warnings)]
+        return Section(answer.title, [*parts, *answer.parts, *recorded], "about-the-findings")
+    parts += [Glance(findings.experiments), *recorded, *doubts(findings.distinct_warnings)]
     title = "What parallel_iterations changes" if loops else "What this run found"
     return Section(title, parts, "about-the-findings")
 

@@ -79,7 +79,7 @@ def _order_cells(printing: Printing) -> Row:
 def _result_cell(setting: SettingResult) -> str | None:
     if len(setting.results) > 1:
         return "several"
-    return value(setting.results[0], _SHORT_RESULT) if setting.results else None
+    return value(setting.shown_results[0], _SHORT_RESULT) if setting.results else None
 
 
 def results_table(experiment: ExperimentResult) -> Table:
@@ -88,7 +88,7 @@ def results_table(experiment: ExperimentResult) -> Table:
     def rows(block: BlockResult) -> Iterator[Row]:
         windows: dict[str, list[str]] = {}
         for setting in block.settings:
-            for result in setting.results:
+            for result in setting.shown_results:
                 text = value(result, _LONGEST_RESULT)
                 windows.setdefault(text, []).append(str(setting.parallel_iterations))
         if len(windows) > 1 or any(len(text) > _SHORT_RESULT for text in windows):

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from loopbench.answers import Answer
 from loopbench.races.description import Finding
 from loopbench.races.verdicts import Check
 from loopbench.wording import LONGEST_VALUE, value
@@ -13,18 +14,28 @@ from loopbench.wording import LONGEST_VALUE, value
 _WIDTH = 100
 
 
-def check_lines(check: Check) -> Iterator[str]:
+def check_lines(check: Check, values: bool = True) -> Iterator[str]:
+    """Without `values`, nothing that the program computed is shown."""
     window = check.parallel_iterations
     setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
     yield f"{check.verdict}: {check.program} at {setting}"
     yield from wrapped(check.reason)
     for race in check.races:
         yield ""
-        yield from _race_lines(race, check.replay_arguments)
+        yield from _race_lines(race, check.replay_arguments, values)
     if check.assumptions:
         yield "  This assumes:"
     for assumption in check.assumptions:
         yield from wrapped(assumption, "  - ")
+    yield from call_lines(check)
+
+
+def call_lines(answer: Answer) -> Iterator[str]:
+    """Which recorded call the answer is for, and what to bear in mind about it."""
+    notes = answer.recording.notes if answer.recording else ()
+    yield from [""] * bool(notes)
+    for note in notes:
+        yield from wrapped(note, "")
 
 
 def wrapped(text: str, lead: str = "  ") -> list[str]:
@@ -38,9 +49,9 @@ def wrapped(text: str, lead: str = "  ") -> list[str]:
     )
 
 
-def _race_lines(race: Finding, replay_arguments: Sequence[str]) -> Iterator[str]:
+def _race_lines(race: Finding, replay_arguments: Sequence[str], values: bool) -> Iterator[str]:
     for place in race.places:
-        yield f"  {place.file}:{place.line}  {place.text}"
+        yield f"  {place}  {place.text}"
     first, second = race.swapped
     state = race.state if race.state == "Python state" else f"one {race.state}"
     size = " in its last digits" if race.rounding_only else ""
@@ -51,7 +62,12 @@ def _race_lines(race: Finding, replay_arguments: Sequence[str]) -> Iterator[str]
     )
     at, results = _where_they_differ(*race.results)
     for n, order in enumerate(race.witness):
-        yield "    " + shlex.join(["loopbench", "replay", *replay_arguments, "--order", order])
+        if replay_arguments:
+            yield "    " + shlex.join(["loopbench", "replay", *replay_arguments, "--order", order])
+        else:
+            yield f"    loopbench.replay(..., order={json.dumps(order)})"
+        if not values:
+            continue
         if race.errors[n]:
             yield f"      fails: {race.errors[n]}"
             continue

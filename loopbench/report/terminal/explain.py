@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from loopbench.report import explain_text as text
-from loopbench.report.terminal.check import wrapped
+from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.report.terminal.columns import aligned
 from loopbench.speed.explanation import Explanation, LoopAnswer
 from loopbench.wording import clipped, counted
@@ -33,6 +33,7 @@ def explanation_lines(answer: Explanation) -> Iterator[str]:
     yield ""
     yield from _paragraphs(answer.advice)
     yield from _paragraphs(answer.warnings, "Warning: ")
+    yield from call_lines(answer)
     yield f"Report: {answer.run / 'report.html'}"
 
 

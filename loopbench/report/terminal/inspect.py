@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.findings.contents import Contents, Difference, Item
+from loopbench.report.terminal.check import call_lines
 from loopbench.report.terminal.columns import aligned
 from loopbench.wording import counted
 
@@ -36,6 +37,7 @@ def listing(contents: Contents, all_ops: bool) -> Iterator[str]:
     if contents.tensorflow_difference:
         yield ""
         yield from _difference(contents.tensorflow_difference)
+    yield from call_lines(contents)
 
 
 def _plainness(op: Item) -> tuple[bool, bool]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.orders.allowed import AllowedOrders
+from loopbench.report.terminal.check import call_lines
 from loopbench.wording import counted, first_few
 
 _MOST_LABELS = 8
@@ -22,6 +23,7 @@ def summary(found: AllowedOrders) -> Iterator[str]:
     if found.sample:
         yield f"\nA uniform sample of {len(found.sample):,}:"
         yield from found.sample
+    yield from call_lines(found)
 
 
 def _setting(found: AllowedOrders) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.races.replays import Replay, ReplayAll
-from loopbench.report.terminal.check import wrapped
+from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.wording import value
 
 _MOST_PRINTED = 60  # lines
@@ -16,7 +16,8 @@ _EVIDENCE = {
 
 
 def replay_lines(replay: Replay | ReplayAll) -> Iterator[str]:
-    return _all_lines(replay) if isinstance(replay, ReplayAll) else _one_lines(replay)
+    yield from _all_lines(replay) if isinstance(replay, ReplayAll) else _one_lines(replay)
+    yield from call_lines(replay)
 
 
 def _one_lines(replay: Replay) -> Iterator[str]:

@@ -22,12 +22,13 @@ def summary(findings: Findings, verbose: bool = False) -> Iterator[str]:
         yield from aligned(header, rows, "")
         yield ""
     for one in findings.experiments:
-        if several and not verbose and not one.problems:
+        if several and not verbose and not one.problems and not one.call_notes:
             yield from wrapped(one.gist, f"{one.experiment.name}: ")
             continue
         yield one.experiment.name
         said = one.sentences if verbose else one.headlines
         yield from (f"  {text}" for text in (*one.problems, *said))
+        yield from (line for note in one.call_notes for line in wrapped(note))
         yield from _stderr_tails(one)
         yield from [""] * several
     yield from [""] * (not (several and verbose))

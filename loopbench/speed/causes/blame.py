@@ -92,6 +92,8 @@ def _carried(profile: Profile, threads: int) -> Account:
 
 def _built_by_library(profile: Profile, line: Source) -> bool:
     """Any loop may be the one, since a gradient loop's ops bear the lines of its forward loop."""
+    if not line.line:  # an op of an exported model, whose library line is all that is known
+        return True
     sources = (loop.source for loop in profile.model.graph.loops.values())
     return any(source and source.library and str(source) == str(line) for source in sources)
 
@@ -132,7 +134,11 @@ def _line(source: Source | None, seen_from: Source | None) -> str:
         return "the slow work"
     if place_of(source) == place_of(seen_from):
         return "the slow work of its line"
-    return f"line {source.line}" if seen_from and seen_from.file == source.file else str(source)
+    return (
+        f"line {source.line}"
+        if source.line and seen_from and seen_from.file == source.file
+        else str(source)
+    )
 
 
 def blocking_effects(profile: Profile) -> list[Node]:

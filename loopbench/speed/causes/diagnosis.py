@@ -1,6 +1,7 @@
 """Answers for each loop, and finds the loop that decides for the program."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
@@ -28,23 +29,59 @@ def diagnose(
         return unreached(survey, found)
     if isinstance(model, Unmodelled) or not model.swept:
         return without_model(survey, found.why or str(model), sweep)
-    answers = [_answer(Profile(model, name), windows, sweep) for name in model.swept]
+    families = survey.families(model.swept)
+    answers = {
+        name: _answer(Profile(model, name), families, head, windows, sweep)
+        for head, names in families.items()
+        for name in names
+    }
+    compiled = compiled_loops(survey, model)
+    one = _deciding([*answers.values(), *compiled])
+    merged = {n: _as_one([answers[m] for m in names]) for names in families.values() for n in names}
+    if one.name in merged and merged[one.name].cause == one.cause:
+        one = merged[one.name]
     order = [loop.name for loop in survey.loops]
-    loops = sorted([*answers, *compiled_loops(survey, model)], key=lambda n: order.index(n.name))
-    one = _deciding(loops)
+    heads = [merged[names[0]] for names in families.values()]
+    loops = sorted([*heads, *compiled], key=lambda loop: order.index(loop.name))
     mixed = any(loop.cause != one.cause for loop in loops)
     reason = f"The loop {one.name} decides. {one.reason}" if mixed else one.reason
     return Diagnosis(one.cause, reason, one.blamed, one.fix, tuple(loops), one)
 
 
-def _answer(profile: Profile, windows: Sequence[int], sweep: Series) -> LoopAnswer:
+def _as_one(family: Sequence[LoopAnswer]) -> LoopAnswer:
+    """A forward loop with its gradients. Where their causes differ, the weightier one's holds."""
+    forward, *gradients = family
+    if not gradients:
+        return forward
+    telling = _deciding(family)
+    if telling.cause == forward.cause:
+        telling = forward
+    return dataclasses.replace(
+        telling,
+        name=forward.name,
+        parent=forward.parent,
+        reason=("" if telling is forward else "Its gradient decides. ") + telling.reason,
+        share=sum(loop.share or 0.0 for loop in family),
+        gradients=tuple(loop.name for loop in gradients),
+    )
+
+
+def _answer(
+    profile: Profile,
+    families: Mapping[str, Sequence[str]],
+    head: str,
+    windows: Sequence[int],
+    sweep: Series,
+) -> LoopAnswer:
     model, name, wide = profile.model, profile.name, widest_usual(windows)
-    only_loop, widest = len(model.swept) == 1, sorted({wide, max(windows)})
+    only_loop, widest = len(families) == 1, sorted({wide, max(windows)})
     predicted = {
-        str(window): model.speedup(model.at(1) | {name: window}, sweep.threads)
+        str(window): model.speedup(
+            model.at(1) | dict.fromkeys(families[head], window), sweep.threads
+        )
         for window in (windows if only_loop or profile.share >= _NEGLIGIBLE_SHARE else widest)
     }
-    arms = {str(p): str(p) for p in windows} if only_loop else {str(wide): alone_arm(name)}
+    arms = {str(p): str(p) for p in windows} if only_loop else {str(wide): alone_arm(head)}
     measured = {p: estimate for p, arm in arms.items() if (estimate := sweep.speedup(arm))}
     best = headline({int(window): gain for window, gain in measured.items() if window != BASELINE})
     telling = str(best.window if best and best.gain.is_gain else wide)

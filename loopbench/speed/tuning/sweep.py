@@ -31,6 +31,7 @@ def choose_sweep(
     cores: int,
     windows: Sequence[int] | None = None,
     threads: Sequence[int] | None = None,
+    own_threads: int | None = None,
 ) -> Sweep:
     """Given `windows` and `threads` replace the choice; 1 is always measured, as the baseline."""
     own = {loop.parallel_iterations for loop in survey.loops if loop.name in survey.swept}
@@ -40,8 +41,9 @@ def choose_sweep(
         most, others = max(threads), set(threads)
     elif model or survey.swept:
         most = max(_LEAST_SWEEP_THREADS, best_threads, cores)
-        # The default pool is what the user has now; it matters only where threads do.
-        others = {best_threads, cores} if best_threads > 1 else {1}
+        # Its own pool is what the user has now; it matters only where threads do.
+        pool = own_threads or cores
+        others = {best_threads, pool} if best_threads > 1 else {1}
     else:
         most, others = cores, set()
     tried = swept if threads else sorted({1, best_window, *own} & set(swept))
@@ -50,7 +52,7 @@ def choose_sweep(
     elif model and best_threads != most:  # in case the prediction errs on the low side
         tried = sorted({*tried, *[window for window in swept if window > best_window][:1]})
     arms: dict[str, Arm] = {str(window): window for window in swept}
-    alone = _alone(model, widest_usual(swept)) if model else {}
+    alone = _alone(survey, model, widest_usual(swept)) if model else {}
     return Sweep(
         most, swept, {**arms, CONTROL: 1, **alone}, dict.fromkeys(sorted(others - {most}), tried)
     )
@@ -93,12 +95,21 @@ def _first(candidates: Iterable[int], seconds: Callable[[int], float], best: flo
     return candidate
 
 
-def _alone(model: Model, window: int) -> dict[str, dict[str, int]]:
+def _alone(survey: Survey, model: Model, window: int) -> dict[str, dict[str, int]]:
     seconds = model.costs.seconds
+    families = survey.families(model.swept)
     shares = {
-        loop: sum(sum(seconds[steps.start : steps.stop]) for steps in model.waits.steps_in(loop))
+        head: sum(
+            sum(seconds[steps.start : steps.stop])
+            for name in names
+            for steps in model.waits.steps_in(name)
+        )
         / sum(seconds)
-        for loop in (model.swept if len(model.swept) > 1 else ())
+        for head, names in families.items()
+        if len(families) > 1
     }
     notable = sorted((n for n in shares if shares[n] >= NOTABLE_SHARE), key=lambda n: -shares[n])
-    return {alone_arm(loop): model.at(1) | {loop: window} for loop in notable[:_MOST_LOOPS_ALONE]}
+    return {
+        alone_arm(head): model.at(1) | dict.fromkeys(families[head], window)
+        for head in notable[:_MOST_LOOPS_ALONE]
+    }

@@ -1,7 +1,6 @@
 """Runs the graph that a survey kept, with gates in it, once for each order that it is given."""
 
 import contextlib
-import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.protocol.evidence import Forced, ForcedCall, TooLong, Trace, Unseeded
+from loopbench.protocol.evidence import Forced, ForcedCall, TooLong, Trace
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, VALUES_FILE
-from loopbench.protocol.jobs import ForceJob, SeedJob
+from loopbench.protocol.jobs import ForceJob
 from loopbench.worker.gates import gating
 from loopbench.worker.gates.gate_table import GateTable
 from loopbench.worker.probes.meters import captured
@@ -51,15 +50,6 @@ def run(program: Program, job: ForceJob, folder: Path) -> Forced:
             gated.host.close()
             gated = None
     return Forced(calls=calls)
-
-
-def unseeded(program: Program, job: SeedJob, folder: Path) -> Unseeded:
-    def has_no_seed(op: str) -> bool:
-        assert program.catalogue
-        site, exact = program.catalogue.site_of(op)
-        return bool(site and exact and site.op.get_attr("seed") == site.op.get_attr("seed2") == 0)
-
-    return Unseeded(ops=list(filter(has_no_seed, job.ops)))
 
 
 def _make_importable(graph: Any) -> list[str]:
@@ -137,8 +127,5 @@ def _outcome(
     return ForcedCall(
         result=program.describe(arrays),
         variables={name: fingerprints.describe([array], 0) for name, array in variables.items()},
-        digests={
-            name: hashlib.sha256(repr(fingerprints.fingerprint([array])).encode()).hexdigest()[:16]
-            for name, array in named.items()
-        },
+        digests={name: fingerprints.digest(array) for name, array in named.items()},
     )

@@ -5,7 +5,6 @@ of every loop around it, and the ops' times and printed records follow one anoth
 """
 
 import hashlib
-import inspect
 import sys
 import time
 from pathlib import Path
@@ -15,12 +14,10 @@ import numpy as np
 
 from loopbench.protocol.evidence import (
     BuiltOp,
-    BuiltVariable,
     CallbackUse,
     Clocks,
     Control,
     EagerRun,
-    Excerpt,
     GraphRun,
     Listing,
     PipelineRun,
@@ -31,17 +28,16 @@ from loopbench.protocol.evidence import (
 )
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
 from loopbench.protocol.jobs import ListJob, SurveyJob
-from loopbench.protocol.loop_graph import Source
 from loopbench.worker.probes.callbacks import profile_callbacks
 from loopbench.worker.probes.eager_ops import EagerWatch
 from loopbench.worker.probes.meters import LoadMeter, captured, clocked
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import executed
-from loopbench.worker.program.excerpts import excerpts
 from loopbench.worker.program.fingerprints import fingerprint
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program
-from loopbench.worker.program.sources import is_installed, places_of
+from loopbench.worker.program.sources import is_installed
+from loopbench.worker.saved.programs import EagerLoop, Replayed
 
 _LONGEST_CONTROLLED_S = 2.0
 _TRACING_S = 2.5  # after which no further trace is begun
@@ -50,8 +46,11 @@ _TRACING_S = 2.5  # after which no further trace is begun
 def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
     if isinstance(program, PipelineProgram):
         return Survey(
-            execution=PipelineRun(), modules=_own_modules(), excerpts=_excerpts(program, [])
+            execution=PipelineRun(), modules=_own_modules(), excerpts=program.excerpts([], [])
         )
+    if isinstance(program, EagerLoop):
+        eager = EagerRun(loop=program.call.source, hidden_loop=False)
+        return Survey(execution=eager, call_s=program.call.seconds / max(1, program.call.count))
     catalogue, swept = program.catalogue, program.swept
     loops = catalogue.built_loops() if catalogue else []
     copy = program.copy({loop.name: 1 for loop in loops if not loop.compiled}, "capture")
@@ -70,14 +69,15 @@ def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
     else:
         execution = _eager_run(program, copy)
     prints = catalogue.prints if catalogue else ()
+    nodes = execution.graph.nodes.values() if isinstance(execution, GraphRun) else ()
     return Survey(
         execution=execution,
         loops=loops,
         swept=swept,
         state=sorted(program.state),
         messages=[site.added_message + site.own_message for site in prints],
-        modules=_own_modules(),
-        excerpts=_excerpts(program, [loop.source for loop in loops], execution),
+        modules={} if isinstance(program, Replayed) else _own_modules(),
+        excerpts=program.excerpts([n.source for n in loops], [n.source for n in nodes if n.loop]),
         call_s=call_s,
         printed_bytes=first.printed_bytes,
         result=result,
@@ -89,17 +89,10 @@ def listing(program: Program, job: ListJob, folder: Path) -> Listing:
     return Listing(
         loops=catalogue.built_loops() if catalogue else [],
         ops=[
-            BuiltOp(name=site.path, op=site.op.type, loop=site.loop, source=site.source)
+            BuiltOp(name=site.path, op=site.node.op, loop=site.loop, source=site.source)
             for site in (catalogue.sites.values() if catalogue else ())
         ],
-        variables=[
-            BuiltVariable(
-                name=v.name,
-                shape=None if v.shape.rank is None else v.shape.as_list(),
-                dtype=v.dtype.base_dtype.name,
-            )
-            for v in program.trainable_variables()
-        ],
+        variables=program.trainable_variables(),
     )
 
 
@@ -121,7 +114,7 @@ class _FirstCall:
 
 def _graph_run(program: Program, job: SurveyJob, copy: Copy, first: _FirstCall) -> GraphRun:
     assert program.catalogue
-    reader = NodeReader(program.definition.library.function, program.recipe.file)
+    reader = NodeReader(program.definition.library.function, program.origins)
     graph = executed.loop_graph(first.partitions, program.catalogue, reader, copy.captured())
     if first.trace:
         return GraphRun(graph=graph, traces=[first.trace], first_call_only=True)
@@ -149,18 +142,6 @@ def _eager_run(program: Program, copy: Copy) -> EagerRun:
         too_long=traced if isinstance(traced, TooLong) else None,
         ops=watch.graph(),
     )
-
-
-def _excerpts(
-    program: Program, loops: list[Source | None], execution: object = None
-) -> list[Excerpt]:
-    """The loops, then the function that was named, then what the loops call."""
-    function = program.recipe.function
-    code = getattr(inspect.unwrap(getattr(function, "python_function", function)), "__code__", None)
-    named = [(code.co_filename, code.co_firstlineno)] if code else []
-    nodes = execution.graph.nodes.values() if isinstance(execution, GraphRun) else ()
-    own = [(file, line) for file, line in named if not is_installed(file)]
-    return excerpts([*places_of(loops), *own, *places_of(n.source for n in nodes if n.loop)])
 
 
 def _own_modules() -> dict[str, str]:

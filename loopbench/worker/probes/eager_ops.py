@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-import traceback
 from collections import Counter
 from collections.abc import Callable
 from types import FrameType
@@ -14,7 +13,8 @@ from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.worker import internals
 from loopbench.worker.program.node_reader import NodeReader
-from loopbench.worker.program.sources import source_of
+from loopbench.worker.program.origins import LiveOrigins
+from loopbench.worker.program.sources import current_stack, source_of
 
 
 class EagerWatch:
@@ -38,7 +38,7 @@ class EagerWatch:
 
     def graph(self) -> LoopGraph:
         """The ops that were seen, with no edges: an eager program runs them one after another."""
-        reader, nodes = NodeReader((), self._file), {}
+        reader, nodes = NodeReader((), LiveOrigins(None, self._file)), {}
         for definition, brought, source in self._seen:
             nodes[definition.name] = dataclasses.replace(reader.node(definition), source=source)
             for tensor in brought:
@@ -47,8 +47,7 @@ class EagerWatch:
         return LoopGraph(nodes, {}, None, reader.functions)
 
     def _here(self) -> Source | None:
-        stack = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
-        return source_of(reversed(stack), self._file)
+        return source_of(current_stack(), self._file)
 
     def _on_python_call(self, frame: FrameType, event: str, _: Any) -> None:
         if event == "call" and frame.f_code.co_name == "while_loop" and not self.loop:

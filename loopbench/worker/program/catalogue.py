@@ -16,52 +16,58 @@ from loopbench.worker import internals
 from loopbench.worker.program.node_defs import (
     ENTERS,
     WHILES,
-    defined_names,
+    endpoint,
+    frame_name,
     function_attributes,
     must_compile,
 )
-from loopbench.worker.program.sources import jit_source, source_of_op, stack_of
+from loopbench.worker.program.origins import Origins
 
+RESTORING = "loopbench_restore"  # the scope of the ops that put a recording's state in place
 # For each attribute that names a function: what inlining calls that function's ops.
 _PARTS = {"body": "body/", "cond": "cond/", "then_branch": "then/", "else_branch": "else/", "f": ""}
 _INLINED_PART = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+(?=/)")
 _GRADIENT_OF = re.compile(r".*\bgradients(?:_\d+)?/(.+)_grad(?:_\d+)?/")
 _OPTIMISER_PART = re.compile(r"(?:ConstantFolding\w*|ArithmeticOptimizer)/(?:[A-Z]\w*?_)?")
+_GRADIENT_FRAME = re.compile(r".*\bgradients(?:_\d+)?/(.+)")
+_GRADIENT_BODY = re.compile(r"(.+)_grad_\d+(?:_\d+)?")
+_FORWARD_BODY = re.compile(r"(.+?)(?:_rewritten)*(?:_\d)?")
 
 
 @dataclass
 class Site:
     """One op, at one place from which it is called."""
 
-    op: tf.Operation
-    node: str  # its name in its owner's definition
+    node: Any  # its NodeDef
     path: str
     owner: str  # the library function that holds it; empty for the program's own graph
     loop: str | None
-    program_file: str
+    function: Any  # the FunctionDef that holds it; None in a Session's own graph
+    beside: dict[str, Any]  # the NodeDefs there, by name
+    origins: Origins
 
     @cached_property
     def source(self) -> Source | None:
-        return source_of_op(self.op, self.program_file)
+        return self.origins.source(self.function, self.node.name)
 
     @cached_property
     def own_message(self) -> str:
         """For a print: the fixed text that it starts with."""
-        if self.op.type == "Print":
-            return self.op.get_attr("message").decode(errors="replace")
-        text = self.op.inputs[0].op
-        if text.type == "StringFormat":
-            start = text.get_attr("template").split(text.get_attr("placeholder"))[0]
-        else:
-            start = tf.get_static_value(self.op.inputs[0]) if text.type == "Const" else b""
-        return bytes(start).decode(errors="replace")
+        text, start = self.beside.get(endpoint(self.node.input[0])[0]), b""
+        if self.node.op == "Print":
+            start = self.node.attr["message"].s
+        elif text and text.op == "StringFormat":
+            start = text.attr["template"].s.split(text.attr["placeholder"].s)[0]
+        elif text and text.op == "Const":
+            start = tf.make_ndarray(text.attr["value"].tensor).item()
+        return start.decode(errors="replace")
 
     @property
     def added_message(self) -> str:
         """A label for a print that has none, without which its records could not be told apart."""
         if self.own_message.strip(" \t\r\n:=["):
             return ""
-        return f"line{self.source.line}:" if self.source else "print:"
+        return f"line{self.source.line}:" if self.source and self.source.line else "print:"
 
 
 @dataclass
@@ -74,53 +80,45 @@ class LoopSite:
 
 
 class Catalogue:
-    def __init__(
-        self, graph: tf.Graph, program_file: str, compiled: bool = False, signature: Any = None
-    ) -> None:
-        """`signature` is given if the graph is a function's."""
+    def __init__(self, definition: Any, origins: Origins, top: str = "") -> None:
+        """Takes a GraphDef. `top` is the function in its library that is the program, if any."""
         self.sites: dict[str, Site] = {}  # by the name that the op has once functions are inlined
         self.loops: dict[str, LoopSite] = {}
-        self._program_file = program_file
-        self._walk(graph, "", "", "", None, compiled, signature)
+        self._origins, self._definition = origins, definition
+        self._library = {one.signature.name: one for one in definition.library.function}
+        function = self._library[top] if top else None
+        self._walk(function, "", "", "", None, bool(function and must_compile(function.attr)))
 
     def _walk(
-        self,
-        graph: tf.Graph,
-        owner: str,
-        key: str,
-        path: str,
-        loop: str | None,
-        compiled: bool,
-        signature: Any,
+        self, function: Any, owner: str, key: str, path: str, loop: str | None, compiled: bool
     ) -> None:
-        defined = defined_names(graph, signature) if signature else {}
+        nodes = function.node_def if function else self._definition.node
+        beside = {node.name: node for node in nodes if not node.name.startswith(RESTORING)}
         frames: dict[str, str | None] = {}  # in TF1's control flow, the loop of an op's outputs
-        for op in graph.get_operations():
-            before = [tensor.op for tensor in op.inputs] + op.control_inputs
-            inside = next((frames[b.name] for b in before if b.name in frames), loop)
-            node = defined.get(op.name, op.name)
-            site = self.sites[key + node] = Site(
-                op, node, path + op.name, owner, inside, self._program_file
+        for name, node in beside.items():
+            before = (endpoint(text)[0] for text in node.input)
+            inside = next((frames[b] for b in before if b in frames), loop)
+            site = self.sites[key + name] = Site(
+                node, path + name, owner, inside, function, beside, self._origins
             )
-            if op.type in ENTERS:
-                frame = op.get_attr("frame_name").decode().removesuffix("/while_context")
+            if node.op in ENTERS:
+                frame = frame_name(node).removesuffix("/while_context")
                 inside = self._add_loop(path + frame, site, compiled)
-            elif op.type in ("Exit", "RefExit") and inside:
+            elif node.op in ("Exit", "RefExit") and inside:
                 inside = self.loops[inside].parent
-            frames[op.name] = inside
-            if op.type in WHILES:
+            frames[name] = inside
+            if node.op in WHILES:
                 # Outside a tf.function, names start afresh in each body and branch.
-                unique = key + op.name if site.path in self.loops else site.path
+                unique = key + name if site.path in self.loops else site.path
                 inside = self._add_loop(unique, site, compiled)
-            for part, name in _called_functions(op):
-                if (body := internals.function_graph(graph, name)) is not None:
+            for part, called in _called_functions(node):
+                if body := self._library.get(called):
                     body_path = f"{site.path}/" if not part else path
-                    in_xla = compiled or must_compile(op.node_def.attr)
-                    called = internals.function_signature(graph, name)
-                    self._walk(body, name, f"{key}{node}/{part}", body_path, inside, in_xla, called)
+                    in_xla = compiled or must_compile(node.attr)
+                    self._walk(body, called, f"{key}{name}/{part}", body_path, inside, in_xla)
 
     def _add_loop(self, name: str, site: Site, compiled: bool) -> str:
-        setting = site.op.get_attr("parallel_iterations")
+        setting = site.node.attr["parallel_iterations"].i
         self.loops.setdefault(name, LoopSite(name, site.loop, setting, compiled)).sites.append(site)
         return name
 
@@ -135,26 +133,44 @@ class Catalogue:
             name = name.rpartition("/")[0]
         return self.sites.get(name), False
 
+    @cached_property
+    def forward_loops(self) -> dict[str, str]:
+        """For each loop that computes a gradient, the loop that it is the gradient of."""
+        firsts = {name: loop.sites[0].node for name, loop in self.loops.items()}
+        bodies = {n: node.attr["body"].func.name for n, node in firsts.items() if node.op in WHILES}
+        frames = {n: frame_name(node) for n, node in firsts.items() if node.op in ENTERS}
+        forward = {m[1]: n for n, body in bodies.items() if (m := _FORWARD_BODY.fullmatch(body))}
+        forward |= {frame: name for name, frame in frames.items()}
+        matches = {name: _GRADIENT_BODY.fullmatch(body) for name, body in bodies.items()}
+        matches |= {name: _GRADIENT_FRAME.fullmatch(frame) for name, frame in frames.items()}
+        return {name: forward[m[1]] for name, m in matches.items() if m and m[1] in forward}
+
+    def source_of_loop(self, name: str) -> Source | None:
+        """A gradient loop has no line of its own that could be changed."""
+        forward = self.forward_loops.get(name)
+        return self.source_of_loop(forward) if forward else self.loops[name].sites[0].source
+
     def line_behind(self, site: Site) -> Source | None:
         """An op of a gradient loop is built by the line that asks for the gradient, which says
         nothing of what it does. The line of its forward op is the one that can be changed."""
-        named = _GRADIENT_OF.match(site.op.name)
-        if named and site.loop and str(site.source) == str(self.loops[site.loop].sites[0].source):
-            lines = {one.source for one in self._in_loops.get(named[1], ())}
-            if len(lines) == 1:
-                return lines.pop() or site.source
-        return site.source
+        if not site.loop or str(site.source) != str(self.loops[site.loop].sites[0].source):
+            return site.source
+        named = _GRADIENT_OF.match(site.node.name)
+        lines = {one.source for one in self._in_loops.get(named[1], ())} if named else set()
+        if len(lines) == 1:
+            return lines.pop() or site.source
+        return self.source_of_loop(site.loop) if site.loop in self.forward_loops else site.source
 
     @cached_property
     def _in_loops(self) -> dict[str, list[Site]]:
         by_name: dict[str, list[Site]] = {}
         for site in (site for site in self.sites.values() if site.loop):
-            by_name.setdefault(site.op.name, []).append(site)
+            by_name.setdefault(site.node.name, []).append(site)
         return by_name
 
     @cached_property
     def prints(self) -> list[Site]:
-        return [site for site in self.sites.values() if is_print(site.op.type)]
+        return [site for site in self.sites.values() if is_print(site.node.op)]
 
     def swept_loops(self, scope: str) -> list[str]:
         """The loops that take the setting."""
@@ -163,28 +179,31 @@ class Catalogue:
         return [n for n in loops_in_scope(self.loops, ops, scope) if not self.loops[n].compiled]
 
     def built_loops(self) -> list[BuiltLoop]:
+        def asked_at(site: Site) -> Source | None:
+            return self._origins.asks_for_xla(site.function, site.node.name)
+
         return [
             BuiltLoop(
                 loop.name,
                 loop.parent,
                 loop.parallel_iterations,
-                loop.sites[0].source,
+                self.source_of_loop(loop.name),
                 loop.compiled,
-                jit_source(stack_of(loop.sites[0].op)) if loop.compiled else None,
+                asked_at(loop.sites[0]) if loop.compiled else None,
+                self.forward_loops.get(loop.name),
             )
             for loop in self.loops.values()
         ]
 
 
-def _called_functions(op: tf.Operation) -> list[tuple[str, str]]:
+def _called_functions(node: Any) -> list[tuple[str, str]]:
     """Each function that the op runs, after what inlining would call that function's ops."""
-    definition = internals.op_definition(op.type)
+    definition = internals.op_definition(node.op)
     if definition is None:  # an old-style function is called by its own name
-        return [("", op.type)]
+        return [("", node.op)]
     if not any("func" in attribute.type for attribute in definition.attr):
         return []
-    named = enumerate(function_attributes(op.node_def))
     return [
         (f"branch{n}/" if key == "branches" else _PARTS.get(key, f"{key}/"), function.name)
-        for n, (key, function) in named
+        for n, (key, function) in enumerate(function_attributes(node))
     ]

@@ -5,9 +5,9 @@ import functools
 import linecache
 import textwrap
 from collections.abc import Iterable
-from pathlib import Path
 
 from loopbench.protocol.evidence import Excerpt
+from loopbench.worker.program.sources import shown_name
 
 _MOST_LINES = 60  # of one excerpt
 _MOST_IN_ALL = 150
@@ -34,7 +34,7 @@ def excerpts(places: Iterable[tuple[str, int]]) -> list[Excerpt]:
 def _excerpt(file: str, lines: range) -> Excerpt:
     text = textwrap.dedent("".join(linecache.getline(file, number) for number in lines))
     kept = [line[:_LONGEST_LINE] for line in text.rstrip().split("\n")]
-    return Excerpt(file=Path(file).name, first_line=lines.start, lines=kept)
+    return Excerpt(file=shown_name(file), first_line=lines.start, lines=kept)
 
 
 def _around(file: str, line: int) -> range:

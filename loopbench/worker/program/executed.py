@@ -34,7 +34,7 @@ def loop_graph(
             name,
             frames[enter.name],
             built.parallel_iterations if built else enter.attr["parallel_iterations"].i,
-            built.sites[0].source if built else None,
+            catalogue.source_of_loop(name) if built else None,
         )
     read = {}
     for node in nodes.values():
@@ -94,6 +94,6 @@ def _message(node: Any, site: Site | None) -> str:
         return node.attr["message"].s.decode(errors="replace") + "[" * bool(
             node.attr["U"].list.type
         )
-    if site is None or not node.op == site.op.type == "PrintV2":
+    if site is None or not node.op == site.node.op == "PrintV2":
         return ""
     return site.added_message or site.own_message

@@ -31,6 +31,10 @@ def fingerprint(arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
     return tuple((array.shape, _content(array)) for array in arrays)
 
 
+def digest(array: np.ndarray) -> str:
+    return hashlib.sha256(repr(fingerprint([array])).encode()).hexdigest()[:16]
+
+
 def _content(array: np.ndarray) -> bytes:
     content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
     return content if len(content) <= 1024 else hashlib.sha256(content).digest()
@@ -61,8 +65,8 @@ def describe(arrays: Sequence[np.ndarray], structure: Any) -> Any:
 
 def _shown(array: np.ndarray) -> Any:
     if array.size > LARGEST_SHOWN:
-        digest = hashlib.sha256(_content(array)).hexdigest()[:16]
-        return f"{array.dtype}{list(array.shape)} sha256:{digest}"
+        short = hashlib.sha256(_content(array)).hexdigest()[:16]
+        return f"{array.dtype}{list(array.shape)} sha256:{short}"
     return _jsonable(array.tolist())
 
 

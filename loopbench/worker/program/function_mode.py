@@ -17,78 +17,65 @@ from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import must_compile, needed_nodes
+from loopbench.worker.program.node_defs import make_placeholder, must_compile, needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
+from loopbench.worker.program.origins import LiveOrigins, Origins
 from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
 from loopbench.worker.program.rewrite import rename_functions, rewritten
 from loopbench.worker.program.sources import jit_source, source_at
 
 
+def add_call(graph: Any, function: Any) -> None:
+    """Adds to a GraphDef one call of a FunctionDef, with a placeholder for each input."""
+    inputs = [argument.type for argument in function.signature.input_arg]
+    for index, dtype in enumerate(inputs):
+        graph.node.add(name=f"input{index}", op="Placeholder").attr["dtype"].type = dtype
+    call = graph.node.add(name=internals.WRAPPER, op="StatefulPartitionedCall")
+    call.input.extend(f"input{index}" for index in range(len(inputs)))
+    call.attr["f"].func.name = function.signature.name
+    call.attr["Tin"].list.SetInParent()
+    call.attr["Tin"].list.type.extend(inputs)
+    call.attr["Tout"].list.SetInParent()
+    call.attr["Tout"].list.type.extend(a.type for a in function.signature.output_arg)
+
+
 class FunctionProgram(EagerlyCalled):
+    """A subclass gives the function, its `definition` as one call of it, and its inputs."""
+
     mode: Mode = "function"
-
-    def __init__(self, recipe: Recipe, function: Any) -> None:
-        super().__init__(recipe)
-        self._function = function
-        self._concrete = function.get_concrete_function(**recipe.setup.params)
-        self.structure = self._concrete.structured_outputs
-        self.returns_dataset = isinstance(self.structure, (tf.data.Dataset, tf.data.DatasetSpec))
-        self.variables = list(
-            {id(v): v for v in (*self.variables, *self._concrete.variables)}.values()
-        )
-        self.remember_start()
-
-    @functools.cached_property
-    def compiled_at(self) -> Source | None:
-        if not must_compile(self._concrete.function_def.attr):
-            return None
-        code = inspect.unwrap(self._function.python_function).__code__
-        last_line = max(line or 0 for _, _, line in code.co_lines())
-        own_line = source_at(code.co_filename, code.co_firstlineno)
-        return jit_source([(code.co_filename, last_line)]) or own_line
-
-    @functools.cached_property
-    def catalogue(self) -> Catalogue:
-        graph, signature = self._concrete.graph, self._concrete.function_def.signature
-        return Catalogue(graph, self.recipe.file, bool(self.compiled_at), signature)
+    _function_def: Any
 
     @functools.cached_property
     def _inputs(self) -> list[tf.Tensor]:
-        given = internals.default_inputs(self._function, self._concrete, self.recipe.setup.params)
-        with tf.init_scope():  # a copy may ask for these while it is being traced
-            return list(map(tf.convert_to_tensor, (*given, *self._concrete.captured_inputs)))
+        raise NotImplementedError
+
+    @functools.cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.definition, self.origins, self._function_def.signature.name)
 
     def needed_ops(self, reader: NodeReader) -> list[Node]:
         arguments = [reader.captured(Node("", "_Arg", ""), tensor) for tensor in self._inputs]
         return [*arguments, reader.node(self.definition.node[-1])]
 
-    @functools.cached_property
-    def definition(self) -> Any:
-        """A GraphDef of one call of the program, with a placeholder for each input."""
-        function = self._concrete.function_def
-        graph = self._concrete.graph.as_graph_def()
-        del graph.node[:]
-        graph.ClearField("debug_info")
-        graph.library.function.append(function)
-        inputs = [argument.type for argument in function.signature.input_arg]
-        for index, dtype in enumerate(inputs):
-            graph.node.add(name=f"input{index}", op="Placeholder").attr["dtype"].type = dtype
-        call = graph.node.add(name=internals.WRAPPER, op="StatefulPartitionedCall")
-        call.input.extend(f"input{index}" for index in range(len(inputs)))
-        call.attr["f"].func.name = function.signature.name
-        call.attr["Tin"].list.SetInParent()
-        call.attr["Tin"].list.type.extend(inputs)
-        call.attr["Tout"].list.SetInParent()
-        call.attr["Tout"].list.type.extend(a.type for a in function.signature.output_arg)
-        return graph
-
-    def untouched(self) -> Copy:
-        return self.plain_copy(functools.partial(self._function, **self.recipe.setup.params))
+    def _capture_inputs(self) -> list[tf.Tensor]:
+        """The inputs, as seen from the function that is being traced."""
+        inside, declared, captured = tf.compat.v1.get_default_graph(), self._function_def, []
+        for number, tensor in enumerate(self._inputs):
+            if tensor.dtype in (tf.resource, tf.variant):
+                captured.append(inside.capture(tensor))
+                continue
+            # A plain capture fixes the shape and makes a small tensor a constant, and the
+            # optimiser would then spare the copy work that the program has to do.
+            attributes = declared.arg_attr[number].attr if number in declared.arg_attr else {}
+            known = attributes.get("_output_shapes")
+            spec = tf.TensorSpec(known.list.shape[0] if known else None, tensor.dtype)
+            captured.append(inside.capture_call_time_value(lambda x=tensor: x, spec, key=number))
+        return captured
 
     def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
         if self.compiled_at:
             return self.untouched()
-        top = self._concrete.function_def.signature.name
+        top = self._function_def.signature.name
         graph = rewritten(
             self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, top
         )
@@ -97,8 +84,7 @@ class FunctionProgram(EagerlyCalled):
 
         @tf.function(autograph=False)
         def wrapper() -> Any:
-            inside = tf.compat.v1.get_default_graph()
-            inputs = {f"input{n}": inside.capture(x) for n, x in enumerate(self._inputs)}
+            inputs = {f"input{n}": x for n, x in enumerate(self._capture_inputs())}
             (call,) = tf.import_graph_def(graph, inputs, [internals.WRAPPER], name="")
             return call.outputs[0] if len(call.outputs) == 1 else call.outputs
 
@@ -111,10 +97,7 @@ class FunctionProgram(EagerlyCalled):
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
         arguments = {node.attr["index"].i: node for node in graph.node if node.op == "_Arg"}
         for node in arguments.values():
-            dtype = node.attr["T"].type
-            node.op = "Placeholder"
-            node.ClearField("attr")
-            node.attr["dtype"].type = dtype
+            make_placeholder(node)
 
         def function_of(wanted: Sequence[str], *fed: tf.TensorSpec) -> Any:
             # TensorFlow's own pruning rebuilds a loop op by op, which fails for some loops.
@@ -124,11 +107,11 @@ class FunctionProgram(EagerlyCalled):
 
             def build(*rows: tf.Tensor) -> list[tf.Tensor]:
                 # Captured as `copy` captures them, they get the numbers that its arguments had.
+                self._capture_inputs()
                 inside = tf.compat.v1.get_default_graph()
-                for x in self._inputs:
-                    inside.capture(x)
+                numbered = [*inside.internal_captures, *inside.deferred_internal_captures]
                 inputs = {f"{feed}:0": one for one in rows} | {
-                    use: inside.internal_captures[k]
+                    use: numbered[k]
                     for k, node in arguments.items()
                     for use in (f"{node.name}:0", f"^{node.name}")
                 }
@@ -144,3 +127,49 @@ class FunctionProgram(EagerlyCalled):
             lambda results: results,
             self.untouched(),
         )
+
+
+class TracedFunction(FunctionProgram):
+    def __init__(self, recipe: Recipe, function: Any) -> None:
+        super().__init__(recipe)
+        self._function = function
+        self._concrete = function.get_concrete_function(**recipe.setup.params)
+        self._function_def = self._concrete.function_def
+        self.structure = self._concrete.structured_outputs
+        self.returns_dataset = isinstance(self.structure, (tf.data.Dataset, tf.data.DatasetSpec))
+        self.variables = list(
+            {id(v): v for v in (*self.variables, *self._concrete.variables)}.values()
+        )
+        self.remember_start()
+
+    @functools.cached_property
+    def origins(self) -> Origins:
+        top = self._function_def.signature.name
+        return LiveOrigins(self._concrete.graph, self.recipe.file, top)
+
+    @functools.cached_property
+    def compiled_at(self) -> Source | None:
+        if not must_compile(self._function_def.attr):
+            return None
+        code = inspect.unwrap(self._function.python_function).__code__
+        last_line = max(line or 0 for _, _, line in code.co_lines())
+        own_line = source_at(code.co_filename, code.co_firstlineno)
+        return jit_source([(code.co_filename, last_line)]) or own_line
+
+    @functools.cached_property
+    def _inputs(self) -> list[tf.Tensor]:
+        given = internals.default_inputs(self._function, self._concrete, self.recipe.setup.params)
+        with tf.init_scope():  # a copy may ask for these while it is being traced
+            return list(map(tf.convert_to_tensor, (*given, *self._concrete.captured_inputs)))
+
+    @functools.cached_property
+    def definition(self) -> Any:
+        graph = self._concrete.graph.as_graph_def()
+        del graph.node[:]
+        graph.ClearField("debug_info")
+        graph.library.function.append(self._function_def)
+        add_call(graph, self._function_def)
+        return graph
+
+    def untouched(self) -> Copy:
+        return self.plain_copy(functools.partial(self._function, **self.recipe.setup.params))

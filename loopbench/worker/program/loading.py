@@ -14,18 +14,25 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError, did_you_mean
-from loopbench.protocol.jobs import Job, SeedJob, Setup
+from loopbench.packages import package_of
+from loopbench.protocol.files import SCRATCH
+from loopbench.protocol.jobs import Job, RehearseJob, Setup
+from loopbench.protocol.recording import read_recording
 from loopbench.worker.pipelines.upstream import is_pipeline
-from loopbench.worker.program.function_mode import FunctionProgram
+from loopbench.worker.program.function_mode import TracedFunction
 from loopbench.worker.program.programs import EagerProgram, PipelineProgram, Program, Recipe
-from loopbench.worker.program.session_mode import SessionProgram
+from loopbench.worker.program.session_mode import BuiltGraph
+from loopbench.worker.saved.programs import saved_program
+from loopbench.worker.saved.store import Store
 
 
-def load(setup: Setup, job: Job[Any], root: Path) -> Program:
-    _fix_thread_counts(setup)
-    os.chdir(root)
-    sys.path.insert(0, str(root))
-    tf.random.set_seed(None if isinstance(job, SeedJob) else setup.seed)
+def load(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
+    """`root` is the folder of the program's file, or its recording. `folder` is the job's."""
+    if setup.call is not None:
+        return _load_recorded(setup, job, root, folder)
+    _fix_thread_counts(setup.threads, setup.intra_threads)
+    enter(root)
+    tf.random.set_seed(setup.seed)
     variables: list[Any] = []
 
     def note_variable(create: Callable[..., Any], **arguments: Any) -> Any:
@@ -34,7 +41,8 @@ def load(setup: Setup, job: Job[Any], root: Path) -> Program:
 
     graph = tf.Graph() if setup.mode == "session" else None
     with graph.as_default() if graph else nullcontext(), tf.variable_creator_scope(note_variable):
-        function, file = _import(setup, root)
+        function, file = import_function(setup, root)
+        check_params(setup, function)
         recipe = Recipe(setup, job, function, file, variables)
         if not tf.executing_eagerly():
             if setup.mode not in (None, "session"):
@@ -46,12 +54,10 @@ def load(setup: Setup, job: Job[Any], root: Path) -> Program:
             outputs = function(**setup.params)
             if is_pipeline(outputs, graph):
                 return PipelineProgram(recipe, "session", lambda: _rebuild(setup, root, True))
-            return SessionProgram(recipe, graph, outputs)
+            return BuiltGraph(recipe, graph, outputs)
         traced = isinstance(function, tf.types.experimental.PolymorphicFunction)
         if setup.mode == "function" or (setup.mode is None and traced):
-            program: Program = FunctionProgram(
-                recipe, function if traced else tf.function(function)
-            )
+            program: Program = TracedFunction(recipe, function if traced else tf.function(function))
         else:
             tf.config.run_functions_eagerly(traced)
             program = EagerProgram(recipe)
@@ -60,8 +66,22 @@ def load(setup: Setup, job: Job[Any], root: Path) -> Program:
     return program
 
 
-def _fix_thread_counts(setup: Setup) -> None:
-    for pool, count in (("inter", setup.threads), ("intra", setup.intra_threads)):
+def _load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
+    assert setup.call is not None
+    recording = read_recording(root)
+    call = recording.calls[setup.call]
+    _fix_thread_counts(setup.threads, setup.intra_threads or call.intra_threads)
+    store = Store(root, verify=isinstance(job, RehearseJob))
+    return saved_program(Recipe(setup, job), call, store, recording.directory, folder / SCRATCH)
+
+
+def enter(root: Path) -> None:
+    os.chdir(root)
+    sys.path.insert(0, str(root))
+
+
+def _fix_thread_counts(threads: int, intra_threads: int | None) -> None:
+    for pool, count in (("inter", threads), ("intra", intra_threads)):
         if count:
             setter = f"set_{pool}_op_parallelism_threads"
             getattr(tf.config.threading, setter)(count)
@@ -75,16 +95,19 @@ def _rebuild(setup: Setup, root: Path, in_graph: bool) -> tuple[Any, tf.Graph | 
     graph = tf.Graph() if in_graph else None
     with graph.as_default() if graph else nullcontext():
         tf.random.set_seed(None)
-        return _import(setup, root)[0](**setup.params), graph
+        return import_function(setup, root)[0](**setup.params), graph
 
 
-def _import(setup: Setup, root: Path) -> tuple[Any, str]:
+def import_function(setup: Setup, root: Path) -> tuple[Any, str]:
     random.seed(setup.seed)
     np.random.seed(setup.seed)
     place, _, name = setup.program.rpartition(":")
     if place.endswith(".py"):
         stem = Path(place).stem
         module_name = f"program_{stem}" if stem in sys.modules or "." in stem else stem
+        if package := package_of(root / place):
+            module_name = f"{package.name}.{stem.replace('.', '_')}"
+            sys.path.append(str(package.home))
         spec = importlib.util.spec_from_file_location(module_name, root / place)
     else:
         try:
@@ -101,14 +124,14 @@ def _import(setup: Setup, root: Path) -> tuple[Any, str]:
         own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == spec.name]
         hint = did_you_mean(name, own) or f" It has: {', '.join(own) or 'none'}."
         raise InputError(f"{place} has no function {name}.{hint}")
-    _check_params(setup, function)
     return function, str(spec.origin)
 
 
-def _check_params(setup: Setup, function: Any) -> None:
+def check_params(setup: Setup, function: Any, whole: bool = True) -> None:
+    """Unless they must be `whole`, other arguments may still come from --input."""
     signature = inspect.signature(getattr(function, "python_function", function))
     try:
-        signature.bind(**setup.params)
+        (signature.bind if whole else signature.bind_partial)(**setup.params)
     except TypeError as error:
         unknown = [name for name in setup.params if name not in signature.parameters]
         if unknown:
@@ -116,6 +139,6 @@ def _check_params(setup: Setup, function: Any) -> None:
             hint = hint or f" It takes: {', '.join(signature.parameters) or 'none'}."
             raise InputError(f"{setup.program} has no param {unknown[0]}.{hint}") from None
         raise InputError(
-            f"{setup.program}: {error}. Give it with --param NAME=VALUE, or wrap the call in a "
-            "function that takes no arguments."
+            f"{setup.program}: {error}. Give a number or text with --param NAME=VALUE, and a "
+            "tensor with --input NAME=FILE.npy."
         ) from None

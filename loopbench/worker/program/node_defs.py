@@ -41,6 +41,21 @@ def function_attributes(node: Any) -> Iterator[tuple[str, Any]]:
             yield key, function
 
 
+def make_placeholder(argument: Any) -> None:
+    """Turns an executed graph's `_Arg` into a node that can be imported."""
+    dtype = argument.attr["T"].type
+    argument.op = "Placeholder"
+    argument.ClearField("attr")
+    argument.attr["dtype"].type = dtype
+
+
+def all_nodes(graph: Any) -> Iterator[tuple[Any, Any]]:
+    """Each node of a GraphDef and its library, after the FunctionDef that holds it, if any."""
+    yield from ((None, node) for node in graph.node)
+    for function in graph.library.function:
+        yield from ((function, node) for node in function.node_def)
+
+
 def must_compile(attributes: Any) -> bool:
     return "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
 

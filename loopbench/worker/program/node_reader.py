@@ -16,39 +16,36 @@ from loopbench.worker import internals
 from loopbench.worker.program.node_defs import (
     control_inputs,
     data_inputs,
-    defined_names,
     endpoint,
     function_attributes,
     keeps_order,
     must_compile,
 )
-from loopbench.worker.program.sources import source_of_op
+from loopbench.worker.program.origins import Origins
 
 _RESOURCE = tf.resource.as_datatype_enum
 _REF_FORM = re.compile(r"Ref(?=Enter|Exit|Merge|Switch|NextIteration|Identity)")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name that means "share nothing"
-_IGNORE_EXTERNAL_STATE = 1
+IGNORE_EXTERNAL_STATE = 1
 
 
 def serialised(dataset: tf.Tensor) -> Any:
     """The GraphDef that would build the dataset which a variant tensor holds."""
     data = tf.raw_ops.DatasetToGraphV2(
         input_dataset=dataset,
-        external_state_policy=_IGNORE_EXTERNAL_STATE,
+        external_state_policy=IGNORE_EXTERNAL_STATE,
         strip_device_assignment=True,
     )
     return tf.compat.v1.GraphDef.FromString(data.numpy())
 
 
 class NodeReader:
-    """`functions` gathers all that the nodes run. They get source lines if a file is given."""
+    """`functions` gathers all that the nodes run. They get source lines from `origins`."""
 
-    def __init__(self, library: Iterable[Any], program_file: str | None = None) -> None:
+    def __init__(self, library: Iterable[Any], origins: Origins | None = None) -> None:
         self.functions: dict[str, Nodes] = {}
         self._library = {function.signature.name: function for function in library}
-        self._program_file = program_file
-        self._graphs = functools.cache(internals.traced_graphs)
-        self._ops_of = functools.cache(self._traced_ops)
+        self._origins = origins
         self._iterated = functools.cache(internals.iterated_datasets)
         self._datasets = itertools.count()
 
@@ -106,17 +103,11 @@ class NodeReader:
 
     def _source(self, function: str, name: str | None = None) -> Source | None:
         """Of one op, or else of the line that had the function traced."""
-        graph = self._graphs().get(function) if self._program_file else None
-        if not graph:
+        if not self._origins or not (definition := self._library.get(function)):
             return None
-        op = self._ops_of(function).get(name) if name else next(iter(graph.get_operations()), None)
-        return source_of_op(op, self._program_file or "") if op else None
-
-    def _traced_ops(self, function: str) -> dict[str, tf.Operation]:
-        """The function's ops, by the names that its definition gives them."""
-        graph = self._graphs()[function]
-        defined = defined_names(graph, self._library[function].signature)
-        return {node: graph.get_operation_by_name(op) for op, node in defined.items()}
+        first = (one.name for one in (*definition.signature.input_arg, *definition.node_def))
+        sources = (self._origins.source(definition, node) for node in ([name] if name else first))
+        return next(filter(None, sources), None)
 
     def captured(self, node: Node, tensor: tf.Tensor, read_at: Source | None = None) -> Node:
         """Adds to an argument what it brings in: a resource's name, or a dataset."""
@@ -127,7 +118,7 @@ class NodeReader:
                 return node
             dataset = self._iterated().get(resource.name)
             tensor = None if dataset is None else tf.data.experimental.to_variant(dataset)
-        elif tensor.dtype != tf.variant or not _is_dataset(tensor):
+        elif tensor.dtype != tf.variant or not is_dataset(tensor):
             return node
         name = f"dataset {next(self._datasets)}"
         with contextlib.suppress(tf.errors.OpError):  # then it counts as an unseen function
@@ -150,7 +141,7 @@ class NodeReader:
         }
 
 
-def _is_dataset(variant: tf.Tensor) -> bool:
+def is_dataset(variant: tf.Tensor) -> bool:
     try:
         tf.raw_ops.DatasetCardinality(input_dataset=variant)
     except tf.errors.InvalidArgumentError:

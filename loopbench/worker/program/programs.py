@@ -1,8 +1,9 @@
 """A loaded program, and the runnable copies of it that carry a setting."""
 
+import inspect
 import random
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,16 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.graph.effects import StateKind, effect_of
-from loopbench.protocol.evidence import Leftover, Mode
+from loopbench.protocol.evidence import BuiltVariable, Excerpt, Leftover, Mode
 from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, SurveyJob, TimingJob
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
 from loopbench.worker.program import fingerprints
 from loopbench.worker.program.catalogue import Catalogue
+from loopbench.worker.program.excerpts import excerpts
 from loopbench.worker.program.node_reader import NodeReader
+from loopbench.worker.program.origins import LiveOrigins, Origins
+from loopbench.worker.program.sources import is_installed, places_of
 
 GATED = "gated"  # the scope that a gated graph is imported under
 
@@ -25,9 +29,9 @@ GATED = "gated"  # the scope that a gated graph is imported under
 class Recipe:
     setup: Setup
     job: Job[Any]
-    function: Any
-    file: str
-    variables: list[Any]  # every variable that loading it made
+    function: Any = None  # a recording has none, and no file
+    file: str = ""
+    variables: list[Any] = field(default_factory=list)  # every variable that loading it made
 
 
 @dataclass
@@ -71,6 +75,10 @@ class Program:
         return None
 
     @cached_property
+    def origins(self) -> Origins:
+        return LiveOrigins(None, self.recipe.file)
+
+    @cached_property
     def compiled_at(self) -> Source | None:
         return None
 
@@ -100,8 +108,18 @@ class Program:
     def windows(self, parallel_iterations: int) -> dict[str, int]:
         return dict.fromkeys(self.swept, parallel_iterations)
 
-    def trainable_variables(self) -> list[Any]:
-        return [variable for variable in self.variables if variable.trainable]
+    def trainable_variables(self) -> list[BuiltVariable]:
+        return [built_variable(variable) for variable in self.variables if variable.trainable]
+
+    def excerpts(
+        self, loops: Iterable[Source | None], in_loops: Iterable[Source | None]
+    ) -> list[Excerpt]:
+        """The loops, then the function that was named, then what the loops call."""
+        function = getattr(self.recipe.function, "python_function", self.recipe.function)
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        named = [(code.co_filename, code.co_firstlineno)] if code else []
+        own = [(file, line) for file, line in named if not is_installed(file)]
+        return excerpts([*places_of(loops), *own, *places_of(in_loops)])
 
     def arrays(self, returned: Any) -> list[np.ndarray]:
         return fingerprints.flatten(returned)
@@ -185,6 +203,11 @@ class PipelineProgram(Program):
         super().__init__(recipe)
         self.mode = mode
         self.rebuild = rebuild
+
+
+def built_variable(variable: Any) -> BuiltVariable:
+    shape = None if variable.shape.rank is None else variable.shape.as_list()
+    return BuiltVariable(name=variable.name, shape=shape, dtype=variable.dtype.base_dtype.name)
 
 
 def _leftover(node: Node) -> Leftover | None:

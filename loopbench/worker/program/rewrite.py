@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +10,7 @@ import tensorflow as tf
 from loopbench.protocol.jobs import Prints
 from loopbench.worker.program.catalogue import Catalogue, Site
 from loopbench.worker.program.node_defs import (
+    all_nodes,
     control_inputs,
     data_inputs,
     endpoint,
@@ -35,8 +36,8 @@ def rewritten(
     nodes = {(owner, node.name): node for owner, body in bodies.items() for node in body}
     for name, window in windows.items():
         for site in catalogue.loops[name].sites:
-            nodes[site.owner, site.node].attr["parallel_iterations"].i = window
-    for key, site in {(site.owner, site.node): site for site in catalogue.prints}.items():
+            nodes[site.owner, site.node.name].attr["parallel_iterations"].i = window
+    for key, site in {(site.owner, site.node.name): site for site in catalogue.prints}.items():
         if prints == "drop":
             _drop_print(nodes[key], bodies[site.owner])
         elif prints == "capture":
@@ -100,15 +101,9 @@ def rename_functions(graph: Any) -> None:
         function.signature.name += suffix
     del graph.library.gradient[:]
     del graph.library.registered_gradients[:]
-    for node in _all_nodes(graph):
+    for _, node in all_nodes(graph):
         if node.op in names:
             node.op += suffix
-        for _, called in function_attributes(node):
+        for _key, called in function_attributes(node):
             if called.name in names:
                 called.name += suffix
-
-
-def _all_nodes(graph: Any) -> Iterator[Any]:
-    yield from graph.node
-    for function in graph.library.function:
-        yield from function.node_def

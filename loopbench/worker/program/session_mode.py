@@ -2,62 +2,57 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.protocol.evidence import Mode
+from loopbench.protocol.evidence import BuiltVariable, Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker import internals
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import function_attributes, needed_nodes
+from loopbench.worker.program.node_defs import function_attributes, make_placeholder, needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
-from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe
+from loopbench.worker.program.origins import LiveOrigins, Origins
+from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe, built_variable
 from loopbench.worker.program.rewrite import rename_functions, rewritten
 
 v1 = tf.compat.v1
 
 
-class SessionProgram(Program):
-    mode: Mode = "session"
+class SetUp(NamedTuple):
+    """One run that puts state in place."""
 
-    def __init__(self, recipe: Recipe, graph: tf.Graph, outputs: Any) -> None:
+    ops: list[str]
+    feeds: dict[str, Any]
+
+
+class SessionProgram(Program):
+    """A subclass gives the graph, what to fetch and feed, and how a Session is set up."""
+
+    mode: Mode = "session"
+    _fetches: list[str]
+    _feeds: dict[str, Any]
+    _reads: dict[str, str]  # the tensor that gives each variable's value
+    _set_up: list[SetUp]
+
+    def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        self.graph = graph
-        self.structure = outputs
-        with graph.as_default():
-            returned = tf.nest.flatten(outputs, expand_composites=True)
-            fetched = [
-                tf.convert_to_tensor(x) if isinstance(x, tf.Variable) else x for x in returned
-            ]
-            self._fetches = [x.name for x in fetched if isinstance(x, (tf.Tensor, tf.Operation))]
-            if not self._fetches:
-                raise InputError(
-                    f"{recipe.setup.program} returned no tensor. In session mode, build the graph "
-                    "and return the tensors to fetch; loopbench makes the Session."
-                )
-            self.variables = v1.global_variables() + v1.local_variables()
-            self._reads = [tf.convert_to_tensor(variable).name for variable in self.variables]
-            self._set_up = [variable.initializer.name for variable in self.variables]
-            self._tables = [op.name for op in graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)]
+        self._config = v1.ConfigProto()
         self._imports: dict[Any, tf.Graph] = {}
+
+    def _resetting(self, session: Any) -> list[SetUp]:
+        """What puts a Session that has just been set up back in that state."""
+        raise NotImplementedError
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.graph, self.recipe.file)
-
-    @cached_property
-    def definition(self) -> Any:
-        return self.graph.as_graph_def()
+        return Catalogue(self.definition, self.origins)
 
     def needed_ops(self, reader: NodeReader) -> list[Node]:
         return list(map(reader.node, needed_nodes(self.definition, self._fetches)))
-
-    def trainable_variables(self) -> list[Any]:
-        return self.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)
 
     def _imported(self, windows: Mapping[str, int], prints: Prints) -> tf.Graph:
         changed = rewritten(
@@ -71,10 +66,7 @@ class SessionProgram(Program):
         key = (tuple(windows.items()), prints)
         if key not in self._imports:
             self._imports[key] = self._imported(windows, prints)
-        return self._copy(self._session(self._imports[key]), self._fetches)
-
-    def untouched(self) -> Copy:
-        return self._copy(self._session(self.graph), self._fetches)
+        return self._copy(self._session(self._imports[key]))
 
     def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
         graph = deepcopy(graph)
@@ -85,6 +77,11 @@ class SessionProgram(Program):
             surveyed = self._imported({}, "capture")
             graph.library.function.extend(internals.optimised_functions(surveyed, self._fetches))
         rename_functions(graph)
+        # A Session numbers its feeds by their sorted names.
+        fed, names = {}, sorted(self._feeds)
+        for node in (node for node in graph.node if node.op == "_Arg"):
+            fed[f"{GATED}/{node.name}:0"] = self._feeds[names[node.attr["index"].i]]
+            make_placeholder(node)
         with self._imported({}, "keep").as_default() as host:
             # The gated graph works on the host's variables and tables, which can be initialised.
             held = {op.name: op.outputs[0] for op in host.get_operations() if _holds_state(op)}
@@ -93,58 +90,107 @@ class SessionProgram(Program):
                 graph, shared, [f"{name}:0" for name in (feed, release, *outputs)], name=GATED
             )
         session = self._session(host, optimise=False)
-        copy = self._copy(session, self._fetches)
+        copy = self._copy(session)
         # A Session numbers its results by their sorted names.
         tensors = [name for name in self._fetches if ":" in name]
         places = [sorted(set(tensors)).index(name) for name in tensors]
         return Gated(
-            session.make_callable(fetches, [table]),
+            lambda rows: session.run(fetches, fed | {table: rows}),
             lambda: session.run(opened),
             lambda results: [results[place] for place in places],
             copy,
         )
 
     def _session(self, graph: tf.Graph, optimise: bool = True) -> Any:
-        config = v1.ConfigProto(
-            inter_op_parallelism_threads=self.recipe.setup.threads,
-            intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
-        )
+        config = deepcopy(self._config)
+        config.inter_op_parallelism_threads = self.recipe.setup.threads
+        config.intra_op_parallelism_threads = tf.config.threading.get_intra_op_parallelism_threads()
         if not optimise:
             config.graph_options.rewrite_options.disable_meta_optimizer = True
             config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
         session = v1.Session(graph=graph, config=config)
-        for ops in filter(None, (self._set_up, self._tables)):
-            session.run(ops)
+        for step in self._set_up:
+            session.run(*step)
         return session
 
-    def _copy(self, session: Any, names: Sequence[str]) -> Copy:
-        fetches = [session.graph.as_graph_element(name) for name in names]
+    def _read_variables(self, session: Any) -> dict[str, Any]:
+        return deepcopy(session.run(self._reads)) if self._reads else {}
+
+    def _copy(self, session: Any) -> Copy:
+        fetches = [session.graph.as_graph_element(name) for name in self._fetches]
         fetch = fetches[0] if len(fetches) == 1 else fetches
-
-        def read_variables() -> dict[str, Any]:
-            arrays = session.run(self._reads) if self._reads else []
-            return {
-                v.name: array.copy() if hasattr(array, "copy") else array
-                for v, array in zip(self.variables, arrays, strict=True)
-            }
-
-        start = list(read_variables().values()) if "variables" in self.state else []
-        feed = {
-            v.initializer.inputs[1].name: a for v, a in zip(self.variables, start, strict=False)
-        }
+        feeds = {session.graph.as_graph_element(name): x for name, x in self._feeds.items()}
+        steps = self._resetting(session)
 
         def reset() -> None:
-            if feed:
-                session.run(self._set_up, feed)
+            for step in steps:
+                session.run(*step)
             self.reset_python()
 
         def first_call() -> tuple[Any, list[Any]]:
             metadata = v1.RunMetadata()
             options = v1.RunOptions(output_partition_graphs=True)
-            value = session.run(fetch, options=options, run_metadata=metadata)
+            value = session.run(fetch, feeds, options=options, run_metadata=metadata)
             return value, list(metadata.partition_graphs)
 
-        return Copy(session.make_callable(fetch), reset, first_call, read_variables, session.close)
+        call = partial(session.run, fetch, feeds) if feeds else session.make_callable(fetch)
+        return Copy(call, reset, first_call, partial(self._read_variables, session), session.close)
+
+
+class BuiltGraph(SessionProgram):
+    """The graph that a function built, and the tensors that it returned."""
+
+    def __init__(self, recipe: Recipe, graph: tf.Graph, outputs: Any) -> None:
+        super().__init__(recipe)
+        self.graph = graph
+        self.structure = outputs
+        with graph.as_default():
+            self._fetches, self._feeds = [x.name for x in fetchable(outputs)], {}
+            if not self._fetches:
+                raise InputError(
+                    f"{recipe.setup.program} returned no tensor. In session mode, build the graph "
+                    "and return the tensors to fetch. If it runs its own Session, leave out --mode."
+                )
+            self.variables = v1.global_variables() + v1.local_variables()
+            self._reads = {v.name: tf.convert_to_tensor(v).name for v in self.variables}
+            self._set_up = [SetUp(ops, {}) for ops in initialisers(graph)]
+
+    @cached_property
+    def origins(self) -> Origins:
+        return LiveOrigins(self.graph, self.recipe.file)
+
+    @cached_property
+    def definition(self) -> Any:
+        return self.graph.as_graph_def()
+
+    def trainable_variables(self) -> list[BuiltVariable]:
+        trainable = self.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)
+        return list(map(built_variable, trainable))
+
+    def untouched(self) -> Copy:
+        return self._copy(self._session(self.graph))
+
+    def _resetting(self, session: Any) -> list[SetUp]:
+        if "variables" not in self.state or not self.variables:
+            return []
+        start = self._read_variables(session)
+        feeds = {v.initializer.inputs[1].name: start[v.name] for v in self.variables}
+        return [SetUp(self._set_up[0].ops, feeds)]
+
+
+def fetchable(outputs: Any) -> list[Any]:
+    """The tensors and ops of a graph among what a function returned."""
+    returned = tf.nest.flatten(outputs, expand_composites=True)
+    read = (tf.convert_to_tensor(x) if isinstance(x, tf.Variable) else x for x in returned)
+    return [x for x in read if tf.is_symbolic_tensor(x) or isinstance(x, tf.Operation)]
+
+
+def initialisers(graph: tf.Graph) -> list[list[str]]:
+    """The ops to run in a new Session: those of its variables, and then those of its tables."""
+    keys = v1.GraphKeys
+    held = graph.get_collection(keys.GLOBAL_VARIABLES) + graph.get_collection(keys.LOCAL_VARIABLES)
+    groups = ([v.initializer for v in held], graph.get_collection(keys.TABLE_INITIALIZERS))
+    return [[op.name for op in ops] for ops in groups if ops]
 
 
 def _holds_state(op: tf.Operation) -> bool:

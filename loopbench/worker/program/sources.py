@@ -3,7 +3,9 @@
 import functools
 import linecache
 import re
+import sys
 import sysconfig
+import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ from loopbench.protocol.loop_graph import Source
 
 _PACKAGE = Path(__file__).parents[2]
 _IN_PACKAGES = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
+_TYPED = ("<ipython-input", "<python-input", "<stdin>")
+_NO_LIBRARY = re.compile(r"(tensorflow|loopbench)[/\\]")
 _FILES: dict[tuple[str, int], str] = {}  # a Source holds no folder, since runs are shared
 
 
@@ -24,7 +28,7 @@ def is_installed(file: str) -> bool:
             path.is_relative_to(_PACKAGE / shipped) for shipped in ("variants", "pipelines")
         )
     return (
-        file.startswith("<")
+        (file.startswith("<") and not file.startswith(_TYPED))
         or path.name.startswith("__autograph_generated")
         or bool(_IN_PACKAGES.match(file))
         or path.is_relative_to(sysconfig.get_path("stdlib"))
@@ -32,8 +36,8 @@ def is_installed(file: str) -> bool:
 
 
 def source_at(file: str, line: int, **more: Any) -> Source:
-    _FILES[Path(file).name, line] = file
-    return Source(Path(file).name, line, linecache.getline(file, line).strip()[:200], **more)
+    _FILES[shown_name(file), line] = file
+    return Source(shown_name(file), line, linecache.getline(file, line).strip()[:200], **more)
 
 
 def places_of(sources: Iterable[Source | None]) -> list[tuple[str, int]]:
@@ -51,8 +55,6 @@ def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | N
     if not own:
         return None
     file, line = frames[own[-1]]
-    packages = ((_IN_PACKAGES.match(name), at) for name, at in frames[own[-1] + 1 :])
-    libraries = [f"{m[1]}:{at}" for m, at in packages if m and not m[1].startswith("tensorflow")]
     callers = [(name, at) for name, at in frames if name == program_file != file]
     # A helper serves many lines. The one that matters is where TensorFlow entered the user's code.
     entered = max(n for n in own if n - 1 not in own)
@@ -61,17 +63,32 @@ def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | N
     return source_at(
         file,
         line,
-        library=libraries[-1] if libraries else None,
-        called_from=f"{Path(callers[-1][0]).name}:{callers[-1][1]}" if callers else None,
+        library=library_line(frames[own[-1] + 1 :]),
+        called_from=f"{shown_name(callers[-1][0])}:{callers[-1][1]}" if callers else None,
     )
+
+
+def library_line(stack: Iterable[tuple[str, int]]) -> str | None:
+    """The innermost line in a library that builds on TensorFlow, such as Keras."""
+    packages = ((_IN_PACKAGES.match(name), at) for name, at in stack)
+    lines = [f"{m[1]}:{at}" for m, at in packages if m and not _NO_LIBRARY.match(m[1])]
+    return lines[-1] if lines else None
 
 
 def stack_of(op: Any) -> list[tuple[str, int]]:
     return [(frame.filename, frame.lineno) for frame in op.traceback or ()]
 
 
-def source_of_op(op: Any, program_file: str) -> Source | None:
-    return source_of(stack_of(op), program_file)
+def current_stack() -> list[tuple[str, int]]:
+    frames = traceback.walk_stack(sys._getframe())
+    return [(frame.f_code.co_filename, line) for frame, line in frames][::-1]
+
+
+def shown_name(file: str) -> str:
+    """A file without its folder, or a notebook's cell by its number."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell.compile.format_code_name(file) if shell else None
+    return cell[1] if cell else Path(file).name
 
 
 def jit_source(stack: Sequence[tuple[str, int]]) -> Source | None:

@@ -1,0 +1,35 @@
+"""`loopbench record`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loopbench.cli import options
+
+
+@click.command("record", cls=options.TakesTarget)
+@options.target
+@options.source
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The recording's folder. [default: a new one in results/]",
+)
+@options.as_json
+def command(target: str, as_json: bool, **flags: Any) -> None:
+    """Run a program once, and save one call of each graph with a loop.
+
+    TARGET is a script, -m MODULE, a SavedModel, a .keras file or file.py:function. What follows
+    `--` is the script's own. The other commands take the folder in place of the program.
+    """
+    from loopbench.cli.progress import progress_bar
+    from loopbench.report.terminal.record import recording_lines
+    from loopbench.runs.writing import new_folder
+    from loopbench.workflows.record import record
+
+    flags["out"] = flags["out"] or new_folder("recording", make=False)
+    with progress_bar(as_json) as (_, say):
+        calls = record(target, say=say, **options.given(flags))
+    options.echo_answer(calls, recording_lines(calls), as_json)

@@ -1,0 +1,140 @@
+"""What is said of a recording: how its program ended, and which call is measured, how well."""
+
+from collections.abc import Iterator, Sequence
+
+from loopbench.protocol.evidence import Rehearsed
+from loopbench.protocol.recording import RecordedCall, Recording
+from loopbench.thresholds import COPY_SLACK_S, UNLIKE_CALLS
+from loopbench.wording import counted, first_few, listed, seconds
+
+PRIVATE = (
+    "A recording holds the program's data and weights, and measuring it runs the program's Python "
+    "callbacks. Share it, and trust it, as you would the script and its data."
+)
+_MOST_PLACES = 3
+
+
+def placed(call: RecordedCall) -> str:
+    return f"{call.name} at {call.source}" if call.source else call.name
+
+
+def ending(recording: Recording) -> Iterator[str]:
+    name, kept = recording.program, "What it had called by then is recorded."
+    if recording.ended == "stopped":
+        yield (
+            f"loopbench stopped {name} between two calls, after {seconds(recording.seconds)}, as "
+            "nothing new was coming. Its `finally` blocks ran, and the rest did not. To let it "
+            "finish, add --to-end."
+        )
+    elif recording.ended == "interrupted":
+        yield f"{name} was interrupted. {kept}"
+    elif recording.ended == "cut":
+        yield f"{name} ended abruptly, so the counts may be low. {kept}"
+    elif recording.error:
+        yield f"{name} did not finish ({recording.error}). {kept}"
+
+
+def no_loop(recording: Recording) -> str:
+    name = recording.program
+    if recording.ended == "stopped":
+        return (
+            f"{name} ran no graph loop in {seconds(recording.seconds)} and "
+            f"{counted(recording.graph_calls, 'graph call')}, so loopbench stopped it. If the loop "
+            "comes later, add --to-end."
+        )
+    if recording.tensorflow is None:
+        return (
+            f"{name} never imported TensorFlow, so it ran no graph loop. Name the script that "
+            "runs the loop, with the arguments that make it do so after `--`."
+        )
+    if recording.built_loop:
+        return (
+            f"{name} builds a graph loop at {recording.built_loop}, and no tf.function call or "
+            "Session.run ran it. Call it on real inputs in the program. If it is inside a "
+            "dataset's map, call that function once by itself, under tf.function."
+        )
+    if recording.graph_calls:
+        return (
+            f"{name} made {counted(recording.graph_calls, 'graph call')}, and none has a loop, so "
+            "parallel_iterations has nothing to act on. A Python loop over range() or a list is "
+            "unrolled; for a graph loop, iterate over tf.range() or use tf.map_fn."
+        )
+    return (
+        f"{name} ran no graph loop: it called no tf.function and no Session.run. A loop outside "
+        "those is plain Python; move it into a @tf.function, over tf.range(). If the file only "
+        "defines functions, name one, as in file.py:function."
+    )
+
+
+def eager_only(call: RecordedCall) -> str:
+    loop = f"The loop at {call.source}" if call.source else "The loop"
+    return (
+        f"{loop} runs eagerly, so it is plain Python and ignores parallel_iterations. There is "
+        "nothing to measure until the function around it is decorated with @tf.function."
+    )
+
+
+def chosen(
+    recording: Recording,
+    call: RecordedCall,
+    rehearsed: Rehearsed | None,
+    tensorflow: str | None,
+    asked: bool,
+) -> Iterator[str]:
+    if rehearsed:
+        made = f"This is for {placed(call)}, which was called {counted(call.count, 'time')}."
+        yield f"{made} {_faithfulness(call, rehearsed)}"
+        yield from _unlike(call, rehearsed)
+    if call.device != "CPU":
+        yield (
+            f"The call ran on a {call.device}. loopbench measures it on the CPU, so its times and "
+            "its advice hold for the CPU only."
+        )
+    if recording.tensorflow != tensorflow:
+        yield f"It was recorded with TensorFlow {recording.tensorflow}; this is {tensorflow}."
+    yield from (*recording.notes, *call.notes)
+    yield from _others([one for one in recording.calls if one is not call], asked)
+    yield from ending(recording)
+
+
+def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
+    if graphs := [placed(call) for call in calls if call.mode != "eager"]:
+        lead = "Other calls with loops" if asked else "It has the most time in loops. Others"
+        yield f"{lead}: {listed(graphs)}. Pick one with --call NAME."
+    if eager := [call for call in calls if call.mode == "eager"]:
+        yield (
+            f"Eager loops, which ignore parallel_iterations, took "
+            f"{seconds(sum(call.seconds for call in eager))} at "
+            f"{listed(call.source for call in eager)}."
+        )
+
+
+def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
+    if rehearsed.reproduced == "identical":
+        return "Made again from its recording, it gives the program's own result, bit for bit."
+    if rehearsed.reproduced == "rounding":
+        return "Made again from its recording, it gives the program's own result, but for rounding."
+    lead = "Made again from its recording, it does not give the program's own result"
+    if rehearsed.unsteady:
+        places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
+        return (
+            f"{lead}, and need not: random draws, iterators and Python callbacks can differ from "
+            f"one process to the next ({places})."
+        )
+    if call.device != "CPU":
+        return f"{lead}, which a {call.device} computed."
+    return (
+        f"{lead}. Unless `loopbench check` finds a race, the recording has lost something, and "
+        "the figures may not describe the program."
+    )
+
+
+def _unlike(call: RecordedCall, rehearsed: Rehearsed) -> Iterator[str]:
+    if call.typical_s and rehearsed.warm and call.device == "CPU":
+        quick, slow = sorted((call.typical_s, rehearsed.seconds))
+        if slow > UNLIKE_CALLS * quick + 10 * COPY_SLACK_S:
+            yield (
+                f"The recorded call takes {seconds(rehearsed.seconds)}, and the program's later "
+                f"ones took about {seconds(call.typical_s)}. Unless the machine was busy, its "
+                "calls differ; record a typical one with `with loopbench.record()`."
+            )

@@ -1,0 +1,228 @@
+"""What a recording's folder holds. It is stored data: a change here needs a new FORMAT.
+
+`recording.json` lists the calls. Everything else is a file in `data/`, named by its digest, so
+that a tensor which several calls use is stored once.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from loopbench.errors import InputError
+from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message
+from loopbench.protocol.loop_graph import Source
+
+FORMAT = 1
+RECORDING_FILE = "recording.json"
+DATA_FOLDER = "data"
+MOST_BYTES = 16 << 30  # of one recording
+
+Ending = Literal["finished", "stopped", "interrupted", "exited", "failed", "cut"]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+M = TypeVar("M", bound=Message)
+
+
+class SavedTensor(Message):
+    """Numbers are stored as they lie in memory, and anything else as a TensorProto."""
+
+    kind: Literal["tensor"] = "tensor"
+    dtype: str
+    shape: list[int]
+    data: Digest
+
+
+class SavedGraph(Message):
+    definition: Digest  # a GraphDef, less the values of its large constants
+    constants: list[tuple[str, str, Digest]] = []  # their function, node and value
+
+
+class SavedVariable(Message):
+    kind: Literal["variable"] = "variable"
+    name: str
+    trainable: bool
+    fixed_shape: bool
+    value: SavedTensor
+
+
+class SavedTable(Message):
+    kind: Literal["table"] = "table"
+    op: str  # the one that creates it
+    keys: SavedTensor
+    values: SavedTensor
+
+
+class SavedDataset(Message):
+    kind: Literal["dataset"] = "dataset"
+    graph: SavedGraph
+
+
+class SavedIterator(Message):
+    kind: Literal["iterator"] = "iterator"
+    graph: SavedGraph
+    elements: list[tuple[str, list[int | None] | None]]  # the dtype and shape of each part
+    position: SavedTensor | None  # None if it has to begin again
+
+
+class StandIn(Message):
+    """A resource whose state cannot reach the call's result. A new one takes its place."""
+
+    kind: Literal["summary writer", "lock"]
+
+
+SavedInput = Annotated[
+    SavedTensor | SavedVariable | SavedTable | SavedDataset | SavedIterator | StandIn,
+    Field(discriminator="kind"),
+]
+
+
+class SavedFunction(Message):
+    kind: Literal["function"] = "function"
+    name: str  # in the graph's library
+    values: list[SavedInput]
+    inputs: list[int]  # for each argument, its place in `values`
+
+
+class Step(Message):
+    """One `Session.run` that puts state in place."""
+
+    ops: list[str]
+    feeds: dict[str, SavedTensor]
+    once: bool = False  # no call can change what it sets up
+
+
+class SavedSession(Message):
+    kind: Literal["session"] = "session"
+    fetches: list[str]
+    feeds: dict[str, SavedTensor]
+    steps: list[Step]
+    reads: dict[str, str]  # the tensor that gives each variable's value
+    trainable: list[BuiltVariable]
+    config: Digest  # a ConfigProto
+
+
+class SavedLines(Message):
+    sources: list[Source]
+    nodes: dict[str, dict[str, int]]  # by function and node: a place in `sources`
+    asks_for_xla: Source | None
+    excerpts: list[Excerpt]
+
+
+class Glimpse(Message):
+    """Enough of an array to tell whether another is the same, or nearly."""
+
+    digest: str
+    sample: list[float] | None  # None unless it holds finite floating-point numbers
+    epsilon: float = 0.0
+
+
+class SavedCall(Message):
+    """One call, with all that it takes to make it again."""
+
+    graph: SavedGraph
+    form: Annotated[SavedFunction | SavedSession, Field(discriminator="kind")]
+    lines: SavedLines
+    python: Digest | None  # a pickle of its callbacks, and of Python's random generators
+    op_modules: list[str]  # imported packages that may define its ops
+    optimiser: dict[str, Any] = {}  # as tf.config.optimizer has them
+    structure: Any = None  # of what it returns, with 0 for each tensor
+    outcome: list[Glimpse] = []  # what it returned, then the variables as it left them
+
+
+class RecordedCall(Message):
+    """A `tf.function` or a `Session.run` with a loop, and all the times that it was called."""
+
+    name: str
+    source: Source | None  # the line that made the call
+    count: int
+    seconds: float  # of all its calls
+    loops: list[BuiltLoop]
+    mode: Literal["function", "session", "eager"]
+    typical_s: float | None = None  # of the calls after the first, which also builds
+    threads: int | None = None  # None where the program left them to TensorFlow
+    intra_threads: int | None = None
+    device: str = "CPU"
+    saved: Digest | None = None  # of a SavedCall
+    unsaved: str | None = None  # the cause and the fix, if it could not be saved
+    notes: list[str] = []
+
+
+class Recording(Message):
+    format: int = FORMAT
+    program: str
+    directory: str  # the working directory, where relative paths to data files start
+    tensorflow: str | None = None  # None if it was never imported
+    ended: Ending = "cut"  # until the program has ended, which a crash leaves unsaid
+    error: str | None = None
+    complaint: str | None = None  # about its arguments
+    seconds: float = 0.0
+    graph_calls: int = 0  # with loops or without
+    built_loop: Source | None = None  # a graph loop, whether or not a call ran it
+    notes: list[str] = []
+    calls: list[RecordedCall] = []
+
+
+class ScriptRequest(Message):
+    """What the process that runs a script is told."""
+
+    program: str
+    script: str | None
+    module: str | None
+    args: list[str]
+    out: str
+    to_end: bool
+    lifeline: int = 0  # a pipe that closes when the parent ends
+
+
+@dataclass(frozen=True)
+class ChosenCall:
+    """What an answer keeps of a recording. It holds none of the user's data."""
+
+    name: str
+    source: Source | None
+    mode: Literal["function", "session", "eager"]
+    count: int
+    typical_s: float | None
+    threads: int | None
+    intra_threads: int | None
+    device: str
+    reproduced: Literal["identical", "rounding", "different"] | None  # None if it is eager
+    others: tuple[str, ...]  # the names of the program's other calls with loops
+    notes: tuple[str, ...]
+    number: int  # its place in the recording
+
+
+def is_recording(folder: Path) -> bool:
+    return (folder / RECORDING_FILE).is_file()
+
+
+def read_recording(folder: Path) -> Recording:
+    content = (folder / RECORDING_FILE).read_bytes()
+    try:
+        found = json.loads(content)["format"]
+        newer = found > FORMAT
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise damaged(folder, f"{RECORDING_FILE} is not the JSON that was written") from None
+    if newer:
+        raise InputError(
+            f"{folder} has format {found}, which is newer than this loopbench reads ({FORMAT}). "
+            "Upgrade loopbench to open it."
+        )
+    return parsed(Recording, content, folder)
+
+
+def parsed(model: type[M], content: bytes, folder: Path) -> M:
+    try:
+        return model.model_validate(json.loads(content))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(folder, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def damaged(folder: Path, what: str) -> InputError:
+    return InputError(
+        f"The recording {folder.name} is damaged: {what}. Restore it from a copy, or make it "
+        "again with `loopbench record`."
+    )

@@ -1,0 +1,73 @@
+"""One call of a tf.function from eager code."""
+
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from loopbench.protocol.recording import SavedFunction
+from loopbench.worker import internals
+from loopbench.worker.program import fingerprints
+from loopbench.worker.program.origins import LiveOrigins
+from loopbench.worker.recorder.saving import Size, Start, add_functions
+from loopbench.worker.saved.function_inputs import InputSaver
+from loopbench.worker.saved.store import Store
+
+_DECORATION = re.compile(r"^(__inference_|__forward_|signature_wrapper_)+|(_\d+)+$")
+
+
+class FunctionCall:
+    mode: Literal["function", "session"] = "function"
+
+    def __init__(self, function: Any, inputs: Sequence[tf.Tensor], run: Callable[[], Any]) -> None:
+        self._function, self._inputs, self._run = function, inputs, run
+        self.key: Hashable = function.name
+
+    @property
+    def name(self) -> str:
+        name = tf.compat.as_str(self._function.name).removeprefix("__inference_")
+        return _DECORATION.sub("", name.replace("__backward_", "gradient_of_"))
+
+    def run(self) -> Any:
+        return self._run()
+
+    def size(self) -> Size:
+        tensors = (x for x in self._inputs if tf.is_tensor(x))
+        return Size.of(x for x in tensors if x.dtype not in (tf.resource, tf.variant))
+
+    def definition(self) -> tuple[Any, tf.Graph, str]:
+        graph, top = tf.compat.v1.GraphDef(), tf.compat.as_str(self._function.name)
+        graph.versions.CopyFrom(self._function.graph.graph_def_versions)
+        add_functions(graph, [top], internals.registered_function)
+        return graph, self._function.graph, top
+
+    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start:
+        graph, inputs = self._function.graph, list(map(tf.convert_to_tensor, self._inputs))
+        saver = InputSaver(store, inputs, internals.variables_of(graph))
+        threading = tf.config.threading
+        return Start(
+            SavedFunction(
+                name=tf.compat.as_str(self._function.name), values=saver.values, inputs=saver.inputs
+            ),
+            definition,
+            self._run,
+            lambda outputs: fingerprints.flatten([outputs, saver.read_variables()]),
+            _skeleton(graph.structured_outputs),
+            lambda outputs: any("GPU" in x.device for x in (*inputs, *(outputs or ()))),
+            (
+                threading.get_inter_op_parallelism_threads(),
+                threading.get_intra_op_parallelism_threads(),
+            ),
+            saver.graphs,
+            saver.variables,
+            saver.notes,
+        )
+
+
+def _skeleton(returned: Any) -> Any:
+    if isinstance(returned, Mapping):
+        return {str(key): _skeleton(part) for key, part in returned.items()}
+    if isinstance(returned, (list, tuple)):
+        return list(map(_skeleton, returned))
+    return None if returned is None else 0

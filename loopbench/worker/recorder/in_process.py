@@ -1,0 +1,66 @@
+"""Records in the caller's own process, where a closure, a model or a notebook's function lives."""
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+from loopbench.errors import InputError, LoopbenchError, ProgramError
+from loopbench.protocol.jobs import LiveCall, RecordJob, Setup
+from loopbench.worker.failures import describe
+from loopbench.worker.program.session_mode import fetchable
+from loopbench.worker.recorder.invoking import Invocation, is_traced
+from loopbench.worker.recorder.watching import Recorder, Stopped
+
+_open: list[Recorder] = []
+
+
+@contextlib.contextmanager
+def recording(folder: Path, name: str, may_stop: bool = False) -> Iterator[Recorder]:
+    if _open:
+        raise InputError(
+            "A recording is already being made. Leave the `with loopbench.record()` block first."
+        )
+    _open.append(recorder := Recorder(folder, name, may_stop=may_stop))
+    try:
+        recorder.start()
+        yield recorder
+        recorder.end("finished")
+    except Stopped:
+        recorder.end("stopped")
+    except KeyboardInterrupt:
+        recorder.end("interrupted")
+        raise
+    except BaseException as error:
+        recorder.end("failed", describe(error))
+        raise
+    finally:
+        _open.pop().finish()
+
+
+def record_call(live: LiveCall, setup: Setup, job: RecordJob) -> None:
+    kwargs = {**live.kwargs, **setup.params}
+    _require_arguments(live, kwargs, setup.program)
+    with recording(Path(job.out), setup.program, may_stop=not job.to_end) as recorder:
+        invocation = Invocation(recorder, setup.program, setup.mode, setup.seed, job.inputs)
+        try:
+            returned = invocation.call(live.function, live.args, kwargs)
+            if fetchable(returned):
+                invocation.run_graph(returned)
+        except LoopbenchError:
+            raise
+        except (Exception, SystemExit) as error:
+            if not recorder.has_saved:
+                raise ProgramError(f"{setup.program} failed: {describe(error)}") from error
+            recorder.end("failed", describe(error))
+
+
+def _require_arguments(live: LiveCall, kwargs: dict[str, object], name: str) -> None:
+    if is_traced(live.function):  # TensorFlow binds these itself
+        return
+    try:
+        inspect.signature(live.function).bind_partial(*live.args, **kwargs)
+    except TypeError as error:
+        raise InputError(f"{name}: {error}. Check args=(...) and kwargs={{...}}.") from None
+    except ValueError:  # it has no signature to check
+        pass

@@ -1,0 +1,275 @@
+"""Saves one call: its graph and state before it runs, and a glimpse of its outcome afterwards."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from loopbench.errors import own_fault
+from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.recording import (
+    RecordedCall,
+    SavedCall,
+    SavedFunction,
+    SavedLines,
+    SavedSession,
+)
+from loopbench.worker import internals
+from loopbench.worker.failures import describe
+from loopbench.worker.program.catalogue import Catalogue
+from loopbench.worker.program.excerpts import excerpts
+from loopbench.worker.program.node_defs import all_nodes, function_attributes, must_compile
+from loopbench.worker.program.origins import LiveOrigins, name_of
+from loopbench.worker.program.sources import (
+    current_stack,
+    jit_source,
+    library_line,
+    places_of,
+    source_of,
+    stack_of,
+)
+from loopbench.worker.saved import callbacks
+from loopbench.worker.saved.store import Store, Unsavable, glimpse
+
+_IMPORTED = re.compile(r"tensorflow.python.(saved_model.function_deser|framework.importer)")
+_MOST_SHAPES = 3
+
+
+class Size(NamedTuple):
+    """How much a call is given."""
+
+    elements: int
+    largest_count: int  # among its scalar integers, one of which may be the trip count
+
+    @staticmethod
+    def of(values: Iterable[Any]) -> "Size":
+        arrays = [(np.shape(x) if isinstance(x, np.ndarray) else x.shape, x) for x in values]
+        counts = (int(x) for shape, x in arrays if not len(shape) and "int" in x.dtype.name)
+        return Size(sum(int(np.prod(shape)) for shape, _ in arrays), max(counts, default=0))
+
+    def dwarfs(self, other: "Size") -> bool:
+        jumps = self.largest_count >= 10 * max(1, other.largest_count)
+        return jumps or self.elements >= 2 * max(1, other.elements)
+
+    def followed_by(self, other: "Size") -> "Size":
+        """A step number creeps up, and so never dwarfs the one before."""
+        return Size(self.elements, max(self.largest_count, other.largest_count))
+
+
+@dataclass
+class Start:
+    """A call's state, saved just before it runs."""
+
+    form: SavedFunction | SavedSession
+    graph: Any  # the GraphDef to keep
+    run: Callable[[], Any]  # makes the real call
+    outcome: Callable[[Any], list[np.ndarray]]  # from what that gave
+    structure: Any
+    on_gpu: Callable[[Any], bool]  # from the same
+    threads: tuple[int, int]  # inter-op and intra-op; 0 leaves them to TensorFlow
+    datasets: Sequence[Any] = ()  # their GraphDefs
+    variables: Mapping[str, int] = field(default_factory=dict)  # for callbacks that use them
+    notes: Sequence[str] = ()
+
+
+class GraphCall(Protocol):
+    """One call that is about to be made."""
+
+    key: Hashable  # equal for calls that run the same graph
+    mode: Literal["function", "session"]
+
+    @property
+    def name(self) -> str: ...
+
+    def run(self) -> Any: ...
+
+    def size(self) -> Size: ...
+
+    def definition(self) -> tuple[Any, tf.Graph, str]:
+        """What it runs: a GraphDef, the graph that built it, and its function, if it is one."""
+
+    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start: ...
+
+
+def add_functions(graph: Any, names: Iterable[str], find: Callable[[str], Any]) -> None:
+    """Fills a GraphDef's library with these functions and all that they or its nodes call."""
+
+    def called(nodes: Iterable[Any]) -> Iterable[str]:
+        for node in nodes:
+            yield from [node.op] if internals.op_definition(node.op) is None else ()
+            yield from (function.name for _, function in function_attributes(node))
+
+    waiting = list(dict.fromkeys([*names, *called(graph.node)]))
+    for name in waiting:
+        if (function := find(name)) is not None:
+            graph.library.function.append(function)
+            waiting += [
+                one for one in dict.fromkeys(called(function.node_def)) if one not in waiting
+            ]
+
+
+class _UsersLines(LiveOrigins):
+    """Where an op has no line of the user's, as in an exported model, its path stands for one."""
+
+    def __init__(self, graph: tf.Graph, program_file: str, top: str) -> None:
+        super().__init__(graph, program_file, top)
+        self._source_of = functools.cache(functools.partial(source_of, program_file=program_file))
+
+    def source(self, function: Any, node: str) -> Source | None:
+        if (op := self.op(function, node)) is None:
+            return None
+        stack = tuple(stack_of(op))
+        imported = any(_IMPORTED.search(file) for file, _ in stack)
+        if not imported and (found := self._source_of(stack)):
+            return found
+        shapes = ", ".join(f"{x.dtype.name}{_shape(x.shape)}" for x in op.inputs[:_MOST_SHAPES])
+        text = f"{op.type}({shapes}{', …' * (len(op.inputs) > _MOST_SHAPES)})"
+        return Source(op.name, 0, text, library_line(stack))
+
+
+def _shape(shape: tf.TensorShape) -> str:
+    sizes = ["…"] if shape.rank is None else ["?" if n is None else str(n) for n in shape]
+    return f"[{','.join(sizes)}]"
+
+
+@dataclass
+class Reading:
+    definition: Any
+    top: str
+    origins: LiveOrigins
+    catalogue: Catalogue
+
+    @property
+    def loops(self) -> list[BuiltLoop]:
+        return self.catalogue.built_loops()
+
+
+def read(call: GraphCall, program_file: str, even_loopless: bool) -> Reading | None:
+    """None if the call has no loop."""
+    definition, graph, top = call.definition()
+    origins = _UsersLines(graph, program_file, top)
+    catalogue = Catalogue(definition, origins, top)
+    over_dataset = any(site.node.op == "ReduceDataset" for site in catalogue.sites.values())
+    wanted = catalogue.loops or over_dataset or even_loopless
+    return Reading(definition, top, origins, catalogue) if wanted else None
+
+
+class Saving:
+    """Nothing that goes wrong here reaches the program. It becomes the call's `unsaved`."""
+
+    _under_way = 0
+
+    def __init__(self, call: GraphCall, reading: Reading | None, folder: Path, file: str) -> None:
+        Saving._under_way += 1
+        self.store, self._call = Store(folder), call
+        self.succeeded = self.may_succeed_later = False
+        self._start: Start | None = None
+        self._unsaved: str | None = None
+        self._result: list[Any] = []
+        try:
+            with internals.off_the_tape():
+                self._begin(reading or read(call, file, True), file)
+        except Exception as error:
+            self._give_up(error)
+
+    @property
+    def others_under_way(self) -> bool:
+        return Saving._under_way > 0
+
+    def _give_up(self, error: Exception) -> None:
+        self._start, self._unsaved = None, str(error)
+        if isinstance(error, OSError):
+            self._unsaved = f"its files could not be written ({error.strerror}). Free some space."
+        elif isinstance(error, tf.errors.FailedPreconditionError | tf.errors.NotFoundError):
+            self._unsaved = "it ran before its variables had values. Call it once more."
+            self.may_succeed_later = True
+        elif not isinstance(error, Unsavable):
+            if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+                raise error
+            self._unsaved = own_fault("save it", describe(error))
+
+    def _begin(self, reading: Reading | None, file: str) -> None:
+        assert reading
+        start = self._call.start(reading.definition, self.store, reading.origins)
+        graphs = [start.graph, *start.datasets]
+        lines = _lines(reading, graphs, file)
+        places = {
+            node.attr[
+                "token"
+            ].s.decode(): f"{node.op} at {reading.origins.source(owner, node.name)}"
+            for graph in graphs
+            for owner, node in all_nodes(graph)
+            if "PyFunc" in node.op
+        }
+        packages = {name.partition(".")[0] for name in list(sys.modules)}
+        self._saved = SavedCall(
+            python=self.store.put(callbacks.pickled(places, start.variables)) if places else None,
+            graph=self.store.put_graph(start.graph),
+            form=start.form,
+            lines=lines,
+            op_modules=sorted(name for name in packages if name.startswith("tensorflow_")),
+            optimiser=tf.config.optimizer.get_experimental_options(),
+            structure=start.structure,
+        )
+        self._start = start
+
+    def run(self) -> Any:
+        self._result.append(self._start.run() if self._start else self._call.run())
+        return self._result[0]
+
+    def fail(self, error: Exception) -> None:
+        self._start, self.may_succeed_later = None, True
+        self._unsaved = f"it raised {describe(error)}. Mend that first."
+
+    def finish(self, call: RecordedCall) -> RecordedCall:
+        Saving._under_way -= 1
+        if (start := self._start) and self._result:
+            try:
+                with internals.off_the_tape():
+                    outcome = list(map(glimpse, start.outcome(self._result[0])))
+                saved = self._saved.model_copy(update={"outcome": outcome})
+                facts = {
+                    "saved": self.store.put(saved.model_dump_json().encode()),
+                    "unsaved": None,
+                    "threads": _threads(start.threads[0], "INTER"),
+                    "intra_threads": _threads(start.threads[1], "INTRA"),
+                    "device": "GPU" if start.on_gpu(self._result[0]) else "CPU",
+                    "notes": list(dict.fromkeys(start.notes)),
+                }
+                self.succeeded = True
+                return call.model_copy(update=facts)
+            except Exception as error:
+                self._give_up(error)
+        return call.model_copy(update={"unsaved": self._unsaved or call.unsaved})
+
+
+def _threads(asked: int, pool: str) -> int | None:
+    from_environment = os.environ.get(f"TF_NUM_{pool}OP_THREADS", "")
+    return max(0, asked) or (int(from_environment) if from_environment.isdecimal() else 0) or None
+
+
+def _lines(reading: Reading, graphs: Sequence[Any], program_file: str) -> SavedLines:
+    places: dict[Source, int] = {}
+    nodes: dict[str, dict[str, int]] = {}
+    for number, graph in enumerate(graphs):
+        for function, node in all_nodes(graph):
+            traced = function or (number == 0 and not reading.top)
+            if traced and (source := reading.origins.source(function, node.name)):
+                place = places.setdefault(source, len(places))
+                nodes.setdefault(name_of(function), {})[node.name] = place
+    loops, here = reading.loops, source_of(current_stack(), program_file)
+    asked = next((loop.compiled_at for loop in loops if loop.compiled_at), None)
+    functions = reading.definition.library.function
+    if any(loop.compiled for loop in loops) or any(must_compile(f.attr) for f in functions):
+        asked = asked or jit_source(current_stack()) or here or Source(reading.top, 0)
+    in_loops = (site.source for site in reading.catalogue.sites.values() if site.loop)
+    shown = excerpts(places_of([*(loop.source for loop in loops), *in_loops, here]))
+    return SavedLines(sources=list(places), nodes=nodes, asks_for_xla=asked, excerpts=shown)

@@ -1,0 +1,91 @@
+"""Runs a script or a module as `python` would, under a recorder.
+
+TensorFlow is left for the script to import, since what it sets in the environment first counts.
+"""
+
+import _thread
+import atexit
+import importlib.util
+import os
+import runpy
+import signal
+import sys
+import time
+import traceback
+import types
+from pathlib import Path
+
+from loopbench.packages import package_of
+from loopbench.protocol.recording import ScriptRequest
+from loopbench.worker.failures import describe
+from loopbench.worker.recorder.watching import Recorder, Stopped
+
+_GRACE_S = 10.0  # for the threads that a stopped script leaves running
+
+
+def run(request: ScriptRequest) -> None:
+    _thread.start_new_thread(_end_with_parent, (request.lifeline,))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    script = os.path.abspath(request.script) if request.script else ""
+    recorder = Recorder(Path(request.out), request.program, script, may_stop=not request.to_end)
+    recorder.start()
+    atexit.register(recorder.finish)  # last of all, after the script's own threads and handlers
+    sys.argv = [request.script or "-m", *request.args]
+    try:
+        if request.module:
+            _run_module(request.module, recorder)
+        else:
+            _run_script(script)
+        recorder.end("finished")
+    except Stopped:
+        recorder.end("stopped")
+    except KeyboardInterrupt:
+        recorder.end("interrupted")
+    except SystemExit as error:
+        if error.code:
+            recorder.end("exited", describe(error), _complaint(error))
+        else:
+            recorder.end("finished")
+    except BaseException as error:
+        recorder.end("failed", describe(error))
+    if recorder.ended != "finished":
+        _thread.start_new_thread(_exit_soon, ())
+
+
+def _run_script(file: str) -> None:
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = file
+    sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
+    if package := package_of(Path(file)):
+        main.__package__ = package.name
+        sys.path.append(str(package.home))
+    exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
+
+
+def _run_module(name: str, recorder: Recorder) -> None:
+    sys.path.insert(0, os.getcwd())
+    spec = importlib.util.find_spec(name)
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+    recorder.program_file = spec.origin or ""
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _complaint(error: SystemExit) -> str | None:
+    """What argparse said, if it was argparse that ended the script."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__") == "argparse" and frame.f_code.co_name == "error":
+            return str(frame.f_locals.get("message"))
+    return None
+
+
+# These two are no `threading` threads, so a script that joins all its threads does not meet them.
+def _end_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _exit_soon() -> None:
+    time.sleep(_GRACE_S)
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,302 @@
+"""Counts a program's graph calls, has one of each saved, and decides when it has seen enough.
+
+This file does not import TensorFlow. Its hooks go in when the program does.
+"""
+
+import contextlib
+import os
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.files import write_json
+from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.recording import RECORDING_FILE, Ending, RecordedCall, Recording
+from loopbench.worker.program.sources import current_stack, source_of
+from loopbench.worker.recorder import layers
+
+if TYPE_CHECKING:
+    from loopbench.worker.recorder.saving import GraphCall, Reading, Size
+
+QUIET_S = 5.0  # of repeated loops with nothing new, after which the program is stopped
+_QUIET_WITHOUT_LOOPS_S = 30.0
+_LEAST_REPEATS = 3
+_MOST_CALLS = 32
+_MOST_TRACES = 4  # of one function from one line; further ones are counted with the last
+_MOST_SAVES = 4  # of one call
+_CALLS_SIZED = 100  # after which a larger one is no longer looked for
+_CALLS_TIMED = 1000
+_MOST_IGNORED_STOPS = 100
+
+
+class Stopped(BaseException):
+    """Raised in place of a call. It passes `except Exception`, and `finally` blocks run."""
+
+
+@dataclass
+class Tally:
+    call: RecordedCall  # all but the figures
+    count: int = 0
+    seconds: float = 0.0
+    later: list[float] = field(default_factory=list)  # the times of the calls after the first
+    size: "Size | None" = None  # of the saved call's inputs
+    saves: int = 0
+    traces: int = 1
+    files: set[str] = field(default_factory=set)
+
+    def add(self, seconds: float) -> None:
+        if 0 < self.count <= _CALLS_TIMED:
+            self.later.append(seconds)
+        self.count += 1
+        self.seconds += seconds
+
+    def recorded(self) -> RecordedCall:
+        typical = statistics.median(self.later) if self.later else None
+        retraced = (
+            f"{self.call.name} was retraced {self.traces:,} times, for new shapes or Python "
+            "values. Pass tensors, or give it an input_signature."
+        )
+        notes = self.call.notes + [retraced] * (self.traces > 1)
+        figures = {"count": self.count, "seconds": self.seconds, "typical_s": typical}
+        return self.call.model_copy(update=figures | {"notes": notes})
+
+
+class Recorder:
+    def __init__(self, folder: Path, program: str, file: str = "", may_stop: bool = False) -> None:
+        self.program_file = file
+        self.keeps_loopless = False  # for a program that is one call, and so has no other to give
+        self.paused = False
+        self.notes: list[str] = []
+        self._folder, self._may_stop = folder, may_stop
+        self._recording = Recording(program=program, directory=os.getcwd())
+        self._hooks: contextlib.ExitStack | None = None
+        self._pid, self._thread = os.getpid(), threading.get_ident()
+        self._lock, self._own = threading.RLock(), threading.local()
+        self._tallies: list[Tally] = []
+        self._by_key: dict[Hashable, Tally | None] = {}
+        self._lines: set[str] = set()  # that have made a call without a loop
+        self._built_loop: Source | None = None
+        self._start = time.monotonic()
+        self._graph_calls = self._repeats = self._looping_repeats = self._stops = 0
+        self._repeating_since = 0.0
+
+    @property
+    def ended(self) -> Ending:
+        return self._recording.ended
+
+    @property
+    def has_saved(self) -> bool:
+        return any(tally.call.saved for tally in self._tallies)
+
+    def start(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._hooks = contextlib.ExitStack()
+        self._when_imported("tensorflow", self._tensorflow_hooks)
+        for name in layers.MODULES:
+            self._when_imported(name, layers.noting_lines)
+        self._write()
+
+    def _when_imported(self, name: str, hooks: Callable[[Any], Any]) -> None:
+        def install(module: Any) -> None:
+            if self._hooks is not None:
+                self._hooks.enter_context(hooks(module))
+
+        wrapt.register_post_import_hook(install, name)
+
+    def _tensorflow_hooks(self, _: Any) -> Any:
+        from loopbench.worker.recorder.hooks import intercepting
+
+        return intercepting(self._on_call, self._on_loop)
+
+    def end(self, ended: Ending, error: str | None = None, complaint: str | None = None) -> None:
+        if self.ended != "cut":
+            return
+        if self._stops and ended != "interrupted":  # whatever became of the exception
+            ended, error = "stopped", None
+        said = {"ended": ended, "error": error, "complaint": complaint}
+        self._recording = self._recording.model_copy(update=said)
+        self._write()
+
+    def finish(self) -> Recording:
+        if self._hooks is not None:
+            self._hooks.close()
+            self._hooks = None
+        return self._write()
+
+    def _write(self) -> Recording:
+        with self._lock:
+            seen = {
+                "calls": [tally.recorded() for tally in self._tallies],
+                "seconds": time.monotonic() - self._start,
+                "graph_calls": self._graph_calls,
+                "built_loop": self._built_loop,
+                "notes": self.notes,
+                "tensorflow": getattr(sys.modules.get("tensorflow"), "__version__", None),
+            }
+            recording = self._recording.model_copy(update=seen)
+            if os.getpid() == self._pid:
+                write_json(self._folder / RECORDING_FILE, recording.model_dump(mode="json"))
+        return recording
+
+    @property
+    def _looks_away(self) -> bool:
+        return self.paused or getattr(self._own, "busy", False) or os.getpid() != self._pid
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        """The graph calls that it takes to save one are not the program's."""
+        with self._lock:
+            self._own.busy = True
+            try:
+                yield
+            finally:
+                self._own.busy = False
+
+    def _here(self) -> Source | None:
+        return source_of(current_stack(), self.program_file)
+
+    def _on_call(self, call: "GraphCall") -> Any:
+        if self._looks_away:
+            return call.run()
+        reading = None
+        if call.key in self._by_key:
+            self._repeated(self._by_key[call.key] is not None)
+        else:
+            with self._working():
+                reading = self._meet(call)
+        self._graph_calls += 1
+        if not (tally := self._by_key[call.key]):
+            return call.run()
+        if tally.count < _CALLS_SIZED and tally.saves < _MOST_SAVES and tally.traces == 1:
+            # A first call is often a small one that only warms up.
+            size = call.size()
+            if tally.size is None or size.dwarfs(tally.size):
+                tally.size = size
+                return self._save(tally, call, reading)
+            tally.size = tally.size.followed_by(size)
+        start = time.perf_counter()
+        result = call.run()
+        tally.add(time.perf_counter() - start)
+        return result
+
+    def _meet(self, call: "GraphCall") -> "Reading | None":
+        from loopbench.worker.recorder.saving import read
+
+        if call.key in self._by_key:  # another thread was first
+            return None
+        here, reading = self._here(), read(call, self.program_file, self.keeps_loopless)
+        if not reading:
+            self._by_key[call.key] = None
+            if str(here) in self._lines:
+                self._repeated(False)
+            else:
+                self._lines.add(str(here))
+                self._repeats = self._looping_repeats = 0
+            return None
+        self._tally(call.key, call.name, here, reading.loops, call.mode)
+        return reading
+
+    def _tally(
+        self, key: Hashable, name: str, here: Source | None, loops: list[BuiltLoop], mode: Any
+    ) -> None:
+        namesakes = [t for t in self._tallies if t.call.name.rsplit("-", 1)[0] == name]
+        traces = [t for t in namesakes if t.call.source == here]
+        if len(traces) >= _MOST_TRACES:
+            self._by_key[key] = traces[-1]
+            traces[-1].traces = max(traces[-1].traces, _MOST_TRACES) + 1
+            self._repeated(True)
+        elif len(self._tallies) >= _MOST_CALLS:
+            self._by_key[key] = None
+            note = f"Only the first {_MOST_CALLS} different calls with loops were recorded."
+            self.notes += [note] * (note not in self.notes)
+            self._repeated(True)
+        else:
+            name += f"-{len(namesakes) + 1}" * bool(namesakes)
+            call = RecordedCall(name=name, source=here, count=0, seconds=0, loops=loops, mode=mode)
+            self._tallies.append(Tally(call))
+            self._by_key[key] = self._tallies[-1]
+            self._repeats = self._looping_repeats = 0
+
+    def _save(self, tally: Tally, call: "GraphCall", reading: "Reading | None") -> Any:
+        from loopbench.worker.recorder.saving import Saving
+
+        tally.saves += 1
+        if not tally.call.saved:
+            unsaved = "the program ended during its first call. Let one call finish."
+            tally.call = tally.call.model_copy(update={"unsaved": unsaved})
+            self._write()
+        with self._working():
+            saving = Saving(call, reading, self._folder, self.program_file)
+        start = time.perf_counter()
+        try:
+            result = saving.run()
+        except Exception as error:
+            saving.fail(error)
+            raise
+        else:
+            tally.add(time.perf_counter() - start)
+            return result
+        finally:
+            with self._working():
+                self._keep(tally, saving)
+
+    def _keep(self, tally: Tally, saving: Any) -> None:
+        saved = saving.finish(tally.call)
+        if saved.saved and saving.succeeded:
+            tally.call, tally.files = saved, saving.store.used
+        elif not tally.call.saved:
+            tally.call = saved
+            if saving.may_succeed_later:
+                tally.size = None
+        self._write()
+        if not saving.others_under_way:
+            saving.store.keep_only({name for one in self._tallies for name in one.files})
+
+    def _on_loop(self, run: Callable[[], Any], eager: bool) -> Any:
+        if self._looks_away or getattr(self._own, "in_loop", False):
+            return run()
+        if not eager:
+            self._built_loop = self._built_loop or self._here()
+            return run()
+        key = ("eager", here := self._here())
+        if key in self._by_key:
+            self._repeated(True)
+        else:
+            with self._working():
+                self._tally(key, "eager_loop", here, [BuiltLoop("while", None, 1, here)], "eager")
+                self._write()
+        self._own.in_loop, start = True, time.perf_counter()
+        try:
+            return run()
+        finally:
+            self._own.in_loop = False
+            if tally := self._by_key[key]:
+                tally.add(time.perf_counter() - start)
+
+    def _repeated(self, looping: bool) -> None:
+        """Stops the program before a call that it has made before, if nothing new has come."""
+        now = time.monotonic()
+        if not self._repeats:
+            self._repeating_since = now
+        self._repeats += 1
+        self._looping_repeats += looping
+        patience = QUIET_S if self._looping_repeats >= _LEAST_REPEATS else _QUIET_WITHOUT_LOOPS_S
+        enough = self._repeats >= _LEAST_REPEATS and now - self._repeating_since >= patience
+        if not (enough and self._may_stop and threading.get_ident() == self._thread):
+            return
+        if self._stops and sys.exc_info()[1] is not None:
+            return  # a `finally` block is making the call
+        self._stops += 1
+        if self._stops > _MOST_IGNORED_STOPS:  # a bare `except` keeps it going
+            self.end("stopped")
+            sys.stdout.flush()
+            os._exit(0)
+        raise Stopped

@@ -1,0 +1,108 @@
+"""A graph's Python callbacks, pickled with all the user's code and data that they need."""
+
+import contextlib
+import io
+import pickle
+import random
+import sys
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import tensorflow as tf
+
+from loopbench.errors import InputError
+from loopbench.worker import internals
+from loopbench.worker.program.sources import is_installed
+from loopbench.worker.saved.store import Unsavable
+
+_LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
+_STREAMS = ("stdout", "stderr")
+_alive: list[Any] = []  # TensorFlow holds a callback only weakly
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, variables: Mapping[str, int]) -> None:
+        super().__init__(file)
+        self._variables = variables
+
+    def persistent_id(self, thing: Any) -> int | str | None:
+        """A variable that the graph uses too must stay one variable."""
+        if issubclass(type(thing), tf.Variable) and self._variables:
+            return self._variables.get(internals.resource_behind(thing.handle).name)
+        return next((name for name in _STREAMS if thing is getattr(sys, name)), None)
+
+    def reducer_override(self, thing: Any) -> Any:
+        if make := _LOCKS.get(type(thing)):
+            return make, ()
+        return internals.reduced(thing) or super().reducer_override(thing)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, content: bytes, variables: Mapping[int, Any]) -> None:
+        super().__init__(io.BytesIO(content))
+        self._variables = variables
+
+    def persistent_load(self, name: Any) -> Any:
+        return getattr(sys, name) if name in _STREAMS else self._variables[name]
+
+
+def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
+    """`places` says where each token's callback is used. `variables` are by resource name."""
+
+    def dumped(thing: Any) -> bytes:
+        _Pickler(file := io.BytesIO(), variables).dump(thing)
+        return file.getvalue()
+
+    callbacks = {token: internals.callback(token) for token in places}
+    with _users_modules_by_value():
+        try:  # together, so that the state which they share stays shared
+            return dumped((callbacks, random.getstate(), np.random.get_state()))
+        except Exception as error:
+            cause, guilty = error, list(callbacks)
+        for token, callback in callbacks.items():
+            with contextlib.suppress(Exception):
+                dumped(callback)
+                guilty.remove(token)
+    raise Unsavable(
+        f"the Python callback of {places[(guilty or list(places))[0]]} uses an object that cannot "
+        f"be saved ({cause}). Create or open that object inside the callback."
+    )
+
+
+def install(content: bytes, variables: Mapping[int, Any]) -> None:
+    try:
+        callbacks, python, numpy = _Unpickler(content, variables).load()
+    except ImportError as error:
+        raise InputError(
+            f"The recording's Python callbacks need a package that is missing here ({error}). "
+            "Install it."
+        ) from None
+    _alive.append(callbacks)
+    internals.register_callbacks(callbacks)
+    random.setstate(python)
+    np.random.set_state(numpy)
+
+
+@contextlib.contextmanager
+def _users_modules_by_value() -> Iterator[None]:
+    """No job then imports them again, or needs their files."""
+    known: Collection[str] = cloudpickle.list_registry_pickle_by_value()
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and file.endswith(".py")
+        and not is_installed(file)
+        and module.__name__ == name
+        and name not in known
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)

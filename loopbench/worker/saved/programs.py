@@ -1,0 +1,161 @@
+"""Makes a program of a saved call. No pass can tell it from one that was imported."""
+
+import contextlib
+import functools
+import importlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from loopbench.errors import InputError
+from loopbench.protocol.evidence import BuiltVariable, Excerpt, Mode
+from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.recording import (
+    RecordedCall,
+    SavedCall,
+    SavedFunction,
+    SavedSession,
+    SavedTensor,
+    parsed,
+)
+from loopbench.worker import internals
+from loopbench.worker.program.function_mode import FunctionProgram, add_call
+from loopbench.worker.program.node_defs import all_nodes, must_compile
+from loopbench.worker.program.origins import Origins, SavedOrigins
+from loopbench.worker.program.programs import Copy, Program, Recipe
+from loopbench.worker.program.rewrite import rename_functions
+from loopbench.worker.program.session_mode import SessionProgram, SetUp
+from loopbench.worker.saved import callbacks
+from loopbench.worker.saved.function_inputs import restored
+from loopbench.worker.saved.store import Store
+
+
+class Replayed(Program):
+    """What both kinds of saved call share."""
+
+    saved: SavedCall
+
+    @functools.cached_property
+    def origins(self) -> Origins:
+        return SavedOrigins(self.saved.lines)
+
+    def excerpts(
+        self, loops: Iterable[Source | None], in_loops: Iterable[Source | None]
+    ) -> list[Excerpt]:
+        return self.saved.lines.excerpts
+
+    def _take(self, saved: SavedCall, store: Store, variables: Mapping[int, Any]) -> None:
+        self.saved, self.structure = saved, saved.structure
+        if saved.python:
+            callbacks.install(store.get(saved.python), variables)
+
+
+class SavedFunctionCall(Replayed, FunctionProgram):
+    def __init__(self, recipe: Recipe, saved: SavedCall, graph: Any, store: Store, scratch: Path):
+        assert isinstance(form := saved.form, SavedFunction)
+        self._values = [restored(value, store, scratch) for value in form.values]
+        owners = enumerate(value.owner for value in self._values)
+        variables = {n: owner for n, owner in owners if isinstance(owner, tf.Variable)}
+        self._take(saved, store, variables)
+        recipe.variables = list(variables.values())
+        super().__init__(recipe)
+        self._inputs = [self._values[place].tensor for place in form.inputs]
+        self._function_def = next(
+            f for f in graph.library.function if f.signature.name == form.name
+        )
+        add_call(graph, self._function_def)
+        self.definition = graph
+        if must_compile(self._function_def.attr):
+            self.compiled_at = saved.lines.asks_for_xla
+        self.remember_start()
+
+    def reset(self) -> None:
+        super().reset()
+        for value in self._values:
+            value.reset()
+
+    def untouched(self) -> Copy:
+        graph = tf.compat.v1.GraphDef()
+        graph.CopyFrom(self.definition)
+        rename_functions(graph)
+        internals.register_functions(graph.library)
+        name, signature = graph.node[-1].attr["f"].func.name, self._function_def.signature
+        call = functools.partial(internals.call_function, name, self._inputs, signature)
+        return self.plain_copy(call)
+
+
+class SavedSessionCall(Replayed, SessionProgram):
+    def __init__(self, recipe: Recipe, saved: SavedCall, graph: Any, store: Store) -> None:
+        assert isinstance(form := saved.form, SavedSession)
+        self._take(saved, store, {})
+        super().__init__(recipe)
+
+        def arrays(feeds: Mapping[str, SavedTensor]) -> dict[str, Any]:
+            return {name: store.array(value) for name, value in feeds.items()}
+
+        self.definition, self._form = graph, form
+        self._fetches, self._feeds, self._reads = form.fetches, arrays(form.feeds), form.reads
+        self._set_up = [SetUp(step.ops, arrays(step.feeds)) for step in form.steps]
+        self._config.ParseFromString(store.get(form.config))
+
+    def trainable_variables(self) -> list[BuiltVariable]:
+        return self._form.trainable
+
+    def untouched(self) -> Copy:
+        with tf.Graph().as_default() as graph:
+            tf.import_graph_def(self.definition, name="")
+        return self._copy(self._session(graph))
+
+    def _resetting(self, session: Any) -> list[SetUp]:
+        steps = zip(self._set_up, self._form.steps, strict=True)
+        return [run for run, step in steps if not step.once and self.state & {"variables", "other"}]
+
+
+class EagerLoop(Program):
+    """A loop that ran as plain Python. There is nothing to call."""
+
+    mode: Mode = "eager"
+
+    def __init__(self, recipe: Recipe, call: RecordedCall) -> None:
+        super().__init__(recipe)
+        self.call = call
+
+
+def saved_program(
+    recipe: Recipe, call: RecordedCall, store: Store, directory: str, scratch: Path
+) -> Program:
+    if not call.saved:
+        return EagerLoop(recipe, call)
+    saved = parsed(SavedCall, store.get(call.saved), store.folder)
+    # A path to a data file may be relative. Elsewhere, the call does without its folder.
+    scratch.mkdir()
+    os.chdir(directory if os.path.isdir(directory) else scratch)
+    graph = store.graph(saved.graph)
+    _require_ops(graph, saved.op_modules)
+    tf.config.optimizer.set_experimental_options(saved.optimiser)
+    if isinstance(saved.form, SavedSession):
+        return SavedSessionCall(recipe, saved, graph, store)
+    return SavedFunctionCall(recipe, saved, graph, store, scratch)
+
+
+def _require_ops(graph: Any, modules: Iterable[str]) -> None:
+    functions = {function.signature.name for function in graph.library.function}
+    ops = {node.op for _, node in all_nodes(graph)} - functions
+
+    def unknown() -> list[str]:
+        return sorted(op for op in ops if not internals.op_definition(op))
+
+    for module in modules:
+        if unknown():
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
+            internals.op_definition.cache_clear()
+    if unknown():
+        raise InputError(
+            f"The recorded call uses the op {unknown()[0]}, which TensorFlow {tf.__version__} "
+            "lacks here. Install the versions that it was recorded with. For an op from your own "
+            "library, name a function that loads it: file.py:function."
+        )

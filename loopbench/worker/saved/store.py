@@ -1,0 +1,125 @@
+"""A recording's `data/` folder: bytes, tensors and graphs, each under its digest."""
+
+import hashlib
+import math
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+
+from loopbench.protocol import recording
+from loopbench.protocol.recording import DATA_FOLDER, Glimpse, SavedGraph, SavedTensor, damaged
+from loopbench.wording import size
+from loopbench.worker.program.fingerprints import digest
+from loopbench.worker.program.node_defs import all_nodes
+from loopbench.worker.program.origins import name_of
+
+_LARGE_CONSTANT = 1 << 16
+_SAMPLED = 500  # elements of an array
+
+
+class Unsavable(Exception):
+    """Its message is a clause on the cause, and a sentence on the fix."""
+
+
+class Store:
+    def __init__(self, folder: Path, verify: bool = False) -> None:
+        self.folder, self._data, self._verify = folder, folder / DATA_FOLDER, verify
+        self.used: set[str] = set()  # what this store has been asked to hold
+
+    def require_room(self, more: int) -> None:
+        held = sum(file.stat().st_size for file in self._data.glob("*"))
+        if held + more > recording.MOST_BYTES:
+            raise Unsavable(
+                f"the recording would take {size(held + more)}, and the limit is "
+                f"{size(recording.MOST_BYTES)}. Record a smaller model or batch."
+            )
+
+    def put(self, content: Any) -> str:
+        name = hashlib.sha256(content).hexdigest()
+        self.used.add(name)
+        if not (file := self._data / name).exists():
+            if len(content) > _LARGE_CONSTANT:
+                self.require_room(len(content))
+            self._data.mkdir(exist_ok=True)
+            (unfinished := file.with_suffix(".part")).write_bytes(content)
+            os.replace(unfinished, file)
+        return name
+
+    def get(self, name: str) -> bytes:
+        try:
+            content = (self._data / name).read_bytes()
+        except FileNotFoundError:
+            raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is missing") from None
+        if self._verify and hashlib.sha256(content).hexdigest() != name:
+            raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is not what was written")
+        return content
+
+    def keep_only(self, names: Collection[str]) -> None:
+        for file in self._data.glob("*"):
+            if file.name not in names:
+                file.unlink()
+
+    def put_tensor(self, value: Any, dtype: tf.DType | None = None) -> SavedTensor:
+        """Takes an eager tensor, or else an array with its dtype."""
+        dtype = (dtype or value.dtype).base_dtype
+        if dtype == tf.variant:
+            content = tf.io.serialize_tensor(value).numpy()
+        elif dtype == tf.string:
+            strings = np.asarray(value.numpy() if tf.is_tensor(value) else value, object)
+            content = tf.make_tensor_proto(strings, tf.string).SerializeToString()
+        else:
+            content = np.ravel(np.asarray(value, dtype.as_numpy_dtype)).view(np.uint8)
+        shape = value.shape if tf.is_tensor(value) else np.shape(value)
+        return SavedTensor(dtype=dtype.name, shape=list(shape), data=self.put(content))
+
+    def array(self, saved: SavedTensor) -> np.ndarray:
+        content, dtype = self.get(saved.data), tf.as_dtype(saved.dtype)
+        if dtype == tf.string:
+            return tf.make_ndarray(TensorProto.FromString(content))
+        return np.frombuffer(content, dtype.as_numpy_dtype).reshape(saved.shape)
+
+    def tensor(self, saved: SavedTensor) -> tf.Tensor:
+        if saved.dtype == tf.variant.name:
+            return tf.io.parse_tensor(self.get(saved.data), tf.variant)
+        return tf.constant(self.array(saved), tf.as_dtype(saved.dtype))
+
+    def put_graph(self, graph: Any) -> SavedGraph:
+        """Takes the large constants out of the GraphDef, and all that ties it to a device."""
+        constants = []
+        for function, node in all_nodes(graph):
+            node.device = ""
+            node.attr.pop("_class", None)
+            if node.op == "Const" and node.attr["value"].ByteSize() > _LARGE_CONSTANT:
+                value = node.attr["value"].tensor
+                if content := value.tensor_content:
+                    constants.append((name_of(function), node.name, self.put(content)))
+                    value.ClearField("tensor_content")
+        return SavedGraph(definition=self.put(graph.SerializeToString()), constants=constants)
+
+    def graph(self, saved: SavedGraph) -> Any:
+        graph = tf.compat.v1.GraphDef.FromString(self.get(saved.definition))
+        constants = {(function, node): name for function, node, name in saved.constants}
+        for function, node in all_nodes(graph) if constants else ():
+            if name := constants.get((name_of(function), node.name)):
+                node.attr["value"].tensor.tensor_content = self.get(name)
+        return graph
+
+
+def bytes_of(tensors: Iterable[tuple[tf.DType, Any]]) -> int:
+    """Roughly, from dtypes and shapes alone, so that too much is refused before it is read."""
+    sized = (one for one in tensors if one[0].is_numeric or one[0].is_bool)
+    return sum(dtype.size * math.prod(n or 1 for n in shape) for dtype, shape in sized)
+
+
+def glimpse(array: np.ndarray) -> Glimpse:
+    if array.dtype.kind == "f":
+        sample = np.ravel(array)[:: max(1, array.size // _SAMPLED)]
+        if np.isfinite(sample).all():
+            epsilon = float(np.finfo(array.dtype).eps)
+            return Glimpse(digest=digest(array), sample=sample.tolist(), epsilon=epsilon)
+    return Glimpse(digest=digest(array), sample=None)

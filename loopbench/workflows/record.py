@@ -1,0 +1,78 @@
+"""`record`: keeps a recording, of a target or of a `with` block."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from loopbench.errors import InputError
+from loopbench.execution import machine
+from loopbench.execution.local import LocalWorkers
+from loopbench.experiment.grid import blocks
+from loopbench.experiment.targets import TargetName
+from loopbench.experiment.validation import require_seed
+from loopbench.findings.calls import Calls
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.record import recording_lines
+from loopbench.workflows.one_program import one_target, require_one_setting
+from loopbench.workflows.recording import Recorder, has_calls
+
+
+def record(
+    target: TargetName | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    say: Callable[[str], None] = lambda text: None,
+    **overrides: Any,
+) -> Any:
+    """Runs a target once and gives its calls with loops, which are a target in their turn.
+
+    With no target, it is a context manager that records what its block does. Without `out`, the
+    recording is removed once nothing refers to it.
+    """
+    if target is None:
+        if overrides:
+            raise InputError(f"{', '.join(overrides)} is for a target, and none was given.")
+        return _recording_block(_new_calls(out))
+    require_seed(seed)
+    found = one_target(target, **overrides)
+    require_one_setting(found, overrides)
+    if found.kind == "recording":
+        raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
+    calls = _new_calls(out)
+    with LocalWorkers(say) as workers:
+        recorder = Recorder(found, blocks(found.experiment, machine.cores())[0], seed, workers, say)
+        try:
+            recorder.record(calls.path, always=True)
+        except KeyboardInterrupt as error:
+            if has_calls(calls.path):
+                error.add_note(f"What was recorded is kept in {calls.path}.")
+            raise
+    return calls
+
+
+def _new_calls(out: str | os.PathLike[str] | None) -> Calls:
+    if out is None:
+        scratch = tempfile.mkdtemp(prefix="loopbench-")
+        calls = Calls(Path(scratch, "recording"))
+        weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
+        return calls
+    if (path := Path(out)).is_file() or (path.is_dir() and any(path.iterdir())):
+        raise InputError(f"{path} is not empty. Give --out a new or empty folder.")
+    return Calls(path)
+
+
+@contextlib.contextmanager
+def _recording_block(calls: Calls) -> Iterator[Calls]:
+    from loopbench.worker.recorder.in_process import recording
+
+    with recording(calls.path.resolve(), "the recorded block"):
+        yield calls
+
+
+shown_as(Calls, recording_lines)

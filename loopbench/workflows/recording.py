@@ -1,0 +1,270 @@
+"""Turns a target that no worker can import into a recording, and picks the call to measure."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from loopbench.errors import InputError, ProgramError, did_you_mean
+from loopbench.execution import endings, machine
+from loopbench.execution.local import LocalWorkers
+from loopbench.execution.scripts import run_script
+from loopbench.execution.tasks import Task, require_ok
+from loopbench.experiment.grid import Block
+from loopbench.experiment.targets import Target
+from loopbench.findings.sentences import on_recordings
+from loopbench.protocol.evidence import Failed, Rehearsed
+from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE
+from loopbench.protocol.jobs import Job, R, RecordJob, RehearseJob, Setup
+from loopbench.protocol.recording import (
+    ChosenCall,
+    RecordedCall,
+    Recording,
+    ScriptRequest,
+    is_recording,
+    read_recording,
+)
+
+_MOST_WEIGHED = 4
+_CALLS_TO_REHEARSE = 6
+
+
+class Chosen(NamedTuple):
+    folder: Path
+    call: ChosenCall
+
+
+class Recorder:
+    """Records one target. `eager` accepts a loop that ran as plain Python, if there is no other."""
+
+    def __init__(
+        self,
+        target: Target,
+        block: Block,
+        seed: int,
+        workers: LocalWorkers,
+        say: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._target, self._block, self._workers, self._say = target, block, workers, say
+        self._setup = block.setup(seed, machine.cores())
+        self._name = target.experiment.program
+
+    def chosen(
+        self, folder: Path, eager: bool = False, earlier: ChosenCall | None = None
+    ) -> Chosen | None:
+        """None for a function that is measured as it stands. A resumed run finds its recording in
+        `folder`, and keeps to the call that it chose `earlier`."""
+        if self._target.kind == "recording":
+            folder = self._target.path
+        elif not has_calls(folder) and not self.record(folder, eager=eager):
+            return None
+        recording = read_recording(folder)
+        if not recording.calls:
+            raise InputError(on_recordings.no_loop(recording))
+        return Chosen(folder, earlier or self._choose(recording, folder, eager))
+
+    def record(self, folder: Path, always: bool = False, eager: bool = False) -> bool:
+        """Runs the program once. Unless that gives some call to keep, `folder` is left empty."""
+        kind, experiment = self._target.kind, self._target.experiment
+        as_it_stands = kind == "function" and not (always or self._target.inputs or experiment.call)
+        if as_it_stands and self._block.mode:
+            return False
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            if kind in ("script", "module"):
+                self._record_script(folder.resolve())
+            elif not self._record_call(folder.resolve(), not as_it_stands, eager):
+                shutil.rmtree(folder, ignore_errors=True)
+                return False
+            if not (recording := read_recording(folder)).calls:
+                raise InputError(on_recordings.no_loop(recording))
+        except BaseException:
+            if not has_calls(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return True
+
+    def _record_script(self, folder: Path) -> None:
+        target, experiment = self._target, self._target.experiment
+        request = ScriptRequest(
+            program=self._name,
+            script=target.typed if target.kind == "script" else None,
+            module=target.typed if target.kind == "module" else None,
+            args=experiment.args,
+            out=str(folder),
+            to_end=experiment.to_end,
+        )
+        self._say(f"Running {self._name} once, to record its graph calls, data and weights.")
+        exit_code = run_script(request, target.root, experiment.timeout)
+        if not is_recording(folder):
+            raise ProgramError(f"{self._name} could not be started; see the message above.")
+        if not has_calls(folder):
+            _require_no_failure(read_recording(folder), exit_code, self._setup.timeout)
+
+    def _record_call(self, folder: Path, always: bool, eager: bool) -> bool:
+        target, experiment = self._target, self._target.experiment
+        with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+            job = RecordJob(
+                out=str(folder),
+                model=str(target.path) if target.kind == "model" else None,
+                signature=experiment.signature,
+                inputs=[
+                    (k, _file_of(v, Path(scratch), n))
+                    for n, (k, v) in enumerate(target.inputs.items())
+                ],
+                to_end=experiment.to_end,
+                always=always,
+                eager=eager,
+            )
+            if target.live:
+                from loopbench.worker.recorder.in_process import record_call
+
+                record_call(target.live, self._setup, job)
+                return True
+            task = Task(self._setup, job, Path(scratch, "record"), target.root)
+            result = self._workers.run(task)
+            if not isinstance(result, Failed) and not result.kept:
+                return False
+            if isinstance(result, Failed) and not _has_saved(folder):
+                # A function that fails by itself is reported by the jobs that measure it.
+                if not always and not (result.fault == "input" and "--input" in result.error):
+                    return False
+                require_ok(result, self._name)
+            for name, stream in ((STDOUT_FILE, sys.stdout), (STDERR_FILE, sys.stderr)):
+                stream.write((task.folder / name).read_text("utf-8", "replace"))
+        return True
+
+    def _choose(self, recording: Recording, folder: Path, eager: bool) -> ChosenCall:
+        calls, asked = recording.calls, self._target.experiment.call
+        candidates = [_named(calls, asked, self._name)] if asked else _candidates(calls)
+        rehearsals = {
+            call.name: self._rehearse(folder, calls.index(call), call, len(candidates) > 1)
+            for call in candidates
+            if call.saved
+        }
+        call = max(candidates, key=lambda one: _time_in_loops(one, rehearsals.get(one.name)))
+        others = [one.name for one in calls if one is not call and one.mode != "eager"]
+        if call.mode == "eager" and not eager:
+            raise InputError(on_recordings.eager_only(call))
+        if call.unsaved:
+            instead = f" Or pick another call: --call {others[0]}." if others else ""
+            raise InputError(
+                f"{on_recordings.placed(call)} cannot be recorded: {call.unsaved}{instead}"
+            )
+        rehearsed = rehearsals.get(call.name)
+        if isinstance(rehearsed, Failed) and rehearsed.fault == "program":
+            raise ProgramError(
+                f"{on_recordings.placed(call)} fails when it is made again from its recording: "
+                f"{rehearsed.error}\nIt must find the files and services that the program did."
+            )
+        rehearsed = require_ok(rehearsed, self._name) if rehearsed else None
+        here = machine.environment().versions["tensorflow"]
+        return ChosenCall(
+            name=call.name,
+            source=call.source,
+            mode=call.mode,
+            count=call.count,
+            typical_s=call.typical_s,
+            threads=call.threads,
+            intra_threads=call.intra_threads,
+            device=call.device,
+            reproduced=rehearsed.reproduced if rehearsed else None,
+            others=tuple(others),
+            notes=tuple(on_recordings.chosen(recording, call, rehearsed, here, bool(asked))),
+            number=calls.index(call),
+        )
+
+    def _rehearse(
+        self, folder: Path, number: int, call: RecordedCall, weigh: bool
+    ) -> Rehearsed | Failed:
+        own = {
+            "call": number,
+            "threads": call.threads or machine.cores(),
+            "intra_threads": None,
+            "timeout": self._setup.timeout + _CALLS_TO_REHEARSE * call.seconds / max(1, call.count),
+        }
+        return _run(
+            self._workers, self._setup.model_copy(update=own), RehearseJob(weigh=weigh), folder
+        )
+
+
+def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Failed:
+    with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+        return workers.run(Task(setup, job, Path(scratch, "job"), root))
+
+
+def has_calls(folder: Path) -> bool:
+    """Whether the folder holds a recording of some call that came to its end."""
+    return is_recording(folder) and any(call.count for call in read_recording(folder).calls)
+
+
+def _has_saved(folder: Path) -> bool:
+    return is_recording(folder) and any(call.saved for call in read_recording(folder).calls)
+
+
+def _file_of(given: object, scratch: Path, number: int) -> str:
+    if isinstance(given, Path):
+        return str(given)
+    np.save(file := scratch / f"input{number}.npy", np.asarray(given))
+    return str(file)
+
+
+def _require_no_failure(recording: Recording, exit_code: int | None, timeout: float) -> None:
+    name = recording.program
+    if recording.complaint:
+        raise InputError(
+            f"{name} refused its arguments: {recording.complaint}\nGive the script's own arguments "
+            f"after `--`, as in: loopbench explain {name} -- ARGUMENTS"
+        )
+    if exit_code is None:
+        raise ProgramError(
+            f"{name} finished no graph loop within {timeout:g} s. Raise --timeout, or leave it out."
+        )
+    if recording.ended == "cut" and exit_code:
+        raise ProgramError(f"{name} finished no graph loop: {endings.crash(exit_code)}")
+    module = name.removeprefix("-m ")
+    if recording.error and module != name and recording.error.startswith("ModuleNotFoundError"):
+        raise InputError(
+            f"{name}: {recording.error}. Give the command where `python {name}` works."
+        )
+    if recording.error:
+        raise ProgramError(
+            f"{name} failed before it finished a graph loop: {recording.error}\nMend that first: "
+            "the script must run under plain `python`, with the arguments that follow `--`."
+        )
+
+
+def _named(calls: list[RecordedCall], asked: str, program: str) -> RecordedCall:
+    for call in calls:
+        if asked == call.name:
+            return call
+    at_line = [call for call in calls if asked == str(call.source)]
+    if len(at_line) == 1:
+        return at_line[0]
+    names = [call.name for call in calls]
+    raise InputError(
+        f"{program} has no call {asked} with a loop.{did_you_mean(asked, names)} Its calls are: "
+        f"{', '.join(names)}."
+    )
+
+
+def _candidates(calls: list[RecordedCall]) -> list[RecordedCall]:
+    """Graph loops come before loops over a dataset, and those before eager ones."""
+
+    def rank(call: RecordedCall) -> tuple[bool, bool, bool]:
+        return call.count > 0, call.mode != "eager", bool(call.loops)
+
+    best = [call for call in calls if rank(call) == max(map(rank, calls))]
+    return sorted(best, key=lambda call: -_time_in_loops(call, None))[:_MOST_WEIGHED]
+
+
+def _time_in_loops(call: RecordedCall, rehearsed: Rehearsed | Failed | None) -> float:
+    """A first call also builds and optimises, so a later one or a repeat says more."""
+    each, share = call.typical_s, None
+    if isinstance(rehearsed, Rehearsed):
+        each, share = each or rehearsed.seconds, rehearsed.in_loops
+    return (each * call.count if each else call.seconds) * (1 if share is None else share)
