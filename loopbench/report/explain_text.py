@@ -17,8 +17,6 @@ def place(source: Source | None) -> str:
 
 def cause(answer: Explanation | LoopAnswer) -> str:
     at = f", at {place(answer.blamed)}" if answer.blamed else ""
-    if answer.blamed and answer.blamed.library:
-        at += f" (in {answer.blamed.library})"
     widest = max(answer.predicted, key=int, default=None)
     cap = f" At {widest}, the gain is capped by {CAPS[answer.cap]}." if answer.cap else ""
     return f"{answer.cause}{at}. {answer.reason}{cap}"
@@ -53,6 +51,16 @@ def loop_title(loop: LoopAnswer) -> str:
     ]
     at = f" at {place(loop.source)}" if not loop.source or loop.source.line else ""
     return ", ".join(filter(None, [f"Loop {loop.name}{at}", *facts]))
+
+
+def loop_origin(loop: LoopAnswer) -> Iterator[str]:
+    """For a loop that the user did not write."""
+    if loop.source and loop.source.library:
+        line = f" for {loop.source}" * bool(loop.source.line)
+        both = " Its gradient is a second loop, and is counted with it." * bool(loop.gradients)
+        yield f"The loop is built at {loop.source.library}{line}.{both}"
+    elif loop.gradients:
+        yield f"The loop at {place(loop.source)} and its gradient are counted as one."
 
 
 def loop_setting(loop: LoopAnswer) -> Iterator[str]:

@@ -82,7 +82,8 @@ def chosen(
     asked: bool,
 ) -> Iterator[str]:
     if rehearsed:
-        made = f"This is for {placed(call)}, which was called {counted(call.count, 'time')}."
+        how_often = "once" if call.count == 1 else counted(call.count, "time")
+        made = f"This is for {placed(call)}, which was called {how_often}."
         yield f"{made} {_faithfulness(call, rehearsed)}"
         yield from _unlike(call, rehearsed)
     if call.device != "CPU":
@@ -118,8 +119,8 @@ def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
     if rehearsed.unsteady:
         places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
         return (
-            f"{lead}, and need not: random draws, iterators and Python callbacks can differ from "
-            f"one process to the next ({places})."
+            f"{lead}. These need not do the same twice, as they draw at random, keep state or "
+            f"can race: {places}."
         )
     if call.device != "CPU":
         return f"{lead}, which a {call.device} computed."

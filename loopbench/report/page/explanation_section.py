@@ -44,7 +44,10 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
             yield Fold("What the check for races found", [found])
     yield Sentences([answer.headline], "answer")
     fix = [text.fix(answer.fix)] if answer.fix else []
-    said = Sentences([f"Cause: {text.cause(answer)}", *fix, *answer.advice], "finding")
+    origin = [] if several else [one for loop in answer.loops for one in text.loop_origin(loop)]
+    said = Sentences(
+        [" ".join([f"Cause: {text.cause(answer)}", *origin]), *fix, *answer.advice], "finding"
+    )
     blamed = [answer.blamed, *(link.source for loop in answer.loops for link in loop.chain)]
     yield Beside([said, Listing(excerpts, {str(s) for s in blamed if s})]) if excerpts else said
     if not several:
@@ -65,7 +68,11 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
 def _loop(loop: LoopAnswer) -> list[Part]:
     after = [*([text.fix(loop.fix)] if loop.fix else []), *text.loop_setting(loop)]
     chain = _chain(loop)
-    return [Sentences([text.cause(loop)]), *([chain] if chain else []), Sentences(after)]
+    return [
+        Sentences([text.cause(loop), *text.loop_origin(loop)]),
+        *([chain] if chain else []),
+        Sentences(after),
+    ]
 
 
 def _chain(loop: LoopAnswer) -> Table | None:

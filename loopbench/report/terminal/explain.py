@@ -23,6 +23,7 @@ def explanation_lines(answer: Explanation) -> Iterator[str]:
     several = len(answer.loops) > 1
     for loop in answer.loops:
         yield from _loop(loop) if several else _chain(loop, "  ")
+        yield from _paragraphs(() if several else text.loop_origin(loop), "  ")
     if answer.fix and not (several and any(loop.fix == answer.fix for loop in answer.loops)):
         yield from wrapped(text.fix(answer.fix))
     if text.has_sweep(answer):
@@ -50,6 +51,7 @@ def _loop(loop: LoopAnswer) -> Iterator[str]:
     yield from wrapped(f"{text.loop_title(loop)}:", "")
     yield from wrapped(text.cause(loop))
     yield from _chain(loop, "    ")
+    yield from _paragraphs(text.loop_origin(loop), "  ")
     if loop.fix:
         yield from wrapped(text.fix(loop.fix))
     yield from _paragraphs(text.loop_setting(loop), "  ")

@@ -59,10 +59,16 @@ def _close(one: Glimpse, other: Glimpse) -> bool:
 def _unsteady(program: Program) -> list[Node]:
     assert program.catalogue
     sites = program.catalogue.sites.values()
-    nodes = (Node(s.path, s.node.op, s.path, source=s.source) for s in sites)
-    kinds = ("random stream", "Python state", "iterator")
-    moving = (n for n in nodes if effect_of(n).state in kinds or n.op == "Timestamp")
+    nodes = (Node(s.path, s.node.op, s.path, loop=s.loop, source=s.source) for s in sites)
+    moving = filter(_can_differ, nodes)
     return list({node.place: node for node in moving}.values())[:_MOST_NAMED]
+
+
+def _can_differ(node: Node) -> bool:
+    effect = effect_of(node)
+    may_race = bool(node.loop) and effect.changes and effect.state == "variable"
+    moves_on = effect.state in ("random stream", "Python state", "iterator")
+    return may_race or moves_on or node.op == "Timestamp"
 
 
 def _share_in_loops(program: Program) -> float | None:

@@ -153,7 +153,14 @@ class Catalogue:
     def line_behind(self, site: Site) -> Source | None:
         """An op of a gradient loop is built by the line that asks for the gradient, which says
         nothing of what it does. The line of its forward op is the one that can be changed."""
-        if not site.loop or str(site.source) != str(self.loops[site.loop].sites[0].source):
+        if not site.loop:
+            return site.source
+        asking = (
+            self.loops[n].sites[0].source for n, to in self.forward_loops.items() if to == site.loop
+        )
+        if site.source in asking:  # it keeps a value of the forward loop for the gradient
+            return self.source_of_loop(site.loop)
+        if str(site.source) != str(self.loops[site.loop].sites[0].source):
             return site.source
         named = _GRADIENT_OF.match(site.node.name)
         lines = {one.source for one in self._in_loops.get(named[1], ())} if named else set()

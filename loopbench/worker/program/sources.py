@@ -16,6 +16,7 @@ _PACKAGE = Path(__file__).parents[2]
 _IN_PACKAGES = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
 _TYPED = ("<ipython-input", "<python-input", "<stdin>")
 _NO_LIBRARY = re.compile(r"(tensorflow|loopbench)[/\\]")
+_WRAPS_AN_OP = re.compile(r"^keras.*[/\\](numpy|nn|math|sparse|operation|traceback_utils)\.py")
 _FILES: dict[tuple[str, int], str] = {}  # a Source holds no folder, since runs are shared
 
 
@@ -72,7 +73,8 @@ def library_line(stack: Iterable[tuple[str, int]]) -> str | None:
     """The innermost line in a library that builds on TensorFlow, such as Keras."""
     packages = ((_IN_PACKAGES.match(name), at) for name, at in stack)
     lines = [f"{m[1]}:{at}" for m, at in packages if m and not _NO_LIBRARY.match(m[1])]
-    return lines[-1] if lines else None
+    telling = [line for line in lines if not _WRAPS_AN_OP.search(line)]
+    return (telling or lines)[-1] if lines else None
 
 
 def stack_of(op: Any) -> list[tuple[str, int]]:

@@ -1,0 +1,158 @@
+"""How a script is run and ended, and what is said when there is nothing to record."""
+
+import json
+import signal
+import time
+
+import psutil
+import pytest
+
+LOOP = """
+    import sys, time
+    import tensorflow as tf
+
+    @tf.function
+    def count(n):
+        return tf.while_loop(lambda i: i < n, lambda i: [i + 1], [0])[0]
+
+    count(tf.constant(3))
+"""
+
+
+def calls_in(folder):
+    file = folder / "recording.json"
+    return json.loads(file.read_text())["calls"] if file.exists() else []
+
+
+def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(command):
+    (command.folder / "shop").mkdir()
+    command.write("shop/__init__.py", "")
+    command.write("shop/prices.py", "FACTOR = 7")
+    command.write("data.txt", "5")
+    command.write(
+        "shop/total.py",
+        """
+        import os, sys
+        from .prices import FACTOR
+        assert "tensorflow" not in sys.modules
+        import tensorflow as tf
+
+        if __name__ == "__main__":
+            with open("runs.txt", "a") as log:
+                print(sys.argv[1:], __package__, file=log)
+            rows = tf.range(int(open("data.txt").read()))
+            print("total", tf.function(lambda x: tf.map_fn(lambda v: v * FACTOR, x))(rows).numpy())
+        """,
+    )
+    flags = ("-p", "1,2", "--calls", 2, "--budget", 0.1, "--json", "--out", "out")
+    own = ("--json", "a b", "--", "-m")
+    done = command("run", "-m", "shop.total", *flags, "--", *own)
+    assert [one["results"] for one in json.loads(done.stdout)["settings"]] == [
+        [[0, 7, 14, 21, 28]]
+    ] * 2
+    assert "total [ 0  7 14 21 28]" in done.stderr
+    command("run", "-m", "shop.total", *flags, "--resume", "--", *own)
+    assert (command.folder / "runs.txt").read_text() == f"{list(own)} shop\n"
+    assert "total [" in command("record", "shop/total.py").stdout
+
+
+@pytest.mark.parametrize(
+    ("last_line", "ended"),
+    [("1 / 0", "failed"), ("sys.exit(3)", "exited"), ("import os; os._exit(9)", "cut")],
+)
+def test_however_a_script_ends_what_was_recorded_is_kept(command, last_line, ended):
+    command.write("loop.py", f"{LOOP}    {last_line}\n")
+    answer = command.json("record", "loop.py", "--out", "kept")
+    assert answer["ended"] == ended
+    assert [(c["name"], c["count"], c["source"]["line"]) for c in answer["calls"]] == [
+        ("count", 1, 9)
+    ]
+    assert command.json("check", "kept")["verdict"] == "cannot_vary"
+
+
+def test_a_script_is_stopped_through_its_except_blocks_unless_it_may_finish(command):
+    rest = """
+    end = time.monotonic() + float(sys.argv[1])
+    while time.monotonic() < end:
+        try:
+            count(tf.constant(3))
+        except:
+            pass
+    print("the end")
+    """
+    command.write("loop.py", LOOP + rest)
+    done = command("record", "loop.py", "--", 1e6)
+    assert "loopbench stopped" in done.stdout and "the end" not in done.stdout
+    assert "the end" in command("record", "loop.py", "--to-end", "--", 7).stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, number):
+    rest = """
+    try:
+        open("waiting", "w").close()
+        time.sleep(600)
+    finally:
+        open("cleaned", "w").close()
+    """
+    command.write("loop.py", LOOP + rest)
+    with command.start("record", "loop.py", "--out", "kept") as process:
+        while not (command.folder / "waiting").exists():
+            assert process.poll() is None
+            time.sleep(0.1)
+        started = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        said = process.communicate(timeout=120)[1]
+    psutil.wait_procs(started, timeout=5)
+    assert all(not one.is_running() or one.status() == psutil.STATUS_ZOMBIE for one in started)
+    assert calls_in(command.folder / "kept")[0]["saved"]
+    if number == signal.SIGINT:
+        assert process.returncode == 130 and "kept in kept" in said and "Traceback" not in said
+        assert (command.folder / "cleaned").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "said"),
+    [
+        ("print('hello')", 2, "never imported TensorFlow"),
+        ("x = (", 1, "SyntaxError"),
+        ("\nopen('missing.csv')", 1, "bad.py:2: FileNotFoundError"),
+        (
+            "import argparse\np = argparse.ArgumentParser()\np.add_argument('rows')\np.parse_args()",
+            2,
+            "required: rows\nGive the script's own arguments after `--`",
+        ),
+        ("import tensorflow as tf\ntf.function(tf.square)(2.0)", 2, "none has a loop"),
+    ],
+)
+def test_a_script_with_nothing_to_record_gets_the_cause(command, text, status, said):
+    command.write("bad.py", text)
+    done = command("explain", "bad.py", "--out", "out", status=status)
+    assert said in done.stderr and "Traceback" not in done.stderr
+    assert not (command.folder / "out" / "manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["loop.py", "--epochs", "1"], "go after `--`"),
+        (["loop.py", "--param", "n=1"], "go after `--`"),
+        (["loop.py", "--mode", "eager"], "measured as it ran"),
+        (["loop.py:count", "--", "x"], "takes no args"),
+        (["lop.py"], "Did you mean loop.py?"),
+        (["-m", "no_such_module"], "No module named"),
+        (["-m", "a/b.py"], "no module's name"),
+        (["cells.ipynb"], "from one of its cells"),
+        ([], "Missing argument"),
+    ],
+)
+def test_a_misspelt_command_gets_the_right_spelling(command, words, said):
+    command.write("loop.py", LOOP)
+    assert said in command("check", *words, status=2).stderr
+
+
+def test_an_experiment_file_names_a_script_with_its_arguments(command):
+    (command.folder / "study").mkdir()
+    command.write("study/loop.py", LOOP + "    count(tf.constant(int(sys.argv[1])))\n")
+    command.write("study/a.toml", 'program = "loop.py"\nargs = [40]\ncall = "count"\n')
+    assert command.json("replay", "study/a.toml", "-p", 1, "--all")["results"] == [40]
