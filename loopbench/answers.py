@@ -21,8 +21,8 @@ def as_html(answer: Any) -> str | None:
 class Shown:
     """IPython and Jupyter show it as the command line words it."""
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(as_text(self))
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": as_text(self)}
 
     def _repr_html_(self) -> str | None:
         return as_html(self)

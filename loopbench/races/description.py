@@ -54,7 +54,10 @@ def finding_of(
         {n: v for n, v in outcome.variables.items() if f"variable {n}" in race.differing}
         for outcome in race.outcomes
     ]
-    fix = _ROUNDING_FIX if rounding_only else _fix(kind, nodes, also_at_one, in_session)
+    alike = (p for p in open_pairs if accesses.state.conflicts[p].kind == kind == "random stream")
+    # One edit cures all of a loop's draws, so the fix names them together.
+    culprits = [accesses.graph.nodes[name] for pair in alike for name in pair] or nodes
+    fix = _ROUNDING_FIX if rounding_only else _fix(kind, culprits, also_at_one, in_session)
     if overlapping:
         fix = f"Make each update under a lock. Or: {fix}"
     return Finding(
@@ -133,7 +136,7 @@ def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: 
     if kind == "random stream":
         return (
             "A seed fixes the numbers, but they go to whichever iteration asks first. Use "
-            f"{listed(dict.fromkeys(map(_stateless_twin, nodes)))} with a seed for each iteration, "
+            f"{listed(sorted(set(map(_stateless_twin, nodes))))} with a seed for each iteration, "
             "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to have i. The "
             "iterations still overlap, so that costs no speed."
         )

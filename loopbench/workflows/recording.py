@@ -134,7 +134,8 @@ class Recorder:
                 if not always and not (result.fault == "input" and "--input" in result.error):
                     return False
                 require_ok(result, self._name)
-            for name, stream in ((STDOUT_FILE, sys.stdout), (STDERR_FILE, sys.stderr)):
+            streams = {} if job.model else {STDOUT_FILE: sys.stdout, STDERR_FILE: sys.stderr}
+            for name, stream in streams.items():
                 stream.write((task.folder / name).read_text("utf-8", "replace"))
         return True
 

@@ -28,30 +28,31 @@ class Scaler:
         return self.traced(x)
 
 
-X = [1, 2]
+X = np.int32([1, 2])
+
+THRICE = Scaler(3)  # TensorFlow holds a method's object only weakly
 
 
 @pytest.mark.parametrize(
-    "given",
+    ("function", "keys"),
     [
-        lambda: (tf.function(scaled), {"args": (tf.constant(X),), "kwargs": {"by": 3}}),
-        lambda: (Scaler(3).traced, {"args": (np.int32(X),)}),
-        lambda: (Scaler(3).plain, {"kwargs": {"x": tf.constant(X)}}),
-        lambda: (functools.partial(Scaler(3).plain, tf.constant(X)), {}),
-        lambda: (lambda: scaled(tf.constant(X), 3), {"mode": "function"}),
-        lambda: (lambda by: scaled(tf.constant(X), by), {"mode": "session", "params": {"by": 3}}),
-        lambda: (Scaler(3).traced, {"inputs": {"x": np.int32(X)}}),
-        lambda: (
-            Scaler(3).traced.get_concrete_function(tf.constant(X)),
-            {"args": [tf.constant(X)]},
-        ),
+        (tf.function(scaled), {"args": (X,), "kwargs": {"by": 3}}),
+        (THRICE.traced, {"args": (X,)}),
+        (THRICE.plain, {"kwargs": {"x": X}}),
+        (functools.partial(THRICE.plain, X), {}),
+        (lambda: scaled(X, 3), {"mode": "function"}),
+        (lambda by: scaled(X, by), {"mode": "session", "params": {"by": 3}}),
+        (THRICE.traced, {"inputs": {"x": X}}),
     ],
 )
-def test_any_callable_is_a_target(given):
-    function, keys = given()
-    assert loopbench.replay(
-        function, None, 1, all_orders=True, scope="map/while/mul", **keys
-    ).results == [[3, 6]]
+def test_any_callable_is_a_target(function, keys, tmp_path):
+    run = loopbench.run(function, parallel_iterations=2, calls=1, budget=0, out=tmp_path, **keys)
+    assert run.to_json()["settings"][0]["results"] == [[3, 6]]
+
+
+def test_a_concrete_function_is_a_target():
+    concrete = THRICE.traced.get_concrete_function(X)
+    assert loopbench.check(concrete, args=[tf.constant(X)]).verdict == "cannot_vary"
 
 
 def test_a_callable_is_called_once_and_tensorflow_is_left_as_it_was():
@@ -91,7 +92,7 @@ def test_an_unseeded_augmentation_varies_and_the_op_that_is_named_cures_it():
 
 
 def test_a_block_is_recorded_to_its_exception_and_each_call_is_a_target_and_is_asserted():
-    steady, noisy = Scaler(2).traced, tf.function(augment)
+    steady, noisy = THRICE.traced, tf.function(augment)
     with pytest.raises(ZeroDivisionError), loopbench.record() as calls:
         for _ in range(20):
             steady(tf.range(500))

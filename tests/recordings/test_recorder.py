@@ -118,7 +118,7 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
         ("x = (", 1, "SyntaxError"),
         ("\nopen('missing.csv')", 1, "bad.py:2: FileNotFoundError"),
         (
-            "import argparse\np = argparse.ArgumentParser()\np.add_argument('rows')\np.parse_args()",
+            "from argparse import *\np = ArgumentParser()\np.add_argument('rows')\np.parse_args()",
             2,
             "required: rows\nGive the script's own arguments after `--`",
         ),
@@ -155,4 +155,5 @@ def test_an_experiment_file_names_a_script_with_its_arguments(command):
     (command.folder / "study").mkdir()
     command.write("study/loop.py", LOOP + "    count(tf.constant(int(sys.argv[1])))\n")
     command.write("study/a.toml", 'program = "loop.py"\nargs = [40]\ncall = "count"\n')
-    assert command.json("replay", "study/a.toml", "-p", 1, "--all")["results"] == [40]
+    answer = command.json("run", "study/a.toml", "-p", 1, "--calls", 1, "--budget", 0)
+    assert answer["settings"][0]["results"] == [40]

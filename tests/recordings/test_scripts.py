@@ -1,16 +1,20 @@
 """Scripts in the shapes that people keep them, each on the first command that they would try."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 
 UNTIMED = ("--budget", 0, "-p", 4)
+NEEDS_2_18 = pytest.mark.skipif(
+    version("tensorflow").startswith(("2.16.", "2.17.")), reason="TensorFlow Probability needs 2.18"
+)
 
 
 @pytest.mark.parametrize(
     ("name", "cause", "blamed"),
     [
-        ("mcmc_chain.py", "carried_dependency", "features @ weights"),
+        pytest.param("mcmc_chain.py", "carried_dependency", "features @ weights", marks=NEEDS_2_18),
         ("queue_fed_session.py", "carried_dependency", "state @ mix"),
         ("predict_main.py", "carried_dependency", "SimpleRNN"),
         ("taped_function.py", "carried_dependency", None),

@@ -15,6 +15,7 @@ from loopbench.protocol import recording
 from loopbench.worker.saved.store import Store
 
 v1 = tf.compat.v1
+WORD, WEIGHT = "swordfish", 7340033
 FORMAT_1 = Path(__file__).parent / "format1"
 
 
@@ -83,8 +84,9 @@ def variable_shared_with_a_callback():
     shared = tf.Variable(1.0)
 
     def term(i):
-        shared.assign_add(1.0)
-        return tf.py_function(lambda: shared * 10, [], tf.float32)
+        return tf.py_function(
+            lambda now: shared * 10 + now, [shared.assign_add(1.0) + 0], tf.float32
+        )
 
     return in_function(term)
 
@@ -182,7 +184,7 @@ def test_a_large_tensor_is_stored_once_and_too_much_is_refused(tmp_path, monkeyp
 def test_a_report_shows_no_data_or_weights_and_reading_a_run_unpickles_nothing(
     tmp_path, monkeypatch
 ):
-    weight = tf.Variable(7340033)
+    weight = tf.Variable(WEIGHT)
 
     @tf.function
     def echo(words):
@@ -193,10 +195,10 @@ def test_a_report_shows_no_data_or_weights_and_reading_a_run_unpickles_nothing(
         return words, weight.read_value(), noise
 
     runs = [
-        loopbench.explain(echo, args=(tf.constant("swordfish"),), budget=0, out=tmp_path / "a").run,
+        loopbench.explain(echo, args=(tf.constant(WORD),), budget=0, out=tmp_path / "a").run,
         loopbench.run(
             echo,
-            args=(tf.constant("swordfish"),),
+            args=(tf.constant(WORD),),
             budget=0,
             calls=1,
             parallel_iterations=1,
@@ -209,7 +211,7 @@ def test_a_report_shows_no_data_or_weights_and_reading_a_run_unpickles_nothing(
         assert not (run / "recordings").exists()
         loopbench.write_report(run)
         for file in ("report.html", "summary.csv", "trace.json", "manifest.json"):
-            assert "swordfish" not in (text := (run / file).read_text()) and "7340033" not in text
+            assert WORD not in (text := (run / file).read_text()) and str(WEIGHT) not in text
 
 
 @pytest.fixture
@@ -238,14 +240,14 @@ def test_a_call_from_a_gpu_says_that_it_is_measured_on_the_cpu(stored):
 
 def test_a_replay_that_gives_another_result_says_so(stored):
     def change_an_input(data):
-        file = stored / "data" / data["calls"][0]["saved"]
-        saved = json.loads(file.read_text())
-        saved["form"]["values"][0]["data"] = store.put(np.int32([9, 9, 9]).tobytes())
-        data["calls"][0]["saved"] = store.put(json.dumps(saved).encode())
+        saved = json.loads((stored / "data" / data["calls"][1]["saved"]).read_text())
+        (fed,) = saved["form"]["feeds"].values()
+        fed["data"] = store.put(np.int32([9, 9, 9]).tobytes())
+        data["calls"][1]["saved"] = store.put(json.dumps(saved).encode())
 
     store = Store(stored)
     edit(stored, change_an_input)
-    found = loopbench.inspect(stored, call="scaled").recording
+    found = loopbench.inspect(stored, call="total").recording
     assert found.reproduced == "different" and "has lost something" in found.notes[0]
 
 

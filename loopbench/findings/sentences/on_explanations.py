@@ -39,7 +39,8 @@ def lead(diagnosis: Diagnosis, predicted: Speedups, sweep: Series) -> str:
 
 def race(check: Check | None, differing: Sequence[int]) -> str | None:
     if check and check.verdict == "varies":
-        places = dict.fromkeys(str(place) for race in check.races for place in race.places)
+        found = (place for race in check.races for place in race.places)
+        places = dict.fromkeys(map(str, sorted(found, key=lambda place: (place.file, place.line))))
         at = f" The race is at {listed(places)}." if places else ""
         return f"{check.reason}{at} A faster setting can give a different result."
     if differing:

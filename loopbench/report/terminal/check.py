@@ -20,9 +20,11 @@ def check_lines(check: Check, values: bool = True) -> Iterator[str]:
     setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
     yield f"{check.verdict}: {check.program} at {setting}"
     yield from wrapped(check.reason)
-    for race in check.races:
+    for number, race in enumerate(check.races, 1):
         yield ""
         yield from _race_lines(race, check.replay_arguments, values)
+        if all(race.fix != later.fix for later in check.races[number:]):
+            yield from wrapped(race.fix, "  Fix: ")
     if check.assumptions:
         yield "  This assumes:"
     for assumption in check.assumptions:
@@ -74,7 +76,6 @@ def _race_lines(race: Finding, replay_arguments: Sequence[str], values: bool) ->
         yield f"      result{at} = {value(results[n])}"
         for name, final in race.variables[n].items():
             yield f"      {name} ends as {value(final)}"
-    yield from wrapped(race.fix, "  Fix: ")
 
 
 def _where_they_differ(one: Any, other: Any) -> tuple[str, tuple[Any, Any]]:

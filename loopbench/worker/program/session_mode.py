@@ -1,5 +1,6 @@
 """Runs a TF1-style graph: each copy is a new Session on a rewritten import of the graph."""
 
+import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recip
 from loopbench.worker.program.rewrite import rename_functions, rewritten
 
 v1 = tf.compat.v1
+_ARGUMENT, _IMPORTABLE = re.compile(r"^(\^?)_arg_"), r"\1loopbench_arg_"  # no name may start with _
 
 
 class SetUp(NamedTuple):
@@ -79,9 +81,12 @@ class SessionProgram(Program):
         rename_functions(graph)
         # A Session numbers its feeds by their sorted names.
         fed, names = {}, sorted(self._feeds)
-        for node in (node for node in graph.node if node.op == "_Arg"):
-            fed[f"{GATED}/{node.name}:0"] = self._feeds[names[node.attr["index"].i]]
-            make_placeholder(node)
+        for node in graph.node:
+            node.input[:] = [_ARGUMENT.sub(_IMPORTABLE, text) for text in node.input]
+            if node.op == "_Arg":
+                node.name = _ARGUMENT.sub(_IMPORTABLE, node.name)
+                fed[f"{GATED}/{node.name}:0"] = self._feeds[names[node.attr["index"].i]]
+                make_placeholder(node)
         with self._imported({}, "keep").as_default() as host:
             # The gated graph works on the host's variables and tables, which can be initialised.
             held = {op.name: op.outputs[0] for op in host.get_operations() if _holds_state(op)}

@@ -21,13 +21,15 @@ def spelt(dtype: tf.DType, shape: Sequence[int | None] | None) -> str:
 
 def read_inputs(files: Sequence[tuple[str, str]], specs: Specs, owner: str) -> dict[str, tf.Tensor]:
     """Takes a name, which may be empty, and a file for each `--input`."""
-    arrays: dict[str, np.ndarray] = {}
-    for name, file in files:
-        arrays |= _named(name, Path(file), specs)
+    arrays = read_arrays(files, specs)
     for name in (name for name in arrays if name not in specs):
         hint = did_you_mean(name, specs) + f" It takes: {', '.join(specs) or 'none'}."
         raise InputError(f"{owner} has no input {name}.{hint}")
-    return {name: _fitted(name, array, specs[name]) for name, array in arrays.items()}
+    return {name: fitted(name, array, specs[name]) for name, array in arrays.items()}
+
+
+def read_arrays(files: Sequence[tuple[str, str]], specs: Specs) -> dict[str, np.ndarray]:
+    return {k: v for name, file in files for k, v in _named(name, Path(file), specs).items()}
 
 
 def _named(name: str, file: Path, specs: Specs) -> dict[str, np.ndarray]:
@@ -56,7 +58,7 @@ def _named(name: str, file: Path, specs: Specs) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _fitted(name: str, array: np.ndarray, spec: tf.TensorSpec | None) -> tf.Tensor:
+def fitted(name: str, array: np.ndarray, spec: tf.TensorSpec | None) -> tf.Tensor:
     array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind not in "biufcSU":
         raise InputError(f"The input {name} is {array.dtype}. Save it as numbers or as text.")

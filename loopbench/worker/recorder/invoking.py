@@ -12,7 +12,14 @@ from loopbench.errors import InputError
 from loopbench.graph.body import closure
 from loopbench.protocol.evidence import Mode
 from loopbench.worker.program.session_mode import fetchable, initialisers
-from loopbench.worker.recorder.inputs import Specs, made_inputs, read_inputs, spelt
+from loopbench.worker.recorder.inputs import (
+    Specs,
+    fitted,
+    made_inputs,
+    read_arrays,
+    read_inputs,
+    spelt,
+)
 from loopbench.worker.recorder.watching import Recorder
 
 v1 = tf.compat.v1
@@ -114,10 +121,11 @@ class Invocation:
     ) -> dict[str, tf.Tensor]:
         """In a graph, a tensor argument is a placeholder, and is fed like the function's own."""
         specs, _ = _parameters(function, args, kwargs)
-        named = [(name, file) for name, file in self.files if name in specs]
+        files = self.files if specs else ()  # otherwise they are all for its own placeholders
+        arrays = {k: v for k, v in read_arrays(files, specs).items() if k in specs}
         with _eagerly():
-            arrays = read_inputs(named, specs, self.name)
-        return {name: v1.placeholder(x.dtype, x.shape, name) for name, x in arrays.items()}
+            tensors = {name: fitted(name, array, None) for name, array in arrays.items()}
+        return {name: v1.placeholder(x.dtype, x.shape, name) for name, x in tensors.items()}
 
     def run_graph(self, returned: Any) -> None:
         """Runs the graph that a function built, in a Session of its own."""

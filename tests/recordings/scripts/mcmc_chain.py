@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from tensorflow_probability.python.mcmc import hmc, sample
+import tensorflow_probability as tfp
 
 rng = np.random.default_rng(0)
 features = tf.constant(rng.normal(size=(4000, 200)), tf.float32)
@@ -16,10 +16,10 @@ def log_density(weights):
 
 @tf.function(autograph=False)
 def draw(start):
-    kernel = hmc.HamiltonianMonteCarlo(
+    kernel = tfp.mcmc.HamiltonianMonteCarlo(
         lambda chains: log_density(tf.transpose(chains)), step_size=0.005, num_leapfrog_steps=3
     )
-    return sample.sample_chain(12, start, kernel=kernel, trace_fn=None, seed=(1, 2))
+    return tfp.mcmc.sample_chain(12, start, kernel=kernel, trace_fn=None, seed=(1, 2))
 
 
 print(float(tf.reduce_mean(draw(tf.zeros([16, 200])))))
