@@ -31,6 +31,7 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "parse_speed": ("at least 0.5 of the peer's rate", lambda found: found["ratio"] >= 0.5),
     "scaling": ("at most linear, with a page under 10 MB", _linear),
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
+    "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
     "explain_time": ("at most 8 imports", lambda found: found["ratio"] <= 8),
     "prediction": ("a median error of at most 15%", lambda found: found["median_error"] <= 0.15),
     "replay_all": (

@@ -39,6 +39,7 @@ class Block:
             seed=seed,
             timeout=self.experiment.timeout or DEFAULT_TIMEOUT_S,
             scope=self.experiment.scope or "",
+            args=self.experiment.args,
             call=self.call,
         )
 

@@ -24,7 +24,7 @@ _MODEL_FILES = (".keras", ".h5")
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 Kind = Literal["function", "script", "module", "model", "recording", "callable"]
 _TAKES: dict[str, tuple[tuple[Kind, ...], str]] = {
-    "args": (("script", "module"), "Give a function --param NAME=VALUE or --input NAME=FILE.npy."),
+    "args": (("script", "module", "function"), "What follows `--` is for a script that is run."),
     "params": (("function", "callable"), "A script's own arguments go after `--`."),
     "mode": (("function", "callable"), "Leave it out: the program is measured as it ran."),
     "inputs": (("function", "model", "callable"), "A script reads its own data."),

@@ -1,7 +1,7 @@
 """Derives the explanation from a stored run, so that it can be drawn again with no TensorFlow."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -116,7 +116,8 @@ class _ExplanationReader:
             measured=measured,
             estimates=estimates,
             recommended=best,
-            loops=self._loops(best),
+            loops=self._loops(best, diagnosis.loops),
+            findings=self._loops(best, diagnosis.merged or diagnosis.loops),
             settings=timed,
             peak_bytes=peaks,
             bytes_per_iteration=growth,
@@ -170,7 +171,7 @@ class _ExplanationReader:
         )
         return dataclasses.replace(best, peak_bytes=job.peak_bytes if job else None)
 
-    def _loops(self, best: Recommendation) -> tuple[LoopAnswer, ...]:
+    def _loops(self, best: Recommendation, loops: Sequence[LoopAnswer]) -> tuple[LoopAnswer, ...]:
         window = best.parallel_iterations
         own = confirmed_windows(self.measured, window)
         if self.model and best.seconds is None:
@@ -181,7 +182,7 @@ class _ExplanationReader:
             )
             if loop.name in self.survey.swept
             else loop
-            for loop in self.diagnosis.loops
+            for loop in loops
         )
 
     def _advice(

@@ -27,6 +27,7 @@ class Setup(Message):
     timeout: float
     scope: str = ""
     intra_threads: int | None = None
+    args: list[str] = []  # its command line
     call: int | None = None  # its place in the recording, which the job is then run from
 
 

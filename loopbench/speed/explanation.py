@@ -66,7 +66,9 @@ class LoopAnswer:
     measured: Speedups = field(default_factory=dict)
     vague: tuple[str, ...] = ()  # the keys of `measured` that are too noisy to quote
     recommended: int = 1
-    gradients: tuple[str, ...] = ()  # the loops that compute its gradient, and take its setting
+    gradients: tuple[
+        str, ...
+    ] = ()  # the loops that compute its gradient, if it stands for them too
 
     @property
     def line(self) -> int | None:
@@ -89,6 +91,7 @@ class Diagnosis:
     fix: Fix | None = None
     loops: tuple[LoopAnswer, ...] = ()
     deciding: LoopAnswer | None = None
+    merged: tuple[LoopAnswer, ...] = ()  # `loops`, each forward loop with its gradients as one
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,7 @@ class Explanation(Answer):
     problems: tuple[str, ...]  # jobs that failed
     own_fault: bool = False  # one of those was loopbench's doing
     as_written: AsWritten | None = None
+    findings: tuple[LoopAnswer, ...] = ()  # `loops`, each forward loop with its gradients as one
 
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(getattr(self, name)) for name in ("advice", "warnings", "problems")}
@@ -154,6 +158,7 @@ class Explanation(Answer):
             "run": str(self.run),
             "estimates": {p: speedup_json(estimate) for p, estimate in self.estimates.items()},
             "loops": [loop.to_json() for loop in self.loops],
+            "findings": [loop.to_json() for loop in self.findings],
             "settings": [dataclasses.asdict(setting) for setting in self.settings],
             **lists,
         }

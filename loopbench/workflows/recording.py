@@ -1,6 +1,6 @@
 """Turns a target that no worker can import into a recording, and picks the call to measure."""
 
-import shutil
+import contextlib
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,6 +21,8 @@ from loopbench.protocol.evidence import Failed, Rehearsed
 from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE
 from loopbench.protocol.jobs import Job, R, RecordJob, RehearseJob, Setup
 from loopbench.protocol.recording import (
+    DATA_FOLDER,
+    RECORDING_FILE,
     ChosenCall,
     RecordedCall,
     Recording,
@@ -73,18 +75,18 @@ class Recorder:
         as_it_stands = kind == "function" and not (always or self._target.inputs or experiment.call)
         if as_it_stands and self._block.mode:
             return False
-        shutil.rmtree(folder, ignore_errors=True)
+        _clear(folder)
         try:
             if kind in ("script", "module"):
                 self._record_script(folder.resolve())
             elif not self._record_call(folder.resolve(), not as_it_stands, eager):
-                shutil.rmtree(folder, ignore_errors=True)
+                _clear(folder)
                 return False
             if not (recording := read_recording(folder)).calls:
                 raise InputError(on_recordings.no_loop(recording))
         except BaseException:
             if not has_calls(folder):
-                shutil.rmtree(folder, ignore_errors=True)
+                _clear(folder)
             raise
         return True
 
@@ -201,6 +203,18 @@ def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Fa
 def has_calls(folder: Path) -> bool:
     """Whether the folder holds a recording of some call that came to its end."""
     return is_recording(folder) and any(call.count for call in read_recording(folder).calls)
+
+
+def _clear(folder: Path) -> None:
+    """Removes a recording, and leaves anything that the program itself wrote beside it."""
+    if is_recording(folder):
+        (folder / RECORDING_FILE).unlink()
+        for file in (folder / DATA_FOLDER).glob("?" * 64):
+            file.unlink()
+        for empty in (folder / DATA_FOLDER, folder):
+            with contextlib.suppress(OSError):
+                if not empty.samefile(Path.cwd()):
+                    empty.rmdir()
 
 
 def _has_saved(folder: Path) -> bool:

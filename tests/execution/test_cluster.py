@@ -108,6 +108,28 @@ def test_jobs_spread_and_a_timing_block_keeps_to_one_host(cluster, module_comman
     ]
 
 
+def test_a_recording_spares_the_workers_the_scripts_data_files(cluster, module_command):
+    module_command.write(
+        "script.py",
+        """
+        import os
+        import numpy as np
+        import tensorflow as tf
+        from package.scale import SCALE
+
+        rows = np.loadtxt("rows.txt", np.int32)
+        os.remove("rows.txt")
+        work = lambda k: tf.numpy_function(lambda v: np.int32(v * SCALE), [k], tf.int32)
+        tf.function(lambda x: tf.map_fn(work, x))(rows)
+        """,
+    )
+    module_command.write("rows.txt", "1 2")
+    flags = ("-p", "1,2", "--calls", 2, "--budget", 0, "--cluster", cluster[0])
+    settings = module_command.json("run", "script.py", *flags)["settings"]
+    assert [s["results"] for s in settings] == [[[3, 6]]] * 2
+    assert {host for s in settings for host in s["hosts"]} <= {"first", "second"}
+
+
 def test_a_worker_that_ends_mid_job_costs_nothing(cluster, module_command):
     address, workers = cluster
     (module_command.folder / "trap").touch()

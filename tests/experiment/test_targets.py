@@ -72,7 +72,7 @@ def test_the_ends_of_the_range_are_accepted(read):
         (PROGRAM + "timeout = 0", "timeout has 0"),
         ("My sweep\n" + PROGRAM, "not valid TOML.*line 1"),
         ("", "program is missing"),
-        ('program = "loop.py"', "file.py:function"),
+        ('program = "loop"', "file.py:function"),
         ('program = "lop.py:main"', "no such file. Did you mean loop.py"),
         (PROGRAM.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * (2 << 20), "over 1 MiB"),
@@ -95,7 +95,7 @@ def test_a_huge_grid_is_refused_before_it_is_built(read):
     [
         ("countr", "Did you mean counter"),
         ("none.py:main", "no such file"),
-        ("loop.py", "names no function"),
+        ("loop.py", "no such file"),
     ],
 )
 def test_a_target_that_is_not_there(name, message):
@@ -103,10 +103,9 @@ def test_a_target_that_is_not_there(name, message):
         resolve([name])
 
 
-def test_a_function_is_a_target_if_a_worker_can_find_it():
+def test_a_function_is_imported_by_a_worker_if_one_can_find_it():
     assert resolve([grid])[0].experiment.program == "test_targets.py:grid"
-    with pytest.raises(InputError, match="top level"):
-        resolve([lambda: None])
+    assert resolve([lambda: None])[0].kind == "callable"
 
 
 def test_a_folder_gives_its_experiments_and_a_repeat_counts_once():

@@ -120,6 +120,6 @@ def test_a_function_is_checked_with_the_wrapper_that_it_was_given(module):
     assert loopbench.inspect(module.traced_roots.python_function).mode == "eager"
 
 
-def test_a_wrapper_that_would_be_lost_is_refused(module):
-    with pytest.raises(loopbench.InputError, match="all its decorators and options"):
-        loopbench.check(tf.function(module.jitter_each, jit_compile=True))
+def test_a_wrapper_that_no_worker_could_import_is_recorded_with_its_options(module):
+    compiled = tf.function(module.traced_roots.python_function, jit_compile=True)
+    assert [loop["compiled"] for loop in loopbench.inspect(compiled).loops] == [True]

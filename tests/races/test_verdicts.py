@@ -82,7 +82,6 @@ def test_a_race_is_found_at_its_lines_and_its_witness_replays(open_program, name
         (FUNCTIONS + "no_loop", {}, "cannot_vary"),
         (FUNCTIONS + "eager", {}, "cannot_vary"),
         (FUNCTIONS + "eager_wrapper", {}, "not_seen"),
-        (FUNCTIONS + "unseeded_noise", {}, "not_seen"),
         (FUNCTIONS + "chance", {}, "not_seen"),
         ("conditional", {}, "cannot_vary"),
         ("scoped_training", {"scopes": "net/head"}, "cannot_vary"),
@@ -178,5 +177,5 @@ def test_the_assertion_raises_with_the_finding():
 
 def test_the_assertion_passes_only_what_was_proved_or_tried():
     assert assert_schedule_independent(f"{PROGRAMS / GRAPHS}same_writes").verdict == "not_seen"
-    with pytest.raises(AssertionError, match="no seed"):
+    with pytest.raises(AssertionError, match="even if you set a seed"):
         assert_schedule_independent(f"{PROGRAMS / FUNCTIONS}unseeded_noise")

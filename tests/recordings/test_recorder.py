@@ -102,7 +102,10 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
             time.sleep(0.1)
         started = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
-        said = process.communicate(timeout=120)[1]
+        try:
+            said = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
     psutil.wait_procs(started, timeout=5)
     assert all(not one.is_running() or one.status() == psutil.STATUS_ZOMBIE for one in started)
     assert calls_in(command.folder / "kept")[0]["saved"]
@@ -138,7 +141,7 @@ def test_a_script_with_nothing_to_record_gets_the_cause(command, text, status, s
         (["loop.py", "--epochs", "1"], "go after `--`"),
         (["loop.py", "--param", "n=1"], "go after `--`"),
         (["loop.py", "--mode", "eager"], "measured as it ran"),
-        (["loop.py:count", "--", "x"], "takes no args"),
+        (["loop.py", "--signature", "x"], "is for a SavedModel"),
         (["lop.py"], "Did you mean loop.py?"),
         (["-m", "no_such_module"], "No module named"),
         (["-m", "a/b.py"], "no module's name"),

@@ -41,7 +41,8 @@ def test_an_endless_trainer_is_stopped_and_its_loop_is_one_finding_with_its_grad
     logs = {file: file.read_bytes() for file in (command.folder / "logs").iterdir()}
 
     answer = command.json("explain", "kept", *UNTIMED)
-    (loop,) = answer["loops"]
+    (loop,) = answer["findings"]
+    assert [one["line"] for one in answer["loops"]] == [line, line]
     assert (answer["call"], answer["cause"]) == ("train_step", "carried_dependency")
     assert answer["line"] == loop["source"]["line"] == line
     assert loop["source"]["library"].startswith("keras/") and len(loop["gradients"]) == 1

@@ -1,7 +1,10 @@
 """Each piece of advice, applied: the program that follows it must be rid of the cause."""
 
+from pathlib import Path
+
 import pytest
 
+import loopbench
 from loopbench.speed.causes import advice
 from loopbench.speed.causes.unprofiled import priced_as_function
 
@@ -60,9 +63,9 @@ def test_tf_function_gives_an_eager_loop_a_window(surveyed):
     assert priced_as_function(eager.diagnosis.fix, traced.survey, 2).predicted > 1.5
 
 
-def test_function_mode_reaches_a_loop_that_eager_code_calls(surveyed):
-    assert "--mode function" in surveyed("inert.py:calls_graph_loop").diagnosis.fix.advice
-    assert surveyed("inert.py:calls_graph_loop", mode="function").survey.swept
+def test_a_recording_reaches_a_loop_that_eager_code_calls(surveyed):
+    assert "Leave out --mode" in surveyed("inert.py:calls_graph_loop").diagnosis.fix.advice
+    assert loopbench.inspect(f"{Path(__file__).parent}/programs/inert.py:calls_graph_loop").loops
 
 
 @pytest.mark.parametrize(

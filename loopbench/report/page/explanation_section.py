@@ -34,7 +34,7 @@ def explanation_section(explained: Explained, excerpts: Sequence[Excerpt]) -> Se
 
 
 def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part | None]:
-    answer, several = explained.explanation, len(explained.explanation.loops) > 1
+    answer, several = explained.explanation, len(explained.explanation.findings) > 1
     if answer.race:
         yield Sentences([" ".join([answer.race, *text.race_fixes(answer)])], "problem")
         if answer.check and (check := read_check(answer.check)).races:
@@ -44,14 +44,14 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
             yield Fold("What the check for races found", [found])
     yield Sentences([answer.headline], "answer")
     fix = [text.fix(answer.fix)] if answer.fix else []
-    origin = [] if several else [one for loop in answer.loops for one in text.loop_origin(loop)]
+    origin = [] if several else [one for loop in answer.findings for one in text.loop_origin(loop)]
     said = Sentences(
         [" ".join([f"Cause: {text.cause(answer)}", *origin]), *fix, *answer.advice], "finding"
     )
-    blamed = [answer.blamed, *(link.source for loop in answer.loops for link in loop.chain)]
+    blamed = [answer.blamed, *(link.source for loop in answer.findings for link in loop.chain)]
     yield Beside([said, Listing(excerpts, {str(s) for s in blamed if s})]) if excerpts else said
     if not several:
-        yield from map(_chain, answer.loops)
+        yield from map(_chain, answer.findings)
     if text.has_sweep(answer):
         yield prediction_plot(answer)
     if explained.traced:
@@ -61,7 +61,7 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
         note = " ".join(text.other_pools(answer))
         yield Table(title, text.SWEEP_HEADER, text.sweep_rows(answer), note, folded=True)
     if several:
-        yield from (Fold(text.loop_title(loop), _loop(loop)) for loop in answer.loops)
+        yield from (Fold(text.loop_title(loop), _loop(loop)) for loop in answer.findings)
     yield from doubts(answer.warnings)
 
 

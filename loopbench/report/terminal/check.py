@@ -18,7 +18,10 @@ def check_lines(check: Check, values: bool = True) -> Iterator[str]:
     """Without `values`, nothing that the program computed is shown."""
     window = check.parallel_iterations
     setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
-    yield f"{check.verdict}: {check.program} at {setting}"
+    one_of_several = (
+        f", its call {check.call}," if check.recording and check.recording.others else ""
+    )
+    yield f"{check.verdict}: {check.program}{one_of_several} at {setting}"
     yield from wrapped(check.reason)
     for number, race in enumerate(check.races, 1):
         yield ""

@@ -20,11 +20,11 @@ def explanation_lines(answer: Explanation) -> Iterator[str]:
     yield from _paragraphs(answer.problems, "Problem: ")
     yield from wrapped(answer.headline, "")
     yield from wrapped(f"Cause: {text.cause(answer)}", "")
-    several = len(answer.loops) > 1
-    for loop in answer.loops:
+    several = len(answer.findings) > 1
+    for loop in answer.findings:
         yield from _loop(loop) if several else _chain(loop, "  ")
         yield from _paragraphs(() if several else text.loop_origin(loop), "  ")
-    if answer.fix and not (several and any(loop.fix == answer.fix for loop in answer.loops)):
+    if answer.fix and not (several and any(loop.fix == answer.fix for loop in answer.findings)):
         yield from wrapped(text.fix(answer.fix))
     if text.has_sweep(answer):
         yield ""

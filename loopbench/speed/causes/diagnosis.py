@@ -42,10 +42,13 @@ def diagnose(
         one = merged[one.name]
     order = [loop.name for loop in survey.loops]
     heads = [merged[names[0]] for names in families.values()]
-    loops = sorted([*heads, *compiled], key=lambda loop: order.index(loop.name))
-    mixed = any(loop.cause != one.cause for loop in loops)
+    loops, findings = (
+        tuple(sorted([*some, *compiled], key=lambda loop: order.index(loop.name)))
+        for some in (answers.values(), heads)
+    )
+    mixed = any(loop.cause != one.cause for loop in findings)
     reason = f"The loop {one.name} decides. {one.reason}" if mixed else one.reason
-    return Diagnosis(one.cause, reason, one.blamed, one.fix, tuple(loops), one)
+    return Diagnosis(one.cause, reason, one.blamed, one.fix, loops, one, findings)
 
 
 def _as_one(family: Sequence[LoopAnswer]) -> LoopAnswer:

@@ -22,6 +22,7 @@ _USUAL_SIGNATURE = "serving_default"
 
 def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
     loading.enter(root)
+    tf.random.set_seed(setup.seed)
     graph = tf.Graph().as_default() if setup.mode == "session" else contextlib.nullcontext()
     with recording(Path(job.out), setup.program, may_stop=not job.to_end) as recorder, graph:
         recorder.paused = True  # what loading calls is not the program

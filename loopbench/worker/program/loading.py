@@ -117,7 +117,7 @@ def import_function(setup: Setup, root: Path) -> tuple[Any, str]:
     if spec is None or spec.loader is None:
         raise InputError(f"{setup.program}: there is no module {place}. Write file.py:function.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.argv = [str(spec.origin)]
+    sys.argv = [str(spec.origin), *setup.args]
     spec.loader.exec_module(module)
     function = getattr(module, name, None)
     if not callable(function):

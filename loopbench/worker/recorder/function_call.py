@@ -33,7 +33,7 @@ class FunctionCall:
         return self._run()
 
     def size(self) -> Size:
-        tensors = (x for x in self._inputs if tf.is_tensor(x))
+        tensors = (x for x in self._inputs if isinstance(x, tf.Tensor))
         return Size.of(x for x in tensors if x.dtype not in (tf.resource, tf.variant))
 
     def definition(self) -> tuple[Any, tf.Graph, str]:

@@ -1,5 +1,5 @@
 """The places in TensorFlow that every graph call and every loop passes through. All are private;
-tests/worker/test_internals.py holds each assumption."""
+tests/recordings/test_state.py goes through each."""
 
 import contextlib
 import functools

@@ -40,6 +40,7 @@ from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.store import Store, Unsavable, glimpse
 
 _IMPORTED = re.compile(r"tensorflow.python.(saved_model.function_deser|framework.importer)")
+_COUNTS = ("int32", "int64")
 _MOST_SHAPES = 3
 
 
@@ -52,7 +53,7 @@ class Size(NamedTuple):
     @staticmethod
     def of(values: Iterable[Any]) -> "Size":
         arrays = [(np.shape(x) if isinstance(x, np.ndarray) else x.shape, x) for x in values]
-        counts = (int(x) for shape, x in arrays if not len(shape) and "int" in x.dtype.name)
+        counts = (int(x) for shape, x in arrays if not len(shape) and x.dtype.name in _COUNTS)
         return Size(sum(int(np.prod(shape)) for shape, _ in arrays), max(counts, default=0))
 
     def dwarfs(self, other: "Size") -> bool:

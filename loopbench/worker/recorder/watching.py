@@ -192,7 +192,12 @@ class Recorder:
 
         if call.key in self._by_key:  # another thread was first
             return None
-        here, reading = self._here(), read(call, self.program_file, self.keeps_loopless)
+        here = self._here()
+        try:
+            reading = read(call, self.program_file, self.keeps_loopless)
+        except Exception:  # it must not reach the program; saving meets it again, and says so
+            self._tally(call.key, call.name, here, [], call.mode)
+            return None
         if not reading:
             self._by_key[call.key] = None
             if str(here) in self._lines:

@@ -60,7 +60,7 @@ class Store:
         return content
 
     def keep_only(self, names: Collection[str]) -> None:
-        for file in self._data.glob("*"):
+        for file in self._data.glob("?" * 64):
             if file.name not in names:
                 file.unlink()
 
