@@ -65,7 +65,11 @@ def hiding(graph: LoopGraph, wanted: Callable[[Node], bool]) -> Node | None:
 
 
 def out_of_sight(node: Node, what: str) -> str:
-    fix = "use --mode function" if node.op.endswith("Call") else "name a function that holds them"
+    fix = (
+        "call that function from eager code"
+        if node.op.endswith("Call")
+        else "name a function that holds them"
+    )
     return (
         f"TensorFlow runs {node.place} as one op, which hides the {what} in it; to see them, {fix}"
     )

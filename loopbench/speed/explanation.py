@@ -66,9 +66,7 @@ class LoopAnswer:
     measured: Speedups = field(default_factory=dict)
     vague: tuple[str, ...] = ()  # the keys of `measured` that are too noisy to quote
     recommended: int = 1
-    gradients: tuple[
-        str, ...
-    ] = ()  # the loops that compute its gradient, if it stands for them too
+    gradients: tuple[str, ...] = ()  # loops that compute its gradient, if it stands for them too
 
     @property
     def line(self) -> int | None:

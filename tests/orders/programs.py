@@ -173,8 +173,7 @@ def no_loop():
 
 
 def loop_in_call():
-    """A Session does not inline a tf.function."""
-    return in_function()
+    return tf.function(in_function.python_function, experimental_attributes={"_noinline": True})()
 
 
 def print_in_call():

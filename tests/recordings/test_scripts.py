@@ -17,6 +17,8 @@ NEEDS_2_18 = pytest.mark.skipif(
         pytest.param("mcmc_chain.py", "carried_dependency", "features @ weights", marks=NEEDS_2_18),
         ("queue_fed_session.py", "carried_dependency", "state @ mix"),
         ("predict_main.py", "carried_dependency", "SimpleRNN"),
+        ("keras_2_fit.py", "carried_dependency", "LSTM"),
+        ("function_in_session.py", "carried_dependency", "state @ mix"),
         ("taped_function.py", "carried_dependency", None),
         ("vocabulary_lookup.py", "parallel", None),
         ("steps_over_iterator.py", "input_wait", "next(iterator), []"),

@@ -144,6 +144,8 @@ def _in_nest(outer: LoopAnswer, loops: Sequence[LoopAnswer]) -> LoopAnswer:
     within = _in_nest(heaviest, loops)
     # With both blocked, freeing either would do, and a side effect is the easier to remove.
     prefer_outer = outer.cause in ("side_effect", "unclear") and within.cause != outer.cause
+    if outer.source and outer.source.library:  # its side effects are not the user's to remove
+        prefer_outer = False
     if within.cause in ("xla", "no_loop") or (prefer_outer and within.cause != "parallel"):
         return outer
     return within

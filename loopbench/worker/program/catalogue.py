@@ -84,6 +84,7 @@ class Catalogue:
         """Takes a GraphDef. `top` is the function in its library that is the program, if any."""
         self.sites: dict[str, Site] = {}  # by the name that the op has once functions are inlined
         self.loops: dict[str, LoopSite] = {}
+        self.calls_with_loops: list[Site] = []  # other than those that XLA compiles
         self._origins, self._definition = origins, definition
         self._library = {one.signature.name: one for one in definition.library.function}
         function = self._library[top] if top else None
@@ -115,7 +116,10 @@ class Catalogue:
                 if body := self._library.get(called):
                     body_path = f"{site.path}/" if not part else path
                     in_xla = compiled or must_compile(node.attr)
+                    known = len(self.loops)
                     self._walk(body, called, f"{key}{name}/{part}", body_path, inside, in_xla)
+                    if node.op.endswith("PartitionedCall") and len(self.loops) > known:
+                        self.calls_with_loops += [site] * (not in_xla)
 
     def _add_loop(self, name: str, site: Site, compiled: bool) -> str:
         setting = site.node.attr["parallel_iterations"].i

@@ -42,10 +42,23 @@ def rewritten(
             _drop_print(nodes[key], bodies[site.owner])
         elif prints == "capture":
             _capture_print(nodes[key], site, bodies[site.owner], bool(site.owner or top))
+    functions = {function.signature.name: function for function in graph.library.function}
+    for site in catalogue.calls_with_loops:
+        call = nodes[site.owner, site.node.name]
+        _inline(call, functions[call.attr["f"].func.name], in_session=not top)
     for node in nodes.values():
         if _takes_a_seed(node):
             node.attr["seed"].i, node.attr["seed2"].i = seed, zlib.crc32(node.name.encode()) + 1
     return graph
+
+
+def _inline(call: Any, function: Any, in_session: bool) -> None:
+    """TensorFlow runs some calls as one op, whose loops no trace shows. A Session does so as its
+    optimiser sees fit, and Keras 2 keeps an RNN whole in case a GPU's version replaces it."""
+    if "_noinline" in function.attr and function.attr["_noinline"].b:
+        return
+    if function.attr.pop("api_implements", None) is not None or in_session:
+        call.attr["_lower_as_multi_device_function"].b = True
 
 
 def _takes_a_seed(node: Any) -> bool:

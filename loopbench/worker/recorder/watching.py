@@ -59,7 +59,7 @@ class Tally:
         self.seconds += seconds
 
     def recorded(self) -> RecordedCall:
-        typical = statistics.median(self.later) if self.later else None
+        typical = statistics.median(self.later) if self.later and self.traces == 1 else None
         retraced = (
             f"{self.call.name} was retraced {self.traces:,} times, for new shapes or Python "
             "values. Pass tensors, or give it an input_signature."
