@@ -1,7 +1,6 @@
 """Finds the experiments that a TARGET names, and applies the flags that override them."""
 
 import hashlib
-import inspect
 import os
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from loopbench.errors import InputError, did_you_mean
+from loopbench.experiment.importable import importable_as
 from loopbench.experiment.schema import Experiment, Options, shown
 from loopbench.experiment.validation import validated
-from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import LiveCall
 from loopbench.protocol.recording import MOST_BYTES as MOST_RECORDED_BYTES
 from loopbench.protocol.recording import RECORDING_FILE, is_recording
@@ -175,7 +174,7 @@ def _targets_of(name: TargetName, args: Any = None, kwargs: Any = None) -> list[
         raise InputError(f"{name!r:.80} is no target. Give a path, a name or a function.")
     if not isinstance(args, (tuple, list, type(None))) or not isinstance(kwargs or {}, Mapping):
         raise InputError("args must be a tuple and kwargs a dict. For one argument: args=(x,).")
-    if args or kwargs or not (spelt := _spelt(name)):
+    if args or kwargs or not (spelt := importable_as(name)):
         inner = getattr(name, "func", name)
         title = getattr(inner, "__name__", None) or getattr(inner, "name", type(inner).__name__)
         title = str(title).strip("<> ") or "callable"
@@ -184,33 +183,6 @@ def _targets_of(name: TargetName, args: Any = None, kwargs: Any = None) -> list[
     (found,) = _targets(spelt[0])
     mode = spelt[1] and [spelt[1]]
     return [replace(found, experiment=found.experiment.model_copy(update={"mode": mode}))]
-
-
-def _spelt(given: Callable[..., Any]) -> tuple[str, Mode | None] | None:
-    """Where a worker finds this very function, and the mode that makes up for a tf.function that
-    was put on or taken off since. None if anything else would be lost on the way."""
-    inner = getattr(given, "python_function", given)
-    code = inspect.unwrap(inner)
-    file = getattr(getattr(code, "__code__", None), "co_filename", "")
-    scope = getattr(code, "__globals__", {})
-    # Importing a script would run it again, and a notebook's cell has no file to import.
-    importable = Path(file).is_file() and scope.get("__file__") and not _is_unguarded(scope, file)
-    named = list(scope.items()) if importable else []
-    named.sort(key=lambda item: item[0] != code.__name__)
-    options = (getattr(given, "_jit_compile", None), getattr(given, "input_signature", None))
-    plainly_wrapped = not any(options) and getattr(given, "_autograph", False)
-    for name in (name for name, value in named if value is given):
-        return f"{file}:{name}", None
-    for name, value in named:
-        if value is inner and plainly_wrapped:
-            return f"{file}:{name}", "function"
-        if inspect.getattr_static(value, "_python_function", None) is given:
-            return f"{file}:{name}", "eager"
-    return None
-
-
-def _is_unguarded(scope: Mapping[str, Any], file: str) -> bool:
-    return scope.get("__name__") == "__main__" and b"__main__" not in Path(file).read_bytes()
 
 
 def _kind_of(path: Path) -> Kind | None:

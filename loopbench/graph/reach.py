@@ -66,7 +66,7 @@ def hiding(graph: LoopGraph, wanted: Callable[[Node], bool]) -> Node | None:
 
 def out_of_sight(node: Node, what: str) -> str:
     fix = (
-        "call that function from eager code"
+        "take the tf.function off what it calls"
         if node.op.endswith("Call")
         else "name a function that holds them"
     )

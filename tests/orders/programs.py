@@ -172,8 +172,11 @@ def no_loop():
     return shown("once", tf.constant(1), 1)
 
 
+kept_whole = tf.function(in_function.python_function, experimental_attributes={"_noinline": True})
+
+
 def loop_in_call():
-    return tf.function(in_function.python_function, experimental_attributes={"_noinline": True})()
+    return kept_whole()
 
 
 def print_in_call():

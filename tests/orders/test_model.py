@@ -197,6 +197,11 @@ def test_unknown_says_why(surveyed, name, mode, reason):
     assert (model.expected_counts, list(allowed.listing()), allowed.claims()) == (None, [], [])
 
 
+def test_a_function_that_is_never_inlined_is_seen_when_it_is_the_program(surveyed):
+    plain, whole = (surveyed(name, "function").model for name in ("in_function", "kept_whole"))
+    assert whole.at(2).count == plain.at(2).count > 0
+
+
 def test_a_racing_predicate_matters_only_where_it_can_race(surveyed):
     model = surveyed("racing_branch").model
     assert (model.at(1).count, model.expected_counts) == (1, None)

@@ -78,6 +78,8 @@ def test_a_keras_file_is_called_as_a_graph(command):
     assert answer["cause"] == "carried_dependency"
     assert answer["loops"][0]["source"]["library"].startswith("keras/")
     assert "recurrence is the library's" in answer["fix"]["advice"]
+    refused = command("explain", "lstm.keras", "--signature", "serve", status=2)
+    assert "Drop --signature" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,10 @@ CARRIED_IN_LIBRARY = (
     "The recurrence is the library's, and no setting overlaps it. Give each step more to do "
     "instead: pass independent sequences as one batch."
 )
+CARRIED_FOR_LIBRARY = (
+    f"{CARRIED} If the library needs it so, as a sampler or a solver does, pass independent "
+    "chains or problems as one batch."
+)
 CARRIED_BY_CONDITION = (
     "If the trip count can be known or bounded beforehand, loop to that bound and pick the "
     "result afterwards, so that the condition needs only the counter."

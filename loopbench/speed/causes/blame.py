@@ -72,6 +72,8 @@ def _carried(profile: Profile, threads: int) -> Account:
         text = advice.CARRIED_BY_CONDITION
     elif blamed and blamed.library and _built_by_library(profile, blamed):
         text = advice.CARRIED_IN_LIBRARY
+    elif profile.source and profile.source.library:  # its loop calls a function of the user's
+        text = advice.CARRIED_FOR_LIBRARY
     chained = _links(
         profile, profile.chain_lines, "puts {share} of the time on the chain: " + waits
     )

@@ -27,6 +27,9 @@ from loopbench.worker.program.sources import jit_source, source_at
 
 def add_call(graph: Any, function: Any) -> None:
     """Adds to a GraphDef one call of a FunctionDef, with a placeholder for each input."""
+    for listed in graph.library.function:
+        if listed.signature.name == function.signature.name:
+            listed.attr.pop("_noinline", None)  # it would hide the whole program behind this call
     inputs = [argument.type for argument in function.signature.input_arg]
     for index, dtype in enumerate(inputs):
         graph.node.add(name=f"input{index}", op="Placeholder").attr["dtype"].type = dtype
