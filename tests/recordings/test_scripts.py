@@ -17,7 +17,7 @@ NEEDS_2_18 = pytest.mark.skipif(
         pytest.param("mcmc_chain.py", "carried_dependency", "features @ weights", marks=NEEDS_2_18),
         ("queue_fed_session.py", "carried_dependency", "state @ mix"),
         ("predict_main.py", "carried_dependency", "SimpleRNN"),
-        ("keras_2_fit.py", "carried_dependency", "LSTM"),
+        ("keras_2_fit.py", "carried_dependency", "LSTM("),
         ("function_in_session.py", "carried_dependency", "state @ mix"),
         ("taped_function.py", "carried_dependency", None),
         ("vocabulary_lookup.py", "parallel", None),
