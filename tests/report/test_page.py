@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+import json
 import re
 import shutil
 from collections.abc import Callable
@@ -15,11 +16,13 @@ from loopbench.report.export.derived import write_all
 from loopbench.report.figures.style import styled
 from loopbench.report.figures.timeline_plot import draw_gantt
 from loopbench.report.page.experiment_section import experiment_section
+from loopbench.report.page.explorer import exploration_json
 from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
 from loopbench.report.text import printable
 from loopbench.variants import conditional
 from loopbench.workflows.report import read, write_report
+from loopbench.workflows.run import measure
 
 
 def text_of(run: Path) -> str:
@@ -155,3 +158,25 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
     written = page(findings, None, sections)
     assert len(written) < 10_000_000
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
+
+
+def test_the_order_of_a_long_call_shows_each_of_its_loops(tmp_path):
+    (tmp_path / "two.py").write_text(
+        "import tensorflow as tf\n"
+        "@tf.function\n"
+        "def main():\n"
+        "    x = tf.random.stateless_uniform([192, 192], [1, 2])\n"
+        "    for _ in range(2):\n"
+        "        _, x = tf.while_loop(lambda i, x: i < 40, lambda i, x: (i + 1, x @ x), (0, x))\n"
+        "    return tf.size(tf.where(x > 0))\n"
+    )
+    target = f"{tmp_path / 'two.py'}:main"
+    found = measure([target], parallel_iterations=[4], calls=1, budget=0, out=tmp_path / "run")
+    (call,) = json.loads(exploration_json(found.experiments[0]))["blocks"][0]["settings"][0][
+        "calls"
+    ]
+    drawn = {call["lanes"][dot["lane"]] for dot in call["dots"]}
+    assert {lane.split("/")[-2] for lane in drawn if lane.endswith("matmul")} == {
+        "while",
+        "while_1",
+    }

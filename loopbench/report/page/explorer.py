@@ -190,7 +190,7 @@ class _Explorer:
         ops = timeline.ops[timeline.ops["op"].isin(lanes)]
         dots = [
             Dot(says, source, lanes.index(op["op"]), str(op["iteration"]) * bool(op["loop"]))
-            for op, says, source in self._described(timeline, ops.head(_MOST_OPS))
+            for op, says, source in self._described(timeline, _first_of_each_loop(timeline, ops))
         ]
         title = "the slowest ops of one call" + _cut(len(dots), len(ops), "ops")
         return Call(title, list(map(_text, lanes)), dots)
@@ -303,6 +303,14 @@ def _facts(block: BlockResult, setting: SettingResult, printing: Printing | None
         yield f"{seconds(setting.time.value)} a call{against}."
     if not (printing or setting.timeline):
         yield "No call was traced at this setting."
+
+
+def _first_of_each_loop(timeline: Timeline, ops: pd.DataFrame) -> pd.DataFrame:
+    """A gradient's loop starts after the forward one, whose ops would take all the room."""
+    if len(ops) <= _MOST_OPS:
+        return ops
+    outermost = ops["loop"].map(lambda loop: next(iter(timeline.graph.nesting(loop or None)), ""))
+    return ops.groupby(outermost).head(_MOST_OPS // outermost.nunique())
 
 
 def _cut(shown: int, total: int, what: str) -> str:
