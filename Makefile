@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-OLDEST_TENSORFLOW := tensorflow==2.16.*
+# The newest Keras cannot save a model under the NumPy 1 that this TensorFlow needs.
+OLDEST := 'tensorflow==2.16.*' 'keras==3.3.*'
 # Many tests wait for a sleeping program, so three processes suit two cores.
 SIDE_BY_SIDE := -n 3
 
@@ -23,7 +24,7 @@ benchmarks: .venv/installed-dev
 
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet --editable '.[dev]' '$(OLDEST_TENSORFLOW)'
+	.venv-oldest/bin/pip install --quiet --editable '.[dev]' $(OLDEST)
 	.venv-oldest/bin/pytest $(SIDE_BY_SIDE)
 
 .venv/installed: pyproject.toml
