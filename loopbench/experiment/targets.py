@@ -162,6 +162,10 @@ def _require_fitting_keys(target: Target) -> None:
             raise InputError(
                 f"{target.experiment.program} is a {target.kind}, and takes no {key}. {fix}"
             )
+    if target.experiment.signature and target.path.is_file():
+        raise InputError(
+            f"{target.path.name} is a Keras file, which has no signatures. Drop --signature."
+        )
 
 
 def _targets_of(name: TargetName, args: Any = None, kwargs: Any = None) -> list[Target]:

@@ -161,20 +161,10 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
 
 
 def test_the_order_of_a_long_call_shows_each_of_its_loops(tmp_path):
-    (tmp_path / "two.py").write_text(
-        "import tensorflow as tf\n"
-        "@tf.function\n"
-        "def main():\n"
-        "    x = tf.random.stateless_uniform([192, 192], [1, 2])\n"
-        "    for _ in range(2):\n"
-        "        _, x = tf.while_loop(lambda i, x: i < 40, lambda i, x: (i + 1, x @ x), (0, x))\n"
-        "    return tf.size(tf.where(x > 0))\n"
-    )
-    target = f"{tmp_path / 'two.py'}:main"
+    target = f"{Path(__file__).parent / 'programs' / 'shapes.py'}:one_after_another"
     found = measure([target], parallel_iterations=[4], calls=1, budget=0, out=tmp_path / "run")
-    (call,) = json.loads(exploration_json(found.experiments[0]))["blocks"][0]["settings"][0][
-        "calls"
-    ]
+    explored = json.loads(exploration_json(found.experiments[0]))
+    (call,) = explored["blocks"][0]["settings"][0]["calls"]
     drawn = {call["lanes"][dot["lane"]] for dot in call["dots"]}
     assert {lane.split("/")[-2] for lane in drawn if lane.endswith("matmul")} == {
         "while",

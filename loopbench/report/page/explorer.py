@@ -309,7 +309,8 @@ def _first_of_each_loop(timeline: Timeline, ops: pd.DataFrame) -> pd.DataFrame:
     """A gradient's loop starts after the forward one, whose ops would take all the room."""
     if len(ops) <= _MOST_OPS:
         return ops
-    outermost = ops["loop"].map(lambda loop: next(iter(timeline.graph.nesting(loop or None)), ""))
+    around = {loop: timeline.graph.nesting(loop)[0] for loop in timeline.graph.loops}
+    outermost = ops["loop"].map(around | {"": ""})
     return ops.groupby(outermost).head(_MOST_OPS // outermost.nunique())
 
 

@@ -142,10 +142,10 @@ def _in_nest(outer: LoopAnswer, loops: Sequence[LoopAnswer]) -> LoopAnswer:
     if outer.cause == "parallel" or not heaviest or (heaviest.share or 0) < (outer.share or 0) / 2:
         return outer
     within = _in_nest(heaviest, loops)
-    # With both blocked, freeing either would do, and a side effect is the easier to remove.
-    prefer_outer = outer.cause in ("side_effect", "unclear") and within.cause != outer.cause
-    if outer.source and outer.source.library:  # its side effects are not the user's to remove
-        prefer_outer = False
+    # With both blocked, freeing either would do, and a side effect is the easier to remove,
+    # unless it is a library's.
+    own = not (outer.source and outer.source.library)
+    prefer_outer = own and outer.cause in ("side_effect", "unclear") and within.cause != outer.cause
     if within.cause in ("xla", "no_loop") or (prefer_outer and within.cause != "parallel"):
         return outer
     return within

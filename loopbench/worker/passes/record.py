@@ -70,8 +70,6 @@ def _is_complete(function: Any, setup: Setup) -> bool:
 
 
 def _model(path: Path, signature: str | None) -> Any:
-    if signature and path.is_file():
-        raise InputError(f"{path.name} is a Keras file, which has no signatures. Drop --signature.")
     try:
         if path.is_file():
             return tf.keras.models.load_model(path, compile=False)

@@ -118,8 +118,9 @@ class Catalogue:
                     in_xla = compiled or must_compile(node.attr)
                     known = len(self.loops)
                     self._walk(body, called, f"{key}{name}/{part}", body_path, inside, in_xla)
-                    if node.op.endswith("PartitionedCall") and len(self.loops) > known:
-                        self.calls_with_loops += [site] * (not in_xla)
+                    has_loops = len(self.loops) > known
+                    if has_loops and not in_xla and node.op.endswith("PartitionedCall"):
+                        self.calls_with_loops.append(site)
 
     def _add_loop(self, name: str, site: Site, compiled: bool) -> str:
         setting = site.node.attr["parallel_iterations"].i

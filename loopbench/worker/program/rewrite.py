@@ -31,7 +31,8 @@ def rewritten(
     """A changed copy of a GraphDef. `top` is the library function that is the program, if any."""
     graph = tf.compat.v1.GraphDef()
     graph.CopyFrom(original)
-    bodies = {function.signature.name: function.node_def for function in graph.library.function}
+    functions = {function.signature.name: function for function in graph.library.function}
+    bodies = {name: function.node_def for name, function in functions.items()}
     bodies[""] = bodies[top] if top else graph.node
     nodes = {(owner, node.name): node for owner, body in bodies.items() for node in body}
     for name, window in windows.items():
@@ -42,7 +43,6 @@ def rewritten(
             _drop_print(nodes[key], bodies[site.owner])
         elif prints == "capture":
             _capture_print(nodes[key], site, bodies[site.owner], bool(site.owner or top))
-    functions = {function.signature.name: function for function in graph.library.function}
     for site in catalogue.calls_with_loops:
         call = nodes[site.owner, site.node.name]
         _inline(call, functions[call.attr["f"].func.name], in_session=not top)

@@ -28,3 +28,11 @@ def printing_outside() -> tf.Tensor:
 @tf.function
 def unrolled() -> tf.Tensor:
     return tf.add_n([tf.sin(tf.random.stateless_normal([], [i, 0])) for i in range(3)])
+
+
+@tf.function
+def one_after_another() -> tf.Tensor:
+    x = tf.random.stateless_uniform([192, 192], [1, 2])
+    for _ in range(2):
+        _, x = tf.while_loop(lambda i, x: i < 40, lambda i, x: (i + 1, x @ x), (0, x))
+    return tf.size(tf.where(x > 0))
