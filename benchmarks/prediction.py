@@ -1,7 +1,8 @@
-"""Holds the predicted speed-up against the measured one, over the test suite's own programs.
+"""Holds the predicted speed-up against the measured one, for loops that wait and loops that compute.
 
-Run `python benchmarks/prediction.py` on a quiet machine; it takes about three minutes. The target
-is a median error of at most 15% at parallel_iterations=16, over the programs that gain over 1.5x.
+Run `python benchmarks/prediction.py` on a quiet machine; it takes about eight minutes. The target
+is a median error of at most 15% in each group, at parallel_iterations=16. Every program counts,
+whatever it gains.
 """
 
 import json
@@ -12,50 +13,62 @@ from typing import Any
 
 import loopbench
 
-PROGRAMS = Path(__file__).parent.parent / "tests" / "speed" / "programs"
+ROOT = Path(__file__).parent.parent
 WINDOW, THREADS = 16, 16
-LEAST_GAIN = 1.5
-TARGETS = (
-    "overlapping.py:autograph_for",
-    "overlapping.py:slow_branch",
-    "overlapping.py:uneven",
-    "overlapping.py:three_iterations",
-    "overlapping.py:many_short_waits",
-    "overlapping.py:two_lookups",
-    "overlapping.py:large_buffers",
-    "blocked.py:partly_carried",
-    "computing.py:eigenvalues",
-    "computing.py:hashes_without_the_lock",
-    "several.py:grid",
-    "several.py:independent_chains",
-    "several.py:pure_gradient",
-    "sessions.py:independent",
-)
+GROUPS = {
+    "waiting": (
+        "tests/speed/programs/overlapping.py:autograph_for",
+        "tests/speed/programs/overlapping.py:slow_branch",
+        "tests/speed/programs/overlapping.py:uneven",
+        "tests/speed/programs/overlapping.py:three_iterations",
+        "tests/speed/programs/overlapping.py:many_short_waits",
+        "tests/speed/programs/overlapping.py:two_lookups",
+        "tests/speed/programs/overlapping.py:large_buffers",
+        "tests/speed/programs/blocked.py:partly_carried",
+        "tests/speed/programs/several.py:grid",
+        "tests/speed/programs/several.py:independent_chains",
+        "tests/speed/programs/several.py:pure_gradient",
+        "tests/speed/programs/sessions.py:independent",
+    ),
+    "computing": (
+        "tests/speed/programs/computing.py:eigenvalues",
+        "tests/speed/programs/computing.py:hashes_without_the_lock",
+        "tests/speed/programs/computing.py:large_products",
+        "benchmarks/programs/everyday.py:spectra",
+        "benchmarks/programs/everyday.py:thumbnails",
+        "benchmarks/programs/everyday.py:recurrence",
+        "benchmarks/programs/kernels.py:convolutions",
+        "benchmarks/programs/kernels.py:medians",
+        "benchmarks/programs/kernels.py:spectrograms",
+        "benchmarks/programs/kernels.py:regressions",
+        "benchmarks/programs/kernels.py:jacobian",
+        "benchmarks/programs/kernels.py:compressions",
+    ),
+}
 
 
 def _row(target: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         answer = loopbench.explain(
-            PROGRAMS / target,
+            ROOT / target,
             out=Path(folder) / "run",
             parallel_iterations=[WINDOW],
             threads=[THREADS],
-            mode=["session" if target.startswith("sessions") else "function"],
-            budget=2,
+            mode=["session" if "sessions.py" in target else "function"],
+            budget=6,
         )
     predicted, measured = answer.predicted[str(WINDOW)], answer.measured[str(WINDOW)]
     return {"predicted": predicted, "measured": measured, "error": predicted / measured - 1}
 
 
+def _group(targets: tuple[str, ...]) -> dict[str, Any]:
+    rows = {Path(target).name: _row(target) for target in targets}
+    errors = [abs(row["error"]) for row in rows.values()]
+    return {"programs": rows, "median_error": statistics.median(errors), "worst_error": max(errors)}
+
+
 def measure() -> dict[str, Any]:
-    rows = {target: _row(target) for target in TARGETS}
-    errors = [abs(row["error"]) for row in rows.values() if row["measured"] > LEAST_GAIN]
-    return {
-        "programs": rows,
-        "gaining": len(errors),
-        "median_error": statistics.median(errors),
-        "worst_error": max(errors),
-    }
+    return {name: _group(targets) for name, targets in GROUPS.items()}
 
 
 if __name__ == "__main__":

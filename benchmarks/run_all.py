@@ -33,7 +33,10 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
     "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
     "explain_time": ("at most 8 imports", lambda found: found["ratio"] <= 8),
-    "prediction": ("a median error of at most 15%", lambda found: found["median_error"] <= 0.15),
+    "prediction": (
+        "a median error of at most 15% in each group",
+        lambda groups: all(group["median_error"] <= 0.15 for group in groups.values()),
+    ),
     "replay_all": (
         "every allowed order confirmed",
         lambda rows: all(row["replayed"] == row["allowed"] for row in rows.values()),
