@@ -1,4 +1,4 @@
-"""Holds the predicted speed-up against the measured one, for loops that wait and loops that compute.
+"""Holds the predicted speed-up against the measured one, for loops that wait or compute.
 
 Run `python benchmarks/prediction.py` on a quiet machine; it takes about eight minutes. The target
 is a median error of at most 15% in each group, at parallel_iterations=16. Every program counts,

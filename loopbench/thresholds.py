@@ -29,6 +29,7 @@ COPY_SLACK_S = 0.001  # seconds; calling a copy costs a little more, whatever th
 DISAGREEMENT = 1.25  # ratio of prediction to measurement; the model's usual error is smaller
 FAR_BEYOND = 1.5  # ratio of measured to predicted gain, at which the trace is not believed
 SEEN_SHARE = 0.2  # of a call; a smaller loop's gain is lost in the noise of the whole
+STANDS_FOR = 0.9  # of the whole call's predicted gain, that a shortened copy must show to be timed
 
 # What holds a loop back?
 COSTLY_S = 20e-6  # seconds; a shorter op ends before a sleeping thread could take it over
@@ -41,6 +42,7 @@ SATURATED = 0.75  # share of the cores in use; at most 1.3x is then left to gain
 SURELY = 0.85  # share spent waiting or under the GIL; a crowded machine can feign less
 ONE_ITERATION_ALONE = 0.9  # share of a loop's work; the other iterations are too small to judge
 NOTABLE_WORK = 0.1  # share of the chained work that a stateful op must hold up to be blamed
+DRIFT = 2.0  # ratio of later iterations' cost to the first ones'; two processes can differ by less
 
 # What is worth saying?
 WORTHWHILE_FIX = 1.4  # ratio; a fix that gains less has uncovered another cause, which is named

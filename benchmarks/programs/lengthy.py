@@ -33,7 +33,7 @@ def ode() -> tf.Tensor:
         return tf.stack([prey * (1.5 - predators), predators * (prey - 3.0)])
 
     solver = tfp.math.ode.DormandPrince(rtol=1e-5, atol=1e-7)
-    return solver.solve(change, 0.0, tf.constant([1.0, 1.0]), tf.linspace(0.5, 12.0, 24)).states
+    return solver.solve(change, 0.0, tf.constant([1.0, 1.0]), tf.linspace(1.0, 30.0, 30)).states
 
 
 @tf.function

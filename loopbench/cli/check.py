@@ -11,6 +11,7 @@ from loopbench.cli import options
 @click.command("check", cls=options.TakesTarget)
 @options.target
 @options.one_window("The setting to check. [default: the program's own]")
+@options.iterations
 @options.one_thread_count
 @options.program
 @options.as_json

@@ -142,6 +142,12 @@ out = click.option(
 ops = click.option(
     "--ops", is_flag=True, help="Order the ops in scope, even if the program prints."
 )
+iterations = click.option(
+    "--iterations",
+    callback=_one_number,
+    metavar="N",
+    help="Stop each loop after N iterations. [default: only in a long call]",
+)
 budget = click.option(
     "--budget", type=float, metavar="SECONDS", help="Time to spend on timing; 0 skips it."
 )

@@ -14,6 +14,7 @@ from loopbench.cli import options
 @click.option("--order", metavar="TEXT", help='Such as "i i x x", or a witness from `check`.')
 @click.option("--all", "all_orders", is_flag=True, help="Force each allowed order.")
 @options.ops
+@options.iterations
 @options.one_thread_count
 @options.program
 @options.as_json

@@ -6,7 +6,7 @@ from typing import Any
 from loopbench.errors import own_fault
 from loopbench.execution.endings import FLOODED
 from loopbench.protocol.evidence import Failed, Finished
-from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, TimingJob
+from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, SizeJob, TimingJob
 
 _AGAIN = " (The first call succeeds. Measuring calls the program many times in one process.)"
 _LONGEST_REPEATED_S = 5.0
@@ -17,6 +17,8 @@ def blamed(
 ) -> Failed:
     """`attempt` runs a job on the same program, in a fresh process."""
     if failure.at_every_setting or failure.status == "timed_out" or failure.error == FLOODED.error:
+        return failure
+    if isinstance(job, SizeJob):  # the survey that follows it meets any real fault again
         return failure
     # A forced order is put to its own test, and a pipeline is drained untouched.
     if not isinstance(job, ForceJob | DrainJob):

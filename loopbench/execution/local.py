@@ -39,6 +39,11 @@ class LocalWorkers:
             self._server = None
             server.give_back()
 
+    @property
+    def import_s(self) -> float:
+        """How long TensorFlow took to import, which says how fast this machine is."""
+        return self._server.import_s if self._server else 0.0
+
     def environment(self) -> machine.Environment:
         return machine.environment()
 

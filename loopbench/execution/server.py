@@ -41,6 +41,7 @@ class Server:
 
     def __init__(self) -> None:
         self.once = not forks()
+        self.import_s = 0.0  # of TensorFlow; known once a job has started
         self._started_in, self._has_job = _surroundings(), False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until close())
         self._process = subprocess.Popen(
@@ -58,7 +59,7 @@ class Server:
             },
             start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers
         )
-        self._messages: queue.SimpleQueue[dict[str, int]] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name=LISTENER, daemon=True).start()
 
     @staticmethod
@@ -95,6 +96,7 @@ class Server:
         with contextlib.suppress(BrokenPipeError):
             os.write(self._process.stdin.fileno(), json.dumps(request).encode() + b"\n")
         if "pid" in (message := self._messages.get()):
+            self.import_s = message["import_s"]
             return message["pid"]
         self._log.seek(0)
         said = self._log.read().decode(errors="replace").strip().splitlines() or ["no message"]

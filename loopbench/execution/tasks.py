@@ -8,7 +8,9 @@ from typing import Any, Generic, Protocol
 
 from loopbench.errors import InputError, InternalError, ProgramError
 from loopbench.execution.machine import Environment
+from loopbench.graph.lengths import patience
 from loopbench.protocol.evidence import Failed
+from loopbench.protocol.extent import Extent
 from loopbench.protocol.files import JOB_FILE, write_json
 from loopbench.protocol.jobs import Job, R, Setup
 
@@ -33,6 +35,10 @@ class Task(Generic[R]):
 
     def request(self) -> dict[str, Any]:
         return {"setup": self.setup.model_dump(), "job": self.job.model_dump()}
+
+
+def patient(setup: Setup, extent: Extent | None) -> Setup:
+    return setup.model_copy(update={"timeout": patience(setup.timeout, extent)})
 
 
 def require_ok(result: R | Failed, program: str) -> R:

@@ -53,6 +53,11 @@ def require_seed(seed: Any) -> None:
         raise InputError(f"seed is {seed!r}; use a whole number from 0 to {2**31 - 1:,}.")
 
 
+def require_iterations(iterations: Any) -> None:
+    if iterations is not None and (type(iterations) is not int or not 2 <= iterations < 2**31):
+        raise InputError(f"iterations is {iterations!r}; use a whole number from 2, such as 64.")
+
+
 def require_window(parallel_iterations: Any) -> None:
     if parallel_iterations is None:
         return

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loopbench.answers import of_call
 from loopbench.findings.results import Findings
-from loopbench.findings.sentences import on_explanations
+from loopbench.findings.sentences import on_explanations, on_lengths
 from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
@@ -17,6 +17,7 @@ from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
 from loopbench.speed.explanation import (
     AsWritten,
+    Basis,
     Diagnosis,
     Explanation,
     LoopAnswer,
@@ -32,7 +33,12 @@ from loopbench.speed.tuning.measurements import (
     Measurements,
 )
 from loopbench.speed.tuning.recommendation import confirmed_windows, recommend
-from loopbench.speed.tuning.sweep import narrowest_windows, predicted_best
+from loopbench.speed.tuning.sweep import (
+    narrowest_windows,
+    own_windows,
+    predicted_best,
+    usual_windows,
+)
 from loopbench.stats.speedup import Estimate
 from loopbench.wording import size
 
@@ -64,6 +70,8 @@ class _ExplanationReader:
         self.findings, self.run, self.result = findings, findings.run, findings.experiments[0]
         self.block = self.result.blocks[0]
         self.survey, self.windows = survey, self.block.planned.parallel_iterations
+        if not self.result.experiment.parallel_iterations:
+            self.windows = sorted({*self.windows, *usual_windows(survey)})
         self.cores: int = self.run.manifest.hardware["cores"]
         modelled = model or model_of(self.survey, self.cores)
         self.model = modelled if isinstance(modelled, Model) else None
@@ -95,7 +103,8 @@ class _ExplanationReader:
             estimates = {}
         measured = {window: estimate.value for window, estimate in estimates.items()}
         peaks = {str(s.parallel_iterations): s.peak_bytes for s in settings if s.peak_bytes}
-        growth = bytes_per_iteration(peaks, model) if model else None
+        observed = next((s.iterations for s in settings if s.iterations), None)
+        growth = bytes_per_iteration(peaks, model, observed) if model else None
         timed = tuple(self._settings())
         failures = {
             f"Timing at --threads {series.threads}: {failure.error}": failure.fault
@@ -119,7 +128,7 @@ class _ExplanationReader:
             loops=self._loops(best, diagnosis.loops),
             findings=self._loops(best, diagnosis.merged or diagnosis.loops),
             settings=timed,
-            peak_bytes=peaks,
+            peak_bytes={} if observed else peaks,
             bytes_per_iteration=growth,
             check=self.check.to_json() if self.check else None,
             race=race,
@@ -131,12 +140,33 @@ class _ExplanationReader:
             problems=(*self.result.problems, *failures),
             own_fault=self.findings.own_fault or "loopbench" in failures.values(),
             as_written=self._as_written(timed),
+            basis=self._basis(),
             **of_call(self.block.planned.call),
         )
 
+    def _basis(self) -> Basis:
+        survey, timings = self.survey, self.sweep.timings
+        said = list(on_lengths.traced(survey, bool(self.model and self.model.drifts)))
+        wanted = self.result.experiment.budget != 0 and not reach(survey).obstacle
+        if copy := timings.shortened:
+            said.append(on_lengths.timed(copy))
+        elif (
+            wanted
+            and survey.extent
+            and self.run.complete
+            and not self.result.problems
+            and not timings.results
+        ):
+            said.append(on_lengths.untimed(survey.extent.seconds))
+        return Basis(
+            "shortened" if copy else "whole" if timings.results else "nothing",
+            copy.iterations if copy else None,
+            survey.iterations,
+            " ".join(said),
+        )
+
     def _as_written(self, timed: tuple[Setting, ...]) -> AsWritten:
-        call, loops = self.block.planned.call, self.survey.loops
-        own = {loop.parallel_iterations for loop in loops if loop.name in self.survey.swept}
+        call, own = self.block.planned.call, own_windows(self.survey)
         window = own.pop() if len(own) == 1 else None
         threads = (call and call.threads) or self.cores
         alike = (
@@ -161,7 +191,7 @@ class _ExplanationReader:
     def _recommendation(self, racy: bool) -> Recommendation:
         serial_only = racy or not self.survey.swept
         if not (best := recommend(self.measured, serial_only)):
-            sound = [s.parallel_iterations or 1 for s in self.block.settings if s.status == "ok"]
+            sound = [s.parallel_iterations or 1 for s in self.block.settings if not s.error]
             given, windows = self.result.experiment.threads, [1] if serial_only else [1, *sound]
             guess = predicted_best(self.model, windows, given) if self.model else None
             return Recommendation(*guess or (1, self.sweep.threads))
@@ -169,7 +199,9 @@ class _ExplanationReader:
         job = self.run.succeeded(
             swept if best.threads == self.sweep.threads else MEMORY_JOB, Observed
         )
-        return dataclasses.replace(best, peak_bytes=job.peak_bytes if job else None)
+        return dataclasses.replace(
+            best, peak_bytes=job.peak_bytes if job and not job.iterations else None
+        )
 
     def _loops(self, best: Recommendation, loops: Sequence[LoopAnswer]) -> tuple[LoopAnswer, ...]:
         window = best.parallel_iterations

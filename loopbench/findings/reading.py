@@ -68,7 +68,7 @@ class _ExperimentReader:
         result.sentences = on_loops.of(result)
         result.headlines = headlines(result)
         result.overview = overview(result)
-        result.warnings = cautions.warnings(result)
+        result.warnings = cautions.warnings(result, self.run.manifest.command == "explain")
         return result
 
     def _compare_intra_threads(self, blocks: Sequence[BlockResult]) -> None:
@@ -113,6 +113,7 @@ class _ExperimentReader:
         settings = [self._loop_setting(block, p, surveyed) for p in block.parallel_iterations]
         result = BlockResult(block, settings, survey, timings, model=self._model(block.survey))
         result.survey_failure = surveyed if isinstance(surveyed, Failed) else None
+        copy = timings.shortened
         if base := result.baseline:
             for setting in settings:
                 setting.same_result = same_result(
@@ -122,6 +123,7 @@ class _ExperimentReader:
                 if {arm, base_arm} <= set(result.timings.arms):
                     setting.time = result.timings.duration(arm)
                     setting.speedup = result.timings.speedup(arm, base_arm)
+                    setting.timed_iterations = copy.iterations if copy else None
         return result
 
     def _loop_setting(
@@ -149,9 +151,10 @@ class _ExperimentReader:
         if setting.printing.miscount and setting.status == "ok":
             setting.status, setting.error = "failed", setting.printing.miscount
         setting.results = _distinct([value for job in sound.values() for value in job.results])
-        setting.peak_bytes = first.peak_bytes
+        setting.peak_bytes, setting.iterations = first.peak_bytes, first.iterations
         if trace and isinstance(survey, Survey) and survey.graph:
             setting.timeline = Timeline.read(trace, survey.graph, survey.swept, self.scope)
+            setting.timeline.iterations = survey.iterations
         return setting
 
     def _build_model(self, job: str) -> OrderModel | None:

@@ -47,6 +47,8 @@ class SettingResult:
     intra_threads: int | None = None  # None if it was left to the program
     intra_speedup: Estimate | None = None  # over the experiment's first count of intra-op threads
     call: ChosenCall | None = None  # if its program was recorded
+    iterations: int | None = None  # if its prints, results and memory are a shortened copy's
+    timed_iterations: int | None = None  # if its time is scaled up from a shortened copy's
 
     @property
     def shown_results(self) -> list[Any]:
@@ -95,6 +97,8 @@ class SettingResult:
             "allowed_unknown": printing.unknown,
             "forbidden_seen": len(printing.forbidden) if printing.checked else None,
             "median_s": self.time.value if self.time else None,
+            "iterations": self.iterations,
+            "timed_iterations": self.timed_iterations,
             **speedup_json(self.speedup),
             **{f"intra_{key}": across[key] for key in ("speedup", "low", "high", "verdict")},
             "peak_bytes": self.peak_bytes,
@@ -110,7 +114,7 @@ def same_result(
 
     None if the baseline does not even agree with itself. At 1, the survey is one more of its calls.
     """
-    again = [survey.result] if survey and window == 1 else baseline
+    again = [survey.result] if survey and window == 1 and not survey.cut else baseline
     return results == baseline if results and len(baseline) == 1 and baseline == again else None
 
 

@@ -27,6 +27,7 @@ class Timeline:
     ops: pd.DataFrame
     graph: LoopGraph
     swept: Sequence[str] = ()  # the loops that take the setting
+    iterations: int | None = None  # if it shows only each loop's first ones
 
     @staticmethod
     def read(trace: Trace, graph: LoopGraph, swept: Sequence[str], scope: str) -> "Timeline":
@@ -52,10 +53,16 @@ class Timeline:
         ops = self.ops[self.ops["loop"].isin(loops)]
         # The last number belongs to the test that ends the loop, which is no iteration.
         ops = ops[ops["iteration"] < ops.groupby("loop")["iteration"].transform("max")]
+        seen = in_flight(zip(ops["loop"], ops["iteration"].tolist(), strict=True))
+        # With all that were traced in flight, the whole loop may have had more.
+        return seen if len(ops) and seen != self.iterations else None
+
+    @property
+    def shown(self) -> str:
         return (
-            in_flight(zip(ops["loop"], ops["iteration"].tolist(), strict=True))
-            if len(ops)
-            else None
+            f"the first {self.iterations:,} iterations of a call"
+            if self.iterations
+            else "one traced call"
         )
 
     def lanes(self, most: int = 8) -> list[str]:

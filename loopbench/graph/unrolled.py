@@ -18,6 +18,7 @@ from loopbench.graph.body import SWITCHES, Reason, Slot, Unmodelled, bodies, pre
 from loopbench.graph.effects import is_plumbing
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Access, GraphRun, Survey, TooLong, Trace
+from loopbench.protocol.extent import Cut
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node
 
 MOST_STEPS = 1_500_000
@@ -42,11 +43,11 @@ class Step(NamedTuple):
 
 
 class Unrolled:
-    def __init__(self, graph: LoopGraph, trace: Trace | TooLong) -> None:
-        """The trace is of a call with every window at 1."""
+    def __init__(self, graph: LoopGraph, trace: Trace | TooLong, cut: Cut | None = None) -> None:
+        """The trace is of a call with every window at 1, and of a shortened copy if `cut`."""
         if graph.unknown:
             raise Unmodelled(graph.unknown)
-        self.graph = graph
+        self.graph, self.cut = graph, cut
         self.steps: list[Step] = []
         self._waits: list[tuple[int, ...]] = []
         self._reasons: list[tuple[Reason, ...]] = []
@@ -63,7 +64,7 @@ class Unrolled:
     def of_survey(survey: Survey) -> "Unrolled":
         if not isinstance(run := survey.execution, GraphRun):
             raise Unmodelled(reach(survey).why)
-        return Unrolled(run.graph, run.traces[0])
+        return Unrolled(run.graph, run.traces[0], survey.cut)
 
     def window(self, loop: str, windows: Windows) -> int:
         return windows.get(loop) or self.graph.loops[loop].parallel_iterations
@@ -82,6 +83,10 @@ class Unrolled:
         """For each step, its row in another trace of the same survey, if it ran there."""
         rows = Executions(self.graph, trace).rows
         return [rows[s.node.name].get(s.iteration) if s.node else None for s in self.steps]
+
+    def inputs_of_merge(self, step: int) -> list[int]:
+        """All of them, with those of the branches that were not taken."""
+        return self._merged[step][0] if step in self._merged else []
 
     @property
     def undecided(self) -> list[int]:
@@ -182,7 +187,8 @@ class Unrolled:
                     live = all(taken(one, iteration) == port for one, port in part.switches)
             # The runtime folds and shares some stateless ops after it has handed out the graph.
             if live != (row is not None) and (
-                rows[node.name] or (node.stateful and not is_plumbing(node))
+                (rows[node.name] or (node.stateful and not is_plumbing(node)))
+                and not (self.cut and self.cut.error)
             ):
                 raise Unmodelled(f"the trace and the graph disagree on whether {node.path} ran")
             waits = tuple(map(latest.__getitem__, needs))

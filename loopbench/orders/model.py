@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.effects import is_print
 from loopbench.graph.in_flight import in_flight
+from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace, ops_run
 from loopbench.graph.reach import hiding, out_of_sight, reach
 from loopbench.graph.unrolled import Unrolled
 from loopbench.orders import claims, events, lanes
@@ -190,6 +191,13 @@ class OrderModel:
         return in_flight(events.sightings(order, self._loops)) if self._graph else 1
 
     def _read_graph(self, survey: Survey, stderr: bytes | None, scope: str) -> None:
+        if survey.cut and survey.extent:
+            raise Unmodelled(
+                f"a call runs about {round(ops_run(survey.extent), -5):,.0f} ops, and orders "
+                f"are counted for up to {MOST_TRACED_OPS:,}; use fewer iterations"
+                if not can_trace(survey.extent)
+                else "only the first iterations were traced; `loopbench orders` traces them all"
+            )
         self.unrolled = Unrolled.of_survey(survey)
         graph = self.unrolled.graph
         if not graph.loops:

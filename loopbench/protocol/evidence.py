@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
 
 Mode = Literal["session", "function", "eager"]
@@ -154,6 +155,10 @@ class Excerpt(Message):
     lines: list[str]
 
 
+class Sized(Finished):
+    extent: Extent | None  # None for a program that is not one graph call
+
+
 class Survey(Finished):
     execution: Annotated[GraphRun | EagerRun | XlaRun | PipelineRun, Field(discriminator="kind")]
     loops: list[BuiltLoop] = []
@@ -165,10 +170,21 @@ class Survey(Finished):
     call_s: float = 0.0
     printed_bytes: int = 0
     result: Any = None
+    extent: Extent | None = None  # of the whole call
+    cut: Cut | None = None  # if all else here is of a shortened copy
 
     @property
     def graph(self) -> LoopGraph | None:
         return self.execution.graph if isinstance(self.execution, GraphRun) else None
+
+    @property
+    def iterations(self) -> int | None:
+        return self.cut.iterations if self.cut else None
+
+    @property
+    def whole_s(self) -> float:
+        """Roughly, of a call that is not shortened."""
+        return max(self.call_s, self.extent.looping_s) if self.cut and self.extent else self.call_s
 
     def families(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Each forward loop among these, with itself and its gradients. One line sets them all."""
@@ -212,6 +228,7 @@ class Observed(Finished):
     messages: list[str] | None  # of the prints that ran; None if there is no graph to name them
     trace: Trace | TooLong | None = None
     peak_bytes: int | None
+    iterations: int | None = None  # if its calls were those of a shortened copy
 
 
 _Rounds = Annotated[
@@ -219,10 +236,18 @@ _Rounds = Annotated[
 ]
 
 
+class Shortened(Message):
+    """A copy that is timed in place of a slow call."""
+
+    iterations: int
+    share: Annotated[float, Field(gt=0)]  # of the whole call's time, as predicted
+
+
 class Times(Finished):
     nanoseconds: dict[str, _Rounds]  # by arm, round and call
     cpu_nanoseconds: dict[str, int]
     load: Load
+    shortened: Shortened | None = None
 
 
 class ForcedCall(Message):
@@ -250,6 +275,7 @@ class Rehearsed(Finished):
     seconds: float
     warm: bool  # `seconds` is not that of a first call, which also builds
     in_loops: float | None  # their share of the time
+    extent: Extent | None = None
 
 
 @dataclass

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic import Field
 
 from loopbench.protocol import evidence
-from loopbench.protocol.evidence import Access, Message, Mode
+from loopbench.protocol.evidence import Access, Message, Mode, Shortened
+from loopbench.protocol.extent import Extent
 
 R = TypeVar("R", bound=evidence.Finished)
 Prints = Literal["keep", "capture", "drop"]
@@ -42,6 +43,13 @@ class ListJob(Job[evidence.Listing]):
     kind: Literal["list"] = "list"
 
 
+class SizeJob(Job[evidence.Sized]):
+    """Calls the program once with its own settings, to learn how long its loops are."""
+
+    gives = evidence.Sized
+    kind: Literal["size"] = "size"
+
+
 class SurveyJob(Job[evidence.Survey]):
     """Traces the program with every parallel_iterations at 1, to learn what it executes."""
 
@@ -52,6 +60,11 @@ class SurveyJob(Job[evidence.Survey]):
     keep_graph: bool = False  # for a ForceJob to put gates in
     measure_costs: bool = False  # of the profiler itself, and of each Python callback
     control: bool = False  # holds an unchanged copy against the untouched program
+    extent: Extent | None = None
+    iterations: int | None = None  # after which the traced copy's loops stop
+
+    def of(self, extent: Extent | None, iterations: int | None) -> Self:
+        return self.model_copy(update={"extent": extent, "iterations": iterations})
 
 
 class ObserveJob(Job[evidence.Observed]):
@@ -63,6 +76,8 @@ class ObserveJob(Job[evidence.Observed]):
     sessions: list[int]  # how many calls to make in each fresh copy
     trace: bool = False
     parts: int = 1  # how many jobs share this setting's calls
+    iterations: int | None = None  # after which the loops stop
+    traced_iterations: int | None = None  # the same, for the traced call
 
 
 class TimingJob(Job[evidence.Times]):
@@ -74,6 +89,7 @@ class TimingJob(Job[evidence.Times]):
     keep_prints: bool
     seconds: float
     call_s: float  # as the survey found it
+    shortened: Shortened | None = None
 
 
 class DrainJob(Job[evidence.Drained]):
@@ -129,6 +145,7 @@ class RehearseJob(Job[evidence.Rehearsed]):
     gives = evidence.Rehearsed
     kind: Literal["rehearse"] = "rehearse"
     weigh: bool = False  # also finds how much of its time its loops take
+    size: bool = False  # makes it as a SizeJob does, which saves a slow call
 
 
 class CallJob(Job[evidence.Finished]):
@@ -142,6 +159,7 @@ class CallJob(Job[evidence.Finished]):
 
 AnyJob = (
     ListJob
+    | SizeJob
     | SurveyJob
     | ObserveJob
     | TimingJob

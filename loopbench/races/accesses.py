@@ -36,6 +36,14 @@ def members(bits: int) -> Iterator[int]:
         bits ^= 1 << top
 
 
+def last_iteration(text: str) -> int | None:
+    """The highest that an order of accesses names. None if it is not spelt as one."""
+    if text.strip() in (SERIAL, FREE):
+        return 0
+    words = [word for word in map(_WORD.fullmatch, text.split()) if word]
+    return max((int(k) for word in words for k in (word[2] or "0").split(".")), default=None)
+
+
 def names_accesses(text: str, survey: Survey) -> bool:
     """Whether an order is one of accesses, such as `read:23@1 write:24@0`, and not of prints."""
     first = text.split()[0].partition("@")[0]

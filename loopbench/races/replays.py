@@ -27,6 +27,7 @@ class Replay(Answer):
     variables: dict[str, Any] = field(default_factory=dict)  # as the call left them
     reason: str | None = None
     printed: str = ""
+    iterations: int | None = None  # if it was forced on a copy whose loops stop after these
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -1,7 +1,8 @@
 """Conflicts that the traced call did not exercise, but that another call can.
 
 One call stands for all only as far as constants decide its branches and trip counts. Where state
-or Python decides them, a step that did not run may still race.
+or Python decides them, or only the first iterations were traced, a step that did not run may
+still race.
 """
 
 import functools
@@ -28,7 +29,10 @@ class _Untaken:
         self._unrolled, self._graph = unrolled, unrolled.graph
         self._influence = Influence(self._graph)
         self._names = names
-        self._is_fixed = functools.cache(lambda name: self._influence.is_pure([name]))
+        # A shortened copy does not show which way even constants decide in later iterations.
+        self._is_fixed = functools.cache(
+            lambda name: not unrolled.cut and self._influence.is_pure([name])
+        )
         self._trips: dict[tuple[str | None, Iteration], int] = {
             (step.loop, step.iteration[:-1]): step.iteration[-1]
             for step in unrolled.steps

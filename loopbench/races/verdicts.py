@@ -9,10 +9,12 @@ from pydantic import TypeAdapter
 
 from loopbench.answers import Answer
 from loopbench.graph.effects import effect_of, has
+from loopbench.graph.lengths import most_iterations
 from loopbench.graph.reach import reach
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.touches import Unvouched
 from loopbench.protocol.evidence import EagerRun, Survey, XlaRun
+from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import Finding
@@ -36,6 +38,7 @@ class Check(Answer):
     parallel_iterations: int | None = None  # None for the program's own
     replay_arguments: tuple[str, ...] = ()  # for `loopbench replay`, less --order
     unvouched: tuple[Unvouched, ...] = ()  # the ops that rule out a proof
+    iterations: int | None = None  # if orders were forced on a copy whose loops stop after these
 
     @property
     def lines(self) -> list[int]:
@@ -82,6 +85,26 @@ def without_graph(survey: Survey) -> Check:
         return untried(f"{found.why}. Only graph calls are recorded, so there is no order to force")
     reason = "The program runs eagerly, one op after another, so parallel_iterations has no effect."
     return _proved(run.ops, reason, "The program's Python starts no threads.")
+
+
+def of_first_iterations(answer: Check, cut: Cut, extent: Extent) -> Check:
+    """The answer for a long call, from that for a shortened copy.
+
+    A proof carries over: every iteration has the same ops and waits, and an op that changes state
+    conflicts with itself, so what orders two neighbouring iterations orders any two.
+    """
+    if not answer.orders_tried:
+        return answer
+    said = (
+        f"Orders were forced on a copy whose loops stop after {cut.iterations:,} iterations, of up "
+        f"to {most_iterations(extent):,}"
+    )
+    ending = {
+        "varies": ", and the results are that copy's.",
+        "not_seen": "; --iterations sets that.",
+    }
+    reason = f"{answer.reason} {said}{ending.get(answer.verdict, '.')}"
+    return dataclasses.replace(answer, reason=reason, iterations=cut.iterations)
 
 
 def untried(why: str, unvouched: Sequence[Unvouched] = ()) -> Check:
@@ -166,6 +189,11 @@ def _unexercised(accesses: Accesses, tried: Collection[Pair]) -> str | None:
     names = untaken_conflicts(accesses.unrolled, pairs, accesses.windows)
     if not names:
         return None
+    if accesses.unrolled.cut:
+        return (
+            f"Later iterations can take other branches, and then the steps at "
+            f"{places(accesses.graph, names)} may race. Check more of them with --iterations."
+        )
     return (
         f"Another call can take other branches or more iterations, and then the steps at "
         f"{places(accesses.graph, names)} may race. Check the program from a state that does."

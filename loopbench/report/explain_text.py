@@ -76,6 +76,10 @@ def loop_setting(loop: LoopAnswer) -> Iterator[str]:
     yield f"Recommended for this loop: {loop.recommended}; {has}.{alone}"
 
 
+def basis(answer: Explanation) -> list[str]:
+    return [answer.basis.says] if answer.basis and answer.basis.says else []
+
+
 def has_sweep(answer: Explanation) -> bool:
     settable = any(loop.cause != "xla" for loop in answer.loops)
     return settable and bool(answer.predicted or answer.measured)

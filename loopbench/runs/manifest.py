@@ -37,6 +37,9 @@ class PlannedBlock(BaseModel):
     def timing_job(self, number: int) -> str:
         return f"{self.name}-timing-{number}"
 
+    def size_job(self) -> str:
+        return f"{self.survey.removesuffix('-survey')}-size"
+
     def drain_job(self) -> str:
         return f"{self.name}-drain"
 

@@ -122,6 +122,16 @@ class AsWritten:
 
 
 @dataclass(frozen=True)
+class Basis:
+    """How much of the call the figures rest on."""
+
+    timed: Literal["whole", "shortened", "nothing"]
+    timed_iterations: int | None = None  # of the shortened copy
+    traced_iterations: int | None = None  # if only each loop's first ones were traced
+    says: str = ""  # empty for a call that was taken whole
+
+
+@dataclass(frozen=True)
 class Explanation(Answer):
     program: str
     run: Path
@@ -148,6 +158,7 @@ class Explanation(Answer):
     problems: tuple[str, ...]  # jobs that failed
     own_fault: bool = False  # one of those was loopbench's doing
     as_written: AsWritten | None = None
+    basis: Basis | None = None
     findings: tuple[LoopAnswer, ...] = ()  # `loops`, each forward loop with its gradients as one
 
     def to_json(self) -> dict[str, Any]:

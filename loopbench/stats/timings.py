@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Collection, Sequence
 
-from loopbench.protocol.evidence import Failed, Load, Times
+from loopbench.protocol.evidence import Failed, Load, Shortened, Times
 from loopbench.protocol.jobs import CONTROL
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate, Noise
@@ -36,8 +36,18 @@ class Timings:
         self._against: dict[str, dict[str, tuple[list[float], Noise]]] = {}
 
     def seconds(self, arm: str) -> list[float]:
-        """Of a call: one figure a process."""
-        return [speedup.typical(result.nanoseconds[arm]) / 1e9 for result in self.results]
+        """Of a whole call: one figure a process."""
+        return [
+            speedup.typical(one.nanoseconds[arm])
+            / 1e9
+            / (one.shortened.share if one.shortened else 1)
+            for one in self.results
+        ]
+
+    @property
+    def shortened(self) -> Shortened | None:
+        """The copy that was timed in place of the whole call, if one was."""
+        return self.results[0].shortened if self.results else None
 
     def duration(self, arm: str) -> Estimate:
         return speedup.duration(self.seconds(arm))

@@ -13,6 +13,7 @@ import queue
 import signal
 import sys
 import threading
+import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -48,22 +49,24 @@ class ForkServer:
 
     def serve(self) -> None:
         threading.Thread(target=self.listen, daemon=True).start()
+        start = time.monotonic()
         from loopbench.worker.attempt import run_job
 
+        import_s = time.monotonic() - start
         gc.freeze()  # a child's collector would otherwise copy every page of TensorFlow's objects
         warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
         while True:
             request = self.requests.get()
             folder, root = Path(request["folder"]), Path(request["root"])
             if self.once:
-                self.say(pid=os.getpid())
+                self.say(pid=os.getpid(), import_s=import_s)
                 run_job(folder, root)
             server = os.getpid()
             if (child := os.fork()) == 0:
                 self.detach(server)
                 run_job(folder, root)
             self.child = child
-            self.say(pid=child)
+            self.say(pid=child, import_s=import_s)
             _, status = os.waitpid(child, 0)
             self.end_child()  # what the program itself started
             self.child = None

@@ -14,7 +14,14 @@ import tensorflow as tf
 
 from loopbench.errors import InputError, InternalError, LoopbenchError
 from loopbench.protocol.evidence import Failed, Fault, Finished
-from loopbench.protocol.files import JOB_FILE, REPLY_FILE, STDERR_FILE, STDOUT_FILE, write_json
+from loopbench.protocol.files import (
+    JOB_FILE,
+    REPLY_FILE,
+    SCRATCH,
+    STDERR_FILE,
+    STDOUT_FILE,
+    write_json,
+)
 from loopbench.protocol.jobs import (
     CallJob,
     DrainJob,
@@ -26,11 +33,22 @@ from loopbench.protocol.jobs import (
     RehearseJob,
     Request,
     Setup,
+    SizeJob,
     SurveyJob,
     TimingJob,
 )
+from loopbench.worker.edits import large_constants
 from loopbench.worker.failures import describe
-from loopbench.worker.passes import calling, force, observe, record, rehearse, survey, timing
+from loopbench.worker.passes import (
+    calling,
+    force,
+    observe,
+    record,
+    rehearse,
+    sizing,
+    survey,
+    timing,
+)
 from loopbench.worker.pipelines import draining
 from loopbench.worker.program.loading import load
 from loopbench.worker.program.programs import Program
@@ -38,6 +56,7 @@ from loopbench.worker.program.sources import is_installed
 
 _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     ListJob: survey.listing,
+    SizeJob: sizing.run,
     SurveyJob: survey.run,
     ObserveJob: observe.run,
     TimingJob: timing.run,
@@ -77,9 +96,10 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
     try:
         if isinstance(job, ObserveJob):
             observe.count_memory()
-        if isinstance(job, RecordJob):
-            return record.run(setup, job, root)
-        program = load(setup, job, root, folder)
+        with large_constants.set_aside(folder / SCRATCH):
+            if isinstance(job, RecordJob):
+                return record.run(setup, job, root)
+            program = load(setup, job, root, folder)
         mode = program.mode
         write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
         return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})

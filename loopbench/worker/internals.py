@@ -38,7 +38,12 @@ with assuming("import the internals that it reads"):
     from tensorflow.python.data.ops import dataset_ops, iterator_ops
     from tensorflow.python.eager import context, record
     from tensorflow.python.eager.polymorphic_function import atomic_function, function_type_utils
-    from tensorflow.python.framework import function_def_to_graph, op_callbacks, op_def_registry
+    from tensorflow.python.framework import (
+        function_def_to_graph,
+        op_callbacks,
+        op_def_registry,
+        ops,
+    )
     from tensorflow.python.grappler import tf_optimizer
     from tensorflow.python.ops import script_ops
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
@@ -179,6 +184,23 @@ def extending(graph: tf.Graph) -> Iterator[None]:
     finally:
         if finalised:
             graph.finalize()
+
+
+@contextlib.contextmanager
+def replacing_constants(stand_in: Callable[..., tf.Tensor | None]) -> Iterator[None]:
+    """While open, `stand_in(value, dtype, shape, name)` may give a tensor in place of a Const."""
+    with assuming("see a graph's constants being made"):
+        original = ops._create_graph_constant
+
+    def create(value: Any, dtype: Any, shape: Any, name: Any, *rest: Any, **named: Any) -> Any:
+        found = stand_in(value, dtype, shape, name)
+        return original(value, dtype, shape, name, *rest, **named) if found is None else found
+
+    ops._create_graph_constant = create
+    try:
+        yield
+    finally:
+        ops._create_graph_constant = original
 
 
 def callback(token: str) -> Any:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from loopbench.experiment.targets import TargetName
-from loopbench.experiment.validation import require_window
+from loopbench.experiment.validation import require_iterations, require_window
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.lengths import can_trace, cut_for, is_slow
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.evidence import GraphRun, Survey
@@ -29,11 +30,24 @@ _SWEEPS_S = 10.0  # for orders that swap the steps that the first few orders did
 _LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
 
 
-def check(target: TargetName, parallel_iterations: int | None = None, **overrides: Any) -> Check:
-    """With no `parallel_iterations`, each loop keeps its own."""
+def check(
+    target: TargetName,
+    parallel_iterations: int | None = None,
+    *,
+    iterations: int | None = None,
+    **overrides: Any,
+) -> Check:
+    """With no `parallel_iterations`, each loop keeps its own. Orders are forced on a copy whose
+    loops stop after `iterations`; without it, only a long call is shortened."""
     require_window(parallel_iterations)
+    require_iterations(iterations)
     with one_program(target, eager=True, **overrides) as program:
-        return check_program(program, *survey_first_call(program), parallel_iterations)
+        return _checked(program, parallel_iterations, iterations)
+
+
+def _checked(program: OneProgram, window: int | None, iterations: int | None = None) -> Check:
+    surveyed = survey_first_call(program, iterations or cut_for(program.extent))
+    return check_program(program, *surveyed, window, may_lengthen=not iterations)
 
 
 def assert_schedule_independent(
@@ -47,10 +61,7 @@ def assert_schedule_independent(
     require_window(parallel_iterations)
     with one_program(target, eager=True, **overrides) as program:
         others = () if program.target.experiment.call else program.other_calls()
-        answers = [
-            check_program(one, *survey_first_call(one), parallel_iterations)
-            for one in itertools.chain([program], others)
-        ]
+        answers = [_checked(one, parallel_iterations) for one in itertools.chain([program], others)]
     for answer in answers:
         untried = answer.unvouched or not answer.orders_tried
         if answer.verdict == "varies" or (answer.verdict == "not_seen" and untried):
@@ -63,19 +74,28 @@ def check_program(
     survey: Survey,
     survey_folder: Path,
     parallel_iterations: int | None = None,
+    may_lengthen: bool = True,
 ) -> Check:
-    """Takes a survey that was made with `keep_graph=True`."""
+    """Takes a survey that was made with `keep_graph=True`. If its first iterations settle nothing,
+    the whole call is checked, where that is short enough."""
     try:
         answer = _answer(program, survey, survey_folder, parallel_iterations)
     except Unmodelled as error:
         answer = verdicts.untried(
             str(error), shared_state(survey.graph).unvouched if survey.graph else ()
         )
+    if survey.cut and (extent := survey.extent):
+        unsettled = answer.verdict == "not_seen" and not answer.unvouched
+        if unsettled and may_lengthen and can_trace(extent) and not is_slow(extent):
+            whole = check_program(program, *survey_first_call(program), parallel_iterations)
+            if whole.verdict != "not_seen":
+                return whole
+        answer = verdicts.of_first_iterations(answer, survey.cut, extent)
     return dataclasses.replace(
         program.signed(answer),
         program=program.target.experiment.program,
         parallel_iterations=parallel_iterations,
-        replay_arguments=replay_arguments(program, parallel_iterations),
+        replay_arguments=replay_arguments(program, parallel_iterations, answer.iterations),
     )
 
 
@@ -87,9 +107,14 @@ def _answer(program: OneProgram, survey: Survey, folder: Path, window: int | Non
     accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
     if not (open_pairs := accesses.unordered()):
         return verdicts.all_ordered(accesses)
+    if survey.cut and survey.cut.error:
+        raise Unmodelled(
+            "the call is too long to force orders on, and the program fails if its loops end "
+            f"early ({survey.cut.error}). Check it on a shorter input"
+        )
     moved_on = set(survey.state) - {"variables"} and not run.first_call_only
     if moved_on and not state.presumed_harmless(open_pairs):
-        return _answer(program, *survey_first_call(program), window)
+        return _answer(program, *survey_first_call(program, survey.iterations), window)
     forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
     return _tried(forcing, survey, accesses, open_pairs)
 
@@ -117,13 +142,14 @@ def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pai
 
 
 def replay_arguments(
-    program: OneProgram, parallel_iterations: int | None, bare: bool = False
+    program: OneProgram, parallel_iterations: int | None, iterations: int | None, bare: bool = False
 ) -> tuple[str, ...]:
     experiment, block = program.target.experiment, program.block
     if not (target := program.target.spelling(bare)):
         return ()
     flags = [
         ("-p", parallel_iterations),
+        ("--iterations", iterations),
         ("--mode", block.mode),
         *(("--param", f"{name}={json.dumps(value)}") for name, value in block.params.items()),
         ("--scope", experiment.scope),

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ def explain(
     to_end. Of a grid of modes, params and intra_threads, the first is explained. A race raises
     nothing; it is in `race`.
     """
+    began = time.monotonic()
     found = one_target(target, **overrides)
     with LocalWorkers(say) as workers:
         manifest = plan([found], seed, command="explain")
@@ -52,7 +54,7 @@ def explain(
                 measurer = Measurer(run, workers, roots, None)
                 with discarding_if_unmeasured(run):
                     measurer.record(one, found, workers, say, eager=True)
-                passes = Passes(measurer, one, progress, found.kind == "function")
+                passes = Passes(measurer, one, progress, found.kind == "function", workers, began)
                 try:
                     passes.survey()
                 except LoopbenchError:
@@ -61,7 +63,9 @@ def explain(
                 block = one.blocks[0]
                 chosen = Chosen(measurer.recordings[block.name], block.call) if block.call else None
                 with tempfile.TemporaryDirectory(prefix=".check-", dir=run.path) as scratch:
-                    passes.measure(OneProgram(found, seed, workers, Path(scratch), chosen))
+                    program = OneProgram(found, seed, workers, Path(scratch), chosen)
+                    program.know(measurer.extent(block))
+                    passes.measure(program)
                 mark_complete(run)
                 model = passes.model
             if progress:

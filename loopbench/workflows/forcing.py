@@ -15,9 +15,9 @@ from loopbench.races.search import Outcome
 from loopbench.workflows.one_program import OneProgram
 
 
-def survey_first_call(program: OneProgram) -> tuple[Survey, Path]:
+def survey_first_call(program: OneProgram, iterations: int | None = None) -> tuple[Survey, Path]:
     """Forced calls begin in the starting state, so the model must come from a call that did."""
-    return program.run(SurveyJob(keep_graph=True, first_call_only=True), threads=1)
+    return program.survey(SurveyJob(keep_graph=True, first_call_only=True), iterations)
 
 
 class Forcing:

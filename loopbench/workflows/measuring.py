@@ -7,20 +7,47 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from loopbench.execution.local import LocalWorkers
-from loopbench.execution.tasks import Executor, Task
+from loopbench.execution.tasks import Executor, Task, patient
 from loopbench.experiment.targets import Target
-from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Survey, Times
-from loopbench.protocol.jobs import CONTROL, Arm, DrainJob, Job, ObserveJob, R, SurveyJob, TimingJob
+from loopbench.graph.lengths import cut_for, ops_run
+from loopbench.protocol.evidence import (
+    Failed,
+    Observed,
+    PipelineRun,
+    Shortened,
+    Sized,
+    Survey,
+    Times,
+)
+from loopbench.protocol.extent import Extent
+from loopbench.protocol.files import RESULT_FILE, write_json
+from loopbench.protocol.jobs import (
+    CONTROL,
+    Arm,
+    DrainJob,
+    Job,
+    ObserveJob,
+    R,
+    SizeJob,
+    SurveyJob,
+    TimingJob,
+)
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
 from loopbench.runs.writing import RECORDINGS, store_manifest
+from loopbench.speed.predict.prediction import Model, model_of
+from loopbench.speed.tuning.shortening import shortest_copy
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
-from loopbench.workflows.recording import Chosen, Recorder, has_calls
+from loopbench.workflows.recording import Chosen, Recorder, has_calls, own_threads
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
 
 DEFAULT_BUDGET_S = 30.0
 DEFAULT_MAX_BATCHES = 1000
+LEAST_ROUNDS = 2 * FEWEST_PROCESSES  # of calls; each process loses its first
+_OVERRUN = 2
+_SLOW_CALL_S = 2.0
+_WORTH_AN_ESTIMATE_S = 8.0
 _SURVEY = SurveyJob(control=True)
 _DRAINS = 3
 _SESSIONS = 3
@@ -43,6 +70,8 @@ class Measurer:
         self._executor = executor
         self._roots = roots
         self.recordings: dict[str, Path] = {}  # by block, for those whose program was recorded
+        self._extents: dict[str, Extent] = {}  # by survey, where choosing a call has shown it
+        self._shortened: dict[str, Shortened | None] = {}  # by block
         self._progress = progress or (lambda *_: None)
         self._done = 0
         blocks = [block for one in run.manifest.experiments for block in one.blocks]
@@ -56,9 +85,16 @@ class Measurer:
         job: Job[R],
         threads: int | None = None,
     ) -> Task[R]:
-        setup = one.block(block).setup(self.run.manifest.seed, threads)
+        setup = patient(one.block(block).setup(self.run.manifest.seed, threads), self.extent(block))
         root = self.recordings[block.name] if block.call else self._roots[one.name]
         return Task(setup, job, self.run.folder(name), root)
+
+    def extent(self, block: PlannedBlock) -> Extent | None:
+        """None until the block's first call has been made, or if that showed nothing."""
+        known = self.run.succeeded(block.size_job(), Sized) or self.run.succeeded(
+            block.survey, Survey
+        )
+        return known.extent if known else self._extents.get(block.survey)
 
     def record(
         self,
@@ -84,6 +120,8 @@ class Measurer:
             if chosen := found.get(key):
                 self.recordings[block.name] = chosen.folder
                 block.call = kept.call = chosen.call
+                if chosen.extent and not block.intra_threads:
+                    self._extents[block.survey] = chosen.extent
                 if chosen.call.threads and not one.experiment.threads:
                     block.threads = kept.threads = chosen.call.threads
         store_manifest(self.run)
@@ -110,11 +148,36 @@ class Measurer:
         self.time([one])
 
     def survey(
-        self, one: PlannedExperiment, blocks: Sequence[PlannedBlock], job: SurveyJob = _SURVEY
+        self,
+        one: PlannedExperiment,
+        blocks: Sequence[PlannedBlock],
+        job: SurveyJob = _SURVEY,
+        exact: bool = True,
     ) -> list[Survey | Failed]:
+        """Unless it need be `exact`, no more of a call is traced than shows what its loops do."""
         surveyed = {block.survey: block for block in blocks}
-        tasks = [self.task(one, block, name, job, threads=1) for name, block in surveyed.items()]
+        self.size(one, list(surveyed.values()))
+        tasks = []
+        for name, block in surveyed.items():
+            sized = job.of(extent := self.extent(block), cut_for(extent, exact))
+            tasks.append(task := self.task(one, block, name, sized, threads=1))
+            first = self.run.result(block.size_job(), Sized)
+            if first and first.status == "timed_out" and not self.run.has_finished(name):
+                task.prepare()  # waiting for the same call again would only double the wait
+                write_json(task.folder / RESULT_FILE, first.model_dump())
         return self.do(f"{one.experiment.name}: reading the graph", tasks)
+
+    def size(self, one: PlannedExperiment, blocks: Sequence[PlannedBlock]) -> None:
+        cores = self.run.manifest.hardware["cores"]
+        tasks = [
+            self.task(one, block, block.size_job(), SizeJob(), own_threads(block.call, cores))
+            for block in blocks
+            if not (
+                self.extent(block) or self.run.has_finished(block.survey) or block.mode == "eager"
+            )
+        ]
+        self._expected += sum(not self.run.has_finished(task.name) for task in tasks)
+        self.do(f"{one.experiment.name}: reading the graph", tasks)
 
     def _drain(self, one: PlannedExperiment) -> None:
         job = DrainJob(
@@ -132,7 +195,19 @@ class Measurer:
             for p in block.parallel_iterations
         ]
         self._expected += sum(len(queue) - 1 for queue in queues)
-        what = f"{one.experiment.name}: printing and tracing"
+        left = sum(
+            sum(task.job.sessions) * self._whole_s(block)
+            for block in blocks
+            for p in block.parallel_iterations
+            for task in self._observe_tasks(one, block, p)
+            if isinstance(task.job, ObserveJob) and not self.run.has_finished(task.name)
+        )
+        left += sum(
+            _least_timing_s(len(block.parallel_iterations) + 1, self._timed_s(one, block))
+            for block in blocks
+            if _budget(one)
+        )
+        what = with_time_left(f"{one.experiment.name}: printing and tracing", left)
         queues = [queue for queue in queues if queue]
         firsts = self.do(what, [queue[0] for queue in queues])
         sound = (queue for queue, first in zip(queues, firsts, strict=True) if first.status == "ok")
@@ -144,11 +219,18 @@ class Measurer:
         survey = self.run.result(block.survey, Survey)
         if not survey or (isinstance(survey, Failed) and survey.at_every_setting):
             return []
-        call_s, printed = _USUAL_PRINTING_S, 1
+        call_s, printed, cut = _USUAL_PRINTING_S, 1.0, None
         if isinstance(survey, Survey):
-            call_s, printed = survey.call_s or call_s, max(1, survey.printed_bytes)
+            call_s, printed, cut = (
+                survey.whole_s or call_s,
+                max(1, survey.printed_bytes),
+                survey.cut,
+            )
+            if cut and survey.extent:
+                printed *= ops_run(survey.extent) / ops_run(survey.extent, cut.iterations)
+        fewest = _SESSIONS if call_s < _SLOW_CALL_S else 1
         calls = one.experiment.calls or max(
-            _SESSIONS, min(_USUAL_CALLS, int(_USUAL_PRINTING_S / call_s))
+            fewest, min(_USUAL_CALLS, int(_USUAL_PRINTING_S / call_s))
         )
         # The survey's own timeout, so that a resumed run cuts the calls in the same places.
         seconds = survey.timeout / 2
@@ -158,7 +240,8 @@ class Measurer:
             ObserveJob(
                 parallel_iterations=p,
                 sessions=_shares(share, _SESSIONS),
-                trace=not part,
+                trace=not part and not (cut and cut.error),
+                traced_iterations=cut.iterations if cut else None,
                 parts=len(parts),
             )
             for part, share in enumerate(parts)
@@ -184,7 +267,8 @@ class Measurer:
                         continue
                     left -= jobs[-1].job_s
                 share = _budget(one) / len(one.blocks)
-                tasks.append(self.timing_task(one, block, block.timing_job(len(jobs)), arms, share))
+                name, copy = block.timing_job(len(jobs)), self._shortened_copy(one, block)
+                tasks.append(self.timing_task(one, block, name, arms, share, shortened=copy))
                 self._expected += len(jobs) >= _USUAL_PROCESSES
             if not tasks:
                 return
@@ -211,6 +295,29 @@ class Measurer:
             found |= {each for pair in pairs if pair[1] in kinds for each in pair}
         return {name for name in found if name in timings and timings[name].can_go_on}
 
+    def _whole_s(self, block: PlannedBlock) -> float:
+        survey = self.run.succeeded(block.survey, Survey)
+        return survey.whole_s if survey else 0.0
+
+    def _timed_s(self, one: PlannedExperiment, block: PlannedBlock) -> float:
+        copy = self._shortened_copy(one, block)
+        return self._whole_s(block) * (copy.share if copy else 1)
+
+    def _shortened_copy(self, one: PlannedExperiment, block: PlannedBlock) -> Shortened | None:
+        """Where the fewest timing processes would take several times the budget."""
+        if earlier := self.run.succeeded(block.timing_job(0), Times):
+            return earlier.shortened
+        if block.name not in self._shortened:
+            windows, survey = block.parallel_iterations, self.run.succeeded(block.survey, Survey)
+            least = _least_timing_s(len(windows) + 1, self._whole_s(block))
+            too_slow = least > _OVERRUN * max(_budget(one), DEFAULT_BUDGET_S)
+            cores = self.run.manifest.hardware["cores"]
+            model = model_of(survey, cores) if survey and too_slow else None
+            self._shortened[block.name] = (
+                shortest_copy(model, windows, block.threads) if isinstance(model, Model) else None
+            )
+        return self._shortened[block.name]
+
     def _timed(self, one: PlannedExperiment) -> list[PlannedBlock]:
         return [block for block in one.blocks if _budget(one) and self._arms(block)]
 
@@ -222,15 +329,22 @@ class Measurer:
         arms: Mapping[str, Arm],
         budget: float,
         threads: int | None = None,
+        shortened: Shortened | None = None,
     ) -> Task[Times]:
         """One of several like processes, which have `budget` seconds between them."""
         survey = self.run.succeeded(block.survey, Survey)
-        call_s, keep = survey.call_s if survey else 0, one.experiment.time_prints
+        call_s = self._whole_s(block) * (shortened.share if shortened else 1)
         wanted = len(arms) * max(_USUAL_S_AN_ARM, _USUAL_ROUNDS * call_s)
         # The survey shows what a process costs here. One that times for less is mostly waste.
         wanted = max(wanted, min(survey.job_s if survey else 0, _MOST_S_TO_MATCH))
         seconds = max(len(arms) * _LEAST_S_AN_ARM, min(wanted, budget / 2 / _USUAL_PROCESSES))
-        job = TimingJob(arms=dict(arms), keep_prints=keep, seconds=seconds, call_s=call_s)
+        job = TimingJob(
+            arms=dict(arms),
+            keep_prints=one.experiment.time_prints,
+            seconds=seconds,
+            call_s=call_s,
+            shortened=shortened,
+        )
         task = self.task(one, block, name, job, threads)
         # The job calls every arm at least twice, and each is known to end.
         timeout = task.setup.timeout + seconds + 3 * len(arms) * call_s
@@ -242,6 +356,17 @@ class Measurer:
         windows = block.parallel_iterations
         sound = [p for p in windows if self.run.succeeded(block.observe_job(p, 0), Observed)]
         return {str(p): p for p in sound} | ({CONTROL: sound[0]} if sound else {})
+
+
+def _least_timing_s(arms: int, call_s: float) -> float:
+    return LEAST_ROUNDS * arms * call_s
+
+
+def with_time_left(what: str, seconds: float) -> str:
+    if seconds < _WORTH_AN_ESTIMATE_S:
+        return what
+    left = f"{5 * round(seconds / 5)} s" if seconds < 100 else f"{round(seconds / 60)} min"
+    return f"{what} (about {left} left)"
 
 
 def _budget(one: PlannedExperiment) -> float:

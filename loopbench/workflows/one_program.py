@@ -13,14 +13,15 @@ from loopbench.answers import Answer, of_call
 from loopbench.errors import InputError
 from loopbench.execution import machine
 from loopbench.execution.local import LocalWorkers
-from loopbench.execution.tasks import Task, require_ok
+from loopbench.execution.tasks import Task, patient, require_ok
 from loopbench.experiment.grid import Block, blocks
 from loopbench.experiment.targets import Target, TargetName, resolve
 from loopbench.experiment.validation import require_seed
-from loopbench.protocol.evidence import Failed
-from loopbench.protocol.jobs import Job, R
+from loopbench.protocol.evidence import Failed, Survey
+from loopbench.protocol.extent import Extent
+from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
 from loopbench.runs.writing import new_folder
-from loopbench.workflows.recording import Chosen, Recorder, has_calls
+from loopbench.workflows.recording import Chosen, Recorder, has_calls, own_threads
 
 A = TypeVar("A", bound=Answer)
 
@@ -53,6 +54,8 @@ class OneProgram:
             self.block = replace(
                 self.block, call=self.call.number, threads=threads or self.block.threads
             )
+        self._extent = chosen.extent if chosen else None
+        self._sized = bool(self._extent)
         self.seed = seed
         self.scratch = scratch
         self._workers = workers
@@ -61,13 +64,30 @@ class OneProgram:
     def attempt(self, job: Job[R], threads: int | None = None) -> tuple[R | Failed, Path]:
         """Runs a job in a fresh process. Gives its result and the folder with its evidence."""
         folder = self.scratch / f"job-{next(self._numbers)}"
-        task = Task(self.block.setup(self.seed, threads), job, folder, self._root)
-        return self._workers.run(task), folder
+        setup = patient(self.block.setup(self.seed, threads), self._extent)
+        return self._workers.run(Task(setup, job, folder, self._root)), folder
 
     def run(self, job: Job[R], threads: int | None = None) -> tuple[R, Path]:
         """As `attempt`, but a job that does not succeed raises."""
         result, folder = self.attempt(job, threads)
         return require_ok(result, self.target.experiment.program), folder
+
+    def know(self, extent: Extent | None) -> None:
+        """Takes what the program's first call showed elsewhere."""
+        self._extent, self._sized = extent, True
+
+    @property
+    def extent(self) -> Extent | None:
+        """Makes the program's first call, if that has yet to be made."""
+        if not self._sized:
+            sized = self.attempt(SizeJob(), own_threads(self.call, machine.cores()))[0]
+            if sized.status == "timed_out":
+                require_ok(sized, self.target.experiment.program)
+            self.know(None if isinstance(sized, Failed) else sized.extent)
+        return self._extent
+
+    def survey(self, job: SurveyJob, iterations: int | None) -> tuple[Survey, Path]:
+        return self.run(job.of(self.extent, iterations), threads=1)
 
     def signed(self, answer: A) -> A:
         """Adds which recorded call the answer is for."""

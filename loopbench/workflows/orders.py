@@ -7,6 +7,7 @@ from loopbench.answers import of_call
 from loopbench.errors import InputError
 from loopbench.experiment.targets import TargetName
 from loopbench.experiment.validation import require_window
+from loopbench.graph.lengths import cut_for
 from loopbench.orders.allowed import AllowedOrders
 from loopbench.orders.events import order_text
 from loopbench.orders.model import OrderModel
@@ -39,7 +40,7 @@ def allowed_orders(
         if type(number) is not int or number < 0:
             raise InputError(f"{name} is {number!r}; give a number of orders, such as {name}=10.")
     with one_program(target, seed, **overrides) as program:
-        survey, folder = program.run(SurveyJob(), threads=1)
+        survey, folder = program.survey(SurveyJob(), cut_for(program.extent, exact=True))
         experiment = program.target.experiment
         stderr = None if ops else (folder / STDERR_FILE).read_bytes()
     model = OrderModel(survey, stderr, experiment.scope or "")

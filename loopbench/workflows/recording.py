@@ -18,6 +18,7 @@ from loopbench.experiment.grid import Block
 from loopbench.experiment.targets import Target
 from loopbench.findings.sentences import on_recordings
 from loopbench.protocol.evidence import Failed, Rehearsed
+from loopbench.protocol.extent import Extent
 from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE
 from loopbench.protocol.jobs import Job, R, RecordJob, RehearseJob, Setup
 from loopbench.protocol.recording import (
@@ -33,11 +34,13 @@ from loopbench.protocol.recording import (
 
 _MOST_WEIGHED = 4
 _CALLS_TO_REHEARSE = 6
+_SLOW_S = 3.0  # a call that is worth making once less
 
 
 class Chosen(NamedTuple):
     folder: Path
     call: ChosenCall
+    extent: Extent | None = None  # if choosing the call has shown it
 
 
 class Recorder:
@@ -67,7 +70,7 @@ class Recorder:
         recording = read_recording(folder)
         if not recording.calls:
             raise InputError(on_recordings.no_loop(recording))
-        return Chosen(folder, earlier or self._choose(recording, folder, eager))
+        return Chosen(folder, earlier) if earlier else self._choose(recording, folder, eager)
 
     def record(self, folder: Path, always: bool = False, eager: bool = False) -> bool:
         """Runs the program once. Unless that gives some call to keep, `folder` is left empty."""
@@ -141,7 +144,7 @@ class Recorder:
                 stream.write((task.folder / name).read_text("utf-8", "replace"))
         return True
 
-    def _choose(self, recording: Recording, folder: Path, eager: bool) -> ChosenCall:
+    def _choose(self, recording: Recording, folder: Path, eager: bool) -> Chosen:
         calls, asked = recording.calls, self._target.experiment.call
         candidates = [_named(calls, asked, self._name)] if asked else _candidates(calls)
         rehearsals = {
@@ -166,7 +169,7 @@ class Recorder:
             )
         rehearsed = require_ok(rehearsed, self._name) if rehearsed else None
         here = machine.environment().versions["tensorflow"]
-        return ChosenCall(
+        chosen = ChosenCall(
             name=call.name,
             source=call.source,
             mode=call.mode,
@@ -180,24 +183,30 @@ class Recorder:
             notes=tuple(on_recordings.chosen(recording, call, rehearsed, here, bool(asked))),
             number=calls.index(call),
         )
+        return Chosen(folder, chosen, rehearsed.extent if rehearsed else None)
 
     def _rehearse(
         self, folder: Path, number: int, call: RecordedCall, weigh: bool
     ) -> Rehearsed | Failed:
+        call_s = call.seconds / max(1, call.count)
         own = {
             "call": number,
-            "threads": call.threads or machine.cores(),
+            "threads": own_threads(call, machine.cores()),
             "intra_threads": None,
-            "timeout": self._setup.timeout + _CALLS_TO_REHEARSE * call.seconds / max(1, call.count),
+            "timeout": self._setup.timeout + _CALLS_TO_REHEARSE * call_s,
         }
-        return _run(
-            self._workers, self._setup.model_copy(update=own), RehearseJob(weigh=weigh), folder
-        )
+        job = RehearseJob(weigh=weigh, size=weigh or call_s > _SLOW_S)
+        return _run(self._workers, self._setup.model_copy(update=own), job, folder)
 
 
 def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Failed:
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
         return workers.run(Task(setup, job, Path(scratch, "job"), root))
+
+
+def own_threads(call: RecordedCall | ChosenCall | None, cores: int) -> int:
+    """The inter-op pool of the program as written."""
+    return (call and call.threads) or cores
 
 
 def has_calls(folder: Path) -> bool:

@@ -4,21 +4,23 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.experiment.grid import DEFAULT_TIMEOUT_S
 from loopbench.experiment.targets import TargetName
-from loopbench.experiment.validation import require_window
+from loopbench.experiment.validation import require_iterations, require_window
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.lengths import cut_for
 from loopbench.graph.unrolled import Unrolled
 from loopbench.orders.events import Event, Order, order_text, parse_order
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.evidence import Access, Failed, ForcedCall, Survey
 from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import ObserveJob
-from loopbench.races.accesses import FREE, SERIAL, Accesses, names_accesses
+from loopbench.races.accesses import FREE, SERIAL, Accesses, last_iteration, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.replay import replay_lines
@@ -43,20 +45,23 @@ def replay(
     *,
     all_orders: bool = False,
     ops: bool = False,
+    iterations: int | None = None,
     progress: Callable[[int, int], None] = lambda done, allowed: None,
     **overrides: Any,
 ) -> Replay | ReplayAll:
     """Forces an order of prints, a witness from `check`, or with `all_orders` each allowed order.
 
-    With `ops`, or if the program has no print, the events are its ops in `scope`.
+    With `ops`, or if the program has no print, the events are its ops in `scope`. Loops stop after
+    `iterations`; without it, a witness is forced on the same shortened copy as in `check`.
     """
     require_window(parallel_iterations)
+    require_iterations(iterations)
     if (order is not None) == all_orders:
         raise InputError('Give either an order, as in --order "i i x x", or --all.')
     if order is not None and not (isinstance(order, str) and order.strip()):
         raise InputError(f'The order is {order!r}. Write it as text, such as "i i x x".')
     with one_program(target, **overrides) as program:
-        answer = replay_program(program, order, parallel_iterations, ops, progress)
+        answer = replay_program(program, order, parallel_iterations, ops, progress, iterations)
         return program.signed(answer)
 
 
@@ -66,17 +71,34 @@ def replay_program(
     parallel_iterations: int | None,
     ops: bool = False,
     progress: Callable[[int, int], None] = lambda done, allowed: None,
+    iterations: int | None = None,
 ) -> Replay | ReplayAll:
     """With no order, forces each allowed one."""
-    survey, folder = survey_first_call(program)
+    survey, folder = survey_first_call(program, iterations or _length_for(program, order))
     try:
+        if survey.cut and survey.cut.error:
+            raise Unmodelled(f"it fails if its loops end early ({survey.cut.error})")
         if order is not None and names_accesses(order, survey):
-            return _replay_accesses(program, survey, folder, order, parallel_iterations)
-        events = EventReplays(program, survey, folder, parallel_iterations, ops)
-        return events.each(progress) if order is None else events.one(order)
+            answer = _replay_accesses(program, survey, folder, order, parallel_iterations)
+        else:
+            # The copy that was asked for is the program whose orders are meant.
+            meant = survey.model_copy(update={"cut": None}) if iterations else survey
+            events = EventReplays(program, meant, folder, parallel_iterations, ops)
+            if order is None:
+                return events.each(progress)
+            answer = events.one(order)
+        return replace(answer, iterations=survey.iterations)
     except Unmodelled as error:
         name = program.target.experiment.program
         raise InputError(f"No order of {name} can be forced: {error}.") from None
+
+
+def _length_for(program: OneProgram, order: str | None) -> int | None:
+    last, usual = last_iteration(order or ""), cut_for(program.extent)
+    if last is not None and usual and last < usual:
+        return usual
+    least = cut_for(program.extent, exact=True)
+    return least and max(least, (last or 0) + 2)
 
 
 def _replay_accesses(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.findings.results import BlockResult, ExperimentResult
+from loopbench.findings.sentences import on_lengths
 from loopbench.findings.sentences.labels import by_place
 from loopbench.graph.effects import is_print, starts_loop
 from loopbench.graph.reach import hiding, out_of_sight
@@ -13,8 +14,9 @@ from loopbench.thresholds import COPY_SLACK_S, COPY_TOLERANCE
 from loopbench.wording import counted, seconds, with_interval
 
 
-def warnings(result: ExperimentResult) -> list[str]:
-    found = [text for block in result.blocks for text in _of_block(block)]
+def warnings(result: ExperimentResult, explained: bool = False) -> list[str]:
+    """An explanation says itself how much of a long call it rests on."""
+    found = [text for block in result.blocks for text in _of_block(block, explained)]
     if busy := [other_cores(block.timings.loads) for block in result.blocks if block.timings.busy]:
         found.insert(
             0,
@@ -47,7 +49,7 @@ def warnings(result: ExperimentResult) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _of_block(block: BlockResult) -> Iterator[str]:
+def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
     control = block.control
     if control and control.verdict in ("faster", "slower"):
         yield (
@@ -58,6 +60,10 @@ def _of_block(block: BlockResult) -> Iterator[str]:
         return
     if caller := hiding(run.graph, lambda node: starts_loop(node) or is_print(node.op)):
         yield f"{out_of_sight(caller, 'prints and iterations')}."
+    if block.timings.shortened and not explained:
+        yield on_lengths.timed(block.timings.shortened)
+    if block.survey.cut and not explained:
+        yield " ".join(on_lengths.traced(block.survey, drifts=False))
     copied = run.control
     if copied and copied.same_result is False:
         yield (
@@ -98,7 +104,7 @@ def problems(result: ExperimentResult) -> list[str]:
             problems.append(f"A timing job failed ({block.label}): {failure.error}")
         if block.survey_failure and block.baseline:
             problems.append(
-                f"With one thread and every window at 1 the program did not finish, so it has no "
+                f"The program did not finish the call that shows its graph, so it has no "
                 f"model and no timeline ({block.label}): {block.survey_failure.error}"
             )
     return problems

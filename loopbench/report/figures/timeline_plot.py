@@ -62,8 +62,8 @@ def timeline_plot(experiment: ExperimentResult) -> Plot | None:
         layout.title(axes, f"parallel_iterations={setting.parallel_iterations}{timed}")
     layout.legend(figure, keys, _KEY_COLUMNS)
     caption = (
-        f"When each op ran in one traced call ({block.label}), by iteration and by thread. A pale "
-        "band spans an iteration, so bands that overlap in time were in flight together; a "
+        f"When each op ran in {timelines[0].shown} ({block.label}), by iteration and by thread. "
+        "A pale band spans an iteration, so bands that overlap in time were in flight together; a "
         "loop's last row is the test that ends it. "
         if iterations
         else f"When each op ran in one traced call ({block.label}), by thread. No graph loop ran. "
@@ -195,9 +195,9 @@ def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
     )
     layout.legend(figure, keys, _CRITICAL_KEY_COLUMNS)
     caption = (
-        "One traced call, with its critical path in black: the ops that the end of the call had "
-        "to wait for, one after another. A path through every iteration means that they cannot "
-        "overlap."
+        f"{traced.timeline.shown.capitalize()}, with its critical path in black: the ops that the "
+        "end of the call had to wait for, one after another. A path through every iteration means "
+        "that they cannot overlap."
     )
     if any(loop.parent for loop in graph.loops.values()):
         caption += (

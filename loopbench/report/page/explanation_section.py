@@ -52,6 +52,7 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
     yield Beside([said, Listing(excerpts, {str(s) for s in blamed if s})]) if excerpts else said
     if not several:
         yield from map(_chain, answer.findings)
+    yield Sentences(text.basis(answer))
     if text.has_sweep(answer):
         yield prediction_plot(answer)
     if explained.traced:

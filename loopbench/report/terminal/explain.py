@@ -31,6 +31,7 @@ def explanation_lines(answer: Explanation) -> Iterator[str]:
         yield f"With {counted(answer.threads, 'thread')}:"
         yield from aligned(text.SWEEP_HEADER, text.sweep_rows(answer))
         yield from _paragraphs(text.other_pools(answer))
+    yield from _paragraphs(text.basis(answer))
     yield ""
     yield from _paragraphs(answer.advice)
     yield from _paragraphs(answer.warnings, "Warning: ")

@@ -30,6 +30,8 @@ def _one_lines(replay: Replay) -> Iterator[str]:
         yield f"  Confirmed by {_EVIDENCE[replay.confirmed_by]}."
     elif replay.observed not in (None, replay.order):
         yield f"  observed: {replay.observed}"
+    if replay.iterations:
+        yield f"  The call was shortened: its loops stop after {replay.iterations:,} iterations."
     printed = replay.printed.splitlines()
     yield from (f"    {line}" for line in printed[:_MOST_PRINTED])
     if len(printed) > _MOST_PRINTED:

@@ -14,10 +14,11 @@ from loopbench.speed.explanation import Diagnosis, LoopAnswer
 from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.tuning.measurements import BASELINE, Series, alone_arm
-from loopbench.speed.tuning.sweep import widest_usual
-from loopbench.thresholds import CHAINED, SEEN_SHARE
+from loopbench.speed.tuning.sweep import USUAL_WINDOWS, widest_usual
+from loopbench.thresholds import CHAINED, LIKELY_GAIN, NOTABLE_SHARE, SEEN_SHARE
 
 _CHAIN_CAUSES = ("carried_dependency", "side_effect")
+_SETTLED_BY_THE_GRAPH = (*_CHAIN_CAUSES, "too_cheap", "no_loop")
 _NEGLIGIBLE_SHARE = 0.01
 
 
@@ -49,6 +50,15 @@ def diagnose(
     mixed = any(loop.cause != one.cause for loop in findings)
     reason = f"The loop {one.name} decides. {one.reason}" if mixed else one.reason
     return Diagnosis(one.cause, reason, one.blamed, one.fix, loops, one, findings)
+
+
+def is_settled(model: Model) -> bool:
+    """Whether the graph alone shows that no setting gains: a chain, or a trivial body."""
+    wide = USUAL_WINDOWS[-1]
+    if not model.swept or model.speedup(model.at(wide), wide) >= LIKELY_GAIN:
+        return False
+    notable = (one for name in model.swept if (one := Profile(model, name)).share >= NOTABLE_SHARE)
+    return all(judge(profile, Seen()).cause in _SETTLED_BY_THE_GRAPH for profile in notable)
 
 
 def _as_one(family: Sequence[LoopAnswer]) -> LoopAnswer:

@@ -59,7 +59,7 @@ class Judgement(NamedTuple):
 
 def judge(profile: Profile, seen: Seen) -> Judgement:
     found = _from_profile(profile)
-    if found.cause == "no_loop":
+    if found.cause in ("no_loop", "unclear"):
         return found
     if seen.gained and seen.measured:
         beyond = seen.measured.value > FAR_BEYOND * seen.predicted
@@ -85,6 +85,10 @@ def _from_profile(profile: Profile) -> Judgement:
     if profile.trips < 2:
         ran = counted(profile.trips, "iteration")
         return Judgement("no_loop", f"The loop runs {ran}, so there is nothing to overlap.")
+    if profile.model.traced_trips(profile.name) < 2:
+        return Judgement(
+            "unclear", "The part of the call that was traced does not reach this loop."
+        )
     waiting = sum(profile.input_lines.seconds.values()) / profile.seconds
     if waiting >= max(CHAINED, MOSTLY * profile.chain_share):
         return Judgement(

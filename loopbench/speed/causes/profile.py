@@ -56,7 +56,7 @@ class Profile:
         self._uses = {step: costs.uses[step] for step in self._steps if step in costs.uses}
         self.seconds = sum(costs.seconds[step] for step in self._steps)
         self.share = self.seconds / (sum(costs.seconds) + costs.call_overhead_s)
-        self.iteration_s = self.seconds / max(1, sum(len(spans) - 1 for spans in self._entries))
+        self.iteration_s = self.seconds / max(1, model.iterations(name))
         self.work_share = sum(costs.work[step] for step in self._steps) / self.seconds
         self.costly_share = sum(costs.seconds[step] for step in self._uses) / self.seconds
         self.locked_share = sum(use.locked for use in self._uses.values()) / self.seconds

@@ -1,7 +1,10 @@
 """What each step costs, from the traces at 1: time under the lock, on cores, and waiting."""
 
+import copy
+import operator
 import statistics
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from loopbench.graph.effects import effect_of, has, is_plumbing
@@ -29,6 +32,13 @@ class Use(NamedTuple):
     def cpu(self) -> float:
         return self.locked + self.computing * self.cores
 
+    @property
+    def seconds(self) -> float:
+        return self.locked + self.computing + self.waiting
+
+    def times(self, factor: float) -> "Use":
+        return Use(self.locked * factor, self.computing * factor, self.cores, self.waiting * factor)
+
 
 class Costs:
     def __init__(self, unrolled: Unrolled, run: GraphRun, cores: int) -> None:
@@ -44,6 +54,22 @@ class Costs:
         costly = {n: traced[n] for n, work in enumerate(self.work) if work >= COSTLY_S}
         self.seconds, self.call_overhead_s = self._without_tracing(traced, costly)
         self.uses = self._uses(costly)  # by step, for the costly ones
+
+    def times(self, factors: Sequence[float]) -> "Costs":
+        """With a factor for each step."""
+        scaled = copy.copy(self)
+        scaled.work, scaled.seconds = (
+            list(map(operator.mul, column, factors)) for column in (self.work, self.seconds)
+        )
+        scaled.uses = {step: use.times(factors[step]) for step, use in self.uses.items()}
+        return scaled
+
+    def change(self, uses: Mapping[int, Use]) -> None:
+        for step, use in uses.items():
+            self.work[step] = self.seconds[step] = use.seconds
+            self.uses[step] = use
+            if use.seconds < COSTLY_S:
+                del self.uses[step]
 
     def _durations(self, unrolled: Unrolled) -> list[float]:
         """The middle one of a step's traces, since any one of them may hold a pre-emption."""
@@ -101,7 +127,7 @@ class Costs:
 
     def _cores_of_kernels(self, seconds: float, others: list[Use]) -> float:
         """Above 1 they use the intra-op pool; below it they wait, for a file or a queue."""
-        idle = sum(use.locked + use.computing + use.waiting - use.cpu for use in others)
+        idle = sum(use.seconds - use.cpu for use in others)
         beyond = statistics.median(one.cpu_s - one.wall_s for one in self._traces) + idle
         cores = 1 + beyond / seconds
         if cores < 1 and (cores > 0.7 or self.busy):

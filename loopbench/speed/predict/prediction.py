@@ -1,6 +1,7 @@
 """Predicts a call's time at any setting, from the graph and the traces at 1 alone."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Collection, Mapping
 from typing import Any, Literal
@@ -8,16 +9,23 @@ from typing import Any, Literal
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.protocol.evidence import GraphRun, Survey
+from loopbench.protocol.extent import Extent
 from loopbench.speed.predict import schedule
 from loopbench.speed.predict.costs import Costs
+from loopbench.speed.predict.drift import later_costs, share_of
+from loopbench.speed.predict.steady_state import SteadyState
 from loopbench.speed.predict.waits import UNLIMITED, Needs, Waits, longest_path
-from loopbench.thresholds import CORES_HELP, LIFTING_HELPS, NOTICEABLE_BYTES
+from loopbench.thresholds import CORES_HELP, LIFTING_HELPS, NOTABLE_SHARE, NOTICEABLE_BYTES
 
 Cap = Literal["window", "thread pool", "cores", "trip count", "overhead", "other work"]
 
 
 class Model:
-    """Raises Unmodelled, with the reason, if the survey allows none."""
+    """Raises Unmodelled, with the reason, if the survey allows none.
+
+    Where only the first iterations were traced, each step's `costs` include those of the steps
+    that it stands for, so that sums over steps are those of the whole call.
+    """
 
     def __init__(self, survey: Survey, cores: int) -> None:
         self.unrolled = Unrolled.of_survey(survey)
@@ -29,13 +37,65 @@ class Model:
         self.costs = Costs(self.unrolled, survey.execution, cores)
         self.waits = Waits(self.unrolled)
         self._known: dict[Any, float] = {}
+        self.drifts = False  # later iterations cost other than the traced ones
+        self._steady: SteadyState | None = None
+        self._stretch: dict[str, float] = {}
+        self._mean_trips = {loop: self._traced_mean(loop) for loop in self.graph.loops}
+        if survey.cut and survey.extent:
+            self._extend(survey, survey.extent)
+
+    def _traced_mean(self, loop: str) -> float:
+        """Over the entries that ran. One in a branch that was not taken has only dead steps."""
+        steps = self.unrolled.steps
+        entered = (
+            spans
+            for spans in self.waits.entries[loop]
+            if any(steps[n].live for n in range(*spans[0]))
+        )
+        return statistics.mean([len(spans) - 1 for spans in entered] or [0])
+
+    def _extend(self, survey: Survey, extent: Extent) -> None:
+        traced = self._mean_trips
+        real = traced | {name: trips.mean for name, trips in extent.loops.items() if name in traced}
+        self._mean_trips = real
+        gradients = {loop.name for loop in survey.loops if loop.gradient_of}
+        for loop in (n for n in traced if real[n] and not traced[n] and n not in gradients):
+            if share_of(extent, loop, self.graph) >= NOTABLE_SHARE:
+                raise Unmodelled(
+                    f"the call is too long to trace whole, and its first iterations do not reach "
+                    f"the loop at {self.graph.loops[loop].source or loop}"
+                )
+        later = later_costs(self.unrolled, self.waits, self.costs, extent, self.cores)
+        self.drifts = bool(later)
+        self.costs.change(later)
+        self.waits.begin_running(later)
+        self._stretch = {loop: real[loop] / seen if seen else 1.0 for loop, seen in traced.items()}
+        self._steady = SteadyState(self.unrolled, self.waits, self.costs, self._stretch)
+        self.costs = self._steady.whole
 
     def at(self, window: int) -> dict[str, int]:
         return dict.fromkeys(self.swept, window)
 
     def trips(self, loop: str) -> int:
-        """The most iterations of any one entry to the loop."""
+        """The most iterations of any one entry to the loop, as far as that is known."""
+        return max(self.traced_trips(loop), round(self._mean_trips[loop]))
+
+    def traced_trips(self, loop: str) -> int:
         return max((len(spans) - 1 for spans in self.waits.entries[loop]), default=0)
+
+    def iterations(self, loop: str) -> float:
+        """In the whole call."""
+        traced = sum(len(spans) - 1 for spans in self.waits.entries[loop])
+        return traced * math.prod(self._stretch.get(name, 1.0) for name in self.graph.nesting(loop))
+
+    def looping_s(self, iterations: int | None = None) -> float:
+        """The time in loops at 1, with one thread, if each stopped after so many iterations."""
+        kept = {
+            n: min(1.0, (iterations or math.inf) / max(1, m)) for n, m in self._mean_trips.items()
+        }
+        shares = {n: math.prod(map(kept.__getitem__, self.graph.nesting(n))) for n in kept}
+        timed = zip(self.unrolled.steps, self.costs.seconds, strict=True)
+        return sum(seconds * shares[step.loop] for step, seconds in timed if step.loop)
 
     def seconds(self, windows: Windows, threads: int, cores: int | None = None) -> float:
         # Any window beyond the trip count is the same window.
@@ -57,6 +117,8 @@ class Model:
     def _play(
         self, needs: Needs, windows: Windows, threads: int, cores: int | None = None
     ) -> float:
+        if self._steady:
+            return self._steady.duration(needs, windows, threads, cores or self.cores)
         windowed = self.waits.windowed(needs, windows)
         return schedule.duration(windowed, self.costs, threads, cores or self.cores)
 
@@ -71,7 +133,12 @@ class Model:
         if best > CORES_HELP * self.seconds(wide, UNLIMITED, UNLIMITED):
             return "cores"
         locked = sum(use.locked for use in self.costs.uses.values())
-        if max(locked, sum(schedule.inline_seconds(self.costs, threads))) > 0.75 * best:
+        inline = (
+            self._steady.inline_s(threads)
+            if self._steady
+            else sum(schedule.inline_seconds(self.costs, threads))
+        )
+        if max(locked, inline) > 0.75 * best:
             return "overhead"
         inside = {name for name in self.graph.loops if set(self.graph.nesting(name)) & set(loops)}
         steps, seconds = self.unrolled.steps, self.costs.seconds
@@ -90,13 +157,15 @@ def model_of(survey: Survey, cores: int) -> Model | Unmodelled:
         return reason
 
 
-def bytes_per_iteration(peaks: Mapping[str, int], model: Model) -> float | None:
+def bytes_per_iteration(
+    peaks: Mapping[str, int], model: Model, iterations: int | None = None
+) -> float | None:
     """The median slope, as the widest windows may never fill. None for loops within loops."""
     if not model.swept or any(
         model.graph.loops[name].parent in model.swept for name in model.swept
     ):
         return None
-    trips = max(map(model.trips, model.swept))
+    trips = min(iterations or UNLIMITED, max(map(model.trips, model.swept)))
     points = [(min(int(window), trips), peak) for window, peak in peaks.items()]
     slopes = [
         (y2 - y1) / (x2 - x1)

@@ -6,9 +6,10 @@ interpreter lock if it needs it, shares the cores with the other steps that comp
 
 import heapq
 from collections import deque
+from collections.abc import Mapping
 
 from loopbench.speed.predict.costs import Costs
-from loopbench.speed.predict.waits import Needs, longest_path
+from loopbench.speed.predict.waits import Needs, earliest_finishes
 
 DISPATCH_S = 110e-6  # to wake a pool thread for a costly step, and hand its output on
 _MOST_PLAYED = 30_000  # steps; in a longer call, the start and the end hardly count
@@ -16,9 +17,44 @@ _NEVER = float("inf")
 
 
 def duration(needs: Needs, costs: Costs, threads: int, cores: int) -> float:
+    seconds = max(finishes(needs, costs, threads, cores, {}))
     if len(needs) > _MOST_PLAYED:
-        return costs.call_overhead_s + _tightest_limit(needs, costs, threads, cores)
-    return costs.call_overhead_s + _Machine(needs, costs, threads, cores).play()
+        totals = map(sum, demands(costs, threads))
+        seconds = max(seconds, least_seconds(*totals, threads=threads, cores=cores))
+    return costs.call_overhead_s + seconds
+
+
+def finishes(
+    needs: Needs, costs: Costs, threads: int, cores: int, delays: Mapping[int, float]
+) -> list[float]:
+    """When each step ends. Those in `delays` take so much longer, and use nothing meanwhile.
+
+    With too many steps to play, none waits for the machine. `least_seconds` then stands for that.
+    """
+    if len(needs) <= _MOST_PLAYED:
+        return _Machine(needs, costs, threads, cores, delays).play()
+    weights = demands(costs, threads)[1]
+    for step, seconds in delays.items():
+        weights[step] += seconds
+    return earliest_finishes(needs, weights)
+
+
+def demands(costs: Costs, threads: int) -> tuple[list[float], ...]:
+    """Each step's seconds inline, on a thread, under the lock and on a core."""
+    inline = inline_seconds(costs, threads)
+    held, locked, cpu = list(costs.seconds), [0.0] * len(inline), list(inline)
+    for step, use in costs.uses.items():
+        held[step] += inline[step]
+        locked[step] = use.locked
+        cpu[step] += use.cpu
+    return inline, held, locked, cpu
+
+
+def least_seconds(
+    inline: float, held: float, locked: float, cpu: float, *, threads: int, cores: int
+) -> float:
+    """Takes the sums of `demands`."""
+    return max(inline, held / threads, locked, cpu / cores)
 
 
 def inline_seconds(costs: Costs, threads: int) -> list[float]:
@@ -34,21 +70,11 @@ def _dispatch_s(seconds: float, threads: int) -> float:
     return min(DISPATCH_S, seconds / 4) if threads > 1 else 0.0
 
 
-def _tightest_limit(needs: Needs, costs: Costs, threads: int, cores: int) -> float:
-    inline, weights = inline_seconds(costs, threads), list(costs.seconds)
-    for step in costs.uses:
-        weights[step] += inline[step]
-    return max(
-        longest_path(needs, weights, range(len(needs)))[0],
-        sum(inline),
-        sum(weights) / threads,
-        sum(use.locked for use in costs.uses.values()),
-        (sum(inline) + sum(use.cpu for use in costs.uses.values())) / cores,
-    )
-
-
 class _Machine:
-    def __init__(self, needs: Needs, costs: Costs, threads: int, cores: int) -> None:
+    def __init__(
+        self, needs: Needs, costs: Costs, threads: int, cores: int, delays: Mapping[int, float]
+    ) -> None:
+        self._delays, self._finishes = delays, [0.0] * len(needs)
         self._uses, self._inline = costs.uses, inline_seconds(costs, threads)
         self._idle_threads, self._cores = threads, cores
         self._missing = [len(one) for one in needs]
@@ -66,7 +92,7 @@ class _Machine:
         self._waiting: list[tuple[float, int]] = []
         self._threadless: deque[int] = deque()
 
-    def play(self) -> float:
+    def play(self) -> list[float]:
         for step in [n for n, missing in enumerate(self._missing) if not missing]:
             self._join(self._inline_queue, step, self._inline[step])
         queues = (self._inline_queue, self._lock_queue, self._computing)
@@ -79,7 +105,7 @@ class _Machine:
             if self._waiting and self._waiting[0][0] < at:
                 at, step = heapq.heappop(self._waiting)
                 self._now, self._progress = at, self._progress + (at - self._now) / slowness
-                self._give_back_thread(step)
+                (self._finish if step in self._delays else self._give_back_thread)(step)
                 continue
             self._now, self._progress = at, end
             if end == ends[0]:
@@ -90,13 +116,15 @@ class _Machine:
                 step = heapq.heappop(self._computing)[1]
                 self._demand -= self._uses[step].cores
                 heapq.heappush(self._waiting, (at + self._uses[step].waiting, step))
-        return self._now
+        return self._finishes
 
     def _join(self, queue: deque[tuple[float, int]], step: int, seconds: float) -> None:
         queue.append(((queue[-1][0] if queue else self._progress) + seconds, step))
 
     def _after_inline(self, step: int) -> None:
-        if step not in self._uses:
+        if step in self._delays:
+            heapq.heappush(self._waiting, (self._now + self._delays[step], step))
+        elif step not in self._uses:
             self._finish(step)
         elif self._idle_threads:
             self._idle_threads -= 1
@@ -122,6 +150,7 @@ class _Machine:
         self._finish(step)
 
     def _finish(self, step: int) -> None:
+        self._finishes[step] = self._now
         for follower in self._followers[step]:
             self._missing[follower] -= 1
             if not self._missing[follower]:

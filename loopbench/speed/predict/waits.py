@@ -1,7 +1,7 @@
 """What each step waits for, as it is or with a blocking edge removed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from loopbench.graph.unrolled import Unrolled, Windows
@@ -42,6 +42,16 @@ class Waits:
                 if step.iteration[-1] == 0:
                     self.entries[step.loop].append([])
                 self.entries[step.loop][-1].append(Span(starts.pop(), number))
+
+    def begin_running(self, steps: Collection[int]) -> None:
+        """Makes what follows a branch wait for these steps in it, though the trace passed it by."""
+        reached = {step for step in steps if not self._steps[step].live}
+        for number in range(min(reached, default=len(self._steps)), len(self._steps)):
+            if self._steps[number].live:
+                inputs = self._unrolled.inputs_of_merge(number)
+                self.unlimited[number] += tuple(reached.intersection(inputs))
+            elif self._steps[number].node and reached.intersection(self.unlimited[number]):
+                reached.add(number)
 
     def steps_in(self, loop: str) -> list[range]:
         return [range(spans[0].start, spans[-1].done + 1) for spans in self.entries[loop]]
@@ -89,6 +99,13 @@ class Waits:
         return {
             node.name: n for n, node in nodes if node and node.op == "Merge" and node.loop == loop
         }
+
+
+def earliest_finishes(needs: Needs, weights: Sequence[float]) -> list[float]:
+    finish: list[float] = []
+    for befores, weight in zip(needs, weights, strict=True):
+        finish.append(weight + max(map(finish.__getitem__, befores), default=0.0))
+    return finish
 
 
 def longest_path(needs: Needs, weights: Sequence[float], steps: range) -> tuple[float, list[int]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from loopbench.protocol.evidence import Times
-from loopbench.protocol.jobs import Arm, TimingJob
+from loopbench.protocol.jobs import CONTROL, Arm, TimingJob
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate
@@ -85,6 +85,11 @@ class Measurements:
             [trial for trial in trials if trial],
             series(confirming_job),
         )
+
+    @property
+    def only_confirms(self) -> bool:
+        """Whether the graph had settled the answer, so that nothing was searched for."""
+        return bool(self.sweep.arms) and CONTROL not in self.sweep.arms
 
     @property
     def searched(self) -> list[Series]:

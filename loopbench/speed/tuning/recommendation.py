@@ -68,7 +68,8 @@ def _pool_pays(series: Series, searched: Sequence[Series]) -> bool:
 def recommend(measured: Measurements, serial_only: bool) -> Recommendation | None:
     if not (choice := choose(measured.searched, serial_only)):
         return None
-    chosen, confirmed = choice.smallest, False
+    chosen = choice.smallest
+    confirmed = measured.only_confirms and chosen.arm == 1
     if measured.confirmation and (again := choose([measured.confirmation], serial_only)):
         chosen, confirmed = again.smallest, again.smallest.keeps_up_with(choice.best)
     gain = chosen.series.speedup(chosen.arm)

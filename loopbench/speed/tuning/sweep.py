@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.jobs import CONTROL, Arm
 from loopbench.speed.predict.prediction import Model
@@ -23,6 +24,7 @@ class Sweep:
     windows: list[int]
     arms: dict[str, Arm]  # the windows, the control, and single loops
     trials: dict[int, list[int]]  # for other thread counts, the windows to time there
+    widest: int  # at which to look for races
 
 
 def choose_sweep(
@@ -32,11 +34,21 @@ def choose_sweep(
     windows: Sequence[int] | None = None,
     threads: Sequence[int] | None = None,
     own_threads: int | None = None,
+    settled: bool = False,
 ) -> Sweep:
-    """Given `windows` and `threads` replace the choice; 1 is always measured, as the baseline."""
-    own = {loop.parallel_iterations for loop in survey.loops if loop.name in survey.swept}
+    """Given `windows` and `threads` replace the choice; 1 is always measured, as the baseline.
+
+    Where the graph has `settled` that no setting gains, one comparison confirms that.
+    """
+    own = own_windows(survey)
     best_window, best_threads = predicted_best(model, windows, threads) if model else (16, 16)
-    swept = sorted({1, *(windows or (*USUAL_WINDOWS, *sorted(own)[-2:], best_window))})
+    swept = sorted({1, *(windows or (*usual_windows(survey), best_window))})
+    if reach(survey).obstacle and not windows:
+        return Sweep(max(threads or [cores]), [1], {}, {}, swept[-1])
+    if settled and not windows and not threads:
+        pair = [1, USUAL_WINDOWS[-1]]
+        pool = max(own_threads or cores, best_threads, 2)
+        return Sweep(pool, pair, {str(window): window for window in pair}, {}, swept[-1])
     if threads:
         most, others = max(threads), set(threads)
     elif model or survey.swept:
@@ -53,9 +65,17 @@ def choose_sweep(
         tried = sorted({*tried, *[window for window in swept if window > best_window][:1]})
     arms: dict[str, Arm] = {str(window): window for window in swept}
     alone = _alone(survey, model, widest_usual(swept)) if model else {}
-    return Sweep(
-        most, swept, {**arms, CONTROL: 1, **alone}, dict.fromkeys(sorted(others - {most}), tried)
-    )
+    trials = dict.fromkeys(sorted(others - {most}), tried)
+    return Sweep(most, swept, {**arms, CONTROL: 1, **alone}, trials, swept[-1])
+
+
+def own_windows(survey: Survey) -> set[int]:
+    return {loop.parallel_iterations for loop in survey.loops if loop.name in survey.swept}
+
+
+def usual_windows(survey: Survey) -> list[int]:
+    """Those that are predicted, whether or not they are measured."""
+    return sorted({*USUAL_WINDOWS, *sorted(own_windows(survey))[-2:]})
 
 
 def widest_usual(windows: Sequence[int]) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from loopbench.worker.edits.adding import set_attribute
 from loopbench.worker.program.node_defs import ENTERS, endpoint, frame_name, frames_of
 
 PREFIX = "loopbench_gate/"
@@ -29,7 +30,7 @@ class Splice:
         name = name or f"{PREFIX}{op}_{len(self.nodes)}"
         node = self.nodes[name] = self._graph.node.add(name=name, op=op, input=inputs)
         for key, value in attributes.items():
-            _set_attribute(node.attr[key], value)
+            set_attribute(node.attr[key], value)
         return name
 
     def constant(self, value: int | list[int]) -> str:
@@ -92,21 +93,3 @@ class Splice:
             left = self.add("Exit", self._count(inner, *self._ends(inner))[1], T=_INT)
             ends.append(f"^{self.add('ControlTrigger', f'^{left}')}")
         return ends
-
-
-def _set_attribute(attribute: Any, value: Any) -> None:
-    match value:
-        case bool():
-            attribute.b = value
-        case int():
-            attribute.i = value
-        case str():
-            attribute.s = value.encode()
-        case tf.DType():
-            attribute.type = value.as_datatype_enum
-        case tf.TensorShape():
-            attribute.shape.CopyFrom(value.as_proto())
-        case [tf.DType(), *_]:
-            attribute.list.type.extend(dtype.as_datatype_enum for dtype in value)
-        case _:
-            attribute.list.shape.extend(shape.as_proto() for shape in value)

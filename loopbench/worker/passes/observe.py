@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.graph.effects import is_plumbing
-from loopbench.protocol.evidence import Observed
+from loopbench.protocol.evidence import Observed, TooLong, Trace
+from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker.probes.meters import captured
@@ -41,7 +42,7 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
     for session, calls in enumerate(job.sessions):
         if copy:
             copy.close()
-        copy = program.copy(windows, "capture")
+        copy = program.copy(windows, "capture", job.iterations)
         copy.reset()
         if session == 0:
             value, partitions = captured(copy.first_call)
@@ -55,22 +56,34 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
             if every_call:
                 keep(value)
     assert copy
+    peak_bytes = _peak_bytes()
     messages = traced = None
     if program.catalogue and partitions:
         executed.require_setting(partitions, program.catalogue, windows)
         messages = executed.messages(partitions, program.catalogue)
         if job.trace:
-            copy.reset()
-            nodes = (Node(n.name, n.op, n.name) for graph in partitions for n in graph.node)
-            traced = trace(copy.call, {node.name for node in nodes if not is_plumbing(node)})
+            traced = _trace(program, job, copy, partitions)
     return Observed(
         sessions=job.sessions,
         parts=job.parts,
         results=list(results.values()),
         messages=messages,
         trace=traced,
-        peak_bytes=_peak_bytes(),
+        peak_bytes=peak_bytes,
+        iterations=job.iterations,
     )
+
+
+def _trace(program: Program, job: ObserveJob, copy: Copy, partitions: list[Any]) -> Trace | TooLong:
+    if job.traced_iterations != job.iterations:
+        windows = program.windows(job.parallel_iterations)
+        copy = program.copy(windows, "capture", job.traced_iterations)
+        copy.reset()
+        partitions = copy.first_call()[1]
+    copy.reset()
+    nodes = (Node(n.name, n.op, n.name) for graph in partitions for n in graph.node)
+    working = (node.name for node in nodes if not is_plumbing(node))
+    return trace(copy.call, {name for name in working if OWN_OPS not in name})
 
 
 def _peak_bytes() -> int | None:

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from loopbench.graph.effects import effect_of
+from loopbench.graph.lengths import can_trace
 from loopbench.protocol.evidence import Rehearsed, Trace
+from loopbench.protocol.extent import Extent
 from loopbench.protocol.jobs import RehearseJob
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.recording import Glimpse
 from loopbench.thresholds import REPLAY_ULPS
+from loopbench.worker.passes.sizing import sized_call
 from loopbench.worker.probes.meters import clocked
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program.node_defs import frames_of
@@ -24,8 +27,13 @@ _MOST_NAMED = 20
 
 def run(program: Program, job: RehearseJob, folder: Path) -> Rehearsed:
     assert isinstance(program, Replayed)
-    copy, returned = program.untouched(), list[Any]()
-    seconds = clocked(lambda: returned.append(copy.call())).wall_s
+    extent = None
+    if job.size:
+        extent, copy, value = sized_call(program)
+        seconds, returned = extent.seconds, [value]
+    else:
+        copy, returned = program.untouched(), list[Any]()
+        seconds = clocked(lambda: returned.append(copy.call())).wall_s
     variables = map(np.asarray, copy.read_variables().values())
     outcome = list(map(glimpse, (*program.arrays(returned[0]), *variables)))
     pairs = list(zip(outcome, program.saved.outcome, strict=False))
@@ -41,7 +49,8 @@ def run(program: Program, job: RehearseJob, folder: Path) -> Rehearsed:
         unsteady=[] if close else _unsteady(program),
         seconds=seconds,
         warm=warm,
-        in_loops=_share_in_loops(program) if job.weigh and warm else None,
+        in_loops=_share_in_loops(program, extent) if job.weigh and warm else None,
+        extent=extent,
     )
 
 
@@ -71,9 +80,9 @@ def _can_differ(node: Node) -> bool:
     return may_race or moves_on or node.op == "Timestamp"
 
 
-def _share_in_loops(program: Program) -> float | None:
+def _share_in_loops(program: Program, extent: Extent | None) -> float | None:
     """All of a call's time but that in which some op outside every loop is running."""
-    if program.compiled_at:
+    if program.compiled_at or (extent and not can_trace(extent)):
         return None
     copy = program.copy({}, "drop")
     copy.reset()

@@ -24,8 +24,9 @@ def run(program: Program, job: TimingJob, folder: Path) -> Times:
     shuffle = random.Random(f"{program.recipe.setup.seed} {folder.name}").shuffle
     arms = list(job.arms.items())
     shuffle(arms)  # the order of building leaves its mark on memory layout
+    length = job.shortened.iterations if job.shortened else None
     copies = {
-        name: program.copy(program.windows(arm) if isinstance(arm, int) else arm, prints)
+        name: program.copy(program.windows(arm) if isinstance(arm, int) else arm, prints, length)
         for name, arm in arms
     }
     times: dict[str, list[list[int]]] = {name: [] for name in copies}
@@ -47,7 +48,7 @@ def run(program: Program, job: TimingJob, folder: Path) -> Times:
                 times[name].append(taken[-1:])
             if time.perf_counter() > deadline:
                 break
-    return Times(nanoseconds=times, cpu_nanoseconds=cpu, load=meter.read())
+    return Times(nanoseconds=times, cpu_nanoseconds=cpu, load=meter.read(), shortened=job.shortened)
 
 
 def _turn(copy: Copy, calls: int, resets: bool) -> list[int]:

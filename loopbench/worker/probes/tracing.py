@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -29,15 +30,12 @@ def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> 
     A `warm` call has run before, so the memory that it leaves behind is the profiler's. That shows
     a trace to be too long before it is written, which can take minutes.
     """
-    options = tf.profiler.experimental.ProfilerOptions(
-        TracerLevel(3), TracerLevel(0), TracerLevel(0), TracerLevel(0)
-    )
     with tempfile.TemporaryDirectory() as folder:
         done, gave_up = threading.Event(), threading.Event()
         guard = threading.Thread(target=_guard_memory, args=(done, gave_up), daemon=True)
         guard.start()
         before = psutil.Process().memory_info().rss
-        tf.profiler.experimental.start(folder, options)
+        start(Path(folder))
         try:
             clocks = clocked(call)
             time.sleep(_SETTLE_S)
@@ -47,21 +45,51 @@ def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> 
             if not gave_up.is_set():
                 if warm and psutil.Process().memory_info().rss - before > _MOST_RECORDED:
                     gave_up.set()
-                tf.profiler.experimental.stop(save=not gave_up.is_set())
-        files = list(Path(folder).rglob("*.xplane.pb"))
-        if gave_up.is_set() or any(file.stat().st_size > MOST_BYTES for file in files):
+                stop(save=not gave_up.is_set())
+        if gave_up.is_set() or any(f.stat().st_size > MOST_BYTES for f in _files(Path(folder))):
             return TooLong(missing=TOO_LONG, **vars(clocks))
         with internals.assuming("read the profiler's file"):
-            return _columns(internals.XSpace.FromString(files[0].read_bytes()), ops, clocks)
+            return _columns(_space(Path(folder)), ops, clocks)
+
+
+def start(folder: Path) -> None:
+    """Any thread may, also in the middle of a call."""
+    options = tf.profiler.experimental.ProfilerOptions(
+        TracerLevel(3), TracerLevel(0), TracerLevel(0), TracerLevel(0)
+    )
+    tf.profiler.experimental.start(str(folder), options)
+
+
+def stop(save: bool = True) -> None:
+    tf.profiler.experimental.stop(save=save)
+
+
+def durations(folder: Path) -> dict[str, list[float]]:
+    """The seconds of each run of each op, in a profile that was saved there."""
+    found: defaultdict[str, list[float]] = defaultdict(list)
+    with internals.assuming("read the profiler's file"):
+        for plane in _space(folder).planes:
+            ops = {key: meta.name.rpartition(":")[0] for key, meta in plane.event_metadata.items()}
+            for event in (event for line in plane.lines for event in line.events):
+                found[ops[event.metadata_id]].append(event.duration_ps / 1e12)
+    return found
+
+
+def _files(folder: Path) -> list[Path]:
+    return list(folder.rglob("*.xplane.pb"))
+
+
+def _space(folder: Path) -> Any:
+    return internals.XSpace.FromString(_files(folder)[0].read_bytes())
 
 
 def _guard_memory(done: threading.Event, gave_up: threading.Event) -> None:
     process = psutil.Process()
-    start = process.memory_info().rss
+    before = process.memory_info().rss
     while not done.wait(1.0):
-        if process.memory_info().rss - start > _MOST_GROWTH:
+        if process.memory_info().rss - before > _MOST_GROWTH:
             gave_up.set()
-            tf.profiler.experimental.stop(save=False)
+            stop(save=False)
             return
 
 
@@ -84,8 +112,8 @@ def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
             ]
             spans.sort(key=lambda span: span[:2])
             open_batches: list[tuple[int, int]] = []
-            for start, minus_duration, event in spans:
-                while open_batches and open_batches[-1][0] <= start:
+            for began, minus_duration, event in spans:
+                while open_batches and open_batches[-1][0] <= began:
                     open_batches.pop()
                 if event.metadata_id in batches:
                     if any(
@@ -98,10 +126,10 @@ def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
                         for s in event.stats
                         if s.metadata_id in iteration_keys
                     )
-                    open_batches.append((start - minus_duration, next(numbers, 0)))
+                    open_batches.append((began - minus_duration, next(numbers, 0)))
                     looped = looped or open_batches[-1][1] > 0
                 elif open_batches:
-                    at = line.timestamp_ns + start // 1000
+                    at = line.timestamp_ns + began // 1000
                     rows.append(
                         (
                             at,

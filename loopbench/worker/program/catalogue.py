@@ -27,6 +27,7 @@ RESTORING = "loopbench_restore"  # the scope of the ops that put a recording's s
 # For each attribute that names a function: what inlining calls that function's ops.
 _PARTS = {"body": "body/", "cond": "cond/", "then_branch": "then/", "else_branch": "else/", "f": ""}
 _INLINED_PART = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+(?=/)")
+_RUNS_IN_PLACE = re.compile(r"(Stateless)?(While|If|Case)|(Stateful)?PartitionedCall")
 _GRADIENT_OF = re.compile(r".*\bgradients(?:_\d+)?/(.+)_grad(?:_\d+)?/")
 _OPTIMISER_PART = re.compile(r"(?:ConstantFolding\w*|ArithmeticOptimizer)/(?:[A-Z]\w*?_)?")
 _GRADIENT_FRAME = re.compile(r".*\bgradients(?:_\d+)?/(.+)")
@@ -85,10 +86,13 @@ class Catalogue:
         self.sites: dict[str, Site] = {}  # by the name that the op has once functions are inlined
         self.loops: dict[str, LoopSite] = {}
         self.calls_with_loops: list[Site] = []  # other than those that XLA compiles
+        self.opaque: set[str] = set()  # the functions that XLA, tf.data or the like runs
         self._origins, self._definition = origins, definition
         self._library = {one.signature.name: one for one in definition.library.function}
         function = self._library[top] if top else None
-        self._walk(function, "", "", "", None, bool(function and must_compile(function.attr)))
+        if compiled := bool(function and must_compile(function.attr)):
+            self.opaque |= {"", top}
+        self._walk(function, "", "", "", None, compiled)
 
     def _walk(
         self, function: Any, owner: str, key: str, path: str, loop: str | None, compiled: bool
@@ -116,6 +120,9 @@ class Catalogue:
                 if body := self._library.get(called):
                     body_path = f"{site.path}/" if not part else path
                     in_xla = compiled or must_compile(node.attr)
+                    runs = called == node.op or _RUNS_IN_PLACE.fullmatch(node.op)
+                    if in_xla or must_compile(body.attr) or not runs or owner in self.opaque:
+                        self.opaque.add(called)
                     known = len(self.loops)
                     self._walk(body, called, f"{key}{name}/{part}", body_path, inside, in_xla)
                     has_loops = len(self.loops) > known
@@ -137,6 +144,11 @@ class Catalogue:
         while name and name not in self.sites:
             name = name.rpartition("/")[0]
         return self.sites.get(name), False
+
+    def path_of(self, executed_name: str) -> str:
+        """The name that the user knows an executed node by."""
+        site, exact = self.site_of(executed_name)
+        return site.path if site and exact else executed_name.replace(f"{internals.WRAPPER}/", "")
 
     @cached_property
     def forward_loops(self) -> dict[str, str]:

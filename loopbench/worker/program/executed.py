@@ -6,8 +6,8 @@ from typing import Any
 
 from loopbench.errors import ProgramError
 from loopbench.graph.effects import has, is_print
+from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.loop_graph import Loop, LoopGraph
-from loopbench.worker import internals
 from loopbench.worker.program.catalogue import Catalogue, Site
 from loopbench.worker.program.node_defs import ENTERS, WHILES, frame_name, frames_of
 from loopbench.worker.program.node_reader import NodeReader
@@ -23,7 +23,7 @@ def loop_graph(
     names: dict[str | None, str | None] = {None: None}
     unknown = "the graph runs on more than one device" if len(partitions) > 1 else None
     for enter in (node for node in nodes.values() if node.op in ENTERS):
-        if (frame := frame_name(enter)) in names:
+        if (frame := frame_name(enter)) in names or OWN_OPS in enter.name:
             continue
         name = _loop_name(enter, catalogue)
         if name is None or name in loops:
@@ -38,10 +38,10 @@ def loop_graph(
         )
     read = {}
     for node in nodes.values():
-        site, exact = catalogue.site_of(node.name)
+        site = catalogue.site_of(node.name)[0]
         read[node.name] = dataclasses.replace(
             reader.node(node),
-            path=site.path if site and exact else node.name.replace(f"{internals.WRAPPER}/", ""),
+            path=catalogue.path_of(node.name),
             loop=names[frames[node.name]],
             source=catalogue.line_behind(site) if site else None,
             enters=names[frame_name(node)] if node.op in ENTERS else None,

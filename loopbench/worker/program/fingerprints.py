@@ -36,7 +36,10 @@ def digest(array: np.ndarray) -> str:
 
 
 def _content(array: np.ndarray) -> bytes:
-    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    if array.dtype.hasobject:
+        content: Any = repr(array.tolist()).encode()
+    else:  # a large array is read where it lies
+        content = np.ravel(array).view(np.uint8) if array.nbytes > 1024 else array.tobytes()
     return content if len(content) <= 1024 else hashlib.sha256(content).digest()
 
 

@@ -16,12 +16,12 @@ from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
+from loopbench.worker.edits.rewrite import Length, rename_functions, rewritten
 from loopbench.worker.program.catalogue import Catalogue
 from loopbench.worker.program.node_defs import make_placeholder, must_compile, needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.origins import LiveOrigins, Origins
 from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
-from loopbench.worker.program.rewrite import rename_functions, rewritten
 from loopbench.worker.program.sources import jit_source, source_at
 
 
@@ -75,12 +75,12 @@ class FunctionProgram(EagerlyCalled):
             captured.append(inside.capture_call_time_value(lambda x=tensor: x, spec, key=number))
         return captured
 
-    def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
+    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
         if self.compiled_at:
             return self.untouched()
         top = self._function_def.signature.name
         graph = rewritten(
-            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, top
+            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, top, length
         )
         rename_functions(graph)
         internals.register_functions(graph.library)

@@ -11,6 +11,7 @@ from loopbench.graph.body import closure
 
 WHILES = ("While", "StatelessWhile")
 ENTERS = ("Enter", "RefEnter")
+HELD = "loopbench_held"  # in the name of each op that stands in for a large constant
 
 
 def endpoint(text: str) -> tuple[str, int]:

@@ -14,6 +14,7 @@ from loopbench.graph.effects import Effect, effect_of, listed_effect
 from loopbench.protocol.loop_graph import Node, Nodes, Source
 from loopbench.worker import internals
 from loopbench.worker.program.node_defs import (
+    HELD,
     control_inputs,
     data_inputs,
     endpoint,
@@ -50,6 +51,9 @@ class NodeReader:
         self._datasets = itertools.count()
 
     def node(self, node: Any) -> Node:
+        if HELD in node.name and node.op in ("VarHandleOp", "ReadVariableOp"):
+            after = tuple(endpoint(text)[0] for text in node.input)
+            return Node(node.name, "Const", node.name, controls=after)
         definition = internals.op_definition(node.op)
         names = [function.name for _, function in function_attributes(node)]
         calls = tuple(map(self.function, names if definition else [node.op, *names]))

@@ -15,6 +15,7 @@ from loopbench.protocol.evidence import BuiltVariable, Excerpt, Leftover, Mode
 from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, SurveyJob, TimingJob
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
+from loopbench.worker.edits.rewrite import Length
 from loopbench.worker.program import fingerprints
 from loopbench.worker.program.catalogue import Catalogue
 from loopbench.worker.program.excerpts import excerpts
@@ -44,6 +45,7 @@ class Copy:
     read_variables: Callable[[], dict[str, Any]]
     close: Callable[[], None] = lambda: None
     captured: Callable[[], list[Any]] = list  # the tensors behind the executed graph's arguments
+    session: Any = None
 
 
 @dataclass
@@ -91,7 +93,7 @@ class Program:
         """The ops that a call needs. The reader gathers those inside functions."""
         return []
 
-    def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
+    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
         raise NotImplementedError
 
     def untouched(self) -> Copy:
@@ -192,7 +194,7 @@ class EagerProgram(EagerlyCalled):
     def untouched(self) -> Copy:
         return self.plain_copy(self._call)
 
-    def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
+    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
         return self.untouched()
 
 

@@ -13,12 +13,19 @@ from loopbench.protocol.evidence import BuiltVariable, Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker import internals
+from loopbench.worker.edits.cells import Cell
+from loopbench.worker.edits.large_constants import hold
+from loopbench.worker.edits.rewrite import Length, rename_functions, rewritten
 from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import function_attributes, make_placeholder, needed_nodes
+from loopbench.worker.program.node_defs import (
+    HELD,
+    function_attributes,
+    make_placeholder,
+    needed_nodes,
+)
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.origins import LiveOrigins, Origins
 from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe, built_variable
-from loopbench.worker.program.rewrite import rename_functions, rewritten
 
 v1 = tf.compat.v1
 _ARGUMENT, _IMPORTABLE = re.compile(r"^(\^?)_arg_"), r"\1loopbench_arg_"  # no name may start with _
@@ -39,6 +46,7 @@ class SessionProgram(Program):
     _feeds: dict[str, Any]
     _reads: dict[str, str]  # the tensor that gives each variable's value
     _set_up: list[SetUp]
+    _held: Sequence[Cell] = ()  # its large constants
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
@@ -56,19 +64,26 @@ class SessionProgram(Program):
     def needed_ops(self, reader: NodeReader) -> list[Node]:
         return list(map(reader.node, needed_nodes(self.definition, self._fetches)))
 
-    def _imported(self, windows: Mapping[str, int], prints: Prints) -> tf.Graph:
+    def _imported(
+        self, windows: Mapping[str, int], prints: Prints, length: Length = None
+    ) -> tf.Graph:
         changed = rewritten(
-            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed
+            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, length=length
         )
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(changed, name="")
         return graph
 
-    def copy(self, windows: Mapping[str, int], prints: Prints) -> Copy:
-        key = (tuple(windows.items()), prints)
+    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
+        key = (tuple(windows.items()), prints, length)
         if key not in self._imports:
-            self._imports[key] = self._imported(windows, prints)
+            self._imports[key] = self._imported(windows, prints, length)
         return self._copy(self._session(self._imports[key]))
+
+    def untouched(self) -> Copy:
+        with tf.Graph().as_default() as graph:
+            tf.import_graph_def(self.definition, name="")
+        return self._copy(self._session(graph))
 
     def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
         graph = deepcopy(graph)
@@ -114,6 +129,8 @@ class SessionProgram(Program):
             config.graph_options.rewrite_options.disable_meta_optimizer = True
             config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
         session = v1.Session(graph=graph, config=config)
+        for cell in self._held:
+            cell.create(session)
         for step in self._set_up:
             session.run(*step)
         return session
@@ -139,7 +156,8 @@ class SessionProgram(Program):
             return value, list(metadata.partition_graphs)
 
         call = partial(session.run, fetch, feeds) if feeds else session.make_callable(fetch)
-        return Copy(call, reset, first_call, partial(self._read_variables, session), session.close)
+        read = partial(self._read_variables, session)
+        return Copy(call, reset, first_call, read, session.close, session=session)
 
 
 class BuiltGraph(SessionProgram):
@@ -166,13 +184,17 @@ class BuiltGraph(SessionProgram):
 
     @cached_property
     def definition(self) -> Any:
-        return self.graph.as_graph_def()
+        definition = self.graph.as_graph_def()
+        self._held = hold(definition, self.origins)
+        return definition
 
     def trainable_variables(self) -> list[BuiltVariable]:
         trainable = self.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)
         return list(map(built_variable, trainable))
 
     def untouched(self) -> Copy:
+        if any(op.type == "ImmutableConst" for op in self.graph.get_operations()):
+            return super().untouched()
         return self._copy(self._session(self.graph))
 
     def _resetting(self, session: Any) -> list[SetUp]:
@@ -199,6 +221,6 @@ def initialisers(graph: tf.Graph) -> list[list[str]]:
 
 
 def _holds_state(op: tf.Operation) -> bool:
-    if op.inputs or not op.outputs:
+    if op.inputs or not op.outputs or HELD in op.name:
         return False
     return op.outputs[0].dtype == tf.resource or op.op_def.output_arg[0].is_ref

@@ -22,11 +22,12 @@ from loopbench.protocol.recording import (
     parsed,
 )
 from loopbench.worker import internals
+from loopbench.worker.edits.large_constants import hold
+from loopbench.worker.edits.rewrite import rename_functions
 from loopbench.worker.program.function_mode import FunctionProgram, add_call
 from loopbench.worker.program.node_defs import all_nodes, must_compile
 from loopbench.worker.program.origins import Origins, SavedOrigins
 from loopbench.worker.program.programs import Copy, Program, Recipe
-from loopbench.worker.program.rewrite import rename_functions
 from loopbench.worker.program.session_mode import SessionProgram, SetUp
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.function_inputs import restored
@@ -66,6 +67,8 @@ class SavedFunctionCall(Replayed, FunctionProgram):
         self._function_def = next(
             f for f in graph.library.function if f.signature.name == form.name
         )
+        for cell in hold(graph, self.origins, form.name):
+            cell.create()
         add_call(graph, self._function_def)
         self.definition = graph
         if must_compile(self._function_def.attr):
@@ -96,18 +99,13 @@ class SavedSessionCall(Replayed, SessionProgram):
         def arrays(feeds: Mapping[str, SavedTensor]) -> dict[str, Any]:
             return {name: store.array(value) for name, value in feeds.items()}
 
-        self.definition, self._form = graph, form
+        self.definition, self._form, self._held = graph, form, hold(graph, self.origins)
         self._fetches, self._feeds, self._reads = form.fetches, arrays(form.feeds), form.reads
         self._set_up = [SetUp(step.ops, arrays(step.feeds)) for step in form.steps]
         self._config.ParseFromString(store.get(form.config))
 
     def trainable_variables(self) -> list[BuiltVariable]:
         return self._form.trainable
-
-    def untouched(self) -> Copy:
-        with tf.Graph().as_default() as graph:
-            tf.import_graph_def(self.definition, name="")
-        return self._copy(self._session(graph))
 
     def _resetting(self, session: Any) -> list[SetUp]:
         steps = zip(self._set_up, self._form.steps, strict=True)

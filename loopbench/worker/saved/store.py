@@ -14,6 +14,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from loopbench.protocol import recording
 from loopbench.protocol.recording import DATA_FOLDER, Glimpse, SavedGraph, SavedTensor, damaged
 from loopbench.wording import size
+from loopbench.worker.edits import large_constants
 from loopbench.worker.program.fingerprints import digest
 from loopbench.worker.program.node_defs import all_nodes
 from loopbench.worker.program.origins import name_of
@@ -51,13 +52,15 @@ class Store:
         return name
 
     def get(self, name: str) -> bytes:
-        try:
-            content = (self._data / name).read_bytes()
-        except FileNotFoundError:
-            raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is missing") from None
-        if self._verify and hashlib.sha256(content).hexdigest() != name:
-            raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is not what was written")
-        return content
+        return self._file(name).read_bytes()
+
+    def _file(self, name: str) -> Path:
+        if not (file := self._data / name).is_file():
+            raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is missing")
+        with file.open("rb") as content:
+            if self._verify and hashlib.file_digest(content, "sha256").hexdigest() != name:
+                raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is not what was written")
+        return file
 
     def keep_only(self, names: Collection[str]) -> None:
         for file in self._data.glob("?" * 64):
@@ -94,7 +97,11 @@ class Store:
         for function, node in all_nodes(graph):
             node.device = ""
             node.attr.pop("_class", None)
-            if node.op == "Const" and node.attr["value"].ByteSize() > _LARGE_CONSTANT:
+            if (array := large_constants.content_of(node)) is not None:
+                large_constants.make_constant(node)
+                stored = self.put(np.ravel(array).view(np.uint8))
+                constants.append((name_of(function), node.name, stored))
+            elif node.op == "Const" and node.attr["value"].ByteSize() > _LARGE_CONSTANT:
                 value = node.attr["value"].tensor
                 if content := value.tensor_content:
                     constants.append((name_of(function), node.name, self.put(content)))
@@ -105,8 +112,12 @@ class Store:
         graph = tf.compat.v1.GraphDef.FromString(self.get(saved.definition))
         constants = {(function, node): name for function, node, name in saved.constants}
         for function, node in all_nodes(graph) if constants else ():
-            if name := constants.get((name_of(function), node.name)):
-                node.attr["value"].tensor.tensor_content = self.get(name)
+            if not (name := constants.get((name_of(function), node.name))):
+                continue
+            if (file := self._file(name)).stat().st_size >= large_constants.LEAST_BYTES:
+                large_constants.point_to(node, file.resolve())
+            else:
+                node.attr["value"].tensor.tensor_content = file.read_bytes()
         return graph
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.protocol.jobs import Prints
+from loopbench.worker.edits.conditions import Conditions, Counters
 from loopbench.worker.program.catalogue import Catalogue, Site
 from loopbench.worker.program.node_defs import (
     all_nodes,
@@ -17,6 +18,7 @@ from loopbench.worker.program.node_defs import (
     function_attributes,
 )
 
+Length = int | Counters | None  # after how many iterations loops stop, or what counts them
 _copies = itertools.count()
 
 
@@ -27,6 +29,7 @@ def rewritten(
     prints: Prints,
     seed: int,
     top: str = "",
+    length: Length = None,
 ) -> Any:
     """A changed copy of a GraphDef. `top` is the library function that is the program, if any."""
     graph = tf.compat.v1.GraphDef()
@@ -46,6 +49,10 @@ def rewritten(
     for site in catalogue.calls_with_loops:
         call = nodes[site.owner, site.node.name]
         _inline(call, functions[call.attr["f"].func.name], in_session=not top)
+    if isinstance(length, Counters):
+        Conditions(catalogue, functions, bodies, top).count(length)
+    elif length:
+        Conditions(catalogue, functions, bodies, top).limit(length)
     for node in nodes.values():
         if _takes_a_seed(node):
             node.attr["seed"].i, node.attr["seed2"].i = seed, zlib.crc32(node.name.encode()) + 1

@@ -1,0 +1,82 @@
+"""How much of a call to trace, and how long to wait for it, given what its first run showed."""
+
+import bisect
+import math
+
+from loopbench.protocol.extent import Extent
+
+MOST_TRACED_OPS = 400_000  # exact counts of orders need a trace of the whole call
+_MOST_WHOLE_OPS, _CUT_OPS = 30_000, 8_000  # each op is modelled in Python, many times over
+_MOST_WHOLE_S, _CUT_S = 1.0, 0.3  # a survey makes some ten calls
+_SLOW_S = 2.0
+_FEWEST, _FEW = 2, 4  # iterations; two show what one waits for, and four what is usual
+_DEARER_FOR_FEW = 5  # times the usual size, for the sake of those four
+_CALLS_A_JOB = 10
+
+
+def ops_run(extent: Extent, iterations: int | None = None) -> float:
+    """Roughly, by the whole call or by a copy whose loops stop after so many iterations."""
+
+    def kept(name: str | None) -> float:
+        if name not in extent.loops or iterations is None:
+            return 1.0
+        trips = extent.loops[name]
+        return kept(trips.parent) * min(1.0, iterations / max(1.0, trips.mean))
+
+    return sum(
+        (trips.iterations * kept(name) + trips.entries * kept(trips.parent)) * trips.ops
+        for name, trips in extent.loops.items()
+    )
+
+
+def looping_s(extent: Extent, iterations: int | None = None) -> float:
+    return extent.looping_s * ops_run(extent, iterations) / max(1.0, ops_run(extent))
+
+
+def can_trace(extent: Extent) -> bool:
+    return ops_run(extent) <= MOST_TRACED_OPS
+
+
+def cut_for(extent: Extent | None, exact: bool = False) -> int | None:
+    """The iterations that show what a loop's body does, or None to trace them all.
+
+    What is `exact` needs the whole call, and gets it wherever that can be traced.
+    """
+    if not extent:
+        return None
+    small = ops_run(extent) <= _MOST_WHOLE_OPS and extent.looping_s <= _MOST_WHOLE_S
+    if small or (exact and can_trace(extent)):
+        return None
+
+    def too_many(iterations: int) -> bool:
+        share = max(ops_run(extent, iterations) / _CUT_OPS, looping_s(extent, iterations) / _CUT_S)
+        return share > (_DEARER_FOR_FEW if iterations <= _FEW else 1)
+
+    # Powers of two, so that a slightly slower first run seldom changes the choice.
+    longest = max(trips.mean for trips in extent.loops.values())
+    choices = [_FEWEST << n for n in range(math.ceil(math.log2(max(longest, _FEWEST))))]
+    chosen = choices[max(0, bisect.bisect(choices, False, key=too_many) - 1)]
+    saves = ops_run(extent, chosen) < 0.75 * ops_run(extent)
+    return chosen if saves or not can_trace(extent) else None
+
+
+def is_slow(extent: Extent, iterations: int | None = None) -> bool:
+    """Whether each call counts. Preparing a large graph takes seconds too, but only once."""
+    outside = extent.seconds - extent.looping_s
+    return looping_s(extent, iterations) > _SLOW_S or outside > 4 * _SLOW_S
+
+
+def longest_call_s(extent: Extent) -> float:
+    """At any setting: the first run cannot have overlapped more iterations than it had threads."""
+    return extent.seconds + extent.looping_s * (extent.threads - 1)
+
+
+def patience(timeout: float, extent: Extent | None) -> float:
+    """A job's timeout. A call that was seen to end gets the time that it needs."""
+    if not extent or extent.seconds < _MOST_WHOLE_S:
+        return timeout
+    return max(timeout, math.ceil(_CALLS_A_JOB * longest_call_s(extent)))
+
+
+def most_iterations(extent: Extent) -> int:
+    return round(max((trips.mean for trips in extent.loops.values()), default=0))
