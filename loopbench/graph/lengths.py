@@ -3,6 +3,7 @@
 import bisect
 import math
 
+from loopbench.protocol.evidence import Survey
 from loopbench.protocol.extent import Extent
 
 MOST_TRACED_OPS = 400_000  # exact counts of orders need a trace of the whole call
@@ -30,7 +31,17 @@ def ops_run(extent: Extent, iterations: int | None = None) -> float:
 
 
 def looping_s(extent: Extent, iterations: int | None = None) -> float:
-    return extent.looping_s * ops_run(extent, iterations) / max(1.0, ops_run(extent))
+    """In the loops, with one op at a time. The slices show how many the first run had at a time."""
+    busy_s = sum(sum(one.seconds.values()) for one in extent.slices)
+    overlap = max(1.0, busy_s / (sum(one.wall_s for one in extent.slices) or 1))
+    return overlap * extent.looping_s * ops_run(extent, iterations) / max(1.0, ops_run(extent))
+
+
+def whole_s(survey: Survey) -> float:
+    """Roughly, of a call at 1 that is not shortened."""
+    if not (extent := survey.extent):
+        return survey.call_s
+    return survey.call_s + looping_s(extent) - looping_s(extent, survey.iterations)
 
 
 def can_trace(extent: Extent) -> bool:
@@ -44,7 +55,7 @@ def cut_for(extent: Extent | None, exact: bool = False) -> int | None:
     """
     if not extent:
         return None
-    small = ops_run(extent) <= _MOST_WHOLE_OPS and extent.looping_s <= _MOST_WHOLE_S
+    small = ops_run(extent) <= _MOST_WHOLE_OPS and looping_s(extent) <= _MOST_WHOLE_S
     if small or (exact and can_trace(extent)):
         return None
 

@@ -181,11 +181,6 @@ class Survey(Finished):
     def iterations(self) -> int | None:
         return self.cut.iterations if self.cut else None
 
-    @property
-    def whole_s(self) -> float:
-        """Roughly, of a call that is not shortened."""
-        return max(self.call_s, self.extent.looping_s) if self.cut and self.extent else self.call_s
-
     def families(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Each forward loop among these, with itself and its gradients. One line sets them all."""
         forward = {loop.name: loop.gradient_of for loop in self.loops}

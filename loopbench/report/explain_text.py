@@ -6,7 +6,7 @@ from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
 from loopbench.races.verdicts import read_check
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.wording import counted, figure, interval, seconds, size, times
+from loopbench.wording import counted, figure, interval, listed, seconds, size, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
 
@@ -51,6 +51,14 @@ def loop_title(loop: LoopAnswer) -> str:
     ]
     at = f" at {place(loop.source)}" if not loop.source or loop.source.line else ""
     return ", ".join(filter(None, [f"Loop {loop.name}{at}", *facts]))
+
+
+def all_alike(loops: Sequence[LoopAnswer]) -> str:
+    trips = listed(f"{loop.iterations:,}" for loop in loops if loop.iterations is not None)
+    return (
+        f"That line builds {len(loops)} loops{f', of {trips} iterations' * bool(trips)}. All have "
+        "this cause; the report shows each."
+    )
 
 
 def loop_origin(loop: LoopAnswer) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,6 @@ def explain(
     to_end. Of a grid of modes, params and intra_threads, the first is explained. A race raises
     nothing; it is in `race`.
     """
-    began = time.monotonic()
     found = one_target(target, **overrides)
     with LocalWorkers(say) as workers:
         manifest = plan([found], seed, command="explain")
@@ -54,7 +52,7 @@ def explain(
                 measurer = Measurer(run, workers, roots, None)
                 with discarding_if_unmeasured(run):
                     measurer.record(one, found, workers, say, eager=True)
-                passes = Passes(measurer, one, progress, found.kind == "function", workers, began)
+                passes = Passes(measurer, one, progress, found.kind == "function", workers)
                 try:
                     passes.survey()
                 except LoopbenchError:

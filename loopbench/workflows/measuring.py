@@ -9,7 +9,7 @@ from pathlib import Path
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Executor, Task, patient
 from loopbench.experiment.targets import Target
-from loopbench.graph.lengths import cut_for, ops_run
+from loopbench.graph.lengths import cut_for, ops_run, whole_s
 from loopbench.protocol.evidence import (
     Failed,
     Observed,
@@ -36,7 +36,7 @@ from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
 from loopbench.runs.writing import RECORDINGS, store_manifest
 from loopbench.speed.predict.prediction import Model, model_of
-from loopbench.speed.tuning.shortening import shortest_copy
+from loopbench.speed.tuning.planning import shortest_copy
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
 from loopbench.workflows.recording import Chosen, Recorder, has_calls, own_threads
 
@@ -222,7 +222,7 @@ class Measurer:
         call_s, printed, cut = _USUAL_PRINTING_S, 1.0, None
         if isinstance(survey, Survey):
             call_s, printed, cut = (
-                survey.whole_s or call_s,
+                whole_s(survey) or call_s,
                 max(1, survey.printed_bytes),
                 survey.cut,
             )
@@ -297,7 +297,7 @@ class Measurer:
 
     def _whole_s(self, block: PlannedBlock) -> float:
         survey = self.run.succeeded(block.survey, Survey)
-        return survey.whole_s if survey else 0.0
+        return whole_s(survey) if survey else 0.0
 
     def _timed_s(self, one: PlannedExperiment, block: PlannedBlock) -> float:
         copy = self._shortened_copy(one, block)

@@ -20,10 +20,13 @@ def explanation_lines(answer: Explanation) -> Iterator[str]:
     yield from _paragraphs(answer.problems, "Problem: ")
     yield from wrapped(answer.headline, "")
     yield from wrapped(f"Cause: {text.cause(answer)}", "")
-    several = len(answer.findings) > 1
-    for loop in answer.findings:
+    shown = _standing_for_all(answer) or answer.findings
+    several = len(shown) > 1
+    for loop in shown:
         yield from _loop(loop) if several else _chain(loop, "  ")
         yield from _paragraphs(() if several else text.loop_origin(loop), "  ")
+    if len(shown) < len(answer.findings):
+        yield from wrapped(text.all_alike(answer.findings))
     if answer.fix and not (several and any(loop.fix == answer.fix for loop in answer.findings)):
         yield from wrapped(text.fix(answer.fix))
     if text.has_sweep(answer):
@@ -37,6 +40,13 @@ def explanation_lines(answer: Explanation) -> Iterator[str]:
     yield from _paragraphs(answer.warnings, "Warning: ")
     yield from call_lines(answer)
     yield f"Report: {answer.run / 'report.html'}"
+
+
+def _standing_for_all(answer: Explanation) -> list[LoopAnswer]:
+    """The loop that decides, if all loops of one line have its cause, line and setting."""
+    alike = {(one.cause, one.line, one.recommended, str(one.source)) for one in answer.findings}
+    deciding = [one for one in answer.findings if one.reason in answer.reason]
+    return deciding[-1:] if len(alike) == 1 else []
 
 
 def _paragraphs(texts: Iterable[str], lead: str = "") -> Iterator[str]:

@@ -117,7 +117,7 @@ def _answer(
         reason,
         blamed,
         profile.share,
-        profile.trips,
+        model.usual_trips(name),
         profile.chain_share,
         tuple(chain),
         model.cap(model.at(max(windows)), sweep.threads, [name]) if cause == "parallel" else None,

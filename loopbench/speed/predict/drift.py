@@ -30,6 +30,20 @@ class _Whole(NamedTuple):
     cpu: float  # the cores that each of them kept busy
 
 
+def one_offs(unrolled: Unrolled, waits: Waits, costs: Costs, loop: str) -> dict[int, Use]:
+    """New costs for what only the first iteration pays for, such as copying a list."""
+    if len(traced := [span for spans in waits.entries[loop] for span in spans[:-1]]) < 3:
+        return {}
+    first, *later = traced
+    most: defaultdict[str, float] = defaultdict(float)
+    for number in range(later[0].start, later[-1].done):
+        name = unrolled.steps[number].access[0]
+        most[name] = max(most[name], costs.seconds[number])
+    costly = (n for n in range(*first) if n in costs.uses and unrolled.steps[n].loop == loop)
+    shares = {n: most[unrolled.steps[n].access[0]] / costs.seconds[n] for n in costly}
+    return {n: costs.uses[n].times(share) for n, share in shares.items() if share * DRIFT < 1}
+
+
 def later_costs(
     unrolled: Unrolled, waits: Waits, costs: Costs, extent: Extent, cores: int
 ) -> dict[int, Use]:

@@ -12,7 +12,7 @@ from loopbench.protocol.evidence import GraphRun, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.speed.predict import schedule
 from loopbench.speed.predict.costs import Costs
-from loopbench.speed.predict.drift import later_costs, share_of
+from loopbench.speed.predict.drift import later_costs, one_offs, share_of
 from loopbench.speed.predict.steady_state import SteadyState
 from loopbench.speed.predict.waits import UNLIMITED, Needs, Waits, longest_path
 from loopbench.thresholds import CORES_HELP, LIFTING_HELPS, NOTABLE_SHARE, NOTICEABLE_BYTES
@@ -65,6 +65,12 @@ class Model:
                     f"the call is too long to trace whole, and its first iterations do not reach "
                     f"the loop at {self.graph.loops[loop].source or loop}"
                 )
+        for loop in (n for n in real if not self.graph.loops[n].parent and real[n] > traced[n]):
+            once = one_offs(self.unrolled, self.waits, self.costs, loop)
+            self.costs.call_overhead_s += sum(
+                self.costs.seconds[n] - u.seconds for n, u in once.items()
+            )
+            self.costs.change(once)
         later = later_costs(self.unrolled, self.waits, self.costs, extent, self.cores)
         self.drifts = bool(later)
         self.costs.change(later)
@@ -79,6 +85,10 @@ class Model:
     def trips(self, loop: str) -> int:
         """The most iterations of any one entry to the loop, as far as that is known."""
         return max(self.traced_trips(loop), round(self._mean_trips[loop]))
+
+    def usual_trips(self, loop: str) -> int:
+        """Of a long call, only the mean over a loop's entries is known."""
+        return round(self._mean_trips[loop]) if self._steady else self.trips(loop)
 
     def traced_trips(self, loop: str) -> int:
         return max((len(spans) - 1 for spans in self.waits.entries[loop]), default=0)

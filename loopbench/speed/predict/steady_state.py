@@ -83,12 +83,13 @@ class SteadyState:
         trips = traced * self._stretch[loop]
         begun = self._begun(spans[0], overlapped)
         ends = [overlapped[span.done] - begun for span in spans[:-1]]
-        if traced >= _WINDOWS_TO_SETTLE * window:
-            settled = (traced - 1) // window * window
-            return (trips - traced) * (ends[-1] - ends[-1 - settled]) / settled
         turns = [self._begun(spans[0], in_turn), *(in_turn[span.done] for span in spans[:-1])]
         alone = [later - earlier for earlier, later in itertools.pairwise(turns)]
         latency, beyond_slowest = sum(alone) / traced, sum(alone) - max(alone)
+        if traced >= _WINDOWS_TO_SETTLE * window:
+            settled = (traced - 1) // window * window
+            share = (ends[-1] - ends[-1 - settled]) / (sum(alone[-settled:]) or 1)
+            return (trips - traced) * share * latency
         # Even independent iterations take as long as the slowest, so that one does not count.
         chained = min(1.0, (ends[-1] - max(alone)) / beyond_slowest) if beyond_slowest > 0 else 1.0
         by_window = math.ceil(round(trips, 6) / window) * latency - ends[-1]

@@ -88,7 +88,7 @@ class Measurements:
 
     @property
     def only_confirms(self) -> bool:
-        """Whether the graph had settled the answer, so that nothing was searched for."""
+        """Whether the prediction chose the setting, so that nothing was searched for."""
         return bool(self.sweep.arms) and CONTROL not in self.sweep.arms
 
     @property

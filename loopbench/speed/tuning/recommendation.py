@@ -69,7 +69,7 @@ def recommend(measured: Measurements, serial_only: bool) -> Recommendation | Non
     if not (choice := choose(measured.searched, serial_only)):
         return None
     chosen = choice.smallest
-    confirmed = measured.only_confirms and chosen.arm == 1
+    confirmed = measured.only_confirms
     if measured.confirmation and (again := choose([measured.confirmation], serial_only)):
         chosen, confirmed = again.smallest, again.smallest.keeps_up_with(choice.best)
     gain = chosen.series.speedup(chosen.arm)

@@ -25,6 +25,12 @@ class Sweep:
     arms: dict[str, Arm]  # the windows, the control, and single loops
     trials: dict[int, list[int]]  # for other thread counts, the windows to time there
     widest: int  # at which to look for races
+    settled: bool = False  # the graph shows that no setting gains
+
+    @property
+    def searches(self) -> bool:
+        """Otherwise it only confirms what was predicted, and needs no second copy of 1."""
+        return CONTROL in self.arms
 
 
 def choose_sweep(
@@ -48,7 +54,7 @@ def choose_sweep(
     if settled and not windows and not threads:
         pair = [1, USUAL_WINDOWS[-1]]
         pool = max(own_threads or cores, best_threads, 2)
-        return Sweep(pool, pair, {str(window): window for window in pair}, {}, swept[-1])
+        return Sweep(pool, pair, {str(window): window for window in pair}, {}, swept[-1], True)
     if threads:
         most, others = max(threads), set(threads)
     elif model or survey.swept:
@@ -67,6 +73,15 @@ def choose_sweep(
     alone = _alone(survey, model, widest_usual(swept)) if model else {}
     trials = dict.fromkeys(sorted(others - {most}), tried)
     return Sweep(most, swept, {**arms, CONTROL: 1, **alone}, trials, swept[-1])
+
+
+def fewest_settings(model: Model, sweep: Sweep) -> Sweep:
+    """Only 1, the widest usual setting, and the smallest that is predicted to do as well."""
+    wide = widest_usual(sweep.windows)
+    window, threads = predicted_best(model, [p for p in sweep.windows if p <= wide])
+    windows = sorted({1, window, wide})
+    arms: dict[str, Arm] = {str(p): p for p in windows}
+    return Sweep(max(threads, model.cores), windows, arms, {}, sweep.widest)
 
 
 def own_windows(survey: Survey) -> set[int]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.graph.lengths import can_trace, is_slow
+from loopbench.graph.lengths import can_trace, is_slow, looping_s
 from loopbench.protocol.evidence import (
     BuiltOp,
     CallbackUse,
@@ -170,7 +170,7 @@ def _graph_run(program: Program, job: SurveyJob, first: _FirstCall) -> GraphRun:
     if first.trace and job.first_call_only:
         return GraphRun(graph=graph, traces=traces, first_call_only=True)
     call_s = min(one.wall_s for one in traces)
-    whole_s = max(call_s, job.extent.looping_s) if job.extent else call_s
+    whole_s = max(call_s, looping_s(job.extent)) if job.extent else call_s
     controlled = job.control and whole_s < (
         _LONGEST_CONTROLLED_CUT_S if first.cut else _LONGEST_CONTROLLED_S
     )

@@ -1,0 +1,68 @@
+"""Fits the timing to the time that there is: fewer settings, or a copy with fewer iterations."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from loopbench.graph.lengths import whole_s
+from loopbench.protocol.evidence import Shortened, Survey
+from loopbench.speed.predict.prediction import Model
+from loopbench.speed.tuning.sweep import Sweep, fewest_settings
+from loopbench.stats.timings import FEWEST_PROCESSES
+from loopbench.thresholds import STANDS_FOR
+
+QUICK_S = 0.25  # a call that is always timed whole
+_ITERATIONS_A_GAIN = 8  # filling and emptying the window is then an eighth of the loop
+_LEAST_LOOPING_S = 0.05
+_CALLS_A_COPY = 2  # its first is lost
+_ARMS_TO_CONFIRM = 3
+
+
+class Plan(NamedTuple):
+    sweep: Sweep
+    shortened: Shortened | None
+    call_s: float  # of a timed call, on average over the settings
+
+    def least_s(self, load_s: float, build_s: float) -> float:
+        """With the fewest processes. Each loads the program, and builds a copy for each arm."""
+        sweep = self.sweep
+        processes = [1] * len(sweep.windows) + [len(sweep.arms)] * FEWEST_PROCESSES
+        processes += [len(windows) for windows in sweep.trials.values()] * 2
+        processes += [_ARMS_TO_CONFIRM] * FEWEST_PROCESSES * sweep.searches
+        return len(processes) * load_s + sum(processes) * (build_s + _CALLS_A_COPY * self.call_s)
+
+
+def plans(survey: Survey, model: Model | None, sweep: Sweep, may_trim: bool) -> Iterator[Plan]:
+    """The most telling first. Unless it `may_trim`, each has all of the sweep's settings."""
+    trimmed = [fewest_settings(model, sweep)] if may_trim and model and sweep.searches else []
+    for one in (sweep, *trimmed):
+        windows = [arm if isinstance(arm, int) else 1 for arm in one.arms.values()]
+        seconds = [model.seconds(model.at(p), one.threads) for p in windows] if model else []
+        call_s = sum(seconds) / len(seconds) if seconds else whole_s(survey)
+        yield Plan(one, None, call_s)
+        slow = whole_s(survey) > QUICK_S
+        if slow and model and (copy := shortest_copy(model, one.windows, one.threads)):
+            yield Plan(one, copy, call_s * copy.share)
+
+
+def shortest_copy(model: Model, windows: Sequence[int], threads: int) -> Shortened | None:
+    """The shortest that is predicted to gain what the whole call does, if there is one."""
+    if model.drifts or (model.unrolled.cut and model.unrolled.cut.error) or not model.swept:
+        return None
+    whole = model.looping_s()
+    outside = sum(model.costs.seconds) + model.costs.call_overhead_s - whole
+    best = max(model.speedup(model.at(window), threads) for window in windows)
+    gain = whole / max((whole + outside) / best - outside, whole / max(windows))
+
+    def speedup(looping: float) -> float:
+        return (outside + looping) / (outside + looping / gain)
+
+    longest = max(map(model.trips, model.graph.loops))
+    iterations = 1 << math.ceil(math.log2(_ITERATIONS_A_GAIN * max(1, round(gain))))
+    while iterations < longest:
+        looping = model.looping_s(iterations)
+        noticeable = looping >= max(_LEAST_LOOPING_S, min(whole, outside))
+        if noticeable and speedup(looping) >= STANDS_FOR * speedup(whole):
+            return Shortened(iterations=iterations, share=(outside + looping) / (outside + whole))
+        iterations *= 2
+    return None
