@@ -146,7 +146,8 @@ class _ExperimentReader:
                 "file is damaged, or the program closed or redirected its stderr."
             )
             return setting
-        trace = first.trace if isinstance(first.trace, Trace) else None
+        traced = (self.run.succeeded(block.trace_job(p), Observed) or first).trace
+        trace = traced if isinstance(traced, Trace) else None
         setting.printing = examine(calls, sessions, self._model(block.survey), p, trace)
         if setting.printing.miscount and setting.status == "ok":
             setting.status, setting.error = "failed", setting.printing.miscount

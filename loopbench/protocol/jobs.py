@@ -77,7 +77,12 @@ class ObserveJob(Job[evidence.Observed]):
     trace: bool = False
     parts: int = 1  # how many jobs share this setting's calls
     iterations: int | None = None  # after which the loops stop
-    traced_iterations: int | None = None  # the same, for the traced call
+
+    @property
+    def counts_memory(self) -> bool:
+        """The allocator that counts also tells the profiler of each tensor, and a long loop's
+        lists can hold millions, however early it stops."""
+        return not (self.trace and self.iterations)
 
 
 class TimingJob(Job[evidence.Times]):

@@ -34,6 +34,10 @@ class PlannedBlock(BaseModel):
     def observe_job(self, parallel_iterations: int, part: int) -> str:
         return f"{self.name}-p{parallel_iterations}-{part}"
 
+    def trace_job(self, parallel_iterations: int) -> str:
+        """Only a long call has one. It traces a shortened copy."""
+        return f"{self.name}-p{parallel_iterations}-trace"
+
     def timing_job(self, number: int) -> str:
         return f"{self.name}-timing-{number}"
 

@@ -94,7 +94,7 @@ def _capture_output(folder: Path) -> None:
 def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished | Failed:
     mode = None
     try:
-        if isinstance(job, ObserveJob):
+        if isinstance(job, ObserveJob) and job.counts_memory:
             observe.count_memory()
         with large_constants.set_aside(folder / SCRATCH):
             if isinstance(job, RecordJob):

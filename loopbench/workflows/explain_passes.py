@@ -32,7 +32,7 @@ from loopbench.workflows.one_program import OneProgram
 
 SURVEY = SurveyJob(traces=3, measure_costs=True, keep_graph=True, control=True)
 # By default the jobs end once `explain` has taken as long as so many imports of TensorFlow.
-_IMPORTS, _IMPORTS_IF_SLOW = 4.6, 8.0
+_IMPORTS, _IMPORTS_IF_SLOW = 4.6, 7.5
 _USUAL_BUDGET_S = 12.0  # which is overrun only while some interval is too wide to use
 _LEAST_BUDGET_S, _MOST_BUDGET_S = 3.0, 36.0
 _FOR_THE_SEARCH = 0.7  # of the time that is left; the rest confirms what it found
@@ -72,14 +72,19 @@ class Passes:
         self._timing: Plan | None = None
         self._search_s = 0.0
 
-    def _left_s(self, imports: float) -> float:
-        return self._began + imports * self._workers.import_s - time.monotonic()
+    def _left_s(self) -> float:
+        """A slow program also gets two calls' time, less the one that choosing its call took."""
+        allowed, extent = _IMPORTS * self._workers.import_s, self._survey.extent
+        if extent and whole_s(self._survey) > QUICK_S:
+            calls = 1 + self._run.has_finished(self._block.size_job())
+            allowed = _IMPORTS_IF_SLOW * self._workers.import_s + calls * extent.seconds
+        return self._began + allowed - time.monotonic()
 
     def _budget_s(self) -> float:
         """For the search, from now on."""
         if self._given is not None:
             return self._given
-        return min(_MOST_BUDGET_S, max(_LEAST_BUDGET_S, _FOR_THE_SEARCH * self._left_s(_IMPORTS)))
+        return min(_MOST_BUDGET_S, max(_LEAST_BUDGET_S, _FOR_THE_SEARCH * self._left_s()))
 
     def _begin(self, stage: int, left_s: float = 0.0) -> None:
         self._progress(with_time_left(_STAGES[stage], left_s), stage, len(_STAGES))
@@ -98,6 +103,7 @@ class Passes:
         (result,) = self._measurer.survey(self._one, [self._block], SURVEY, exact=False)
         self._survey = require_ok(result, self._one.experiment.program)
         self.model = model_of(self._survey, self._cores)
+        self._settled = bool(self._model and is_settled(self._model))
 
     def measure(self, program: OneProgram) -> None:
         if isinstance(self._survey.execution, PipelineRun):
@@ -131,7 +137,7 @@ class Passes:
             experiment.parallel_iterations,
             experiment.threads,
             self._block.call.threads if self._block.call else None,
-            bool(self._model and is_settled(self._model)),
+            self._settled,
         )
         if self._given != 0 and not reach(self._survey).obstacle:
             may_trim = not (experiment.parallel_iterations or experiment.threads)
@@ -154,20 +160,18 @@ class Passes:
         return next(alike, possible[0])._replace(shortened=job.shortened)
 
     def _affordable(self, possible: Sequence[Plan]) -> Plan | None:
-        extent, quick = self._survey.extent, whole_s(self._survey) <= QUICK_S
-        if self._given:
-            allowed = max(self._given, _LONG_S)
-        elif quick or not extent:
-            allowed = self._left_s(_IMPORTS)
-        else:
-            allowed = self._left_s(_IMPORTS_IF_SLOW) + 2 * extent.seconds
+        allowed = max(self._given, _LONG_S) if self._given else self._left_s()
         fitting = (plan for plan in possible if self._least_s(plan) <= allowed)
-        return next(fitting, possible[-1] if quick else None)
+        return next(fitting, possible[-1] if whole_s(self._survey) <= QUICK_S else None)
 
     def _least_s(self, plan: Plan) -> float:
         extent, sized = self._survey.extent, self._run.succeeded(self._block.size_job(), Sized)
         load_s = sized.job_s - extent.seconds if sized and extent else _USUAL_LOAD_S
-        return plan.least_s(load_s, extent.seconds - extent.looping_s if extent else 0.0)
+        build_s = extent.seconds - extent.looping_s if extent else 0.0
+        # The survey built a shortened copy, and called it several times besides.
+        return plan.least_s(
+            load_s, min(build_s, self._survey.job_s / 3) if plan.shortened else build_s
+        )
 
     def _survey_as_function(self) -> None:
         named = {"mode": "function", "call": None, "survey": measurements.AS_FUNCTION_JOB}
@@ -195,9 +199,14 @@ class Passes:
 
     @property
     def _observed_iterations(self) -> int | None:
-        """A call that is too slow to be timed whole is too slow to be made whole for its memory."""
-        whole = self._timing and not self._timing.shortened
-        return None if whole or whole_s(self._survey) <= QUICK_S else self._survey.iterations
+        """A long call is made whole for its memory only if that is quick and can matter."""
+        cut, quick = self._survey.cut, whole_s(self._survey) <= QUICK_S
+        whole = quick or (self._timing and not self._timing.shortened)
+        return (
+            None
+            if whole and not (self._settled and cut and not cut.error)
+            else self._survey.iterations
+        )
 
     def _observe_task(self, name: str, window: int, threads: int, trace: bool) -> Task[Observed]:
         extent, iterations = self._survey.extent, self._observed_iterations
@@ -206,7 +215,6 @@ class Passes:
             sessions=[1 if extent and looping_s(extent, iterations) > QUICK_S else 2],
             trace=trace,
             iterations=iterations,
-            traced_iterations=self._survey.iterations,
         )
         return self._measurer.task(self._one, self._block, name, job, threads)
 
@@ -217,10 +225,18 @@ class Passes:
             return set(), False  # the whole call is too slow, and the shortened one fails
         small = self._model and len(self._model.unrolled.steps) <= _MOST_DRAWN_STEPS
         traced = {1, widest_usual(sweep.windows)} if (not cut.error if cut else small) else set()
+        apart = traced if cut and not self._settled else set()
         tasks = [
-            self._observe_task(self._block.observe_job(p, 0), p, sweep.threads, p in traced)
+            self._observe_task(self._block.observe_job(p, 0), p, sweep.threads, p in traced - apart)
             for p in sweep.windows
         ]
+        self._do(
+            [
+                self._measurer.trace_task(self._one, self._block, p, cut)
+                for p in sorted(apart)
+                if cut
+            ]
+        )
         results = zip(sweep.windows, self._do(tasks), strict=True)
         seen = {p: result.results for p, result in results if isinstance(result, Observed)}
         same = (same_result(one, seen.get(1, []), 1, self._survey) for one in seen.values())

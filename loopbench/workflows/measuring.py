@@ -19,7 +19,7 @@ from loopbench.protocol.evidence import (
     Survey,
     Times,
 )
-from loopbench.protocol.extent import Extent
+from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.files import RESULT_FILE, write_json
 from loopbench.protocol.jobs import (
     CONTROL,
@@ -44,7 +44,7 @@ Progress = Callable[[str, int, int], None]  # what is being done, jobs done, job
 
 DEFAULT_BUDGET_S = 30.0
 DEFAULT_MAX_BATCHES = 1000
-LEAST_ROUNDS = 2 * FEWEST_PROCESSES  # of calls; each process loses its first
+_LEAST_ROUNDS = 2 * FEWEST_PROCESSES  # of calls; each process loses its first
 _OVERRUN = 2
 _SLOW_CALL_S = 2.0
 _WORTH_AN_ESTIMATE_S = 8.0
@@ -195,18 +195,7 @@ class Measurer:
             for p in block.parallel_iterations
         ]
         self._expected += sum(len(queue) - 1 for queue in queues)
-        left = sum(
-            sum(task.job.sessions) * self._whole_s(block)
-            for block in blocks
-            for p in block.parallel_iterations
-            for task in self._observe_tasks(one, block, p)
-            if isinstance(task.job, ObserveJob) and not self.run.has_finished(task.name)
-        )
-        left += sum(
-            _least_timing_s(len(block.parallel_iterations) + 1, self._timed_s(one, block))
-            for block in blocks
-            if _budget(one)
-        )
+        left = sum(self._least_s(one, block) for block in blocks)
         what = with_time_left(f"{one.experiment.name}: printing and tracing", left)
         queues = [queue for queue in queues if queue]
         firsts = self.do(what, [queue[0] for queue in queues])
@@ -240,13 +229,19 @@ class Measurer:
             ObserveJob(
                 parallel_iterations=p,
                 sessions=_shares(share, _SESSIONS),
-                trace=not part and not (cut and cut.error),
-                traced_iterations=cut.iterations if cut else None,
+                trace=not part and not cut,
                 parts=len(parts),
             )
             for part, share in enumerate(parts)
         )
-        return [self.task(one, block, block.observe_job(p, n), job) for n, job in enumerate(jobs)]
+        tasks = [self.task(one, block, block.observe_job(p, n), job) for n, job in enumerate(jobs)]
+        return tasks + ([self.trace_task(one, block, p, cut)] if cut and not cut.error else [])
+
+    def trace_task(
+        self, one: PlannedExperiment, block: PlannedBlock, p: int, cut: Cut
+    ) -> Task[Observed]:
+        job = ObserveJob(parallel_iterations=p, sessions=[2], trace=True, iterations=cut.iterations)
+        return self.task(one, block, block.trace_job(p), job)
 
     def time(self, experiments: Sequence[PlannedExperiment]) -> None:
         """Adds a process to each block that is still open, until the experiments' joint budget
@@ -299,9 +294,15 @@ class Measurer:
         survey = self.run.succeeded(block.survey, Survey)
         return whole_s(survey) if survey else 0.0
 
-    def _timed_s(self, one: PlannedExperiment, block: PlannedBlock) -> float:
-        copy = self._shortened_copy(one, block)
-        return self._whole_s(block) * (copy.share if copy else 1)
+    def _least_s(self, one: PlannedExperiment, block: PlannedBlock) -> float:
+        """What the calls of a slow program take, with the fewest timing processes."""
+        if (call_s := self._whole_s(block)) < _SLOW_CALL_S or not (extent := self.extent(block)):
+            return 0.0
+        settings, copy = len(block.parallel_iterations), self._shortened_copy(one, block)
+        build_s = extent.seconds - extent.looping_s
+        timed_s = call_s * (copy.share if copy else 1) + build_s / 2
+        observing_s = settings * ((one.experiment.calls or 1) * call_s + build_s)
+        return observing_s + bool(_budget(one)) * _least_timing_s(settings + 1, timed_s)
 
     def _shortened_copy(self, one: PlannedExperiment, block: PlannedBlock) -> Shortened | None:
         """Where the fewest timing processes would take several times the budget."""
@@ -359,7 +360,7 @@ class Measurer:
 
 
 def _least_timing_s(arms: int, call_s: float) -> float:
-    return LEAST_ROUNDS * arms * call_s
+    return _LEAST_ROUNDS * arms * call_s
 
 
 def with_time_left(what: str, seconds: float) -> str:

@@ -17,6 +17,7 @@ from loopbench.thresholds import COSTLY_S
 _KERNEL_S = 1e-6  # what an op costs that has nothing to do
 _CONVERSION_S = (20e-6, 150e-6)  # the range of a callback's way into Python and back
 _UNTRACED_SHARE = (0.1, 0.3, 1.0)  # of the cheap steps' traced time: least, usual, most
+_LONGEST_GAP_NS = 200_000  # between two ops; a longer one frees memory, and is no iteration's cost
 _NEARLY_ALL = 0.9
 
 
@@ -89,9 +90,14 @@ class Costs:
     ) -> tuple[list[float], float]:
         """Each step with its part of the executor's own time, and what a call adds to them all."""
         trace = min(self._traces, key=lambda one: one.wall_s)
-        span = (trace.start[-1] + trace.duration[-1]) / 1e9 if trace.start else 0.0
-        gap = max(0.0, span - sum(trace.duration) / 1e9) / len(traced)
-        around = max(0.0, trace.wall_s - span)
+        ends = map(operator.add, trace.start, trace.duration)
+        holes = (
+            min(after - end, _LONGEST_GAP_NS)
+            for end, after in zip(ends, trace.start[1:], strict=False)
+        )
+        between = max(0, sum(holes)) / 1e9
+        gap = between / len(traced)
+        around = max(0.0, trace.wall_s - sum(trace.duration) / 1e9 - between)
         heavy = sum(costly.values())
         light = sum(traced) - heavy + gap * len(traced) + around
         least, share, most = _UNTRACED_SHARE

@@ -4,7 +4,6 @@ The evidence is the slices that were profiled along one whole call. That call ha
 settings, so its ops may have waited for one another, and small differences mean nothing.
 """
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,10 +14,17 @@ from loopbench.protocol.extent import Extent, Slice, op_key
 from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.speed.predict.costs import Costs, Use, takes_input
 from loopbench.speed.predict.waits import Waits
-from loopbench.thresholds import DRIFT
+from loopbench.thresholds import COSTLY_S, DRIFT
 
 _LEAST_ITERATIONS = 4  # of a slice; in a shorter one, too many ops are cut off at its ends
+_MANY = 16  # traced iterations
 _LEAST_KNOWN = 0.8  # of the slices' time must be that of ops which the traced graph has too
+
+
+class _Sample(NamedTuple):
+    seen: Slice
+    iterations: float  # of one loop, that began in it
+    share: float  # of that loop's iterations, that it stands for
 
 
 class _Whole(NamedTuple):
@@ -31,17 +37,23 @@ class _Whole(NamedTuple):
 
 
 def one_offs(unrolled: Unrolled, waits: Waits, costs: Costs, loop: str) -> dict[int, Use]:
-    """New costs for what only the first iteration pays for, such as copying a list."""
-    if len(traced := [span for spans in waits.entries[loop] for span in spans[:-1]]) < 3:
+    """New costs for what only the first iterations pay for, such as copying a list."""
+    if len(traced := [span for spans in waits.entries[loop] for span in spans[:-1]]) < 4:
         return {}
-    first, *later = traced
+    steps, settled = unrolled.steps, traced[len(traced) // 4].start
     most: defaultdict[str, float] = defaultdict(float)
-    for number in range(later[0].start, later[-1].done):
-        name = unrolled.steps[number].access[0]
-        most[name] = max(most[name], costs.seconds[number])
-    costly = (n for n in range(*first) if n in costs.uses and unrolled.steps[n].loop == loop)
-    shares = {n: most[unrolled.steps[n].access[0]] / costs.seconds[n] for n in costly}
-    return {n: costs.uses[n].times(share) for n, share in shares.items() if share * DRIFT < 1}
+    for number in range(settled, traced[-1].done):
+        most[steps[number].access[0]] = max(most[steps[number].access[0]], costs.work[number])
+    early = (
+        n for n in range(traced[0].start, settled) if n in costs.uses and steps[n].loop == loop
+    )
+    later = {n: most[steps[n].access[0]] for n in early}
+    return {
+        n: costs.uses[n].times(seconds / costs.seconds[n])
+        for n, seconds in later.items()
+        # Among a few iterations, a costly op's longest run may come first by chance.
+        if seconds < COSTLY_S or (len(traced) >= _MANY and seconds * DRIFT < costs.seconds[n])
+    }
 
 
 def later_costs(
@@ -69,7 +81,8 @@ def later_costs(
         alike = apart = 0.0
         for key, steps in by_op.items():
             before = sum(costs.seconds[step] for step in steps)
-            whole = _over_the_loop(key, weighed)
+            always = all(unrolled.steps[step].live for step in steps)
+            whole = _over_the_loop(key, weighed, always)
             uses = _new_uses(whole, len(spans), steps, unrolled, costs, cores)
             now = sum(uses[n].seconds if n in uses else costs.seconds[n] for n in steps)
             alike, apart = alike + min(before, now), apart + max(before, now)
@@ -82,16 +95,15 @@ def share_of(extent: Extent, loop: str, graph: LoopGraph) -> float:
     """Of the call, by the loop's ops or by their time in the slices, whichever is more."""
     trips = extent.loops[loop]
     keys = {op_key(node.path) for node in graph.nodes.values() if node.loop == loop}
-    weighed = itertools.product(keys, _weighed(extent, loop))
-    seconds = sum(weight * one.seconds.get(key, 0.0) for key, (one, weight) in weighed)
+    weighed = list(_weighed(extent, loop))
+    seconds = sum(_over_the_loop(key, weighed, always=False).seconds for key in keys)
     return trips.iterations * max(
         trips.ops / ops_run(extent), seconds / max(extent.looping_s, 1e-3)
     )
 
 
-def _weighed(extent: Extent, loop: str) -> Iterator[tuple[Slice, float]]:
-    """The slices that show the loop, each with what one of its seconds adds to a mean iteration.
-    A slice stands for the iterations that are nearer to it than to any other."""
+def _weighed(extent: Extent, loop: str) -> Iterator[_Sample]:
+    """A slice that shows the loop stands for the iterations that are nearest to it."""
     if loop not in extent.loops:
         return
     total = extent.loops[loop].iterations
@@ -100,12 +112,14 @@ def _weighed(extent: Extent, loop: str) -> Iterator[tuple[Slice, float]]:
     between = [(one[2] + other[1]) / 2 for one, other in zip(usable, usable[1:], strict=False)]
     edges = [0.0, *between, total]
     for (one, before, after), low, high in zip(usable, edges, edges[1:], strict=False):
-        yield one, (high - low) / total / (after - before)
+        yield _Sample(one, after - before, (high - low) / total)
 
 
-def _over_the_loop(key: str, weighed: Sequence[tuple[Slice, float]]) -> _Whole:
+def _over_the_loop(key: str, weighed: Sequence[_Sample], always: bool) -> _Whole:
+    """An op that `always` runs counts iterations better than the condition, which runs ahead."""
     seconds = runs = overlap = cpu = 0.0
-    for one, weight in weighed:
+    for one, iterations, stands_for in weighed:
+        weight = stands_for / (one.runs.get(key, 1) if always else iterations)
         if share := weight * one.seconds.get(key, 0.0):
             busy = sum(one.seconds.values())
             seconds, runs = seconds + share, runs + weight * one.runs[key]

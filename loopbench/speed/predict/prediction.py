@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from loopbench.graph.body import Unmodelled
+from loopbench.graph.lengths import looping_s
 from loopbench.graph.unrolled import Unrolled, Windows
 from loopbench.protocol.evidence import GraphRun, Survey
 from loopbench.protocol.extent import Extent
@@ -77,6 +78,13 @@ class Model:
         self.waits.begin_running(later)
         self._stretch = {loop: real[loop] / seen if seen else 1.0 for loop, seen in traced.items()}
         self._steady = SteadyState(self.unrolled, self.waits, self.costs, self._stretch)
+        # The profiler's own cost is hard to take off cheap steps, and here it would be multiplied.
+        steps, whole = self.unrolled.steps, self._steady.whole
+        cheap = [bool(step.loop) and n not in whole.uses for n, step in enumerate(steps)]
+        cheap_s = sum(itertools.compress(whole.seconds, cheap))
+        if cheap_s > (most := looping_s(extent)):
+            self.costs = self.costs.times([most / cheap_s if one else 1.0 for one in cheap])
+            self._steady = SteadyState(self.unrolled, self.waits, self.costs, self._stretch)
         self.costs = self._steady.whole
 
     def at(self, window: int) -> dict[str, int]:

@@ -84,7 +84,7 @@ class Conditions:
 
     def count(self, counters: Counters) -> None:
         for number, place in enumerate(counters.places):
-            adder, (holds, after) = self._adder(place), self._predicate(place)
+            adder, (holds, after) = self._adder(place.function), self._predicate(place)
             steps = np.zeros((2, *counters.cell.start.shape), np.int64)
             steps[:, number] = np.eye(2)
             either = (adder.constant(step, *after) for step in steps)
@@ -94,11 +94,12 @@ class Conditions:
             self._replace(place, adder.add("Identity", holds, f"^{added.name}", T=tf.bool))
 
     def limit(self, iterations: int) -> None:
+        self._unfold_lists()
         for place, (loop, *_) in conditions(self._catalogue).items():
             if not (found := self._counter(place, loop)):
                 continue
             adder, (holds, after), (counter, dtype) = (
-                self._adder(place),
+                self._adder(place.function),
                 self._predicate(place),
                 found,
             )
@@ -106,24 +107,34 @@ class Conditions:
             within = adder.add("Less", counter, most, T=dtype)
             self._replace(place, adder.add("LogicalAnd", holds, within))
 
-    def _adder(self, place: Place) -> Adder:
-        return Adder(self._bodies[place.function], bool(place.function or self._top), OWN_OPS)
+    def _unfold_lists(self) -> None:
+        """TensorFlow would make a constant of each list that a loop reads, which for a million
+        elements takes seconds and gigabytes. A shortened copy is not worth that."""
+        outside = (s for s in self._catalogue.sites.values() if not s.loop)
+        lists = {(s.owner, s.node.name) for s in outside if s.node.op == "TensorListFromTensor"}
+        for function, name in sorted(one for one in lists if one[0] not in self._catalogue.opaque):
+            node = self._node(function, name)
+            dtype = tf.as_dtype(node.attr["element_dtype"].type)
+            node.input[0] = self._adder(function).add("GuaranteeConst", node.input[0], T=dtype)
 
-    def _node(self, place: Place, name: str | None) -> Any:
-        return next(node for node in self._bodies[place.function] if node.name == name)
+    def _adder(self, function: str) -> Adder:
+        return Adder(self._bodies[function], bool(function or self._top), OWN_OPS)
+
+    def _node(self, function: str, name: str | None) -> Any:
+        return next(node for node in self._bodies[function] if node.name == name)
 
     def _predicate(self, place: Place) -> tuple[str, list[str]]:
         """With the control inputs that put a constant in the same loop and branch."""
         if not place.loop_cond:
             return next(iter(self._functions[place.function].ret.values())), []
-        holds = self._adder(place).add(
-            "Identity", *self._node(place, place.loop_cond).input, T=tf.bool
+        holds = self._adder(place.function).add(
+            "Identity", *self._node(place.function, place.loop_cond).input, T=tf.bool
         )
         return holds, [f"^{endpoint(holds)[0]}"]
 
     def _replace(self, place: Place, predicate: str) -> None:
         if place.loop_cond:
-            self._node(place, place.loop_cond).input[0] = predicate
+            self._node(place.function, place.loop_cond).input[0] = predicate
         else:
             returned = self._functions[place.function].ret
             returned[next(iter(returned))] = predicate
@@ -136,11 +147,11 @@ class Conditions:
             counts = "_num_original_outputs" in built[0].attr or first.name.endswith("_counter")
             return (first.name, tf.as_dtype(first.type)) if counts else None
         variables = (one for one in built if one.op in ENTERS and not one.attr["is_constant"].b)
-        return self._new_counter(place, self._node(place, next(variables).name)), tf.int32
+        return self._new_counter(place, self._node(place.function, next(variables).name)), tf.int32
 
     def _new_counter(self, place: Place, enter: Any) -> str:
         """A further loop variable of a TF1 loop. It arrives whenever that of `enter` does."""
-        adder, counted = self._adder(place), {"T": tf.int32}
+        adder, counted = self._adder(place.function), {"T": tf.int32}
         dtype = tf.as_dtype(enter.attr["T"].type)
         arrived = adder.node("Identity", enter.input[0], *control_inputs(enter), T=dtype)
         entered = adder.add(
@@ -152,7 +163,7 @@ class Conditions:
             **counted,
         )
         merge = adder.node("Merge", entered, N=2, **counted)
-        goes_on = adder.output(self._node(place, place.loop_cond))
+        goes_on = adder.output(self._node(place.function, place.loop_cond))
         switch = adder.node("Switch", adder.output(merge), goes_on, **counted)
         one = adder.constant(np.array(1, np.int32), f"^{merge.name}")
         following = adder.add("AddV2", adder.output(switch, 1), one, **counted)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.graph.effects import is_plumbing
-from loopbench.protocol.evidence import Observed, TooLong, Trace
+from loopbench.protocol.evidence import Observed
 from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.loop_graph import Node
@@ -56,34 +56,24 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
             if every_call:
                 keep(value)
     assert copy
-    peak_bytes = _peak_bytes()
     messages = traced = None
     if program.catalogue and partitions:
         executed.require_setting(partitions, program.catalogue, windows)
         messages = executed.messages(partitions, program.catalogue)
         if job.trace:
-            traced = _trace(program, job, copy, partitions)
+            copy.reset()
+            nodes = (Node(n.name, n.op, n.name) for graph in partitions for n in graph.node)
+            working = (node.name for node in nodes if not is_plumbing(node))
+            traced = trace(copy.call, {name for name in working if OWN_OPS not in name})
     return Observed(
         sessions=job.sessions,
         parts=job.parts,
         results=list(results.values()),
         messages=messages,
         trace=traced,
-        peak_bytes=peak_bytes,
+        peak_bytes=_peak_bytes() if job.counts_memory else None,
         iterations=job.iterations,
     )
-
-
-def _trace(program: Program, job: ObserveJob, copy: Copy, partitions: list[Any]) -> Trace | TooLong:
-    if job.traced_iterations != job.iterations:
-        windows = program.windows(job.parallel_iterations)
-        copy = program.copy(windows, "capture", job.traced_iterations)
-        copy.reset()
-        partitions = copy.first_call()[1]
-    copy.reset()
-    nodes = (Node(n.name, n.op, n.name) for graph in partitions for n in graph.node)
-    working = (node.name for node in nodes if not is_plumbing(node))
-    return trace(copy.call, {name for name in working if OWN_OPS not in name})
 
 
 def _peak_bytes() -> int | None:

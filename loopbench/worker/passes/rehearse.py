@@ -13,7 +13,7 @@ from loopbench.protocol.jobs import RehearseJob
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.recording import Glimpse
 from loopbench.thresholds import REPLAY_ULPS
-from loopbench.worker.passes.sizing import sized_call
+from loopbench.worker.passes.sizing import CountedCopy
 from loopbench.worker.probes.meters import clocked
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program.node_defs import frames_of
@@ -29,8 +29,9 @@ def run(program: Program, job: RehearseJob, folder: Path) -> Rehearsed:
     assert isinstance(program, Replayed)
     extent = None
     if job.size:
-        extent, copy, value = sized_call(program)
-        seconds, returned = extent.seconds, [value]
+        counted = CountedCopy(program)
+        extent, value = counted.call()
+        copy, seconds, returned = counted.copy, extent.seconds, [value]
     else:
         copy, returned = program.untouched(), list[Any]()
         seconds = clocked(lambda: returned.append(copy.call())).wall_s
@@ -50,7 +51,7 @@ def run(program: Program, job: RehearseJob, folder: Path) -> Rehearsed:
         seconds=seconds,
         warm=warm,
         in_loops=_share_in_loops(program, extent) if job.weigh and warm else None,
-        extent=extent,
+        extent=None if warm else extent,  # a SizeJob does better, if calls are cheap
     )
 
 

@@ -4,7 +4,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -97,17 +97,14 @@ def _read(first: _Look, last: _Look, folder: Path, key_of: Callable[[str], str |
     seconds: defaultdict[str, float] = defaultdict(float)
     runs: defaultdict[str, int] = defaultdict(int)
     for name, durations in tracing.durations(folder).items():
-        if (costly := list(_costly(sorted(durations)))) and (key := key_of(name)):
-            seconds[key] += sum(costly)
-            runs[key] += len(costly)
+        # The longest run counts as the second longest, since it may hold a pre-emption.
+        *others, longest = sorted(durations)
+        longest = others[-1] if others else longest
+        if longest >= COSTLY_S and (key := key_of(name)):
+            seconds[key] += sum(others) + longest
+            runs[key] += len(durations)
     loops = {
         name: Passed(first.loops[name].iterations, trips.iterations)
         for name, trips in last.loops.items()
     }
     return Slice(last.at - first.at, last.cpu_s - first.cpu_s, loops, dict(seconds), dict(runs))
-
-
-def _costly(ascending: list[float]) -> Iterator[float]:
-    """The longest run counts as the second longest, since it may hold a pre-emption."""
-    capped = [*ascending[:-1], *(ascending[-2:-1] or ascending)]
-    return (seconds for seconds in capped if seconds >= COSTLY_S)
