@@ -1,7 +1,7 @@
 """Times `explain` on programs of about 100 ms, against a bare import of TensorFlow.
 
-Run `python benchmarks/explain_time.py`. The target is a ratio of at most 8. In a blocked loop every
-setting takes the full 100 ms, and a cheap one has some 300,000 ops to trace and model.
+Run `python benchmarks/explain_time.py`. The target is a ratio of at most 6. In a blocked loop every
+setting takes the full 100 ms, and a cheap one runs some 300,000 ops.
 """
 
 import json

@@ -32,7 +32,15 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "scaling": ("at most linear, with a page under 10 MB", _linear),
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
     "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
-    "explain_time": ("at most 8 imports", lambda found: found["ratio"] <= 8),
+    "explain_time": ("at most 6 imports", lambda found: found["ratio"] <= 6),
+    "long_loops": (
+        "a cause and a prediction within 10 imports and three plain runs, or 6 imports if quick",
+        lambda found: all(r["answered"] and r["share"] <= 1 for r in found["programs"].values()),
+    ),
+    "long_memory": (
+        "at most twice the memory for 100 times the iterations, and a constant under 2 GB",
+        lambda found: found["ratio"] <= 2 and found["constant_bytes"] < 2e9,
+    ),
     "prediction": (
         "a median error of at most 15% in each group",
         lambda groups: all(group["median_error"] <= 0.15 for group in groups.values()),

@@ -1,4 +1,4 @@
-"""Loops that are long, slow or hold much data. Each is a tf.function that takes no argument."""
+"""Loops that are long, slow or hold much data. Each is a tf.function that needs no argument."""
 
 import numpy as np
 import tensorflow as tf
@@ -42,8 +42,9 @@ def powers(n: int = 1_000_000) -> tf.Tensor:
 
 
 @tf.function
-def noise(n: int = 300_000) -> tf.Tensor:
-    return tf.map_fn(lambda x: x + tf.random.normal([], seed=1), tf.zeros([n]))
+def compounding(n: int = 1_000_000) -> tf.Tensor:
+    """It carries one number, so its own memory is the same at any length."""
+    return tf.while_loop(lambda i, _: i < n, lambda i, x: (i + 1, 0.999 * x + 1), [0, 0.0])[1]
 
 
 @tf.function

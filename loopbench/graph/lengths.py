@@ -44,8 +44,8 @@ def whole_s(survey: Survey) -> float:
     return survey.call_s + looping_s(extent) - looping_s(extent, survey.iterations)
 
 
-def can_trace(extent: Extent) -> bool:
-    return ops_run(extent) <= MOST_TRACED_OPS
+def can_trace(extent: Extent, iterations: int | None = None) -> bool:
+    return ops_run(extent, iterations) <= MOST_TRACED_OPS
 
 
 def cut_for(extent: Extent | None, exact: bool = False) -> int | None:

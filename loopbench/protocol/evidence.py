@@ -67,6 +67,7 @@ class Trace(Clocks):
     thread: list[int]
     start: list[int]
     duration: list[int]
+    helped: dict[int, int] = {}  # by row: how long intra-op threads worked meanwhile, in all
     looped: bool = False  # some graph, seen or not, reached a second iteration
 
     @model_validator(mode="after")

@@ -17,6 +17,7 @@ from loopbench.execution.tasks import Task, patient, require_ok
 from loopbench.experiment.grid import Block, blocks
 from loopbench.experiment.targets import Target, TargetName, resolve
 from loopbench.experiment.validation import require_seed
+from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace
 from loopbench.protocol.evidence import Failed, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
@@ -87,6 +88,11 @@ class OneProgram:
         return self._extent
 
     def survey(self, job: SurveyJob, iterations: int | None) -> tuple[Survey, Path]:
+        if self.extent and iterations and not can_trace(self.extent, iterations):
+            raise InputError(
+                f"{iterations:,} iterations are too many to trace: they run over "
+                f"{MOST_TRACED_OPS:,} ops. Use a lower --iterations."
+            )
         return self.run(job.of(self.extent, iterations), threads=1)
 
     def signed(self, answer: A) -> A:

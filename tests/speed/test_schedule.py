@@ -29,11 +29,12 @@ def windowed(count, window):
         (WAITS, 4, 16, 2, 3),
         (WAITS, 12, 16, 2, 1),
         (WAITS, 12, 3, 2, 4),
-        (COMPUTES, 12, 16, 2, 6),
+        (COMPUTES, 12, 16, 2, 6 / schedule.PACKING),
         (COMPUTES, 2, 16, 8, 6),
         (LOCKS, 12, 16, 8, 12),
-        (FILLS_FOUR_CORES, 12, 16, 4, 12),
-        (FILLS_FOUR_CORES, 12, 16, 8, 6),
+        (FILLS_FOUR_CORES, 1, 16, 4, 12),
+        (FILLS_FOUR_CORES, 12, 16, 4, 12 / schedule.PACKING),
+        (FILLS_FOUR_CORES, 12, 16, 8, 6 / schedule.PACKING),
     ],
 )
 def test_twelve_steps_of_a_second(use, window, threads, cores, seconds):

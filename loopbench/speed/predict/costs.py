@@ -3,7 +3,7 @@
 import copy
 import operator
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ _KERNEL_S = 1e-6  # what an op costs that has nothing to do
 _CONVERSION_S = (20e-6, 150e-6)  # the range of a callback's way into Python and back
 _UNTRACED_SHARE = (0.1, 0.3, 1.0)  # of the cheap steps' traced time: least, usual, most
 _LONGEST_GAP_NS = 200_000  # between two ops; a longer one frees memory, and is no iteration's cost
+_LEAST_WARM_SHARE = 0.3  # of a kernel's traced time
 _NEARLY_ALL = 0.9
 
 
@@ -55,6 +56,7 @@ class Costs:
         costly = {n: traced[n] for n, work in enumerate(self.work) if work >= COSTLY_S}
         self.seconds, self.call_overhead_s = self._without_tracing(traced, costly)
         self.uses = self._uses(costly)  # by step, for the costly ones
+        self.change(self._warm_kernels())
 
     def times(self, factors: Sequence[float]) -> "Costs":
         """With a factor for each step."""
@@ -69,7 +71,7 @@ class Costs:
         for step, use in uses.items():
             self.work[step] = self.seconds[step] = use.seconds
             self.uses[step] = use
-            if use.seconds < COSTLY_S:
+            if use.seconds < _NEARLY_ALL * COSTLY_S:
                 del self.uses[step]
 
     def _durations(self, unrolled: Unrolled) -> list[float]:
@@ -126,10 +128,46 @@ class Costs:
         kernels = {n: seconds for n, seconds in costly.items() if n not in uses}
         if kernels:
             cores = self._cores_of_kernels(sum(kernels.values()), list(uses.values()))
-            running = min(1.0, cores)
+            running, widths = min(1.0, cores), self._widths(kernels, cores)
             for n, seconds in kernels.items():
-                uses[n] = Use(0.0, seconds * running, max(1.0, cores), seconds * (1 - running))
+                uses[n] = Use(0.0, seconds * running, widths[n], seconds * (1 - running))
         return uses
+
+    def _widths(self, kernels: dict[int, float], cores: float) -> dict[int, float]:
+        """The cores that each kernel works on, given those that the process used on average.
+
+        That average is too high, since idle intra-op threads spin. So it only stands in where the
+        profiler does not show what those threads did.
+        """
+        helped, alone = Counter[str](), Counter[str]()
+        for trace in self._traces:
+            for row, (op, duration) in enumerate(zip(trace.op, trace.duration, strict=True)):
+                helped[trace.names[op]] += trace.helped.get(row, 0)
+                alone[trace.names[op]] += duration
+        if cores <= 1 or not any(helped.values()):
+            return dict.fromkeys(kernels, max(1.0, cores))
+        names = {step: self._steps[step].access[0] for step in kernels}
+        # An op's own thread is taken to work for as long as the pool does not fill the cores.
+        pool = {
+            n: min(self._cores, helped[name] / max(1, alone[name])) for n, name in names.items()
+        }
+        return {n: 1 + share * (1 - 1 / self._cores) for n, share in pool.items()}
+
+    def _warm_kernels(self) -> dict[int, Use]:
+        """A kernel that writes much memory is slower in a trace, where it gets fresh pages."""
+        unprofiled, profiles = self._run.unprofiled, self._run.callbacks
+        kernels = {
+            step: use
+            for step, use in self.uses.items()
+            if not use.waiting and self._steps[step].access[0] not in profiles
+        }
+        if not unprofiled or not (seconds := sum(use.seconds for use in kernels.values())):
+            return {}
+        excess = sum(self.seconds) + self.call_overhead_s - unprofiled.wall_s
+        share = max(_LEAST_WARM_SHARE, 1 - excess / seconds)
+        if share >= 1 or seconds < sum(self.seconds) / 2:
+            return {}
+        return {n: use.times(max(share, COSTLY_S / use.seconds)) for n, use in kernels.items()}
 
     def _cores_of_kernels(self, seconds: float, others: list[Use]) -> float:
         """Above 1 they use the intra-op pool; below it they wait, for a file or a queue."""

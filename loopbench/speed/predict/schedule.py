@@ -12,6 +12,7 @@ from loopbench.speed.predict.costs import Costs
 from loopbench.speed.predict.waits import Needs, earliest_finishes
 
 DISPATCH_S = 110e-6  # to wake a pool thread for a costly step, and hand its output on
+PACKING = 0.9  # the rest is lost to waking threads, and to sharing caches
 _MOST_PLAYED = 30_000  # steps; in a longer call, the start and the end hardly count
 _NEVER = float("inf")
 
@@ -54,7 +55,12 @@ def least_seconds(
     inline: float, held: float, locked: float, cpu: float, *, threads: int, cores: int
 ) -> float:
     """Takes the sums of `demands`."""
-    return max(inline, held / threads, locked, cpu / cores)
+    return max(inline, held / threads, locked, cpu / cores, min(held, cpu / shared_cores(cores)))
+
+
+def shared_cores(cores: int) -> float:
+    """What ops get of the cores while they run side by side."""
+    return max(1.0, PACKING * cores)
 
 
 def inline_seconds(costs: Costs, threads: int) -> list[float]:
@@ -98,7 +104,8 @@ class _Machine:
         queues = (self._inline_queue, self._lock_queue, self._computing)
         while any(queues) or self._waiting:
             demand = self._demand + bool(self._inline_queue) + bool(self._lock_queue)
-            slowness = max(1.0, demand / self._cores)
+            cores = shared_cores(self._cores) if len(self._computing) > 1 else self._cores
+            slowness = max(1.0, demand / cores)
             ends = [queue[0][0] if queue else _NEVER for queue in queues]
             end = min(ends)
             at = self._now + (end - self._progress) * slowness

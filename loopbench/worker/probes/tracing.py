@@ -1,10 +1,12 @@
 """Profiles one call: the iteration, thread, start and end of every op that ran."""
 
+import bisect
+import itertools
 import tempfile
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ _MOST_GROWTH = 2_000_000_000  # of this process's memory while the profiler reco
 _MOST_RECORDED = 6 * MOST_BYTES  # events take about 4.5 times as much in memory as in the file
 _SETTLE_S = 0.01  # a thread can close its last batch after the call returns; else its ops are lost
 _FOLDING_STEP = -1  # before a first call, TensorFlow runs constant ops, of any branch, to fold them
+_INTRA_OP_THREAD = "Eigen"
+_SHARD_MARKS = ("ThreadpoolListener::StartRegion", "ThreadpoolListener::StopRegion")
 TOO_LONG = "the call runs more than about 400,000 ops, too many to trace; measure fewer iterations"
 
 
@@ -93,6 +97,31 @@ def _guard_memory(done: threading.Event, gave_up: threading.Event) -> None:
             return
 
 
+def _shards(space: Any) -> list[tuple[int, int]]:
+    """When each piece of work on an intra-op thread began, and how long it took."""
+    shards = []
+    for plane in space.planes:
+        names = {key: meta.name for key, meta in plane.event_metadata.items()}
+        for line in (line for line in plane.lines if _INTRA_OP_THREAD in line.name):
+            marks = sorted(
+                (line.timestamp_ns + event.offset_ps // 1000, name == _SHARD_MARKS[0])
+                for event in line.events
+                if (name := names[event.metadata_id]) in _SHARD_MARKS
+            )
+            pairs = itertools.pairwise(marks)
+            shards += [(at, end - at) for (at, opens), (end, again) in pairs if opens and not again]
+    return shards
+
+
+def _helped(rows: Sequence[tuple[Any, ...]], shards: list[tuple[int, int]]) -> dict[int, int]:
+    """A shard goes to the op that began last before it, which is right if ops run in turn."""
+    starts, helped = [row[0] for row in rows], Counter[int]()
+    for at, duration in shards:
+        if (row := bisect.bisect(starts, at) - 1) >= 0 and at < starts[row] + rows[row][1]:
+            helped[row] += duration
+    return helped
+
+
 def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
     rows = []
     looped = False
@@ -149,6 +178,7 @@ def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
         thread=[threads[row[4]] for row in rows],
         start=[row[0] - rows[0][0] for row in rows],
         duration=[row[1] for row in rows],
+        helped=_helped(rows, _shards(space)),
         looped=looped,
         **vars(clocks),
     )
