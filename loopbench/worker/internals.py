@@ -106,8 +106,9 @@ def call_with_executed_graphs(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
         )
     start()
     try:
-        value, functions = call(), export().function_graphs
+        value = call()
     finally:
+        functions = export().function_graphs  # a failed call's would pass for the next one's
         stop()
     with assuming("read a function's executed graph"):
         # Functions that the call itself instantiated, in callbacks say, are listed too.
