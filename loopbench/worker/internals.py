@@ -106,9 +106,8 @@ def call_with_executed_graphs(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
         )
     start()
     try:
-        value = call()
+        value, functions = call(), export().function_graphs
     finally:
-        functions = export().function_graphs  # a failed call's would pass for the next one's
         stop()
     with assuming("read a function's executed graph"):
         # Functions that the call itself instantiated, in callbacks say, are listed too.
@@ -117,7 +116,9 @@ def call_with_executed_graphs(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
         ]
         partitions = list((ours or functions)[-1].partition_graphs)
         # An eager op in a tf.py_function can file its own graph among those of its caller.
-        return value, [p for p in partitions if any(map(_is_wrapper, p.node))] or partitions
+        partitions = [p for p in partitions if any(map(_is_wrapper, p.node))] or partitions
+        # So does an earlier call that failed.
+        return value, list({p.node[0].device: p for p in partitions if p.node}.values())
 
 
 WRAPPER = "loopbench_call"

@@ -32,7 +32,7 @@ from loopbench.workflows.one_program import OneProgram
 
 SURVEY = SurveyJob(traces=3, measure_costs=True, keep_graph=True, control=True)
 # By default the jobs end once `explain` has taken as long as so many imports of TensorFlow.
-_IMPORTS, _IMPORTS_IF_SLOW = 4.6, 7.5
+_IMPORTS, _IMPORTS_IF_SLOW = 4.6, 8.5
 _USUAL_BUDGET_S = 12.0  # which is overrun only while some interval is too wide to use
 _LEAST_BUDGET_S, _MOST_BUDGET_S = 3.0, 36.0
 _FOR_THE_SEARCH = 0.7  # of the time that is left; the rest confirms what it found

@@ -47,7 +47,13 @@ def plans(survey: Survey, model: Model | None, sweep: Sweep, may_trim: bool) -> 
 
 def shortest_copy(model: Model, windows: Sequence[int], threads: int) -> Shortened | None:
     """The shortest that is predicted to gain what the whole call does, if there is one."""
-    if model.drifts or (model.unrolled.cut and model.unrolled.cut.error) or not model.swept:
+    cut = model.unrolled.cut
+    if model.drifts or (cut and cut.error) or not model.swept:
+        return None
+    # A sampler's first entry to an inner loop is its long warm-up, which would fill the copy.
+    if cut and any(
+        model.traced_trips(n) >= cut.iterations > model.usual_trips(n) for n in model.swept
+    ):
         return None
     whole = model.looping_s()
     outside = sum(model.costs.seconds) + model.costs.call_overhead_s - whole

@@ -4,18 +4,15 @@ It runs with every window at 1 and one thread, so each op of the trace belongs t
 of every loop around it, and the ops' times and printed records follow one another.
 """
 
-import contextlib
 import hashlib
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from loopbench.graph.lengths import can_trace, is_slow, looping_s
+from loopbench.graph.lengths import looping_s
 from loopbench.protocol.evidence import (
     BuiltOp,
     CallbackUse,
@@ -30,11 +27,9 @@ from loopbench.protocol.evidence import (
     Trace,
     XlaRun,
 )
-from loopbench.protocol.extent import Cut
-from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
+from loopbench.protocol.files import EXECUTED_GRAPH_FILE
 from loopbench.protocol.jobs import ListJob, SurveyJob
-from loopbench.worker.edits.conditions import ENDLESS
-from loopbench.worker.failures import describe
+from loopbench.worker.passes.first_call import FirstCall, first_call
 from loopbench.worker.probes.callbacks import profile_callbacks
 from loopbench.worker.probes.eager_ops import EagerWatch
 from loopbench.worker.probes.meters import LoadMeter, captured, clocked
@@ -61,7 +56,7 @@ def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
         return Survey(execution=eager, call_s=program.call.seconds / max(1, program.call.count))
     catalogue, swept = program.catalogue, program.swept
     loops = catalogue.built_loops() if catalogue else []
-    first = _first_call(program, job, folder)
+    first = first_call(program, job, folder)
     copy = first.copy
     result, call_s = program.describe(program.arrays(first.value)), first.clocks.wall_s
     execution: GraphRun | EagerRun | XlaRun
@@ -104,63 +99,7 @@ def listing(program: Program, job: ListJob, folder: Path) -> Listing:
     )
 
 
-def _first_call(program: Program, job: SurveyJob, folder: Path) -> "_FirstCall":
-    """What follows a loop may not bear its ending early. The whole call is then traced if it can
-    be, and else the shortened one as far as it gets."""
-    catalogue, extent = program.catalogue, job.extent
-    loops = catalogue.loops.values() if catalogue else ()
-    serial = {loop.name: 1 for loop in loops if not loop.compiled}
-
-    def attempt(iterations: int | None) -> _FirstCall:
-        slow = bool(extent and is_slow(extent, iterations))
-        traced = (job.first_call_only or slow) and bool(catalogue) and not program.compiled_at
-        copy = program.copy(serial, "capture", iterations)
-        return _FirstCall(copy, folder, traced, Cut(iterations) if iterations else None)
-
-    try:
-        return attempt(job.iterations)
-    except tf.errors.OpError as error:
-        if not extent or not job.iterations:
-            raise
-        cut = Cut(job.iterations, describe(error))
-    (folder / STDERR_FILE).write_bytes(b"")
-    if can_trace(extent) and not is_slow(extent):
-        return attempt(None)
-    # Only a call that ends hands out its graph, and that does not depend on the limit.
-    whole = program.copy(serial, "capture", ENDLESS)
-    whole.reset()
-    shown = whole.first_call()
-    (folder / STDERR_FILE).write_bytes(b"")
-    copy = program.copy(serial, "capture", cut.iterations)
-
-    def call() -> None:
-        with contextlib.suppress(tf.errors.OpError):
-            copy.call()
-
-    return _FirstCall(replace(copy, call=call, first_call=lambda: shown), folder, False, cut)
-
-
-class _FirstCall:
-    """Makes a copy's first call, which is the one that shows the executed graph."""
-
-    def __init__(self, copy: Copy, folder: Path, traced: bool, cut: Cut | None) -> None:
-        self.copy, self.cut = copy, cut
-        self.ops: set[str] = set()
-        copy.reset()
-
-        def call() -> None:
-            self.value, self.partitions = captured(copy.first_call) if traced else copy.first_call()
-            self.ops.update(node.name for graph in self.partitions for node in graph.node)
-
-        before = (folder / STDERR_FILE).stat().st_size
-        meter = LoadMeter()
-        self.trace = trace(call, self.ops) if traced else None
-        self.clocks = self.trace or clocked(call)
-        self.load = meter.read()
-        self.printed_bytes = (folder / STDERR_FILE).stat().st_size - before
-
-
-def _graph_run(program: Program, job: SurveyJob, first: _FirstCall) -> GraphRun:
+def _graph_run(program: Program, job: SurveyJob, first: FirstCall) -> GraphRun:
     assert program.catalogue
     copy = first.copy
     reader = NodeReader(program.definition.library.function, program.origins)
