@@ -13,7 +13,7 @@ from loopbench.graph.lengths import looping_s, whole_s
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Sized, Times
 from loopbench.protocol.files import write_json
-from loopbench.protocol.jobs import Arm, ObserveJob, R, SurveyJob, TimingJob
+from loopbench.protocol.jobs import CONTROL, Arm, ObserveJob, R, SurveyJob, TimingJob
 from loopbench.races.verdicts import Check, read_check
 from loopbench.runs.manifest import PlannedExperiment
 from loopbench.runs.writing import store_manifest
@@ -153,11 +153,13 @@ class Passes:
         """The plan that a resumed run has been following."""
         if not self._run.has_finished(first := self._block.timing_job(0)):
             return None
-        job = self._run.request(first).job
+        job, stored = self._run.request(first).job, self._run.manifest.experiments[0].blocks[0]
         assert isinstance(job, TimingJob)
-        fitting = (plan for plan in reversed(possible) if set(job.arms) <= set(plan.sweep.arms))
-        alike = (plan for plan in fitting if bool(plan.shortened) == bool(job.shortened))
-        return next(alike, possible[0])._replace(shortened=job.shortened)
+        plan = possible[0 if CONTROL in job.arms else -1]
+        sweep = replace(
+            plan.sweep, threads=stored.threads, windows=stored.parallel_iterations, arms=job.arms
+        )
+        return plan._replace(sweep=sweep, shortened=job.shortened)
 
     def _affordable(self, possible: Sequence[Plan]) -> Plan | None:
         allowed = max(self._given, _LONG_S) if self._given else self._left_s()
