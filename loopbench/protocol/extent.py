@@ -40,7 +40,7 @@ class Slice:
     wall_s: float
     cpu_s: float
     loops: dict[str, Passed]
-    seconds: dict[str, float]  # of each op that was ever costly, by its `op_key`
+    seconds: dict[str, float]  # of each loop's ops that were ever costly, by its `op_key`
     runs: dict[str, int]  # of the same ops
 
 

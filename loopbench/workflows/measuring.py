@@ -240,7 +240,7 @@ class Measurer:
     def trace_task(
         self, one: PlannedExperiment, block: PlannedBlock, p: int, cut: Cut
     ) -> Task[Observed]:
-        job = ObserveJob(parallel_iterations=p, sessions=[2], trace=True, iterations=cut.iterations)
+        job = ObserveJob(parallel_iterations=p, sessions=[1], trace=True, iterations=cut.iterations)
         return self.task(one, block, block.trace_job(p), job)
 
     def time(self, experiments: Sequence[PlannedExperiment]) -> None:

@@ -158,3 +158,8 @@ def test_orders_of_a_long_call_are_not_counted_from_its_start(command):
     found = command.json("orders", "conditional", "--param", "n=100000", "--mode", "session")
     assert found["allowed"] is None
     assert "400,000" in found["unknown"]
+
+
+def test_the_loops_time_includes_the_iterations_that_the_condition_ran_ahead_of(opened):
+    extent = opened("waits", n=4, each=0.1).extent
+    assert extent.looping_s >= 0.09 * 4 / min(4, extent.threads)

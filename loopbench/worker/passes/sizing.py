@@ -46,12 +46,13 @@ class CountedCopy:
         counters, returned = self._counters, list[Any]()
         counts = counters.cell.create(self.copy.session)
         self.copy.reset()
-        with Follower(lambda: counters.trips(counts())) as follower:
+        with Follower(lambda: counters.trips(counts()), self._key_of) as follower:
             seconds = clocked(lambda: returned.append(self.copy.call())).wall_s
-        looping_s, slices = min(seconds, follower.looping_s), follower.slices(self._key_of)
+        looping_s, slices = min(seconds, follower.looping_s), follower.slices
         extent = Extent(seconds, looping_s, self._threads, counters.trips(counts()), slices)
         return extent, returned[0]
 
     def _key_of(self, name: str) -> str | None:
-        ours = OWN_OPS not in name and self._catalogue.site_of(name)[0]
+        site = self._catalogue.site_of(name)[0]
+        ours = site and site.loop and OWN_OPS not in name
         return op_key(self._catalogue.path_of(name)) if ours else None

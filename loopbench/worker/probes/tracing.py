@@ -68,14 +68,15 @@ def stop(save: bool = True) -> None:
     tf.profiler.experimental.stop(save=save)
 
 
-def durations(folder: Path) -> dict[str, list[float]]:
-    """The seconds of each run of each op, in a profile that was saved there."""
-    found: defaultdict[str, list[float]] = defaultdict(list)
+def spans(folder: Path) -> dict[str, list[tuple[float, float]]]:
+    """The start and the length of each run of each op, in seconds, in a profile saved there."""
+    found: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     with internals.assuming("read the profiler's file"):
         for plane in _space(folder).planes:
             ops = {key: meta.name.rpartition(":")[0] for key, meta in plane.event_metadata.items()}
-            for event in (event for line in plane.lines for event in line.events):
-                found[ops[event.metadata_id]].append(event.duration_ps / 1e12)
+            for line, event in ((one, event) for one in plane.lines for event in one.events):
+                at = line.timestamp_ns / 1e9 + event.offset_ps / 1e12
+                found[ops[event.metadata_id]].append((at, event.duration_ps / 1e12))
     return found
 
 
