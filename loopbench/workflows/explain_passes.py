@@ -84,7 +84,8 @@ class Passes:
         """For the search, from now on."""
         if self._given is not None:
             return self._given
-        return min(_MOST_BUDGET_S, max(_LEAST_BUDGET_S, _FOR_THE_SEARCH * self._left_s()))
+        share = _FOR_THE_SEARCH if self._timing and self._timing.sweep.searches else 1
+        return min(_MOST_BUDGET_S, max(_LEAST_BUDGET_S, share * self._left_s()))
 
     def _begin(self, stage: int, left_s: float = 0.0) -> None:
         self._progress(with_time_left(_STAGES[stage], left_s), stage, len(_STAGES))

@@ -59,14 +59,17 @@ class Follower:
         return self
 
     def __exit__(self, *error: object) -> None:
+        end = time.perf_counter()
         self._done.set()
         self._thread.join()
+        self._next_look(end)  # a short call can end while a slice is being saved
         with self._folder:
             self.slices = [self._read(*taken) for taken in self._taken]
+        self._ended = min(self._ended, end)
 
     @property
     def looping_s(self) -> float:
-        return self._ended - self._began.at if self._began else 0.0
+        return max(0.0, self._ended - self._began.at) if self._began else 0.0
 
     def _look(self) -> _Look:
         return _Look(time.perf_counter(), time.process_time(), self._trips())

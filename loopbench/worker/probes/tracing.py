@@ -25,7 +25,7 @@ _SETTLE_S = 0.01  # a thread can close its last batch after the call returns; el
 _FOLDING_STEP = -1  # before a first call, TensorFlow runs constant ops, of any branch, to fold them
 _INTRA_OP_THREAD = "Eigen"
 _SHARD_MARKS = ("ThreadpoolListener::StartRegion", "ThreadpoolListener::StopRegion")
-TOO_LONG = "the call runs more than about 400,000 ops, too many to trace; measure fewer iterations"
+TOO_LONG = "the call runs too many ops outside any graph loop that loopbench can shorten"
 
 
 def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> Trace | TooLong:
