@@ -154,8 +154,8 @@ class _ExperimentReader:
         setting.results = _distinct([value for job in sound.values() for value in job.results])
         setting.peak_bytes, setting.iterations = first.peak_bytes, first.iterations
         if trace and isinstance(survey, Survey) and survey.graph:
-            setting.timeline = Timeline.read(trace, survey.graph, survey.swept, self.scope)
-            setting.timeline.iterations = survey.iterations
+            timeline = Timeline.read(trace, survey.graph, survey.swept, self.scope)
+            setting.timeline = timeline.of_first(survey.cut.iterations) if survey.cut else timeline
         return setting
 
     def _build_model(self, job: str) -> OrderModel | None:

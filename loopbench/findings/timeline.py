@@ -13,6 +13,7 @@ from loopbench.protocol.evidence import Trace
 from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.speed.predict.prediction import Model
 
+_UNDER_WAY = 0.15  # of a loop's work
 COLUMNS = ["op", "type", "loop", "source", "iteration", "thread", "start_s", "duration_s"]
 
 
@@ -44,6 +45,18 @@ class Timeline:
         ops["start_s"] = pd.Series(trace.start, dtype=float) / 1e9
         ops["duration_s"] = pd.Series(trace.duration, dtype=float) / 1e9
         return Timeline(ops, graph, swept)
+
+    def of_first(self, iterations: int) -> "Timeline":
+        """For a shortened copy. Its loops alone are shown, since all else keeps its full length."""
+        looped, ends = self.ops["loop"] != "", self.ops["start_s"] + self.ops["duration_s"]
+        if not len(ops := self.ops[looped].reset_index(drop=True)):
+            return self
+        # Time starts once the loop has its inputs. Only its counter can run before that.
+        work = ops["duration_s"].cumsum()
+        under_way = ops["start_s"][work >= _UNDER_WAY * work.iloc[-1]].iloc[0]
+        origin = max([ops["start_s"].iloc[0], *ends[~looped & (ends <= under_way)]])
+        ops["start_s"] = (ops["start_s"] - origin).clip(lower=0)
+        return Timeline(ops, self.graph, self.swept, iterations)
 
     @cached_property
     def in_flight(self) -> int | None:

@@ -44,7 +44,9 @@ def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artis
     pool = counted(answer.threads, "thread")
     known = {window: gain for window, gain in answer.estimates.items() if not gain.is_vague}
     measured = {window: gain.value for window, gain in known.items()}
-    line(measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5)
+    # A line across settings that were only predicted would pass for their measurement.
+    joined = "-" if set(answer.predicted) <= set(answer.measured) else "none"
+    line(measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5, ls=joined)
     line(answer.predicted, f"predicted, {pool}", color=colour(1), linestyle="--", zorder=3)
     for window, gain in known.items():
         if gain.low and gain.high:

@@ -1,6 +1,7 @@
 """Fits the timing to the time that there is: fewer settings, or a copy with fewer iterations."""
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -26,10 +27,12 @@ class Plan(NamedTuple):
     def least_s(self, load_s: float, build_s: float) -> float:
         """With the fewest processes. Each loads the program, and builds a copy for each arm."""
         sweep = self.sweep
-        processes = [1] * len(sweep.windows) + [len(sweep.arms)] * FEWEST_PROCESSES
+        memory_s = len(sweep.windows) * (load_s + build_s + self.call_s * (not sweep.settled))
+        processes = [len(sweep.arms)] * FEWEST_PROCESSES
         processes += [len(windows) for windows in sweep.trials.values()] * 2
         processes += [_ARMS_TO_CONFIRM] * FEWEST_PROCESSES * sweep.searches
-        return len(processes) * load_s + sum(processes) * (build_s + _CALLS_A_COPY * self.call_s)
+        copy_s = build_s + _CALLS_A_COPY * self.call_s
+        return memory_s + len(processes) * load_s + sum(processes) * copy_s
 
 
 def plans(survey: Survey, model: Model | None, sweep: Sweep, may_trim: bool) -> Iterator[Plan]:
@@ -37,8 +40,8 @@ def plans(survey: Survey, model: Model | None, sweep: Sweep, may_trim: bool) -> 
     trimmed = [fewest_settings(model, sweep)] if may_trim and model and sweep.searches else []
     for one in (sweep, *trimmed):
         windows = [arm if isinstance(arm, int) else 1 for arm in one.arms.values()]
-        seconds = [model.seconds(model.at(p), one.threads) for p in windows] if model else []
-        call_s = sum(seconds) / len(seconds) if seconds else whole_s(survey)
+        gains = [model.speedup(model.at(p), one.threads) for p in windows] if model else [1.0]
+        call_s = whole_s(survey) / statistics.harmonic_mean(gains)
         yield Plan(one, None, call_s)
         slow = whole_s(survey) > QUICK_S
         if slow and model and (copy := shortest_copy(model, one.windows, one.threads)):
