@@ -170,6 +170,7 @@ class Passes:
     def _least_s(self, plan: Plan) -> float:
         extent, sized = self._survey.extent, self._run.succeeded(self._block.size_job(), Sized)
         load_s = sized.job_s - extent.seconds if sized and extent else _USUAL_LOAD_S
+        load_s = min(load_s, self._survey.job_s)  # the first job may have made two calls
         build_s = extent.seconds - extent.looping_s if extent else 0.0
         # The survey built a shortened copy, and called it several times besides.
         return plan.least_s(
