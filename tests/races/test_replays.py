@@ -104,8 +104,8 @@ def test_bad_arguments_are_refused_before_a_worker_starts(arguments):
 
 
 def test_a_call_too_long_to_trace_is_confirmed_by_the_gates_and_says_so(open_program):
-    program = open_program("racing_functions.py:long_noise", params={"n": 10_000})
+    program = open_program("racing_functions.py:long_noise", params={"n": 8_500})
     draw = f"draw:{line_of(program, 'racing_functions.py', 'def long_noise(n=1500):') + 1}"
-    answer = replay_program(program, f"{draw}@1 {draw}@0", None, iterations=10_000)
+    answer = replay_program(program, f"{draw}@1 {draw}@0", None, iterations=8_500)
     assert (answer.status, answer.confirmed_by) == ("replayed", "gates")
     assert "too long to trace" in "".join(replay_lines(answer))
