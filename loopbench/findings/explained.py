@@ -12,6 +12,7 @@ from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Observed, Survey
+from loopbench.protocol.recording import own_threads
 from loopbench.races.verdicts import Check, read_check
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
@@ -168,7 +169,7 @@ class _ExplanationReader:
     def _as_written(self, timed: tuple[Setting, ...]) -> AsWritten:
         call, own = self.block.planned.call, own_windows(self.survey)
         window = own.pop() if len(own) == 1 else None
-        threads = (call and call.threads) or self.cores
+        threads = own_threads(call, self.cores)
         alike = (
             s.seconds for s in timed if (s.parallel_iterations, s.threads) == (window, threads)
         )

@@ -226,3 +226,8 @@ def damaged(folder: Path, what: str) -> InputError:
         f"The recording {folder.name} is damaged: {what}. Restore it from a copy, or make it "
         "again with `loopbench record`."
     )
+
+
+def own_threads(call: RecordedCall | ChosenCall | None, cores: int) -> int:
+    """The inter-op pool of the program as written."""
+    return (call and call.threads) or cores

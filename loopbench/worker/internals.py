@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from loopbench.errors import InternalError
+from loopbench.worker.recorder.patching import patched
 
 TESTED_VERSIONS = "2.16 to 2.22"
 
@@ -198,11 +199,8 @@ def replacing_constants(stand_in: Callable[..., tf.Tensor | None]) -> Iterator[N
         found = stand_in(value, dtype, shape, name)
         return original(value, dtype, shape, name, *rest, **named) if found is None else found
 
-    ops._create_graph_constant = create
-    try:
+    with patched(ops, "_create_graph_constant", create):
         yield
-    finally:
-        ops._create_graph_constant = original
 
 
 def callback(token: str) -> Any:

@@ -14,6 +14,7 @@ from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Sized, Times
 from loopbench.protocol.files import write_json
 from loopbench.protocol.jobs import CONTROL, Arm, ObserveJob, R, SurveyJob, TimingJob
+from loopbench.protocol.recording import own_threads
 from loopbench.races.verdicts import Check, read_check
 from loopbench.runs.manifest import PlannedExperiment
 from loopbench.runs.writing import store_manifest
@@ -137,7 +138,7 @@ class Passes:
             self._cores,
             experiment.parallel_iterations,
             experiment.threads,
-            self._block.call.threads if self._block.call else None,
+            own_threads(self._block.call, self._cores),
             self._settled,
         )
         if self._given != 0 and not reach(self._survey).obstacle:

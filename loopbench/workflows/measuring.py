@@ -32,13 +32,14 @@ from loopbench.protocol.jobs import (
     SurveyJob,
     TimingJob,
 )
+from loopbench.protocol.recording import own_threads
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
 from loopbench.runs.writing import RECORDINGS, store_manifest
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning.planning import shortest_copy
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
-from loopbench.workflows.recording import Chosen, Recorder, has_calls, own_threads
+from loopbench.workflows.recording import Chosen, Recorder, has_calls
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
 

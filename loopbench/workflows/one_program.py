@@ -21,8 +21,9 @@ from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace
 from loopbench.protocol.evidence import Failed, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
+from loopbench.protocol.recording import own_threads
 from loopbench.runs.writing import new_folder
-from loopbench.workflows.recording import Chosen, Recorder, has_calls, own_threads
+from loopbench.workflows.recording import Chosen, Recorder, has_calls
 
 A = TypeVar("A", bound=Answer)
 

@@ -29,6 +29,7 @@ from loopbench.protocol.recording import (
     Recording,
     ScriptRequest,
     is_recording,
+    own_threads,
     read_recording,
 )
 
@@ -202,11 +203,6 @@ class Recorder:
 def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Failed:
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
         return workers.run(Task(setup, job, Path(scratch, "job"), root))
-
-
-def own_threads(call: RecordedCall | ChosenCall | None, cores: int) -> int:
-    """The inter-op pool of the program as written."""
-    return (call and call.threads) or cores
 
 
 def has_calls(folder: Path) -> bool:

@@ -7,10 +7,6 @@ from loopbench.protocol.evidence import Shortened, Survey
 from loopbench.wording import seconds
 
 
-def first(iterations: int) -> str:
-    return f"the first {iterations:,} iterations"
-
-
 def traced(survey: Survey, drifts: bool) -> Iterator[str]:
     if not (cut := survey.cut) or not (extent := survey.extent):
         return
@@ -20,8 +16,8 @@ def traced(survey: Survey, drifts: bool) -> Iterator[str]:
     several = sum(trips.mean > cut.iterations for trips in extent.loops.values()) > 1
     loop = f"The loop at {longest.source}" if longest.source else f"The loop {longest.name}"
     yield (
-        f"{loop} runs {most_iterations(extent):,} iterations, so only "
-        f"{first(cut.iterations)}{' of each loop' * several} were traced."
+        f"{loop} runs {most_iterations(extent):,} iterations, so only the first "
+        f"{cut.iterations:,} iterations{' of each loop' * several} were traced."
     )
     if drifts:
         yield "Later ones cost more or less than those, so the costs were sampled along the call."
