@@ -3,7 +3,8 @@ only the bounds that the graph sets."""
 
 import pytest
 
-from loopbench.speed.predict.prediction import bytes_per_iteration
+from loopbench.protocol.evidence import Load
+from loopbench.speed.predict.prediction import Model, bytes_per_iteration
 from loopbench.speed.tuning.sweep import choose_sweep, narrowest_windows
 
 
@@ -51,3 +52,26 @@ def test_memory_grows_only_up_to_the_trip_count(surveyed):
     peaks = {str(window): 5000 + (min(window, 12) << 20) for window in (1, 2, 4, 16, 64)}
     assert bytes_per_iteration(peaks, model) == 1 << 20
     assert bytes_per_iteration(dict.fromkeys(peaks, 5000), model) is None
+
+
+def costs_when_busy(survey, **changes):
+    """With one clean trace, unless `changes` say otherwise."""
+    run = survey.execution
+    busy = {"load": Load(wall_s=1.0, other_cpu_s=1.0, cores=2), "traces": run.traces[:1]}
+    execution = run.model_copy(update=busy | changes)
+    return Model(survey.model_copy(update={"execution": execution}), 2).costs
+
+
+def test_an_op_that_is_preempted_in_most_traces_gains_no_work(stored):
+    survey = stored("eigenvalues").survey
+    clean = survey.execution.traces[0]
+    durations = [one + 4_000_000 * (row % 7 == 0) for row, one in enumerate(clean.duration)]
+    held = clean.model_copy(update={"duration": durations, "wall_s": 2 * clean.wall_s})
+    assert costs_when_busy(survey, traces=[held, clean, held]).work == costs_when_busy(survey).work
+
+
+def test_a_call_that_waited_for_cores_does_not_make_its_cheap_steps_dearer(surveyed):
+    survey = surveyed("computing.py:tiny_carried_steps").survey
+    clocks = survey.execution.unprofiled
+    held = costs_when_busy(survey, unprofiled=clocks.model_copy(update={"wall_s": 60.0}))
+    assert held.seconds == costs_when_busy(survey, unprofiled=None).seconds

@@ -75,7 +75,11 @@ class Costs:
                 del self.uses[step]
 
     def _durations(self, unrolled: Unrolled) -> list[float]:
-        """The middle one of a step's traces, since any one of them may hold a pre-emption."""
+        """The middle one of a step's traces, since any one of them may hold a pre-emption.
+
+        On a busy machine most of them may, and a pre-emption only adds, so the shortest is taken.
+        """
+        usual = min if self.busy else statistics.median_low
         rows = [[step.row for step in self._steps], *map(unrolled.rows_in, self._traces[1:])]
         columns = [
             [None if row is None else trace.duration[row] for row in found]
@@ -83,8 +87,8 @@ class Costs:
         ]
         durations = []
         for seen in zip(*columns, strict=True):
-            known = [] if seen[0] is None else sorted(one for one in seen if one is not None)
-            durations.append(known[(len(known) - 1) // 2] / 1e9 if known else 0.0)
+            known = [] if seen[0] is None else [one for one in seen if one is not None]
+            durations.append(usual(known) / 1e9 if known else 0.0)
         return durations
 
     def _without_tracing(
@@ -103,6 +107,8 @@ class Costs:
         heavy = sum(costly.values())
         light = sum(traced) - heavy + gap * len(traced) + around
         least, share, most = _UNTRACED_SHARE
+        if self.busy:  # the call also waited for cores, which is not the cost of its cheap steps
+            most = share
         # Beside much heavy work, the difference of two calls is noise.
         if self._run.unprofiled and light > heavy / 3:
             share = min(most, max(least, (self._run.unprofiled.wall_s - heavy) / light))

@@ -29,6 +29,7 @@ from loopbench.protocol.evidence import (
 )
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE
 from loopbench.protocol.jobs import ListJob, SurveyJob
+from loopbench.stats.timings import is_busy
 from loopbench.worker.passes.first_call import FirstCall, first_call
 from loopbench.worker.probes.callbacks import profile_callbacks
 from loopbench.worker.probes.eager_ops import EagerWatch
@@ -44,6 +45,7 @@ from loopbench.worker.saved.programs import EagerLoop, Replayed
 _LONGEST_CONTROLLED_S = 2.0
 _LONGEST_CONTROLLED_CUT_S = 0.3  # its four whole calls would outlast the rest of the survey
 _TRACING_S = 2.5  # after which no further trace is begun
+_RETRACING_S = 1.0  # the same, for the extra traces of a busy machine
 
 
 def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
@@ -105,7 +107,7 @@ def _graph_run(program: Program, job: SurveyJob, first: FirstCall) -> GraphRun:
     reader = NodeReader(program.definition.library.function, program.origins)
     graph = executed.loop_graph(first.partitions, program.catalogue, reader, copy.captured())
     meter = LoadMeter()
-    traces = [first.trace] if first.trace else _traces(copy, first.ops, job.traces)
+    traces = [first.trace] if first.trace else _traces(copy, first.ops, job.traces, meter)
     if first.trace and job.first_call_only:
         return GraphRun(graph=graph, traces=traces, first_call_only=True)
     call_s = min(one.wall_s for one in traces)
@@ -153,10 +155,17 @@ def _own_modules() -> dict[str, str]:
     }
 
 
-def _traces(copy: Copy, ops: set[str], most: int) -> list[Trace | TooLong]:
+def _traces(copy: Copy, ops: set[str], usual: int, meter: LoadMeter) -> list[Trace | TooLong]:
     traces: list[Trace | TooLong] = []
-    deadline = time.perf_counter() + _TRACING_S
-    while len(traces) < most and time.perf_counter() < deadline:
+
+    def wants_another() -> bool:
+        load = meter.read()
+        if len(traces) < usual:
+            return load.wall_s < _TRACING_S
+        # On a busy machine, some op of a long trace is pre-empted in each of the usual few.
+        return len(traces) < 2 * usual - 1 and load.wall_s < _RETRACING_S and is_busy([load])
+
+    while wants_another():
         copy.reset()
         traces.append(trace(lambda: captured(copy.call), ops, warm=True))
         if isinstance(traces[-1], TooLong):
