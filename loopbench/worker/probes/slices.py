@@ -18,9 +18,8 @@ from loopbench.worker.probes import tracing
 _LOOK_S = (0.001, 0.02)  # the shortest and the longest time between two looks
 _OPS_A_SLICE = (2_000, 20_000)  # it ends at the first, if it has enough iterations by then
 _ITERATIONS_A_SLICE = 8
-_MOST_GROWTH = (
-    100 << 20
-)  # bytes in a slice; a callback or a dataset can run ops that no loop counts
+# A callback or a dataset can run ops that no loop counts, so a slice's bytes are bounded too.
+_MOST_GROWTH = 100 << 20
 _GAP = 1 / 4  # of the time so far, so that a call of any length has a few dozen slices
 _LEAST_GAP_S = 0.02
 
@@ -46,6 +45,7 @@ class Follower:
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._folder = tempfile.TemporaryDirectory()
+        self._first_folder = Path(self._folder.name, "0")
         self._taken: list[tuple[_Look, _Look, Path]] = []
         self._start = self._latest = self._look()
         self._began: _Look | None = None  # the last look before any loop ran
@@ -54,7 +54,7 @@ class Follower:
 
     def __enter__(self) -> Self:
         # The first slice is open from the start, since a loop's first ops may be all that it has.
-        tracing.start(Path(self._folder.name, "0"))
+        tracing.start(self._first_folder)
         self._thread.start()
         return self
 
@@ -82,7 +82,7 @@ class Follower:
         return look
 
     def _follow(self) -> None:
-        folder = Path(self._folder.name, "0")
+        folder = self._first_folder
         while True:
             self._end_slice(folder)
             since = (self._began or self._start).at
@@ -103,8 +103,10 @@ class Follower:
             first = first if self._began else last
             if ends:
                 break
-        tracing.stop(save=(kept := bounded and bool(self._began)))
-        self._taken += [(first, last, folder)] * kept
+        kept = bounded and self._began is not None
+        tracing.stop(save=kept)
+        if kept:
+            self._taken.append((first, last, folder))
 
     def _read(self, first: _Look, last: _Look, folder: Path) -> Slice:
         seconds: defaultdict[str, float] = defaultdict(float)
