@@ -1,7 +1,8 @@
 """Experiments on concurrency in TensorFlow's control flow.
 
 The names here are the whole public API. Each is imported when it is first used, and only
-`batches` and recording a callable or a block import TensorFlow into the calling process.
+`batches`, `parallel_iterations` and recording a callable or a block import TensorFlow into the
+calling process.
 """
 
 import importlib
@@ -18,6 +19,7 @@ _HOMES = {
     "check": "workflows.check",
     "assert_schedule_independent": "workflows.check",
     "explain": "workflows.explain",
+    "parallel_iterations": "worker.retracing.loop_setting",
     "inspect": "workflows.inspect",
     "record": "workflows.record",
     "select": "scopes",

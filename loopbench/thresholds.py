@@ -55,3 +55,13 @@ ROUNDING_ULPS = 16  # units in the last place; a few reordered sums stay within 
 REPLAY_ULPS = 1000  # of an array's largest element; another CPU rounds a whole model otherwise
 UNLIKE_CALLS = 3.0  # times as long; beyond what a busy machine does to the same call
 TOO_FEW_SAMPLES = 10  # fewer shuffled samples could fall into the same order twice by chance
+
+# Which option does `tune` keep?
+CLEAR_LOSS = (
+    0.85  # ratio; two processes of one program seldom differ by more, so one round drops it
+)
+FAR_BEHIND = 1.6  # ratio to the leader's speed-up; further rounds would not close such a gap
+WORTH_A_LEVER = 1.1  # ratio; what an option must gain over a simpler one to be advised instead
+# The default --rtol, by the bytes of a float. Each is far above what reordered sums and fused ops
+# do to a model's step, and far below what another algorithm or other random numbers do.
+USUAL_RTOL = {2: 1e-2, 4: 1e-4, 8: 1e-9}

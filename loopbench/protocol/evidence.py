@@ -173,6 +173,9 @@ class Survey(Finished):
     result: Any = None
     extent: Extent | None = None  # of the whole call
     cut: Cut | None = None  # if all else here is of a shortened copy
+    defined_at: Source | None = None  # the user's function that the call is, if it is one
+    own_threads: int | None = None  # what an imported program asked for, and was refused
+    own_intra_threads: int | None = None
 
     @property
     def graph(self) -> LoopGraph | None:
@@ -244,6 +247,27 @@ class Times(Finished):
     cpu_nanoseconds: dict[str, int]
     load: Load
     shortened: Shortened | None = None
+
+
+class Gap(Message):
+    """How an output or a variable differs from the one that the program gave as written."""
+
+    name: str
+    tolerated: bool
+    largest: float | None = None  # None if it is not a matter of finite numbers
+    beside: float | None = None  # the size of the element that has the largest gap
+    otherwise: str | None = None  # a clause on how they differ, where no number says it
+
+
+class Tried(Finished):
+    """One way to run the program, from its starting state."""
+
+    gaps: list[Gap]  # of the arrays that are not identical
+    arrays: int
+    first_s: float  # with the time to optimise and compile the graph
+    second_s: float | None  # None if the first was slow
+    peak_bytes: int | None
+    loops: list[BuiltLoop]
 
 
 class ForcedCall(Message):

@@ -9,6 +9,7 @@ from pydantic import Field
 from loopbench.protocol import evidence
 from loopbench.protocol.evidence import Access, Message, Mode, Shortened
 from loopbench.protocol.extent import Extent
+from loopbench.protocol.levers import Retracing, Rewrite, Tolerance
 
 R = TypeVar("R", bound=evidence.Finished)
 Prints = Literal["keep", "capture", "drop"]
@@ -30,6 +31,7 @@ class Setup(Message):
     intra_threads: int | None = None
     args: list[str] = []  # its command line
     call: int | None = None  # its place in the recording, which the job is then run from
+    rewrite: Rewrite | None = None  # set in every job that `tune` compares, if only to nothing
 
 
 class Job(Message, Generic[R]):
@@ -97,6 +99,18 @@ class TimingJob(Job[evidence.Times]):
     shortened: Shortened | None = None
 
 
+class TrialJob(Job[evidence.Tried]):
+    """Calls one option of `tune`, and holds its outcome against that of the program as written."""
+
+    gives = evidence.Tried
+    kind: Literal["trial"] = "trial"
+    windows: dict[str, int]
+    reference: str  # the file with that outcome, seen from the job's folder
+    is_reference: bool = False  # writes the file
+    serial: bool = False  # compares with every loop at 1, since the program races as written
+    tolerance: Tolerance
+
+
 class DrainJob(Job[evidence.Drained]):
     """Reads an input pipeline to its end, several times."""
 
@@ -133,6 +147,7 @@ class RecordJob(Job[evidence.Recorded]):
     to_end: bool = False
     eager: bool = False  # keeps the recording of a function that only has eager loops
     always: bool = False  # records even a function that could be measured as it stands
+    retracing: Retracing | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +183,7 @@ AnyJob = (
     | SurveyJob
     | ObserveJob
     | TimingJob
+    | TrialJob
     | DrainJob
     | ForceJob
     | CallJob

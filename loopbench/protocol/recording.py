@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 
 from loopbench.errors import InputError
 from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message
+from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
 
 FORMAT = 1
@@ -108,6 +109,7 @@ class SavedLines(Message):
     nodes: dict[str, dict[str, int]]  # by function and node: a place in `sources`
     asks_for_xla: Source | None
     excerpts: list[Excerpt]
+    defined_at: Source | None = None
 
 
 class Glimpse(Message):
@@ -131,6 +133,14 @@ class SavedCall(Message):
     outcome: list[Glimpse] = []  # what it returned, then the variables as it left them
 
 
+class Retraced(Message):
+    """A call as a rewrite makes it. Only the recordings that `tune` makes for itself have any."""
+
+    rewrite: Rewrite
+    saved: Digest | None = None  # of a SavedCall
+    error: str | None = None
+
+
 class RecordedCall(Message):
     """A `tf.function` or a `Session.run` with a loop, and all the times that it was called."""
 
@@ -147,6 +157,8 @@ class RecordedCall(Message):
     saved: Digest | None = None  # of a SavedCall
     unsaved: str | None = None  # the cause and the fix, if it could not be saved
     notes: list[str] = []
+    ordinal: int | None = None  # how many other graph calls the program had made before its first
+    retraced: list[Retraced] = []
 
 
 class Recording(Message):
@@ -162,6 +174,8 @@ class Recording(Message):
     built_loop: Source | None = None  # a graph loop, whether or not a call ran it
     notes: list[str] = []
     calls: list[RecordedCall] = []
+    program_file: str = ""
+    files: list[str] = []  # the user's, in which the calls and their loops are written
 
 
 class ScriptRequest(Message):
@@ -173,6 +187,7 @@ class ScriptRequest(Message):
     args: list[str]
     out: str
     to_end: bool
+    retracing: Retracing | None = None
     lifeline: int = 0  # a pipe that closes when the parent ends
 
 

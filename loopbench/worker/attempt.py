@@ -36,6 +36,7 @@ from loopbench.protocol.jobs import (
     SizeJob,
     SurveyJob,
     TimingJob,
+    TrialJob,
 )
 from loopbench.worker.edits import large_constants
 from loopbench.worker.failures import describe
@@ -48,8 +49,10 @@ from loopbench.worker.passes import (
     sizing,
     survey,
     timing,
+    trial,
 )
 from loopbench.worker.pipelines import draining
+from loopbench.worker.probes.meters import count_memory
 from loopbench.worker.program.loading import load
 from loopbench.worker.program.programs import Program
 from loopbench.worker.program.sources import is_installed
@@ -60,6 +63,7 @@ _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     SurveyJob: survey.run,
     ObserveJob: observe.run,
     TimingJob: timing.run,
+    TrialJob: trial.run,
     DrainJob: draining.run,
     ForceJob: force.run,
     RehearseJob: rehearse.run,
@@ -94,8 +98,8 @@ def _capture_output(folder: Path) -> None:
 def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished | Failed:
     mode = None
     try:
-        if isinstance(job, ObserveJob) and job.counts_memory:
-            observe.count_memory()
+        if isinstance(job, TrialJob) or (isinstance(job, ObserveJob) and job.counts_memory):
+            count_memory()
         with large_constants.set_aside(folder / SCRATCH):
             if isinstance(job, RecordJob):
                 return record.run(setup, job, root)

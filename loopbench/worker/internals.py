@@ -4,9 +4,11 @@ tests/worker/test_internals.py holds each assumption.
 """
 
 import contextlib
+import dataclasses
 import functools
 import gc
 import re
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -38,7 +40,11 @@ with assuming("import the internals that it reads"):
     from tensorflow.python.autograph.impl import api as autograph
     from tensorflow.python.data.ops import dataset_ops, iterator_ops
     from tensorflow.python.eager import context, record
-    from tensorflow.python.eager.polymorphic_function import atomic_function, function_type_utils
+    from tensorflow.python.eager.polymorphic_function import (
+        atomic_function,
+        function_type_utils,
+        tracing_compilation,
+    )
     from tensorflow.python.framework import (
         function_def_to_graph,
         op_callbacks,
@@ -46,7 +52,7 @@ with assuming("import the internals that it reads"):
         ops,
     )
     from tensorflow.python.grappler import tf_optimizer
-    from tensorflow.python.ops import script_ops
+    from tensorflow.python.ops import control_flow_ops, script_ops, while_v2
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
     XSpace = xplane_pb2.XSpace
@@ -270,6 +276,57 @@ def default_inputs(function: Any, concrete: Any, params: dict[str, Any]) -> list
             (), params, function._function_type, function._default_values
         )
         return concrete.function_type.unpack_inputs(bound)
+
+
+def untraced_twin(function: Any, jit_compile: bool | None) -> Any:
+    """A new tf.function with the same Python and the same options, but for this one if given."""
+    with assuming("trace a function again"):
+        twin = function._clone(None)
+        twin._jit_compile = twin._jit_compile if jit_compile is None else jit_compile
+        return twin
+
+
+def made_variables(function: Any) -> bool:
+    """Whether a tf.function's first trace did."""
+    with assuming("trace a function again"):
+        return bool(function._created_variables)
+
+
+@contextlib.contextmanager
+def tracing_afresh() -> Iterator[None]:
+    """While open, no tf.function finds its earlier traces, and none keeps the new ones."""
+    with assuming("trace a function again"):
+        define = tracing_compilation._maybe_define_function
+    caches: dict[int, tuple[Any, Any]] = {}
+
+    def afresh(args: Any, kwargs: Any, options: Any) -> Any:
+        if (own := options.function_cache) is not None:
+            # The old cache is held too, so that no other can come to have its id.
+            cache = caches.setdefault(id(own), (own, type(own)()))[1]
+            options = dataclasses.replace(options, function_cache=cache)
+        return define(args, kwargs, options)
+
+    with patched(tracing_compilation, "_maybe_define_function", afresh):
+        yield
+
+
+def decide_parallel_iterations(decide: Callable[[str, int], int]) -> None:
+    """From now on each forward loop gets `decide(its name, what it asked for)`."""
+    with assuming("set the loops that a library builds"):
+        build, begin = while_v2._build_while_op, control_flow_ops.WhileContext._init_from_args
+
+    def built(*args: Any, parallel_iterations: int, name: str, **more: Any) -> Any:
+        if name.endswith("/"):  # a gradient's has no slash, and its forward loop's setting
+            parallel_iterations = decide(name.removesuffix("/"), parallel_iterations)
+        return build(*args, parallel_iterations=parallel_iterations, name=name, **more)
+
+    def begun(loop: Any, *args: Any, **more: Any) -> None:
+        begin(loop, *args, **more)
+        if sys._getframe(2).f_code.co_name == "while_loop":  # and not a gradient's
+            name = loop.name.removesuffix("/while_context")
+            loop._parallel_iterations = decide(name, loop.parallel_iterations)
+
+    while_v2._build_while_op, control_flow_ops.WhileContext._init_from_args = built, begun
 
 
 def _alive(kind: type) -> list[Any]:

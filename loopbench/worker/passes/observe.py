@@ -1,27 +1,19 @@
 """One setting's printing calls, over several fresh copies, and then one traced call."""
 
-import os
 from pathlib import Path
 from typing import Any
-
-import tensorflow as tf
 
 from loopbench.graph.effects import is_plumbing
 from loopbench.protocol.evidence import Observed
 from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.loop_graph import Node
-from loopbench.worker.probes.meters import captured
+from loopbench.worker.probes.meters import captured, peak_bytes
 from loopbench.worker.probes.tracing import trace
 from loopbench.worker.program import executed, fingerprints
 from loopbench.worker.program.programs import Copy, Program
 
 MOST_RESULTS = 20
-
-
-def count_memory() -> None:
-    """Picks the allocator that keeps statistics. It must happen before the first op."""
-    os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
 
 
 def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
@@ -71,13 +63,6 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
         results=list(results.values()),
         messages=messages,
         trace=traced,
-        peak_bytes=_peak_bytes() if job.counts_memory else None,
+        peak_bytes=peak_bytes() if job.counts_memory else None,
         iterations=job.iterations,
     )
-
-
-def _peak_bytes() -> int | None:
-    try:
-        return tf.config.experimental.get_memory_info("CPU:0")["peak"]
-    except ValueError:  # this build's allocator keeps no statistics
-        return None

@@ -16,6 +16,7 @@ from loopbench.worker.program import loading
 from loopbench.worker.program.session_mode import fetchable
 from loopbench.worker.recorder.in_process import recording
 from loopbench.worker.recorder.invoking import Invocation, is_layer, is_traced, placeholders_behind
+from loopbench.worker.retracing.edited_code import importing_edited
 
 _USUAL_SIGNATURE = "serving_default"
 
@@ -24,7 +25,11 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
     loading.enter(root)
     tf.random.set_seed(setup.seed)
     graph = tf.Graph().as_default() if setup.mode == "session" else contextlib.nullcontext()
-    with recording(Path(job.out), setup.program, may_stop=not job.to_end) as recorder, graph:
+    with (
+        importing_edited(job.retracing.rewrite if job.retracing else None),
+        recording(Path(job.out), setup.program, not job.to_end, job.retracing) as recorder,
+        graph,
+    ):
         recorder.paused = True  # what loading calls is not the program
         if job.model:
             function = _model(Path(job.model), job.signature)

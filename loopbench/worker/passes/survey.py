@@ -86,6 +86,9 @@ def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
         result=result,
         extent=job.extent,
         cut=first.cut,
+        defined_at=program.defined_at,
+        own_threads=program.recipe.own_pools.get("inter"),
+        own_intra_threads=program.recipe.own_pools.get("intra"),
     )
 
 

@@ -1,4 +1,4 @@
-"""Small instruments: marks around a call's prints, its clocks, and other processes' load."""
+"""Small instruments: marks around a call's prints, its clocks, memory, and others' load."""
 
 import os
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import psutil
+import tensorflow as tf
 
 from loopbench.protocol.evidence import Clocks, Load
 from loopbench.protocol.files import CALL_END, CALL_START
@@ -50,3 +51,15 @@ def clocked(call: Callable[[], object]) -> Clocks:
     wall, cpu = time.perf_counter(), time.process_time()
     call()
     return Clocks(wall_s=time.perf_counter() - wall, cpu_s=time.process_time() - cpu)
+
+
+def count_memory() -> None:
+    """Picks the allocator that keeps statistics. It must happen before the first op."""
+    os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
+
+
+def peak_bytes() -> int | None:
+    try:
+        return tf.config.experimental.get_memory_info("CPU:0")["peak"]
+    except ValueError:  # this build's allocator keeps no statistics
+        return None

@@ -76,7 +76,8 @@ class FunctionProgram(EagerlyCalled):
         return captured
 
     def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
-        if self.compiled_at:
+        # `tune` calls all its options in one way, so that none is spared the cost of a call.
+        if self.compiled_at and not self.recipe.setup.rewrite:
             return self.untouched()
         top = self._function_def.signature.name
         graph = rewritten(
@@ -85,7 +86,7 @@ class FunctionProgram(EagerlyCalled):
         rename_functions(graph)
         internals.register_functions(graph.library)
 
-        @tf.function(autograph=False)
+        @tf.function(autograph=False, jit_compile=must_compile(self._function_def.attr) or None)
         def wrapper() -> Any:
             inputs = {f"input{n}": x for n, x in enumerate(self._capture_inputs())}
             (call,) = tf.import_graph_def(graph, inputs, [internals.WRAPPER], name="")

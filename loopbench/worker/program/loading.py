@@ -18,10 +18,12 @@ from loopbench.packages import package_of
 from loopbench.protocol.files import SCRATCH
 from loopbench.protocol.jobs import Job, RehearseJob, Setup
 from loopbench.protocol.recording import read_recording
+from loopbench.worker import internals
 from loopbench.worker.pipelines.upstream import is_pipeline
 from loopbench.worker.program.function_mode import TracedFunction
 from loopbench.worker.program.programs import EagerProgram, PipelineProgram, Program, Recipe
 from loopbench.worker.program.session_mode import BuiltGraph
+from loopbench.worker.retracing.edited_code import importing_edited
 from loopbench.worker.saved.programs import saved_program
 from loopbench.worker.saved.store import Store
 
@@ -30,7 +32,12 @@ def load(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
     """`root` is the folder of the program's file, or its recording. `folder` is the job's."""
     if setup.call is not None:
         return _load_recorded(setup, job, root, folder)
-    _fix_thread_counts(setup.threads, setup.intra_threads)
+    with importing_edited(setup.rewrite):
+        return _load_imported(setup, job, root)
+
+
+def _load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
+    own_pools = _fix_thread_counts(setup.threads, setup.intra_threads)
     enter(root)
     tf.random.set_seed(setup.seed)
     variables: list[Any] = []
@@ -43,7 +50,7 @@ def load(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
     with graph.as_default() if graph else nullcontext(), tf.variable_creator_scope(note_variable):
         function, file = import_function(setup, root)
         check_params(setup, function)
-        recipe = Recipe(setup, job, function, file, variables)
+        recipe = Recipe(setup, job, function, file, variables, own_pools)
         if not tf.executing_eagerly():
             if setup.mode not in (None, "session"):
                 raise InputError(
@@ -56,6 +63,11 @@ def load(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
                 return PipelineProgram(recipe, "session", lambda: _rebuild(setup, root, True))
             return BuiltGraph(recipe, graph, outputs)
         traced = isinstance(function, tf.types.experimental.PolymorphicFunction)
+        if setup.rewrite and (jit_compile := setup.rewrite.jit_compile) is not None:
+            twin = internals.untraced_twin(
+                function if traced else tf.function(function), jit_compile
+            )
+            return TracedFunction(recipe, twin)
         if setup.mode == "function" or (setup.mode is None and traced):
             program: Program = TracedFunction(recipe, function if traced else tf.function(function))
         else:
@@ -80,14 +92,28 @@ def enter(root: Path) -> None:
     sys.path.insert(0, str(root))
 
 
-def _fix_thread_counts(threads: int, intra_threads: int | None) -> None:
-    for pool, count in (("inter", threads), ("intra", intra_threads)):
+def _fix_thread_counts(threads: int, intra_threads: int | None) -> dict[str, int]:
+    """A program's own choice would silently replace the one that results are filed under. It is
+    only noted, in the table that this gives."""
+    asked: dict[str, int] = {}
+
+    def fix(pool: str, count: int | None) -> None:
+        name = f"set_{pool}_op_parallelism_threads"
+        setter = getattr(tf.config.threading, name)
+
+        def note(num_threads: int) -> None:
+            asked[pool] = max(0, num_threads)
+            if not count:
+                setter(num_threads)
+
         if count:
-            setter = f"set_{pool}_op_parallelism_threads"
-            getattr(tf.config.threading, setter)(count)
-            # A program's own choice would silently replace the one that results are filed under.
-            for module in (tf.config.threading, tf.compat.v1.config.threading):
-                setattr(module, setter, lambda num_threads: None)
+            setter(count)
+        for module in (tf.config.threading, tf.compat.v1.config.threading):
+            setattr(module, name, note)
+
+    fix("inter", threads)
+    fix("intra", intra_threads)
+    return asked
 
 
 def _rebuild(setup: Setup, root: Path, in_graph: bool) -> tuple[Any, tf.Graph | None]:

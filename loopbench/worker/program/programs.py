@@ -1,6 +1,5 @@
 """A loaded program, and the runnable copies of it that carry a setting."""
 
-import inspect
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from loopbench.worker.program.catalogue import Catalogue
 from loopbench.worker.program.excerpts import excerpts
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.origins import LiveOrigins, Origins
-from loopbench.worker.program.sources import is_installed, places_of
+from loopbench.worker.program.sources import definition_of, places_of
 
 GATED = "gated"  # the scope that a gated graph is imported under
 
@@ -33,6 +32,7 @@ class Recipe:
     function: Any = None  # a recording has none, and no file
     file: str = ""
     variables: list[Any] = field(default_factory=list)  # every variable that loading it made
+    own_pools: dict[str, int] = field(default_factory=dict)  # the "inter" and "intra" it asked for
 
 
 @dataclass
@@ -85,6 +85,10 @@ class Program:
         return None
 
     @cached_property
+    def defined_at(self) -> Source | None:
+        return definition_of(self.recipe.function)
+
+    @cached_property
     def definition(self) -> Any:
         """A GraphDef with the program's functions in its library."""
         return tf.compat.v1.GraphDef()
@@ -117,11 +121,7 @@ class Program:
         self, loops: Iterable[Source | None], in_loops: Iterable[Source | None]
     ) -> list[Excerpt]:
         """The loops, then the function that was named, then what the loops call."""
-        function = getattr(self.recipe.function, "python_function", self.recipe.function)
-        code = getattr(inspect.unwrap(function), "__code__", None)
-        named = [(code.co_filename, code.co_firstlineno)] if code else []
-        own = [(file, line) for file, line in named if not is_installed(file)]
-        return excerpts([*places_of(loops), *own, *places_of(in_loops)])
+        return excerpts(places_of([*loops, self.defined_at, *in_loops]))
 
     def arrays(self, returned: Any) -> list[np.ndarray]:
         return fingerprints.flatten(returned)

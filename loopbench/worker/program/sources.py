@@ -1,6 +1,7 @@
 """Finds the user's line in the Python stack that built an op."""
 
 import functools
+import inspect
 import linecache
 import re
 import sys
@@ -39,6 +40,20 @@ def is_installed(file: str) -> bool:
 def source_at(file: str, line: int, **more: Any) -> Source:
     _FILES[shown_name(file), line] = file
     return Source(shown_name(file), line, linecache.getline(file, line).strip()[:200], **more)
+
+
+def definition_of(function: Any) -> Source | None:
+    """The first line of a function that the user wrote, with any tf.function taken off."""
+    inner = inspect.unwrap(getattr(function, "python_function", function))
+    code = getattr(inner, "__code__", None)
+    if not code or is_installed(code.co_filename):
+        return None
+    return source_at(code.co_filename, code.co_firstlineno)
+
+
+def files_seen() -> list[str]:
+    """The full name of every file in which this process has found a source."""
+    return sorted(set(_FILES.values()))
 
 
 def places_of(sources: Iterable[Source | None]) -> list[tuple[str, int]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
@@ -17,12 +17,37 @@ from loopbench.worker.saved.store import Store
 _DECORATION = re.compile(r"^(__inference_|__forward_|signature_wrapper_)+|(_\d+)+$")
 
 
+class Caller(NamedTuple):
+    """A tf.function, and the arguments that Python called it with."""
+
+    function: Any
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+
 class FunctionCall:
     mode: Literal["function", "session"] = "function"
 
-    def __init__(self, function: Any, inputs: Sequence[tf.Tensor], run: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        function: Any,
+        inputs: Sequence[tf.Tensor],
+        run: Callable[[], Any],
+        caller: Caller | None = None,
+    ) -> None:
         self._function, self._inputs, self._run = function, inputs, run
         self.key: Hashable = function.name
+        self.caller = caller
+        self.stands_for: FunctionCall = self  # the call of which this one is a retrace
+
+    @property
+    def python_function(self) -> Any:
+        return self.caller.function.python_function if self.caller else None
+
+    @property
+    def can_be_retraced(self) -> bool:
+        """Under a GradientTape, a call also returns what its gradient needs."""
+        return bool(self.caller) and tf.compat.as_str(self.key).startswith("__inference_")
 
     @property
     def name(self) -> str:
@@ -44,11 +69,17 @@ class FunctionCall:
 
     def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start:
         graph, inputs = self._function.graph, list(map(tf.convert_to_tensor, self._inputs))
-        saver = InputSaver(store, inputs, internals.variables_of(graph))
+        # A retrace lists the inputs of the first trace first, so each variable keeps its place.
+        first = self.stands_for
+        earlier = [] if first is self else list(map(tf.convert_to_tensor, first._inputs))
+        known = [*internals.variables_of(graph), *internals.variables_of(first._function.graph)]
+        saver = InputSaver(store, [*earlier, *inputs], known)
         threading = tf.config.threading
         return Start(
             SavedFunction(
-                name=tf.compat.as_str(self._function.name), values=saver.values, inputs=saver.inputs
+                name=tf.compat.as_str(self._function.name),
+                values=saver.values,
+                inputs=saver.inputs[len(earlier) :],
             ),
             definition,
             self._run,

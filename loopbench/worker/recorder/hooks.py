@@ -3,13 +3,14 @@ tests/recordings/test_state.py goes through each."""
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from loopbench.worker import internals
-from loopbench.worker.recorder.function_call import FunctionCall
+from loopbench.worker.recorder.function_call import Caller, FunctionCall
 from loopbench.worker.recorder.patching import patched
 from loopbench.worker.recorder.saving import GraphCall
 from loopbench.worker.recorder.session_call import SessionCall
@@ -17,10 +18,12 @@ from loopbench.worker.recorder.session_call import SessionCall
 with internals.assuming("find where graphs are called"):
     from tensorflow.python.client import pywrap_tf_session, session
     from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
+    from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
     from tensorflow.python.ops import while_loop
 
 OnCall = Callable[[GraphCall], Any]  # makes the call, and gives what it gave
 OnLoop = Callable[[Callable[[], Any], bool], Any]  # also told whether the loop runs eagerly
+_calling = threading.local()
 
 
 @contextlib.contextmanager
@@ -31,6 +34,7 @@ def intercepting(on_call: OnCall, on_loop: OnLoop) -> Iterator[None]:
             loop = _loop_hook(while_loop.while_loop, on_loop)
             hooks = [
                 (AtomicFunction, "call_flat", _function_hook(AtomicFunction.call_flat, on_call)),
+                (Function, "_call", _caller_hook(Function._call)),
                 (base, "_call_tf_sessionrun", _run_hook(base._call_tf_sessionrun, on_call)),
                 (base, "_Callable", _callable_hook(base._Callable, on_call)),
                 (while_loop, "while_loop", loop),
@@ -46,9 +50,25 @@ def _function_hook(original: Any, on_call: OnCall) -> Any:
     def call_flat(function: Any, *inputs: tf.Tensor) -> Any:
         if not tf.executing_eagerly():
             return original(function, *inputs)
-        return on_call(FunctionCall(function, inputs, lambda: original(function, *inputs)))
+        run = functools.partial(original, function, *inputs)
+        return on_call(FunctionCall(function, inputs, run, getattr(_calling, "caller", None)))
 
     return call_flat
+
+
+def _caller_hook(original: Any) -> Any:
+    """Notes the tf.function and the Python arguments behind the graph call that follows."""
+
+    @functools.wraps(original)
+    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        outer = getattr(_calling, "caller", None)
+        _calling.caller = Caller(function, args, kwargs)
+        try:
+            return original(function, *args, **kwargs)
+        finally:
+            _calling.caller = outer
+
+    return call
 
 
 def _run_hook(original: Any, on_call: OnCall) -> Any:

@@ -7,21 +7,26 @@ from pathlib import Path
 
 from loopbench.errors import InputError, LoopbenchError, ProgramError
 from loopbench.protocol.jobs import LiveCall, RecordJob, Setup
+from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.worker.failures import describe
 from loopbench.worker.program.session_mode import fetchable
+from loopbench.worker.program.sources import files_seen
 from loopbench.worker.recorder.invoking import Invocation, is_traced
 from loopbench.worker.recorder.watching import Recorder, Stopped
+from loopbench.worker.retracing.edited_code import running_edited
 
 _open: list[Recorder] = []
 
 
 @contextlib.contextmanager
-def recording(folder: Path, name: str, may_stop: bool = False) -> Iterator[Recorder]:
+def recording(
+    folder: Path, name: str, may_stop: bool = False, retracing: Retracing | None = None
+) -> Iterator[Recorder]:
     if _open:
         raise InputError(
             "A recording is already being made. Leave the `with loopbench.record()` block first."
         )
-    _open.append(recorder := Recorder(folder, name, may_stop=may_stop))
+    _open.append(recorder := Recorder(folder, name, may_stop=may_stop, retracing=retracing))
     try:
         recorder.start()
         yield recorder
@@ -41,7 +46,11 @@ def recording(folder: Path, name: str, may_stop: bool = False) -> Iterator[Recor
 def record_call(live: LiveCall, setup: Setup, job: RecordJob) -> None:
     kwargs = {**live.kwargs, **setup.params}
     _require_arguments(live, kwargs, setup.program)
-    with recording(Path(job.out), setup.program, may_stop=not job.to_end) as recorder:
+    rewrite = (job.retracing and job.retracing.rewrite) or Rewrite()
+    with (
+        running_edited(rewrite, files_seen()),
+        recording(Path(job.out), setup.program, not job.to_end, job.retracing) as recorder,
+    ):
         invocation = Invocation(recorder, setup.program, setup.mode, setup.seed, job.inputs)
         try:
             returned = invocation.call(live.function, live.args, kwargs)

@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -14,9 +13,11 @@ import tensorflow as tf
 
 from loopbench.errors import own_fault
 from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import (
     RecordedCall,
+    Retraced,
     SavedCall,
     SavedFunction,
     SavedLines,
@@ -30,6 +31,7 @@ from loopbench.worker.program.node_defs import all_nodes, function_attributes, m
 from loopbench.worker.program.origins import LiveOrigins, name_of
 from loopbench.worker.program.sources import (
     current_stack,
+    definition_of,
     jit_source,
     library_line,
     places_of,
@@ -89,6 +91,10 @@ class GraphCall(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def python_function(self) -> Any:
+        """What was traced to give it, if that is known."""
 
     def run(self) -> Any: ...
 
@@ -168,10 +174,11 @@ class Saving:
 
     _under_way = 0
 
-    def __init__(self, call: GraphCall, reading: Reading | None, folder: Path, file: str) -> None:
+    def __init__(self, call: GraphCall, reading: Reading | None, store: Store, file: str) -> None:
         Saving._under_way += 1
-        self.store, self._call = Store(folder), call
+        self.store, self._call = store, call
         self.succeeded = self.may_succeed_later = False
+        self.retraced: list[Retraced] = []
         self._start: Start | None = None
         self._unsaved: str | None = None
         self._result: list[Any] = []
@@ -201,7 +208,7 @@ class Saving:
         assert reading
         start = self._call.start(reading.definition, self.store, reading.origins)
         graphs = [start.graph, *start.datasets]
-        lines = _lines(reading, graphs, file)
+        lines = _lines(reading, graphs, file, definition_of(self._call.python_function))
         places = {
             node.attr[
                 "token"
@@ -226,6 +233,14 @@ class Saving:
         self._result.append(self._start.run() if self._start else self._call.run())
         return self._result[0]
 
+    def as_retrace(self, rewrite: Rewrite) -> Retraced:
+        """Ends the saving of a call that is never made."""
+        Saving._under_way -= 1
+        if not self._start:
+            return Retraced(rewrite=rewrite, error=self._unsaved)
+        saved = self.store.put(self._saved.model_dump_json().encode())
+        return Retraced(rewrite=rewrite, saved=saved)
+
     def fail(self, error: Exception) -> None:
         self._start, self.may_succeed_later = None, True
         self._unsaved = f"it raised {describe(error)}. Mend that first."
@@ -240,6 +255,7 @@ class Saving:
                 facts = {
                     "saved": self.store.put(saved.model_dump_json().encode()),
                     "unsaved": None,
+                    "retraced": self.retraced,
                     "threads": _threads(start.threads[0], "INTER"),
                     "intra_threads": _threads(start.threads[1], "INTRA"),
                     "device": "GPU" if start.on_gpu(self._result[0]) else "CPU",
@@ -257,7 +273,9 @@ def _threads(asked: int, pool: str) -> int | None:
     return max(0, asked) or (int(from_environment) if from_environment.isdecimal() else 0) or None
 
 
-def _lines(reading: Reading, graphs: Sequence[Any], program_file: str) -> SavedLines:
+def _lines(
+    reading: Reading, graphs: Sequence[Any], program_file: str, defined_at: Source | None
+) -> SavedLines:
     places: dict[Source, int] = {}
     nodes: dict[str, dict[str, int]] = {}
     for number, graph in enumerate(graphs):
@@ -273,4 +291,6 @@ def _lines(reading: Reading, graphs: Sequence[Any], program_file: str) -> SavedL
         asked = asked or jit_source(current_stack()) or here or Source(reading.top, 0)
     in_loops = (site.source for site in reading.catalogue.sites.values() if site.loop)
     shown = excerpts(places_of([*(loop.source for loop in loops), *in_loops, here]))
-    return SavedLines(sources=list(places), nodes=nodes, asks_for_xla=asked, excerpts=shown)
+    return SavedLines(
+        sources=list(places), nodes=nodes, asks_for_xla=asked, excerpts=shown, defined_at=defined_at
+    )

@@ -16,9 +16,11 @@ import types
 from pathlib import Path
 
 from loopbench.packages import package_of
+from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import ScriptRequest
 from loopbench.worker.failures import describe
 from loopbench.worker.recorder.watching import Recorder, Stopped
+from loopbench.worker.retracing.edited_code import edited_code, importing_edited
 
 _GRACE_S = 10.0  # for the threads that a stopped script leaves running
 
@@ -27,15 +29,18 @@ def run(request: ScriptRequest) -> None:
     _thread.start_new_thread(_end_with_parent, (request.lifeline,))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     script = os.path.abspath(request.script) if request.script else ""
-    recorder = Recorder(Path(request.out), request.program, script, may_stop=not request.to_end)
+    folder, retracing = Path(request.out), request.retracing
+    recorder = Recorder(folder, request.program, script, not request.to_end, retracing)
+    rewrite = retracing.rewrite if retracing else None
     recorder.start()
     atexit.register(recorder.finish)  # last of all, after the script's own threads and handlers
     sys.argv = [request.script or "-m", *request.args]
     try:
-        if request.module:
-            _run_module(request.module, recorder)
-        else:
-            _run_script(script)
+        with importing_edited(rewrite):
+            if request.module:
+                _run_module(request.module, recorder)
+            else:
+                _run_script(script, rewrite)
         recorder.end("finished")
     except Stopped:
         recorder.end("stopped")
@@ -52,14 +57,15 @@ def run(request: ScriptRequest) -> None:
         _thread.start_new_thread(_exit_soon, ())
 
 
-def _run_script(file: str) -> None:
+def _run_script(file: str, rewrite: Rewrite | None) -> None:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__ = file
     sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
     if package := package_of(Path(file)):
         main.__package__ = package.name
         sys.path.append(str(package.home))
-    exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
+    code = edited_code(file, rewrite) if rewrite else None
+    exec(code or compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
 
 
 def _run_module(name: str, recorder: Recorder) -> None:

@@ -33,6 +33,7 @@ _opened = weakref.WeakKeyDictionary()
 
 class SessionCall:
     mode: Literal["function", "session"] = "session"
+    python_function = None
 
     def __init__(
         self,

@@ -18,9 +18,10 @@ import wrapt
 
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.files import write_json
+from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import RECORDING_FILE, Ending, RecordedCall, Recording
-from loopbench.worker.program.sources import current_stack, source_of
+from loopbench.worker.program.sources import current_stack, files_seen, source_of
 from loopbench.worker.recorder import layers
 
 if TYPE_CHECKING:
@@ -70,12 +71,19 @@ class Tally:
 
 
 class Recorder:
-    def __init__(self, folder: Path, program: str, file: str = "", may_stop: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        program: str,
+        file: str = "",
+        may_stop: bool = False,
+        retracing: Retracing | None = None,
+    ) -> None:
         self.program_file = file
         self.keeps_loopless = False  # for a program that is one call, and so has no other to give
         self.paused = False
         self.notes: list[str] = []
-        self._folder, self._may_stop = folder, may_stop
+        self._folder, self._may_stop, self._retracing = folder, may_stop, retracing
         self._recording = Recording(program=program, directory=os.getcwd())
         self._hooks: contextlib.ExitStack | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
@@ -139,6 +147,8 @@ class Recorder:
                 "graph_calls": self._graph_calls,
                 "built_loop": self._built_loop,
                 "notes": self.notes,
+                "program_file": self.program_file,
+                "files": files_seen(),
                 "tensorflow": getattr(sys.modules.get("tensorflow"), "__version__", None),
             }
             recording = self._recording.model_copy(update=seen)
@@ -166,6 +176,8 @@ class Recorder:
     def _on_call(self, call: "GraphCall") -> Any:
         if self._looks_away:
             return call.run()
+        if self._retracing and self._retracing.rewrite:
+            return self._look_for_one(call, self._retracing)
         reading = None
         if call.key in self._by_key:
             self._repeated(self._by_key[call.key] is not None)
@@ -186,6 +198,23 @@ class Recorder:
         result = call.run()
         tally.add(time.perf_counter() - start)
         return result
+
+    def _look_for_one(self, call: "GraphCall", wanted: Retracing) -> Any:
+        """The program runs with an edit, and is stopped where it would make the wanted call."""
+        from loopbench.worker.recorder.saving import Saving, Store
+
+        if call.key in self._by_key or len(self._by_key) != wanted.ordinal:
+            self._by_key[call.key] = None
+            return call.run()
+        assert wanted.rewrite
+        with self._working():
+            saving = Saving(call, None, Store(self._folder), self.program_file)
+            self._tally(call.key, call.name, self._here(), [], call.mode)
+        found = {"retraced": [saving.as_retrace(wanted.rewrite)]}
+        self._tallies[-1].call = self._tallies[-1].call.model_copy(update=found)
+        self._stops += 1
+        self.end("stopped")
+        raise Stopped
 
     def _meet(self, call: "GraphCall") -> "Reading | None":
         from loopbench.worker.recorder.saving import read
@@ -225,13 +254,22 @@ class Recorder:
             self._repeated(True)
         else:
             name += f"-{len(namesakes) + 1}" * bool(namesakes)
-            call = RecordedCall(name=name, source=here, count=0, seconds=0, loops=loops, mode=mode)
+            call = RecordedCall(
+                name=name,
+                source=here,
+                count=0,
+                seconds=0,
+                loops=loops,
+                mode=mode,
+                ordinal=len(self._by_key),
+            )
             self._tallies.append(Tally(call))
             self._by_key[key] = self._tallies[-1]
             self._repeats = self._looping_repeats = 0
 
     def _save(self, tally: Tally, call: "GraphCall", reading: "Reading | None") -> Any:
-        from loopbench.worker.recorder.saving import Saving
+        from loopbench.worker.recorder.retraces import retraces
+        from loopbench.worker.recorder.saving import Saving, Store
 
         tally.saves += 1
         if not tally.call.saved:
@@ -239,7 +277,9 @@ class Recorder:
             tally.call = tally.call.model_copy(update={"unsaved": unsaved})
             self._write()
         with self._working():
-            saving = Saving(call, reading, self._folder, self.program_file)
+            saving = Saving(call, reading, Store(self._folder), self.program_file)
+            if self._retracing:
+                saving.retraced = retraces(call, self._retracing, saving.store, self.program_file)
         start = time.perf_counter()
         try:
             result = saving.run()

@@ -31,6 +31,7 @@ from loopbench.worker.program.programs import Copy, Program, Recipe
 from loopbench.worker.program.session_mode import SessionProgram, SetUp
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.function_inputs import restored
+from loopbench.worker.saved.rewritten import rewritten_call
 from loopbench.worker.saved.store import Store
 
 
@@ -42,6 +43,10 @@ class Replayed(Program):
     @functools.cached_property
     def origins(self) -> Origins:
         return SavedOrigins(self.saved.lines)
+
+    @functools.cached_property
+    def defined_at(self) -> Source | None:
+        return self.saved.lines.defined_at
 
     def excerpts(
         self, loops: Iterable[Source | None], in_loops: Iterable[Source | None]
@@ -132,6 +137,8 @@ def saved_program(
     scratch.mkdir()
     os.chdir(directory if os.path.isdir(directory) else scratch)
     graph = store.graph(saved.graph)
+    if recipe.setup.rewrite:
+        saved, graph = rewritten_call(saved, graph, recipe.setup.rewrite, call.retraced, store)
     _require_ops(graph, saved.op_modules)
     tf.config.optimizer.set_experimental_options(saved.optimiser)
     if isinstance(saved.form, SavedSession):

@@ -1,0 +1,64 @@
+"""What `tune` can change about a program, and how near a result must stay."""
+
+from typing import Literal, Self
+
+from loopbench.protocol.evidence import Message
+from loopbench.protocol.loop_graph import Source
+
+Lever = Literal["parallel_iterations", "threads", "intra_threads", "xla", "vectorize"]
+
+
+class Rewrite(Message):
+    """A change to the graph itself, for which the program's Python is traced again."""
+
+    vectorized: tuple[Source, ...] = ()  # the lines whose loops become one batch
+    compiled: tuple[Source, ...] = ()  # the lines whose loops XLA compiles by themselves
+    jit_compile: bool | None = None  # of the whole call; an eager function gets a tf.function
+
+    @property
+    def lines(self) -> tuple[Source, ...]:
+        """Those that it edits."""
+        return self.vectorized + self.compiled
+
+
+class Retracing(Message):
+    """What a recorder saves for `tune`. A tf.function is traced again on the spot, for every
+    rewrite that fits it. A Session's graph takes one more run of the program for each `rewrite`."""
+
+    scope: str = ""
+    levers: tuple[Lever, ...] = ("xla", "vectorize")
+    rewrite: Rewrite | None = None
+    ordinal: int | None = None  # the one call to save in that run
+
+
+class Levers(Message):
+    """One way to run a program. What is left out stays as written."""
+
+    windows: dict[str, int] = {}  # the parallel_iterations of loops, by their names as written
+    threads: int | None = None
+    intra_threads: int | None = None
+    rewrite: Rewrite = Rewrite()
+
+    @property
+    def names(self) -> list[Lever]:
+        used: dict[Lever, object] = {
+            "vectorize": self.rewrite.vectorized,
+            "xla": self.rewrite.compiled or self.rewrite.jit_compile is not None,
+            "parallel_iterations": self.windows,
+            "threads": self.threads,
+            "intra_threads": self.intra_threads,
+        }
+        return [name for name, value in used.items() if value]
+
+    def joined(self, other: "Levers") -> Self:
+        """Where both set a lever, this one's value holds."""
+        unset = Levers()
+        taken = {key: value for key, value in other if getattr(self, key) == getattr(unset, key)}
+        return self.model_copy(update=taken)
+
+
+class Tolerance(Message):
+    """None picks a figure for each array: by its dtype, and by the size of its elements."""
+
+    rtol: float | None = None
+    atol: float | None = None

@@ -1,0 +1,207 @@
+"""A Python file as text and tree, the splices that edit it, and their diff."""
+
+import ast
+import difflib
+import itertools
+import linecache
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from loopbench.protocol.loop_graph import Source
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")  # str.splitlines also cuts at a form feed
+_COMMA = re.compile(r"(?:[\s)]|#.*)*?(?=,)")
+_MARK = "\ufeff"
+
+
+class NoEdit(Exception):
+    """The source does not have the shape that the edit needs. The message is a clause on why."""
+
+
+class Splice(NamedTuple):
+    """Replaces the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    text: str
+
+
+class SourceFile:
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self._mark = path, _MARK * text.startswith(_MARK)
+        self.text = text.removeprefix(_MARK)
+        self.lines: list[str] = _LINE.findall(self.text)
+        self._starts = [0, *itertools.accumulate(map(len, self.lines))]
+        self._newline = next(iter(re.findall(r"\r\n|\r|\n", self.text)), "\n")
+
+    @staticmethod
+    def read(path: str) -> "SourceFile":
+        """Line ends and a byte order mark are kept, so that a diff applies. Python's own cache has
+        what is not a file of UTF-8: a notebook's cell, or a file that declares its encoding."""
+        try:
+            return SourceFile(path, Path(path).read_bytes().decode())
+        except (OSError, UnicodeDecodeError):
+            return SourceFile(path, "".join(linecache.getlines(path)))
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        try:
+            return ast.parse(self.text)
+        except (SyntaxError, ValueError):
+            raise NoEdit(f"{Path(self.path).name} is not plain Python") from None
+
+    def has(self, source: Source) -> bool:
+        """Whether this is the source's file, with that line as it was when the program ran."""
+        named = Path(self.path).name == source.file or not Path(self.path).is_file()
+        there = self.lines[source.line - 1] if 0 < source.line <= len(self.lines) else ""
+        return named and bool(source.text) and there.strip().startswith(source.text)
+
+    def around(self, line: int) -> list[ast.stmt]:
+        """The statements that hold the line, outermost first."""
+        statements = (node for node in ast.walk(self.tree) if isinstance(node, ast.stmt))
+        return [one for one in statements if first_line(one) <= line <= (one.end_lineno or 0)]
+
+    def statement_at(self, source: Source) -> ast.stmt:
+        if not (found := self.around(source.line)):
+            raise NoEdit(f"{source} has no statement")
+        return found[-1]
+
+    def _offset(self, line: int, column: int) -> int:
+        # The tree counts a line's bytes.
+        return self._starts[line - 1] + len(self.lines[line - 1].encode()[:column].decode())
+
+    def start(self, node: ast.stmt | ast.expr | ast.keyword) -> int:
+        return self._offset(node.lineno, node.col_offset)
+
+    def end(self, node: ast.stmt | ast.expr | ast.keyword) -> int:
+        assert node.end_lineno and node.end_col_offset is not None
+        return self._offset(node.end_lineno, node.end_col_offset)
+
+    def line_of(self, offset: int) -> int:
+        return sum(start <= offset for start in self._starts)
+
+    def spelling(self, node: ast.expr) -> str:
+        return self.text[self.start(node) : self.end(node)]
+
+    def replacing(self, node: ast.expr, text: str) -> Splice:
+        return Splice(self.start(node), self.end(node), text)
+
+    def indent(self, statement: ast.stmt) -> str:
+        lead = self.text[self._starts[statement.lineno - 1] : self.start(statement)]
+        if lead.strip():
+            raise NoEdit(f"line {statement.lineno} holds more than one statement")
+        return lead
+
+    @cached_property
+    def step(self) -> str:
+        """One level of indentation, as the file has it."""
+        bodies = (getattr(statement, "body", None) for statement in self.tree.body)
+        leads = (re.match(r"[ \t]*", self.lines[body[0].lineno - 1]) for body in bodies if body)
+        return next((lead[0] for lead in leads if lead and lead[0]), "    ")
+
+    def inserting(self, line: int, lines: Iterable[str], indent: str = "") -> Splice:
+        """Whole lines, above the one with this number."""
+        at = self._starts[line - 1]
+        unfinished = at == len(self.text) and not self.text.endswith(self._newline)
+        text = "".join((indent + one if one else "") + self._newline for one in lines)
+        return Splice(at, at, self._newline * unfinished + text)
+
+    def nesting(
+        self, statement: ast.stmt, above: Sequence[str], below: Sequence[str] = ()
+    ) -> list[Splice]:
+        """Puts the statement in a new block, which the lines `above` open."""
+        indent, first, last = self.indent(statement), first_line(statement), statement.end_lineno
+        assert last
+        texts = (n for n in ast.walk(statement) if isinstance(n, ast.Constant | ast.JoinedStr))
+        quoted = {k for n in texts for k in range(n.lineno + 1, (n.end_lineno or 0) + 1)}
+        moved = (k for k in range(first, last + 1) if self.lines[k - 1].strip() and k not in quoted)
+        return [
+            self.inserting(first, above, indent),
+            *(Splice(self._starts[k - 1], self._starts[k - 1], self.step) for k in moved),
+            *([self.inserting(last + 1, below, indent)] if below else []),
+        ]
+
+    def setting(self, call: ast.Call, name: str, value: object, place: int | None = None) -> Splice:
+        """Gives a call this argument. `place` is where it stands if it is passed by position."""
+        if given := argument(call, name, place):
+            return self.replacing(given, str(value))
+        if not (arguments := self.arguments(call)):
+            return Splice(self.end(call) - 1, self.end(call) - 1, f"{name}={value}")
+        comma = _COMMA.match(self.text, self.end(arguments[-1]), self.end(call))
+        at = comma.end() if comma else self.end(call) - 1
+        if not comma and "#" not in self.text[self.end(arguments[-1]) : at]:
+            at = len(self.text[:at].rstrip())
+        return Splice(at, at, f", {name}={value}")
+
+    def arguments(self, call: ast.Call) -> list[ast.expr | ast.keyword]:
+        """As they stand in the text."""
+        if any(isinstance(one, ast.Starred) for one in call.args) or not all(
+            one.arg for one in call.keywords
+        ):
+            raise NoEdit(f"the call on line {call.lineno} takes its arguments with * or **")
+        return [*call.args, *call.keywords]
+
+    def dropping(self, call: ast.Call, unwanted: Sequence[ast.AST]) -> Iterator[Splice]:
+        arguments = self.arguments(call)
+        if arguments and arguments[0] in unwanted:
+            raise NoEdit(f"the call on line {call.lineno} has its arguments in an unusual order")
+        for before, one in itertools.pairwise(arguments):
+            if one in unwanted and (comma := _COMMA.match(self.text, self.end(before))):
+                yield Splice(comma.end(), self.end(one), "")
+
+    def edited(self, splices: Iterable[Splice]) -> str:
+        """Splices at one place keep their order, and one that is given twice counts once."""
+        parts, reached = [], 0
+        for start, end, text in sorted(dict.fromkeys(splices), key=lambda one: one[:2]):
+            if start < reached:
+                raise NoEdit(f"two edits meet on line {self.line_of(start)}")
+            parts += [self.text[reached:start], text]
+            reached = end
+        changed = SourceFile(self.path, "".join(parts) + self.text[reached:])
+        return changed.text if changed.tree else ""
+
+    def diff(self, splices: Iterable[Splice], name: str) -> str:
+        """As `patch -p0` and `git apply -p0` read it."""
+        old, new = (_LINE.findall(self._mark + text) for text in (self.text, self.edited(splices)))
+        lines = difflib.unified_diff(old, new, name, name, n=1)
+        unended = "\n\\ No newline at end of file\n"
+        return "".join(line if line.endswith("\n") else line + unended for line in lines)
+
+
+Edits = Mapping[SourceFile, Sequence[Splice]]
+
+
+class UserFiles:
+    """The files in which a program's lines are looked for."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.all = [SourceFile.read(path) for path in dict.fromkeys(paths)]
+
+    def holding(self, source: Source) -> SourceFile:
+        for file in self.all:
+            if file.has(source):
+                return file
+        raise NoEdit(f"{source.file} is not at hand, or has changed since the program ran")
+
+
+def first_line(statement: ast.stmt) -> int:
+    return min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def called_name(node: ast.AST) -> str | None:
+    """The last part of a dotted name, or of the one that a call calls."""
+    named = node.func if isinstance(node, ast.Call) else node
+    return getattr(named, "attr", None) or getattr(named, "id", None)
+
+
+def calls_in(node: ast.AST, names: Iterable[str]) -> list[ast.Call]:
+    """Outermost first."""
+    return [n for n in ast.walk(node) if isinstance(n, ast.Call) and called_name(n) in set(names)]
+
+
+def argument(call: ast.Call, name: str, place: int | None = None) -> ast.expr | None:
+    by_position = call.args[place : place + 1] if place is not None else []
+    return next(iter([one.value for one in call.keywords if one.arg == name] + by_position), None)

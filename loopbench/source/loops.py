@@ -1,0 +1,104 @@
+"""Edits to the statement that builds a loop. Each raises NoEdit if the user did not write one."""
+
+import ast
+
+from loopbench.protocol.loop_graph import Source
+from loopbench.source import imports
+from loopbench.source.files import NoEdit, SourceFile, Splice, argument, called_name, calls_in
+
+_JACOBIANS = ("jacobian", "batch_jacobian")
+_PFOR = ("experimental_use_pfor", 4)
+# For each function that builds a loop: where parallel_iterations stands among its arguments.
+_BUILDERS = {
+    "while_loop": 4,
+    **dict.fromkeys(("map_fn", "scan", "foldl", "foldr", *_JACOBIANS), 3),
+    "dynamic_rnn": 5,
+    "bidirectional_dynamic_rnn": 7,
+}
+_SETTING = "parallel_iterations"
+_COMPILED = "compiled_loop"
+
+
+def _builder(file: SourceFile, source: Source) -> ast.For | ast.While | list[ast.Call]:
+    """The `for` or `while` that AutoGraph makes a loop of, or the calls that build loops."""
+    if source.library:
+        raise NoEdit(f"{source.library.partition('/')[0]} builds the loop at {source}")
+    statement = file.statement_at(source)
+    own = (n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.expr | ast.withitem))
+    if calls := [call for part in own for call in calls_in(part, _BUILDERS) if _loops(call)]:
+        return calls
+    if isinstance(statement, ast.For | ast.While):
+        return statement
+    raise NoEdit(f"the loop at {source} is built inside TensorFlow")
+
+
+def _loops(call: ast.Call) -> bool:
+    """A Jacobian uses pfor unless it is told otherwise."""
+    if called_name(call) not in _JACOBIANS:
+        return True
+    return bool(given := argument(call, *_PFOR)) and getattr(given, "value", None) is not True
+
+
+def vectorized(file: SourceFile, source: Source) -> list[Splice]:
+    found = _builder(file, source)
+    calls = found if isinstance(found, list) else []
+    splices: list[Splice] = []
+    for call in calls:
+        if called_name(call) == "map_fn":
+            name, importing = imports.tensorflow(file)
+            extra = [*call.args[2:], *(k for k in call.keywords if k.arg not in ("fn", "elems"))]
+            splices += [*importing, file.replacing(call.func, f"{name}.vectorized_map")]
+            splices += file.dropping(call, extra)
+        elif called_name(call) in _JACOBIANS:
+            # Under pfor, parallel_iterations is how many rows are computed as one batch.
+            splices += file.dropping(call, [k for k in call.keywords if k.arg == _SETTING])
+            splices.append(file.setting(call, _PFOR[0], True, _PFOR[1]))
+    if not splices:
+        raise NoEdit(f"the loop at {source} is no tf.map_fn and no Jacobian")
+    return splices
+
+
+def compiled(file: SourceFile, source: Source) -> list[Splice]:
+    """Puts the loop in a tf.function of its own, which XLA compiles."""
+    found, (name, splices) = _builder(file, source), imports.tensorflow(file)
+    if isinstance(found, list):
+        start, end = file.start(found[0]), file.end(found[0])
+        opening, closing = f"{name}.function(lambda: ", ", jit_compile=True)()"
+        return [*splices, Splice(start, start, opening), Splice(end, end, closing)]
+    if any(isinstance(node, ast.Return | ast.Yield | ast.Nonlocal) for node in ast.walk(found)):
+        raise NoEdit(f"the loop at {source} returns from its function")
+    carried = ", ".join(_carried(file, found))
+    call = f"{_COMPILED}({carried})"
+    above = [f"@{name}.function(jit_compile=True)", f"def {call}:"]
+    below = [f"{file.step}return {carried}", "", f"{carried} = {call}"] if carried else ["", call]
+    return splices + file.nesting(found, above, below)
+
+
+def _carried(file: SourceFile, loop: ast.For | ast.While) -> list[str]:
+    """The names that the loop assigns, and that have a value before it."""
+
+    def assigned(node: ast.AST) -> list[tuple[str, int]]:
+        return [
+            (one.arg if isinstance(one, ast.arg) else one.id, one.lineno)
+            for one in ast.walk(node)
+            if isinstance(one, ast.arg)
+            or (isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
+        ]
+
+    functions = [one for one in file.around(loop.lineno) if isinstance(one, ast.FunctionDef)]
+    if not functions:
+        raise NoEdit(f"the loop on line {loop.lineno} is in no function")
+    earlier = {name for name, line in assigned(functions[-1]) if line < loop.lineno}
+    inside = (name for statement in loop.body for name, _ in assigned(statement))
+    return [name for name in dict.fromkeys(inside) if name in earlier]
+
+
+def with_setting(file: SourceFile, source: Source, window: int) -> list[Splice]:
+    if isinstance(found := _builder(file, source), list):
+        return [file.setting(c, _SETTING, window, _BUILDERS[called_name(c) or ""]) for c in found]
+    first = found.body[0]
+    if isinstance(first, ast.Expr) and (given := calls_in(first, ["set_loop_options"])):
+        return [file.setting(given[0], _SETTING, window, 0)]
+    name, splices = imports.tensorflow(file)
+    line = f"{name}.autograph.experimental.set_loop_options({_SETTING}={window})"
+    return [*splices, file.inserting(first.lineno, [line], file.indent(first))]

@@ -1,0 +1,95 @@
+"""Edits that set something for a whole call or process: threads, XLA, a library's loops."""
+
+import ast
+from collections.abc import Sequence
+from typing import Literal
+
+from loopbench.protocol.loop_graph import Source
+from loopbench.source import imports
+from loopbench.source.files import (
+    NoEdit,
+    SourceFile,
+    Splice,
+    argument,
+    called_name,
+    calls_in,
+    first_line,
+)
+
+Pool = Literal["inter", "intra"]
+_KERAS_RUNS = ("fit", "predict", "evaluate", "train_on_batch", "predict_on_batch", "test_on_batch")
+
+
+def threads_line(pool: Pool, count: int, tensorflow: str = "tf") -> str:
+    return f"{tensorflow}.config.threading.set_{pool}_op_parallelism_threads({count})"
+
+
+def threads_replaced(file: SourceFile, pool: Pool, count: int, in_session: bool) -> list[Splice]:
+    """Wherever the file already decides the size of the pool. A ConfigProto always does."""
+    key = f"{pool}_op_parallelism_threads"
+    splices = [
+        file.setting(c, "num_threads", count, 0) for c in calls_in(file.tree, [f"set_{key}"])
+    ]
+    if not in_session:
+        return splices
+    assignments = (node for node in ast.walk(file.tree) if isinstance(node, ast.Assign))
+    values = [one.value for one in assignments if key in map(called_name, one.targets)]
+    configs = [] if values else calls_in(file.tree, ["ConfigProto"])
+    splices += [file.replacing(value, str(count)) for value in values]
+    return splices + [file.setting(call, key, count) for call in configs]
+
+
+def threads_added(file: SourceFile, pool: Pool, count: int) -> list[Splice]:
+    if any(argument(call, "config", 2) for call in calls_in(file.tree, ["Session"])):
+        raise NoEdit("the Session's config is made elsewhere")
+    line = imports.before_any_op(file)
+    name, splices = imports.tensorflow(file, line)
+    return [*splices, file.inserting(line, [threads_line(pool, count, name)])]
+
+
+def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool) -> list[Splice]:
+    """Sets it on the tf.function that the function has, or gives it one if it `is_eager`."""
+    function = file.statement_at(defined_at)
+    if isinstance(function, ast.FunctionDef):
+        found = [one for one in function.decorator_list if called_name(one) == "function"]
+        if is_eager and not found:
+            name, splices = imports.tensorflow(file, function.lineno)
+            line = f"@{name}.function" + "(jit_compile=True)" * on
+            return [*splices, file.inserting(first_line(function), [line], file.indent(function))]
+        wrapping = calls_in(file.tree, ["function"])
+        found = found or [c for c in wrapping if function.name in map(called_name, c.args[:1])]
+    else:  # a lambda
+        found = list(calls_in(function, ["function"]))
+    if is_eager or len(found) != 1:
+        raise NoEdit(f"the tf.function of {defined_at} is not in plain sight")
+    if isinstance(found[0], ast.Call):
+        return [file.setting(found[0], "jit_compile", on)]
+    return [Splice(file.end(found[0]), file.end(found[0]), f"(jit_compile={on})")]
+
+
+def keras_compiled(file: SourceFile, called_at: Source, on: bool) -> list[Splice]:
+    statement = file.statement_at(called_at)
+    methods = [call.func for call in calls_in(statement, _KERAS_RUNS)]
+    if not methods or not isinstance(methods[0], ast.Attribute):
+        raise NoEdit(f"{called_at} does not name the model")
+    if not isinstance(model := methods[0].value, ast.Name | ast.Attribute):
+        raise NoEdit(f"{called_at} does not name the model")
+    line = f"{file.spelling(model)}.jit_compile = {on}"
+    return [file.inserting(statement.lineno, [line], file.indent(statement))]
+
+
+def with_line(windows: Sequence[tuple[int, str]]) -> str:
+    """Takes each setting with its scope, which may be empty."""
+    calls = (
+        f"loopbench.parallel_iterations({window}{f', scope={scope!r}' * bool(scope)})"
+        for window, scope in windows
+    )
+    return f"with {', '.join(calls)}:"
+
+
+def under_setting(
+    file: SourceFile, source: Source, windows: Sequence[tuple[int, str]]
+) -> list[Splice]:
+    """Puts the statement that traces the loops in a `with` block."""
+    nested = file.nesting(file.statement_at(source), [with_line(windows)])
+    return [imports.importing(file, "import loopbench"), *nested]

@@ -1,0 +1,52 @@
+"""One option of `tune`: its outcome, its memory, and what its first call costs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loopbench.protocol.evidence import Tried
+from loopbench.protocol.jobs import TrialJob
+from loopbench.worker.probes.meters import clocked, peak_bytes
+from loopbench.worker.program import outcomes
+from loopbench.worker.program.programs import Copy, Program
+
+_LONGEST_REPEATED_S = 2.0
+
+
+def run(program: Program, job: TrialJob, folder: Path) -> Tried:
+    """Memory is read before the outcome is, and before a second copy could add to it."""
+    loops = program.catalogue.built_loops() if program.catalogue else []
+    copy = program.copy(job.windows, "keep")
+    copy.reset()
+    returned: list[Any] = []
+    first_s = clocked(lambda: returned.append(copy.call())).wall_s
+    peak = peak_bytes()
+    if job.serial:
+        serial = program.copy({loop.name: 1 for loop in loops if not loop.compiled}, "keep")
+        serial.reset()
+        outcome = _outcome(program, serial, serial.call())
+    else:
+        outcome = _outcome(program, copy, returned[0])
+    if job.is_reference:
+        outcomes.keep(outcome, folder / job.reference)
+    gaps = outcomes.gaps(outcome, folder / job.reference, job.tolerance)
+    second_s = None
+    if first_s < _LONGEST_REPEATED_S or any(loop.compiled for loop in loops):
+        copy.reset()
+        second_s = clocked(copy.call).wall_s
+    return Tried(
+        gaps=gaps,
+        arrays=len(outcome),
+        first_s=first_s,
+        second_s=second_s,
+        peak_bytes=peak,
+        loops=loops,
+    )
+
+
+def _outcome(program: Program, copy: Copy, returned: Any) -> dict[str, np.ndarray]:
+    arrays = program.arrays(returned)
+    names = [f"output {n}" for n in range(1, len(arrays) + 1)] if arrays[1:] else ["the output"]
+    variables = {f"the variable {k}": np.asarray(v) for k, v in copy.read_variables().items()}
+    return dict(zip(names, arrays, strict=False)) | variables

@@ -1,0 +1,96 @@
+"""Traces a tf.function again for each rewrite that `tune` may try, just before it is called.
+
+None of these traces is run, so the program goes on as if they had not been made.
+"""
+
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from loopbench.protocol.levers import Levers, Retracing, Rewrite
+from loopbench.protocol.recording import Retraced
+from loopbench.source.files import NoEdit, UserFiles
+from loopbench.source.rewrites import possible_rewrites
+from loopbench.worker import internals
+from loopbench.worker.failures import describe
+from loopbench.worker.program.sources import files_seen
+from loopbench.worker.recorder.function_call import FunctionCall
+from loopbench.worker.recorder.hooks import intercepting
+from loopbench.worker.recorder.saving import GraphCall, Saving, read
+from loopbench.worker.retracing.edited_code import running_edited
+from loopbench.worker.saved.store import Store
+
+_MOST_S = 30.0  # for one call, after which no further trace is begun
+
+
+class _Traced(BaseException):
+    """Raised in place of the call."""
+
+
+def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list[Retraced]:
+    if not isinstance(call, FunctionCall) or not call.can_be_retraced:
+        return []
+    try:
+        reading = read(call, file, True)
+        assert reading
+        loops, in_scope = reading.loops, reading.catalogue.swept_loops(asked.scope)
+    except Exception:  # it must not reach the program; measuring meets it again, and says so
+        return []
+    paths, found, end = files_seen(), [], time.monotonic() + _MOST_S
+    for rewrite in possible_rewrites(loops, in_scope, UserFiles(paths), in_session=False):
+        if not set(Levers(rewrite=rewrite).names) <= set(asked.levers):
+            continue
+        if time.monotonic() > end:
+            error = f"tracing the earlier options took over {_MOST_S:g} s. Try it with --levers"
+            found.append(Retraced(rewrite=rewrite, error=error))
+            continue
+        try:
+            with _unnoticed(), running_edited(rewrite, paths):
+                saving = Saving(_retraced(call, rewrite), None, store, file)
+            found.append(saving.as_retrace(rewrite))
+        except Exception as error:
+            said = str(error) if isinstance(error, NoEdit) else describe(error)
+            found.append(Retraced(rewrite=rewrite, error=said))
+    return found
+
+
+@contextlib.contextmanager
+def _unnoticed() -> Iterator[None]:
+    """Tracing may draw from Python's generators, and pfor warns of each op that it cannot batch."""
+    generators, level = (random.getstate(), np.random.get_state()), tf.get_logger().level
+    tf.get_logger().setLevel(logging.ERROR)
+    try:
+        with internals.off_the_tape():
+            yield
+    finally:
+        tf.get_logger().setLevel(level)
+        random.setstate(generators[0])
+        np.random.set_state(generators[1])
+
+
+def _retraced(call: FunctionCall, rewrite: Rewrite) -> FunctionCall:
+    assert call.caller
+    function, args, kwargs = call.caller
+    twin = internals.untraced_twin(function, rewrite.jit_compile)
+
+    def catch(made: GraphCall) -> object:
+        if isinstance(made, FunctionCall) and made.caller and made.caller.function is twin:
+            raise _Traced(made)
+        return made.run()
+
+    with internals.tracing_afresh():
+        twin.get_concrete_function(*args, **kwargs)
+        if internals.made_variables(twin):
+            raise NoEdit("the function makes new variables each time that it is traced")
+        try:
+            with intercepting(catch, lambda run, eager: run()):
+                twin(*args, **kwargs)
+        except _Traced as traced:
+            traced.args[0].stands_for = call
+            return traced.args[0]
+    raise internals.broken_assumption("catch the call of a function that it traced again")
