@@ -45,7 +45,7 @@ NOTABLE_WORK = 0.1  # share of the chained work that a stateful op must hold up 
 DRIFT = 2.0  # ratio of later iterations' cost to the first ones'; two processes can differ by less
 
 # What is worth saying?
-WORTHWHILE_FIX = 1.4  # ratio; a fix that gains less has uncovered another cause, which is named
+WORTHWHILE_FIX = 1.4  # ratio; a fix that gains less is not worth an edit, and is not offered
 LIFTING_HELPS = 1.08  # ratio; a limit caps the gain if lifting it would give more than the margin
 CORES_HELP = 1.4  # ratio; more cores help nearly any loop a little, so they need a higher bar
 AS_GOOD = 1.03  # ratio; within the margin, so the smallest setting predicted this close is tried

@@ -20,8 +20,9 @@ from loopbench.errors import InternalError
 @options.budget
 @options.out
 @click.option("--resume", is_flag=True, help="Complete the run in --out.")
+@options.verbose
 @options.as_json
-def command(target: str, as_json: bool, **flags: Any) -> None:
+def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     """Say why a loop is as fast as it is, and what to set.
 
     TARGET is a script, a recording, a SavedModel, a .keras file, file.py:function or an experiment.
@@ -33,6 +34,7 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
 
     with progress_bar(as_json) as (advance, say):
         answer = explain(target, progress=advance, say=say, **options.given(flags))
-    options.echo_answer(answer, explanation_lines(answer), as_json, answer.race, *answer.problems)
+    lines = explanation_lines(answer, verbose)
+    options.echo_answer(answer, lines, as_json, answer.race, *answer.problems)
     found = 1 if answer.race or answer.problems else 0
     sys.exit(InternalError.exit_status if answer.own_fault else found)

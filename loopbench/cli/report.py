@@ -24,6 +24,6 @@ def command(run: str, verbose: bool, as_json: bool) -> None:
         options.echo_json({"run": run, "partial": findings.partial, "files": written})
         options.echo_lines(partial(findings), err=True)
     elif answer:
-        options.echo_lines([*partial(findings), *explanation_lines(answer.explanation)])
+        options.echo_lines([*partial(findings), *explanation_lines(answer.explanation, verbose)])
     else:
         options.echo_lines(summary(findings, verbose))

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from loopbench.answers import of_call
 from loopbench.findings.results import Findings
 from loopbench.findings.sentences import on_explanations, on_lengths
+from loopbench.findings.sentences.on_advice import Advice
 from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Observed, Survey
+from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.recording import own_threads
 from loopbench.races.verdicts import Check, read_check
 from loopbench.speed.causes.diagnosis import diagnose
@@ -32,12 +34,20 @@ from loopbench.speed.tuning.measurements import (
     CHECK_FILE,
     MEMORY_JOB,
     Measurements,
+    Own,
 )
-from loopbench.speed.tuning.recommendation import confirmed_windows, recommend
+from loopbench.speed.tuning.recommendation import (
+    Race,
+    Timed,
+    confirmed_windows,
+    race_of,
+    recommend,
+    recommend_untimed,
+    timed_as_written,
+)
 from loopbench.speed.tuning.sweep import (
     narrowest_windows,
     own_windows,
-    predicted_best,
     usual_windows,
 )
 from loopbench.stats.speedup import Estimate
@@ -78,7 +88,9 @@ class _ExplanationReader:
         self.model = modelled if isinstance(modelled, Model) else None
         self.measured = Measurements.read(self.run, self.block.planned)
         self.sweep = self.measured.sweep
-        self.diagnosis = self._with_price(diagnose(self.survey, modelled, self.windows, self.sweep))
+        self.own = Own(own_windows(survey), own_threads(self.block.planned.call, self.cores))
+        found = diagnose(survey, modelled, self.windows, self.sweep, self.own.threads)
+        self.diagnosis = self._with_price(found)
 
     @cached_property
     def check(self) -> Check | None:
@@ -89,16 +101,18 @@ class _ExplanationReader:
         survey = self.run.result(AS_FUNCTION_JOB, Survey)
         if not survey or not diagnosis.fix or diagnosis.cause != "eager":
             return diagnosis
-        return dataclasses.replace(
-            diagnosis, fix=priced_as_function(diagnosis.fix, survey, self.cores)
-        )
+        return priced_as_function(diagnosis, self.survey.call_s, survey, self.cores)
 
     def explanation(self) -> Explanation:
         diagnosis, model, settings = self.diagnosis, self.model, self.block.settings
         differing = [s.parallel_iterations or 1 for s in settings if s.same_result is False]
-        race = on_explanations.race(self.check, differing if self.survey.swept else [])
-        reached = reach(self.survey).obstacle != "eager_caller"
-        best, predicted = self._recommendation(bool(race)), self._predicted()
+        differing = differing if self.survey.swept else []
+        race, obstacle = race_of(self.check, bool(differing)), reach(self.survey).obstacle
+        reached = obstacle != "eager_caller"
+        best, predicted = self._recommendation(race), self._predicted()
+        written, scoped = self._as_written(), bool(self.result.experiment.scope)
+        advice = Advice(self.survey, diagnosis, written, best, race, not obstacle, scoped)
+        steps = (*advice.for_fix(None if race else diagnosis.fix), *advice.next_steps())
         estimates = {str(p): e for p in self.sweep.windows if (e := self.sweep.speedup(p))}
         if not reached:  # every setting then timed the same program
             estimates = {}
@@ -106,10 +120,9 @@ class _ExplanationReader:
         peaks = {str(s.parallel_iterations): s.peak_bytes for s in settings if s.peak_bytes}
         observed = next((s.iterations for s in settings if s.iterations), None)
         growth = bytes_per_iteration(peaks, model, observed) if model else None
-        timed = tuple(self._settings())
         failures = {
             f"Timing at --threads {series.threads}: {failure.error}": failure.fault
-            for series in filter(None, (*self.measured.trials, self.measured.confirmation))
+            for series in (*self.measured.trials, *self.measured.fresh)
             for failure in series.timings.failures
         }
         return Explanation(
@@ -128,19 +141,21 @@ class _ExplanationReader:
             recommended=best,
             loops=self._loops(best, diagnosis.loops),
             findings=self._loops(best, diagnosis.merged or diagnosis.loops),
-            settings=timed,
+            settings=tuple(self._settings()),
             peak_bytes={} if observed else peaks,
             bytes_per_iteration=growth,
             check=self.check.to_json() if self.check else None,
-            race=race,
+            race=on_explanations.race(self.check, differing),
+            summary=advice.summary,
             headline=on_explanations.lead(diagnosis, predicted, self.sweep)
             if reached
             else on_explanations.UNREACHED,
-            advice=tuple(self._advice(best, bool(race), timed, growth)),
+            advice=(*steps, *self._remarks(race, growth)),
+            next_steps=steps,
             warnings=tuple(self._warnings(predicted, estimates)),
             problems=(*self.result.problems, *failures),
             own_fault=self.findings.own_fault or "loopbench" in failures.values(),
-            as_written=self._as_written(timed),
+            as_written=written,
             basis=self._basis(),
             **of_call(self.block.planned.call),
         )
@@ -166,15 +181,21 @@ class _ExplanationReader:
             " ".join(said),
         )
 
-    def _as_written(self, timed: tuple[Setting, ...]) -> AsWritten:
-        call, own = self.block.planned.call, own_windows(self.survey)
-        window = own.pop() if len(own) == 1 else None
-        threads = own_threads(call, self.cores)
-        alike = (
-            s.seconds for s in timed if (s.parallel_iterations, s.threads) == (window, threads)
-        )
+    @cached_property
+    def _written(self) -> Timed | None:
+        return timed_as_written([*self.measured.fresh, *self.measured.searched], self.own)
+
+    def _as_written(self) -> AsWritten:
+        call, survey = self.block.planned.call, self.survey
         intra = self.block.planned.intra_threads or (call and call.intra_threads) or self.cores
-        return AsWritten(next(alike, call.typical_s if call else None), window, threads, intra)
+        settings = (self.own.window, self.own.threads, intra)
+        if timed := self._written:
+            shortened = timed.series.timings.shortened
+            return AsWritten(timed.seconds, *settings, "shortened" if shortened else "timed")
+        if call and (call.typical_s or call.mode == "eager"):
+            return AsWritten(call.typical_s or survey.call_s, *settings, "seen")
+        first_s = survey.extent.seconds if survey.extent else survey.call_s
+        return AsWritten(first_s or None, *settings, "first call")
 
     def _predicted(self) -> Speedups:
         if (model := self.model) and model.swept:
@@ -189,23 +210,36 @@ class _ExplanationReader:
                 timed = (window, series.threads, series.seconds(window))
                 yield Setting(*timed, gain.value, vague=gain.is_vague) if gain else Setting(*timed)
 
-    def _recommendation(self, racy: bool) -> Recommendation:
-        serial_only = racy or not self.survey.swept
-        if not (best := recommend(self.measured, serial_only)):
+    def _recommendation(self, race: Race | None) -> Recommendation:
+        if not (best := recommend(self.measured, self.own, race)):
             sound = [s.parallel_iterations or 1 for s in self.block.settings if not s.error]
-            given, windows = self.result.experiment.threads, [1] if serial_only else [1, *sound]
-            guess = predicted_best(self.model, windows, given) if self.model else None
-            return Recommendation(*guess or (1, self.sweep.threads))
-        swept = self.block.planned.observe_job(best.parallel_iterations, 0)
-        job = self.run.succeeded(
-            swept if best.threads == self.sweep.threads else MEMORY_JOB, Observed
-        )
+            # A prediction that the timing has contradicted is no ground for a change.
+            model = None if self.diagnosis.cause == "unclear" else self.model
+            given = self.result.experiment.threads
+            return recommend_untimed(model, self.own, race, [1, *sound], given)
+        window, planned = best.parallel_iterations, self.block.planned
+        swept = best.threads == self.sweep.threads and window in planned.parallel_iterations
+        name = planned.observe_job(window, 0) if swept else MEMORY_JOB
+        job = self.run.succeeded(name, Observed)
+        if job and not swept and not self._weighed(best):
+            job = None
         return dataclasses.replace(
             best, peak_bytes=job.peak_bytes if job and not job.iterations else None
         )
 
+    def _weighed(self, best: Recommendation) -> bool:
+        """An earlier version may have measured the memory of another recommendation."""
+        asked = self.run.request(MEMORY_JOB)
+        assert isinstance(asked.job, ObserveJob)
+        setting = (asked.job.parallel_iterations, asked.setup.threads)
+        return setting == (best.parallel_iterations, best.threads)
+
     def _loops(self, best: Recommendation, loops: Sequence[LoopAnswer]) -> tuple[LoopAnswer, ...]:
         window = best.parallel_iterations
+        if best.as_written or window == self.own.window:
+            return tuple(
+                dataclasses.replace(loop, recommended=loop.parallel_iterations) for loop in loops
+            )
         own = confirmed_windows(self.measured, window)
         if self.model and best.seconds is None:
             own = narrowest_windows(self.model, window, best.threads)
@@ -218,17 +252,17 @@ class _ExplanationReader:
             for loop in loops
         )
 
-    def _advice(
-        self, best: Recommendation, racy: bool, timed: tuple[Setting, ...], growth: float | None
-    ) -> Iterator[str]:
-        if not self.survey.swept or (best.seconds is None and not self.model):
+    def _remarks(self, race: Race | None, growth: float | None) -> Iterator[str]:
+        if reach(self.survey).obstacle:
             return
-        fastest, fix = recommend(Measurements(self.sweep), False), self.diagnosis.fix
-        yield from on_explanations.what_to_set(best, fastest, racy, bool(fix and fix.predicted))
-        if self.model and self.diagnosis.cause == "parallel" and not racy:
-            yield from on_explanations.as_written(
-                self.model, timed, best, self._as_written(timed).threads
-            )
+        if race:
+            if (fastest := recommend(self.measured, self.own, None)) and not fastest.as_written:
+                yield on_explanations.without_the_race(fastest)
+        elif self.model and self.diagnosis.cause == "parallel":
+            timed = timed_as_written(self.measured.searched, self.own)
+            gain = timed.series.speedup(timed.arm) if timed else None
+            measured = gain.value if gain and not gain.is_vague else None
+            yield on_explanations.as_written(self.model, self.own, measured)
         if growth:
             yield f"Memory grows by about {size(growth)} for each iteration in flight."
         if self.model:

@@ -6,7 +6,7 @@ from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
 from loopbench.races.verdicts import read_check
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.wording import counted, figure, interval, listed, seconds, size, times
+from loopbench.wording import counted, figure, interval, seconds, size, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
 
@@ -33,11 +33,11 @@ def link_says(link: Link) -> str:
 
 
 def fix(found: Fix) -> str:
-    if found.predicted is None or found.threads is None:
+    if found.over_written is None or found.threads is None:
         return f"Fix: {found.advice}"
     return (
-        f"Fix: {found.advice} Predicted then: {times(found.predicted)} at "
-        f"{found.parallel_iterations} with {counted(found.threads, 'thread')}."
+        f"Fix: {found.advice} Predicted then: {times(found.over_written)} faster than now, at "
+        f"parallel_iterations={found.parallel_iterations} with {counted(found.threads, 'thread')}."
         + (f" {found.caveat}" if found.caveat else "")
     )
 
@@ -51,14 +51,6 @@ def loop_title(loop: LoopAnswer) -> str:
     ]
     at = f" at {place(loop.source)}" if not loop.source or loop.source.line else ""
     return ", ".join(filter(None, [f"Loop {loop.name}{at}", *facts]))
-
-
-def all_alike(loops: Sequence[LoopAnswer]) -> str:
-    trips = listed(f"{loop.iterations:,}" for loop in loops if loop.iterations is not None)
-    return (
-        f"That line builds {len(loops)} loops{f', of {trips} iterations' * bool(trips)}. All have "
-        "this cause; the report shows each."
-    )
 
 
 def loop_origin(loop: LoopAnswer) -> Iterator[str]:
@@ -75,13 +67,16 @@ def loop_setting(loop: LoopAnswer) -> Iterator[str]:
     if loop.cause == "xla":
         return
     alone = "".join(
-        f" Widening it alone gives {times(gain)} at {p}"
+        f" Widening it alone gives {times(gain)} at {p} over 1"
         + (f" (predicted: {times(loop.predicted[p])})." if p in loop.predicted else ".")
         for p, gain in loop.measured.items()
         if p not in loop.vague
     )
-    has = f"it has {loop.parallel_iterations}"
-    yield f"Recommended for this loop: {loop.recommended}; {has}.{alone}"
+    if loop.recommended == loop.parallel_iterations:
+        yield f"Leave this loop's setting at {loop.recommended}.{alone}"
+    else:
+        has = f"it has {loop.parallel_iterations}"
+        yield f"Recommended for this loop: {loop.recommended}; {has}.{alone}"
 
 
 def basis(answer: Explanation) -> list[str]:

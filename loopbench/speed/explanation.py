@@ -43,6 +43,8 @@ class Fix:
     parallel_iterations: int | None = None
     threads: int | None = None
     caveat: str | None = None  # what to bear in mind about `predicted`
+    over_written: float | None = None  # the same speed-up, over the program as written
+    conditional: bool = False  # the graph cannot show that it is possible; the gains are ceilings
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class LoopAnswer:
     vague: tuple[str, ...] = ()  # the keys of `measured` that are too noisy to quote
     recommended: int = 1
     gradients: tuple[str, ...] = ()  # loops that compute its gradient, if it stands for them too
+    computes: bool = False  # most of its time is in TensorFlow's ops, not in Python or in waiting
 
     @property
     def line(self) -> int | None:
@@ -109,16 +112,20 @@ class Setting:
 class Recommendation(Setting):
     confirmed: bool = False  # on fresh processes, after it was chosen
     peak_bytes: int | None = None
+    over_written: float | None = None  # the speed-up over the program as written; else predicted
+    as_written: bool = False  # nothing is to be changed; the setting is then the widest of its own
 
 
 @dataclass(frozen=True)
 class AsWritten:
     """The program with its own settings."""
 
-    seconds: float | None  # a call, if those settings were timed or the program repeated it
+    seconds: float | None  # a call
     parallel_iterations: int | None  # None unless its loops share one
     threads: int
     intra_threads: int
+    # "seen" is a call that was made for another purpose, and a first call also builds the graph.
+    basis: Literal["timed", "shortened", "seen", "first call"] = "timed"
 
 
 @dataclass(frozen=True)
@@ -152,8 +159,10 @@ class Explanation(Answer):
     bytes_per_iteration: float | None  # for each iteration in flight
     check: dict[str, Any] | None  # the answer of `check`, as JSON
     race: str | None  # a warning, if the setting changes the result
-    headline: str
-    advice: tuple[str, ...]  # what to set, in sentences
+    summary: str  # the time as written, and what to do
+    headline: str  # what the setting gains over 1
+    advice: tuple[str, ...]  # what to set, in sentences: `next_steps`, and then remarks
+    next_steps: tuple[str, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # jobs that failed
     own_fault: bool = False  # one of those was loopbench's doing
@@ -162,7 +171,8 @@ class Explanation(Answer):
     findings: tuple[LoopAnswer, ...] = ()  # `loops`, each forward loop with its gradients as one
 
     def to_json(self) -> dict[str, Any]:
-        lists = {name: list(getattr(self, name)) for name in ("advice", "warnings", "problems")}
+        sentences = ("advice", "next_steps", "warnings", "problems")
+        lists = {name: list(getattr(self, name)) for name in sentences}
         return dataclasses.asdict(self) | {
             "run": str(self.run),
             "estimates": {p: speedup_json(estimate) for p, estimate in self.estimates.items()},

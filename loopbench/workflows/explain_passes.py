@@ -23,8 +23,14 @@ from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning import measurements
 from loopbench.speed.tuning.measurements import Measurements
 from loopbench.speed.tuning.planning import QUICK_S, Plan, plans
-from loopbench.speed.tuning.recommendation import choose, recommend
-from loopbench.speed.tuning.sweep import Sweep, choose_sweep, narrowest_windows, widest_usual
+from loopbench.speed.tuning.recommendation import Race, choose, race_of, recommend
+from loopbench.speed.tuning.sweep import (
+    Sweep,
+    arms_at,
+    choose_sweep,
+    narrowest_windows,
+    widest_usual,
+)
 from loopbench.stats.timings import FEWEST_PROCESSES, MOST_PROCESSES
 from loopbench.thresholds import USABLE
 from loopbench.workflows.check import check_program, replay_arguments
@@ -120,14 +126,17 @@ class Passes:
         usual_s = min(self._budget_s(), _USUAL_BUDGET_S) / _FOR_THE_SEARCH
         end = time.monotonic() + max(least_s, usual_s * bool(self._timing and sweep.searches))
         self._begin(2, end - time.monotonic())
-        racy = self._check(program, sweep.widest) == "varies"
+        self._check(program, sweep.widest)
         self._begin(3, end - time.monotonic())
         failed, differing = self._observe(sweep)
         if self._timing and 1 not in failed:
+            race = race_of(self._run.read(measurements.CHECK_FILE, read_check), differing)
             self._begin(4, end - time.monotonic())
-            self._time(sweep, failed)
+            self._time(sweep, failed, race)
             self._begin(5, end - time.monotonic())
-            self._confirm(sweep, racy or differing or not self._survey.swept)
+            if not race:
+                self._confirm(sweep)
+            self._weigh(sweep, race)
 
     def _plan(self) -> Sweep:
         """The manifest gets the settings that the prediction picked, and that there is time for."""
@@ -255,21 +264,27 @@ class Passes:
             self._one, self._block, name, arms, share, threads, self._timing.shortened
         )
 
-    def _time(self, sweep: Sweep, failed: set[int]) -> None:
+    def _time(self, sweep: Sweep, failed: set[int], race: Race | None) -> None:
         """Other thread counts run after every second process, so that drift falls on all alike."""
         spent, most = 0.0, self._budget_s()
         self._search_s = most if self._given else min(most, _USUAL_BUDGET_S)
-        arms = {
-            name: arm
-            for name, arm in sweep.arms.items()
-            if not failed & ({arm} if isinstance(arm, int) else set(arm.values()))
-        }
+
+        def sound(arms: Mapping[str, Arm]) -> dict[str, Arm]:
+            def windows(arm: Arm) -> set[int]:
+                return {arm} if isinstance(arm, int) else set(arm.values()) or sweep.own.windows
+
+            return {name: arm for name, arm in arms.items() if not failed & windows(arm)}
+
+        arms, trials = sound(sweep.arms), {n: sound(one) for n, one in sweep.trials.items()}
+        if race and sweep.own.threads in trials:  # for what 1 costs in the program's own pool
+            trials[sweep.own.threads] |= arms_at([1])
         for number in range(MOST_PROCESSES):
             tasks = [self._timing_task(self._block.timing_job(number), arms, sweep.threads)]
-            for threads, windows in sweep.trials.items() if number % 2 == 0 else ():
-                name = measurements.trial_job(threads, number // 2)
-                tried = {str(p): p for p in windows if p not in failed}
-                tasks.append(self._timing_task(name, tried, threads))
+            tasks += [
+                self._timing_task(measurements.trial_job(threads, number // 2), tried, threads)
+                for threads, tried in trials.items()
+                if tried and number % 2 == 0
+            ]
             results = self._do(tasks)
             spent += sum(result.job_s for result in results)
             timings = self._measured().sweep.timings
@@ -284,22 +299,33 @@ class Passes:
     def _measured(self) -> Measurements:
         return Measurements.read(self._run, self._block)
 
-    def _confirm(self, sweep: Sweep, serial_only: bool) -> None:
-        """A choice that was made from noisy figures is timed by new processes, beside the best."""
-        measured = self._measured()
-        if not (choice := choose(measured.searched, serial_only)):
+    def _confirm(self, sweep: Sweep) -> None:
+        """A choice that was made from noisy figures is timed by new processes, beside the best and
+        the program as written."""
+        measured, own = self._measured(), sweep.own
+        if not (choice := choose(measured.searched, own)):
             return
-        window, threads = int(choice.smallest.arm), choice.smallest.series.threads
-        if not sweep.searches and (window == 1 or not sweep.settled):
+        if not sweep.searches and not sweep.settled:
             return  # the prediction made the choice, and the timing has confirmed it
-        arms: dict[str, Arm] = {str(p): p for p in (1, window, int(choice.best.arm))}
-        if self._model:
+        window, threads = int(choice.smallest.arm), choice.smallest.series.threads
+        arms = arms_at([1, window, int(choice.best.arm)])
+        if self._model and window != own.window:
             each = narrowest_windows(self._model, window, threads)
             arms |= {measurements.EACH_ARM: each} if each != self._model.at(window) else {}
-        processes = max(FEWEST_PROCESSES, len(measured.sweep.timings.results) // 2)
-        names = map(measurements.confirming_job, range(processes))
-        self._do([self._timing_task(name, arms, threads) for name in names])
-        best = recommend(self._measured(), serial_only)
-        if best and best.threads != self._block.threads and not self._observed_iterations:
-            name = measurements.MEMORY_JOB
-            self._do([self._observe_task(name, best.parallel_iterations, best.threads, False)])
+        arms = own.added_to(arms) if threads == own.threads else arms
+        tasks = []
+        for number in range(max(FEWEST_PROCESSES, len(measured.sweep.timings.results) // 2)):
+            tasks.append(self._timing_task(measurements.confirming_job(number), arms, threads))
+            if threads != own.threads:
+                name = measurements.written_job(number)
+                tasks.append(self._timing_task(name, own.added_to({}), own.threads))
+        self._do(tasks)
+
+    def _weigh(self, sweep: Sweep, race: Race | None) -> None:
+        """Measures the memory of the recommendation, unless the sweep has done so."""
+        best = recommend(self._measured(), sweep.own, race)
+        if not best or self._observed_iterations:
+            return
+        window, threads = best.parallel_iterations, best.threads
+        if threads != sweep.threads or window not in sweep.windows:
+            self._do([self._observe_task(measurements.MEMORY_JOB, window, threads, False)])

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from loopbench.findings.sentences.on_loops import speed_sentence
 from loopbench.races.verdicts import Check
 from loopbench.speed.causes.profile import Lines
-from loopbench.speed.explanation import Diagnosis, Recommendation, Setting, Speedups
+from loopbench.speed.explanation import Diagnosis, Recommendation, Speedups
 from loopbench.speed.predict.prediction import Cap, Model
-from loopbench.speed.tuning.measurements import BASELINE, Series
+from loopbench.speed.tuning.measurements import BASELINE, Own, Series
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import DISAGREEMENT, MOSTLY
-from loopbench.wording import counted, listed, seconds, size, times
+from loopbench.wording import counted, listed, times
 
 CAPS: dict[Cap, str] = {
     "window": "the window: more iterations could be in flight",
@@ -48,57 +48,24 @@ def race(check: Check | None, differing: Sequence[int]) -> str | None:
     return None
 
 
-def what_to_set(
-    best: Recommendation, fastest: Setting | None, racy: bool, fixable: bool
-) -> Iterator[str]:
-    lead = "Recommended until it is fixed" if fixable else "Recommended"
-    setting = f"parallel_iterations={best.parallel_iterations} with {_pool(best.threads)}"
-    if best.seconds is None:
-        yield f"{lead}, without any timing: {setting}."
-    else:
-        gain = (
-            f" ({times(best.quotable)})" if best.quotable and best.parallel_iterations > 1 else ""
-        )
-        memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
-        proof = (
-            "Confirmed on fresh processes."
-            if best.confirmed
-            else "Not confirmed on fresh processes; a larger --budget may settle it."
-        )
-        yield f"{lead}: {setting}: {seconds(best.seconds)} a call{gain}{memory}. {proof}"
-    if racy and fastest and fastest.quotable and fastest.parallel_iterations > 1:
-        yield (
-            f"That is for the sake of the result. Once the race is gone, or if it does not "
-            f"matter, {fastest.parallel_iterations} with {counted(fastest.threads, 'thread')} "
-            f"gives {times(fastest.quotable)}."
-        )
-
-
-def _pool(threads: int) -> str:
-    return counted(threads, "inter-op thread")
-
-
-def as_written(
-    model: Model, settings: Sequence[Setting], best: Recommendation, threads: int
-) -> Iterator[str]:
-    """What a parallel program gains with its own setting and its own pool."""
-    own = {model.graph.loops[name].parallel_iterations for name in model.swept}
-    timed = [s for s in settings if {s.parallel_iterations} == own and s.threads == threads]
-    measured = timed[0].quotable if timed else None
-    gain = times(measured) if measured else f"a predicted {times(model.speedup({}, threads))}"
-    cap = model.cap({}, threads, model.swept)
-    whose = "the default" if threads == model.cores else "its own"
-    pool = f"{whose} pool of {counted(threads, 'thread')}"
-    yield (
-        f"As written ({listed(sorted(own))}, with {pool}) it gains {gain}, capped by {CAPS[cap]}."
+def without_the_race(fastest: Recommendation) -> str:
+    return (
+        f"Once the race is gone, or if it does not matter, {fastest.parallel_iterations} with "
+        f"{counted(fastest.threads, 'thread')} is {times(fastest.over_written or 1)} faster than "
+        "now."
     )
-    if best.threads > threads:
-        call = (
-            f"tf.compat.v1.ConfigProto(inter_op_parallelism_threads={best.threads})"
-            if model.in_session
-            else f"tf.config.threading.set_inter_op_parallelism_threads({best.threads})"
-        )
-        yield f"Widen the pool with {call}, before the first op runs."
+
+
+def as_written(model: Model, own: Own, measured: float | None) -> str:
+    """What a parallel program gains over 1, with its own setting and its own pool."""
+    gain = times(measured) if measured else f"a predicted {times(model.speedup({}, own.threads))}"
+    cap = model.cap({}, own.threads, model.swept)
+    whose = "the default" if own.threads == model.cores else "its own"
+    pool = f"{whose} pool of {counted(own.threads, 'thread')}"
+    return (
+        f"As written ({listed(sorted(own.windows))}, with {pool}) it gains {gain} over 1, capped "
+        f"by {CAPS[cap]}."
+    )
 
 
 def outside_loops(model: Model) -> Iterator[str]:

@@ -35,6 +35,7 @@ def explanation_section(explained: Explained, excerpts: Sequence[Excerpt]) -> Se
 
 def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part | None]:
     answer, several = explained.explanation, len(explained.explanation.findings) > 1
+    yield Sentences([answer.summary], "answer")
     if answer.race:
         yield Sentences([" ".join([answer.race, *text.race_fixes(answer)])], "problem")
         if answer.check and (check := read_check(answer.check)).races:
@@ -42,7 +43,6 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
                 "", "\n".join(check_lines(replace(check, recording=None), not answer.recording))
             )
             yield Fold("What the check for races found", [found])
-    yield Sentences([answer.headline], "answer")
     fix = [text.fix(answer.fix)] if answer.fix else []
     origin = [] if several else [one for loop in answer.findings for one in text.loop_origin(loop)]
     said = Sentences(
@@ -52,7 +52,7 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
     yield Beside([said, Listing(excerpts, {str(s) for s in blamed if s})]) if excerpts else said
     if not several:
         yield from map(_chain, answer.findings)
-    yield Sentences(text.basis(answer))
+    yield Sentences([answer.headline, *text.basis(answer)])
     if text.has_sweep(answer):
         yield prediction_plot(answer)
     if explained.traced:

@@ -3,37 +3,21 @@
 from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node
 
-CARRIED = (
-    "Compute what does not need the last iteration's value in a line of its own, or in a "
-    "tf.map_fn before the loop, and carry only the cheap step that combines the results."
-)
-CARRIED_IN_LIBRARY = (
-    "The recurrence is the library's, and no setting overlaps it. Give each step more to do "
-    "instead: pass independent sequences as one batch."
-)
-CARRIED_FOR_LIBRARY = (
-    f"{CARRIED} If the library needs it so, as a sampler or a solver does, pass independent "
-    "chains or problems as one batch."
+SPLIT_CALLBACK = (
+    "If part of the callback's work needs only this iteration's own data, and not the carried "
+    "value, make that part a callback of its own, which can overlap."
 )
 CARRIED_BY_CONDITION = (
     "If the trip count can be known or bounded beforehand, loop to that bound and pick the "
     "result afterwards, so that the condition needs only the counter."
-)
-FEEDS_BACK = (
-    "The slow work reads the variable that this line writes, so the wait is needed for a correct "
-    "result. Move whatever does not need the variable to a line of its own, which can overlap."
-)
-SATURATED = (
-    "There is nothing to gain on this machine. Keep the setting low, which saves memory; only "
-    "less work or more cores will make the loop faster."
 )
 PYTHON_LOCK = (
     "Do the work in code that releases the lock: TensorFlow ops, or library calls on large "
     "arrays or buffers. More threads only add hand-overs of the lock."
 )
 TOO_CHEAP = (
-    "Vectorise: apply the ops to the whole tensor at once, or use tf.vectorized_map. Where each "
-    "step needs the last, tf.function(jit_compile=True) takes the loop's overhead away."
+    "Compile the loop with tf.function(jit_compile=True), which takes its overhead away. If no "
+    "step needs the one before, apply the ops to the whole tensor or use tf.vectorized_map."
 )
 INPUT_WAIT = (
     "Make the source quicker, since no setting of the loop can. For a dataset, pass "
@@ -41,8 +25,16 @@ INPUT_WAIT = (
     "that fill it."
 )
 CEILING = "That is the most it could give, with no slow work left on the chain."
-LOCK_BEHIND = "That is little, because the callback holds the interpreter lock. " + PYTHON_LOCK
-CORES_BEHIND = "That is little, because one iteration already fills the cores."
+TOGETHER = "That is with the other loops that a stateful op holds back freed too."
+LOCK_BEHIND = f"The callback holds the GIL, so no setting can overlap it. {PYTHON_LOCK}"
+
+# Why there is no fix.
+NEEDS_THE_LAST = "Each step needs the one before, and TensorFlow already overlaps all else."
+FEEDS_BACK = (
+    "The slow work reads the variable that this line writes, so each step needs the one before."
+)
+CORES_BEHIND = "Freeing the iterations would gain little, because one already fills the cores."
+GAINS_LITTLE = "Freeing the iterations is predicted to gain little."
 
 
 def for_effect(node: Node, in_session: bool) -> str:

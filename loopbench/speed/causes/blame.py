@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from loopbench.graph.body import behind_identities
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.speed.causes import advice
+from loopbench.speed.causes.carried import may_split
 from loopbench.speed.causes.profile import Lines, Profile, place_of
 from loopbench.speed.explanation import Cause, Fix, Link
 from loopbench.speed.predict import side_effects
@@ -22,13 +23,22 @@ class Account(NamedTuple):
     blamed: Source | None
     chain: list[Link]
     fix: Fix | None
+    no_fix: str = ""  # why there is none, if the cause does not say
 
 
-def account_for(cause: Cause, profile: Profile, threads: int) -> Account:
+class Pricing(NamedTuple):
+    """What a fix is priced with."""
+
+    threads: int  # of the sweep
+    own_threads: int
+    held_by_effects: Sequence[Profile]  # every loop whose cause is a side effect
+
+
+def account_for(cause: Cause, profile: Profile, pricing: Pricing) -> Account:
     if cause == "side_effect":
-        return _side_effect(profile, threads)
+        return _side_effect(profile, pricing)
     if cause == "carried_dependency":
-        return _carried(profile, threads)
+        return _carried(profile, pricing)
     if cause == "input_wait":
         links = _links(profile, profile.input_lines, "waits for its input for {share} of the time")
         return Account(profile.input_lines.first, links, Fix(advice.INPUT_WAIT))
@@ -38,9 +48,7 @@ def account_for(cause: Cause, profile: Profile, threads: int) -> Account:
     if cause in ("too_cheap", "no_loop"):
         return Account(None, [], Fix(advice.TOO_CHEAP) if cause == "too_cheap" else None)
     links = _links(profile, profile.lines, "takes {share} of the time")
-    if cause == "cores_saturated":
-        return Account(profile.lines.first, links, Fix(advice.SATURATED))
-    return Account(None, links, None)
+    return Account(profile.lines.first if cause == "cores_saturated" else None, links, None)
 
 
 def _links(profile: Profile, lines: Lines, says: str) -> list[Link]:
@@ -52,28 +60,34 @@ def _links(profile: Profile, lines: Lines, says: str) -> list[Link]:
     ]
 
 
-def _priced(
-    text: str, profile: Profile, needs: Needs, threads: int, caveat: str | None = None
-) -> Fix:
-    model, threads = profile.model, max(threads, PRICED_AT)
-    gain = model.speedup_with(needs, model.at(PRICED_AT), threads)
-    if gain < WORTHWHILE_FIX and profile.holds_lock:
-        caveat = advice.LOCK_BEHIND
-    elif gain < WORTHWHILE_FIX and profile.fills_cores:
-        caveat = advice.CORES_BEHIND
-    return Fix(text, gain, PRICED_AT, threads, caveat)
+def _priced(fix: Fix, profile: Profile, needs: Needs, pricing: Pricing) -> Fix | None:
+    """None if it gains little over the program as written, or over the same setting without it."""
+    model, threads = profile.model, max(pricing.threads, PRICED_AT)
+    wide = model.at(PRICED_AT)
+    gain = model.speedup_with(needs, wide, threads)
+    fixed_s = model.seconds(model.at(1), threads) / gain
+    written_s = model.seconds({}, pricing.own_threads)
+    if min(written_s, model.seconds(wide, threads)) < WORTHWHILE_FIX * fixed_s:
+        return None
+    over = written_s / fixed_s
+    return Fix(fix.advice, gain, PRICED_AT, threads, fix.caveat, over, fix.conditional)
 
 
-def _carried(profile: Profile, threads: int) -> Account:
+def _in_place_of(text: str, profile: Profile) -> tuple[Fix | None, str]:
+    """What stands behind a fix that would gain little: another fix, or why there is none."""
+    if profile.holds_lock:
+        return Fix(f"{advice.LOCK_BEHIND} Only then does this pay: {text}"), ""
+    return None, advice.CORES_BEHIND if profile.fills_cores else advice.GAINS_LITTLE
+
+
+def _carried(profile: Profile, pricing: Pricing) -> Account:
     blamed = profile.chain_lines.first
-    waits, text = "each iteration waits for its value from the one before", advice.CARRIED
+    waits, text = "each iteration waits for its value from the one before", None
     if profile.chain_runs_through_condition:
         waits = "the loop's condition needs its value before the next iteration can start"
         text = advice.CARRIED_BY_CONDITION
-    elif blamed and blamed.library and _built_by_library(profile, blamed):
-        text = advice.CARRIED_IN_LIBRARY
-    elif profile.source and profile.source.library:  # its loop calls a function of the user's
-        text = advice.CARRIED_FOR_LIBRARY
+    elif may_split(profile.model.graph, profile.name, profile.slowest_on_chain):
+        text = advice.SPLIT_CALLBACK
     chained = _links(
         profile, profile.chain_lines, "puts {share} of the time on the chain: " + waits
     )
@@ -86,21 +100,16 @@ def _carried(profile: Profile, threads: int) -> Account:
     on_chain = {place_of(link.source) for link in links}
     beside = _links(profile, profile.lines, "takes {share} of the time, and overlaps")
     links += [link for link in beside if place_of(link.source) not in on_chain]
-    if text == advice.CARRIED_IN_LIBRARY:
-        return Account(blamed, links, Fix(text))
+    if not text:
+        return Account(blamed, links, None, advice.NEEDS_THE_LAST)
     freed = profile.model.waits.without_carried_values(profile.name)
-    return Account(blamed, links, _priced(text, profile, freed, threads, advice.CEILING))
+    fix = _priced(Fix(text, caveat=advice.CEILING, conditional=True), profile, freed, pricing)
+    return (
+        Account(blamed, links, fix) if fix else Account(blamed, links, *_in_place_of(text, profile))
+    )
 
 
-def _built_by_library(profile: Profile, line: Source) -> bool:
-    """Any loop may be the one, since a gradient loop's ops bear the lines of its forward loop."""
-    if not line.line:  # an op of an exported model, whose library line is all that is known
-        return True
-    sources = (loop.source for loop in profile.model.graph.loops.values())
-    return any(source and source.library and str(source) == str(line) for source in sources)
-
-
-def _side_effect(profile: Profile, threads: int) -> Account:
+def _side_effect(profile: Profile, pricing: Pricing) -> Account:
     model, slow = profile.model, profile.slowest_on_chain
     culprit, *others = blocking_effects(profile)
     slow_line, blamed = profile.chain_lines.first, culprit.source or profile.source
@@ -120,15 +129,31 @@ def _side_effect(profile: Profile, threads: int) -> Account:
     stateful = {place_of(link.source) for link in links if link.says.startswith("takes")}
     work = _links(profile, profile.chain_lines, "takes {share} of the time")
     links = [link for link in work if place_of(link.source) not in stateful] + links
-    if side_effects.feeds_back(model.graph, culprit, slow):
-        return Account(blamed, links, Fix(advice.FEEDS_BACK))
+    if _feeds_back(profile):
+        return Account(blamed, links, None, advice.FEEDS_BACK)
     texts = [advice.for_effect(culprit, model.in_session)] + [
         f"Then {_line(node.source, blamed)} would block: "
         + advice.for_effect(node, model.in_session)
         for node in others[: _MOST_LINES - 1]
     ]
-    freed = model.waits.without_side_effects(profile.name)
-    return Account(blamed, links, _priced(" ".join(texts), profile, freed, threads))
+    text = " ".join(texts)
+    fix = _priced(Fix(text), profile, profile.without_side_effects, pricing)
+    if not fix and profile.share >= NOTABLE_SHARE and len(pricing.held_by_effects) > 1:
+        # Of several such loops in a row, none gains much until all are freed.
+        each = [one.without_side_effects for one in pricing.held_by_effects if not _feeds_back(one)]
+        freed = [
+            tuple(set(first).intersection(*rest))
+            for first, *rest in zip(profile.without_side_effects, *each, strict=True)
+        ]
+        fix = _priced(Fix(text, caveat=advice.TOGETHER), profile, freed, pricing)
+    return (
+        Account(blamed, links, fix) if fix else Account(blamed, links, *_in_place_of(text, profile))
+    )
+
+
+def _feeds_back(profile: Profile) -> bool:
+    culprit = blocking_effects(profile)[0]
+    return side_effects.feeds_back(profile.model.graph, culprit, profile.slowest_on_chain)
 
 
 def _line(source: Source | None, seen_from: Source | None) -> str:

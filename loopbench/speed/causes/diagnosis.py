@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
-from loopbench.speed.causes.blame import account_for
+from loopbench.speed.causes.blame import Pricing, account_for
 from loopbench.speed.causes.judgement import Seen, judge
 from loopbench.speed.causes.profile import Profile
 from loopbench.speed.causes.unprofiled import compiled_loops, unreached, without_model
@@ -23,16 +23,24 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 def diagnose(
-    survey: Survey, model: Model | Unmodelled, windows: Sequence[int], sweep: Series
+    survey: Survey,
+    model: Model | Unmodelled,
+    windows: Sequence[int],
+    sweep: Series,
+    own_threads: int | None = None,
 ) -> Diagnosis:
-    """`sweep` may hold no timings; the answer then rests on the survey alone."""
+    """`sweep` may hold no timings; the answer then rests on the survey alone. Fixes are priced
+    over the program in its own pool, which by default has a thread a core."""
     if (found := reach(survey)).obstacle:
         return unreached(survey, found)
     if isinstance(model, Unmodelled) or not model.swept:
         return without_model(survey, found.why or str(model), sweep)
     families = survey.families(model.swept)
+    profiles = {name: Profile(model, name) for name in model.swept}
+    held = [one for one in profiles.values() if judge(one, Seen()).cause == "side_effect"]
+    pricing = Pricing(sweep.threads, own_threads or model.cores, held)
     answers = {
-        name: _answer(Profile(model, name), families, head, windows, sweep)
+        name: _answer(profiles[name], families, head, windows, sweep, pricing)
         for head, names in families.items()
         for name in names
     }
@@ -85,6 +93,7 @@ def _answer(
     head: str,
     windows: Sequence[int],
     sweep: Series,
+    pricing: Pricing,
 ) -> LoopAnswer:
     model, name, wide = profile.model, profile.name, widest_usual(windows)
     only_loop, widest = len(families) == 1, sorted({wide, max(windows)})
@@ -106,7 +115,7 @@ def _answer(
         sweep.timings.busy,
     )
     cause, reason = judge(profile, seen)
-    blamed, chain, fix = account_for(cause, profile, sweep.threads)
+    blamed, chain, fix, no_fix = account_for(cause, profile, pricing)
     loop = model.graph.loops[name]
     return LoopAnswer(
         name,
@@ -114,7 +123,7 @@ def _answer(
         loop.source,
         loop.parallel_iterations,
         cause,
-        reason,
+        f"{reason} {no_fix}".rstrip(),
         blamed,
         profile.share,
         model.usual_trips(name),
@@ -125,6 +134,7 @@ def _answer(
         predicted,
         {window: estimate.value for window, estimate in measured.items()},
         tuple(window for window, estimate in measured.items() if estimate.is_vague),
+        computes=profile.computes,
     )
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.speed.predict.costs import takes_input
 from loopbench.speed.predict.prediction import Model
@@ -107,6 +108,14 @@ class Profile:
     def fills_cores(self) -> bool:
         return self.cores_at_1 >= SATURATED * self.model.cores
 
+    @property
+    def computes(self) -> bool:
+        """Whether most of the time is in TensorFlow's own ops, which XLA or threads could speed."""
+        steps, seconds = self.model.unrolled.steps, self.model.costs.seconds
+        nodes = ((step, steps[step].node) for step in self._uses)
+        others = (n for n, node in nodes if node and effect_of(node).does in ("call", "take"))
+        return sum(seconds[step] for step in others) < MOSTLY * self.seconds
+
     def _chained(self, needs: Needs) -> tuple[float, list[int]]:
         """Even independent iterations take as long as the slowest, so that one does not count."""
         paths = [longest_path(needs, self.model.costs.work, steps) for steps in self._ranges]
@@ -126,8 +135,12 @@ class Profile:
         return self._chain[0]
 
     @cached_property
+    def without_side_effects(self) -> Needs:
+        return self.model.waits.without_side_effects(self.name)
+
+    @cached_property
     def chain_share_without_side_effects(self) -> float:
-        return self._chained(self.model.waits.without_side_effects(self.name))[0]
+        return self._chained(self.without_side_effects)[0]
 
     @cached_property
     def chain_nodes(self) -> list[tuple[Node, float]]:

@@ -11,7 +11,7 @@ from loopbench.speed.explanation import Cause, Diagnosis, Fix, LoopAnswer
 from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning.measurements import BASELINE, Series
-from loopbench.thresholds import CHEAP_OP_S
+from loopbench.thresholds import CHEAP_OP_S, WORTHWHILE_FIX
 from loopbench.wording import seconds
 
 _OPS_BEYOND_TRACING = 400_000
@@ -25,13 +25,29 @@ def unreached(survey: Survey, found: Reach) -> Diagnosis:
     return Diagnosis(cause, found.sentence, found.source, Fix(found.remedy), tuple(loops))
 
 
-def priced_as_function(fix: Fix, survey: Survey | Failed, cores: int) -> Fix:
+def priced_as_function(
+    eager: Diagnosis, eager_s: float, survey: Survey | Failed, cores: int
+) -> Diagnosis:
     """`survey` is of the same program under tf.function."""
+    assert eager.fix
+    text = eager.fix.advice
     if isinstance(survey, Failed):
-        return Fix(f"{fix.advice} As it stands, that fails: {survey.error}")
+        fails = f"{eager.reason} Under tf.function it fails: {survey.error}"
+        return dataclasses.replace(eager, reason=fails, fix=None)
     if not isinstance(model := model_of(survey, cores), Model) or not model.swept:
-        return fix
-    return Fix(fix.advice, model.speedup(model.at(PRICED_AT), PRICED_AT), PRICED_AT, PRICED_AT)
+        return eager
+    wide = model.at(PRICED_AT)
+    if eager_s < WORTHWHILE_FIX * model.seconds(wide, PRICED_AT):
+        little = (
+            f"{eager.reason} tf.function alone is predicted to gain little; explain it with "
+            "--mode function to see why."
+        )
+        return dataclasses.replace(eager, reason=little, fix=None)
+    # The eager time is of a first call, which is too rough to quote. Eager code is no faster than
+    # the graph at 1, so that is the baseline; what leaving Python saves besides has no figure.
+    if (gain := model.speedup(wide, PRICED_AT)) < WORTHWHILE_FIX:
+        return eager
+    return dataclasses.replace(eager, fix=Fix(text, gain, PRICED_AT, PRICED_AT, over_written=gain))
 
 
 def _plain(loop: BuiltLoop, cause: Cause, reason: str) -> LoopAnswer:

@@ -3,8 +3,9 @@
 import functools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from loopbench.protocol.evidence import Times
 from loopbench.protocol.jobs import CONTROL, Arm, TimingJob
@@ -17,6 +18,7 @@ CHECK_FILE = "check.json"
 AS_FUNCTION_JOB = "as-function-survey"
 MEMORY_JOB = "recommended-memory"
 EACH_ARM = "each"  # every loop at a setting of its own
+WRITTEN_ARM = "as written"  # every loop at the program's own setting
 BASELINE = "1"
 _TRIAL = re.compile(r"threads(\d+)-timing-0")
 
@@ -29,9 +31,33 @@ def confirming_job(number: int) -> str:
     return f"recommended-timing-{number}"
 
 
+def written_job(number: int) -> str:
+    """Takes turns with a confirming job that has another pool than the program's own."""
+    return f"written-timing-{number}"
+
+
 def alone_arm(loop: str) -> str:
     """The arm in which only this loop is wide."""
     return f"only {loop}"
+
+
+class Own(NamedTuple):
+    """The settings of the program as written."""
+
+    windows: set[int]
+    threads: int
+
+    @property
+    def window(self) -> int | None:
+        """None unless its loops share one."""
+        return min(self.windows) if len(self.windows) == 1 else None
+
+    def among(self, arms: Collection[str]) -> str | None:
+        """The arm in which every loop has its own setting."""
+        return next((arm for arm in (str(self.window), WRITTEN_ARM) if arm in arms), None)
+
+    def added_to(self, arms: Mapping[str, Arm]) -> dict[str, Arm]:
+        return {**arms} if self.among(arms) else {**arms, WRITTEN_ARM: {}}
 
 
 @dataclass(frozen=True)
@@ -67,6 +93,7 @@ class Measurements:
     sweep: Series
     trials: Sequence[Series] = ()
     confirmation: Series | None = None
+    written_again: Series | None = None
 
     @staticmethod
     def read(run: Run, block: PlannedBlock) -> "Measurements":
@@ -84,6 +111,7 @@ class Measurements:
             series(block.timing_job) or Series(block.threads),
             [trial for trial in trials if trial],
             series(confirming_job),
+            series(written_job),
         )
 
     @property
@@ -94,3 +122,8 @@ class Measurements:
     @property
     def searched(self) -> list[Series]:
         return [self.sweep, *self.trials]
+
+    @property
+    def fresh(self) -> list[Series]:
+        """What was timed after the choice was made."""
+        return [series for series in (self.confirmation, self.written_again) if series]

@@ -16,7 +16,7 @@ QUICK_S = 0.25  # a call that is always timed whole
 _ITERATIONS_A_GAIN = 8  # filling and emptying the window is then an eighth of the loop
 _LEAST_LOOPING_S = 0.05
 _CALLS_A_COPY = 2  # its first is lost
-_ARMS_TO_CONFIRM = 3
+_ARMS_TO_CONFIRM = 4
 
 
 class Plan(NamedTuple):
@@ -29,7 +29,7 @@ class Plan(NamedTuple):
         sweep = self.sweep
         memory_s = len(sweep.windows) * (load_s + build_s + self.call_s * (not sweep.settled))
         processes = [len(sweep.arms)] * FEWEST_PROCESSES
-        processes += [len(windows) for windows in sweep.trials.values()] * 2
+        processes += [len(arms) for arms in sweep.trials.values()] * 2
         processes += [_ARMS_TO_CONFIRM] * FEWEST_PROCESSES * sweep.searches
         copy_s = build_s + _CALLS_A_COPY * self.call_s
         return memory_s + len(processes) * load_s + sum(processes) * copy_s

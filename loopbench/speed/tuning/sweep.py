@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.jobs import CONTROL, Arm
 from loopbench.speed.predict.prediction import Model
-from loopbench.speed.tuning.measurements import alone_arm
-from loopbench.thresholds import AS_GOOD, NOTABLE_SHARE
+from loopbench.speed.tuning.measurements import Own, alone_arm
+from loopbench.thresholds import AS_GOOD, LIKELY_GAIN, NOTABLE_SHARE
 
 USUAL_WINDOWS = (1, 2, 4, 16)
 _WINDOWS = (1, 2, 4, 8, 16, 32, 64)
@@ -22,8 +22,9 @@ _MOST_LOOPS_ALONE = 4
 class Sweep:
     threads: int
     windows: list[int]
-    arms: dict[str, Arm]  # the windows, the control, and single loops
-    trials: dict[int, list[int]]  # for other thread counts, the windows to time there
+    arms: dict[str, Arm]  # the windows, the control, single loops, and the program as written
+    trials: dict[int, dict[str, Arm]]  # for other thread counts, the arms to time there
+    own: Own
     widest: int  # at which to look for races
     settled: bool = False  # the graph shows that no setting gains
 
@@ -31,6 +32,14 @@ class Sweep:
     def searches(self) -> bool:
         """Otherwise it only confirms what was predicted, and needs no second copy of 1."""
         return CONTROL in self.arms
+
+    def with_written(self) -> "Sweep":
+        """Also times the program as written, by an arm or a process that is there if one is."""
+        own = self.own
+        if own.threads == self.threads:
+            return replace(self, arms=own.added_to(self.arms))
+        arms = own.added_to(self.trials.get(own.threads, {}))
+        return replace(self, trials=self.trials | {own.threads: arms})
 
 
 def choose_sweep(
@@ -46,33 +55,36 @@ def choose_sweep(
 
     Where the graph has `settled` that no setting gains, one comparison confirms that.
     """
-    own = own_windows(survey)
+    own = Own(own_windows(survey), own_threads or cores)
     best_window, best_threads = predicted_best(model, windows, threads) if model else (16, 16)
     swept = sorted({1, *(windows or (*usual_windows(survey), best_window))})
     if reach(survey).obstacle and not windows:
-        return Sweep(max(threads or [cores]), [1], {}, {}, swept[-1])
-    if settled and not windows and not threads:
+        return Sweep(max(threads or [cores]), [1], {}, {}, own, swept[-1])
+    if settled and model and not windows and not threads:
         pair = [1, USUAL_WINDOWS[-1]]
-        pool = max(own_threads or cores, best_threads, 2)
-        return Sweep(pool, pair, {str(window): window for window in pair}, {}, swept[-1], True)
+        widens = model.seconds({}, own.threads) >= LIKELY_GAIN * model.seconds({}, best_threads)
+        pool = best_threads if widens else own.threads
+        return Sweep(pool, pair, arms_at(pair), {}, own, swept[-1], True).with_written()
     if threads:
         most, others = max(threads), set(threads)
     elif model or survey.swept:
         most = max(_LEAST_SWEEP_THREADS, best_threads, cores)
-        # Its own pool is what the user has now; it matters only where threads do.
-        pool = own_threads or cores
-        others = {best_threads, pool} if best_threads > 1 else {1}
+        others = {own.threads, best_threads} if best_threads > 1 else {own.threads}
     else:
         most, others = cores, set()
-    tried = swept if threads else sorted({1, best_window, *own} & set(swept))
+    tried = swept if threads else sorted({1, best_window, *own.windows} & set(swept))
     if not threads and best_window == 1 and model:
         tried = [1]
     elif model and best_threads != most:  # in case the prediction errs on the low side
         tried = sorted({*tried, *[window for window in swept if window > best_window][:1]})
-    arms: dict[str, Arm] = {str(window): window for window in swept}
     alone = _alone(survey, model, widest_usual(swept)) if model else {}
-    trials = dict.fromkeys(sorted(others - {most}), tried)
-    return Sweep(most, swept, {**arms, CONTROL: 1, **alone}, trials, swept[-1])
+    trials = {pool: arms_at(tried) for pool in sorted(others - {most})}
+    arms = {**arms_at(swept), CONTROL: 1, **alone}
+    return Sweep(most, swept, arms, trials, own, swept[-1]).with_written()
+
+
+def arms_at(windows: Iterable[int]) -> dict[str, Arm]:
+    return {str(window): window for window in windows}
 
 
 def fewest_settings(model: Model, sweep: Sweep) -> Sweep:
@@ -80,8 +92,8 @@ def fewest_settings(model: Model, sweep: Sweep) -> Sweep:
     wide = widest_usual(sweep.windows)
     window, threads = predicted_best(model, [p for p in sweep.windows if p <= wide])
     windows = sorted({1, window, wide})
-    arms: dict[str, Arm] = {str(p): p for p in windows}
-    return Sweep(max(threads, model.cores), windows, arms, {}, sweep.widest)
+    pool = max(threads, sweep.own.threads)
+    return Sweep(pool, windows, arms_at(windows), {}, sweep.own, sweep.widest).with_written()
 
 
 def own_windows(survey: Survey) -> set[int]:

@@ -1,0 +1,182 @@
+"""What an explanation tells the user to do, measured against the program as written."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from loopbench.protocol.evidence import Survey
+from loopbench.speed.explanation import AsWritten, Diagnosis, Fix, Recommendation
+from loopbench.speed.tuning.recommendation import Race
+from loopbench.speed.tuning.sweep import own_windows
+from loopbench.thresholds import MARGIN, WORTHWHILE_FIX
+from loopbench.wording import counted, listed, seconds, size, times
+
+_TAKES_THE_SETTING = re.compile(r"\b(while_loop|map_fn|scan|fold[lr])\(|parallel_iterations")
+_LEAVE = "Leave parallel_iterations as it is"
+
+
+@dataclass(frozen=True)
+class Advice:
+    survey: Survey
+    diagnosis: Diagnosis
+    written: AsWritten
+    best: Recommendation
+    race: Race | None
+    settable: bool  # the setting reaches a loop
+    scoped: bool  # it is meant for only some of the loops
+
+    @property
+    def summary(self) -> str:
+        now, best = self._now, self.best
+        if self.race == "also at 1":
+            return f"{now}, and the result varies. No setting cures that; fix the race."
+        if self.race and best.as_written:
+            return f"{now}. Keep parallel_iterations at 1: above that, the result varies."
+        if self.race:
+            return f"{now}, and the result varies. Fix the race, or set parallel_iterations=1."
+        return f"{now}. {self._action}" if now else self._action
+
+    @property
+    def _now(self) -> str:
+        written = self.written
+        if written.seconds is None:
+            return "It was not timed" * bool(self.race)
+        time = "about " * (written.basis != "timed") + seconds(written.seconds)
+        return f"Now {time} {'for a first call' if written.basis == 'first call' else 'a call'}"
+
+    @property
+    def _action(self) -> str:
+        found, best, fix = self.diagnosis, self.best, self.diagnosis.fix
+        change = f"Change {found.blamed}" if found.blamed else "Change the loop"
+        if fix and found.cause == "eager":
+            change = "Add @tf.function"
+        gain = fix.over_written if fix else None
+        if fix and gain and not fix.conditional and gain >= WORTHWHILE_FIX * self._gain:
+            return f"{change} for a predicted {times(gain)}."
+        if not best.as_written:
+            return self._change
+        if not self.settable:
+            if found.cause == "unclear":
+                return "The loop's parallel_iterations could not be changed."
+            graphed = f" {change}." * bool(fix and found.cause == "eager")
+            return f"parallel_iterations has no effect here.{graphed}"
+        if self._tunable:
+            return f"{_LEAVE}; try `loopbench tune`."
+        if gain:
+            return f"{change}, if you can, for up to a predicted {times(gain)}."
+        if fix and found.cause == "input_wait":
+            return f"{_LEAVE}; speed up the input at {found.blamed}."
+        if fix and found.cause != "xla":
+            return f"{_LEAVE}; the GIL holds back {found.blamed}."
+        if found.cause == "carried_dependency":
+            return "Leave it as it is: each step needs the one before."
+        how = "is predicted to be" if best.seconds is None else "was"
+        return f"Leave it as it is: no other setting {how} clearly faster."
+
+    @property
+    def _gain(self) -> float:
+        return self.best.over_written or 1.0
+
+    @property
+    def _sets_window(self) -> bool:
+        own = self.written.parallel_iterations
+        return not self.best.as_written and self.best.parallel_iterations != own
+
+    @property
+    def _change(self) -> str:
+        best, threads = self.best, counted(self.best.threads, "thread")
+        if self._sets_window:
+            pool = f" with {threads}" * (best.threads != self.written.threads)
+            edit = f"Set parallel_iterations={best.parallel_iterations}{pool}"
+        else:
+            verb = "Widen" if best.threads > self.written.threads else "Narrow"
+            edit = f"{verb} the pool to {threads}"
+        if best.seconds is None:
+            return f"{edit} for a predicted {times(self._gain)}."
+        about = "about " * (not best.confirmed)
+        return f"{edit}: {about}{seconds(best.seconds)}, {times(self._gain)} faster."
+
+    @property
+    def _tunable(self) -> bool:
+        loop, cheap = self.diagnosis.deciding, self.diagnosis.cause == "too_cheap"
+        return self.best.as_written and not self.race and (cheap or bool(loop and loop.computes))
+
+    def next_steps(self) -> Iterator[str]:
+        if not self.settable:
+            return
+        best = self.best
+        yield self._left() if best.as_written else self._recommended()
+        if self._sets_window:
+            yield self._how_to_set()
+        if best.threads != self.written.threads:
+            yield self._how_to_pool(best.threads, "")
+        if self._tunable:
+            yield (
+                "Next, run `loopbench tune` on the same target: it tries XLA, vectorising and "
+                "intra-op threads."
+            )
+
+    def for_fix(self, fix: Fix | None) -> Iterator[str]:
+        """A fix is priced in a wide pool, which the user must be told how to get."""
+        if fix and fix.threads and self.best.threads == self.written.threads < fix.threads:
+            yield self._how_to_pool(fix.threads, " with the fix")
+
+    def _left(self) -> str:
+        best, own = self.best, listed(sorted(own_windows(self.survey)))
+        lead = "Recommended until it is fixed" if self._fixable else "Recommended"
+        said = f"{lead}: leave it as it is, at {_setting(own, best.threads)}."
+        if best.seconds is None:
+            return f"{said} That rests on no timing of it as written."
+        return said if best.confirmed else f"{said} The times were noisy; measure again to be sure."
+
+    @property
+    def _fixable(self) -> bool:
+        fix = self.diagnosis.fix
+        return bool(fix and fix.over_written and not fix.conditional)
+
+    def _recommended(self) -> str:
+        best = self.best
+        lead = "Recommended until it is fixed" if self.race or self._fixable else "Recommended"
+        said = f"{lead}: {_setting(best.parallel_iterations, best.threads)}"
+        against = _against_written(best.over_written) if best.over_written else None
+        if best.seconds is None:
+            return f"{said}, without any timing{f'; predicted: {against}' * bool(against)}."
+        memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
+        proof = " Confirmed on fresh processes." * (not self.race)
+        if not best.confirmed:
+            proof = " Not confirmed on fresh processes; a larger --budget may settle it."
+        return f"{said}: {seconds(best.seconds)} a call, {against}{memory}.{proof}"
+
+    def _how_to_set(self) -> str:
+        window, survey = self.best.parallel_iterations, self.survey
+        heads = survey.families(survey.swept)
+        sources = [loop.source for loop in survey.loops if loop.name in heads]
+        if all(s and not s.library and _TAKES_THE_SETTING.search(s.text) for s in sources):
+            return f"Pass parallel_iterations={window} at {_places(sources)}."
+        block = f"`with loopbench.parallel_iterations({window}):`"
+        if self.scoped:
+            block += ", limited to the same scope,"
+        if not any(source and source.line for source in sources):
+            return f"Put {block} around the code that exports the model, and export it again."
+        return f"Put {block} around the code that first calls the loop."
+
+    def _how_to_pool(self, threads: int, when: str) -> str:
+        if self.survey.mode == "session":
+            config = f"tf.compat.v1.ConfigProto(inter_op_parallelism_threads={threads})"
+            return f"Give the first Session{when}: config={config}"
+        call = f"tf.config.threading.set_inter_op_parallelism_threads({threads})"
+        return f"Add after your imports{when}: {call}"
+
+
+def _places(sources: Sequence[object]) -> str:
+    return listed(dict.fromkeys(map(str, sources)))
+
+
+def _setting(window: object, threads: int) -> str:
+    return f"parallel_iterations={window} with {counted(threads, 'inter-op thread')}"
+
+
+def _against_written(gain: float) -> str:
+    if 1 / MARGIN < gain < MARGIN:
+        return "about as fast as it is now"
+    return f"{times(gain)} faster than now" if gain > 1 else f"{times(1 / gain)} slower than now"
