@@ -19,6 +19,7 @@ _HOMES = {
     "check": "workflows.check",
     "assert_schedule_independent": "workflows.check",
     "explain": "workflows.explain",
+    "tune": "workflows.tune",
     "parallel_iterations": "worker.retracing.loop_setting",
     "inspect": "workflows.inspect",
     "record": "workflows.record",

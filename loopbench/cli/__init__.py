@@ -22,6 +22,7 @@ COMMANDS = (
     "replay",
     "check",
     "explain",
+    "tune",
     "inspect",
     "record",
 )
@@ -77,6 +78,6 @@ def _own_failure(error: Exception) -> str:
 def main() -> None:
     """Experiments on concurrency in TensorFlow's control flow.
 
-    Start with `loopbench run` for the shipped suite, or with
-    `loopbench explain script.py -- ITS ARGUMENTS` for a loop of your own.
+    Start with `loopbench run` for the shipped suite. For a loop of your own,
+    `loopbench explain script.py -- ITS ARGUMENTS` says why it is slow, and `tune` makes it faster.
     """

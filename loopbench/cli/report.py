@@ -12,12 +12,20 @@ from loopbench.cli import options
 def command(run: str, verbose: bool, as_json: bool) -> None:
     """Write a run's page, plots, CSV and trace anew.
 
-    RUN is the folder that `loopbench run` or `loopbench explain` wrote. It may be partial.
+    RUN is the folder that `loopbench run`, `explain` or `tune` wrote. It may be partial.
     """
     from loopbench.report.terminal.explain import explanation_lines
     from loopbench.report.terminal.run import partial, summary
-    from loopbench.workflows.report import rewrite
+    from loopbench.report.terminal.tune import tuning_lines
+    from loopbench.workflows.report import rewrite, rewrite_tuning
 
+    if tuned := rewrite_tuning(run):
+        tuning, files = tuned
+        if as_json:
+            options.echo_json({"run": run, "partial": tuning.partial, "files": [*map(str, files)]})
+        else:
+            options.echo_lines(tuning_lines(tuning, verbose))
+        return
     findings, answer, files = rewrite(run)
     if as_json:
         written = list(map(str, files))

@@ -63,7 +63,8 @@ class LocalWorkers:
 
         with timing_turn(self._say) if isinstance(task.job, TimingJob) else nullcontext():
             result = self._watch(task)
-        if isinstance(result, Failed):
+        # An option of `tune` that fails has given its answer.
+        if isinstance(result, Failed) and not task.setup.rewrite:
             result = blamed(result, task.job, attempt)
         write_json(task.folder / RESULT_FILE, result.model_dump())
         return result

@@ -55,8 +55,9 @@ class Target:
     def path(self) -> Path:
         return self.root / self.typed
 
-    def digest(self) -> str | None:
-        """Of the program's source, where it can be found without importing anything."""
+    @property
+    def source_file(self) -> Path:
+        """Where the program is expected, without importing anything. It need not exist."""
         place = self.experiment.program.rpartition(":")[0]
         if self.kind == "module":
             place = self.typed
@@ -64,6 +65,11 @@ class Target:
         if self.kind in ("function", "module") and not place.endswith(".py"):
             home = _PACKAGE.parent if place.startswith("loopbench.") else self.root
             file = home / f"{place.replace('.', '/')}.py"
+        return file
+
+    def digest(self) -> str | None:
+        """Of the program's source, where it can be found."""
+        file = self.source_file
         inside = (file / name for name in (RECORDING_FILE, *_SAVED_MODELS))
         if self.live or not (found := next(filter(Path.is_file, (file, *inside)), None)):
             return None

@@ -1,11 +1,12 @@
 """What `tune` can change about a program, and how near a result must stay."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from loopbench.protocol.evidence import Message
 from loopbench.protocol.loop_graph import Source
 
 Lever = Literal["parallel_iterations", "threads", "intra_threads", "xla", "vectorize"]
+LEVERS: tuple[Lever, ...] = get_args(Lever)
 
 
 class Rewrite(Message):
@@ -57,8 +58,31 @@ class Levers(Message):
         return self.model_copy(update=taken)
 
 
+class Paste(Message):
+    where: str  # a phrase, such as "After your imports"
+    lines: str
+
+
+class Change(Message):
+    """The edit that gives a program some levers. What no diff could hold is there to paste."""
+
+    diff: str = ""
+    paste: tuple[Paste, ...] = ()
+
+    def __str__(self) -> str:
+        pasted = (f"# {one.where}:\n{one.lines}\n" for one in self.paste)
+        return self.diff + "".join(pasted)
+
+
 class Tolerance(Message):
     """None picks a figure for each array: by its dtype, and by the size of its elements."""
 
     rtol: float | None = None
     atol: float | None = None
+
+
+class Asked(Message):
+    """What `tune` was told. A run is resumed only with the same."""
+
+    levers: tuple[Lever, ...] = LEVERS
+    tolerance: Tolerance = Tolerance()

@@ -15,6 +15,7 @@ from loopbench.experiment.schema import Experiment
 from loopbench.experiment.targets import Target
 from loopbench.experiment.validation import require_seed
 from loopbench.protocol.evidence import Mode
+from loopbench.protocol.levers import Asked
 from loopbench.protocol.recording import ChosenCall
 
 FORMAT = 2
@@ -92,6 +93,7 @@ class Manifest(BaseModel):
     versions: dict[str, str | None]
     hardware: Annotated[dict[str, Any], AfterValidator(_has_cores)]
     experiments: list[PlannedExperiment]
+    tuning: Asked | None = None
 
     def changes(self, now: "Manifest") -> Iterator[str]:
         """The fields that differ and would make new jobs incomparable with the finished ones."""
@@ -100,6 +102,10 @@ class Manifest(BaseModel):
             "the TensorFlow version", *(m.versions.get("tensorflow") for m in (self, now))
         )
         yield from _changed("seed", self.seed, now.seed)
+        if self.tuning and now.tuning:
+            yield from _changed("levers", self.tuning.levers, now.tuning.levers)
+            for key, value in self.tuning.tolerance:
+                yield from _changed(key, value, getattr(now.tuning.tolerance, key))
         for key in ("processor", "cores"):
             yield from _changed(f"the machine's {key}", self.hardware.get(key), now.hardware[key])
         names = [[one.experiment.name for one in m.experiments] for m in (self, now)]

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from loopbench.errors import InternalError, ProgramError
 from loopbench.experiment.targets import TargetName
 from loopbench.experiment.validation import require_iterations, require_window
 from loopbench.graph.body import Unmodelled
@@ -13,14 +14,16 @@ from loopbench.graph.lengths import can_trace, cut_for, is_slow
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.evidence import GraphRun, Survey
+from loopbench.protocol.files import write_json
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import finding_of
 from loopbench.races.search import RaceSearch, overlap_race
-from loopbench.races.verdicts import Check
+from loopbench.races.verdicts import Check, read_check
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable
+from loopbench.runs.directory import Run
 from loopbench.workflows.forcing import Forcing, survey_first_call
 from loopbench.workflows.one_program import OneProgram, one_program
 
@@ -97,6 +100,27 @@ def check_program(
         parallel_iterations=parallel_iterations,
         replay_arguments=replay_arguments(program, parallel_iterations, answer.iterations),
     )
+
+
+def stored_check(
+    run: Run, name: str, program: OneProgram, survey_job: str, window: int | None
+) -> Check:
+    """As `check_program`, for a run, which keeps the answer in the file with this name."""
+    if not (run.path / name).is_file():
+        survey = run.succeeded(survey_job, Survey)
+        assert survey
+        try:
+            answer = check_program(program, survey, run.folder(survey_job), window)
+        except (ProgramError, InternalError) as error:
+            answer = Check("not_seen", str(error), parallel_iterations=window)
+        # A run holds no path, so that it can be shared.
+        arguments = replay_arguments(program, window, answer.iterations, bare=True)
+        answer = dataclasses.replace(answer, replay_arguments=arguments)
+        if program.call:  # nor any of the weights that a recording holds
+            races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
+            answer = dataclasses.replace(answer, races=tuple(races))
+        write_json(run.path / name, answer.to_json())
+    return run.read(name, read_check)
 
 
 def _answer(program: OneProgram, survey: Survey, folder: Path, window: int | None) -> Check:

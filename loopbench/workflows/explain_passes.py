@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from loopbench.errors import InternalError, ProgramError
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Task, require_ok
 from loopbench.findings.results import same_result
@@ -12,10 +11,8 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.lengths import looping_s, whole_s
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Sized, Times
-from loopbench.protocol.files import write_json
 from loopbench.protocol.jobs import CONTROL, Arm, ObserveJob, R, SurveyJob, TimingJob
 from loopbench.protocol.recording import own_threads
-from loopbench.races.verdicts import Check, read_check
 from loopbench.runs.manifest import PlannedExperiment
 from loopbench.runs.writing import store_manifest
 from loopbench.speed.causes.diagnosis import is_settled
@@ -33,7 +30,7 @@ from loopbench.speed.tuning.sweep import (
 )
 from loopbench.stats.timings import FEWEST_PROCESSES, MOST_PROCESSES
 from loopbench.thresholds import USABLE
-from loopbench.workflows.check import check_program, replay_arguments
+from loopbench.workflows.check import stored_check
 from loopbench.workflows.measuring import Measurer, Progress, with_time_left
 from loopbench.workflows.one_program import OneProgram
 
@@ -126,11 +123,13 @@ class Passes:
         usual_s = min(self._budget_s(), _USUAL_BUDGET_S) / _FOR_THE_SEARCH
         end = time.monotonic() + max(least_s, usual_s * bool(self._timing and sweep.searches))
         self._begin(2, end - time.monotonic())
-        self._check(program, sweep.widest)
+        check = stored_check(
+            self._run, measurements.CHECK_FILE, program, self._block.survey, sweep.widest
+        )
         self._begin(3, end - time.monotonic())
         failed, differing = self._observe(sweep)
         if self._timing and 1 not in failed:
-            race = race_of(self._run.read(measurements.CHECK_FILE, read_check), differing)
+            race = race_of(check, differing)
             self._begin(4, end - time.monotonic())
             self._time(sweep, failed, race)
             self._begin(5, end - time.monotonic())
@@ -191,25 +190,6 @@ class Passes:
         named = {"mode": "function", "call": None, "survey": measurements.AS_FUNCTION_JOB}
         job = SurveyJob(traces=SURVEY.traces, measure_costs=True)
         self._measurer.survey(self._one, [self._block.model_copy(update=named)], job, exact=False)
-
-    def _check(self, program: OneProgram, widest: int) -> str:
-        file = self._run.path / measurements.CHECK_FILE
-        if not file.is_file():
-            try:
-                answer = check_program(
-                    program, self._survey, self._run.folder(self._block.survey), widest
-                )
-            except (ProgramError, InternalError) as error:
-                answer = Check("not_seen", str(error), parallel_iterations=widest)
-            # A run holds no path, so that it can be shared.
-            arguments = replay_arguments(program, widest, answer.iterations, bare=True)
-            answer = replace(answer, replay_arguments=arguments)
-            if self._block.call:  # nor any of the weights that a recording holds
-                answer = replace(
-                    answer, races=tuple(replace(r, variables=({}, {})) for r in answer.races)
-                )
-            write_json(file, answer.to_json())
-        return self._run.read(measurements.CHECK_FILE, read_check).verdict
 
     @property
     def _observed_iterations(self) -> int | None:

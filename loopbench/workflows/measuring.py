@@ -32,6 +32,7 @@ from loopbench.protocol.jobs import (
     SurveyJob,
     TimingJob,
 )
+from loopbench.protocol.levers import Retracing
 from loopbench.protocol.recording import own_threads
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
@@ -104,6 +105,7 @@ class Measurer:
         workers: LocalWorkers,
         say: Callable[[str], None],
         eager: bool = False,
+        retracing: Retracing | None = None,
     ) -> None:
         """Gives each block its recorded call, if the program is one that has to be recorded."""
         stored = next(e for e in self.run.manifest.experiments if e.name == one.name)
@@ -116,7 +118,8 @@ class Measurer:
                 folder = self.run.path / RECORDINGS / block.name
                 if kept.call and target.kind != "recording" and not has_calls(folder):
                     raise self.run.damaged(f"{RECORDINGS}/{block.name} is missing")
-                recorder = Recorder(target, one.block(block), self.run.manifest.seed, workers, say)
+                seed = self.run.manifest.seed
+                recorder = Recorder(target, one.block(block), seed, workers, say, retracing)
                 found[key] = recorder.chosen(folder, eager, kept.call)
             if chosen := found.get(key):
                 self.recordings[block.name] = chosen.folder

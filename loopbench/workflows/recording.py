@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopbench.errors import InputError, ProgramError, did_you_mean
+from loopbench.errors import InputError, LoopbenchError, ProgramError, did_you_mean
 from loopbench.execution import endings, machine
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.scripts import run_script
@@ -19,14 +19,16 @@ from loopbench.experiment.targets import Target
 from loopbench.findings.sentences import on_recordings
 from loopbench.protocol.evidence import Failed, Rehearsed
 from loopbench.protocol.extent import Extent
-from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE
+from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE, write_json
 from loopbench.protocol.jobs import Job, R, RecordJob, RehearseJob, Setup
+from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
     ChosenCall,
     RecordedCall,
     Recording,
+    Retraced,
     ScriptRequest,
     is_recording,
     own_threads,
@@ -54,7 +56,9 @@ class Recorder:
         seed: int,
         workers: LocalWorkers,
         say: Callable[[str], None] = lambda text: None,
+        retracing: Retracing | None = None,
     ) -> None:
+        self._retracing = retracing
         self._target, self._block, self._workers, self._say = target, block, workers, say
         self._setup = block.setup(seed, machine.cores())
         self._name = target.experiment.program
@@ -83,7 +87,7 @@ class Recorder:
         try:
             if kind in ("script", "module"):
                 self._record_script(folder.resolve())
-            elif not self._record_call(folder.resolve(), not as_it_stands, eager):
+            elif not self._record_call(folder.resolve(), not as_it_stands, eager, self._retracing):
                 _clear(folder)
                 return False
             if not (recording := read_recording(folder)).calls:
@@ -94,7 +98,32 @@ class Recorder:
             raise
         return True
 
-    def _record_script(self, folder: Path) -> None:
+    def retrace(self, folder: Path, number: int, rewrite: Rewrite) -> None:
+        """Runs the program again with an edit, and adds its version of a call to the recording."""
+        recording = read_recording(folder)
+        call = recording.calls[number]
+        if any(one.rewrite == rewrite for one in call.retraced):
+            return
+        wanted = Retracing(rewrite=rewrite, ordinal=call.ordinal)
+        with tempfile.TemporaryDirectory(prefix=".again-", dir=folder.parent) as scratch:
+            again, error = Path(scratch).resolve(), "with the edit, it never makes the call"
+            try:
+                if self._target.kind in ("script", "module"):
+                    self._say(f"Running {self._name} again with an edit, as far as the call.")
+                    self._run_script(again, wanted)
+                else:
+                    self._record_call(again, True, False, wanted)
+            except LoopbenchError as failure:
+                error = str(failure)
+            second = read_recording(again) if is_recording(again) else None
+            found = [one for made in second.calls for one in made.retraced] if second else []
+            for file in again.glob(f"{DATA_FOLDER}/*"):
+                file.replace(folder / DATA_FOLDER / file.name)
+        error = (second and second.error) or error
+        call.retraced.append(found[0] if found else Retraced(rewrite=rewrite, error=error))
+        write_json(folder / RECORDING_FILE, recording.model_dump(mode="json"))
+
+    def _run_script(self, folder: Path, retracing: Retracing | None) -> int | None:
         target, experiment = self._target, self._target.experiment
         request = ScriptRequest(
             program=self._name,
@@ -103,15 +132,21 @@ class Recorder:
             args=experiment.args,
             out=str(folder),
             to_end=experiment.to_end,
+            retracing=retracing,
         )
+        return run_script(request, target.root, experiment.timeout)
+
+    def _record_script(self, folder: Path) -> None:
         self._say(f"Running {self._name} once, to record its graph calls, data and weights.")
-        exit_code = run_script(request, target.root, experiment.timeout)
+        exit_code = self._run_script(folder, self._retracing)
         if not is_recording(folder):
             raise ProgramError(f"{self._name} could not be started; see the message above.")
         if not has_calls(folder):
             _require_no_failure(read_recording(folder), exit_code, self._setup.timeout)
 
-    def _record_call(self, folder: Path, always: bool, eager: bool) -> bool:
+    def _record_call(
+        self, folder: Path, always: bool, eager: bool, retracing: Retracing | None
+    ) -> bool:
         target, experiment = self._target, self._target.experiment
         with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
             job = RecordJob(
@@ -125,6 +160,7 @@ class Recorder:
                 to_end=experiment.to_end,
                 always=always,
                 eager=eager,
+                retracing=retracing,
             )
             if target.live:
                 from loopbench.worker.recorder.in_process import record_call

@@ -6,19 +6,24 @@ import io
 import json
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES, Tables
+from loopbench.protocol.evidence import Excerpt
 from loopbench.report.export.perfetto import trace_json
 from loopbench.report.figures.plots import drawing, rendered
 from loopbench.report.figures.style import is_own_plot
+from loopbench.report.page import frame
 from loopbench.report.page.experiment_section import evidence_section, experiment_section
 from loopbench.report.page.html import page
+from loopbench.report.page.tuning_section import after_tuning, tuning_section
 from loopbench.report.sections import Picture, Section, find
 from loopbench.report.text import spreadsheet_cell
+from loopbench.runs.manifest import Manifest
+from loopbench.speed.options.answer import DIFF_FILE, Tuning
 from loopbench.wording import clipped
 
 _LEFT_OUT = ("orders", "stderr_tail")
@@ -39,7 +44,21 @@ def write_all(findings: Findings, answer: Section | None = None) -> list[Path]:
         sections = list(map(section, findings.experiments, pictures))
     every = find(Picture, [answer, *sections] if answer else sections)
     plots = _write_plots(every, own_folder(run / "plots"))
-    return [replace(run / "report.html", page(findings, answer, sections)), *plots, *data]
+    opening, closing = frame.opening(findings, answer), frame.closing(findings)
+    html = page(frame.title(findings), opening, [*sections, *closing])
+    return [replace(run / "report.html", html), *plots, *data]
+
+
+def write_tuning(answer: Tuning, manifest: Manifest, excerpts: Sequence[Excerpt]) -> list[Path]:
+    run, opening = answer.run, rendered(tuning_section(answer, excerpts))
+    plots = _write_plots(find(Picture, [opening]), own_folder(run / "plots"))
+    html = page(manifest.experiments[0].experiment.name, opening, after_tuning(manifest))
+    data = [replace(run / "summary.csv", _csv([one.to_json() for one in answer.options]))]
+    if answer.best and answer.best.diff:
+        data.append(replace(run / DIFF_FILE, answer.best.diff.encode()))
+    else:
+        (run / DIFF_FILE).unlink(missing_ok=True)
+    return [replace(run / "report.html", html), *plots, *data]
 
 
 def _write_tables(tables: Tables, folder: Path) -> list[Path]:
@@ -86,14 +105,18 @@ def own_folder(path: Path) -> Path:
 def summary_csv(findings: Findings) -> bytes:
     rows = [
         {"setting": number}
-        | {key: _cell(value) for key, value in setting.to_json().items() if key not in _LEFT_OUT}
-        | {"results": _cell(setting.shown_results)}
+        | {key: value for key, value in setting.to_json().items() if key not in _LEFT_OUT}
+        | {"results": setting.shown_results}
         for number, setting in enumerate(findings.settings)
     ]
+    return _csv(rows)
+
+
+def _csv(rows: Sequence[Mapping[str, object]]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel guesses another encoding
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from loopbench.findings.results import Findings
 from loopbench.report.sections import Fold, Glance, Part, Section, Sentences, Table
 from loopbench.report.terminal.run import partial
+from loopbench.runs.manifest import Manifest
 from loopbench.thresholds import MARGIN
 
 _IN_BRIEF = (
@@ -45,6 +46,11 @@ _TERMS_OF_PRINTS = (
 )
 
 
+def title(findings: Findings) -> str:
+    every = findings.experiments
+    return f"{len(every)} experiments" if every[1:] else every[0].experiment.name
+
+
 def opening(findings: Findings, answer: Section | None) -> Section:
     """`answer` takes the place of the overview."""
     loops = _has_loops(findings)
@@ -70,7 +76,13 @@ def doubts(warnings: Sequence[str]) -> list[Part]:
 
 
 def closing(findings: Findings) -> list[Section]:
-    return [*[_primer(findings)] * _has_loops(findings), _provenance(findings)]
+    hosts = sorted({host for setting in findings.settings for host in setting.hosts})
+    files = (
+        "The run's folder also has summary.csv, with a row a setting; trace.json, which Perfetto "
+        "opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
+    )
+    about = provenance(findings.run.manifest, files, hosts)
+    return [*[_primer(findings)] * _has_loops(findings), about]
 
 
 def _has_loops(findings: Findings) -> bool:
@@ -84,9 +96,7 @@ def _primer(findings: Findings) -> Section:
     return Section("How the setting works", [Sentences(_PRIMER), terms], "about-the-setting")
 
 
-def _provenance(findings: Findings) -> Section:
-    manifest = findings.run.manifest
-    hosts = sorted({host for setting in findings.settings for host in setting.hosts})
+def provenance(manifest: Manifest, files: str, hosts: Sequence[str] = ()) -> Section:
     rows = [
         *manifest.versions.items(),
         *((key.replace("_gib", " (GiB)"), value) for key, value in manifest.hardware.items()),
@@ -94,9 +104,5 @@ def _provenance(findings: Findings) -> Section:
         ("started", manifest.created),
         ("seed", str(manifest.seed)),
     ]
-    files = (
-        "The run's folder also has summary.csv, with a row a setting; trace.json, which Perfetto "
-        "opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
-    )
     versions = Table("Versions and hardware", ("what", "value"), rows, folded=True)
     return Section("This run", [Sentences([files]), versions], "about-the-run")

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
-from loopbench.findings.results import Findings
-from loopbench.report.page import frame
 from loopbench.report.sections import Explorer, Heading, Picture, Section, Table, find
 from loopbench.report.text import printable
 from loopbench.wording import clipped
@@ -37,18 +35,17 @@ class _Shown(NamedTuple):
     left_out: int
 
 
-def page(findings: Findings, answer: Section | None, experiments: Sequence[Section]) -> bytes:
+def page(title: str, opening: Section, sections: Sequence[Section]) -> bytes:
     """Pictures are embedded in turn while there is room, and after that linked. What room is
     left goes to the explorers."""
     template = _environment().get_template("page.html")
     script = (resources.files(__package__) / "templates/explorer.js").read_text("utf-8")
-    opening = frame.opening(findings, answer)
     embedded: dict[str, Markup] = {}
     explorations: set[str] = set()
     content = {
-        "findings": findings,
+        "title": title,
         "opening": opening,
-        "sections": [*experiments, *frame.closing(findings)],
+        "sections": sections,
         "script": Markup(script),
         "script_digest": Markup(base64.b64encode(sha256(script.encode()).digest()).decode()),
         "embedded": embedded,
@@ -58,12 +55,12 @@ def page(findings: Findings, answer: Section | None, experiments: Sequence[Secti
         size = len(template.render(content, most=most).encode()) + len(script)
         if size <= _MOST_TEXT_BYTES:
             break
-    for picture in find(Picture, [opening, *experiments]):
+    for picture in find(Picture, [opening, *sections]):
         encoded = base64.b64encode(picture.png).decode()
         size += len(encoded) + len(picture.alt) + 100  # with its tag
         if size <= MOST_BYTES:
             embedded[picture.file] = Markup(encoded)
-    for explorer in find(Explorer, experiments):
+    for explorer in find(Explorer, sections):
         size += len(explorer.json) + 100
         if size <= MOST_BYTES:
             explorations.add(explorer.json)

@@ -1,0 +1,75 @@
+"""The words and rows that the terminal and the page of `tune` share."""
+
+import math
+from collections.abc import Iterator
+
+from loopbench.findings.sentences.on_options import RESULTS
+from loopbench.speed.options.answer import Option, Tuning
+from loopbench.thresholds import USUAL_RTOL, VAGUE_IF_CLEAR
+from loopbench.wording import counted, seconds, size, times
+
+HEADER = ("option", "a call", "speed-up", "result", "peak memory", "compile")
+_STATUS = {"timed_out": "ran out of time", "pending": "has yet to run"}
+
+
+def rows(answer: Tuning) -> Iterator[tuple[str | None, ...]]:
+    """The program as written, and the options that were timed."""
+    own = answer.as_written
+    costs = _costs(own.peak_bytes, own.compile_seconds)
+    yield "as written", seconds(own.seconds) if own.seconds else None, None, None, *costs
+    for one in timed(answer):
+        assert one.seconds and one.result
+        costs = _costs(one.peak_bytes, one.compile_seconds)
+        yield one.name, seconds(one.seconds), _gain(one), RESULTS[one.result], *costs
+
+
+def timed(answer: Tuning) -> list[Option]:
+    return [one for one in answer.options if one.status == "ok"]
+
+
+def has_interval(option: Option) -> bool:
+    """One that says nothing is not shown."""
+    return bool(option.high and option.speedup and option.high <= VAGUE_IF_CLEAR * option.speedup)
+
+
+def _gain(option: Option) -> str:
+    assert option.speedup
+    if not (has_interval(option) and option.low and option.high):
+        return (
+            f"about {option.speedup:.2g}x"
+            if option.speedup < 10
+            else f"about {option.speedup:.0f}x"
+        )
+    return f"{times(option.speedup)} ({times(option.low)[:-1]} to {times(option.high)[:-1]})"
+
+
+def _costs(peak: int | None, compile_s: float | None) -> tuple[str | None, str | None]:
+    return size(peak) if peak else None, seconds(compile_s) if compile_s else None
+
+
+def remarks(answer: Tuning) -> Iterator[tuple[str, str]]:
+    """For each option that has a reason: a lead that names it, and that reason."""
+    for one in answer.options:
+        if one.status == "skipped":
+            yield f"Not tried: {one.name}.", one.reason or ""
+        elif one.status != "ok":
+            yield f"With {one.name} it {_STATUS.get(one.status, one.status)}.", one.reason or ""
+        elif one.reason:
+            yield f"Not advised: {one.name}.", one.reason
+
+
+def payback(answer: Tuning) -> Iterator[str]:
+    best, own = answer.best, answer.as_written
+    if best and best.seconds and own.seconds and best.compile_seconds:
+        extra = best.compile_seconds - (own.compile_seconds or 0.0)
+        calls = extra / (own.seconds - best.seconds)
+        if best.levers.keys() & {"xla", "vectorize"} and calls > 1:
+            won = f"{counted(math.ceil(calls), 'call')} win back"
+            yield f"Its first call takes {seconds(extra)} longer, which {won}."
+
+
+def tolerance(answer: Tuning) -> str:
+    usual = f"{USUAL_RTOL[4]:g} for float32, {USUAL_RTOL[8]:g} for float64"
+    rtol = usual if answer.rtol is None else f"{answer.rtol:g}"
+    atol = "rtol times an array's median size" if answer.atol is None else f"{answer.atol:g}"
+    return f"The tolerance is rtol {rtol}, and atol {atol}. Whole numbers must be identical."

@@ -1,0 +1,182 @@
+"""Turns an option's levers into the edit that the user makes: a diff, or else lines to paste."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from loopbench import scopes
+from loopbench.protocol.evidence import BuiltLoop, Survey
+from loopbench.protocol.levers import Change, Levers, Paste
+from loopbench.protocol.loop_graph import Source
+from loopbench.source import loops, settings
+from loopbench.source.files import NoEdit, SourceFile, Splice, UserFiles
+from loopbench.source.settings import Pool
+from loopbench.wording import listed
+
+Edits = Mapping[SourceFile, list[Splice]]
+_CALLERS = re.compile(r".*(PartitionedCall(_\d+)?|/(body|cond|then|else|branch\d+))/")
+
+
+class _Step(NamedTuple):
+    edits: Callable[[], Edits]  # raises NoEdit if the source does not allow them
+    instead: Paste
+
+
+@dataclass(frozen=True)
+class Editor:
+    survey: Survey
+    files: UserFiles
+    program_file: str | None = None  # the one that starts the process, if it is the user's
+    called_at: Source | None = None  # the line that made a recorded call
+    model: str | None = None  # the name of the SavedModel or the Keras file that was given
+
+    def change(self, levers: Levers) -> Change:
+        splices: defaultdict[SourceFile, list[Splice]] = defaultdict(list)
+        paste = []
+        for step in self._steps(levers):
+            try:
+                found = step.edits()
+                for file, more in found.items():
+                    file.edited([*splices[file], *more])
+            except NoEdit:
+                paste.append(step.instead)
+                continue
+            for file, more in found.items():
+                splices[file] += more
+        diffs = (file.diff(some, _shown(file)) for file, some in splices.items() if some)
+        return Change(diff="".join(diffs), paste=tuple(paste))
+
+    def _steps(self, levers: Levers) -> Iterator[_Step]:
+        """Of two lines that go in at one place, the earlier step's comes first."""
+        yield from self._windows(levers.windows)
+        pools: dict[Pool, int | None] = {"inter": levers.threads, "intra": levers.intra_threads}
+        for pool, count in pools.items():
+            if count:
+                yield _Step(partial(self._threads, pool, count), self._threads_line(pool, count))
+        rewrite = levers.rewrite
+        for line in rewrite.vectorized:
+            instead = (
+                "tf.vectorized_map(fn, elems)  # or, for a Jacobian: experimental_use_pfor=True"
+            )
+            yield _Step(self._at(line, loops.vectorized), Paste(where=f"At {line}", lines=instead))
+        for line in rewrite.compiled:
+            where = f"Move the loop at {line} into a function of its own, under"
+            paste = Paste(where=where, lines="@tf.function(jit_compile=True)")
+            yield _Step(self._at(line, loops.compiled), paste)
+        if rewrite.jit_compile is not None:
+            yield self._jit_compile(rewrite.jit_compile)
+
+    def _at(
+        self, source: Source | None, edit: Callable[[SourceFile, Source], list[Splice]]
+    ) -> Callable[[], Edits]:
+        def edits() -> Edits:
+            if not source:
+                raise NoEdit("it has no line")
+            file = self.files.holding(source)
+            return {file: edit(file, source)}
+
+        return edits
+
+    def _threads(self, pool: Pool, count: int) -> Edits:
+        in_session = self.survey.mode == "session"
+        own = {f: settings.threads_replaced(f, pool, count, in_session) for f in self.files.all}
+        if any(own.values()):
+            return own
+        for file in self.files.all:
+            if file.path == self.program_file:
+                return {file: settings.threads_added(file, pool, count)}
+        raise NoEdit("no file starts the program")
+
+    def _threads_line(self, pool: Pool, count: int) -> Paste:
+        if self.survey.mode == "session":
+            config = f"config=tf.compat.v1.ConfigProto({pool}_op_parallelism_threads={count})"
+            return Paste(where="Give the first Session of the process", lines=config)
+        where = "Add after your imports, before TensorFlow runs any op"
+        return Paste(where=where, lines=settings.threads_line(pool, count))
+
+    @property
+    def _is_keras(self) -> bool:
+        """Keras makes the tf.function itself."""
+        library = self.called_at and self.called_at.library
+        return bool(library and "keras" in library) and not self.survey.defined_at
+
+    def _jit_compile(self, on: bool) -> _Step:
+        is_eager, defined_at = self.survey.mode == "eager", self.survey.defined_at
+        if self._is_keras:
+            where = "After model.compile(), before the model is first run"
+            paste = Paste(where=where, lines=f"model.jit_compile = {on}")
+            return _Step(self._at(self.called_at, partial(settings.keras_compiled, on=on)), paste)
+        if self.model and Path(self.model).suffix.lower() in (".keras", ".h5"):
+            lines = f"call = tf.function(model, jit_compile={on})"
+            paste = Paste(where="Call the loaded model through", lines=lines)
+        elif defined_at or not on:
+            where = f"On the function at {defined_at}" if defined_at else "On the compiled function"
+            paste = Paste(where=where, lines=f"@tf.function(jit_compile={on})")
+        else:
+            call = "lambda *args, **kwargs: function(*args, **kwargs)"
+            what = "loaded signature" if self.model else "function"
+            where = f"Make this once from the {what}, and call it in its place"
+            paste = Paste(where=where, lines=f"compiled = tf.function({call}, jit_compile=True)")
+        edit = partial(settings.jit_compiled, on=on, is_eager=is_eager)
+        return _Step(self._at(defined_at, edit), paste)
+
+    def _windows(self, windows: Mapping[str, int]) -> Iterator[_Step]:
+        forward = [one for one in self.survey.loops if not one.gradient_of and not one.compiled]
+        fixed = []  # the loops whose setting is not in the user's hands
+        for loop in (one for one in forward if one.name in windows):
+            edits = self._at(loop.source, partial(loops.with_setting, window=windows[loop.name]))
+            try:
+                edits()
+            except NoEdit:
+                fixed.append(loop)
+                continue
+            line = f"parallel_iterations={windows[loop.name]}"
+            yield _Step(edits, Paste(where=f"Give the loop at {loop.source}", lines=line))
+        if fixed:
+            yield self._under_setting(fixed, _scoped(fixed, forward, windows))
+
+    def _under_setting(self, fixed: list[BuiltLoop], wanted: list[tuple[int, str]]) -> _Step:
+        edit = partial(settings.under_setting, windows=wanted)
+        # A tf.function is traced where it is first called, and a Session's loop where it is built.
+        called_at = self.called_at if self.survey.mode == "function" else None
+        places = [called_at] if called_at else list(dict.fromkeys(one.source for one in fixed))
+
+        def edits() -> Edits:
+            found: defaultdict[SourceFile, list[Splice]] = defaultdict(list)
+            for place in places:
+                for file, splices in self._at(place, edit)().items():
+                    found[file] += splices
+            return found
+
+        if self.model and Path(self.model).suffix.lower() not in (".keras", ".h5"):
+            where = "Export the model again, with tf.saved_model.save() inside"
+        elif self.survey.mode == "session":
+            where = f"Build the graph ({listed(dict.fromkeys(map(str, places)))}) inside"
+        else:
+            where = "Make the first call inside"
+        return _Step(edits, Paste(where=where, lines=settings.with_line(wanted)))
+
+
+def _scoped(
+    fixed: list[BuiltLoop], forward: list[BuiltLoop], windows: Mapping[str, int]
+) -> list[tuple[int, str]]:
+    """The settings for `loopbench.parallel_iterations`, each with its scope, outermost first."""
+    values = {windows.get(loop.name) for loop in forward}
+    if len(values) == 1:
+        return [(windows[fixed[0].name], "")]
+    # While a loop is traced, its name lacks the functions and the loop bodies around it.
+    traced = {loop.name: _CALLERS.sub("", loop.name) for loop in forward}
+    wanted = [traced[loop.name] for loop in fixed]
+    covered = (one for one in forward if scopes.places_within([traced[one.name]], wanted))
+    found = {traced[one.name]: windows.get(one.name, one.parallel_iterations) for one in covered}
+    return [(found[scope], scope) for scope in sorted(found, key=len)]
+
+
+def _shown(file: SourceFile) -> str:
+    """A run holds no path outside the folder that it was made in, so that it can be shared."""
+    path = Path(file.path)
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name

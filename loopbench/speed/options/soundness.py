@@ -1,0 +1,110 @@
+"""Whether an option gives what the program gives as written."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from loopbench.graph.effects import effect_of
+from loopbench.protocol.evidence import Gap, Survey, Tried
+from loopbench.protocol.levers import Levers
+from loopbench.races.verdicts import Check
+from loopbench.speed.options.answer import Result
+from loopbench.speed.options.proposals import ops_of
+from loopbench.wording import listed
+
+
+class Judged(NamedTuple):
+    result: Result
+    reason: str | None = None
+    gap: Gap | None = None
+
+    @property
+    def is_same(self) -> bool | None:
+        return None if self.result == "unknown" else self.result in ("identical", "close")
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What is known of the program as written."""
+
+    survey: Survey
+    threads: int
+    own: Check | None  # for races at its own settings
+    wide: Check | None  # and at the highest setting that any option has
+    again: Tried | None  # a second process, held against the first
+
+    @property
+    def races(self) -> bool:
+        return _is_race(self.own)
+
+    @property
+    def unsteady(self) -> Gap | None:
+        """What differs between two processes with no change at all."""
+        return worst([one for one in self.again.gaps if not one.tolerated]) if self.again else None
+
+    def judge(self, levers: Levers, tried: Tried) -> Judged:
+        gap = worst(tried.gaps)
+        if race := self._race_in(levers):
+            return Judged("race", race, gap)
+        if levers.rewrite.lines or levers.rewrite.jit_compile is not None:
+            # A mean of many draws may pass for the same, so a stream counts whatever the gap.
+            ops = list(ops_of(self.survey, levers.rewrite))
+            drawing = [one for one in ops if effect_of(one).state == "random stream"]
+            if gap and not gap.tolerated:
+                drawing += [one for one in ops if effect_of(one).does == "draw"]
+            if drawing:
+                return Judged("random_streams", f"It changes what {drawing[0].place} draws.", gap)
+        if not gap:
+            return Judged("identical")
+        if gap.tolerated:
+            return Judged("close", gap=gap)
+        if self.unsteady:
+            return Judged("unknown", "The result differs from run to run even as written.", gap)
+        return Judged("different", f"{_capitalised(spoken_gap(gap))}.", gap)
+
+    def widens(self, levers: Levers) -> bool:
+        own = {loop.name: loop.parallel_iterations for loop in self.survey.loops}
+        return any(window > own[name] for name, window in levers.windows.items())
+
+    def _race_in(self, levers: Levers) -> str | None:
+        """Even a race in the last digit counts, unless the program has one already."""
+        check = self.wide if self.widens(levers) else self.own
+        if not (self.widens(levers) or (levers.threads or 0) > self.threads):
+            return None
+        had = self.own is not None and self.own.verdict == "varies"
+        if not check or check.verdict != "varies" or (had and not _is_race(check)):
+            return None
+        at = listed(dict.fromkeys(map(str, check.races[0].places)))
+        return f"It {'gives more room to the' if self.races else 'adds a'} race at {at}."
+
+    def caveats(self, levers: Levers) -> Iterator[str]:
+        """What one call with the same result cannot show."""
+        rewrite = levers.rewrite
+        check = self.wide if self.widens(levers) else self.own
+        opens = self.widens(levers) or (levers.threads or 0) > self.threads
+        if opens and check and check.verdict == "not_seen":
+            yield f"No race was found, but `check` could not rule one out. {check.reason}"
+        if self.survey.mode == "eager" and rewrite.jit_compile is not None:
+            yield "Under tf.function, plain Python such as print() runs only on the first call."
+        if rewrite.jit_compile or rewrite.compiled:
+            yield "XLA compiles again for each new shape of the inputs."
+            if any(node.op == "Assert" for node in ops_of(self.survey, rewrite)):
+                yield "XLA leaves out the program's assertions."
+
+
+def _is_race(check: Check | None) -> bool:
+    return bool(check and check.races and not check.races[0].rounding_only)
+
+
+def worst(gaps: Sequence[Gap]) -> Gap | None:
+    return max(gaps, key=lambda g: (not g.tolerated, g.largest is None, g.largest), default=None)
+
+
+def spoken_gap(gap: Gap) -> str:
+    if gap.largest is None:
+        return f"{gap.name} {gap.otherwise}"
+    return f"{gap.name} differs by up to {gap.largest:.2g}, in an element of {gap.beside:.3g}"
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
