@@ -78,7 +78,7 @@ def _option(contest: Contest, number: int, written_s: float | None) -> Option:
     one, standard = contest.options[number], contest.standard
     if one.lever:
         return Option(on_options.UNTRIED[one.lever], {one.lever: None}, "skipped", one.skipped)
-    name = on_options.name(one.levers, standard.survey)
+    name = on_options.name(one.levers, standard.survey, contest.field.rewrites)
     row = Option(name, on_options.levers_json(one.levers, standard.survey), "pending")
     if one.skipped:
         return replace(row, status="skipped", reason=one.skipped)

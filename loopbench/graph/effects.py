@@ -163,6 +163,7 @@ _TABLE: dict[Effect, str] = {
         CustomAggregator GetCalibrationDataOp""",
 }
 _PATTERNS = {effect: re.compile("|".join(words.split())) for effect, words in _TABLE.items()}
+_SEEDED = re.compile(r"Stateless(?!While|If|Case|RandomGet).+")
 
 
 @functools.cache
@@ -191,6 +192,11 @@ def is_plumbing(node: Node) -> bool:
 
 def is_print(op: str) -> bool:
     return listed_effect(op) == Effect("print")
+
+
+def is_random(node: Node) -> bool:
+    """Whether the op makes random numbers, from a stream or from a seed that it is given."""
+    return effect_of(node).does == "draw" or bool(_SEEDED.fullmatch(node.op))
 
 
 def starts_loop(node: Node) -> bool:

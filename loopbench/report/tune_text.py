@@ -36,7 +36,7 @@ def _gain(option: Option) -> str:
     assert option.speedup
     if not (has_interval(option) and option.low and option.high):
         return (
-            f"about {option.speedup:.2g}x"
+            f"about {option.speedup:#.2g}x"
             if option.speedup < 10
             else f"about {option.speedup:.0f}x"
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopbench.protocol.evidence import Survey
-from loopbench.protocol.levers import Lever, Levers
+from loopbench.protocol.levers import Lever, Levers, Rewrite
 from loopbench.races.verdicts import Check
 from loopbench.speed.options.answer import Option, Result
 from loopbench.thresholds import LIKELY_GAIN
@@ -33,10 +33,12 @@ _NOT_ADVISED: dict[Result | None, str] = {
 }
 
 
-def name(levers: Levers, survey: Survey) -> str:
+def name(levers: Levers, survey: Survey, rewrites: Sequence[Rewrite]) -> str:
+    """`rewrites` are all that the program allows. Lines are named where that tells them apart."""
     rewrite, parts = levers.rewrite, []
     if rewrite.vectorized:
-        parts.append(f"{listed(rewrite.vectorized)} vectorised")
+        several = len({one.vectorized for one in rewrites if one.vectorized}) > 1
+        parts.append("vectorising" + f" {listed(rewrite.vectorized)}" * several)
     if rewrite.compiled:
         parts.append(f"XLA for {listed(rewrite.compiled)}")
     if rewrite.jit_compile is not None:

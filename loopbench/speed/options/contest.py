@@ -17,7 +17,7 @@ from loopbench.protocol.levers import Levers, Rewrite
 from loopbench.races.verdicts import Check, read_check
 from loopbench.runs.directory import Run
 from loopbench.speed.explanation import Cause
-from loopbench.speed.options.proposals import Proposal
+from loopbench.speed.options.proposals import Proposal, obstacle_to
 from loopbench.speed.options.soundness import Judged, Standard
 from loopbench.speed.tuning.measurements import CHECK_FILE
 from loopbench.stats import speedup
@@ -195,7 +195,8 @@ class Contest:
         whole = Levers(rewrite=Rewrite(jit_compile=True))
         for number in (n for n, one in self.options.items() if one.levers == whole):
             if not (number in self.sound and self.sound[number].is_same):
-                yield from (one for one in self.field.rewrites if one.compiled)
+                alone = (one for one in self.field.rewrites if one.compiled)
+                yield from (one for one in alone if not obstacle_to(one, self.standard.survey))
 
     def combinations(self) -> Iterator[Levers]:
         """The fastest option, with each other kind of lever that may add to it."""

@@ -94,10 +94,10 @@ class Proposer:
     def _why_not(self) -> str:
         found = self._diagnosis
         if found.cause == "parallel":
-            return "A higher setting is predicted to gain nothing: its own is high enough."
+            return "It is predicted to gain nothing: the program's own is high enough."
         at = f" See {found.blamed}." if found.blamed else ""
         reason = found.deciding.reason if found.deciding else found.reason
-        return f"A higher setting is predicted to gain nothing. {reason}{at}"
+        return f"It is predicted to gain nothing. {reason}{at}"
 
     def _by_line(self, windows: Mapping[str, int]) -> dict[str, int]:
         """One edit sets all the loops that a line builds, and their gradients."""

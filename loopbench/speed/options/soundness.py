@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loopbench.graph.effects import effect_of
+from loopbench.graph.effects import effect_of, is_random
 from loopbench.protocol.evidence import Gap, Survey, Tried
 from loopbench.protocol.levers import Levers
 from loopbench.races.verdicts import Check
@@ -50,7 +50,11 @@ class Standard:
             # A mean of many draws may pass for the same, so a stream counts whatever the gap.
             ops = list(ops_of(self.survey, levers.rewrite))
             drawing = [one for one in ops if effect_of(one).state == "random stream"]
-            if gap and not gap.tolerated:
+            if gap and (levers.rewrite.jit_compile or levers.rewrite.compiled):
+                drawing += filter(
+                    is_random, ops
+                )  # XLA has its own generators, even for a given seed
+            elif gap and not gap.tolerated:
                 drawing += [one for one in ops if effect_of(one).does == "draw"]
             if drawing:
                 return Judged("random_streams", f"It changes what {drawing[0].place} draws.", gap)

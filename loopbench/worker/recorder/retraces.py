@@ -65,8 +65,7 @@ def _unnoticed() -> Iterator[None]:
     generators, level = (random.getstate(), np.random.get_state()), tf.get_logger().level
     tf.get_logger().setLevel(logging.ERROR)
     try:
-        with internals.off_the_tape():
-            yield
+        yield
     finally:
         tf.get_logger().setLevel(level)
         random.setstate(generators[0])
