@@ -33,6 +33,13 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
     "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
     "explain_time": ("at most 6 imports", lambda found: found["ratio"] <= 6),
+    "tune_gain": (
+        "each advised edit gains within 20% of its promise, found within 20 imports",
+        lambda found: all(
+            abs(row.get("ratio", 1) - 1) <= 0.2 and row["imports"] <= 20
+            for row in found["programs"].values()
+        ),
+    ),
     "long_loops": (
         "a cause and a prediction within 10 imports and three plain runs, or 6 imports if quick",
         lambda found: all(r["answered"] and r["share"] <= 1 for r in found["programs"].values()),

@@ -52,7 +52,11 @@ def figure(gain: "Estimate") -> str:
 def interval(gain: "Estimate") -> str | None:
     if gain.low is None or gain.high is None or gain.is_vague:
         return None
-    return f"{times(gain.low)[:-1]} to {times(gain.high)[:-1]}"
+    return span(gain.low, gain.high)
+
+
+def span(low: float, high: float) -> str:
+    return f"{times(low)[:-1]} to {times(high)[:-1]}"
 
 
 def with_interval(gain: "Estimate", separator: str = " ") -> str:

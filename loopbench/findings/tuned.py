@@ -33,14 +33,15 @@ def tuned(run: Run) -> Tuning:
 
     options, standard = tuple(sorted(rows.values(), key=rank)), contest.standard
     tolerance = run.manifest.tuning and run.manifest.tuning.tolerance
-    return Tuning(
+    answer = Tuning(
         program=planned.experiment.program,
         run=run.path,
-        summary=on_options.summary(written.seconds, best, options, not run.complete),
+        summary="",
         as_written=written,
         best=best,
         options=options,
         cause=contest.field.cause,
+        suggestion=contest.field.suggestion,
         rtol=tolerance.rtol if tolerance else None,
         atol=tolerance.atol if tolerance else None,
         race=on_options.race(standard.own) if standard.own and standard.races else None,
@@ -48,6 +49,7 @@ def tuned(run: Run) -> Tuning:
         partial=not run.complete,
         **of_call(planned.blocks[0].call),
     )
+    return replace(answer, summary=on_options.summary(answer))
 
 
 def _written(contest: Contest) -> Written:

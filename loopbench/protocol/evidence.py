@@ -254,7 +254,7 @@ class Gap(Message):
 
     name: str
     tolerated: bool
-    largest: float | None = None  # None if it is not a matter of finite numbers
+    largest: float | None = None  # among the gaps beyond the tolerance, if there are any
     beside: float | None = None  # the size of the element that has the largest gap
     otherwise: str | None = None  # a clause on how they differ, where no number says it
 

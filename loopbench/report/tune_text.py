@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loopbench.findings.sentences.on_options import RESULTS
 from loopbench.speed.options.answer import Option, Tuning
 from loopbench.thresholds import USUAL_RTOL, VAGUE_IF_CLEAR
-from loopbench.wording import counted, seconds, size, times
+from loopbench.wording import counted, seconds, size, span, times
 
 HEADER = ("option", "a call", "speed-up", "result", "peak memory", "compile")
 _STATUS = {"timed_out": "ran out of time", "pending": "has yet to run"}
@@ -40,7 +40,7 @@ def _gain(option: Option) -> str:
             if option.speedup < 10
             else f"about {option.speedup:.0f}x"
         )
-    return f"{times(option.speedup)} ({times(option.low)[:-1]} to {times(option.high)[:-1]})"
+    return f"{times(option.speedup)} ({span(option.low, option.high)})"
 
 
 def _costs(peak: int | None, compile_s: float | None) -> tuple[str | None, str | None]:

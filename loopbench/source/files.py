@@ -13,7 +13,7 @@ from typing import NamedTuple
 from loopbench.protocol.loop_graph import Source
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")  # str.splitlines also cuts at a form feed
-_COMMA = re.compile(r"(?:[\s)]|#.*)*?(?=,)")
+_COMMA = re.compile(r"(?:[\s)]|#.*+)*?(?=,)")
 _MARK = "\ufeff"
 
 

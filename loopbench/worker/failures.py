@@ -7,6 +7,7 @@ from loopbench.errors import LoopbenchError
 from loopbench.worker.program.sources import is_installed, shown_name
 
 _EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")
+_NO_XLA_KERNEL = re.compile(r"No registered '(\w+)' OpKernel for XLA_.*?\{\{node (.+?)\}\}")
 
 
 def describe(error: BaseException) -> str:
@@ -18,7 +19,11 @@ def describe(error: BaseException) -> str:
     else:
         text = getattr(error, "message", "") if hasattr(error, "error_code") else str(error)
         # TensorFlow wraps an error from traced code or a callback in a long report.
-        if inner := _EXCEPTION_LINE.findall(text):
+        if refused := _NO_XLA_KERNEL.search(text):
+            cause = f"XLA cannot compile the op {refused[1]} ({refused[2]})."
+        elif "tf2xla conversion failed" in text and not _EXCEPTION_LINE.search(text):
+            cause = f"XLA cannot compile it: {text.strip().splitlines()[0]}"
+        elif inner := _EXCEPTION_LINE.findall(text):
             cause = inner[-1]
         else:
             lines = [line for line in text.splitlines() if line.strip() and "[[" not in line[:6]]

@@ -14,6 +14,7 @@ from loopbench.errors import InputError, LoopbenchError, did_you_mean
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import require_ok
 from loopbench.experiment.targets import Target, TargetName
+from loopbench.findings.sentences import on_options
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import BuiltLoop, EagerRun, Survey
 from loopbench.protocol.levers import LEVERS, Asked, Lever, Levers, Retracing, Rewrite, Tolerance
@@ -181,6 +182,7 @@ class _Tuner:
             options.append(Proposal(levers=Levers(), lever=lever, skipped=_NEEDS_PYTHON))
         return Field(
             cause=found.cause,
+            suggestion=on_options.suggestion(found),
             threads=threads,
             intra_threads=intra,
             options=options,

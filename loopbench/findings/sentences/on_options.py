@@ -6,9 +6,10 @@ from typing import Any
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.levers import Lever, Levers, Rewrite
 from loopbench.races.verdicts import Check
-from loopbench.speed.options.answer import Option, Result
+from loopbench.speed.explanation import Diagnosis
+from loopbench.speed.options.answer import Result, Tuning
 from loopbench.thresholds import LIKELY_GAIN
-from loopbench.wording import counted, listed, seconds, times
+from loopbench.wording import counted, listed, seconds, span, times
 
 UNTRIED: dict[Lever, str] = {
     "parallel_iterations": "a higher parallel_iterations",
@@ -26,11 +27,12 @@ RESULTS: dict[Result, str] = {
     "unknown": "cannot tell",
 }
 _NOT_ADVISED: dict[Result | None, str] = {
-    "different": "changes the result",
-    "random_streams": "draws other random numbers",
-    "race": "lets the result vary",
+    "different": "that changes the result",
+    "random_streams": "that draws other random numbers",
+    "race": "that lets the result vary",
     "unknown": "its result cannot be compared",
 }
+_UNSURE = "the times varied too much to be sure. Measure again on a quiet machine"
 
 
 def name(levers: Levers, survey: Survey, rewrites: Sequence[Rewrite]) -> str:
@@ -68,31 +70,38 @@ def levers_json(levers: Levers, survey: Survey) -> dict[str, Any]:
     return found | ({"tf_function": True} if is_graphed else {})
 
 
-def summary(
-    now_s: float | None, best: Option | None, options: Sequence[Option], partial: bool
-) -> str:
-    now = f"Now {seconds(now_s)} a call. " if now_s else ""
-    if best:
+def summary(answer: Tuning) -> str:
+    now_s = answer.as_written.seconds
+    return (f"Now {seconds(now_s)} a call. " if now_s else "") + _action(answer)
+
+
+def _action(answer: Tuning) -> str:
+    if best := answer.best:
         assert best.seconds and best.speedup and best.low and best.high
-        same = "same result"
-        if best.result == "close":
-            same += f" within {best.largest_gap:.2g}" if best.largest_gap else ""
-        interval = f"{times(best.low)[:-1]} to {times(best.high)[:-1]}"
-        gain = f"{times(best.speedup)} faster ({interval})"
-        return f"{now}With {best.name}: {seconds(best.seconds)}, {gain}, {same}."
-    if partial:
-        return f"{now}There is no answer yet. Repeat the command with --resume to complete the run."
-    if not any(one.speedup for one in options):
-        return f"{now}Leave it as it is: no option could be of use."
-    for one in (one for one in options if (one.speedup or 0) >= LIKELY_GAIN):
-        assert one.speedup
-        seen = f"With {one.name} it was about {times(one.speedup)} faster, but"
-        if one.same_result:
-            doubt = "the times varied too much to be sure; measure again on a quiet machine"
-            return f"{now}Leave it as it is for now. {seen} {doubt}."
-        why = _NOT_ADVISED[one.result]
-        return f"{now}Leave it as it is. {seen} {'that ' * (one.result != 'unknown')}{why}."
-    return f"{now}Leave it as it is: no option was clearly faster."
+        same = "same result" + f" within {best.largest_gap:.2g}" * bool(best.largest_gap)
+        gain = f"{times(best.speedup)} faster ({span(best.low, best.high)})"
+        return f"With {best.name}: {seconds(best.seconds)}, {gain}, {same}."
+    if answer.partial:
+        return "There is no answer yet. Repeat the command with --resume to complete the run."
+    leave = "Fix its race first" if answer.race else "Leave it as it is"
+    fastest = answer.options[0] if answer.options else None
+    if not (fastest and fastest.speedup):
+        return f"{leave}: there was no option to time."
+    if fastest.speedup < LIKELY_GAIN:
+        return f"{leave}: no option was clearly faster."
+    seen = f"With {fastest.name} it was about {times(fastest.speedup)} faster, but"
+    return f"{leave}. {seen} {_NOT_ADVISED.get(fastest.result, _UNSURE)}."
+
+
+def suggestion(diagnosis: Diagnosis) -> str | None:
+    """A change to the code that no lever makes."""
+    fix = diagnosis.fix
+    if not (fix and fix.over_written) or fix.conditional:
+        return None
+    return (
+        f"A change to {diagnosis.blamed or 'the loop'} is predicted to gain "
+        f"{times(fix.over_written)}. `loopbench explain` gives it; run `tune` again afterwards."
+    )
 
 
 def race(check: Check) -> str:

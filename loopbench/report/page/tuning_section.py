@@ -35,6 +35,7 @@ def _parts(answer: Tuning, excerpts: Sequence[Excerpt]) -> Iterator[Part | None]
     if best := answer.best:
         yield from _edit(best, f"The edit, which is also in {DIFF_FILE}")
         yield Sentences([*text.payback(answer), *best.caveats])
+    yield Sentences([answer.suggestion] if answer.suggestion else [])
     yield options_plot(answer)
     yield Table("The options", text.HEADER, list(text.rows(answer)), text.tolerance(answer))
     yield Sentences([f"{lead} {reason}" for lead, reason in text.remarks(answer)], "finding")

@@ -19,6 +19,7 @@ def tuning_lines(answer: Tuning, verbose: bool = False) -> Iterator[str]:
         yield from _edit(best, f"Make this edit (patch -p0 < {answer.run / DIFF_FILE}):")
         if said := [*text.payback(answer), *best.caveats]:
             yield from wrapped(" ".join(said), "")
+    yield from wrapped(answer.suggestion or "", "")
     if text.timed(answer):
         yield ""
         yield from aligned(text.HEADER, list(text.rows(answer)), "")

@@ -59,7 +59,8 @@ class Tuning(Answer):
     as_written: Written
     best: Option | None  # None to leave the program as it is
     options: tuple[Option, ...]  # the best, then the others from the fastest down
-    cause: Cause | None  # as `explain` predicts it
+    cause: Cause  # as `explain` predicts it
+    suggestion: str | None  # a change to the code that is predicted to gain, and is no lever
     rtol: float | None  # None for each array's usual tolerance
     atol: float | None
     race: str | None  # a warning, if the result varies as written

@@ -36,6 +36,7 @@ class Field(Message):
     """The options of a run, and what planning them took the user's files or a model to know."""
 
     cause: Cause
+    suggestion: str | None = None
     threads: int
     intra_threads: int
     options: list[Proposal]

@@ -79,7 +79,7 @@ class Standard:
         if not check or check.verdict != "varies" or (had and not _is_race(check)):
             return None
         at = listed(dict.fromkeys(map(str, check.races[0].places)))
-        return f"It {'gives more room to the' if self.races else 'adds a'} race at {at}."
+        return f"It {'widens the' if self.races else 'adds a'} race at {at}."
 
     def caveats(self, levers: Levers) -> Iterator[str]:
         """What one call with the same result cannot show."""
@@ -107,7 +107,7 @@ def worst(gaps: Sequence[Gap]) -> Gap | None:
 def spoken_gap(gap: Gap) -> str:
     if gap.largest is None:
         return f"{gap.name} {gap.otherwise}"
-    return f"{gap.name} differs by up to {gap.largest:.2g}, in an element of {gap.beside:.3g}"
+    return f"{gap.name} differs by {gap.largest:.2g}, in an element of {gap.beside:.3g}"
 
 
 def _capitalised(text: str) -> str:

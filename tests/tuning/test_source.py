@@ -1,0 +1,152 @@
+"""Edits as text, on files as people write and save them."""
+
+import ast
+import subprocess
+import textwrap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loopbench.protocol.evidence import BuiltLoop, EagerRun, Survey
+from loopbench.protocol.levers import Levers, Rewrite
+from loopbench.protocol.loop_graph import Source
+from loopbench.source import loops, settings
+from loopbench.source.changes import Editor
+from loopbench.source.files import NoEdit, SourceFile, UserFiles
+
+PROGRAM = '''"""Sums, in £."""
+import os
+os.environ["A"] = "1"
+import tensorflow as tf
+
+
+@tf.function
+def sums(x):
+    title = "é"; size = 1
+    return tf.map_fn(
+        lambda row: tf.reduce_sum(row, name="Σ"),  # a row, (each)
+        x,
+        parallel_iterations=4,
+    )
+'''
+
+
+def at(text, marker, **more):
+    number, line = next((n, s) for n, s in enumerate(text.split("\n"), 1) if marker in s)
+    return Source("program.py", number, line.strip(), **more)
+
+
+def edited(text, marker, edit, *arguments):
+    file = SourceFile("program.py", text := textwrap.dedent(text))
+    return file.edited(edit(file, at(text, marker), *arguments))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "\ufeff" + text,
+        lambda text: text.rstrip("\n"),
+        lambda text: text.replace("    ", "\t"),
+        lambda text: text.replace("\n\n\n", "\n\f\n\n"),
+    ],
+    ids=["plain", "crlf", "bom", "no last newline", "tabs", "form feed"],
+)
+def test_a_diff_applies_however_the_file_was_saved(tmp_path, monkeypatch, saved):
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "program.py").write_bytes(saved(PROGRAM).encode())
+    run, defined_at = EagerRun(loop=None, hidden_loop=False), at(PROGRAM, "@tf.function")
+    survey = Survey(mode="function", execution=run, defined_at=defined_at)
+    rewrite = Rewrite(vectorized=(at(PROGRAM, "tf.map_fn"),), jit_compile=True)
+    editor = Editor(survey, UserFiles([str(path)]), str(path))
+    change = editor.change(Levers(rewrite=rewrite, intra_threads=1))
+    assert not change.paste
+    subprocess.run(["git", "apply", "-p0", "-"], input=change.diff.encode(), check=True)
+    threads = "tf.config.threading.set_intra_op_parallelism_threads(1)\n"
+    wanted = (
+        PROGRAM.replace("as tf\n", "as tf\n" + threads)
+        .replace("@tf.function", "@tf.function(jit_compile=True)")
+        .replace("map_fn", "vectorized_map")
+        .replace("x,\n        parallel_iterations=4,", "x,")
+    )
+    assert path.read_bytes() == saved(wanted).encode()
+
+
+GAPS = st.sampled_from(["", " ", "\n  ", "  # a, (b\n  "])
+VALUES = st.sampled_from(["f", "(x)", "'a,)'", "g(1, 2)", "lambda a, b: (a, b)", "[\n1,\n]"])
+
+
+@given(
+    st.lists(st.tuples(GAPS, VALUES, GAPS), min_size=2, max_size=5),
+    st.booleans(),
+    st.booleans(),
+    GAPS,
+)
+def test_setting_an_argument_changes_that_one_alone(arguments, by_name, last_comma, gap):
+    spelt = ["".join(one) for one in arguments]
+    spelt += ["parallel_iterations=3"] * (by_name and len(spelt) < 4)
+    text = f"y = tf.map_fn({','.join(spelt)}{',' * last_comma}{gap})\n"
+    wanted = ast.parse(text).body[0].value
+    if len(wanted.args) > 3:
+        wanted.args[3] = ast.Constant(7)
+    else:
+        wanted.keywords = [ast.keyword("parallel_iterations", ast.Constant(7))]
+    found = ast.parse(edited(text, "map_fn", loops.with_setting, 7)).body[0].value
+    assert ast.unparse(found) == ast.unparse(wanted)
+
+
+def test_a_file_with_no_tensorflow_gets_the_import_before_its_own_modules(tmp_path):
+    (tmp_path / "network.py").touch()
+    file = SourceFile(str(tmp_path / "train.py"), "import keras\nimport network\nnetwork.fit()\n")
+    assert file.edited(settings.threads_added(file, "intra", 1)).split("\n")[:4] == [
+        "import keras",
+        "import tensorflow as tf",
+        "tf.config.threading.set_intra_op_parallelism_threads(1)",
+        "import network",
+    ]
+
+
+def test_a_pool_that_the_program_sets_is_changed_where_it_is_set():
+    text = "import tensorflow as tf\ntf.config.threading.set_intra_op_parallelism_threads(n)\n"
+    file = SourceFile("program.py", text)
+    assert file.edited(settings.threads_replaced(file, "intra", 1, False)) == text.replace(
+        "(n)", "(1)"
+    )
+
+
+def test_a_string_keeps_its_lines_when_its_statement_is_indented():
+    text = 'import keras\nmodel.fit(x, note="""a\nb""")\n'
+    after = edited(text, "fit", settings.under_setting, [(1, "")])
+    assert after.endswith('(1):\n    model.fit(x, note="""a\nb""")\n')
+
+
+@pytest.mark.parametrize(
+    ("edit", "text"),
+    [
+        (loops.vectorized, "y = tf.scan(f, x)  # here"),
+        (loops.vectorized, "y = tf.map_fn(*parts)  # here"),
+        (loops.compiled, "def f(x):\n  for i in tf.range(3):  # here\n    return x"),
+    ],
+)
+def test_an_edit_that_would_not_be_sound_is_refused(edit, text):
+    with pytest.raises(NoEdit):
+        edited(text, "here", edit)
+
+
+def test_a_file_that_has_changed_gets_lines_to_paste(tmp_path):
+    (path := tmp_path / "program.py").write_text("\n" + PROGRAM, "utf-8")
+    loop = BuiltLoop("map/while", None, 4, at(PROGRAM, "tf.map_fn"))
+    survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=[loop])
+    change = Editor(survey, UserFiles([str(path)])).change(Levers(windows={loop.name: 8}))
+    assert not change.diff
+    assert [one.lines for one in change.paste] == ["with loopbench.parallel_iterations(8):"]
+
+
+def test_one_of_a_librarys_loops_is_named_by_its_scope():
+    names = ["StatefulPartitionedCall/net/lstm/while", "net/gru/while", "net/gru/while/body/inner"]
+    built = [BuiltLoop(name, None, 32) for name in names]
+    survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=built)
+    (paste,) = Editor(survey, UserFiles(())).change(Levers(windows={names[0]: 1})).paste
+    assert paste.lines == "with loopbench.parallel_iterations(1, scope='net/lstm/while'):"

@@ -1,0 +1,133 @@
+"""`tune` as a command: what it refuses to advise, and the run that it leaves."""
+
+import contextlib
+import csv
+import json
+import shutil
+
+import pytest
+
+import loopbench
+from loopbench.errors import InputError
+
+KEYS = {"levers", "status", "speedup", "low", "high", "verdict", "same_result", "peak_bytes"}
+
+
+def with_lever(answer, lever):
+    return [one for one in answer["options"] if lever in one["levers"]]
+
+
+def test_other_random_numbers_are_named_although_the_gap_is_tolerated(tune):
+    answer = tune("functions.py:noisy", "--levers", "xla,vectorize")
+    tried = [one for one in answer["options"] if one["status"] == "ok"]
+    assert {lever for one in tried for lever in one["levers"]} == {"xla", "vectorize"}
+    for one in tried:
+        assert (one["result"], one["same_result"]) == ("random_streams", False)
+        assert one["largest_gap"] < 1e-6 and "RandomUniform at functions.py" in one["reason"]
+    assert answer["best"] is None
+
+
+def test_xla_goes_to_the_loop_alone_where_it_would_change_seeded_noise(tune):
+    options = tune("functions.py:seeded", "--levers", "xla")["options"]
+    results = {one["name"].partition(" functions.py")[0]: one["result"] for one in options}
+    assert results.pop("XLA") == "random_streams"
+    assert results in ({"XLA for": "identical"}, {"XLA for": "close"})
+
+
+def test_a_wider_setting_that_adds_a_race_is_never_best(tune):
+    answer = tune("functions.py:balance", "--mode", "session")
+    (wider,) = (one for one in with_lever(answer, "parallel_iterations") if one["speedup"])
+    assert (wider["result"], wider["same_result"]) == ("race", False)
+    assert "adds a race at functions.py:" in wider["reason"]
+    assert answer["race"] is None
+    assert answer["best"] is None or "parallel_iterations" not in answer["best"]["levers"]
+
+
+def test_an_option_that_fails_is_a_row_with_its_reason(tune):
+    answer = tune("functions.py:spelt", "--levers", "xla")
+    assert [one["status"] for one in answer["options"]] == ["failed", "failed"]
+    assert all("XLA cannot compile the op AsString" in one["reason"] for one in answer["options"])
+    assert all(one["speedup"] is None for one in answer["options"])
+    assert "Leave it as it is" in answer["summary"]
+
+
+def test_nothing_is_vouched_for_if_the_program_differs_from_itself(tune):
+    answer = tune("functions.py:of_the_process", "--levers", "intra_threads", "--rtol", "0")
+    assert {(one["result"], one["same_result"]) for one in answer["options"]} == {("unknown", None)}
+    assert "Two runs of the program as written differ" in answer["warnings"][0]
+    assert answer["best"] is None
+
+
+def test_a_recording_is_tuned_without_its_python(command, tune):
+    command("record", "gradients.py", "--out", "kept")
+    answer = tune("kept", "--levers", "xla,vectorize")
+    (compiled,), (batched,) = with_lever(answer, "xla"), with_lever(answer, "vectorize")
+    assert compiled["same_result"] and "jit_compile=True" in compiled["diff"]
+    assert batched["status"] == "skipped" and "Give `tune` the script" in batched["reason"]
+    assert (command.folder / "kept" / "recording.json").is_file()
+
+
+def test_a_live_callable_is_vectorised_and_left_as_it_was(tmp_path):
+    import tensorflow as tf
+
+    offset = tf.Variable(1.0)
+
+    @tf.function
+    def squares(x):
+        return tf.map_fn(lambda one: one * one + offset, x)
+
+    code, out = squares.python_function.__code__, tmp_path / "run"
+    answer = loopbench.tune(squares, args=(tf.range(9.0),), levers=["vectorize"], budget=0, out=out)
+    (option,) = answer.options
+    assert option.result == "identical" and "+        return tf.vectorized_map(" in option.diff
+    assert squares.python_function.__code__ is code
+    assert squares.experimental_get_tracing_count() == 1
+    assert "data:image/png" in answer._repr_html_()
+
+
+def test_an_interrupted_run_resumes_and_its_report_is_drawn_again(command, tune):
+    def interrupt(stage, *_):
+        if stage.startswith("timing"):
+            raise KeyboardInterrupt
+
+    asked = ("logged_powers.py", "--levers", "xla,intra_threads")
+    with contextlib.chdir(command.folder), pytest.raises(KeyboardInterrupt):
+        loopbench.tune(asked[0], levers=asked[2], out="run", progress=interrupt)
+    run = command.folder / "run"
+    kept = {file: file.read_bytes() for file in run.glob("jobs/*/result.json")}
+    assert "There is no answer yet" in command("report", "run").stdout
+    changed = command("tune", *asked, "--rtol", "0.5", "--out", "run", "--resume", status=2)
+    assert "rtol was null and is now 0.5" in changed.stderr
+
+    answer = tune(*asked, "--resume")
+    assert kept and all(file.read_bytes() == content for file, content in kept.items())
+    assert not answer["partial"] and all(set(one) >= KEYS for one in answer["options"])
+    assert answer["best"] is None or answer["best"]["confirmed"]
+    assert (run / "best.diff").is_file() == bool(answer["best"])
+    assert not (run / "recordings").exists()
+    for file in (one for one in run.rglob("*") if one.suffix in (".json", ".html", ".csv")):
+        assert str(command.folder) not in file.read_text("utf-8"), file
+
+    assert tune(*asked, "--resume") == answer
+    shutil.move(run, moved := command.folder / "moved")
+    (command.folder / "logged_powers.py").unlink()
+    files = command.json("report", moved)["files"]
+    assert str(moved / "plots" / "tune-run-options.png") in files
+    rows = list(csv.DictReader((moved / "summary.csv").read_text("utf-8-sig").splitlines(True)))
+    assert [json.loads(row["levers"]) for row in rows] == [o["levers"] for o in answer["options"]]
+    with pytest.raises(InputError, match="was made by `tune`"):
+        loopbench.load(moved)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["functions.py:waits", "--levers", "xls"], "Did you mean xla?"),
+        (["functions.py:waits", "--rtol", "-1"], "use a number from 0"),
+        (["functions.py:waits", "--atol", "nan"], "use a number from 0"),
+        (["batch_order"], "is an input pipeline"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_no_run(command, tune, arguments, said):
+    assert said in command("tune", *arguments, "--out", "run", status=2).stderr
+    assert not (command.folder / "run" / "manifest.json").exists()
