@@ -30,6 +30,7 @@ DISAGREEMENT = 1.25  # ratio of prediction to measurement; the model's usual err
 FAR_BEYOND = 1.5  # ratio of measured to predicted gain, at which the trace is not believed
 SEEN_SHARE = 0.2  # of a call; a smaller loop's gain is lost in the noise of the whole
 STANDS_FOR = 0.9  # of the whole call's predicted gain, that a shortened copy must show to be timed
+ALL_LOOPING = 0.9  # share of a first call in its loops, at which its time stands for a later one's
 
 # What holds a loop back?
 COSTLY_S = 20e-6  # seconds; a shorter op ends before a sleeping thread could take it over

@@ -14,6 +14,7 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Observed, Survey
 from loopbench.protocol.jobs import ObserveJob
+from loopbench.protocol.pools import own_pools
 from loopbench.protocol.recording import own_threads
 from loopbench.races.verdicts import Check, read_check
 from loopbench.speed.causes.diagnosis import diagnose
@@ -27,6 +28,7 @@ from loopbench.speed.explanation import (
     Recommendation,
     Setting,
     Speedups,
+    TimeBasis,
 )
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
 from loopbench.speed.tuning.measurements import (
@@ -38,7 +40,6 @@ from loopbench.speed.tuning.measurements import (
 )
 from loopbench.speed.tuning.recommendation import (
     Race,
-    Timed,
     confirmed_windows,
     race_of,
     recommend,
@@ -51,6 +52,7 @@ from loopbench.speed.tuning.sweep import (
     usual_windows,
 )
 from loopbench.stats.speedup import Estimate
+from loopbench.thresholds import ALL_LOOPING
 from loopbench.wording import size
 
 
@@ -88,7 +90,8 @@ class _ExplanationReader:
         self.model = modelled if isinstance(modelled, Model) else None
         self.measured = Measurements.read(self.run, self.block.planned)
         self.sweep = self.measured.sweep
-        self.own = Own(own_windows(survey), own_threads(self.block.planned.call, self.cores))
+        self.pools = own_pools(self.block.planned.call, survey, self.cores)
+        self.own = Own(own_windows(survey), self.pools.inter)
         found = diagnose(survey, modelled, self.windows, self.sweep, self.own.threads)
         self.diagnosis = self._with_price(found)
 
@@ -101,7 +104,9 @@ class _ExplanationReader:
         survey = self.run.result(AS_FUNCTION_JOB, Survey)
         if not survey or not diagnosis.fix or diagnosis.cause != "eager":
             return diagnosis
-        return priced_as_function(diagnosis, self.survey.call_s, survey, self.cores)
+        return priced_as_function(
+            diagnosis, self.survey.call_s, survey, self.cores, self.pools.inter
+        )
 
     def explanation(self) -> Explanation:
         diagnosis, model, settings = self.diagnosis, self.model, self.block.settings
@@ -111,8 +116,8 @@ class _ExplanationReader:
         reached = obstacle != "eager_caller"
         best, predicted = self._recommendation(race), self._predicted()
         written, scoped = self._as_written(), bool(self.result.experiment.scope)
-        advice = Advice(self.survey, diagnosis, written, best, race, not obstacle, scoped)
-        steps = (*advice.for_fix(None if race else diagnosis.fix), *advice.next_steps())
+        advice = Advice(self.survey, diagnosis, self.pools, written, best, race, scoped)
+        steps = tuple(advice.next_steps())
         estimates = {str(p): e for p in self.sweep.windows if (e := self.sweep.speedup(p))}
         if not reached:  # every setting then timed the same program
             estimates = {}
@@ -124,6 +129,7 @@ class _ExplanationReader:
             f"Timing at --threads {series.threads}: {failure.error}": failure.fault
             for series in (*self.measured.trials, *self.measured.fresh)
             for failure in series.timings.failures
+            if not obstacle or failure.fault == "loopbench"  # the answer then needs no timing
         }
         return Explanation(
             program=self.result.experiment.program,
@@ -181,21 +187,27 @@ class _ExplanationReader:
             " ".join(said),
         )
 
-    @cached_property
-    def _written(self) -> Timed | None:
-        return timed_as_written([*self.measured.fresh, *self.measured.searched], self.own)
-
     def _as_written(self) -> AsWritten:
-        call, survey = self.block.planned.call, self.survey
-        intra = self.block.planned.intra_threads or (call and call.intra_threads) or self.cores
-        settings = (self.own.window, self.own.threads, intra)
-        if timed := self._written:
-            shortened = timed.series.timings.shortened
-            return AsWritten(timed.seconds, *settings, "shortened" if shortened else "timed")
-        if call and (call.typical_s or call.mode == "eager"):
-            return AsWritten(call.typical_s or survey.call_s, *settings, "seen")
-        first_s = survey.extent.seconds if survey.extent else survey.call_s
-        return AsWritten(first_s or None, *settings, "first call")
+        intra = self.block.planned.intra_threads or self.pools.intra
+        seconds, basis = self._time_as_written(intra == self.pools.intra)
+        return AsWritten(seconds, self.own.window, self.own.threads, intra, basis)
+
+    def _time_as_written(self, own_intra: bool) -> tuple[float | None, TimeBasis]:
+        """From the best evidence that there is."""
+        call, survey, extent = self.block.planned.call, self.survey, self.survey.extent
+        if timed := timed_as_written([*self.measured.fresh, *self.measured.searched], self.own):
+            return timed.seconds, "shortened" if timed.series.timings.shortened else "timed"
+        if call and call.typical_s and own_intra:
+            return call.typical_s, "seen"
+        if survey.mode == "eager" and survey.call_s:
+            return survey.call_s, "seen"
+        # A first call also builds, and is made before an imported program's pool is known.
+        in_own_pool = own_threads(call, self.cores) == self.own.threads
+        if extent and in_own_pool and extent.looping_s >= ALL_LOOPING * extent.seconds:
+            return extent.seconds, "seen"
+        if self.model and self.model.swept:
+            return self.model.seconds({}, self.own.threads), "predicted"
+        return None, "nothing"
 
     def _predicted(self) -> Speedups:
         if (model := self.model) and model.swept:

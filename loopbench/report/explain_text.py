@@ -6,6 +6,7 @@ from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
 from loopbench.races.verdicts import read_check
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
+from loopbench.thresholds import MARGIN
 from loopbench.wording import counted, figure, interval, seconds, size, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
@@ -32,14 +33,17 @@ def link_says(link: Link) -> str:
     return f"{link.op}{f' (in {library})' if library else ''} {link.says}."
 
 
-def fix(found: Fix) -> str:
-    if found.over_written is None or found.threads is None:
-        return f"Fix: {found.advice}"
-    return (
-        f"Fix: {found.advice} Predicted then: {times(found.over_written)} faster than now, at "
-        f"parallel_iterations={found.parallel_iterations} with {counted(found.threads, 'thread')}."
-        + (f" {found.caveat}" if found.caveat else "")
-    )
+def fix(found: Fix, beside_race: bool = False) -> str:
+    lead = "Fix for speed, once the race is gone" if beside_race else "Fix"
+    if found.alone is None or found.over_written is None or found.threads is None:
+        return f"{lead}: {found.advice}"
+    wide = f"parallel_iterations={found.parallel_iterations} and {counted(found.threads, 'thread')}"
+    gain = f"{times(found.alone)} faster than now"
+    if found.needs_settings and found.alone < MARGIN:
+        gain = f"{times(found.over_written)} faster than now, but only with {wide}"
+    elif found.needs_settings:
+        gain += f", or {times(found.over_written)} with {wide}"
+    return f"{lead}: {found.advice} Predicted then: {gain}. {found.caveat or ''}".rstrip()
 
 
 def loop_title(loop: LoopAnswer) -> str:

@@ -1,6 +1,7 @@
 """What `explain` answers, as data. Reports show it and decide nothing."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from loopbench.answers import Answer
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.predict.prediction import Cap
 from loopbench.stats.speedup import Estimate, speedup_json
+from loopbench.thresholds import WORTH_A_LEVER
 
 Cause = Literal[
     "parallel",
@@ -23,6 +25,8 @@ Cause = Literal[
     "no_loop",
     "unclear",
 ]
+# "seen" is a call that was made for another purpose, such as the script's own.
+TimeBasis = Literal["timed", "shortened", "seen", "predicted", "nothing"]
 Speedups = dict[str, float]  # by parallel_iterations, over 1
 
 
@@ -45,6 +49,22 @@ class Fix:
     caveat: str | None = None  # what to bear in mind about `predicted`
     over_written: float | None = None  # the same speed-up, over the program as written
     conditional: bool = False  # the graph cannot show that it is possible; the gains are ceilings
+    alone: float | None = None  # over the program as written, if it keeps its setting and its pool
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the graph shows both that it is possible and what it gains."""
+        return bool(self.over_written) and not self.conditional
+
+    @property
+    def needs_settings(self) -> bool:
+        """Whether the setting and the pool of `over_written` are worth an edit of their own."""
+        return (self.over_written or 0) > WORTH_A_LEVER * (self.alone or math.inf)
+
+    @property
+    def gain(self) -> float | None:
+        """Over the program as written, with those settings only if it needs them."""
+        return self.over_written if self.needs_settings else self.alone
 
 
 @dataclass(frozen=True)
@@ -124,8 +144,7 @@ class AsWritten:
     parallel_iterations: int | None  # None unless its loops share one
     threads: int
     intra_threads: int
-    # "seen" is a call that was made for another purpose, and a first call also builds the graph.
-    basis: Literal["timed", "shortened", "seen", "first call"] = "timed"
+    basis: TimeBasis = "timed"  # of `seconds`
 
 
 @dataclass(frozen=True)

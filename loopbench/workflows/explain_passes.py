@@ -12,13 +12,13 @@ from loopbench.graph.lengths import looping_s, whole_s
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Failed, Observed, PipelineRun, Sized, Times
 from loopbench.protocol.jobs import CONTROL, Arm, ObserveJob, R, SurveyJob, TimingJob
-from loopbench.protocol.recording import own_threads
+from loopbench.protocol.pools import own_pools
 from loopbench.runs.manifest import PlannedExperiment
 from loopbench.runs.writing import store_manifest
 from loopbench.speed.causes.diagnosis import is_settled
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning import measurements
-from loopbench.speed.tuning.measurements import Measurements
+from loopbench.speed.tuning.measurements import Measurements, Own
 from loopbench.speed.tuning.planning import QUICK_S, Plan, plans
 from loopbench.speed.tuning.recommendation import Race, choose, race_of, recommend
 from loopbench.speed.tuning.sweep import (
@@ -136,6 +136,9 @@ class Passes:
             if not race:
                 self._confirm(sweep)
             self._weigh(sweep, race)
+        elif reach(self._survey).obstacle and self._given != 0 and 1 not in failed:
+            self._begin(4)
+            self._time_as_written(sweep.own)
 
     def _plan(self) -> Sweep:
         """The manifest gets the settings that the prediction picked, and that there is time for."""
@@ -146,7 +149,7 @@ class Passes:
             self._cores,
             experiment.parallel_iterations,
             experiment.threads,
-            own_threads(self._block.call, self._cores),
+            own_pools(self._block.call, self._survey, self._cores).inter,
             self._settled,
         )
         if self._given != 0 and not reach(self._survey).obstacle:
@@ -275,6 +278,20 @@ class Passes:
             enough = number + 1 >= (2 if spent > _LONG_S else FEWEST_PROCESSES)
             if enough and spent + results[0].job_s > budget:
                 return
+
+    def _time_as_written(self, own: Own) -> None:
+        """With no setting to compare, this is all the timing. A first call cannot stand in for
+        it, since that also traces and compiles."""
+        spent, arms = whole_s(self._survey), own.added_to({})
+        allowed = max(self._given or 0, _LEAST_BUDGET_S)
+        for number in range(FEWEST_PROCESSES):
+            if spent > allowed:
+                return
+            name = measurements.written_job(number)
+            task = self._measurer.timing_task(
+                self._one, self._block, name, arms, allowed, own.threads
+            )
+            spent += sum(result.job_s for result in self._do([task]))
 
     def _measured(self) -> Measurements:
         return Measurements.read(self._run, self._block)

@@ -77,7 +77,7 @@ def test_a_keras_file_is_called_as_a_graph(command):
     answer = command.json("explain", "lstm.keras", *UNTIMED)
     assert answer["cause"] == "carried_dependency"
     assert answer["loops"][0]["source"]["library"].startswith("keras/")
-    assert "recurrence is the library's" in answer["fix"]["advice"]
+    assert answer["fix"] is None
     refused = command("explain", "lstm.keras", "--signature", "serve", status=2)
     assert "Drop --signature" in refused.stderr
 

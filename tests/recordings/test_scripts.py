@@ -30,7 +30,7 @@ def test_a_script_gets_its_cause_and_its_line(command, script, name, cause, blam
     answer = command.json("explain", name, *UNTIMED)
     assert (answer["cause"], answer["problems"]) == (cause, [])
     assert answer["line"] == line or not blamed
-    assert ("as a sampler" in str(answer["fix"])) == (name == "mcmc_chain.py")
+    assert answer["fix"] is None or cause != "carried_dependency"
     assert answer["recording"]["reproduced"] in ("identical", "rounding")
 
 

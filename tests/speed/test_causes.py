@@ -111,7 +111,7 @@ def test_calls_of_one_helper_are_told_apart(surveyed, programs):
 def test_a_library_loop_is_named_with_its_caller_and_gets_no_edit(surveyed, name):
     found = surveyed(f"recurrent.py:{name}").diagnosis
     assert found.blamed.library.startswith("keras/")
-    assert (found.fix.advice, found.fix.predicted) == (advice.CARRIED_IN_LIBRARY, None)
+    assert found.fix is None
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 import loopbench
 from loopbench.execution import machine
 from loopbench.report.terminal.explain import explanation_lines
+from loopbench.runs.directory import Run
+from loopbench.speed.tuning.measurements import WRITTEN_ARM, trial_job
 
 QUICK = ("-p", "16", "--threads", "16", "--budget", "0.1")
 
@@ -24,8 +26,10 @@ def test_the_json_has_the_answer(blocked, programs):
     assert blocked["cause"] == "side_effect"
     assert "assign_add" in lines[blocked["line"] - 1]
     assert set(blocked["predicted"]) == set(blocked["measured"]) == {"1", "16"}
-    assert blocked["recommended"]["parallel_iterations"] in (1, 16)
-    assert blocked["recommended"]["threads"] == 16
+    written, best = blocked["as_written"], blocked["recommended"]
+    assert (written["parallel_iterations"], written["threads"]) == (10, machine.cores())
+    assert written["basis"] == "timed"
+    assert best["as_written"] or best["over_written"] > 1
     (loop,) = blocked["loops"]
     assert (loop["cause"], loop["line"]) == (blocked["cause"], blocked["line"])
     assert blocked["race"] is None
@@ -36,7 +40,10 @@ def test_report_gives_the_explanation_again(blocked, module_command):
     run = module_command.folder / "run"
     (run / "report.html").unlink()
     shown = " ".join(module_command("report", "run").stdout.split())
-    assert shown.startswith(blocked["headline"])
+    assert shown.startswith(blocked["summary"])
+    assert blocked["headline"] in " ".join(
+        module_command("report", "run", "--verbose").stdout.split()
+    )
     assert f"side_effect, at blocked.py:{blocked['line']}" in shown
     assert blocked["fix"]["advice"] in (run / "report.html").read_text()
     plots = " ".join(file.name for file in (run / "plots").iterdir())
@@ -59,8 +66,10 @@ def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_pat
 
 def test_a_race_comes_first_and_keeps_the_setting_at_1(command, programs):
     done = command("explain", programs / "sessions.py:loses_updates", *QUICK, status=1)
-    assert done.stdout.startswith("RACE: ")
-    assert "Recommended: parallel_iterations=1 " in done.stdout
+    first, second, *_ = lines = done.stdout.splitlines()
+    assert "with a race" in first and second.startswith("RACE: ")
+    assert "Recommended until it is fixed: parallel_iterations=1 " in done.stdout
+    assert "  Fix: " in done.stdout and len(lines) <= 24
 
 
 def test_a_busy_machine_is_not_taken_for_a_dependency(command, programs):
@@ -80,6 +89,36 @@ def test_an_eager_loop_has_its_fix_priced_without_timing(command, programs):
     answer = command.json("explain", programs / "inert.py:eager", "-p", "16", "--budget", "0")
     assert (answer["cause"], answer["measured"]) == ("eager", {})
     assert answer["fix"]["predicted"] > 1
+
+
+def test_an_imported_program_is_timed_with_its_own_settings_and_pools(command):
+    command.write(
+        "own.py",
+        """
+        import tensorflow as tf
+
+        tf.config.threading.set_inter_op_parallelism_threads(3)
+        tf.config.threading.set_intra_op_parallelism_threads(5)
+
+        @tf.function
+        def main():
+            first = tf.map_fn(tf.sin, tf.range(8.0), parallel_iterations=2)
+            return tf.map_fn(tf.cos, first, parallel_iterations=7)
+        """,
+    )
+    written = command.json("explain", "own.py:main", "--out", "run", *QUICK)["as_written"]
+    assert (written["parallel_iterations"], written["basis"]) == (None, "timed")
+    assert (written["threads"], written["intra_threads"]) == (3, 5)
+    asked = Run(command.folder / "run").request(trial_job(3, 0))
+    assert (asked.setup.threads, asked.job.arms[WRITTEN_ARM]) == (3, {})
+
+
+def test_a_compiled_loop_is_not_given_the_time_of_compiling_it(command, programs):
+    answer = command.json("explain", programs / "inert.py:compiled", "--budget", "0")
+    assert (answer["as_written"]["seconds"], answer["as_written"]["basis"]) == (None, "nothing")
+    answer = command.json("explain", programs / "inert.py:compiled", "--budget", "30")
+    assert (answer["as_written"]["basis"], answer["measured"]) == ("timed", {})
+    assert "loopbench tune" in answer["summary"]
 
 
 def test_a_pipeline_has_no_loop(command, programs):

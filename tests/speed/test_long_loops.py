@@ -14,7 +14,7 @@ from loopbench.protocol.extent import Extent, Trips
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.speed.causes.diagnosis import diagnose, is_settled
 from loopbench.speed.predict.prediction import Model
-from loopbench.speed.tuning.measurements import Series
+from loopbench.speed.tuning.measurements import WRITTEN_ARM, Series
 from loopbench.speed.tuning.planning import plans, shortest_copy
 from loopbench.speed.tuning.sweep import choose_sweep
 
@@ -103,7 +103,7 @@ def test_a_chain_gets_one_comparison_and_a_slow_call_a_shorter_copy(opened):
     chain = with_fixed_costs(opened("chain", n=40).survey(JOB, 8)[0])
     assert is_settled(Model(chain, 2))
     sweep = choose_sweep(chain, Model(chain, 2), 2, settled=True)
-    assert (list(sweep.arms), sweep.trials, sweep.searches) == (["1", "16"], {}, False)
+    assert (list(sweep.arms), sweep.trials, sweep.searches) == (["1", "16", WRITTEN_ARM], {}, False)
 
     free = with_fixed_costs(opened("waits", n=2000, each=0.0).survey(JOB, 16)[0])
     model = Model(free, 2)

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
-from loopbench.speed.explanation import AsWritten, Diagnosis, Fix, Recommendation
+from loopbench.protocol.pools import Pools
+from loopbench.speed.explanation import AsWritten, Diagnosis, Recommendation
 from loopbench.speed.tuning.recommendation import Race
 from loopbench.speed.tuning.sweep import own_windows
 from loopbench.thresholds import MARGIN, WORTHWHILE_FIX
@@ -13,51 +15,69 @@ from loopbench.wording import counted, listed, seconds, size, times
 
 _TAKES_THE_SETTING = re.compile(r"\b(while_loop|map_fn|scan|fold[lr])\(|parallel_iterations")
 _LEAVE = "Leave parallel_iterations as it is"
+_TUNE = (
+    "Next, run `loopbench tune` on the same target: it tries XLA, vectorising and intra-op threads."
+)
 
 
 @dataclass(frozen=True)
 class Advice:
     survey: Survey
     diagnosis: Diagnosis
+    pools: Pools
     written: AsWritten
     best: Recommendation
     race: Race | None
-    settable: bool  # the setting reaches a loop
-    scoped: bool  # it is meant for only some of the loops
+    scoped: bool  # the setting is meant for only some of the loops
 
     @property
     def summary(self) -> str:
         now, best = self._now, self.best
-        if self.race == "also at 1":
-            return f"{now}, and the result varies. No setting cures that; fix the race."
-        if self.race and best.as_written:
+        if not self.race:
+            return f"{now}. {self._action}"
+        if self.race == "also at 1" or not self._settable:
+            return f"{now}, with a race. Fix it: no setting cures it."
+        if best.as_written:
             return f"{now}. Keep parallel_iterations at 1: above that, the result varies."
-        if self.race:
-            return f"{now}, and the result varies. Fix the race, or set parallel_iterations=1."
-        return f"{now}. {self._action}" if now else self._action
+        slower = self._gain * MARGIN <= 1
+        cost = f" ({self._rough}{times(1 / self._gain)} slower)" * slower
+        return f"{now}, with a race. Fix it, or set parallel_iterations=1{cost}."
+
+    @property
+    def _settable(self) -> bool:
+        return not reach(self.survey).obstacle
 
     @property
     def _now(self) -> str:
         written = self.written
         if written.seconds is None:
-            return "It was not timed" * bool(self.race)
-        time = "about " * (written.basis != "timed") + seconds(written.seconds)
-        return f"Now {time} {'for a first call' if written.basis == 'first call' else 'a call'}"
+            return "Not timed"
+        how = {"timed": "", "predicted": "a predicted "}.get(written.basis, "about ")
+        given = f" with {counted(written.intra_threads, 'intra-op thread')}"
+        given *= written.intra_threads != self.pools.intra
+        return f"Now {how}{seconds(written.seconds)} a call{given}"
+
+    @property
+    def _rough(self) -> str:
+        return "a predicted " if self.best.seconds is None else "about " * (not self.best.confirmed)
 
     @property
     def _action(self) -> str:
         found, best, fix = self.diagnosis, self.best, self.diagnosis.fix
         change = f"Change {found.blamed}" if found.blamed else "Change the loop"
-        if fix and found.cause == "eager":
+        if found.cause == "eager":
             change = "Add @tf.function"
-        gain = fix.over_written if fix else None
-        if fix and gain and not fix.conditional and gain >= WORTHWHILE_FIX * self._gain:
-            return f"{change} for a predicted {times(gain)}."
+        gain = fix.gain if fix else None
+        if fix and gain and fix.is_sure and gain >= WORTHWHILE_FIX * self._gain:
+            both = f" and {self._widened}" * fix.needs_settings
+            return f"{change}{both} for a predicted {times(gain)}."
         if not best.as_written:
             return self._change
-        if not self.settable:
+        if not self._settable:
             if found.cause == "unclear":
                 return "The loop's parallel_iterations could not be changed."
+            if self._tunable:
+                return "parallel_iterations has no effect here; try `loopbench tune`."
             graphed = f" {change}." * bool(fix and found.cause == "eager")
             return f"parallel_iterations has no effect here.{graphed}"
         if self._tunable:
@@ -66,12 +86,23 @@ class Advice:
             return f"{change}, if you can, for up to a predicted {times(gain)}."
         if fix and found.cause == "input_wait":
             return f"{_LEAVE}; speed up the input at {found.blamed}."
-        if fix and found.cause != "xla":
+        if fix:
             return f"{_LEAVE}; the GIL holds back {found.blamed}."
         if found.cause == "carried_dependency":
             return "Leave it as it is: each step needs the one before."
         how = "is predicted to be" if best.seconds is None else "was"
         return f"Leave it as it is: no other setting {how} clearly faster."
+
+    @property
+    def _widened(self) -> str:
+        return "widen the pool" if self._pool_for_fix else "raise parallel_iterations"
+
+    @property
+    def _pool_for_fix(self) -> int | None:
+        """A fix is priced in a wide pool, which the user must be told how to get."""
+        fix = self.diagnosis.fix
+        wider = fix and fix.needs_settings and (fix.threads or 0) > self.written.threads
+        return fix.threads if fix and wider and not self.race else None
 
     @property
     def _gain(self) -> float:
@@ -93,33 +124,30 @@ class Advice:
             edit = f"{verb} the pool to {threads}"
         if best.seconds is None:
             return f"{edit} for a predicted {times(self._gain)}."
-        about = "about " * (not best.confirmed)
-        return f"{edit}: {about}{seconds(best.seconds)}, {times(self._gain)} faster."
+        return f"{edit}: {self._rough}{seconds(best.seconds)}, {times(self._gain)} faster."
 
     @property
     def _tunable(self) -> bool:
-        loop, cheap = self.diagnosis.deciding, self.diagnosis.cause == "too_cheap"
-        return self.best.as_written and not self.race and (cheap or bool(loop and loop.computes))
+        """What `tune` adds acts on TensorFlow's ops, and not on callbacks or on waiting."""
+        found = self.diagnosis
+        computes = found.cause in ("too_cheap", "xla") or (
+            found.deciding and found.deciding.computes
+        )
+        return bool(computes) and not self.race
 
     def next_steps(self) -> Iterator[str]:
-        if not self.settable:
-            return
         best = self.best
-        yield self._left() if best.as_written else self._recommended()
-        if self._sets_window:
-            yield self._how_to_set()
-        if best.threads != self.written.threads:
-            yield self._how_to_pool(best.threads, "")
+        if self._pool_for_fix and best.threads < self._pool_for_fix:
+            yield f"With the fix, {self._how_to_pool(self._pool_for_fix)}"
+        if self._settable:
+            yield self._left() if best.as_written else self._recommended()
+            if self._sets_window:
+                yield self._how_to_set()
+            if best.threads != self.written.threads:
+                how = self._how_to_pool(best.threads)
+                yield how[0].upper() + how[1:]
         if self._tunable:
-            yield (
-                "Next, run `loopbench tune` on the same target: it tries XLA, vectorising and "
-                "intra-op threads."
-            )
-
-    def for_fix(self, fix: Fix | None) -> Iterator[str]:
-        """A fix is priced in a wide pool, which the user must be told how to get."""
-        if fix and fix.threads and self.best.threads == self.written.threads < fix.threads:
-            yield self._how_to_pool(fix.threads, " with the fix")
+            yield _TUNE
 
     def _left(self) -> str:
         best, own = self.best, listed(sorted(own_windows(self.survey)))
@@ -132,7 +160,7 @@ class Advice:
     @property
     def _fixable(self) -> bool:
         fix = self.diagnosis.fix
-        return bool(fix and fix.over_written and not fix.conditional)
+        return bool(fix and fix.is_sure)
 
     def _recommended(self) -> str:
         best = self.best
@@ -142,8 +170,10 @@ class Advice:
         if best.seconds is None:
             return f"{said}, without any timing{f'; predicted: {against}' * bool(against)}."
         memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
-        proof = " Confirmed on fresh processes." * (not self.race)
-        if not best.confirmed:
+        proof = " Confirmed on fresh processes."
+        if self.race:  # 1 is chosen for the result, which no timing has to bear out
+            proof = ""
+        elif not best.confirmed:
             proof = " Not confirmed on fresh processes; a larger --budget may settle it."
         return f"{said}: {seconds(best.seconds)} a call, {against}{memory}.{proof}"
 
@@ -160,12 +190,15 @@ class Advice:
             return f"Put {block} around the code that exports the model, and export it again."
         return f"Put {block} around the code that first calls the loop."
 
-    def _how_to_pool(self, threads: int, when: str) -> str:
+    def _how_to_pool(self, threads: int) -> str:
         if self.survey.mode == "session":
-            config = f"tf.compat.v1.ConfigProto(inter_op_parallelism_threads={threads})"
-            return f"Give the first Session{when}: config={config}"
+            return (
+                f"give the first Session a ConfigProto with inter_op_parallelism_threads={threads}."
+            )
         call = f"tf.config.threading.set_inter_op_parallelism_threads({threads})"
-        return f"Add after your imports{when}: {call}"
+        if self.pools.inter_chosen:  # a call after the imports would be overridden by its own
+            return f"replace the program's pool of {self.pools.inter} by {call}."
+        return f"add {call} after your imports."
 
 
 def _places(sources: Sequence[object]) -> str:

@@ -43,7 +43,7 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
                 "", "\n".join(check_lines(replace(check, recording=None), not answer.recording))
             )
             yield Fold("What the check for races found", [found])
-    fix = [text.fix(answer.fix)] if answer.fix else []
+    fix = [text.fix(answer.fix, bool(answer.race))] if answer.fix else []
     origin = [] if several else [one for loop in answer.findings for one in text.loop_origin(loop)]
     said = Sentences(
         [" ".join([f"Cause: {text.cause(answer)}", *origin]), *fix, *answer.advice], "finding"

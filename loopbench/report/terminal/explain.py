@@ -35,6 +35,8 @@ def explanation_lines(answer: Explanation, verbose: bool = False) -> Iterator[st
 
 def _fitted(parts: Sequence[_Part]) -> Iterator[str]:
     room, kept = SCREEN_LINES - _CLOSING_LINES, set()
+    if sum(len(part.lines) for part in parts) < SCREEN_LINES and not _is_cut(parts):
+        room = SCREEN_LINES
     for number, part in sorted(enumerate(parts), key=lambda pair: pair[1].rank):
         if len(part.lines) <= room:
             room -= len(part.lines)
@@ -44,6 +46,12 @@ def _fitted(parts: Sequence[_Part]) -> Iterator[str]:
     if left:
         nouns = listed(counted(count, noun) for noun, count in left.items())
         yield from _short(f"Left out: {nouns}. See --verbose, or the report.", "", 2)
+    elif _is_cut(parts):
+        yield "For the lines that are cut short, see --verbose, or the report."
+
+
+def _is_cut(parts: Sequence[_Part]) -> bool:
+    return any(part.lines[-1].endswith("…") for part in parts if part.lines)
 
 
 def _parts(answer: Explanation) -> Iterator[_Part]:
@@ -56,9 +64,8 @@ def _parts(answer: Explanation) -> Iterator[_Part]:
     for n, problem in enumerate(answer.problems):
         yield _Part(_CAUSE if n else _ANSWER, "problem", _short(problem, "Problem: ", 3))
     if answer.fix:
-        yield _Part(
-            _EVIDENCE if answer.race else _ACTION, "suggestion", _short(text.fix(answer.fix), "", 5)
-        )
+        said = text.fix(answer.fix, bool(answer.race))
+        yield _Part(_EVIDENCE if answer.race else _ACTION, "suggestion", _short(said, "", 5))
     for step in answer.next_steps:
         yield _Part(_ACTION, "step", _short(step))
     yield _Part(_ACTION, "cause", ["", *_short(f"Cause: {text.cause(answer)}")])
@@ -69,8 +76,11 @@ def _parts(answer: Explanation) -> Iterator[_Part]:
         yield _Part(_ASIDE, "remark", _short(remark))
     for warning in answer.warnings:
         yield _Part(_DOUBT, "warning", _short(warning, "Warning: ", 3))
-    for note in answer.recording.notes if answer.recording else ():
-        yield _Part(_DOUBT, "note", _short(note))
+    if call := answer.recording:
+        # The first note names the call. The others, such as on made-up inputs, limit the answer.
+        for n, note in enumerate(call.notes):
+            limits = n or call.reproduced == "different"
+            yield _Part(_CAUSE if limits else _EVIDENCE, "note", _short(note))
 
 
 def _loop_parts(answer: Explanation) -> Iterator[_Part]:
@@ -144,7 +154,7 @@ def _in_full(answer: Explanation) -> Iterator[str]:
         yield from wrapped(answer.race, "RACE: ")
         yield from _paragraphs(text.race_fixes(answer), "  ")
     yield from _paragraphs(answer.problems, "Problem: ")
-    yield from _paragraphs([text.fix(answer.fix)] if answer.fix else [])
+    yield from _paragraphs([text.fix(answer.fix, bool(answer.race))] if answer.fix else [])
     yield from _paragraphs(answer.advice)
     yield ""
     yield from wrapped(f"Cause: {text.cause(answer)}", "")

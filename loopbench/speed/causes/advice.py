@@ -3,10 +3,6 @@
 from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node
 
-SPLIT_CALLBACK = (
-    "If part of the callback's work needs only this iteration's own data, and not the carried "
-    "value, make that part a callback of its own, which can overlap."
-)
 CARRIED_BY_CONDITION = (
     "If the trip count can be known or bounded beforehand, loop to that bound and pick the "
     "result afterwards, so that the condition needs only the counter."
@@ -15,10 +11,11 @@ PYTHON_LOCK = (
     "Do the work in code that releases the lock: TensorFlow ops, or library calls on large "
     "arrays or buffers. More threads only add hand-overs of the lock."
 )
-TOO_CHEAP = (
-    "Compile the loop with tf.function(jit_compile=True), which takes its overhead away. If no "
-    "step needs the one before, apply the ops to the whole tensor or use tf.vectorized_map."
+COMPILE = "Compile the loop with tf.function(jit_compile=True), which takes its overhead away."
+VECTORISE = (
+    "If no step needs the one before, apply the ops to the whole tensor or use tf.vectorized_map."
 )
+TOO_CHEAP = f"{COMPILE} {VECTORISE}"
 INPUT_WAIT = (
     "Make the source quicker, since no setting of the loop can. For a dataset, pass "
     "num_parallel_calls=N to its slow map and end it with .prefetch(N); for a queue, add threads "
@@ -30,11 +27,16 @@ LOCK_BEHIND = f"The callback holds the GIL, so no setting can overlap it. {PYTHO
 
 # Why there is no fix.
 NEEDS_THE_LAST = "Each step needs the one before, and TensorFlow already overlaps all else."
+SPLIT_CALLBACK = (
+    "loopbench cannot see inside the callback: any part of it that does not need the carried value "
+    "could overlap as a callback of its own."
+)
 FEEDS_BACK = (
     "The slow work reads the variable that this line writes, so each step needs the one before."
 )
 CORES_BEHIND = "Freeing the iterations would gain little, because one already fills the cores."
 GAINS_LITTLE = "Freeing the iterations is predicted to gain little."
+MOSTLY_OUTSIDE = "Changing the loop would gain little, because most of the call is outside it."
 
 
 def for_effect(node: Node, in_session: bool) -> str:

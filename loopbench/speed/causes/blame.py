@@ -3,12 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from loopbench.graph.body import behind_identities
+from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.speed.causes import advice
-from loopbench.speed.causes.carried import may_split
+from loopbench.speed.causes.carried import may_split, recurs
 from loopbench.speed.causes.profile import Lines, Profile, place_of
 from loopbench.speed.explanation import Cause, Fix, Link
 from loopbench.speed.predict import side_effects
@@ -41,12 +43,14 @@ def account_for(cause: Cause, profile: Profile, pricing: Pricing) -> Account:
         return _carried(profile, pricing)
     if cause == "input_wait":
         links = _links(profile, profile.input_lines, "waits for its input for {share} of the time")
-        return Account(profile.input_lines.first, links, Fix(advice.INPUT_WAIT))
+        return Account(profile.input_lines.first, links, *_unpriced(advice.INPUT_WAIT, profile))
     if cause == "python_lock":
         links = _links(profile, profile.locked_lines, "holds the lock for {share} of the time")
-        return Account(profile.locked_lines.first, links, Fix(advice.PYTHON_LOCK))
-    if cause in ("too_cheap", "no_loop"):
-        return Account(None, [], Fix(advice.TOO_CHEAP) if cause == "too_cheap" else None)
+        return Account(profile.locked_lines.first, links, *_unpriced(advice.PYTHON_LOCK, profile))
+    if cause == "too_cheap":
+        return Account(None, [], *_unpriced(_for_cheap_body(profile), profile))
+    if cause == "no_loop":
+        return Account(None, [], None)
     links = _links(profile, profile.lines, "takes {share} of the time")
     return Account(profile.lines.first if cause == "cores_saturated" else None, links, None)
 
@@ -69,25 +73,48 @@ def _priced(fix: Fix, profile: Profile, needs: Needs, pricing: Pricing) -> Fix |
     written_s = model.seconds({}, pricing.own_threads)
     if min(written_s, model.seconds(wide, threads)) < WORTHWHILE_FIX * fixed_s:
         return None
-    over = written_s / fixed_s
-    return Fix(fix.advice, gain, PRICED_AT, threads, fix.caveat, over, fix.conditional)
+    own = pricing.own_threads
+    alone_s = model.seconds(model.at(1), own) / model.speedup_with(needs, {}, own)
+    return replace(
+        fix,
+        predicted=gain,
+        parallel_iterations=PRICED_AT,
+        threads=threads,
+        over_written=written_s / fixed_s,
+        alone=written_s / alone_s,
+    )
+
+
+def _unpriced(text: str | None, profile: Profile) -> tuple[Fix | None, str]:
+    """A fix with no figure. None if the call would gain little even if its loops took no time."""
+    costs = profile.model.costs
+    whole = sum(costs.seconds) + costs.call_overhead_s
+    if whole < WORTHWHILE_FIX * (whole - profile.model.looping_s()):
+        return None, advice.MOSTLY_OUTSIDE
+    return (Fix(text) if text else None), ""
+
+
+def _for_cheap_body(profile: Profile) -> str | None:
+    graph, loop = profile.model.graph, profile.name
+    does = {effect_of(node).does for node in side_effects.members(graph, loop)}
+    compiles = not does & {"call", "print", "take"}  # XLA has no kernel for these
+    vectorises = not does & {"write", "take"} and not recurs(graph, loop)
+    ways = [advice.COMPILE] * compiles + [advice.VECTORISE] * vectorises
+    return " ".join(ways) or None
 
 
 def _in_place_of(text: str, profile: Profile) -> tuple[Fix | None, str]:
     """What stands behind a fix that would gain little: another fix, or why there is none."""
     if profile.holds_lock:
-        return Fix(f"{advice.LOCK_BEHIND} Only then does this pay: {text}"), ""
+        return _unpriced(f"{advice.LOCK_BEHIND} Only then does this pay: {text}", profile)
     return None, advice.CORES_BEHIND if profile.fills_cores else advice.GAINS_LITTLE
 
 
 def _carried(profile: Profile, pricing: Pricing) -> Account:
     blamed = profile.chain_lines.first
-    waits, text = "each iteration waits for its value from the one before", None
-    if profile.chain_runs_through_condition:
+    waits = "each iteration waits for its value from the one before"
+    if by_condition := profile.chain_runs_through_condition:
         waits = "the loop's condition needs its value before the next iteration can start"
-        text = advice.CARRIED_BY_CONDITION
-    elif may_split(profile.model.graph, profile.name, profile.slowest_on_chain):
-        text = advice.SPLIT_CALLBACK
     chained = _links(
         profile, profile.chain_lines, "puts {share} of the time on the chain: " + waits
     )
@@ -100,8 +127,11 @@ def _carried(profile: Profile, pricing: Pricing) -> Account:
     on_chain = {place_of(link.source) for link in links}
     beside = _links(profile, profile.lines, "takes {share} of the time, and overlaps")
     links += [link for link in beside if place_of(link.source) not in on_chain]
-    if not text:
-        return Account(blamed, links, None, advice.NEEDS_THE_LAST)
+    if not by_condition:
+        hidden = may_split(profile.model.graph, profile.name, profile.slowest_on_chain)
+        why = f"{advice.NEEDS_THE_LAST} {advice.SPLIT_CALLBACK * hidden}".rstrip()
+        return Account(blamed, links, None, why)
+    text = advice.CARRIED_BY_CONDITION
     freed = profile.model.waits.without_carried_values(profile.name)
     fix = _priced(Fix(text, caveat=advice.CEILING, conditional=True), profile, freed, pricing)
     return (
@@ -138,17 +168,19 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
     ]
     text = " ".join(texts)
     fix = _priced(Fix(text), profile, profile.without_side_effects, pricing)
-    if not fix and profile.share >= NOTABLE_SHARE and len(pricing.held_by_effects) > 1:
+    held = pricing.held_by_effects
+    largest = max(held, key=lambda one: one.share, default=None)
+    if not fix and len(held) > 1 and (profile.share >= NOTABLE_SHARE or profile is largest):
         # Of several such loops in a row, none gains much until all are freed.
-        each = [one.without_side_effects for one in pricing.held_by_effects if not _feeds_back(one)]
+        each = [one.without_side_effects for one in held if not _feeds_back(one)]
         freed = [
             tuple(set(first).intersection(*rest))
             for first, *rest in zip(profile.without_side_effects, *each, strict=True)
         ]
         fix = _priced(Fix(text, caveat=advice.TOGETHER), profile, freed, pricing)
-    return (
-        Account(blamed, links, fix) if fix else Account(blamed, links, *_in_place_of(text, profile))
-    )
+    if fix or (len(held) > 1 and profile.share < NOTABLE_SHARE):
+        return Account(blamed, links, fix)
+    return Account(blamed, links, *_in_place_of(text, profile))
 
 
 def _feeds_back(profile: Profile) -> bool:

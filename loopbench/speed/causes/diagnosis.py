@@ -147,12 +147,19 @@ def _deciding(loops: Sequence[LoopAnswer]) -> LoopAnswer:
         (share * (one.chain_share or 0), one) for share, one in tops if one.cause in _CHAIN_CAUSES
     ]
     if chained and sum(share for share, _ in chained) >= CHAINED * sum(s for s, _ in tops):
-        return max(chained, key=lambda pair: pair[0])[1]
+        # One that can be freed for a gain comes first, or the answer would be to do nothing.
+        freeable = [(share, one) for share, one in chained if one.fix and one.fix.is_sure]
+        return _weightiest(freeable or chained)
+    return _weightiest(tops)
+
+
+def _weightiest(shares: Sequence[tuple[float, LoopAnswer]]) -> LoopAnswer:
+    """The largest loop of the cause that holds the most time."""
 
     def weight(pair: tuple[float, LoopAnswer]) -> tuple[float, float]:
-        return sum(share for share, one in tops if one.cause == pair[1].cause), pair[0]
+        return sum(share for share, one in shares if one.cause == pair[1].cause), pair[0]
 
-    return max(tops, key=weight)[1]
+    return max(shares, key=weight)[1]
 
 
 def _in_nest(outer: LoopAnswer, loops: Sequence[LoopAnswer]) -> LoopAnswer:

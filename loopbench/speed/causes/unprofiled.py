@@ -26,7 +26,7 @@ def unreached(survey: Survey, found: Reach) -> Diagnosis:
 
 
 def priced_as_function(
-    eager: Diagnosis, eager_s: float, survey: Survey | Failed, cores: int
+    eager: Diagnosis, eager_s: float, survey: Survey | Failed, cores: int, own_threads: int
 ) -> Diagnosis:
     """`survey` is of the same program under tf.function."""
     assert eager.fix
@@ -47,7 +47,9 @@ def priced_as_function(
     # the graph at 1, so that is the baseline; what leaving Python saves besides has no figure.
     if (gain := model.speedup(wide, PRICED_AT)) < WORTHWHILE_FIX:
         return eager
-    return dataclasses.replace(eager, fix=Fix(text, gain, PRICED_AT, PRICED_AT, over_written=gain))
+    alone = model.speedup({}, own_threads)
+    fix = Fix(text, gain, PRICED_AT, PRICED_AT, over_written=gain, alone=alone)
+    return dataclasses.replace(eager, fix=fix)
 
 
 def _plain(loop: BuiltLoop, cause: Cause, reason: str) -> LoopAnswer:

@@ -32,7 +32,8 @@ def confirming_job(number: int) -> str:
 
 
 def written_job(number: int) -> str:
-    """Takes turns with a confirming job that has another pool than the program's own."""
+    """Times the program as written alone: beside a confirming job that has another pool, or where
+    the setting reaches no loop."""
     return f"written-timing-{number}"
 
 

@@ -154,3 +154,17 @@ def slow_source():
     for item in iter(slowly):  # blamed
         total += item
     return total
+
+
+def walks_pages():
+    token = 1.0
+    for page in tf.range(12.0):
+        token = _fetch(page, token)
+    return token
+
+
+def searches_until_done():
+    step, score = tf.constant(0), tf.constant(0.0)
+    while step < 12 and score < 100:
+        step, score = step + 1, _fetch(score)
+    return score

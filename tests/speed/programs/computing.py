@@ -76,3 +76,10 @@ def stateful_python_arithmetic():
 @tf.function(jit_compile=True)
 def tiny_carried_steps_compiled():
     return tiny_carried_steps()
+
+
+def tiny_steps_that_print():
+    for step in tf.range(400):
+        if step < 0:
+            tf.print(step)
+    return tf.constant(0)

@@ -70,14 +70,6 @@ def draws_stateless():
     return tf.map_fn(body, ITEMS)
 
 
-def scan_of_items():
-    def step(state, item):
-        value = tf.numpy_function(wait(0.004), [item], tf.float32, stateful=False)
-        return 0.5 * state + tf.reshape(value, [])
-
-    return tf.scan(step, ITEMS, 0.0)
-
-
 def fixed_trip_count():
     item, value = 0.0, 0.0
     for item in tf.range(12.0):

@@ -62,3 +62,22 @@ def stateful_gradient():
         return tf.reshape(tf.numpy_function(wait(0.006), [upstream, x], tf.float32), [])  # blamed
 
     return _with_gradient(backward)
+
+
+def _after_long_wait(small):
+    return tf.numpy_function(wait(0.4), [tf.reduce_sum(small)], tf.float32, False)
+
+
+def small_blocked_loop():
+    return _after_long_wait(tf.map_fn(lambda x: slow(x, stateful=True), tf.range(4.0)))
+
+
+def small_cheap_loop():
+    return _after_long_wait(tf.map_fn(tf.sin, tf.range(50.0)))
+
+
+def many_blocked_then_a_chain():
+    items = tf.range(4.0)
+    for _ in range(24):
+        items = tf.map_fn(lambda x: slow(x / 4, stateful=True), items)
+    return tf.foldl(slow, tf.tile(items, [2]), 0.0)
