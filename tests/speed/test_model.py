@@ -44,7 +44,8 @@ def test_the_sweep_tries_a_wider_pool_and_the_default_one(surveyed):
 def test_given_settings_replace_the_sweep_but_keep_the_baseline(surveyed):
     survey, model, _ = surveyed("overlapping.py:pure_callback")
     sweep = choose_sweep(survey, model, 2, [3, 5], [4, 6])
-    assert (sweep.windows, sweep.threads, sweep.trials) == ([1, 3, 5], 6, {4: [1, 3, 5]})
+    assert (sweep.windows, sweep.threads) == ([1, 3, 5], 6)
+    assert sweep.trials == {4: {"1": 1, "3": 3, "5": 5}, 2: {"as written": {}}}
 
 
 def test_memory_grows_only_up_to_the_trip_count(surveyed):

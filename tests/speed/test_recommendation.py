@@ -6,7 +6,7 @@ import pytest
 
 from loopbench.findings.sentences import on_explanations
 from loopbench.speed.explanation import Diagnosis
-from loopbench.speed.tuning.measurements import WRITTEN_ARM, Measurements, Own
+from loopbench.speed.tuning.measurements import WRITTEN_ARM, Measurements, Own, Series
 from loopbench.speed.tuning.recommendation import recommend, recommend_untimed
 from loopbench.speed.tuning.sweep import choose_sweep
 from loopbench.stats.speedup import Estimate
@@ -95,6 +95,11 @@ def test_noise_is_seldom_taken_for_a_gain(timed):
 
 def test_timings_without_the_program_as_written_recommend_nothing(timed):
     assert recommend(Measurements(timed(16, GAINS)), Own({10}, 2), None) is None
+
+
+def test_a_sweep_that_failed_leaves_the_program_as_written(timed):
+    best = recommend(Measurements(Series(16), [timed(2, {WRITTEN_ARM: 0.1})]), Own({10}, 2), None)
+    assert (best.as_written, best.speedup) == (True, None)
 
 
 def test_a_prediction_changes_the_program_only_for_a_large_gain(stored):

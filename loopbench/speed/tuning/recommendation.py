@@ -114,18 +114,19 @@ def _measured(
     measured: Measurements, own: Own, chosen: Timed, written: Timed, confirmed: bool = True
 ) -> Recommendation:
     serial = Timed(chosen.series if 1 in chosen.series.windows else measured.sweep, BASELINE)
-    gain = chosen.gain_over(serial)
+    # The sweep's jobs may have failed.
+    gain = chosen.gain_over(serial) if 1 in serial.series.windows else None
     # Times that fit anything cannot bear a choice out, nor rule the other settings out.
     judged = [*measured.sweep.gains.values(), *chosen.series.gains.values()]
     return Recommendation(
         max(own.windows, default=1) if chosen is written else int(chosen.arm),
         chosen.series.threads,
         chosen.seconds,
-        gain.value,
+        gain.value if gain else None,
         confirmed and not any(one.is_vague for one in judged),
         over_written=chosen.gain_over(written).value,
         as_written=chosen is written,
-        vague=gain.is_vague,
+        vague=bool(gain and gain.is_vague),
     )
 
 
