@@ -18,7 +18,8 @@ from loopbench.findings.sentences import on_options
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import BuiltLoop, EagerRun, Survey
 from loopbench.protocol.levers import LEVERS, Asked, Lever, Levers, Retracing, Rewrite, Tolerance
-from loopbench.protocol.recording import RecordedCall, own_threads, read_recording
+from loopbench.protocol.pools import own_pools
+from loopbench.protocol.recording import RecordedCall, read_recording
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.tune import tuning_lines
 from loopbench.runs.manifest import PlannedExperiment, plan
@@ -169,22 +170,19 @@ class _Tuner:
 
     def _field(self, survey: Survey, files: UserFiles, asked: Asked) -> Field:
         cores, call = self._run.manifest.hardware["cores"], self._block.call
-        threads = survey.own_threads or own_threads(call, cores)
-        intra = survey.own_intra_threads or (call and call.intra_threads) or cores
+        pools = own_pools(call, survey, cores)
         model = model_of(survey, cores)
-        found = diagnose(survey, model, USUAL_WINDOWS, Series(USUAL_WINDOWS[-1]), threads)
+        found = diagnose(survey, model, USUAL_WINDOWS, Series(USUAL_WINDOWS[-1]), pools.inter)
         known = model if isinstance(model, Model) else None
         rewrites, out_of_reach = self._rewrites(survey, files)
-        options = Proposer(survey, known, found, (threads, intra), cores).first(
-            rewrites, asked.levers
-        )
+        options = Proposer(survey, known, found, pools, cores).first(rewrites, asked.levers)
         for lever in (one for one in asked.levers if one in out_of_reach):
             options.append(Proposal(levers=Levers(), lever=lever, skipped=_NEEDS_PYTHON))
         return Field(
             cause=found.cause,
             suggestion=on_options.suggestion(found),
-            threads=threads,
-            intra_threads=intra,
+            threads=pools.inter,
+            intra_threads=pools.intra,
             options=options,
             rewrites=rewrites,
         )

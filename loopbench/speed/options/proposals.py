@@ -8,6 +8,7 @@ from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import EagerRun, Message, Survey
 from loopbench.protocol.levers import Change, Lever, Levers, Rewrite
 from loopbench.protocol.loop_graph import Node
+from loopbench.protocol.pools import Pools
 from loopbench.speed.explanation import Cause, Diagnosis
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.tuning.sweep import narrowest_windows, predicted_best
@@ -37,12 +38,11 @@ class Proposer:
         survey: Survey,
         model: Model | None,
         diagnosis: Diagnosis,
-        pools: tuple[int, int],
+        pools: Pools,
         cores: int,
     ) -> None:
-        """`pools` are the program's own: inter-op, then intra-op."""
         self._survey, self._model, self._diagnosis, self._cores = survey, model, diagnosis, cores
-        self._threads, self._intra = pools
+        self._threads, self._intra = pools.inter, pools.intra
         self._own = {one.name: one.parallel_iterations for one in survey.loops}
 
     def first(self, rewrites: Sequence[Rewrite], allowed: Collection[Lever]) -> list[Proposal]:
