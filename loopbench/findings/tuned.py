@@ -66,7 +66,7 @@ def _written(contest: Contest) -> Written:
         min(windows) if len(windows) == 1 else None,
         field.threads,
         field.intra_threads,
-        "timed" if seconds else "seen" if tried and tried.second_s else "first call",
+        "timed" if seconds else "seen" if tried else "nothing",
         peak_bytes=tried.peak_bytes if tried else None,
         compile_seconds=_compile_s(tried),
     )

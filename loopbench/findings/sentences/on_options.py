@@ -96,7 +96,7 @@ def _action(answer: Tuning) -> str:
 def suggestion(diagnosis: Diagnosis) -> str | None:
     """A change to the code that no lever makes."""
     fix = diagnosis.fix
-    if not (fix and fix.over_written) or fix.conditional:
+    if not (fix and fix.is_sure and fix.over_written):
         return None
     return (
         f"A change to {diagnosis.blamed or 'the loop'} is predicted to gain "

@@ -85,8 +85,13 @@ class FunctionProgram(EagerlyCalled):
         )
         rename_functions(graph)
         internals.register_functions(graph.library)
+        compiles = must_compile(self._function_def.attr)
+        # An older XLA refuses a placeholder, even one whose place an input has taken.
+        for node in (node for node in graph.node if compiles and node.op == "Placeholder"):
+            node.op = "NoOp"
+            node.ClearField("attr")
 
-        @tf.function(autograph=False, jit_compile=must_compile(self._function_def.attr) or None)
+        @tf.function(autograph=False, jit_compile=compiles or None)
         def wrapper() -> Any:
             inputs = {f"input{n}": x for n, x in enumerate(self._capture_inputs())}
             (call,) = tf.import_graph_def(graph, inputs, [internals.WRAPPER], name="")
