@@ -58,7 +58,8 @@ UNLIKE_CALLS = 3.0  # times as long; beyond what a busy machine does to the same
 TOO_FEW_SAMPLES = 10  # fewer shuffled samples could fall into the same order twice by chance
 
 # Which option does `tune` keep?
-CLEAR_LOSS = 0.85  # ratio; two like processes seldom differ by more, so one round drops an option
+CLEAR_LOSS = 0.75  # ratio; noise seldom turns a real gain into less, so one round drops an option
+LIKELY_LOSS = 0.95  # ratio; the same after two rounds. After more, an option must reach the margin
 FAR_BEHIND = 1.6  # ratio to the leader's speed-up; further rounds would not close such a gap
 WORTH_A_LEVER = 1.1  # ratio; what an option must gain over a simpler one to be advised instead
 # The default --rtol, by the bytes of a float. Each is far above what reordered sums and fused ops

@@ -42,6 +42,8 @@ def seconds(value: float) -> str:
 
 
 def times(ratio: float) -> str:
+    if ratio >= 999:
+        return f"{float(f'{ratio:.3g}'):,.0f}x"
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.3g}x"
 
 

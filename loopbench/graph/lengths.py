@@ -5,6 +5,7 @@ import math
 
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.extent import Extent
+from loopbench.thresholds import STANDS_FOR
 
 MOST_TRACED_OPS = 400_000  # exact counts of orders need a trace of the whole call
 _MOST_WHOLE_OPS, _CUT_OPS = 30_000, 8_000  # each op is modelled in Python, many times over
@@ -75,6 +76,11 @@ def is_slow(extent: Extent, iterations: int | None = None) -> bool:
     """Whether each call counts. Preparing a large graph takes seconds too, but only once."""
     outside = extent.seconds - extent.looping_s
     return looping_s(extent, iterations) > _SLOW_S or outside > 4 * _SLOW_S
+
+
+def is_slow_throughout(extent: Extent | None) -> bool:
+    """Whether the loops take so long, and so much of a first call, that it can stand for any."""
+    return bool(extent and extent.looping_s > max(_SLOW_S, STANDS_FOR * extent.seconds))
 
 
 def longest_call_s(extent: Extent) -> float:

@@ -265,7 +265,7 @@ class Tried(Finished):
     gaps: list[Gap]  # of the arrays that are not identical
     arrays: int
     first_s: float  # with the time to optimise and compile the graph
-    second_s: float | None  # None if the first was slow
+    second_s: float | None  # None if it was called once
     peak_bytes: int | None
     loops: list[BuiltLoop]
 

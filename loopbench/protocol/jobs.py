@@ -107,6 +107,7 @@ class TrialJob(Job[evidence.Tried]):
     windows: dict[str, int]
     reference: str  # the file with that outcome, seen from the job's folder
     is_reference: bool = False  # writes the file
+    once: bool = False  # the call is slow, and a first one costs little more than a later one
     serial: bool = False  # compares with every loop at 1, since the program races as written
     tolerance: Tolerance
 

@@ -175,6 +175,7 @@ class Recording(Message):
     notes: list[str] = []
     calls: list[RecordedCall] = []
     program_file: str = ""
+    signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written
 
 

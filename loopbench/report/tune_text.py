@@ -9,6 +9,7 @@ from loopbench.thresholds import USUAL_RTOL, VAGUE_IF_CLEAR
 from loopbench.wording import counted, seconds, size, span, times
 
 HEADER = ("option", "a call", "speed-up", "result", "peak memory", "compile")
+_NOTICEABLE_S = 0.1
 _STATUS = {"timed_out": "ran out of time", "pending": "has yet to run"}
 
 
@@ -35,11 +36,8 @@ def has_interval(option: Option) -> bool:
 def _gain(option: Option) -> str:
     assert option.speedup
     if not (has_interval(option) and option.low and option.high):
-        return (
-            f"about {option.speedup:#.2g}x"
-            if option.speedup < 10
-            else f"about {option.speedup:.0f}x"
-        )
+        gain = option.speedup
+        return f"about {gain:#.2g}x" if gain < 9.9 else f"about {float(f'{gain:.2g}'):,.0f}x"
     return f"{times(option.speedup)} ({span(option.low, option.high)})"
 
 
@@ -49,12 +47,15 @@ def _costs(peak: int | None, compile_s: float | None) -> tuple[str | None, str |
 
 def remarks(answer: Tuning) -> Iterator[tuple[str, str]]:
     """For each option that has a reason: a lead that names it, and that reason."""
+    best_gain = answer.best.speedup if answer.best else None
     for one in answer.options:
-        if one.status == "skipped":
+        if one.same_result and best_gain and (one.speedup or 0) > best_gain:
+            yield f"Not advised: {one.name}.", "Its lead is small or rests on few processes."
+        elif one.status == "skipped":
             yield f"Not tried: {one.name}.", one.reason or ""
         elif one.status != "ok":
             yield f"With {one.name} it {_STATUS.get(one.status, one.status)}.", one.reason or ""
-        elif one.reason:
+        elif one.reason and not one.same_result:
             yield f"Not advised: {one.name}.", one.reason
 
 
@@ -63,8 +64,8 @@ def payback(answer: Tuning) -> Iterator[str]:
     if best and best.seconds and own.seconds and best.compile_seconds:
         extra = best.compile_seconds - (own.compile_seconds or 0.0)
         calls = extra / (own.seconds - best.seconds)
-        if best.levers.keys() & {"xla", "vectorize"} and calls > 1:
-            won = f"{counted(math.ceil(calls), 'call')} win back"
+        if best.levers.keys() & {"xla", "vectorize"} and extra > _NOTICEABLE_S:
+            won = f"is won back in {counted(math.ceil(calls), 'call')}"
             yield f"Its first call takes {seconds(extra)} longer, which {won}."
 
 
@@ -72,4 +73,5 @@ def tolerance(answer: Tuning) -> str:
     usual = f"{USUAL_RTOL[4]:g} for float32, {USUAL_RTOL[8]:g} for float64"
     rtol = usual if answer.rtol is None else f"{answer.rtol:g}"
     atol = "rtol times an array's median size" if answer.atol is None else f"{answer.atol:g}"
-    return f"The tolerance is rtol {rtol}, and atol {atol}. Whole numbers must be identical."
+    said = f"The tolerance is rtol {rtol}, and atol {atol}. Whole numbers must be identical."
+    return f"{answer.best.reason} {said}" if answer.best and answer.best.reason else said

@@ -32,7 +32,8 @@ class Editor:
     files: UserFiles
     program_file: str | None = None  # the one that starts the process, if it is the user's
     called_at: Source | None = None  # the line that made a recorded call
-    model: str | None = None  # the name of the SavedModel or the Keras file that was given
+    is_model: bool = False  # a saved one, which has no source
+    signature: str | None = None  # of a SavedModel
 
     def change(self, levers: Levers) -> Change:
         splices: defaultdict[SourceFile, list[Splice]] = defaultdict(list)
@@ -102,7 +103,9 @@ class Editor:
     def _is_keras(self) -> bool:
         """Keras makes the tf.function itself."""
         library = self.called_at and self.called_at.library
-        return bool(library and "keras" in library) and not self.survey.defined_at
+        return bool(library and "keras" in library) and not (
+            self.survey.defined_at or self.is_model
+        )
 
     def _jit_compile(self, on: bool) -> _Step:
         is_eager, defined_at = self.survey.mode == "eager", self.survey.defined_at
@@ -110,17 +113,19 @@ class Editor:
             where = "After model.compile(), before the model is first run"
             paste = Paste(where=where, lines=f"model.jit_compile = {on}")
             return _Step(self._at(self.called_at, partial(settings.keras_compiled, on=on)), paste)
-        if self.model and Path(self.model).suffix.lower() in (".keras", ".h5"):
-            lines = f"call = tf.function(model, jit_compile={on})"
-            paste = Paste(where="Call the loaded model through", lines=lines)
-        elif defined_at or not on:
-            where = f"On the function at {defined_at}" if defined_at else "On the compiled function"
-            paste = Paste(where=where, lines=f"@tf.function(jit_compile={on})")
-        else:
-            call = "lambda *args, **kwargs: function(*args, **kwargs)"
-            what = "loaded signature" if self.model else "function"
-            where = f"Make this once from the {what}, and call it in its place"
-            paste = Paste(where=where, lines=f"compiled = tf.function({call}, jit_compile=True)")
+        where, lines = "On the function", f"@tf.function(jit_compile={on})"
+        if self.signature and on:
+            where = "After model = tf.saved_model.load(...), add this, and call `compiled` instead"
+            lines = (
+                f"signature = model.signatures[{self.signature!r}]\n"
+                "compiled = tf.function(lambda **inputs: signature(**inputs), jit_compile=True)"
+            )
+        elif self.is_model and not self.signature:
+            where = "After loading the model, add this, and call `compiled` instead"
+            lines = f"compiled = tf.function(model, jit_compile={on})"
+        elif defined_at:
+            where += f" at {defined_at}"
+        paste = Paste(where=where, lines=lines)
         edit = partial(settings.jit_compiled, on=on, is_eager=is_eager)
         return _Step(self._at(defined_at, edit), paste)
 
@@ -152,7 +157,7 @@ class Editor:
                     found[file] += splices
             return found
 
-        if self.model and Path(self.model).suffix.lower() not in (".keras", ".h5"):
+        if self.signature:
             where = "Export the model again, with tf.saved_model.save() inside"
         elif self.survey.mode == "session":
             where = f"Build the graph ({listed(dict.fromkeys(map(str, places)))}) inside"

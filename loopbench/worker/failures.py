@@ -20,7 +20,11 @@ def describe(error: BaseException) -> str:
         text = getattr(error, "message", "") if hasattr(error, "error_code") else str(error)
         # TensorFlow wraps an error from traced code or a callback in a long report.
         if refused := _NO_XLA_KERNEL.search(text):
-            cause = f"XLA cannot compile the op {refused[1]} ({refused[2]})."
+            what = "take the input" if refused[1] == "_Arg" else f"compile the op {refused[1]}"
+            kind = re.search(r"Requested Attributes:.*?\bT=DT_(\w+)", text)
+            cause = (
+                f"XLA cannot {what} ({refused[2]}){f', of type {kind[1].lower()}' if kind else ''}."
+            )
         elif "tf2xla conversion failed" in text and not _EXCEPTION_LINE.search(text):
             cause = f"XLA cannot compile it: {text.strip().splitlines()[0]}"
         elif inner := _EXCEPTION_LINE.findall(text):

@@ -157,13 +157,13 @@ class _Tuner:
 
     def _editor(self, survey: Survey) -> Editor:
         target, call = self._target, self._block.call
-        if target.kind == "model":
-            return Editor(survey, UserFiles(()), model=target.path.name)
         is_own = target.kind == "function" and target.source_file.is_relative_to(target.root)
         main = str(target.source_file) if is_own and target.source_file.is_file() else ""
         paths = [str(target.root / name) for name in survey.modules]
         if call:
             recording = read_recording(self._measurer.recordings[self._block.name])
+            if recording.signature or target.kind == "model":
+                return Editor(survey, UserFiles(()), is_model=True, signature=recording.signature)
             main, paths = main or recording.program_file, recording.files
         files = UserFiles(filter(None, [main, *paths]))
         return Editor(survey, files, main or None, call.source if call else None)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from loopbench.execution.tasks import Task, require_ok
+from loopbench.graph.lengths import is_slow_throughout
 from loopbench.protocol.evidence import Tried
 from loopbench.protocol.files import write_json
 from loopbench.protocol.jobs import Arm, Job, R, TimingJob, TrialJob
@@ -108,12 +109,14 @@ class Passes:
         self._try_all()
         end = time.monotonic() + _FOR_THE_SEARCH * (self.deadline - time.monotonic())
         self._begin(3)
-        self._time(contest.SEARCH_ROUNDS - 1, end)
+        self._time(contest.ROUNDS_ALONE, end)
         if not any(one.combines for one in self._now.field.options):
             self._add(self._now.combinations(), combines=True)
         if any(one.combines for one in self._now.field.options):
             self._begin(4)
             self._try_all()
+        while numbers := (now := self._now).run_off():
+            self._round("search", numbers, now)
         self._time(contest.SEARCH_ROUNDS, end)
 
     @property
@@ -141,6 +144,7 @@ class Passes:
             windows=levers.windows,
             reference=os.path.relpath(self._reference, self._run.folder(name)),
             is_reference=is_reference,
+            once=levers.rewrite == Rewrite() and is_slow_throughout(now.standard.survey.extent),
             serial=now.standard.races,
             tolerance=self._asked.tolerance,
         )
@@ -184,7 +188,8 @@ class Passes:
         is first and last in turn, so that drift cancels."""
         round_, order = now.rounds(stage), list(numbers)
         random.Random(round_).shuffle(order)
-        order.insert((len(order) + round_ % 2) // 2, WRITTEN)
+        if stage == "confirm" or not now.is_slow:
+            order.insert((len(order) + round_ % 2) // 2, WRITTEN)
         tasks = []
         for number in order:
             levers, tried = now.options[number].levers if number else Levers(), now.tried(number)
@@ -197,5 +202,6 @@ class Passes:
             # Its trial ended, and a timing job makes up to three times as many calls.
             timeout = max(task.setup.timeout, 3 * tried.job_s + seconds)
             tasks.append(replace(task, setup=task.setup.model_copy(update={"timeout": timeout})))
-        results = dict(zip(order, self.measurer.do("", tasks), strict=True))
-        require_ok(results[WRITTEN], self.one.experiment.program)
+        for number, result in zip(order, self.measurer.do("", tasks), strict=True):
+            if number == WRITTEN:
+                require_ok(result, self.one.experiment.program)

@@ -46,7 +46,9 @@ def made_up(tmp_path):
             cause="too_cheap",
             threads=2,
             intra_threads=2,
-            options=[Proposal(levers=levers) for levers, _ in options],
+            options=[
+                Proposal(levers=levers, combines=len(levers.names) > 1) for levers, _ in options
+            ],
             rewrites=[BATCH.rewrite, XLA.rewrite, BOTH],
             finalists=list(confirming or ()),
         )
@@ -66,7 +68,8 @@ def made_up(tmp_path):
 
 def test_clear_losers_are_dropped_early(made_up):
     assert made_up((INTRA, [0.5]), (POOL, [0.95]), (XLA, [1.3]), (BATCH, [])).due(3) == [2, 3, 4]
-    assert made_up((INTRA, [1.5]), (POOL, [1.0, 1.01]), (XLA, [4]), (BATCH, [3])).due(3) == [3, 4]
+    assert made_up((INTRA, [1.5]), (POOL, [1.0]), (XLA, [4]), (BATCH, [3])).due(3) == [3, 4]
+    assert made_up((INTRA, [0.9, 0.9]), (POOL, [1, 1, 1]), (XLA, [1, 1])).due(4) == [3]
 
 
 def test_a_fast_option_with_another_result_neither_wins_nor_drops_others(made_up):
@@ -76,9 +79,19 @@ def test_a_fast_option_with_another_result_neither_wins_nor_drops_others(made_up
     assert answer.best is None and "but that changes the result" in answer.summary
 
 
-def test_a_further_lever_must_earn_its_place(made_up):
-    assert made_up((XLA, [2]), (XLA.joined(INTRA), [2.1])).favourite() == 1
-    assert made_up((XLA, [2]), (XLA.joined(INTRA), [2.4])).favourite() == 2
+@pytest.mark.parametrize(
+    ("together", "favourite", "run_off"),
+    [
+        ([2.1, 2.1], 1, []),
+        ([2.4, 2.3], 2, []),
+        ([3.5, 1.9], 1, []),
+        ([2.6], 1, [1, 2]),
+        ([1], 1, []),
+    ],
+)
+def test_a_further_lever_must_earn_its_place_in_every_round(made_up, together, favourite, run_off):
+    found = made_up((XLA, [2, 2]), (XLA.joined(INTRA), together))
+    assert (found.favourite(), found.run_off()) == (favourite, run_off)
 
 
 def test_the_leader_is_joined_with_what_else_gained(made_up):

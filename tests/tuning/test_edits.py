@@ -61,6 +61,8 @@ def test_an_edit_takes_effect_and_keeps_the_result(command, tune, name, fragment
     assert (command.folder / file).read_bytes() == (HERE / "programs" / file).read_bytes()
     options = [one for one in answer["options"] if one["status"] == "ok"]
     assert all(one["same_result"] for one in options), options
+    if answer["call"] == "one_step_on_iterator":  # an older Keras, whose step XLA cannot take whole
+        fragments = fragments[:1]
     for fragment in fragments:
         assert any(fragment in one["change"] for one in options), (fragment, answer["options"])
 
@@ -95,16 +97,13 @@ def test_the_lines_for_a_saved_model_compile_its_signature(command, tune):
     subprocess.run([sys.executable, "export.py"], cwd=command.folder, check=True)
     (option,) = tune("model", "--input", "x=x.npy", "--levers", "xla")["options"]
     assert option["same_result"] and not option["diff"]
-    command.write(
-        "serve.py",
-        f"""
-        import tensorflow as tf
-        loaded = tf.saved_model.load("model")
-        function = loaded.signatures["serving_default"]
-        {option["paste"][0]["lines"]}
-        result = [one(x=tf.range(5.0))["y"].numpy() for one in (function, compiled)]
-        """,
-    )
+    lines = [
+        "import tensorflow as tf",
+        "model = tf.saved_model.load('model')",
+        option["paste"][0]["lines"],
+        "result = [one(x=tf.range(5.0))['y'].numpy() for one in (signature, compiled)]",
+    ]
+    command.write("serve.py", "\n".join(lines))
     subprocess.run([sys.executable, HERE / "plain.py", "serve.py", command.folder], check=True)
     seen = json.loads((command.folder / "seen.json").read_text())
     assert seen["xla"] and seen["result"] == [[0, 1, 2.5, 4.25, 6.125]] * 2

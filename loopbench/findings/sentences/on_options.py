@@ -78,7 +78,7 @@ def summary(answer: Tuning) -> str:
 def _action(answer: Tuning) -> str:
     if best := answer.best:
         assert best.seconds and best.speedup and best.low and best.high
-        same = "same result" + f" within {best.largest_gap:.2g}" * bool(best.largest_gap)
+        same = "same result" + " within tolerance" * (best.result == "close")
         gain = f"{times(best.speedup)} faster ({span(best.low, best.high)})"
         return f"With {best.name}: {seconds(best.seconds)}, {gain}, {same}."
     if answer.partial:

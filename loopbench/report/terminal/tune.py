@@ -45,4 +45,4 @@ def _edit(option: Option, lead: str) -> Iterator[str]:
         yield from (f"  {line}".rstrip() for line in lines)
     for one in option.paste:
         yield f"{one.where}:"
-        yield f"  {one.lines}"
+        yield from (f"  {line}" for line in one.lines.split("\n"))

@@ -22,7 +22,7 @@ class Option:
     name: str
     levers: dict[str, Any]
     status: Status | Literal["skipped", "pending"]
-    reason: str | None = None  # why it failed or was skipped, or what is amiss with its result
+    reason: str | None = None  # why it failed or was skipped, or how its result differs
     seconds: float | None = None  # a call
     speedup: float | None = None
     low: float | None = None  # None with a single process

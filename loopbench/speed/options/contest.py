@@ -23,12 +23,20 @@ from loopbench.speed.tuning.measurements import CHECK_FILE
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate, Noise
 from loopbench.stats.timings import FEWEST_PROCESSES
-from loopbench.thresholds import CLEAR_LOSS, FAR_BEHIND, LIKELY_GAIN, MARGIN, WORTH_A_LEVER
+from loopbench.thresholds import (
+    CLEAR_LOSS,
+    FAR_BEHIND,
+    LIKELY_GAIN,
+    LIKELY_LOSS,
+    MARGIN,
+    WORTH_A_LEVER,
+)
 
 FIELD_FILE, WIDE_CHECK_FILE = "options.json", "check-wide.json"
 WRITTEN = 0  # its number; the options count from 1
 AGAIN_JOB, ARM = "written-trial-again", "call"
-SEARCH_ROUNDS, MOST_CONFIRMING, MOST_FINALISTS = 3, 10, 2
+ROUNDS_ALONE, SEARCH_ROUNDS = 2, 4  # before options are combined, and in all
+MOST_CONFIRMING, MOST_FINALISTS = 10, 2
 Stage = Literal["search", "confirm"]
 
 
@@ -105,18 +113,22 @@ class Contest:
         results = (self.run.result(trial_job(number), Tried), *timed)
         return next((one for one in results if isinstance(one, Failed)), None)
 
-    def pairs(self, stage: Stage, number: int) -> list[Pair]:
-        rounds = zip(self._timed(stage, WRITTEN), self._timed(stage, number), strict=True)
-        found = [
-            Pair(call_s(written), call_s(option))
-            for written, option in rounds
-            if isinstance(written, Times) and isinstance(option, Times)
+    @property
+    def is_slow(self) -> bool:
+        """The search then holds every option against the one call of the program's trial."""
+        return (written := self.tried(WRITTEN)) is not None and written.second_s is None
+
+    def pairs(self, stage: Stage, number: int, against: int = WRITTEN) -> list[Pair]:
+        written, tried = self.tried(WRITTEN), self.tried(number)
+        if stage == "search" and against == WRITTEN and self.is_slow and written and tried:
+            own = [*map(call_s, self.times(stage, number))] or [tried.second_s or tried.first_s]
+            return [Pair(written.first_s, seconds) for seconds in own]
+        rounds = zip(self._timed(stage, against), self._timed(stage, number), strict=True)
+        return [
+            Pair(call_s(other), call_s(option))
+            for other, option in rounds
+            if isinstance(other, Times) and isinstance(option, Times)
         ]
-        # A slow call is not made again just for a first look at its time.
-        first, tried = self.tried(WRITTEN), self.tried(number)
-        if stage == "search" and first and tried and first.second_s is None:
-            return [Pair(first.first_s, tried.second_s or tried.first_s), *found]
-        return found
 
     @cached_property
     def sound(self) -> dict[int, Judged]:
@@ -128,8 +140,12 @@ class Contest:
         }
 
     @cached_property
+    def _search_logs(self) -> dict[int, list[float]]:
+        return {n: [pair.log_ratio for pair in self.pairs("search", n)] for n in self.sound}
+
+    @cached_property
     def searched(self) -> dict[int, Estimate]:
-        logs = {n: [pair.log_ratio for pair in self.pairs("search", n)] for n in self.sound}
+        logs = self._search_logs
         compared = sum(len(own) > 1 for own in logs.values())
         return {
             number: speedup.speedup(own, compared, _noise([logs[n] for n in logs if n != number]))
@@ -138,8 +154,9 @@ class Contest:
         }
 
     def confirmed(self, number: int) -> Estimate | None:
+        """The search only lends its noise, lest a few rounds that agree by luck pass for sure."""
         logs = [pair.log_ratio for pair in self.pairs("confirm", number)]
-        return speedup.speedup(logs, 1) if logs else None
+        return speedup.speedup(logs, 1, _noise([*self._search_logs.values()])) if logs else None
 
     @property
     def gaining(self) -> dict[int, float]:
@@ -154,21 +171,46 @@ class Contest:
         def is_due(number: int) -> bool:
             if not (gain := self.searched.get(number)):
                 return True
-            least = max(CLEAR_LOSS if gain.processes == 1 else MARGIN, lead / FAR_BEHIND)
-            return gain.processes < rounds and gain.value >= least
+            least = {1: CLEAR_LOSS, 2: LIKELY_LOSS}.get(gain.processes, MARGIN)
+            return gain.processes < rounds and gain.value >= max(least, lead / FAR_BEHIND)
 
         return list(filter(is_due, self.sound))
 
+    def run_off(self) -> list[int]:
+        """The combinations that may yet beat the fastest single option, with that option."""
+        lead = max(self._single, key=self.gaining.__getitem__, default=None)
+        tried = self.tried(lead) if lead else None
+        if not (lead and tried and tried.second_s):  # a slow call is not worth it
+            return []
+
+        def is_open(number: int) -> bool:
+            logs = [pair.log_ratio for pair in self.pairs("search", number, lead)]
+            return len(logs) < ROUNDS_ALONE and sum(logs) >= math.log(CLEAR_LOSS)
+
+        joined = (n for n in self.sound if self.options[n].combines and self.sound[n].is_same)
+        return [lead, *found] if (found := list(filter(is_open, joined))) else []
+
+    @property
+    def _single(self) -> list[int]:
+        return [number for number in self.gaining if not self.options[number].combines]
+
     def favourite(self) -> int | None:
-        """Of those that have yet to be confirmed: the simplest that is nearly as fast as any."""
+        """Of those that have yet to be confirmed: the simplest that no other clearly beats."""
         gains = {n: gain for n, gain in self.gaining.items() if n not in self.field.finalists}
-        near = [n for n, gain in gains.items() if gain * WORTH_A_LEVER > max(gains.values())]
 
-        def rank(number: int) -> tuple[int, bool, float]:
+        def beats(one: int, other: int) -> bool:
+            logs = [pair.log_ratio for pair in self.pairs("search", one, other)]
+            if len(logs) < ROUNDS_ALONE or gains[one] >= FAR_BEHIND * gains[other]:
+                needed = FAR_BEHIND if self.options[one].combines else WORTH_A_LEVER
+                return gains[one] >= needed * gains[other]
+            return min(logs) > 0 and statistics.fmean(logs) >= math.log(WORTH_A_LEVER)
+
+        def rank(number: int) -> tuple[bool, int, bool, float]:
+            beaten = any(beats(other, number) for other in gains)
             inexact = self.sound[number].result != "identical"
-            return len(self.options[number].levers.names), inexact, -gains[number]
+            return beaten, len(self.options[number].levers.names), inexact, -gains[number]
 
-        return min(near, key=rank, default=None)
+        return min(gains, key=rank, default=None)
 
     def needs_confirming(self, number: int, has_time: bool) -> bool:
         """While there is time it is the interval's width that ends this, since to stop at the
@@ -201,8 +243,8 @@ class Contest:
 
     def combinations(self) -> Iterator[Levers]:
         """The fastest option, with each other kind of lever that may add to it."""
-        gains = {n: gain for n, gain in self.gaining.items() if not self.options[n].combines}
-        ranked = [self.options[n].levers for n in sorted(gains, key=lambda n: -gains[n])]
+        gains = self.gaining
+        ranked = [self.options[n].levers for n in sorted(self._single, key=lambda n: -gains[n])]
         if not ranked:
             return
         lead, others = ranked[0], ranked[1:]

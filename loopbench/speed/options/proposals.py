@@ -123,7 +123,7 @@ class Proposer:
         for one in wanted:
             gain = self._gain(one) or 1.0
             slower = f"It is predicted to be {times(1 / gain)} slower."
-            yield Proposal(levers=one, skipped=slower if gain < CLEAR_LOSS**2 else None)
+            yield Proposal(levers=one, skipped=slower if gain < CLEAR_LOSS else None)
 
     def _intra_threads(self) -> Iterator[Proposal]:
         if self._model:

@@ -61,7 +61,7 @@ class Standard:
         if not gap:
             return Judged("identical")
         if gap.tolerated:
-            return Judged("close", gap=gap)
+            return Judged("close", f"The largest gap: {spoken_gap(gap)}.", gap)
         if self.unsteady:
             return Judged("unknown", "The result differs from run to run even as written.", gap)
         return Judged("different", f"{_capitalised(spoken_gap(gap))}.", gap)

@@ -32,7 +32,7 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
     ):
         recorder.paused = True  # what loading calls is not the program
         if job.model:
-            function = _model(Path(job.model), job.signature)
+            function, recorder.signature = _model(Path(job.model), job.signature)
         else:
             function, recorder.program_file = loading.import_function(setup, root)
             loading.check_params(setup, function, whole=False)
@@ -74,10 +74,11 @@ def _is_complete(function: Any, setup: Setup) -> bool:
     return True
 
 
-def _model(path: Path, signature: str | None) -> Any:
+def _model(path: Path, signature: str | None) -> tuple[Any, str | None]:
+    """What to call, and its name among a SavedModel's signatures."""
     try:
         if path.is_file():
-            return tf.keras.models.load_model(path, compile=False)
+            return tf.keras.models.load_model(path, compile=False), None
         loaded = tf.saved_model.load(str(path))
     except Exception as error:
         raise InputError(
@@ -98,4 +99,4 @@ def _model(path: Path, signature: str | None) -> Any:
         raise InputError(f"{path.name} {said}.{hint} Use --signature with: {', '.join(names)}.")
     function = loaded.signatures[signature]
     function.loaded_from = loaded  # its variables go when this does
-    return function
+    return function, signature

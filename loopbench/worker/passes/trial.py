@@ -11,8 +11,6 @@ from loopbench.worker.probes.meters import clocked, peak_bytes
 from loopbench.worker.program import outcomes
 from loopbench.worker.program.programs import Copy, Program
 
-_LONGEST_REPEATED_S = 2.0
-
 
 def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     """Memory is read before the outcome is, and before a second copy could add to it."""
@@ -32,7 +30,7 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
         outcomes.keep(outcome, folder / job.reference)
     gaps = outcomes.gaps(outcome, folder / job.reference, job.tolerance)
     second_s = None
-    if first_s < _LONGEST_REPEATED_S or any(loop.compiled for loop in loops):
+    if not job.once:
         copy.reset()
         second_s = clocked(copy.call).wall_s
     return Tried(

@@ -82,6 +82,7 @@ class Recorder:
         self.program_file = file
         self.keeps_loopless = False  # for a program that is one call, and so has no other to give
         self.paused = False
+        self.signature: str | None = None
         self.notes: list[str] = []
         self._folder, self._may_stop, self._retracing = folder, may_stop, retracing
         self._recording = Recording(program=program, directory=os.getcwd())
@@ -148,6 +149,7 @@ class Recorder:
                 "built_loop": self._built_loop,
                 "notes": self.notes,
                 "program_file": self.program_file,
+                "signature": self.signature,
                 "files": files_seen(),
                 "tensorflow": getattr(sys.modules.get("tensorflow"), "__version__", None),
             }
