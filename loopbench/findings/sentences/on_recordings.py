@@ -56,8 +56,9 @@ def no_loop(recording: Recording) -> str:
     if recording.graph_calls:
         return (
             f"{name} made {counted(recording.graph_calls, 'graph call')}, and none has a loop, so "
-            "parallel_iterations has nothing to act on. A Python loop over range() or a list is "
-            "unrolled; for a graph loop, iterate over tf.range() or use tf.map_fn."
+            "parallel_iterations has nothing to act on. A vectorised loop is no longer one, and "
+            "needs nothing more. A Python loop over range() or a list is unrolled; for a graph "
+            "loop, iterate over tf.range() or use tf.map_fn."
         )
     return (
         f"{name} ran no graph loop: it called no tf.function and no Session.run. A loop outside "

@@ -12,7 +12,7 @@ from loopbench.protocol.pools import Pools
 from loopbench.speed.explanation import Cause, Diagnosis
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.tuning.sweep import narrowest_windows, predicted_best
-from loopbench.thresholds import CLEAR_LOSS, MARGIN, SURELY
+from loopbench.thresholds import CLEAR_LOSS, MARGIN, NO_GAIN, SURELY
 from loopbench.wording import times
 
 _WIDE = 32  # the setting and the pool to try where there is no prediction
@@ -93,7 +93,8 @@ class Proposer:
 
     def _why_not(self) -> str:
         found = self._diagnosis
-        if found.cause == "parallel":
+        at_one = self._gain(Levers(windows=dict.fromkeys(self._survey.swept, 1))) or 1.0
+        if found.cause == "parallel" or (found.cause == "too_cheap" and at_one < 1 / NO_GAIN):
             return "It is predicted to gain nothing: the program's own is high enough."
         at = f" See {found.blamed}." if found.blamed else ""
         reason = found.deciding.reason if found.deciding else found.reason
