@@ -166,6 +166,7 @@ class SourceFile:
     def diff(self, splices: Iterable[Splice], name: str) -> str:
         """As `patch -p0` and `git apply -p0` read it."""
         old, new = (_LINE.findall(self._mark + text) for text in (self.text, self.edited(splices)))
+        name += "\t" * (" " in name)  # which tells patch where such a name ends
         lines = difflib.unified_diff(old, new, name, name, n=1)
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines)

@@ -1,5 +1,6 @@
 """The answer of `tune` in the terminal: the gain, the edit, and then the other options."""
 
+import shlex
 from collections.abc import Iterator
 
 from loopbench.report import tune_text as text
@@ -16,7 +17,8 @@ def tuning_lines(answer: Tuning, verbose: bool = False) -> Iterator[str]:
     if answer.race:
         yield from wrapped(answer.race, "RACE: ")
     if best := answer.best:
-        yield from _edit(best, f"Make this edit (patch -p0 < {answer.run / DIFF_FILE}):")
+        file = shlex.quote(str(answer.run / DIFF_FILE))
+        yield from _edit(best, f"Make this edit (patch -p0 < {file}):")
         if said := [*text.payback(answer), *best.caveats]:
             yield from wrapped(" ".join(said), "")
     yield from wrapped(answer.suggestion or "", "")
