@@ -12,7 +12,7 @@ from loopbench.protocol.evidence import Tried
 from loopbench.runs.directory import Run
 from loopbench.speed.options.answer import Option, Tuning, Written
 from loopbench.speed.options.contest import FIELD_FILE, WRITTEN, Contest, call_s
-from loopbench.speed.options.soundness import spoken_gap
+from loopbench.speed.options.soundness import spoken_gap, trains
 from loopbench.speed.tuning.sweep import own_windows
 from loopbench.stats.timings import FEWEST_PROCESSES, is_busy, other_cores
 
@@ -100,7 +100,13 @@ def _option(contest: Contest, number: int, written_s: float | None) -> Option:
         caveats=tuple(standard.caveats(one.levers)),
     )
     if one.change:
-        row = replace(row, change=str(one.change), diff=one.change.diff, paste=one.change.paste)
+        row = replace(
+            row,
+            change=str(one.change),
+            diff=one.change.diff,
+            diff_folder=one.change.folder,
+            paste=one.change.paste,
+        )
     fresh = contest.confirmed(number)
     confirmed = fresh is not None and fresh.processes >= FEWEST_PROCESSES
     if not (gain := fresh if confirmed else contest.searched.get(number)):
@@ -126,6 +132,11 @@ def _warnings(contest: Contest) -> Iterator[str]:
         )
     if (tried := contest.tried(WRITTEN)) and not tried.arrays:
         yield "The call returns nothing and has no variables, so there was no result to compare."
+    if tried and not tried.moved and trains(contest.standard.survey):
+        yield (
+            "This training step left every weight as it was, as at a learning rate of 0. Its "
+            "gradients were therefore not compared."
+        )
     times = [*contest.times("search", WRITTEN), *contest.times("confirm", WRITTEN)]
     if is_busy(loads := [one.load for one in times]):
         yield (

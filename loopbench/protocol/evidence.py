@@ -264,6 +264,7 @@ class Tried(Finished):
 
     gaps: list[Gap]  # of the arrays that are not identical
     arrays: int
+    moved: bool = True  # the call changed some variable that holds several floats
     first_s: float  # with the time to optimise and compile the graph
     second_s: float | None  # None if it was called once
     peak_bytes: int | None

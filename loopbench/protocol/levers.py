@@ -67,6 +67,7 @@ class Change(Message):
     """The edit that gives a program some levers. What no diff could hold is there to paste."""
 
     diff: str = ""
+    folder: str | None = None  # the name of the one that its paths start in, if not where tune ran
     paste: tuple[Paste, ...] = ()
 
     def __str__(self) -> str:

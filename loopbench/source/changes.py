@@ -1,8 +1,10 @@
 """Turns an option's levers into the edit that the user makes: a diff, or else lines to paste."""
 
+import contextlib
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,6 +34,8 @@ class Editor:
     files: UserFiles
     program_file: str | None = None  # the one that starts the process, if it is the user's
     called_at: Source | None = None  # the line that made a recorded call
+    called_earlier: Sequence[Source] = ()  # those that called other traces of its function
+    own_pools: Collection[Pool] = ()  # the ones whose size the program was seen to choose
     is_model: bool = False  # a saved one, which has no source
     signature: str | None = None  # of a SavedModel
 
@@ -48,8 +52,18 @@ class Editor:
                 continue
             for file, more in found.items():
                 splices[file] += more
-        diffs = (file.diff(some, _shown(file)) for file, some in splices.items() if some)
-        return Change(diff="".join(diffs), paste=tuple(paste))
+        paths = {file: Path(file.path).absolute() for file, some in splices.items() if some}
+        # A run holds no path, so that it can be shared, and patch refuses one that leads upwards.
+        is_here = all(path.is_relative_to(Path.cwd()) for path in paths.values())
+        base = (
+            Path.cwd() if is_here else Path(os.path.commonpath([p.parent for p in paths.values()]))
+        )
+        diffs = (
+            file.diff(splices[file], p.relative_to(base).as_posix()) for file, p in paths.items()
+        )
+        return Change(
+            diff="".join(diffs), folder=None if is_here else base.name, paste=tuple(paste)
+        )
 
     def _steps(self, levers: Levers) -> Iterator[_Step]:
         """Of two lines that go in at one place, the earlier step's comes first."""
@@ -85,12 +99,14 @@ class Editor:
     def _threads(self, pool: Pool, count: int) -> Edits:
         in_session = self.survey.mode == "session"
         own = {f: settings.threads_replaced(f, pool, count, in_session) for f in self.files.all}
-        if any(own.values()):
-            return own
-        for file in self.files.all:
-            if file.path == self.program_file:
-                return {file: settings.threads_added(file, pool, count)}
-        raise NoEdit("no file starts the program")
+        # A line that sets the pool may never run, or may run and ask for the default.
+        for file in own if pool not in self.own_pools or not any(own.values()) else ():
+            with contextlib.suppress(NoEdit):
+                if file.path == self.program_file:
+                    own[file] += settings.threads_added(file, pool, count)
+        if not any(own.values()):
+            raise NoEdit("no file starts the program")
+        return own
 
     def _threads_line(self, pool: Pool, count: int) -> Paste:
         if self.survey.mode == "session":
@@ -112,7 +128,13 @@ class Editor:
         if self._is_keras:
             where = "After model.compile(), before the model is first run"
             paste = Paste(where=where, lines=f"model.jit_compile = {on}")
-            return _Step(self._at(self.called_at, partial(settings.keras_compiled, on=on)), paste)
+            return _Step(
+                self._at(
+                    self.called_at,
+                    partial(settings.keras_compiled, on=on, earlier=self.called_earlier),
+                ),
+                paste,
+            )
         where, lines = "On the function", f"@tf.function(jit_compile={on})"
         if self.signature and on:
             where = "After model = tf.saved_model.load(...), add this, and call `compiled` instead"
@@ -136,6 +158,8 @@ class Editor:
             edits = self._at(loop.source, partial(loops.with_setting, window=windows[loop.name]))
             try:
                 edits()
+                if len({windows.get(one.name) for one in self._beside(loop, forward)}) > 1:
+                    raise NoEdit("its statement also builds a loop that is to have another setting")
             except NoEdit:
                 fixed.append(loop)
                 continue
@@ -143,6 +167,19 @@ class Editor:
             yield _Step(edits, Paste(where=f"Give the loop at {loop.source}", lines=line))
         if fixed:
             yield self._under_setting(fixed, _scoped(fixed, forward, windows))
+
+    def _beside(self, loop: BuiltLoop, others: list[BuiltLoop]) -> Iterator[BuiltLoop]:
+        """Those that the same statement builds, with the loop itself."""
+        assert loop.source
+        file = self.files.holding(loop.source)
+        for one in others:
+            there = one.source and not one.source.library and file.has(one.source)
+            if (
+                there
+                and one.source
+                and file.statement_at(one.source) is file.statement_at(loop.source)
+            ):
+                yield one
 
     def _under_setting(self, fixed: list[BuiltLoop], wanted: list[tuple[int, str]]) -> _Step:
         edit = partial(settings.under_setting, windows=wanted)
@@ -179,9 +216,3 @@ def _scoped(
     covered = (one for one in forward if scopes.places_within([traced[one.name]], wanted))
     found = {traced[one.name]: windows.get(one.name, one.parallel_iterations) for one in covered}
     return [(found[scope], scope) for scope in sorted(found, key=len)]
-
-
-def _shown(file: SourceFile) -> str:
-    """A run holds no path outside the folder that it was made in, so that it can be shared."""
-    path = Path(file.path)
-    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name

@@ -160,8 +160,12 @@ class SourceFile:
                 raise NoEdit(f"two edits meet on line {self.line_of(start)}")
             parts += [self.text[reached:start], text]
             reached = end
-        changed = SourceFile(self.path, "".join(parts) + self.text[reached:])
-        return changed.text if changed.tree else ""
+        changed = "".join(parts) + self.text[reached:]
+        try:
+            compile(changed, self.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        except SyntaxError as error:
+            raise NoEdit(f"the edit would not be valid Python: {error.msg}") from None
+        return changed
 
     def diff(self, splices: Iterable[Splice], name: str) -> str:
         """As `patch -p0` and `git apply -p0` read it."""

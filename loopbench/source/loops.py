@@ -36,7 +36,11 @@ def _loops(call: ast.Call) -> bool:
     """A Jacobian uses pfor unless it is told otherwise."""
     if called_name(call) not in _JACOBIANS:
         return True
-    return bool(given := argument(call, *_PFOR)) and getattr(given, "value", None) is not True
+    return bool(given := argument(call, *_PFOR)) and not _is_true(given)
+
+
+def _is_true(node: ast.expr | None) -> bool:
+    return isinstance(node, ast.Constant) and node.value is True
 
 
 def vectorized(file: SourceFile, source: Source) -> list[Splice]:
@@ -45,6 +49,8 @@ def vectorized(file: SourceFile, source: Source) -> list[Splice]:
     splices: list[Splice] = []
     for call in calls:
         if called_name(call) == "map_fn":
+            if (given := argument(call, "back_prop", 4)) and not _is_true(given):
+                raise NoEdit(f"tf.vectorized_map would let gradients through the loop at {source}")
             name, importing = imports.tensorflow(file)
             extra = [*call.args[2:], *(k for k in call.keywords if k.arg not in ("fn", "elems"))]
             splices += [*importing, file.replacing(call.func, f"{name}.vectorized_map")]
@@ -67,15 +73,16 @@ def compiled(file: SourceFile, source: Source) -> list[Splice]:
         return [*splices, Splice(start, start, opening), Splice(end, end, closing)]
     if any(isinstance(node, ast.Return | ast.Yield | ast.Nonlocal) for node in ast.walk(found)):
         raise NoEdit(f"the loop at {source} returns from its function")
-    carried = ", ".join(_carried(file, found))
-    call = f"{_COMPILED}({carried})"
+    given, carried = map(", ".join, _carried(file, found))
+    call = f"{_COMPILED}({given})"
     above = [f"@{name}.function(jit_compile=True)", f"def {call}:"]
     below = [f"{file.step}return {carried}", "", f"{carried} = {call}"] if carried else ["", call]
     return splices + file.nesting(found, above, below)
 
 
-def _carried(file: SourceFile, loop: ast.For | ast.While) -> list[str]:
-    """The names that the loop assigns, and that have a value before it."""
+def _carried(file: SourceFile, loop: ast.For | ast.While) -> tuple[list[str], list[str]]:
+    """Of the names that the loop assigns: those with a value before it, and then those together
+    with the ones that are read after it."""
 
     def assigned(node: ast.AST) -> list[tuple[str, int]]:
         return [
@@ -89,8 +96,13 @@ def _carried(file: SourceFile, loop: ast.For | ast.While) -> list[str]:
     if not functions:
         raise NoEdit(f"the loop on line {loop.lineno} is in no function")
     earlier = {name for name, line in assigned(functions[-1]) if line < loop.lineno}
-    inside = (name for statement in loop.body for name, _ in assigned(statement))
-    return [name for name in dict.fromkeys(inside) if name in earlier]
+    names = (one for one in ast.walk(functions[-1]) if isinstance(one, ast.Name))
+    later = sorted((n for n in names if n.lineno > (loop.end_lineno or 0)), key=lambda n: -n.lineno)
+    # Of a name's uses after the loop, the first decides, and on one line a read comes first.
+    first = {one.id: one.lineno for one in later}
+    read = {n.id for n in later if n.lineno == first[n.id] and isinstance(n.ctx, ast.Load)}
+    inside = dict.fromkeys(name for statement in loop.body for name, _ in assigned(statement))
+    return [n for n in inside if n in earlier], [n for n in inside if n in earlier | read]
 
 
 def with_setting(file: SourceFile, source: Source, window: int) -> list[Splice]:

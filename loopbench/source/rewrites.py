@@ -17,12 +17,16 @@ _Edit = Callable[[SourceFile, Source], list[Splice]]
 
 
 def possible_rewrites(
-    built: Sequence[BuiltLoop], in_scope: Collection[str], files: UserFiles, in_session: bool
+    built: Sequence[BuiltLoop],
+    in_scope: Collection[str],
+    files: UserFiles,
+    in_session: bool,
+    compiled: bool,
 ) -> list[Rewrite]:
-    """All the loops that can take an edit get it together, and then each alone."""
+    """All the loops that can take an edit get it together, and then each alone. `compiled` is
+    whether XLA has the whole call already."""
     forward = [loop for loop in built if not loop.gradient_of]
-    compiled = bool(forward) and all(loop.compiled for loop in forward)
-    wanted = [loop for loop in forward if loop.name in in_scope or compiled]
+    wanted = [loop for loop in forward if loop.name in in_scope or loop.compiled]
     batches = list(_groups(wanted, loops.vectorized, files))
     found = [Rewrite(vectorized=lines) for lines in batches]
     if not in_session:

@@ -63,19 +63,31 @@ def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool)
     if is_eager or len(found) != 1:
         raise NoEdit(f"the tf.function of {defined_at} is not in plain sight")
     if isinstance(found[0], ast.Call):
-        return [file.setting(found[0], "jit_compile", on)]
+        old = "experimental_compile"
+        return [file.setting(found[0], old if argument(found[0], old) else "jit_compile", on)]
     return [Splice(file.end(found[0]), file.end(found[0]), f"(jit_compile={on})")]
 
 
-def keras_compiled(file: SourceFile, called_at: Source, on: bool) -> list[Splice]:
-    statement = file.statement_at(called_at)
-    methods = [call.func for call in calls_in(statement, _KERAS_RUNS)]
-    if not methods or not isinstance(methods[0], ast.Attribute):
+def keras_compiled(
+    file: SourceFile, called_at: Source, on: bool, earlier: Sequence[Source]
+) -> list[Splice]:
+    """Keras reads the setting when a model first takes such a step, which `earlier` calls may."""
+    if not (model := _model_at(file, called_at)):
         raise NoEdit(f"{called_at} does not name the model")
-    if not isinstance(model := methods[0].value, ast.Name | ast.Attribute):
-        raise NoEdit(f"{called_at} does not name the model")
-    line = f"{file.spelling(model)}.jit_compile = {on}"
-    return [file.inserting(statement.lineno, [line], file.indent(statement))]
+    first = next(s for s in (*earlier, called_at) if not file.has(s) or _model_at(file, s) == model)
+    if not file.has(first):
+        raise NoEdit(f"the model may first be run at {first}")
+    statement = file.statement_at(first)
+    return [
+        file.inserting(statement.lineno, [f"{model}.jit_compile = {on}"], file.indent(statement))
+    ]
+
+
+def _model_at(file: SourceFile, source: Source) -> str | None:
+    for call in calls_in(file.statement_at(source), _KERAS_RUNS)[:1]:
+        if isinstance(model := getattr(call.func, "value", None), ast.Name | ast.Attribute):
+            return file.spelling(model)
+    return None
 
 
 def with_line(windows: Sequence[tuple[int, str]]) -> str:

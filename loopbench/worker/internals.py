@@ -329,7 +329,7 @@ def decide_parallel_iterations(decide: Callable[[str, int], int]) -> None:
     while_v2._build_while_op, control_flow_ops.WhileContext._init_from_args = built, begun
 
 
-def _alive(kind: type) -> list[Any]:
+def alive(kind: type) -> list[Any]:
     # Unlike isinstance, this does not follow weak proxies, which may be dead.
     return [one for one in gc.get_objects() if issubclass(type(one), kind)]
 
@@ -337,7 +337,7 @@ def _alive(kind: type) -> list[Any]:
 def traced_graphs() -> dict[str, tf.Graph]:
     """The Python graph of every function that was traced in this process, by its name."""
     with assuming("find the functions that were traced"):
-        functions = _alive(atomic_function.AtomicFunction)
+        functions = alive(atomic_function.AtomicFunction)
         return {tf.compat.as_str(one.name): one.graph for one in functions if one.graph is not None}
 
 
@@ -384,7 +384,7 @@ def flat_specs(dataset: tf.data.Dataset) -> list[tf.TensorSpec]:
 def iterated_datasets() -> dict[str, tf.data.Dataset | None]:
     """The dataset that each eager iterator reads, by the name of the iterator's resource."""
     with assuming("find the dataset behind an iterator"):
-        handles = ((one._iterator_resource, one) for one in _alive(iterator_ops.OwnedIterator))
+        handles = ((one._iterator_resource, one) for one in alive(iterator_ops.OwnedIterator))
         return {
             resource_behind(handle).name: getattr(iterator, "_dataset", None)
             for handle, iterator in handles

@@ -16,8 +16,9 @@ from loopbench.execution.tasks import require_ok
 from loopbench.experiment.targets import Target, TargetName
 from loopbench.findings.sentences import on_options
 from loopbench.graph.reach import reach
-from loopbench.protocol.evidence import BuiltLoop, EagerRun, Survey
+from loopbench.protocol.evidence import BuiltLoop, EagerRun, Survey, XlaRun
 from loopbench.protocol.levers import LEVERS, Asked, Lever, Levers, Retracing, Rewrite, Tolerance
+from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pools import own_pools
 from loopbench.protocol.recording import RecordedCall, read_recording
 from loopbench.report.notebook import shown_as
@@ -27,6 +28,7 @@ from loopbench.runs.writing import discard, discarding_if_unmeasured, mark_compl
 from loopbench.source.changes import Editor
 from loopbench.source.files import UserFiles
 from loopbench.source.rewrites import possible_rewrites
+from loopbench.source.settings import Pool
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.options.answer import Tuning
 from loopbench.speed.options.contest import FIELD_FILE, Field
@@ -160,13 +162,23 @@ class _Tuner:
         is_own = target.kind == "function" and target.source_file.is_relative_to(target.root)
         main = str(target.source_file) if is_own and target.source_file.is_file() else ""
         paths = [str(target.root / name) for name in survey.modules]
+        earlier: list[Source] = []
         if call:
             recording = read_recording(self._measurer.recordings[self._block.name])
             if recording.signature or target.kind == "model":
                 return Editor(survey, UserFiles(()), is_model=True, signature=recording.signature)
             main, paths = main or recording.program_file, recording.files
+            # A function's further traces are named step-2, step-3 and so on.
+            name = call.name.partition("-")[0]
+            alike = (c for c in recording.calls[: call.number] if c.name.partition("-")[0] == name)
+            earlier = [one.source for one in alike if one.source]
         files = UserFiles(filter(None, [main, *paths]))
-        return Editor(survey, files, main or None, call.source if call else None)
+        pools = own_pools(call, survey, cores=0)
+        chosen: dict[Pool, int] = {"inter": pools.inter, "intra": pools.intra}
+        called_at = call.source if call else None
+        return Editor(
+            survey, files, main or None, called_at, earlier, [p for p in chosen if chosen[p]]
+        )
 
     def _field(self, survey: Survey, files: UserFiles, asked: Asked) -> Field:
         cores, call = self._run.manifest.hardware["cores"], self._block.call
@@ -192,9 +204,11 @@ class _Tuner:
         run, in_session = survey.execution, survey.mode == "session"
         if isinstance(run, EagerRun):
             loop = BuiltLoop("", None, 1, run.loop)
-            found = possible_rewrites([loop] * bool(run.loop), [loop.name], files, in_session)
+            found = possible_rewrites([loop] * bool(run.loop), [loop.name], files, False, False)
             return [Rewrite(jit_compile=False), *found], set()
-        found = possible_rewrites(survey.loops, survey.swept, files, in_session)
+        found = possible_rewrites(
+            survey.loops, survey.swept, files, in_session, isinstance(run, XlaRun)
+        )
         recorded = self._recorded()
         if not recorded or (in_session and self._target.kind != "recording"):
             return found, set()

@@ -126,6 +126,8 @@ def test_a_string_keeps_its_lines_when_its_statement_is_indented():
     ("edit", "text"),
     [
         (loops.vectorized, "y = tf.scan(f, x)  # here"),
+        (loops.vectorized, "y = tf.map_fn(f, x, back_prop=False)  # here"),
+        (loops.vectorized, "y = tf.map_fn(f, x, None, 10, flag)  # here"),
         (loops.vectorized, "y = tf.map_fn(*parts)  # here"),
         (loops.compiled, "def f(x):\n  for i in tf.range(3):  # here\n    return x"),
     ],
@@ -150,3 +152,47 @@ def test_one_of_a_librarys_loops_is_named_by_its_scope():
     survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=built)
     (paste,) = Editor(survey, UserFiles(())).change(Levers(windows={names[0]: 1})).paste
     assert paste.lines == "with loopbench.parallel_iterations(1, scope='net/lstm/while'):"
+
+
+def changed(folder, text, levers, loops=(), **known):
+    """The lines that the diff adds."""
+    (path := folder / "program.py").write_text(text)
+    survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=loops)
+    change = Editor(survey, UserFiles([str(path)]), str(path), **known).change(levers)
+    assert change.folder == folder.name and change.diff.startswith("--- program.py")
+    return [line[1:].strip() for line in change.diff.split("\n")[2:] if line.startswith("+")]
+
+
+def test_a_loop_is_set_apart_from_another_in_its_statement(tmp_path):
+    text = "import tensorflow as tf\ny = (tf.map_fn(f, a, name='left'),\n     tf.map_fn(f, b))\n"
+    built = [
+        BuiltLoop("left/while", None, 10, at(text, "a, name")),
+        BuiltLoop("map/while", None, 10, at(text, "f, b")),
+    ]
+    added = changed(tmp_path, text, Levers(windows={"left/while": 32}), built)
+    assert "with loopbench.parallel_iterations(32, scope='left/while'):" in added
+    added = changed(tmp_path, text, Levers(windows={"left/while": 32, "map/while": 32}), built)
+    assert len(added) == 2 and all("parallel_iterations=32" in line for line in added)
+
+
+@pytest.mark.parametrize(("own_pools", "lines"), [((), 2), (("inter",), 1)])
+def test_a_setter_that_was_not_seen_to_run_is_not_relied_on(tmp_path, own_pools, lines):
+    text = f"import tensorflow as tf\nif n:\n    {settings.threads_line('inter', 'n')}\n"
+    added = changed(tmp_path, text, Levers(threads=4), own_pools=own_pools)
+    assert added == [settings.threads_line("inter", 4)] * lines
+
+
+def test_keras_is_told_before_the_models_first_step():
+    text = "other.predict(a)\nmodel.predict(b)\nmodel.predict(c)\n"
+    after = edited(text, "(c)", settings.keras_compiled, True, [at(text, "(a)"), at(text, "(b)")])
+    assert after.split("\n")[1:3] == ["model.jit_compile = True", "model.predict(b)"]
+
+
+def test_the_old_name_of_jit_compile_is_kept():
+    text = "@tf.function(experimental_compile=True)\ndef f(): pass\n"
+    assert edited(text, "@", settings.jit_compiled, False, False) == text.replace("True", "False")
+
+
+def test_a_compiled_loop_hands_back_what_is_read_after_it():
+    text = "def f(x):\n  for i in r:\n    t = x\n    y = t\n    x = y\n  t = 0\n  return y + t\n"
+    assert "  y, x = compiled_loop(x)\n" in edited(text, "for i", loops.compiled)

@@ -131,3 +131,37 @@ def test_an_interrupted_run_resumes_and_its_report_is_drawn_again(command, tune)
 def test_bad_input_is_refused_and_leaves_no_run(command, tune, arguments, said):
     assert said in command("tune", *arguments, "--out", "run", status=2).stderr
     assert not (command.folder / "run" / "manifest.json").exists()
+
+
+def test_tracing_again_edits_an_imported_module_and_leaves_the_script_its_draws(command, tune):
+    command.write(
+        "network.py",
+        """
+        import numpy as np, tensorflow as tf
+        rng, weights = np.random.default_rng(0), tf.Variable(tf.ones(3))
+        inner = tf.function(lambda x: tf.map_fn(lambda one: one * one, x), jit_compile=True)
+
+        @tf.function
+        def step(x):
+            squares = inner(x + rng.normal(size=3).astype("float32"))
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(squares * weights)
+            weights.assign_sub(tf.floor(x[0] / 9) * tape.gradient(loss, weights))
+            return loss
+        """,
+    )
+    command.write(
+        "train.py",
+        """
+        import numpy as np, tensorflow as tf, network
+        network.step(tf.ones([4, 3]))
+        fourth = np.random.default_rng(0).normal(size=4)[3]
+        open("drawn", "w").write(str(network.rng.normal() == fourth))
+        """,
+    )
+    answer = tune("train.py", "--levers", "xla,vectorize")
+    assert (command.folder / "drawn").read_text() == "True"
+    (batched,) = (one for one in answer["options"] if one["levers"] == {"vectorize": True})
+    assert batched["same_result"] and batched["diff"].startswith("--- network.py")
+    assert all(one["levers"].get("xla", True) for one in answer["options"])
+    assert any("left every weight as it was" in warning for warning in answer["warnings"])

@@ -17,8 +17,10 @@ def tuning_lines(answer: Tuning, verbose: bool = False) -> Iterator[str]:
     if answer.race:
         yield from wrapped(answer.race, "RACE: ")
     if best := answer.best:
-        file = shlex.quote(str(answer.run / DIFF_FILE))
-        yield from _edit(best, f"Make this edit (patch -p0 < {file}):")
+        run = answer.run.absolute() if best.diff_folder else answer.run
+        where = f"in the folder {best.diff_folder}: " if best.diff_folder else ""
+        command = f"patch -p0 < {shlex.quote(str(run / DIFF_FILE))}"
+        yield from _edit(best, f"Make this edit ({where}{command}):")
         if said := [*text.payback(answer), *best.caveats]:
             yield from wrapped(" ".join(said), "")
     yield from wrapped(answer.suggestion or "", "")

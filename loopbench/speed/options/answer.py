@@ -37,6 +37,7 @@ class Option:
     compile_seconds: float | None = None  # what its first call takes beyond a later one
     change: str | None = None  # `diff` and `paste` together
     diff: str = field(default="", repr=False)
+    diff_folder: str | None = None  # in which to apply it, if not where `tune` ran
     paste: tuple[Paste, ...] = field(default=(), repr=False)
     caveats: tuple[str, ...] = ()
 

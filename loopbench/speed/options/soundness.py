@@ -100,6 +100,13 @@ def _is_race(check: Check | None) -> bool:
     return bool(check and check.races and not check.races[0].rounding_only)
 
 
+def trains(survey: Survey) -> bool:
+    """Whether the call takes gradients and writes variables."""
+    ops = list(ops_of(survey))
+    writes = any(effect_of(one)[:2] == ("write", "variable") for one in ops)
+    return writes and any("gradient" in one.path for one in ops)
+
+
 def worst(gaps: Sequence[Gap]) -> Gap | None:
     return max(gaps, key=lambda g: (not g.tolerated, g.largest is None, g.largest), default=None)
 

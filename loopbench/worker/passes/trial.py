@@ -29,13 +29,17 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     if job.is_reference:
         outcomes.keep(outcome, folder / job.reference)
     gaps = outcomes.gaps(outcome, folder / job.reference, job.tolerance)
+    copy.reset()
+    start = _variables(copy).items() if job.is_reference else ()
+    weights = ((k, x) for k, x in start if x.size > 1 and x.dtype.kind not in "biuOS")
+    moved = any(not np.array_equal(x, outcome[name]) for name, x in weights)
     second_s = None
     if not job.once:
-        copy.reset()
         second_s = clocked(copy.call).wall_s
     return Tried(
         gaps=gaps,
         arrays=len(outcome),
+        moved=moved or not job.is_reference,
         first_s=first_s,
         second_s=second_s,
         peak_bytes=peak,
@@ -46,5 +50,8 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
 def _outcome(program: Program, copy: Copy, returned: Any) -> dict[str, np.ndarray]:
     arrays = program.arrays(returned)
     names = [f"output {n}" for n in range(1, len(arrays) + 1)] if arrays[1:] else ["the output"]
-    variables = {f"the variable {k}": np.asarray(v) for k, v in copy.read_variables().items()}
-    return dict(zip(names, arrays, strict=False)) | variables
+    return dict(zip(names, arrays, strict=False)) | _variables(copy)
+
+
+def _variables(copy: Copy) -> dict[str, np.ndarray]:
+    return {f"the variable {k}": np.array(v) for k, v in copy.read_variables().items()}

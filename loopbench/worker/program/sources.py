@@ -19,6 +19,8 @@ _TYPED = ("<ipython-input", "<python-input", "<stdin>")
 _NO_LIBRARY = re.compile(r"(tensorflow|loopbench)[/\\]")
 _WRAPS_AN_OP = re.compile(r"^keras.*[/\\](numpy|nn|math|sparse|operation|traceback_utils)\.py")
 _FILES: dict[tuple[str, int], str] = {}  # a Source holds no folder, since runs are shared
+_SEEN: set[str] = set()
+EDITED = ".loopbench-edit"  # starts the name of the made-up folder of a file's edited text
 
 
 @functools.cache
@@ -39,6 +41,7 @@ def is_installed(file: str) -> bool:
 
 def source_at(file: str, line: int, **more: Any) -> Source:
     _FILES[shown_name(file), line] = file
+    _SEEN.add(file)
     return Source(shown_name(file), line, linecache.getline(file, line).strip()[:200], **more)
 
 
@@ -53,7 +56,7 @@ def definition_of(function: Any) -> Source | None:
 
 def files_seen() -> list[str]:
     """The full name of every file in which this process has found a source."""
-    return sorted(set(_FILES.values()))
+    return sorted(file for file in _SEEN if not Path(file).parent.name.startswith(EDITED))
 
 
 def places_of(sources: Iterable[Source | None]) -> list[tuple[str, int]]:

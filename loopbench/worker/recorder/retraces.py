@@ -8,6 +8,7 @@ import logging
 import random
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -18,6 +19,7 @@ from loopbench.source.files import NoEdit, UserFiles
 from loopbench.source.rewrites import possible_rewrites
 from loopbench.worker import internals
 from loopbench.worker.failures import describe
+from loopbench.worker.program.node_defs import must_compile
 from loopbench.worker.program.sources import files_seen
 from loopbench.worker.recorder.function_call import FunctionCall
 from loopbench.worker.recorder.hooks import intercepting
@@ -41,8 +43,10 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
         loops, in_scope = reading.loops, reading.catalogue.swept_loops(asked.scope)
     except Exception:  # it must not reach the program; measuring meets it again, and says so
         return []
+    functions = reading.definition.library.function
+    compiled = any(must_compile(f.attr) for f in functions if f.signature.name == reading.top)
     paths, found, end = files_seen(), [], time.monotonic() + _MOST_S
-    for rewrite in possible_rewrites(loops, in_scope, UserFiles(paths), in_session=False):
+    for rewrite in possible_rewrites(loops, in_scope, UserFiles(paths), False, compiled):
         if not set(Levers(rewrite=rewrite).names) <= set(asked.levers):
             continue
         if time.monotonic() > end:
@@ -62,14 +66,23 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
 @contextlib.contextmanager
 def _unnoticed() -> Iterator[None]:
     """Tracing may draw from Python's generators, and pfor warns of each op that it cannot batch."""
-    generators, level = (random.getstate(), np.random.get_state()), tf.get_logger().level
+    own = (one for one in internals.alive(random.Random) if type(one) is random.Random)
+    resets = [
+        *(partial(one.setstate, one.getstate()) for one in own),
+        *(
+            partial(setattr, one, "state", one.state)
+            for one in internals.alive(np.random.BitGenerator)
+        ),
+        partial(np.random.set_state, np.random.get_state(legacy=False)),
+    ]
+    level = tf.get_logger().level
     tf.get_logger().setLevel(logging.ERROR)
     try:
         yield
     finally:
         tf.get_logger().setLevel(level)
-        random.setstate(generators[0])
-        np.random.set_state(generators[1])
+        for reset in resets:
+            reset()
 
 
 def _retraced(call: FunctionCall, rewrite: Rewrite) -> FunctionCall:

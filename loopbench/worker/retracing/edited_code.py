@@ -16,6 +16,7 @@ from typing import Any
 from loopbench.protocol.levers import Rewrite
 from loopbench.source.files import NoEdit, SourceFile
 from loopbench.source.rewrites import splices_of
+from loopbench.worker.program.sources import EDITED
 from loopbench.worker.recorder.patching import patched
 
 _numbers = itertools.count()
@@ -29,7 +30,7 @@ def edited_code(path: str, rewrite: Rewrite) -> types.CodeType | None:
     if not (splices := splices_of(rewrite, file)):
         return None
     # AutoGraph reads a function's text again, by the name of its file.
-    name = str(Path(path).parent / f".edit{next(_numbers)}" / Path(path).name)
+    name = str(Path(path).parent / f"{EDITED}{next(_numbers)}" / Path(path).name)
     lines = [line.rstrip("\r\n") + "\n" for line in SourceFile(name, file.edited(splices)).lines]
     linecache.cache[name] = (0, None, lines, name)
     return compile("".join(lines), name, "exec", dont_inherit=True)

@@ -66,7 +66,7 @@ def _data(graph: Any) -> dict[tuple[Any, ...], dict[bytes, list[Any]]]:
     shape, and then by that value."""
     found: dict[tuple[Any, ...], dict[bytes, list[Any]]] = defaultdict(dict)
     for _, node in all_nodes(graph):
-        if node.op == "Const":
+        if node.op == "Const" and node.attr["value"].tensor.tensor_content:  # else it is one value
             key, shape = "value", node.attr["value"].tensor.tensor_shape
         elif node.op == "ImmutableConst":
             key, shape = "memory_region_name", node.attr["shape"].shape
