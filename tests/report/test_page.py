@@ -17,6 +17,7 @@ from loopbench.report.figures.style import styled
 from loopbench.report.figures.timeline_plot import draw_gantt
 from loopbench.report.page.experiment_section import experiment_section
 from loopbench.report.page.explorer import exploration_json
+from loopbench.report.page.frame import opening
 from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
 from loopbench.report.text import printable
@@ -155,7 +156,7 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
         pictures = [Picture(f"{number}-{n}.png", "A plot.", "A plot", png) for n in range(5)]
         section = experiment_section(one, pictures)
         sections.append(dataclasses.replace(section, parts=[*section.parts, rows]))
-    written = page(findings, None, sections)
+    written = page("huge", opening(findings, None), sections)
     assert len(written) < 10_000_000
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
 
