@@ -37,7 +37,7 @@ def made_up(tmp_path):
                 times = Times(nanoseconds=calls, cpu_nanoseconds={}, load=load)
                 job(contest.timing_job(stage, round_, who), times)
 
-    def run(*options, different=(), confirming=None):
+    def run(*options, different=(), confirming=None, second_s=1):
         manifest = plan(resolve(["counter"]), 0, "tune").model_copy(update={"tuning": Asked()})
         write_json(tmp_path / "manifest.json", manifest.model_dump(mode="json"))
         survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False))
@@ -55,7 +55,9 @@ def made_up(tmp_path):
         write_json(tmp_path / contest.FIELD_FILE, field.model_dump(mode="json"))
         for number, (_, gains) in enumerate([(None, []), *options]):
             gaps = [Gap(name="x", tolerated=False, largest=1, beside=1)] * (number in different)
-            tried = Tried(gaps=gaps, arrays=1, first_s=1.5, second_s=1, peak_bytes=1, loops=[])
+            tried = Tried(
+                gaps=gaps, arrays=1, first_s=1.5, second_s=second_s, peak_bytes=1, loops=[]
+            )
             job(contest.trial_job(number), tried)
             timed("search", number, gains)
         for number, gains in (confirming or {}).items():
@@ -116,3 +118,9 @@ def test_a_large_unclear_gain_is_followed_up_after_the_time_is_out(made_up):
     assert made_up((INTRA, [2]), confirming={1: [0.9, 2.5, 1.6]}).needs_confirming(1, False)
     assert not made_up((INTRA, [2]), confirming={1: [1.7, 2.3, 2]}).needs_confirming(1, False)
     assert made_up((INTRA, [2]), confirming={1: [1.7, 2.3, 2]}).needs_confirming(1, True)
+
+
+def test_a_slow_call_gets_its_first_look_from_the_trial(made_up):
+    found = made_up((INTRA, []), (XLA, [10, 10]), second_s=None)
+    assert {n: round(gain.value) for n, gain in found.searched.items()} == {1: 1, 2: 15}
+    assert found.due(1) == [] and found.due(4) == [2]
