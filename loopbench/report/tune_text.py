@@ -54,7 +54,8 @@ def remarks(answer: Tuning) -> Iterator[tuple[str, str]]:
         elif one.status == "skipped":
             yield f"Not tried: {one.name}.", one.reason or ""
         elif one.status != "ok":
-            yield f"With {one.name} it {_STATUS.get(one.status, one.status)}.", one.reason or ""
+            lead = f"With {one.name} it {_STATUS.get(one.status, one.status)}"
+            yield lead + (":" if one.reason else "."), one.reason or ""
         elif one.reason and not one.same_result:
             yield f"Not advised: {one.name}.", one.reason
 
