@@ -19,7 +19,7 @@ from loopbench.errors import InternalError
 @options.program
 @options.budget
 @options.out
-@click.option("--resume", is_flag=True, help="Complete the run in --out.")
+@options.resume
 @options.verbose
 @options.as_json
 def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:

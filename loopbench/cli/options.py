@@ -139,6 +139,7 @@ out = click.option(
     metavar="DIR",
     help="The run's folder. [default: a new one in results/]",
 )
+resume = click.option("--resume", is_flag=True, help="Complete the run in --out.")
 ops = click.option(
     "--ops", is_flag=True, help="Order the ops in scope, even if the program prints."
 )

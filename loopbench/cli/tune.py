@@ -35,7 +35,7 @@ from loopbench.cli import options
     help="Time for the options. Each is still timed once, and the fastest confirmed.",
 )
 @options.out
-@click.option("--resume", is_flag=True, help="Complete the run in --out.")
+@options.resume
 @options.verbose
 @options.as_json
 def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:

@@ -1,6 +1,5 @@
 """Derives the answer of `tune` from a stored run, so that it can be drawn with no TensorFlow."""
 
-import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +7,12 @@ from dataclasses import replace
 from loopbench.answers import of_call
 from loopbench.errors import InputError
 from loopbench.findings.sentences import on_options
-from loopbench.protocol.evidence import Tried
+from loopbench.protocol.evidence import Times, Tried
 from loopbench.runs.directory import Run
 from loopbench.speed.options.answer import Option, Tuning, Written
 from loopbench.speed.options.contest import FIELD_FILE, WRITTEN, Contest, call_s
 from loopbench.speed.options.soundness import spoken_gap, trains
+from loopbench.speed.tuning.measurements import Own
 from loopbench.speed.tuning.sweep import own_windows
 from loopbench.stats.timings import FEWEST_PROCESSES, is_busy, other_cores
 
@@ -55,21 +55,24 @@ def tuned(run: Run) -> Tuning:
 def _written(contest: Contest) -> Written:
     """Timed beside the winner if there is one, so that the two times give its speed-up."""
     field, tried = contest.field, contest.tried(WRITTEN)
-    times = [*contest.times("search", WRITTEN), *contest.times("confirm", WRITTEN)]
+    times = _written_times(contest)
     seconds = list(map(call_s, times))
     if contest.winner:
         seconds = [pair.written for pair in contest.pairs("confirm", contest.winner)]
-    seen = (tried.second_s or tried.first_s) if tried else None
-    windows = own_windows(contest.standard.survey)
+    seen = tried.call_s if tried else None
     return Written(
         statistics.geometric_mean(seconds) if seconds else seen,
-        min(windows) if len(windows) == 1 else None,
+        Own(own_windows(contest.standard.survey), field.threads).window,
         field.threads,
         field.intra_threads,
         "timed" if seconds else "seen" if tried else "nothing",
         peak_bytes=tried.peak_bytes if tried else None,
         compile_seconds=_compile_s(tried),
     )
+
+
+def _written_times(contest: Contest) -> list[Times]:
+    return [*contest.times("search", WRITTEN), *contest.times("confirm", WRITTEN)]
 
 
 def _compile_s(tried: Tried | None) -> float | None:
@@ -117,7 +120,7 @@ def _option(contest: Contest, number: int, written_s: float | None) -> Option:
         seconds=written_s and written_s / gain.value,
         speedup=gain.value,
         low=gain.low,
-        high=gain.high if gain.high and math.isfinite(gain.high) else None,
+        high=gain.high,
         verdict=gain.verdict,
         processes=gain.processes,
         confirmed=confirmed,
@@ -137,7 +140,7 @@ def _warnings(contest: Contest) -> Iterator[str]:
             "This training step left every weight as it was, as at a learning rate of 0. Its "
             "gradients were therefore not compared."
         )
-    times = [*contest.times("search", WRITTEN), *contest.times("confirm", WRITTEN)]
+    times = _written_times(contest)
     if is_busy(loads := [one.load for one in times]):
         yield (
             f"Other processes held {other_cores(loads):.1f} cores during the timing, which favours "

@@ -268,7 +268,10 @@ class Tried(Finished):
     first_s: float  # with the time to optimise and compile the graph
     second_s: float | None  # None if it was called once
     peak_bytes: int | None
-    loops: list[BuiltLoop]
+
+    @property
+    def call_s(self) -> float:
+        return self.second_s or self.first_s
 
 
 class ForcedCall(Message):

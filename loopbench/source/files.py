@@ -5,7 +5,7 @@ import difflib
 import itertools
 import linecache
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -174,9 +174,6 @@ class SourceFile:
         lines = difflib.unified_diff(old, new, name, name, n=1)
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines)
-
-
-Edits = Mapping[SourceFile, Sequence[Splice]]
 
 
 class UserFiles:

@@ -1,7 +1,6 @@
 """`explain`: survey, predict, check, measure, confirm and report."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,7 @@ from loopbench.runs.writing import discard, discarding_if_unmeasured, mark_compl
 from loopbench.speed.explanation import Explanation
 from loopbench.workflows.explain_passes import Passes
 from loopbench.workflows.measuring import Measurer, Progress
-from loopbench.workflows.one_program import OneProgram, one_target
-from loopbench.workflows.recording import Chosen
+from loopbench.workflows.one_program import one_target
 from loopbench.workflows.report import store
 
 
@@ -58,11 +56,7 @@ def explain(
                 except LoopbenchError:
                     discard(run)  # the corrected command can then use the same --out
                     raise
-                block = one.blocks[0]
-                chosen = Chosen(measurer.recordings[block.name], block.call) if block.call else None
-                with tempfile.TemporaryDirectory(prefix=".check-", dir=run.path) as scratch:
-                    program = OneProgram(found, seed, workers, Path(scratch), chosen)
-                    program.know(measurer.extent(block))
+                with measurer.for_checking(one.blocks[0], found, workers) as program:
                     passes.measure(program)
                 mark_complete(run)
                 model = passes.model

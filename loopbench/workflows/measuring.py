@@ -1,9 +1,11 @@
 """Takes a run through its passes. A finished job is never repeated: that is all of resuming."""
 
+import contextlib
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from loopbench.execution.local import LocalWorkers
@@ -40,6 +42,7 @@ from loopbench.runs.writing import RECORDINGS, store_manifest
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning.planning import shortest_copy
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
+from loopbench.workflows.one_program import OneProgram
 from loopbench.workflows.recording import Chosen, Recorder, has_calls
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
@@ -129,6 +132,17 @@ class Measurer:
                 if chosen.call.threads and not one.experiment.threads:
                     block.threads = kept.threads = chosen.call.threads
         store_manifest(self.run)
+
+    @contextlib.contextmanager
+    def for_checking(
+        self, block: PlannedBlock, target: Target, workers: LocalWorkers
+    ) -> Iterator[OneProgram]:
+        """The block's program, for jobs that the run does not keep."""
+        chosen = Chosen(self.recordings[block.name], block.call) if block.call else None
+        with tempfile.TemporaryDirectory(prefix=".check-", dir=self.run.path) as scratch:
+            program = OneProgram(target, self.run.manifest.seed, workers, Path(scratch), chosen)
+            program.know(self.extent(block))
+            yield program
 
     def do(self, what: str, tasks: Sequence[Task[R]]) -> list[R | Failed]:
         waiting = [task for task in tasks if not self.run.has_finished(task.name)]

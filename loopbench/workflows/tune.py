@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -38,8 +37,8 @@ from loopbench.speed.tuning.measurements import Series
 from loopbench.speed.tuning.sweep import USUAL_WINDOWS
 from loopbench.workflows.explain_passes import SURVEY
 from loopbench.workflows.measuring import Measurer, Progress
-from loopbench.workflows.one_program import OneProgram, one_target, require_one_setting
-from loopbench.workflows.recording import Chosen, Recorder
+from loopbench.workflows.one_program import one_target, require_one_setting
+from loopbench.workflows.recording import Recorder
 from loopbench.workflows.report import store_tuning
 from loopbench.workflows.tune_passes import STAGES, Passes
 
@@ -134,10 +133,7 @@ class _Tuner:
         passes = Passes(measurer, one, editor, self._retrace, progress, deadline)
         if not (self._run.path / FIELD_FILE).is_file():
             passes.enter(self._field(survey, editor.files, asked))
-        chosen = Chosen(measurer.recordings[block.name], block.call) if block.call else None
-        with tempfile.TemporaryDirectory(prefix=".check-", dir=self._run.path) as scratch:
-            program = OneProgram(self._target, self._seed, workers, Path(scratch), chosen)
-            program.know(measurer.extent(block))
+        with measurer.for_checking(block, self._target, workers) as program:
             passes.measure(program)
 
     def _survey(self) -> Survey:

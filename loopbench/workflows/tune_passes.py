@@ -194,7 +194,7 @@ class Passes:
         for number in order:
             levers, tried = now.options[number].levers if number else Levers(), now.tried(number)
             assert tried
-            call_s = tried.second_s or tried.first_s
+            call_s = tried.call_s
             seconds = min(_MOST_TIMING_S, max(_LEAST_TIMING_S, _CALLS_A_PROCESS * call_s))
             arms: dict[str, Arm] = {contest.ARM: levers.windows}
             job = TimingJob(arms=arms, keep_prints=True, seconds=seconds, call_s=call_s)

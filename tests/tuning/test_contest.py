@@ -55,9 +55,7 @@ def made_up(tmp_path):
         write_json(tmp_path / contest.FIELD_FILE, field.model_dump(mode="json"))
         for number, (_, gains) in enumerate([(None, []), *options]):
             gaps = [Gap(name="x", tolerated=False, largest=1, beside=1)] * (number in different)
-            tried = Tried(
-                gaps=gaps, arrays=1, first_s=1.5, second_s=second_s, peak_bytes=1, loops=[]
-            )
+            tried = Tried(gaps=gaps, arrays=1, first_s=1.5, second_s=second_s, peak_bytes=1)
             job(contest.trial_job(number), tried)
             timed("search", number, gains)
         for number, gains in (confirming or {}).items():

@@ -121,7 +121,7 @@ class Contest:
     def pairs(self, stage: Stage, number: int, against: int = WRITTEN) -> list[Pair]:
         written, tried = self.tried(WRITTEN), self.tried(number)
         if stage == "search" and against == WRITTEN and self.is_slow and written and tried:
-            own = [*map(call_s, self.times(stage, number))] or [tried.second_s or tried.first_s]
+            own = [*map(call_s, self.times(stage, number))] or [tried.call_s]
             return [Pair(written.first_s, seconds) for seconds in own]
         rounds = zip(self._timed(stage, against), self._timed(stage, number), strict=True)
         return [

@@ -51,9 +51,8 @@ class Standard:
             ops = list(ops_of(self.survey, levers.rewrite))
             drawing = [one for one in ops if effect_of(one).state == "random stream"]
             if gap and (levers.rewrite.jit_compile or levers.rewrite.compiled):
-                drawing += filter(
-                    is_random, ops
-                )  # XLA has its own generators, even for a given seed
+                # XLA has its own generators, even for a given seed.
+                drawing += filter(is_random, ops)
             elif gap and not gap.tolerated:
                 drawing += [one for one in ops if effect_of(one).does == "draw"]
             if drawing:
@@ -70,11 +69,15 @@ class Standard:
         own = {loop.name: loop.parallel_iterations for loop in self.survey.loops}
         return any(window > own[name] for name, window in levers.windows.items())
 
+    def _check_for(self, levers: Levers) -> Check | None:
+        """None for an option that lets no more run at once than the program does."""
+        if self.widens(levers):
+            return self.wide
+        return self.own if (levers.threads or 0) > self.threads else None
+
     def _race_in(self, levers: Levers) -> str | None:
         """Even a race in the last digit counts, unless the program has one already."""
-        check = self.wide if self.widens(levers) else self.own
-        if not (self.widens(levers) or (levers.threads or 0) > self.threads):
-            return None
+        check = self._check_for(levers)
         had = self.own is not None and self.own.verdict == "varies"
         if not check or check.verdict != "varies" or (had and not _is_race(check)):
             return None
@@ -83,10 +86,8 @@ class Standard:
 
     def caveats(self, levers: Levers) -> Iterator[str]:
         """What one call with the same result cannot show."""
-        rewrite = levers.rewrite
-        check = self.wide if self.widens(levers) else self.own
-        opens = self.widens(levers) or (levers.threads or 0) > self.threads
-        if opens and check and check.verdict == "not_seen":
+        rewrite, check = levers.rewrite, self._check_for(levers)
+        if check and check.verdict == "not_seen":
             yield f"No race was found, but `check` could not rule one out. {check.reason}"
         if self.survey.mode == "eager" and rewrite.jit_compile is not None:
             yield "Under tf.function, plain Python such as print() runs only on the first call."

@@ -14,13 +14,13 @@ from loopbench.worker.program.programs import Copy, Program
 
 def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     """Memory is read before the outcome is, and before a second copy could add to it."""
-    loops = program.catalogue.built_loops() if program.catalogue else []
     copy = program.copy(job.windows, "keep")
     copy.reset()
     returned: list[Any] = []
     first_s = clocked(lambda: returned.append(copy.call())).wall_s
     peak = peak_bytes()
     if job.serial:
+        loops = program.catalogue.built_loops() if program.catalogue else []
         serial = program.copy({loop.name: 1 for loop in loops if not loop.compiled}, "keep")
         serial.reset()
         outcome = _outcome(program, serial, serial.call())
@@ -43,7 +43,6 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
         first_s=first_s,
         second_s=second_s,
         peak_bytes=peak,
-        loops=loops,
     )
 
 
