@@ -1,4 +1,4 @@
-"""What a log is parsed into, and the most that the parser takes, as docs/logs.md states it."""
+"""What a log is parsed into, and the limits that docs/reference/logs.md states."""
 
 from collections import defaultdict
 from collections.abc import Iterator
