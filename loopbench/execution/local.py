@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from loopbench.execution import endings, machine
 from loopbench.execution.faults import blamed
+from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.server import Server, end_process
 from loopbench.execution.tasks import Task
 from loopbench.protocol.evidence import Failed, Finished
@@ -58,8 +59,8 @@ class LocalWorkers:
             setup = task.setup.model_copy(
                 update={"threads": max(task.setup.threads, machine.cores())}
             )
-            with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
-                return self._watch(Task(setup, job, Path(scratch, "call"), task.root))
+            with scratch_folder() as scratch:
+                return self._watch(Task(setup, job, scratch / "call", task.root))
 
         with timing_turn(self._say) if isinstance(task.job, TimingJob) else nullcontext():
             result = self._watch(task)
@@ -74,20 +75,29 @@ class LocalWorkers:
         if self._server is None or not self._server.alive:
             self.__exit__()
             self._server = Server()
-        server, timeout = self._server, task.setup.timeout
-        pid = server.start_job(folder=str(task.folder.resolve()), root=str(task.root.resolve()))
-        start, stopped = time.monotonic(), None
-        while (exit_code := server.exit_code(_LOOK_EVERY_S)) is None:
-            if stopped:
-                continue
-            if endings.is_flooded(task.folder):
-                stopped = endings.FLOODED
-            elif time.monotonic() - start > timeout:
-                stopped = endings.timed_out(timeout)
-            if stopped:
-                end_process(pid)
-        known = {"job_s": time.monotonic() - start, "timeout": timeout, "host": machine.host()}
-        return endings.result_of(task, exit_code, stopped).model_copy(update=known)
+        with scratch_folder() as temp:
+            try:
+                return _follow(task, self._server, temp)
+            except BaseException:
+                self.__exit__()  # the job must end before its folders are removed or unlocked
+                raise
+
+
+def _follow(task: Task[R], server: Server, temp: Path) -> R | Failed:
+    timeout = task.setup.timeout
+    pid = server.start_job(folder=task.folder, root=task.root, temp=temp)
+    start, stopped = time.monotonic(), None
+    while (exit_code := server.exit_code(_LOOK_EVERY_S)) is None:
+        if stopped:
+            continue
+        if endings.is_flooded(task.folder):
+            stopped = endings.FLOODED
+        elif time.monotonic() - start > timeout:
+            stopped = endings.timed_out(timeout)
+        if stopped:
+            end_process(pid)
+    known = {"job_s": time.monotonic() - start, "timeout": timeout, "host": machine.host()}
+    return endings.result_of(task, exit_code, stopped).model_copy(update=known)
 
 
 def _lock(name: str) -> FileLock:

@@ -1,15 +1,17 @@
 """What runs inside a Dask worker: it takes a job with its source files and returns the evidence."""
 
-import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from loopbench.execution import machine
+from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.server import close_idle
 from loopbench.execution.tasks import Task
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.files import RESULT_FILE
 from loopbench.protocol.jobs import Request
 
 _IDLE_S = 60.0  # a client that was killed cannot say that it is done
@@ -33,7 +35,7 @@ def run_job(
 ) -> dict[str, bytes]:
     if timer := _timers.pop(client, None):
         timer.cancel()
-    with _one_job, tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+    with _one_job, scratch_folder() as scratch:
         asked = Request.model_validate(request)
         home = Path(scratch, "program")
         task: Task[Any] = Task(
@@ -44,12 +46,17 @@ def run_job(
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(content)
         try:
-            _clients.setdefault(client, LocalWorkers()).run(task)
+            result = _clients.setdefault(client, LocalWorkers()).run(task)
         finally:
             _timers[client] = timer = threading.Timer(_IDLE_S, close, [client])
             timer.daemon = True
             timer.start()
-        return {file.name: file.read_bytes() for file in task.folder.iterdir()}
+        evidence = {file.name: file.read_bytes() for file in task.folder.iterdir()}
+        if isinstance(result, Failed):  # the user knows a file by its place beside the program
+            error = result.error.replace(f"{task.root.resolve()}/", "")
+            shown = result.model_copy(update={"error": error})
+            evidence[RESULT_FILE] = shown.model_dump_json().encode()
+        return evidence
 
 
 def close(client: str) -> None:

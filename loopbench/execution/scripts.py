@@ -10,29 +10,31 @@ import threading
 from pathlib import Path
 from typing import IO, Any
 
-from loopbench.protocol.recording import ScriptRequest
+from loopbench.execution.leftovers import KeptProcess, scratch_folder
+from loopbench.protocol.recording import ScriptRequest, is_recording
 
 _TO_CLEAN_UP_S = 20.0  # after Ctrl-C or a timeout; a script inside one long call cannot notice
 
 
 def run_script(request: ScriptRequest, folder: Path, timeout: float | None) -> int | None:
     """Gives its exit code, or None if it ran out of time. Ctrl-C is passed on, and then raised."""
-    lifeline, held = os.pipe()
-    asked = request.model_copy(update={"lifeline": lifeline}).model_dump_json()
+    with scratch_folder() as temp:
+        return _run(request.model_copy(update={"temp": str(temp)}), folder, timeout)
+
+
+def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | None:
     streams = (sys.stdout, sys.stderr)
     for stream in streams:
         stream.flush()
     out, err = map(_descriptor, streams)
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "loopbench.worker.recorder", asked],
+    process = KeptProcess(
+        "loopbench.worker.recorder",
+        [request.model_dump_json()],
         cwd=folder,
         stdout=out,
         stderr=err,
-        pass_fds=[lifeline],
         env=os.environ | {"PYTHONUNBUFFERED": "1"},  # so that nothing is lost if it is killed
-        start_new_session=True,  # what it starts can then be ended with it
     )
-    os.close(lifeline)
     pumps = [
         threading.Thread(target=_pump, args=(pipe, stream), daemon=True)
         for pipe, stream in zip((process.stdout, process.stderr), streams, strict=True)
@@ -43,15 +45,13 @@ def run_script(request: ScriptRequest, folder: Path, timeout: float | None) -> i
     try:
         return process.wait(timeout)
     except subprocess.TimeoutExpired:
-        _interrupt(process)
+        _interrupt(process, request)
         return None
     except KeyboardInterrupt:
-        _interrupt(process)
+        _interrupt(process, request)
         raise
     finally:
-        _signal(process, signal.SIGKILL)
-        process.wait()
-        os.close(held)
+        process.end()
         for pump in pumps:
             pump.join(1)
 
@@ -69,12 +69,8 @@ def _pump(pipe: IO[bytes], stream: Any) -> None:
             stream.flush()
 
 
-def _interrupt(process: subprocess.Popen[bytes]) -> None:
-    _signal(process, signal.SIGINT)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(_TO_CLEAN_UP_S)
-
-
-def _signal(process: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, number)
+def _interrupt(process: KeptProcess, request: ScriptRequest) -> None:
+    if is_recording(Path(request.out)):  # until then, the script has not begun
+        process.send_signal(signal.SIGINT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_TO_CLEAN_UP_S)

@@ -9,12 +9,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from loopbench.errors import InternalError
 from loopbench.execution import machine
+from loopbench.execution.leftovers import KeptProcess
 
 LISTENER = "loopbench server listener"  # a thread that holds nothing which a forked child needs
 _idle: queue.SimpleQueue["Server"] = queue.SimpleQueue()
@@ -44,9 +46,9 @@ class Server:
         self.import_s = 0.0  # of TensorFlow; known once a job has started
         self._started_in, self._has_job = _surroundings(), False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until close())
-        self._process = subprocess.Popen(
-            # -P: a user's queue.py in the current folder must not stand in for Python's.
-            [sys.executable, "-P", "-m", "loopbench.worker", *["--once"] * self.once],
+        self._process = KeptProcess(
+            "loopbench.worker",
+            ["--once"] * self.once,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -57,7 +59,6 @@ class Server:
                 "PYTHONDONTWRITEBYTECODE": "1",
                 "PYTHONIOENCODING": "utf-8",
             },
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers
         )
         self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name=LISTENER, daemon=True).start()
@@ -89,10 +90,11 @@ class Server:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def start_job(self, **request: Any) -> int:
+    def start_job(self, **folders: Path) -> int:
         """The id of the process that runs the job."""
         assert self._process.stdin
         self._has_job = True
+        request = {name: str(folder.resolve()) for name, folder in folders.items()}
         with contextlib.suppress(BrokenPipeError):
             os.write(self._process.stdin.fileno(), json.dumps(request).encode() + b"\n")
         if "pid" in (message := self._messages.get()):
@@ -101,7 +103,8 @@ class Server:
         self._log.seek(0)
         said = self._log.read().decode(errors="replace").strip().splitlines() or ["no message"]
         raise InternalError(
-            f"A worker could not start (exit code {message['exit_code']}): {said[-1]}\n"
+            "loopbench could not start the process that runs TensorFlow (exit code "
+            f"{message['exit_code']}): {said[-1]}\n"
             'Check that `python -c "import tensorflow"` works here.'
         )
 
@@ -118,10 +121,8 @@ class Server:
         assert self._process.stdin
         if self._started_in[0] != os.getpid():
             return  # it serves the process that this one was forked from
-        if self.alive:
-            end_process(self._process.pid)
+        self._process.end()
         self._process.stdin.close()
-        self._process.wait()
         self._log.close()
 
 

@@ -189,7 +189,7 @@ class ScriptRequest(Message):
     out: str
     to_end: bool
     retracing: Retracing | None = None
-    lifeline: int = 0  # a pipe that closes when the parent ends
+    temp: str = ""  # a folder that is removed once the script has ended
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ from loopbench.protocol.jobs import (
     TimingJob,
     TrialJob,
 )
+from loopbench.worker import temp_files
 from loopbench.worker.edits import large_constants
 from loopbench.worker.failures import describe
 from loopbench.worker.passes import (
@@ -71,11 +72,13 @@ _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
 }
 
 
-def run_job(folder: Path, root: Path) -> NoReturn:
+def run_job(folder: Path, root: Path, temp: Path) -> NoReturn:
+    """`folder` is the job's, `root` the program's, and `temp` is removed after the job."""
     exit_code = 1
     try:
         _capture_output(folder)
         request = Request.model_validate(json.loads((folder / JOB_FILE).read_bytes()))
+        temp_files.redirect(str(temp), recorded=isinstance(request.job, RecordJob))
         reply = _attempt(request.setup, request.job, folder, root)
         sys.stdout.flush()
         sys.stderr.flush()

@@ -4,10 +4,10 @@ import contextlib
 import dataclasses
 import json
 import math
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Executor, Task, patient
 from loopbench.experiment.targets import Target
@@ -139,8 +139,8 @@ class Measurer:
     ) -> Iterator[OneProgram]:
         """The block's program, for jobs that the run does not keep."""
         chosen = Chosen(self.recordings[block.name], block.call) if block.call else None
-        with tempfile.TemporaryDirectory(prefix=".check-", dir=self.run.path) as scratch:
-            program = OneProgram(target, self.run.manifest.seed, workers, Path(scratch), chosen)
+        with scratch_folder() as scratch:
+            program = OneProgram(target, self.run.manifest.seed, workers, scratch, chosen)
             program.know(self.extent(block))
             yield program
 

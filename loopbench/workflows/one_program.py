@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 from loopbench.answers import Answer, of_call
 from loopbench.errors import InputError
 from loopbench.execution import machine
+from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.tasks import Task, patient, require_ok
 from loopbench.experiment.grid import Block, blocks
@@ -135,7 +135,7 @@ def one_program(
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
-    with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch, LocalWorkers() as workers:
+    with scratch_folder() as scratch, LocalWorkers() as workers:
         recorder = Recorder(target, blocks(target.experiment, machine.cores())[0], seed, workers)
         folder = Path(scratch, "recording")
         try:
@@ -145,4 +145,4 @@ def one_program(
                 kept = shutil.move(folder, new_folder("recording", make=False))
                 error.add_note(f"What was recorded is kept in {kept}; give that as the target.")
             raise
-        yield OneProgram(target, seed, workers, Path(scratch), chosen)
+        yield OneProgram(target, seed, workers, scratch, chosen)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.execution import machine
+from loopbench.execution.leftovers import new_scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.experiment.grid import blocks
 from loopbench.experiment.targets import TargetName
@@ -58,7 +58,7 @@ def record(
 
 def _new_calls(out: str | os.PathLike[str] | None) -> Calls:
     if out is None:
-        scratch = tempfile.mkdtemp(prefix="loopbench-")
+        scratch = new_scratch_folder()
         calls = Calls(Path(scratch, "recording"))
         weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
         return calls

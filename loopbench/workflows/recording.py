@@ -11,6 +11,7 @@ import numpy as np
 
 from loopbench.errors import InputError, LoopbenchError, ProgramError, did_you_mean
 from loopbench.execution import endings, machine
+from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.scripts import run_script
 from loopbench.execution.tasks import Task, require_ok
@@ -148,14 +149,13 @@ class Recorder:
         self, folder: Path, always: bool, eager: bool, retracing: Retracing | None
     ) -> bool:
         target, experiment = self._target, self._target.experiment
-        with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+        with scratch_folder() as scratch:
             job = RecordJob(
                 out=str(folder),
                 model=str(target.path) if target.kind == "model" else None,
                 signature=experiment.signature,
                 inputs=[
-                    (k, _file_of(v, Path(scratch), n))
-                    for n, (k, v) in enumerate(target.inputs.items())
+                    (k, _file_of(v, scratch, n)) for n, (k, v) in enumerate(target.inputs.items())
                 ],
                 to_end=experiment.to_end,
                 always=always,
@@ -237,7 +237,7 @@ class Recorder:
 
 
 def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Failed:
-    with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
+    with scratch_folder() as scratch:
         return workers.run(Task(setup, job, Path(scratch, "job"), root))
 
 

@@ -4,13 +4,13 @@ import contextlib
 import os
 import signal
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from loopbench.execution import machine
+from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.server import LISTENER
 
 Work = Callable[[], bytes]
@@ -26,7 +26,7 @@ def shared(works: Sequence[Work]) -> Iterator[Iterator[bytes]]:
     if not _can_fork():
         yield (work() for work in works)
         return
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         files = [Path(folder, str(number)) for number in range(len(works))]
         with _child(list(zip(works, files, strict=True))[::-1]):
             pairs = zip(works, files, strict=True)

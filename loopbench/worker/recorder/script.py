@@ -18,6 +18,7 @@ from pathlib import Path
 from loopbench.packages import package_of
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import ScriptRequest
+from loopbench.worker import temp_files
 from loopbench.worker.failures import describe
 from loopbench.worker.recorder.watching import Recorder, Stopped
 from loopbench.worker.retracing.edited_code import edited_code, importing_edited
@@ -26,7 +27,7 @@ _GRACE_S = 10.0  # for the threads that a stopped script leaves running
 
 
 def run(request: ScriptRequest) -> None:
-    _thread.start_new_thread(_end_with_parent, (request.lifeline,))
+    temp_files.redirect(request.temp, recorded=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     script = os.path.abspath(request.script) if request.script else ""
     folder, retracing = Path(request.out), request.retracing
@@ -85,12 +86,7 @@ def _complaint(error: SystemExit) -> str | None:
     return None
 
 
-# These two are no `threading` threads, so a script that joins all its threads does not meet them.
-def _end_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
+# This is no `threading` thread, so a script that joins all its threads does not meet it.
 def _exit_soon() -> None:
     time.sleep(_GRACE_S)
     sys.stdout.flush()

@@ -1,0 +1,90 @@
+"""No process and no temporary file outlasts a command, however its program ends."""
+
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
+PROGRAM = """
+import os, pathlib, signal, subprocess, tempfile, time
+
+import tensorflow as tf
+
+STEP = int(pathlib.Path(tempfile.gettempdir(), "step.txt").read_text())
+passing = tempfile.TemporaryDirectory(), tempfile.NamedTemporaryFile()
+
+
+def leave_children():
+    apart = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    with open("children.txt", "a") as file:
+        print(apart.pid, file=file, flush=True)
+        subprocess.run("sleep 600 & echo $!", shell=True, stdout=file, start_new_session=True)
+
+
+def end(how):
+    leave_children()
+    if how == b"hangs":
+        time.sleep(600)
+    if how == b"killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@tf.function
+def count():
+    i = tf.constant(0)
+    while i < 3:
+        i += STEP
+    return i
+
+
+@tf.function
+def main(how):
+    tempfile.mkdtemp()
+    tf.numpy_function(end, [how], [])
+    return count()
+"""
+
+
+@pytest.fixture
+def temp(command):
+    (command.folder / "temp").mkdir()
+    command.write("temp/step.txt", "2")
+    return command.folder / "temp"
+
+
+def left_in(temp):
+    return sorted(path.name for path in temp.iterdir() if path.name != "step.txt")
+
+
+def living_children(command):
+    started = list(map(int, (command.folder / "children.txt").read_text().split()))
+    assert started
+    return list(filter(psutil.pid_exists, started))
+
+
+@pytest.mark.parametrize(
+    ("fresh", "statuses"),
+    [("0", {"well": "ok", "hangs": "timed_out", "killed": "crashed"}), ("1", {"well": "ok"})],
+)
+def test_jobs_leave_nothing_and_still_find_the_temp_folder(command, temp, fresh, statuses):
+    command.write("loop.py", PROGRAM)
+    flags = (*(f"--param=how={how}" for how in statuses), "--mode", "function", "--timeout", 8)
+    settings = command.json(
+        *("run", "loop.py:main", *flags, "-p", 1, "--calls", 1, "--budget", 0),
+        env={"TMPDIR": str(temp), "LOOPBENCH_FRESH_PROCESSES": fresh},
+        status=int(len(statuses) > 1),
+    )["settings"]
+    assert [one["status"] for one in settings] == list(statuses.values())
+    assert settings[0]["results"] == [4]
+    assert (left_in(temp), living_children(command)) == ([], [])
+
+
+@pytest.mark.parametrize("how", ["well", "killed"])
+def test_a_script_leaves_only_the_files_that_it_means_to_keep(command, temp, how):
+    last_lines = f"count()\nprint(tempfile.mkdtemp())\nend(b'{how}')"
+    command.write("loop.py", PROGRAM + last_lines)
+    env = {"TMPDIR": str(temp), "PYTHONDONTWRITEBYTECODE": ""}
+    said = command("record", "loop.py", env=env).stdout
+    assert (left_in(temp), living_children(command)) == ([Path(said.split()[0]).name], [])
