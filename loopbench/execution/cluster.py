@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import json
+import re
 import threading
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from loopbench.errors import InputError
 from loopbench.execution import machine, remote
@@ -31,12 +32,38 @@ MOST_SOURCE_BYTES = 16 << 20
 _CONNECT_S = 10
 _WAIT_FOR_WORKERS_S = 30
 _MOST_LOSSES = 3
+_NO_FILE = re.compile(r"FileNotFoundError|No such file|No files? (matched|found)|not exist", re.I)
 _LOST = (OSError, distributed.KilledWorker, distributed.CancelledError)
 
 
-class _Running(NamedTuple):
-    task: Task[Any]
-    future: Any
+class _Running:
+    """A job on a worker. Its evidence is fetched in a thread, however long the download takes."""
+
+    def __init__(self, task: Task[Any], future: Any, news: threading.Event) -> None:
+        """`future` is None if the worker was lost before it had the job."""
+        self.task, self._future, self._news = task, future, news
+        self._outcome: dict[str, bytes] | BaseException | None = None
+        self.ended = False
+        threading.Thread(target=self._fetch, daemon=True).start()
+
+    def _fetch(self) -> None:
+        try:
+            self._outcome = self._future.result() if self._future else None
+        except (distributed.KilledWorker, distributed.CancelledError):
+            pass
+        except BaseException as error:
+            self._outcome = error
+        self.ended = True
+        self._news.set()
+
+    def evidence(self) -> dict[str, bytes] | None:
+        """None if the worker was lost. Nothing more is waited for after this."""
+        outcome = self._outcome
+        if self._future:
+            self._future.cancel()
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
 
 
 class ClusterWorkers:
@@ -48,7 +75,7 @@ class ClusterWorkers:
         self._hosts: dict[str, str] = {}  # by the address of each worker met so far
         self._environment: machine.Environment | None = None
         self._news = threading.Event()
-        self._sent: dict[tuple[str, Path, bool], Any] = {}
+        self._sent: dict[str, dict[tuple[Path, bool], Any]] = {}  # programs, by worker
 
     def __enter__(self) -> Self:
         try:
@@ -80,12 +107,14 @@ class ClusterWorkers:
         while waiting or running:
             self._news.clear()
             workers = self._workers()
-            for worker, (task, future) in list(running.items()):
-                if future.status == "pending" and worker in workers:
+            for worker, job in list(running.items()):
+                if not job.ended and worker in workers:
                     continue
                 del running[worker]
-                files = _evidence(future)
-                losses[task.name] += files is None
+                task, files = job.task, job.evidence()
+                if files is None:
+                    losses[task.name] += 1
+                    self._sent.pop(worker, None)  # one that returns at this address has nothing
                 if files is None and losses[task.name] < _MOST_LOSSES:
                     self._say(f"Lost the worker at {worker}; its job is run again.")
                     waiting.insert(0, task)
@@ -97,7 +126,7 @@ class ClusterWorkers:
                     (t for t in waiting if self._fits(t, worker, workers, running)), None
                 ):
                     waiting.remove(fitting)
-                    running[worker] = _Running(fitting, self._submit(fitting, worker))
+                    running[worker] = _Running(fitting, self._submit(fitting, worker), self._news)
             if running or waiting:
                 self._news.wait(1)
 
@@ -112,14 +141,14 @@ class ClusterWorkers:
 
     def _submit(self, task: Task[Any], worker: str) -> Any:
         call = functools.partial(remote.run_job, self._id, task.name, task.request())
-        files = self._sent.get(key := (worker, task.root, _is_shipped(task)))
-        if files is None:  # a recording can be large, so a program travels to each worker once
-            program = [_program_files(task)]
-            (files,) = self._client.scatter(program, workers=[worker], hash=False)
-            self._sent[key] = files
-        future = self._client.submit(call, files, workers=[worker], pure=False)
-        future.add_done_callback(lambda _: self._news.set())
-        return future
+        sent, key = self._sent.setdefault(worker, {}), (task.root, _is_shipped(task))
+        program = None if key in sent else _program_files(task)
+        try:
+            if program:  # a recording can be large, so a program travels to each worker once
+                (sent[key],) = self._client.scatter([program], workers=[worker], hash=False)
+            return self._client.submit(call, sent[key], workers=[worker], pure=False)
+        except _LOST:
+            return None
 
     def _workers(self) -> list[str]:
         """Those that are there now. Waits a while if there is none."""
@@ -130,7 +159,9 @@ class ClusterWorkers:
                     raise ConnectionError
                 present = list(self._client.nthreads())
             except OSError:
-                raise ConnectionError(f"The Dask scheduler at {self._address} has gone") from None
+                raise ConnectionError(
+                    f"The Dask scheduler at {self._address} no longer answers; start it again"
+                ) from None
             if met := [worker for worker in present if worker in self._hosts or self._meet(worker)]:
                 return met
             self._say(f"Waiting for a worker to join {self._address}.")
@@ -144,7 +175,7 @@ class ClusterWorkers:
             host, theirs = self._client.run(remote.describe, workers=[worker])[worker]
         except ImportError:
             raise InputError(
-                f"The Dask worker at {worker} has no loopbench. Install it there."
+                f"The Dask worker at {worker} cannot import loopbench. Install it there."
             ) from None
         except _LOST:
             return False
@@ -163,18 +194,11 @@ class ClusterWorkers:
         return True
 
 
-def _evidence(future: Any) -> dict[str, bytes] | None:
-    """None if the worker was lost, also where that was after the job had ended."""
-    try:
-        return future.result(timeout=1) if future.status != "pending" else None
-    except (TimeoutError, distributed.KilledWorker, distributed.CancelledError):
-        return None
-    finally:
-        future.release()
-
-
 def _given_up(task: Task[Any], host: str) -> dict[str, bytes]:
-    error = f"its Dask worker was lost {_MOST_LOSSES} times, perhaps for lack of memory."
+    error = (
+        f"its Dask worker was lost {_MOST_LOSSES} times, perhaps for lack of memory. The worker's "
+        "own log should say why."
+    )
     result = Failed(status="crashed", error=error, host=host, timeout=task.setup.timeout)
     return {RESULT_FILE: result.model_dump_json().encode()}
 
@@ -183,7 +207,26 @@ def _store(task: Task[Any], files: dict[str, bytes]) -> None:
     task.prepare()
     for name in (STDERR_FILE, STDOUT_FILE):
         (task.folder / name).write_bytes(files.get(name, b""))
-    write_json(task.folder / RESULT_FILE, json.loads(files[RESULT_FILE]))
+    result = json.loads(files[RESULT_FILE])
+    if result["status"] != "ok":
+        result["error"] += _what_was_not_sent(task, Failed.model_validate(result))
+    write_json(task.folder / RESULT_FILE, result)
+
+
+def _what_was_not_sent(task: Task[Any], failure: Failed) -> str:
+    """Sentences for an error that the program need not have on the user's own machine."""
+    lead = f" (This happened on the Dask worker on {failure.host}"
+    if "ModuleNotFoundError" in failure.error:
+        return (
+            f"{lead}. Install the module there; if it is a folder of your own beside the "
+            "program, give it an __init__.py, and it is sent along.)"
+        )
+    if not _NO_FILE.search(failure.error):
+        return ""
+    fix = "Put the file on every worker, and name it by its absolute path."
+    if task.setup.call is None:
+        fix += " Or give --cluster a recording from `loopbench record`, which holds loaded data."
+    return f"{lead}, and loopbench sends no data files to a cluster. {fix})"
 
 
 def _is_shipped(task: Task[Any]) -> bool:

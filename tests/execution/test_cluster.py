@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -128,6 +130,62 @@ def test_a_recording_spares_the_workers_the_scripts_data_files(cluster, module_c
     settings = module_command.json("run", "script.py", *flags)["settings"]
     assert [s["results"] for s in settings] == [[[3, 6]]] * 2
     assert {host for s in settings for host in s["hosts"]} <= {"first", "second"}
+
+
+@contextlib.contextmanager
+def slow_link(address):
+    """Another address for the scheduler, from which its answers come at under 200 kB a second."""
+    scheduler = ("127.0.0.1", int(address.rpartition(":")[2]))
+
+    def carry(source, sink, pause):
+        with contextlib.suppress(OSError):
+            while chunk := source.recv(20_000):
+                sink.sendall(chunk)
+                time.sleep(pause * len(chunk))
+            sink.shutdown(socket.SHUT_WR)
+
+    class Link(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(scheduler) as far:
+                threading.Thread(target=carry, args=(self.request, far, 0), daemon=True).start()
+                carry(far, self.request, 1 / 200_000)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Link) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"tcp://127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
+ONCE = ("-p", 1, "--calls", 1, "--budget", 0, "--mode", "function")
+
+
+def test_a_slow_download_is_no_lost_worker(cluster, module_command):
+    module_command.write("wordy.py", PROGRAM + "print(os.urandom(250_000).hex())")
+    with slow_link(cluster[0]) as address:
+        done = module_command("run", "wordy.py:main", *ONCE, "--json", "--cluster", address)
+    assert "Lost" not in done.stderr
+    assert json.loads(done.stdout)["settings"][0]["results"] == [[0, 3, 6, 9]]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("np.loadtxt(pathlib.Path(__file__).with_name('table.txt'))", "sends no data files"),
+        ("tf.io.read_file('table.txt')", "sends no data files"),
+        ("import loose.table", "give it an __init__.py"),
+    ],
+)
+def test_what_only_this_machine_has_is_named_as_the_cause(cluster, module_command, line, cause):
+    (module_command.folder / "loose").mkdir(exist_ok=True)
+    module_command.write("loose/table.py", "")
+    module_command.write("table.txt", "1 2")
+    module_command.write("reads.py", PROGRAM + line)
+    flags = (*ONCE, "--cluster", cluster[0])
+    error = module_command.json("run", "reads.py:main", *flags, status=1)["settings"][0]["error"]
+    assert cause in error and "Dask worker" in error and "loopbench-" not in error
 
 
 def test_a_worker_that_ends_mid_job_costs_nothing(cluster, module_command):
