@@ -63,7 +63,7 @@ def blocks(experiment: Experiment, default_threads: int) -> list[Block]:
         total += math.prod(map(len, axes)) * len(set(swept))
         if total > MOST_SETTINGS:
             raise InputError(
-                f"{experiment.name}: the grid has {total:,} settings; the limit is "
+                f"{experiment.name}: its lists make {total:,} combinations; the limit is "
                 f"{MOST_SETTINGS:,}. Shorten a list, or split the experiment."
             )
         for mode, threads, intra, *values in itertools.product(*axes):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,13 +10,13 @@ from typing import Any, Literal
 from loopbench.errors import InputError, did_you_mean
 from loopbench.experiment.importable import importable_as
 from loopbench.experiment.schema import Experiment, Options, shown
+from loopbench.experiment.toml_text import read_toml
 from loopbench.experiment.validation import validated
 from loopbench.protocol.jobs import LiveCall
 from loopbench.protocol.recording import MOST_BYTES as MOST_RECORDED_BYTES
 from loopbench.protocol.recording import RECORDING_FILE, is_recording
 
 _PACKAGE = Path(__file__).parent.parent
-_MOST_BYTES = 1 << 20
 _SETTING_KEYS = ("mode", "parallel_iterations", "threads", "intra_threads")
 _MODEL_FILES = (".keras", ".h5")
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
@@ -121,7 +120,10 @@ def resolve(names: Sequence[TargetName], **overrides: Any) -> list[Target]:
     has_callable = any(map(callable, names))
     arguments = {key: given.pop(key) for key in ("args", "kwargs") if has_callable and key in given}
     if "kwargs" in given:
-        raise InputError("kwargs is for a callable. Give a named function params={...}.")
+        raise InputError(
+            "kwargs goes with a function that you pass itself. For one that you name, as in "
+            "file.py:function, use params={...}."
+        )
     inputs = _given_inputs(given.pop("inputs", {}))
     flags = validated(Options, given)
     found = [t for name in names or shipped().values() for t in _targets_of(name, **arguments)]
@@ -181,7 +183,7 @@ def _targets_of(name: TargetName, args: Any = None, kwargs: Any = None) -> list[
     if isinstance(name, (str, os.PathLike)):
         return _targets(os.fspath(name))
     if not callable(name):
-        raise InputError(f"{name!r:.80} is no target. Give a path, a name or a function.")
+        raise InputError(f"loopbench cannot measure {name!r:.80}. Give it a path or a function.")
     if not isinstance(args, (tuple, list, type(None))) or not isinstance(kwargs or {}, Mapping):
         raise InputError("args must be a tuple and kwargs a dict. For one argument: args=(x,).")
     if args or kwargs or not (spelt := importable_as(name)):
@@ -228,8 +230,8 @@ def _targets(name: str) -> list[Target]:
     if path.is_dir():
         if not (files := _experiment_files(path)):
             raise InputError(
-                f"{name} holds no .toml file, and is no SavedModel or recording. Name a script, an "
-                "experiment or file.py:function."
+                f"The folder {name} is not a SavedModel or a recording, and has no experiment "
+                "file (.toml). Name a script, an experiment or file.py:function."
             )
         return [_read(file) for file in files]
     if path.exists():
@@ -250,18 +252,7 @@ def _experiment_files(folder: Path) -> list[Path]:
 
 
 def _read(file: Path) -> Target:
-    if file.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{file.name} is over 1 MiB, the limit for an experiment file.")
-    try:
-        data = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{file.name} is not valid TOML: {error}. Each line is key = value, a [table] or a "
-            '# comment; text goes in straight "quotes", and true and false in lower case.'
-        ) from None
-    return _target({"name": file.stem} | data, file.parent, file.name)
+    return _target({"name": file.stem} | read_toml(file), file.parent, file.name)
 
 
 def _target(data: dict[str, Any], folder: Path, place: str) -> Target:
@@ -335,5 +326,5 @@ def _check_expectations(experiment: Experiment) -> None:
         for key in set(expectation.when) - set(known):
             hint = did_you_mean(key, known) or f" It can name: {', '.join(known)}."
             raise InputError(
-                f"{experiment.name}: expect.when has {key}, which is not in the grid.{hint}"
+                f"{experiment.name}: expect.when has {key}, which the experiment lacks.{hint}"
             )

@@ -44,6 +44,27 @@ def test_a_file_saved_on_windows_reads_the_same(read):
     assert read(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()) == read(text)
 
 
+CLEAN = PROGRAM + """threads = [1, 2]  # it's "few"\n[params]\nword = 'a b'\n"""
+PASTED = {
+    "non-breaking spaces": CLEAN.replace(" = ", "\u00a0=\u202f").replace(", ", ",\u00a0"),
+    "zero-width spaces": CLEAN.replace("threads", "\ufeffthre\u200bads").replace("2]", "2\u2060]"),
+    "curly quotes": CLEAN.replace('"loop.py:main"', "“loop.py:main”").replace("'a b'", "‘a b’"),
+    "a fence": f"```toml\n{CLEAN}```",
+    "an indented fence of tildes": f"  ~~~ toml\r\n{CLEAN}  ~~~\u00a0\r\n",
+}
+
+
+@pytest.mark.parametrize("text", PASTED.values(), ids=PASTED)
+def test_a_pasted_file_reads_the_same(read, text):
+    assert read(text) == read(CLEAN)
+
+
+def test_what_is_inside_quotes_is_kept(read):
+    text = "```\n“a”\u00a0‘b’\u200b\n```"
+    experiment = read(f'{PROGRAM}args = ["a\\u00a0b"]\nparams.text = """{text}"""')
+    assert (experiment.params["text"], experiment.args) == ([text], ["a\u00a0b"])
+
+
 @pytest.mark.parametrize(
     "bad", ["0", "-1", "1.5", "2.0", "true", '"4"', "1000001", "[1, 0]", "[]", "[[1]]"]
 )
@@ -71,6 +92,11 @@ def test_the_ends_of_the_range_are_accepted(read):
         (PROGRAM + 'mode = "sesion"', "Did you mean session"),
         (PROGRAM + "timeout = 0", "timeout has 0"),
         ("My sweep\n" + PROGRAM, "not valid TOML.*line 1"),
+        (f"```\n{PROGRAM}```\nHope this helps!", "line 4.*\n +Hope this helps"),
+        (PROGRAM + "params.n = \u22121", "(?s)line 2.*minus sign"),
+        (PROGRAM + 'mode = "eager”', "(?s)line 2.*right double quotation mark"),
+        (PROGRAM + 'args = "--rows\u00a03"', "line 2: args has an invisible.*no-break space"),
+        ('program = "loop\u200b.py:main"', "line 1: program has an invisible.*zero width"),
         ("", "program is missing"),
         ('program = "loop"', "file.py:function"),
         ('program = "lop.py:main"', "no such file. Did you mean loop.py"),
