@@ -30,9 +30,11 @@ def require_matches(names: Sequence[str], scopes: Scopes, what: str = "nothing")
         known = dict.fromkeys("/".join(p[: n + 1]) for p in paths for n in range(len(p)))
         inner = [path for path in known if path.endswith("/" + scope)][:3]
         tops = ", ".join([path for path in known if "/" not in path][:8])
-        hint = f" A scope starts at the top. Did you mean {' or '.join(inner)}?" if inner else ""
+        hint = f" A scope is a full path. Did you mean {' or '.join(inner)}?" if inner else ""
         hint = (
-            hint or did_you_mean(scope, known, most=3) or f" The top scopes are: {tops or 'none'}."
+            hint
+            or did_you_mean(scope, known, most=3)
+            or f" The outermost scopes are: {tops or 'none'}."
         )
         raise InputError(f"The scope '{scope}' matches {what}.{hint}")
 

@@ -38,7 +38,12 @@ def test_whole_parts_match_literally(scopes, places):
 
 @pytest.mark.parametrize(
     ("scopes", "hint"),
-    [("gen,net/b3", "net/b2"), ("b1_1", "net/b1_1"), ("NET", "net"), ("zzzzzz", "top scopes")],
+    [
+        ("gen,net/b3", "net/b2"),
+        ("b1_1", "net/b1_1"),
+        ("NET", "net"),
+        ("zzzzzz", "outermost scopes"),
+    ],
 )
 def test_a_scope_that_matches_nothing_names_the_nearest(scopes, hint):
     with pytest.raises(loopbench.InputError, match=f"matches nothing.*{hint}"):

@@ -8,7 +8,7 @@ from typing import Any
 from loopbench import scopes
 from loopbench.answers import Answer
 from loopbench.errors import InputError
-from loopbench.graph.scope import in_scope, loops_in_scope
+from loopbench.graph.scope import Member, in_scope, loops_in_scope, loops_matching
 from loopbench.protocol.evidence import Listing, Mode
 from loopbench.protocol.loop_graph import LoopGraph
 
@@ -35,6 +35,7 @@ class Contents(Answer):
     ops: list[Item] = field(repr=False)
     variable_details: list[Item] = field(repr=False)
     tensorflow_difference: Difference | None
+    other_loops: list[str] = field(default_factory=list)  # the names of those outside the scope
 
     @property
     def variables(self) -> list[str]:
@@ -51,16 +52,16 @@ def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:
     """The loops are those that the other commands would sweep with this scope."""
     loops, ops = {loop.name: loop for loop in listing.loops}, listing.ops
     variables = [variable.name for variable in listing.variables]
+    members = [Member(op.name, op.loop, op.variables) for op in ops]
     if like_tensorflow:
         places = scopes.places_like_tensorflow
         ops = [ops[place] for place in places([op.name for op in ops], scope)]
-        picked = [list(loops)[place] for place in places(list(loops), scope)]
-        picked = [name for name in loops if name in {*picked, *(op.loop for op in ops)}]
+        picked = loops_matching(loops, members, scope.split(","), lambda n, one: places([n], one))
     else:
         places = scopes.places_within
         names = [*variables, *loops, *(op.name for op in ops)]
         scopes.require_matches(names, scope, "no loop, op or variable")
-        picked = loops_in_scope(loops, {op.name: op.loop for op in ops}, scope)
+        picked = loops_in_scope(loops, members, scope)
         around = LoopGraph({}, dict(loops)).nesting
         ops = [op for op in ops if in_scope(op.name, around(op.loop), scope)]
     return Contents(
@@ -69,6 +70,7 @@ def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:
         [_placed(op.model_dump()) for op in ops],
         [listing.variables[place].model_dump() for place in places(variables, scope)],
         _difference(variables, scope),
+        [name for name in loops if name not in picked],
     )
 
 

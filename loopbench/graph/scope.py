@@ -1,8 +1,17 @@
 """What `--scope` picks: which ops are shown, and which loops take the setting."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from loopbench.scopes import split_scopes, within
+
+
+class Member(NamedTuple):
+    """An op, as far as scopes go. Outside a tf.function, two ops can have the same path."""
+
+    path: str
+    loop: str | None  # the innermost one around it
+    variables: Sequence[str]  # those that it reads or writes
 
 
 def in_scope(path: str, loops_around: Iterable[str], scope: str) -> bool:
@@ -11,10 +20,23 @@ def in_scope(path: str, loops_around: Iterable[str], scope: str) -> bool:
     return not wanted or any(within(name, one) for name in (path, *loops_around) for one in wanted)
 
 
-def loops_in_scope(loops: Iterable[str], ops: Mapping[str, str | None], scope: str) -> list[str]:
-    """`ops` gives each op's innermost loop. A scope that holds no loop picks those of its ops."""
-    names, picked = list(loops), set[str | None]()
-    for one in split_scopes(scope):
-        named = {name for name in names if within(name, one)}
-        picked |= named or {loop for path, loop in ops.items() if within(path, one)}
-    return [name for name in names if name in picked or not split_scopes(scope)]
+def loops_in_scope(loops: Collection[str], ops: Sequence[Member], scope: str) -> list[str]:
+    return loops_matching(loops, ops, split_scopes(scope), within)
+
+
+def loops_matching(
+    loops: Collection[str],
+    ops: Sequence[Member],
+    scopes: Sequence[str],
+    matches: Callable[[str, str], object],
+) -> list[str]:
+    """A scope picks the loops that it holds; failing that, those around its ops; and failing that,
+    those that use its variables. A variable's name leaves out the loop that it was made in."""
+    picked, looping = set[str | None](), [op for op in ops if op.loop]
+    for one in scopes:
+        picked.update(
+            [name for name in loops if matches(name, one)]
+            or [op.loop for op in looping if matches(op.path, one)]
+            or [op.loop for op in looping if any(matches(name, one) for name in op.variables)]
+        )
+    return [name for name in loops if name in picked or not scopes]

@@ -206,6 +206,7 @@ class BuiltOp(Message):
     op: str
     loop: str | None
     source: Source | None
+    variables: list[str] = []  # those that it reads or writes
 
 
 class BuiltVariable(Message):

@@ -2,7 +2,7 @@ import pytest
 
 import loopbench
 from loopbench.findings.contents import contents
-from loopbench.protocol.jobs import ListJob
+from loopbench.protocol.jobs import ListJob, SurveyJob
 from loopbench.report.terminal.inspect import listing
 from loopbench.workflows.one_program import one_program
 
@@ -64,6 +64,65 @@ def test_the_flag_gives_what_tensorflow_gives(survey, scopes):
         for v in graph.get_collection("trainable_variables", scope)
     ]
     assert contents(survey, scopes, like_tensorflow=True).variables == real
+
+
+ENCLOSED = """
+import tensorflow as tf
+
+v1 = tf.compat.v1
+
+
+def loops(step):
+    tf.while_loop(lambda i: i < 3, lambda i: [i + 1], [0], name="idle")
+    return tf.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, step(x)), [0, 1.0], name="busy")
+
+
+def graph(v2, resource):
+    (v1.enable_control_flow_v2 if v2 else v1.disable_control_flow_v2)()
+
+    def step(x):
+        with v1.variable_scope("cell"):
+            return tf.tanh(x * v1.get_variable("w", [], use_resource=resource))
+
+    with v1.variable_scope("net"):
+        return loops(step)
+
+
+def namesakes():
+    def step(x):
+        with tf.name_scope("cell"):
+            return tf.tanh(x)
+
+    return step(loops(step)[1])
+
+
+def function():
+    global w
+    if "w" not in globals():
+        with tf.init_scope():
+            w = tf.Variable(2.0, name="net/cell/w")
+    return loops(tf.function(lambda x: tf.cond(x > 0, lambda: x * w, lambda: x)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "params", "scope"),
+    [
+        ("graph", "session", {"v2": True, "resource": True}, "net/cell"),
+        ("graph", "session", {"v2": False, "resource": True}, "net/cell/w:0"),
+        ("graph", "session", {"v2": False, "resource": False}, "net/cell"),
+        ("namesakes", "session", {}, "cell"),
+        ("function", "function", {}, "net/cell"),
+    ],
+)
+def test_a_scope_inside_a_loop_picks_that_loop_in_every_command(command, name, mode, params, scope):
+    command.write("enclosed.py", ENCLOSED)
+    target, keys = f"{command.folder}/enclosed.py:{name}", {"mode": mode, "params": params}
+    found = loopbench.inspect(target, scope=scope, **keys)
+    (loop,), (other,) = found.loops, found.other_loops
+    assert loop["name"].endswith("busy") and other.endswith("idle")
+    with one_program(target, scope=scope, **keys) as program:
+        assert program.run(SurveyJob())[0].swept == [loop["name"]]
 
 
 def test_a_scope_that_matches_nothing(survey):

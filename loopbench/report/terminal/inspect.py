@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loopbench.findings.contents import Contents, Difference, Item
 from loopbench.report.terminal.check import call_lines
 from loopbench.report.terminal.columns import aligned
-from loopbench.wording import counted
+from loopbench.wording import counted, first_few
 
 _USUAL_OPS = 20
 
@@ -13,7 +13,8 @@ _USUAL_OPS = 20
 def listing(contents: Contents, all_ops: bool) -> Iterator[str]:
     if contents.mode == "eager":
         yield "The program runs eagerly, so it has no graph loops or ops. Try --mode function."
-    yield counted(len(contents.loops), "loop")
+    others = f" in this scope; outside it: {first_few(contents.other_loops)}"
+    yield counted(len(contents.loops), "loop") + others * bool(contents.other_loops)
     loops = [
         (
             x["name"],
@@ -55,17 +56,17 @@ def _difference(difference: Difference) -> Iterator[str]:
         yield difference.error
         return
     yield (
-        f"tf.get_collection, which matches by prefix, gives {difference.entries} for this list "
-        f"where whole path parts select {difference.selected}."
+        f"These scopes hold {counted(difference.selected, 'trainable variable')}. "
+        f"tf.get_collection, which matches the start of a name, would give {difference.entries}."
     )
     kinds = {
-        "Twice or more, and so updated that often by an optimiser": difference.twice,
-        "Only from tf.get_collection": difference.extra,
-        "Missed by tf.get_collection": difference.missing,
+        "Given twice or more, so an optimiser would update them that often": difference.twice,
+        "Given although they are outside the scopes": difference.extra,
+        "Left out although they are inside the scopes": difference.missing,
     }
     for title, names in kinds.items():
         if names:
             yield f"  {title} ({len(names)}):"
             yield from (f"    {name}" for name in names)
     if difference.reordered:
-        yield "  They come in the list's order, not the graph's."
+        yield "  It gives them in the order of your scopes, not that of the graph."

@@ -97,7 +97,13 @@ def listing(program: Program, job: ListJob, folder: Path) -> Listing:
     return Listing(
         loops=catalogue.built_loops() if catalogue else [],
         ops=[
-            BuiltOp(name=site.path, op=site.node.op, loop=site.loop, source=site.source)
+            BuiltOp(
+                name=site.path,
+                op=site.node.op,
+                loop=site.loop,
+                source=site.source,
+                variables=site.variables,
+            )
             for site in (catalogue.sites.values() if catalogue else ())
         ],
         variables=program.trainable_variables(),

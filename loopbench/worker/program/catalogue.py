@@ -1,6 +1,7 @@
 """The ops and loops of a program as it was built, with every called function opened up."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,14 @@ import tensorflow as tf
 
 from loopbench import scopes
 from loopbench.graph.effects import is_print
-from loopbench.graph.scope import loops_in_scope
+from loopbench.graph.scope import Member, loops_in_scope
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
 from loopbench.worker import internals
 from loopbench.worker.program.node_defs import (
     ENTERS,
     WHILES,
+    data_inputs,
     endpoint,
     frame_name,
     function_attributes,
@@ -33,6 +35,9 @@ _OPTIMISER_PART = re.compile(r"(?:ConstantFolding\w*|ArithmeticOptimizer)/(?:[A-
 _GRADIENT_FRAME = re.compile(r".*\bgradients(?:_\d+)?/(.+)")
 _GRADIENT_BODY = re.compile(r"(.+)_grad_\d+(?:_\d+)?")
 _FORWARD_BODY = re.compile(r"(.+?)(?:_rewritten)*(?:_\d)?")
+_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+_PASSES_ON = (*ENTERS, "Identity", "RefIdentity", "Switch", "RefSwitch")
+Given = Sequence[str | None]  # for each argument of a function, the variable that it is, if any
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Site:
     function: Any  # the FunctionDef that holds it; None in a Session's own graph
     beside: dict[str, Any]  # the NodeDefs there, by name
     origins: Origins
+    variables: list[str] = field(default_factory=list)  # those that it reads or writes
 
     @cached_property
     def source(self) -> Source | None:
@@ -81,8 +87,9 @@ class LoopSite:
 
 
 class Catalogue:
-    def __init__(self, definition: Any, origins: Origins, top: str = "") -> None:
-        """Takes a GraphDef. `top` is the function in its library that is the program, if any."""
+    def __init__(self, definition: Any, origins: Origins, top: str = "", given: Given = ()) -> None:
+        """Takes a GraphDef. `top` is the function in its library that is the program, if any, and
+        `given` is what that function is called with."""
         self.sites: dict[str, Site] = {}  # by the name that the op has once functions are inlined
         self.loops: dict[str, LoopSite] = {}
         self.calls_with_loops: list[Site] = []  # other than those that XLA compiles
@@ -92,20 +99,34 @@ class Catalogue:
         function = self._library[top] if top else None
         if compiled := bool(function and must_compile(function.attr)):
             self.opaque |= {"", top}
-        self._walk(function, "", "", "", None, compiled)
+        self._walk(function, "", "", "", None, compiled, given)
 
     def _walk(
-        self, function: Any, owner: str, key: str, path: str, loop: str | None, compiled: bool
+        self,
+        function: Any,
+        owner: str,
+        key: str,
+        path: str,
+        loop: str | None,
+        compiled: bool,
+        given: Given,
     ) -> None:
         nodes = function.node_def if function else self._definition.node
         beside = {node.name: node for node in nodes if not node.name.startswith(RESTORING)}
         frames: dict[str, str | None] = {}  # in TF1's control flow, the loop of an op's outputs
+        # A branch is not given the condition, so arguments are matched from the last.
+        arguments = [one.name for one in function.signature.input_arg] if function else []
+        passed = dict(zip(arguments[::-1], given[::-1], strict=False))
         for name, node in beside.items():
             before = (endpoint(text)[0] for text in node.input)
             inside = next((frames[b] for b in before if b in frames), loop)
             site = self.sites[key + name] = Site(
                 node, path + name, owner, inside, function, beside, self._origins
             )
+            taken = [_variable_behind(text, beside, path, passed) for text in data_inputs(node)]
+            functions = _called_functions(node)
+            if node.op not in _PASSES_ON and not functions:
+                site.variables = list(filter(None, taken))
             if node.op in ENTERS:
                 frame = frame_name(node).removesuffix("/while_context")
                 inside = self._add_loop(path + frame, site, compiled)
@@ -116,7 +137,7 @@ class Catalogue:
                 # Outside a tf.function, names start afresh in each body and branch.
                 unique = key + name if site.path in self.loops else site.path
                 inside = self._add_loop(unique, site, compiled)
-            for part, called in _called_functions(node):
+            for part, called in functions:
                 if body := self._library.get(called):
                     body_path = f"{site.path}/" if not part else path
                     in_xla = compiled or must_compile(node.attr)
@@ -124,7 +145,9 @@ class Catalogue:
                     if in_xla or must_compile(body.attr) or not runs or owner in self.opaque:
                         self.opaque.add(called)
                     known = len(self.loops)
-                    self._walk(body, called, f"{key}{name}/{part}", body_path, inside, in_xla)
+                    self._walk(
+                        body, called, f"{key}{name}/{part}", body_path, inside, in_xla, taken
+                    )
                     has_loops = len(self.loops) > known
                     if has_loops and not in_xla and node.op.endswith("PartitionedCall"):
                         self.calls_with_loops.append(site)
@@ -198,8 +221,9 @@ class Catalogue:
 
     def swept_loops(self, scope: str) -> list[str]:
         """The loops that take the setting."""
-        ops = {site.path: site.loop for site in self.sites.values()}
-        scopes.require_matches([*self.loops, *ops], scope, "no loop and no op")
+        ops = [Member(site.path, site.loop, site.variables) for site in self.sites.values()]
+        names = [*self.loops, *(name for op in ops for name in (op.path, *op.variables))]
+        scopes.require_matches(names, scope, "no loop, op or variable")
         return [n for n in loops_in_scope(self.loops, ops, scope) if not self.loops[n].compiled]
 
     def built_loops(self) -> list[BuiltLoop]:
@@ -218,6 +242,21 @@ class Catalogue:
             )
             for loop in self.loops.values()
         ]
+
+
+def _variable_behind(
+    text: str, beside: dict[str, Any], path: str, passed: dict[str, str | None]
+) -> str | None:
+    """The name of the variable that an op's input is, if it is one."""
+    node = beside.get(name := endpoint(text)[0])
+    while node and node.op in _PASSES_ON:
+        node = beside.get(name := endpoint(node.input[0])[0])
+    return f"{path}{name}:0" if node and node.op in _VARIABLES else passed.get(name)
+
+
+def variables_among(inputs: Sequence[Any], variables: Sequence[Any]) -> Given:
+    names = {id(getattr(one, "handle", None)): one.name for one in variables}
+    return [names.get(id(tensor)) for tensor in inputs]
 
 
 def _called_functions(node: Any) -> list[tuple[str, str]]:

@@ -17,7 +17,7 @@ from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
 from loopbench.worker.edits.rewrite import Length, rename_functions, rewritten
-from loopbench.worker.program.catalogue import Catalogue
+from loopbench.worker.program.catalogue import Catalogue, variables_among
 from loopbench.worker.program.node_defs import make_placeholder, must_compile, needed_nodes
 from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.origins import LiveOrigins, Origins
@@ -54,7 +54,8 @@ class FunctionProgram(EagerlyCalled):
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.definition, self.origins, self._function_def.signature.name)
+        given = variables_among(self._inputs, self.variables)
+        return Catalogue(self.definition, self.origins, self._function_def.signature.name, given)
 
     def needed_ops(self, reader: NodeReader) -> list[Node]:
         arguments = [reader.captured(Node("", "_Arg", ""), tensor) for tensor in self._inputs]

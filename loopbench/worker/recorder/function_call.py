@@ -9,6 +9,7 @@ import tensorflow as tf
 from loopbench.protocol.recording import SavedFunction
 from loopbench.worker import internals
 from loopbench.worker.program import fingerprints
+from loopbench.worker.program.catalogue import Given, variables_among
 from loopbench.worker.program.origins import LiveOrigins
 from loopbench.worker.recorder.saving import Size, Start, add_functions
 from loopbench.worker.saved.function_inputs import InputSaver
@@ -53,6 +54,10 @@ class FunctionCall:
     def name(self) -> str:
         name = tf.compat.as_str(self._function.name).removeprefix("__inference_")
         return _DECORATION.sub("", name.replace("__backward_", "gradient_of_"))
+
+    @property
+    def given(self) -> Given:
+        return variables_among(self._inputs, internals.variables_of(self._function.graph))
 
     def run(self) -> Any:
         return self._run()

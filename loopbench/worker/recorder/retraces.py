@@ -19,6 +19,7 @@ from loopbench.source.files import NoEdit, UserFiles
 from loopbench.source.rewrites import possible_rewrites
 from loopbench.worker import internals
 from loopbench.worker.failures import describe
+from loopbench.worker.program.catalogue import Catalogue
 from loopbench.worker.program.node_defs import must_compile
 from loopbench.worker.program.sources import files_seen
 from loopbench.worker.recorder.function_call import FunctionCall
@@ -40,7 +41,8 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
     try:
         reading = read(call, file, True)
         assert reading
-        loops, in_scope = reading.loops, reading.catalogue.swept_loops(asked.scope)
+        catalogue = Catalogue(reading.definition, reading.origins, reading.top, call.given)
+        loops, in_scope = reading.loops, catalogue.swept_loops(asked.scope)
     except Exception:  # it must not reach the program; measuring meets it again, and says so
         return []
     functions = reading.definition.library.function
