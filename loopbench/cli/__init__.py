@@ -27,6 +27,11 @@ COMMANDS = (
     "record",
 )
 INTERRUPTED = 130
+_FIXES = {
+    errno.EACCES: "Check that you may read it, or write to its folder.",
+    errno.EROFS: "Choose a folder on a disk that you can write to.",
+    errno.ENOSPC: "Free some space on that disk.",
+}
 
 
 class Commands(click.Group):
@@ -51,9 +56,7 @@ class Commands(click.Group):
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly when the reader of a pipe has gone
-            place = f"{error.filename}: " if error.filename else ""
-            cause = f"{place}{error.strerror or error}."
-            message, status = " ".join([cause, *getattr(error, "__notes__", [])]), 2
+            message, status = " ".join([_refusal(error), *getattr(error, "__notes__", [])]), 2
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
@@ -62,6 +65,12 @@ class Commands(click.Group):
             message, status = _own_failure(error), InternalError.exit_status
         click.echo(printable(message), err=True)
         sys.exit(status)
+
+
+def _refusal(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    fix = _FIXES.get(error.errno or 0, "")
+    return f"{place}{error.strerror or error}. {fix}".strip()
 
 
 def _own_failure(error: Exception) -> str:

@@ -64,10 +64,10 @@ def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Fail
 
 def crash(exit_code: int) -> str:
     if exit_code >= 0:
-        return f"the worker process ended with exit code {exit_code} before its job was done."
+        return f"the program's process ended early, with exit code {exit_code}."
     if exit_code == -signal.SIGKILL:
-        return "the worker was killed (SIGKILL), most often for lack of memory."
-    return f"the worker died of signal {-exit_code} ({signal.strsignal(-exit_code)})."
+        return "the program's process was killed (SIGKILL), most often for lack of memory."
+    return f"the program's process died of signal {-exit_code} ({signal.strsignal(-exit_code)})."
 
 
 def _size(path: Path) -> int:

@@ -8,7 +8,10 @@ from loopbench.execution.endings import FLOODED
 from loopbench.protocol.evidence import Failed, Finished
 from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, SizeJob, TimingJob
 
-_AGAIN = " (The first call succeeds. Measuring calls the program many times in one process.)"
+_AGAIN = (
+    " (The first call succeeds, but a later one fails. loopbench calls the program many times in "
+    "one process, so it must be safe to call again.)"
+)
 _LONGEST_REPEATED_S = 5.0
 
 

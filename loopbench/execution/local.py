@@ -20,7 +20,7 @@ from loopbench.protocol.files import RESULT_FILE, write_json
 from loopbench.protocol.jobs import CallJob, R, TimingJob
 
 _LOOK_EVERY_S = 0.1
-WAITING = "Another loopbench is timing on this machine; taking turns with it."
+WAITING = "Another loopbench is timing on this machine. The two take turns, so this takes longer."
 _POLL_S = 0.02
 
 

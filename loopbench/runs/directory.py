@@ -22,6 +22,7 @@ from loopbench.runs.manifest import FORMAT, Manifest
 MANIFEST_FILE = "manifest.json"
 COMPLETE_FILE = "complete.json"
 PACKED_JOBS = "jobs.zip"  # may stand in for the jobs folder, where a run is kept or passed on
+_NAME_A_RUN = "Name a folder that `loopbench run`, `explain` or `tune` wrote."
 
 T = TypeVar("T")
 
@@ -154,13 +155,11 @@ def runs_in(folder: Path) -> list[Path]:
 
 def _no_run(path: Path) -> str:
     if not path.exists():
-        return f"{path}: there is no such folder. Name the folder that `loopbench run` wrote."
+        return f"{path}: there is no such folder. {_NAME_A_RUN}"
     if path.is_file():
-        return f"{path} is a file, not a run. Name the folder that `loopbench run` wrote."
+        return f"{path} is a file, not a run. {_NAME_A_RUN}"
     if (path / "jobs").is_dir():
         return f"{path} is damaged, or is not a run: it has no {MANIFEST_FILE}."
     inside = runs_in(path)
-    hint = (
-        f"Did you mean {inside[-1]}?" if inside else "Name the folder that `loopbench run` wrote."
-    )
+    hint = f"Did you mean {inside[-1]}?" if inside else _NAME_A_RUN
     return f"{path} is not a run: it has no {MANIFEST_FILE}. {hint}"

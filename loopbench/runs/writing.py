@@ -15,6 +15,7 @@ from loopbench.protocol.evidence import Survey
 from loopbench.protocol.files import write_json
 from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
 from loopbench.runs.manifest import FORMAT, Manifest
+from loopbench.runs.permissions import require_writable
 
 RESULTS = Path("results")
 RECORDINGS = "recordings"  # in a run, until it is complete
@@ -30,8 +31,7 @@ def writing(
     names = [one.name for one in manifest.experiments]
     name = names[0] if len(names) == 1 else "suite"
     path = out or (_latest_unfinished() if resume else new_folder(name))
-    if path.is_file():
-        raise InputError(f"{path} is a file. Give --out a new or empty folder.")
+    require_writable(path, is_run=resume)
     if not (path / MANIFEST_FILE).exists():
         _require_empty(path)
     path.mkdir(parents=True, exist_ok=True)
@@ -100,6 +100,7 @@ def discarding_if_unmeasured(run: Run) -> Iterator[None]:
 
 
 def new_folder(name: str, make: bool = True) -> Path:
+    require_writable(RESULTS)
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
     for number in itertools.count(1):
         path = RESULTS / (stem if number == 1 else f"{stem}-{number}")
@@ -114,7 +115,10 @@ def new_folder(name: str, make: bool = True) -> Path:
 def _latest_unfinished() -> Path:
     unfinished = [path for path in runs_in(RESULTS) if not (path / COMPLETE_FILE).exists()]
     if not unfinished:
-        raise InputError(f"There is no unfinished run in {RESULTS}. Name the run with --out.")
+        raise InputError(
+            f"There is no unfinished run in the folder {RESULTS}. Name the run to resume with "
+            "--out, or leave out --resume to start a new one."
+        )
     return unfinished[-1]
 
 

@@ -16,8 +16,10 @@ from loopbench.experiment.grid import blocks
 from loopbench.experiment.targets import TargetName
 from loopbench.experiment.validation import require_seed
 from loopbench.findings.calls import Calls
+from loopbench.protocol.recording import is_recording
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.record import recording_lines
+from loopbench.runs.permissions import require_writable
 from loopbench.workflows.one_program import one_target, require_one_setting
 from loopbench.workflows.recording import Recorder, has_calls
 
@@ -62,7 +64,13 @@ def _new_calls(out: str | os.PathLike[str] | None) -> Calls:
         calls = Calls(Path(scratch, "recording"))
         weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
         return calls
-    if (path := Path(out)).is_file() or (path.is_dir() and any(path.iterdir())):
+    require_writable(path := Path(out))
+    if is_recording(path) and not has_calls(path):
+        raise InputError(
+            f"{path} holds a recording that was cut short, or is still being made. Delete the "
+            "folder, or give --out a new one."
+        )
+    if path.is_dir() and any(path.iterdir()):
         raise InputError(f"{path} is not empty. Give --out a new or empty folder.")
     return Calls(path)
 

@@ -71,7 +71,7 @@ class Recorder:
         `folder`, and keeps to the call that it chose `earlier`."""
         if self._target.kind == "recording":
             folder = self._target.path
-        elif not has_calls(folder) and not self.record(folder, eager=eager):
+        elif not _can_resume(folder, earlier) and not self.record(folder, eager=eager):
             return None
         recording = read_recording(folder)
         if not recording.calls:
@@ -244,6 +244,11 @@ def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Fa
 def has_calls(folder: Path) -> bool:
     """Whether the folder holds a recording of some call that came to its end."""
     return is_recording(folder) and any(call.count for call in read_recording(folder).calls)
+
+
+def _can_resume(folder: Path, earlier: ChosenCall | None) -> bool:
+    """A recording that a kill cut short may lack the very call that matters."""
+    return has_calls(folder) and bool(earlier or read_recording(folder).ended != "cut")
 
 
 def _clear(folder: Path) -> None:

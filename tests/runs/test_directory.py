@@ -1,6 +1,8 @@
 """Stored runs. `format1*` were written by the first release; never write them anew."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -108,6 +110,29 @@ def test_a_cut_log_fails_its_setting_alone(stored_run):
     narrow, wide, *_ = loopbench.load(stored_run).to_json()["settings"]
     assert (narrow["status"], wide["status"]) == ("ok", "failed")
     assert "of the 6 calls made" in wide["error"]
+
+
+@pytest.mark.parametrize(
+    ("locked", "arguments", "words"),
+    [
+        ("stored", ["report", "stored"], "stored is read-only.*copy of the run"),
+        ("stored/plots", ["report", "stored"], "stored/plots is read-only"),
+        ("stored", ["run", "counter", "--out", "stored", "--resume"], "stored is read-only"),
+        (".", ["run", "counter"], "The current folder is read-only.*--out"),
+        (".", ["record", "counter", "--out", "new/kept"], "The current folder is read-only"),
+    ],
+)
+def test_a_read_only_folder_is_named(command, stored_run, locked, arguments, words):
+    # Root writes anywhere, unless it gives up that right.
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else ["env"]
+    if not shutil.which(as_a_user[0]) or subprocess.run([*as_a_user, "true"]).returncode:
+        pytest.skip("root cannot give up its rights here")
+    (folder := command.folder / locked).mkdir(exist_ok=True)
+    folder.chmod(0o555)
+    try:
+        assert re.match(words, command(*arguments, status=2, before=as_a_user).stderr)
+    finally:
+        folder.chmod(0o755)
 
 
 def test_what_is_no_run(stored_run, tmp_path):

@@ -36,6 +36,8 @@ def ending(recording: Recording) -> Iterator[str]:
 
 def no_loop(recording: Recording) -> str:
     name = recording.program
+    if recording.ended in ("cut", "interrupted"):
+        return f"{name} was cut short before it ran a graph loop. Record it again, to its end."
     if recording.ended == "stopped":
         return (
             f"{name} ran no graph loop in {seconds(recording.seconds)} and "

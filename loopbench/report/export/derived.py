@@ -23,6 +23,7 @@ from loopbench.report.page.tuning_section import after_tuning, tuning_section
 from loopbench.report.sections import Picture, Section, find
 from loopbench.report.text import spreadsheet_cell
 from loopbench.runs.manifest import Manifest
+from loopbench.runs.permissions import require_writable
 from loopbench.speed.options.answer import DIFF_FILE, Tuning
 from loopbench.wording import clipped
 
@@ -32,7 +33,7 @@ _LONGEST_CELL = 30_000  # Excel holds 32,767 characters
 
 def write_all(findings: Findings, answer: Section | None = None) -> list[Path]:
     """An `answer` stands at the top of the page, in place of the overview."""
-    run = findings.run.path
+    require_writable(run := findings.run.path, is_run=True)
     with drawing(findings.experiments) as pictures:
         data = [
             replace(run / "summary.csv", summary_csv(findings)),
@@ -50,6 +51,7 @@ def write_all(findings: Findings, answer: Section | None = None) -> list[Path]:
 
 
 def write_tuning(answer: Tuning, manifest: Manifest, excerpts: Sequence[Excerpt]) -> list[Path]:
+    require_writable(answer.run, is_run=True)
     run, opening = answer.run, rendered(tuning_section(answer, excerpts))
     plots = _write_plots(find(Picture, [opening]), own_folder(run / "plots"))
     html = page(manifest.experiments[0].experiment.name, opening, after_tuning(manifest))

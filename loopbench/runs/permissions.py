@@ -1,0 +1,31 @@
+"""Refuses a folder that cannot be written to, before any work is done for it."""
+
+import os
+from pathlib import Path
+
+from loopbench.errors import InputError
+
+_WRITTEN_INTO = ("jobs", "plots", "tables")  # in a run
+
+
+def require_writable(path: Path, is_run: bool = False) -> None:
+    """`path` need not exist yet. Unless it `is_run` already, any other folder would do as well."""
+    otherwise = "use a writable copy of the run" if is_run else "give --out another folder"
+    nearest = next(one for one in (path, *path.parents) if os.path.exists(one))
+    if nearest.is_file():
+        raise InputError(f"{nearest} is a file. Give --out a new or empty folder.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(_read_only(nearest, otherwise))
+    for folder in (path / name for name in _WRITTEN_INTO):
+        if folder.is_dir() and not folder.is_symlink() and not os.access(folder, os.W_OK):
+            raise InputError(_read_only(folder, otherwise))
+
+
+def _read_only(folder: Path, otherwise: str) -> str:
+    name = str(folder) if folder.name else "The current folder"
+    if os.statvfs(folder).f_flag & os.ST_RDONLY:
+        return f"{name} is on a read-only disk, so loopbench cannot write there: {otherwise}."
+    return (
+        f"{name} is read-only for you, so loopbench cannot write there. Make it writable "
+        f"(chmod -R u+w, if it is yours), or {otherwise}."
+    )
