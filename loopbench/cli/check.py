@@ -14,6 +14,7 @@ from loopbench.cli import options
 @options.iterations
 @options.one_thread_count
 @options.program
+@options.max_batches
 @options.as_json
 def command(target: str, as_json: bool, **flags: Any) -> None:
     """Ask whether the result can depend on the schedule.
@@ -21,6 +22,9 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     TARGET is a script, a recording, a model, file.py:function or an experiment. The answer is
     cannot_vary, not_seen, or varies (exit status 1) with the lines at fault and two orders that
     `replay` reproduces.
+
+    For an input pipeline it names the stage, the line and the fix. There the answer can also be
+    mismatched (exit status 1): the parts of a sample come apart.
     """
     from loopbench.report.terminal.check import check_lines
     from loopbench.workflows.check import check
@@ -28,5 +32,5 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     with options.output_aside(as_json):
         answer = check(target, **options.given(flags))
     options.echo_answer(answer, check_lines(answer), as_json)
-    if answer.verdict == "varies":
+    if answer.verdict in ("varies", "mismatched"):
         sys.exit(1)

@@ -133,6 +133,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 verbose = click.option(
     "--verbose", is_flag=True, help="Print every finding, not just the main ones."
 )
+max_batches = click.option(
+    "--max-batches", type=int, metavar="N", help="Where to stop an input pipeline. [default: 1000]"
+)
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),

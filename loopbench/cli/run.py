@@ -20,9 +20,7 @@ from loopbench.errors import InternalError
 @click.option(
     "--time-prints/--no-time-prints", default=None, help="Keep the program's prints while timing."
 )
-@click.option(
-    "--max-batches", type=int, metavar="N", help="Where to stop an input pipeline. [default: 1000]"
-)
+@options.max_batches
 @options.out
 @click.option(
     "--resume", is_flag=True, help="Complete the run in --out, or the last unfinished one."

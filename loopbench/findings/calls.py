@@ -60,6 +60,9 @@ class Calls(Shown):
                 call.model_dump(mode="json", include={*_IN_JSON, "device", "unsaved"})
                 for call in recording.calls
             ],
+            "pipelines": [
+                one.model_dump(mode="json", exclude={"saved"}) for one in recording.pipelines
+            ],
             "notes": list(notes(recording)),
         }
 
@@ -69,8 +72,11 @@ def notes(recording: Recording) -> Iterator[str]:
         if call.unsaved:
             yield f"{on_recordings.placed(call)} cannot be recorded: {call.unsaved}"
         yield from call.notes
-    if not recording.calls:
+    for one in recording.pipelines:
+        if one.unsaved:
+            yield f"{on_recordings.placed(one)} cannot be recorded: {one.unsaved}"
+    if not recording.calls and not recording.pipelines:
         yield on_recordings.no_loop(recording)
-    elif all(call.mode == "eager" for call in recording.calls):
+    elif recording.calls and all(call.mode == "eager" for call in recording.calls):
         yield on_recordings.eager_only(recording.calls[0])
     yield from (*recording.notes, *on_recordings.ending(recording), on_recordings.PRIVATE)

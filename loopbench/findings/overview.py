@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loopbench.findings.results import BlockResult, Effect, ExperimentResult, Overview
 from loopbench.graph.reach import reach
-from loopbench.pipelines.disorder import PipelineResult
+from loopbench.pipelines.result import PipelineResult
 from loopbench.speed.headline import Answer, Headline, headline
 from loopbench.thresholds import MARGIN
 from loopbench.wording import TOO_NOISY, counted, times, verdict
@@ -103,6 +103,8 @@ def _deliveries(drained: Sequence[PipelineResult]) -> Effect:
         return _fault(apart, "labels come apart")
     if any(extra := [one.duplicated or 0 for one in drained]):
         return _fault(extra, f"{counted(max(extra), 'sample')} duplicated")
+    if any(changed := [one.changed or 0 for one in drained]):
+        return _fault(changed, "values vary")
     if any(lost := [one.lost or 0 for one in drained]):
         return _fault(lost, f"{counted(max(lost), 'sample')} lost")
     known = all(one.lost == 0 and one.duplicated == 0 for one in drained)

@@ -19,7 +19,7 @@ from loopbench.findings.sentences.headlines import headlines
 from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
-from loopbench.pipelines.disorder import summarise
+from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import (
     Drained,
     Ended,
@@ -103,7 +103,7 @@ class _ExperimentReader:
     def _pipeline_block(self, block: PlannedBlock) -> BlockResult:
         job = self.run.result(block.drain_job(), Drained)
         setting = self._setting(block, None, [job] if job else [])
-        setting.pipeline = summarise(job) if isinstance(job, Drained) else None
+        setting.pipeline = diagnose(job) if isinstance(job, Drained) else None
         return BlockResult(block, [setting], None, Timings([]))
 
     def _loop_block(self, block: PlannedBlock) -> BlockResult:

@@ -11,7 +11,7 @@ from loopbench.experiment.schema import Experiment
 from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
-from loopbench.pipelines.disorder import PipelineResult
+from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
 from loopbench.protocol.recording import ChosenCall
 from loopbench.runs.directory import Run

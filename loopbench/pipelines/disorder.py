@@ -1,40 +1,18 @@
-"""Compares what a pipeline delivered with its source: order, losses, duplicates and pairs."""
+"""Compares what a pipeline delivered with its source: order, values, losses and pairs."""
 
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
-from loopbench.pipelines.placement import source_positions
-from loopbench.protocol.evidence import Drained, Reading, Reference, Traits
+from loopbench.pipelines.placement import late_samples, source_positions
+from loopbench.pipelines.result import PipelineResult
+from loopbench.protocol.evidence import Drained
+from loopbench.protocol.pipeline import Reading, Reference, Traits
 from loopbench.thresholds import TOO_FEW_SAMPLES
 
 LOWER_BOUND = "Some samples are equal, so the displacement is a lower bound."
-
-
-@dataclass(frozen=True)
-class PipelineResult:
-    """One setting's drains. A count is that of the worst drain; None means unknown."""
-
-    delivered: int
-    max_displacement: int | None
-    duplicated: int | None
-    lost: int | None
-    lost_reason: str | None
-    distinct_orders: int | None
-    repeatable: bool | None
-    paired: bool | None
-    samples_per_s: float | None
-    stopped_at: int | None  # batches, if the pipeline had not ended
-    drains: int
-    arrivals: tuple[tuple[int, ...], ...] | None  # for each drain, each arrival's source position
-    notes: tuple[str, ...] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        """Every field but `arrivals`."""
-        kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "arrivals"}
-        return kept | {"notes": list(self.notes)}
 
 
 @dataclass
@@ -43,6 +21,7 @@ class _DrainFacts:
 
     arrivals: tuple[int, ...] | None = None
     displacement: int | None = None
+    late: int | None = None
     duplicated: int | None = None
     lost: int | None = None
     lost_reason: str | None = None
@@ -61,41 +40,52 @@ class _Sequence:
     ordered: bool  # false if producers with different data leave no one order
 
 
-def summarise(evidence: Drained) -> PipelineResult:
-    drains, traits = evidence.drains, evidence.traits
+def summarise(evidence: Drained, by_graph: bool = True) -> PipelineResult:
+    """With `by_graph`, values that vary keep their places where no stage could move them."""
+    drains, traits, frozen = evidence.drains, evidence.traits, evidence.frozen
     notes = list(evidence.notes)
-    sources = [_source(reference, traits) for reference in evidence.references]
+    followed, references = (
+        (frozen.drains, [frozen.reference]) if frozen else (drains, evidence.references)
+    )
+    sources = [_source(reference, traits) for reference in references]
+    in_place = by_graph and traits.keeps_order and not frozen
+    if frozen:
+        notes.append(
+            "Samples were followed in a copy whose random ops always give the same numbers."
+        )
     if sources:
+        judged = replace(traits, random=False) if frozen else traits
         verdicts = [
-            _judge(drain, sources[index % len(sources)], traits, notes)
-            for index, drain in enumerate(drains)
+            _judge(drain, sources[index % len(sources)], judged, in_place, notes)
+            for index, drain in enumerate(followed)
         ]
     else:
         verdicts = [_DrainFacts() for _ in drains]
         notes.append(f"Source positions are unknown: {evidence.unknown}.")
     counts = [sum(drain.batches) for drain in drains]
     if min(counts) < max(counts):
-        notes.append(f"The drains delivered between {min(counts)} and {max(counts)} samples.")
+        notes.append(f"The readings delivered between {min(counts)} and {max(counts)} samples.")
     stopped_at = max((len(d.batches) for d in drains if not d.ended), default=None)
     if stopped_at is not None:
         notes.append(
             f"Stopped after {stopped_at} batches, before the pipeline ended. "
-            "Samples still on their way are not lost, so losses are unknown."
+            "A sample that had not come by then may only be late, so losses are unknown."
         )
     arrivals = tuple(v.arrivals for v in verdicts if v.arrivals is not None)
-    placed = len(arrivals) == len(drains)
-    contents = len({tuple(map(tuple, drain.columns)) for drain in drains})
+    placed = len(arrivals) == len(followed)
     pairings = {verdict.paired for verdict in verdicts}
     lost = _worst(verdict.lost for verdict in verdicts)
     rates = [n / d.seconds for n, d in zip(counts, drains, strict=True) if n and d.seconds]
-    repeatable = False if contents > 1 else _repeats(drains, traits, lost, notes)
+    repeatable = False if _contents(drains) > 1 else _repeats(drains, traits, lost, notes)
     return PipelineResult(
         delivered=min(counts),
         max_displacement=_worst(verdict.displacement for verdict in verdicts),
+        late=_worst(verdict.late for verdict in verdicts),
+        changed=_changed(evidence, sources),
         duplicated=_worst(verdict.duplicated for verdict in verdicts),
         lost=lost,
         lost_reason=next(v.lost_reason for v in verdicts if v.lost == lost) if lost else None,
-        distinct_orders=_orders(drains, sources, arrivals, contents),
+        distinct_orders=1 if in_place and placed else _orders(followed, sources, arrivals),
         repeatable=repeatable,
         paired=False if False in pairings else None if None in pairings else True,
         samples_per_s=statistics.median(rates) if rates else None,
@@ -111,10 +101,39 @@ def _worst(counts: Iterable[int | None]) -> int | None:
     return None if None in known else max(count or 0 for count in known)
 
 
+def _contents(drains: list[Reading]) -> int:
+    return len({tuple(map(tuple, drain.columns)) for drain in drains})
+
+
+def _changed(evidence: Drained, sources: list[_Sequence]) -> int | None:
+    """How many samples had another value in some drain than in the first."""
+    drains, traits, frozen = evidence.drains, evidence.traits, evidence.frozen
+    first, *later = (_samples(drain.columns) for drain in drains)
+    if not later or len(evidence.references) != 1:
+        return None
+    if _contents(drains) == 1:
+        return 0
+    if traits.stateful and _has_one_order(traits):
+        return max(sum(a != b for a, b in zip(first, other, strict=False)) for other in later)
+    if not (frozen or traits.random) and all(_recognised(drain, sources[0]) for drain in drains):
+        return 0
+    # The order varies too, so only the totals of drains that held the same samples can tell.
+    held = [Counter(_samples(drain.columns)) for drain in frozen.drains] if frozen else []
+    if held and all(one == held[0] for one in held) and all(drain.ended for drain in drains):
+        return max((Counter(first) - Counter(other)).total() for other in later)
+    return None
+
+
+def _has_one_order(traits: Traits) -> bool:
+    if traits.stages is None or traits.chooses_at_random:
+        return False
+    return all(s.kind == "shuffle" and s.seeded for s in traits.stages if s.reorders)
+
+
 def _orders(
-    drains: list[Reading], sources: list[_Sequence], arrivals: Sequence[tuple], contents: int
+    drains: list[Reading], sources: list[_Sequence], arrivals: Sequence[tuple]
 ) -> int | None:
-    if contents == 1:
+    if (contents := _contents(drains)) == 1:
         return 1
     if len(sources) == 1 and all(_recognised(drain, sources[0]) for drain in drains):
         return contents
@@ -127,7 +146,7 @@ def _repeats(
 ) -> bool | None:
     """Drains that agree show repeatability only if nothing left the order to luck."""
     if len(drains) < 2:
-        notes.append("One drain cannot show whether the order repeats.")
+        notes.append("One reading cannot show whether the order repeats.")
         return None
     delivered = sum(drains[0].batches)
     doubts = list(traits.races)
@@ -138,7 +157,7 @@ def _repeats(
     if (traits.shuffles or traits.random) and different < TOO_FEW_SAMPLES:
         doubts.append("so few different samples could agree by chance")
     if doubts:
-        notes.append(f"All {len(drains)} drains agreed, but another may not: {doubts[0]}.")
+        notes.append(f"All {len(drains)} readings agreed, but another may not: {doubts[0]}.")
     return None if doubts else True
 
 
@@ -173,8 +192,14 @@ def _samples(columns: list[list[int]]) -> list[Any]:
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
-def _judge(drain: Reading, source: _Sequence, traits: Traits, notes: list[str]) -> _DrainFacts:
+def _judge(
+    drain: Reading, source: _Sequence, traits: Traits, in_place: bool, notes: list[str]
+) -> _DrainFacts:
     verdict = _DrainFacts()
+    count = sum(drain.batches)
+    if in_place and traits.stateful and count <= len(source.slots):
+        columns = [[column[slot] for slot in source.slots[:count]] for column in source.columns]
+        drain = replace(drain, columns=columns)
     arrived = _samples(drain.columns)
     offered = _samples(source.columns)
     finished = drain.ended and source.ended
@@ -187,7 +212,7 @@ def _judge(drain: Reading, source: _Sequence, traits: Traits, notes: list[str]) 
         by_chance and (not finished or Counter(arrived) - Counter(offered))
     ):
         notes.append(
-            "Source positions are unknown: the samples differ from those of a sequential drain. "
+            "Source positions are unknown: the samples differ from those of a sequential copy. "
             "They may be random, depend on their batch, or come from further on in the source."
         )
         if finished and source.dropped and len(arrived) == len(source.slots):
@@ -197,9 +222,15 @@ def _judge(drain: Reading, source: _Sequence, traits: Traits, notes: list[str]) 
     if len(drain.columns) > 1:
         verdict.paired = set(arrived) <= set(offered)
     if verdict.paired is False:
-        telling = max(range(len(source.columns)), key=lambda i: len(set(source.columns[i])))
+        telling = _telling_column(drain, source)
         arrived, offered = drain.columns[telling], source.columns[telling]
-        notes.append(f"The tensors came apart, so positions are those of tensor {telling + 1}.")
+        why = "The tensors came apart"
+        if traits.numbered:
+            verdict.paired, why = None, "The samples are numbered after they have moved"
+        notes.append(f"{why}, so positions are those of tensor {telling + 1}.")
+    if any(stage.divides for stage in traits.stages or ()):
+        notes.append("Source positions are unknown: each fetch takes a sample of its own.")
+        return verdict
 
     surplus = (Counter(arrived) - Counter(offered)).total()
     missing = len(offered) - (len(arrived) - surplus)
@@ -224,17 +255,33 @@ def _judge(drain: Reading, source: _Sequence, traits: Traits, notes: list[str]) 
 
     if not source.ordered:
         notes.append("Source positions are unknown: each thread reads data of its own.")
-    elif len(set(offered)) == 1 < len(offered):
+    elif len(set(offered)) == 1 < len(offered) and not in_place:
         notes.append("Source positions are unknown: all samples are equal.")
     elif verdict.duplicated is None and (surplus or traits.producers > 1):
         notes.append("Source positions are unknown, since duplicates cannot be told apart.")
     elif not arrived:
-        verdict.arrivals = ()
+        verdict.arrivals, verdict.late = (), 0
     else:
         verdict.arrivals, verdict.displacement = source_positions(arrived, offered, source.slots)
-        if _ambiguous(offered, verdict.displacement):
+        if in_order or (drain.ended and not verdict.displacement):
+            verdict.late = 0
+        elif not verdict.duplicated:
+            due = sorted(verdict.arrivals) if drain.ended else source.slots
+            verdict.late = late_samples(verdict.arrivals, due, drain.batches)
+        if _ambiguous(offered, verdict.displacement) and not in_place:
             notes.append(LOWER_BOUND)
     return verdict
+
+
+def _telling_column(drain: Reading, source: _Sequence) -> int:
+    """Of the tensors that have moved, the one with the most different values."""
+
+    def rank(n: int) -> tuple[bool, int]:
+        column = source.columns[n]
+        in_slots = zip(drain.columns[n], source.slots, strict=False)
+        return any(value != column[slot] for value, slot in in_slots), len(set(column))
+
+    return max(range(len(source.columns)), key=rank)
 
 
 def _ambiguous(offered: list[Hashable], displacement: int) -> bool:

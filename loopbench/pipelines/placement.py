@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 
 def source_positions(
@@ -37,6 +37,17 @@ def source_positions(
         seen[sample] += 1
     moves = sorted(pair for s in landed for pair in zip(landed[s], chosen[s], strict=True))
     return tuple(positions), _furthest([place for place, _ in moves], [home for _, home in moves])
+
+
+def late_samples(arrivals: Sequence[int], due: Sequence[int], batches: Sequence[int]) -> int:
+    """How many samples came in a later batch than their own, or had yet to come when it was over.
+
+    `due` has the source positions in the order in which they should arrive.
+    """
+    batch_at = [number for number, size in enumerate(batches) for _ in range(size)]
+    came_in = dict(zip(arrivals, batch_at, strict=True))
+    places = zip(due, batch_at, strict=False)
+    return sum(came_in.get(position, len(batches)) > own for position, own in places)
 
 
 def _furthest(places: list[int], homes: list[int]) -> int:

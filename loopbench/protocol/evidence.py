@@ -1,13 +1,14 @@
 """What a job gives back. This is the record of a run; all else is derived from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
+from loopbench.protocol.pipeline import Frozen, Reading, Reference, Traits, Trial
 
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
@@ -302,54 +303,13 @@ class Rehearsed(Finished):
     extent: Extent | None = None
 
 
-@dataclass
-class Traits:
-    """What a pipeline's graph says of it."""
-
-    batched: bool = False
-    batch_size: int | None = None
-    drops_remainder: bool = False
-    shuffles: bool = False
-    selects: bool = False  # takes or skips by position, so another order selects other samples
-    random: bool = False  # draws random numbers for something other than a shuffle
-    producers: int = 1  # the most different enqueue ops that fill one queue
-    least_held_back: int | None = None  # the smallest min_after_dequeue of a shuffle queue
-    races: list[str] = field(default_factory=list)  # why a schedule could change the order
-
-
-@dataclass
-class Reading:
-    """One pass over a pipeline."""
-
-    columns: list[list[int]] = field(default_factory=list)  # a tensor's value in each sample
-    batches: list[int] = field(default_factory=list)  # their sizes
-    ended: bool = False  # with the data, not at a limit
-    seconds: float = 0.0
-
-    def agrees_with(self, other: "Reading") -> bool:
-        """Whether both gave the same samples for as long as both lasted."""
-        shared = min(sum(self.batches), sum(other.batches))
-        if not shared:
-            return self.batches == other.batches
-        return [c[:shared] for c in self.columns] == [c[:shared] for c in other.columns]
-
-
-@dataclass
-class Reference:
-    """What a copy of the pipeline delivered once it was made sequential."""
-
-    readings: list[Reading]  # one for each producer that has data of its own
-    complete: bool  # no last batch was dropped from it
-
-    def agrees_with(self, other: "Reference") -> bool:
-        return len(self.readings) == len(other.readings) and all(
-            map(Reading.agrees_with, self.readings, other.readings)
-        )
-
-
 class Drained(Finished):
     traits: Traits
     drains: Annotated[list[Reading], Field(min_length=1)]
     references: list[Reference]  # one for all drains, or one for each; none if `unknown` says why
     unknown: str | None
     notes: list[str]
+    irregular: bool = False  # two sequential copies differed, though all TensorFlow's ops had seeds
+    frozen: Frozen | None = None
+    trials: list[Trial] = []
+    further: int = 0  # drains that were made to catch a race, and not kept as they showed none

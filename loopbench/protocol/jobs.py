@@ -10,6 +10,7 @@ from loopbench.protocol import evidence
 from loopbench.protocol.evidence import Access, Message, Mode, Shortened
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.levers import Retracing, Rewrite, Tolerance
+from loopbench.protocol.pipeline import KeptPipelines
 
 R = TypeVar("R", bound=evidence.Finished)
 Prints = Literal["keep", "capture", "drop"]
@@ -119,6 +120,7 @@ class DrainJob(Job[evidence.Drained]):
     kind: Literal["drain"] = "drain"
     drains: int
     max_batches: int
+    brief: bool = False  # also stops at a share of the timeout, as real data can be slow to read
 
 
 class ForceJob(Job[evidence.Forced]):
@@ -149,6 +151,7 @@ class RecordJob(Job[evidence.Recorded]):
     eager: bool = False  # keeps the recording of a function that only has eager loops
     always: bool = False  # records even a function that could be measured as it stands
     retracing: Retracing | None = None
+    pipelines: KeptPipelines = "none"  # only a live callable's are ever kept
 
 
 @dataclass(frozen=True, eq=False)

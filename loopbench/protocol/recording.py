@@ -15,6 +15,7 @@ from loopbench.errors import InputError
 from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.pipeline import KeptPipelines
 
 FORMAT = 1
 RECORDING_FILE = "recording.json"
@@ -161,6 +162,28 @@ class RecordedCall(Message):
     retraced: list[Retraced] = []
 
 
+class SavedPipeline(Message):
+    """An input pipeline at its start: a Dataset, or the tensors that a Session took from it."""
+
+    graph: SavedGraph
+    lines: SavedLines
+    python: Digest | None  # as for a call
+    op_modules: list[str]
+    dtypes: list[str] = []  # of a Dataset's elements
+    calls: list[list[str]] = []  # the tensors that each of a Session's runs fetches
+    fetched_at: list[Source | None] = []  # the lines of those runs, if there are several
+    runners: list[Digest] = []  # QueueRunnerDefs
+    steps: list[Step] = []
+
+
+class RecordedPipeline(Message):
+    name: str
+    source: Source | None  # the line that first read from it
+    mode: Literal["session", "eager"]
+    saved: Digest | None = None  # of a SavedPipeline; None if it was not asked for, or `unsaved`
+    unsaved: str | None = None
+
+
 class Recording(Message):
     format: int = FORMAT
     program: str
@@ -174,6 +197,7 @@ class Recording(Message):
     built_loop: Source | None = None  # a graph loop, whether or not a call ran it
     notes: list[str] = []
     calls: list[RecordedCall] = []
+    pipelines: list[RecordedPipeline] = []  # they are numbered on from the calls
     program_file: str = ""
     signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written
@@ -189,6 +213,7 @@ class ScriptRequest(Message):
     out: str
     to_end: bool
     retracing: Retracing | None = None
+    pipelines: KeptPipelines = "none"
     lifeline: int = 0  # a pipe that closes when the parent ends
 
 
@@ -208,6 +233,8 @@ class ChosenCall:
     others: tuple[str, ...]  # the names of the program's other calls with loops
     notes: tuple[str, ...]
     number: int  # its place in the recording
+    pipelines: tuple[str, ...] = ()  # the names of the program's other input pipelines
+    is_pipeline: bool = False
 
 
 def is_recording(folder: Path) -> bool:

@@ -13,18 +13,45 @@ from loopbench.graph.lengths import most_iterations
 from loopbench.graph.reach import reach
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.touches import Unvouched
+from loopbench.pipelines.result import Cause, PipelineResult, first_cause_json
 from loopbench.protocol.evidence import EagerRun, Survey, XlaRun
 from loopbench.protocol.extent import Cut, Extent
-from loopbench.protocol.loop_graph import LoopGraph, Node
+from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import Finding
 from loopbench.races.search import RaceSearch, may_tear
 from loopbench.races.untaken import untaken_conflicts
 from loopbench.wording import first_few
 
-RaceVerdict = Literal["cannot_vary", "varies", "not_seen"]
+RaceVerdict = Literal["cannot_vary", "varies", "not_seen", "mismatched"]  # the last is a pipeline's
 _MOST_GAPS = 3
 _WHOLE_OPS = "Each op gives the same output for the same inputs and state."
+
+
+@dataclass(frozen=True)
+class PipelineCheck:
+    """The answer for one of a program's input pipelines."""
+
+    name: str | None  # None unless it was recorded
+    source: Source | None  # the line that reads it
+    result: PipelineResult | None
+    error: str | None = None  # why there is no result
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return self.result.causes if self.result else ()
+
+    @property
+    def verdict(self) -> RaceVerdict:
+        """A pipeline's threads cannot be forced into an order, so nothing is ever proved."""
+        if any(cause.race and cause.seen for cause in self.causes):
+            return "varies"
+        return "mismatched" if self.result and self.result.paired is False else "not_seen"
+
+    def to_json(self) -> dict[str, Any]:
+        source = self.source and dataclasses.asdict(self.source)
+        own = {"name": self.name, "source": source, "verdict": self.verdict, "error": self.error}
+        return own | (self.result.to_json() if self.result else first_cause_json(()))
 
 
 @dataclass(frozen=True)
@@ -39,10 +66,20 @@ class Check(Answer):
     replay_arguments: tuple[str, ...] = ()  # for `loopbench replay`, less --order
     unvouched: tuple[Unvouched, ...] = ()  # the ops that rule out a proof
     iterations: int | None = None  # if orders were forced on a copy whose loops stop after these
+    pipelines: tuple[PipelineCheck, ...] = ()
+    of_loops: RaceVerdict | None = None  # beside `pipelines`; None if the program has no loop
+
+    @property
+    def _causes(self) -> tuple[Cause, ...]:
+        """Those of the pipelines that decided the verdict come first."""
+        ranked = sorted(self.pipelines, key=lambda one: one.verdict != self.verdict)
+        return tuple(cause for one in ranked for cause in one.causes)
 
     @property
     def lines(self) -> list[int]:
-        return sorted({place.line for race in self.races for place in race.places} - {0})
+        racing = {place.line for race in self.races for place in race.places}
+        faults = (c for c in self._causes if c.seen and (c.race or c.symptom == "mismatched"))
+        return sorted((racing | {cause.line or 0 for cause in faults}) - {0})
 
     @property
     def witness(self) -> list[str] | None:
@@ -54,7 +91,11 @@ class Check(Answer):
 
     def to_json(self) -> dict[str, Any]:
         headline = {"lines": self.lines, "witness": self.witness, "results": self.results}
-        return _listed({"verdict": self.verdict} | headline | dataclasses.asdict(self))
+        own = dataclasses.asdict(dataclasses.replace(self, pipelines=()))
+        if self.pipelines:
+            headline |= first_cause_json(self._causes)
+            own["pipelines"] = [one.to_json() for one in self.pipelines]
+        return _listed({"verdict": self.verdict} | headline | own)
 
 
 def read_check(data: dict[str, Any]) -> Check:
@@ -73,10 +114,7 @@ def without_graph(survey: Survey) -> Check:
         reason = "XLA compiles the program, and runs one iteration after another in program order."
         return Check("cannot_vary", reason, (_WHOLE_OPS,))
     if not isinstance(run, EagerRun):
-        return untried(
-            "the program is an input pipeline, which runs on its own threads, whose order "
-            "loopbench cannot control. `loopbench run` measures whether its order repeats"
-        )
+        return untried(found.why)
     if run.hidden_loop:
         return untried(f"{found.why}. {found.remedy.removesuffix('.')}")
     if run.too_long:

@@ -7,7 +7,7 @@ from loopbench.wording import count_text
 
 YES_NO = {True: "yes", False: "no", None: None}
 PIPELINE_HEADER = (
-    *("status", "delivered", "furthest move", "duplicated", "lost", "orders"),
+    *("status", "delivered", "furthest move", "late", "changed", "duplicated", "lost", "orders"),
     *("repeatable", "paired", "samples a second", "stopped at batch"),
 )
 
@@ -16,7 +16,15 @@ def pipeline_cells(setting: SettingResult) -> Sequence[object]:
     status = setting.status.replace("_", " ")
     if not (one := setting.pipeline):
         return [status, *[None] * (len(PIPELINE_HEADER) - 1)]
-    counts = (one.delivered, one.max_displacement, one.duplicated, one.lost, one.distinct_orders)
+    counts = (
+        one.delivered,
+        one.max_displacement,
+        one.late,
+        one.changed,
+        one.duplicated,
+        one.lost,
+        one.distinct_orders,
+    )
     return (
         status,
         *("unknown" if count is None else count_text(count) for count in counts),

@@ -37,6 +37,7 @@ def broken_assumption(what: str) -> InternalError:
 
 
 with assuming("import the internals that it reads"):
+    from tensorflow.core.framework import dataset_metadata_pb2
     from tensorflow.python.autograph.impl import api as autograph
     from tensorflow.python.data.ops import dataset_ops, iterator_ops
     from tensorflow.python.eager import context, record
@@ -379,6 +380,32 @@ def handle_of(iterator: Any) -> tf.Tensor:
 def flat_specs(dataset: tf.data.Dataset) -> list[tf.TensorSpec]:
     with assuming("read the types of a dataset's elements"):
         return list(map(tf.TensorSpec, dataset._flat_shapes, dataset._flat_types))
+
+
+@contextlib.contextmanager
+def naming_datasets(name: Callable[[tf.data.Dataset, bytes], bytes]) -> Iterator[None]:
+    """While open, the op of each new dataset is named `name(dataset, the name that it has)`."""
+    with assuming("name a dataset's op"):
+        original = dataset_ops.DatasetV2._metadata.fget
+
+    def metadata(dataset: tf.data.Dataset) -> Any:
+        found = original(dataset)
+        found.name = name(dataset, found.name)
+        return found
+
+    with patched(dataset_ops.DatasetV2, "_metadata", property(metadata)):
+        yield
+
+
+def dataset_name(node: Any) -> bytes:
+    with assuming("name a dataset's op"):
+        given = node.attr["metadata"].s if "metadata" in node.attr else b""
+        return dataset_metadata_pb2.Metadata.FromString(given).name
+
+
+def input_datasets(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
+    with assuming("find what a dataset is made from"):
+        return list(dataset._inputs())
 
 
 def iterated_datasets() -> dict[str, tf.data.Dataset | None]:

@@ -1,7 +1,6 @@
 """`loopbench check`: can the result depend on the schedule?"""
 
 import dataclasses
-import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.lengths import can_trace, cut_for, is_slow
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
-from loopbench.protocol.evidence import GraphRun, Survey
+from loopbench.protocol.evidence import GraphRun, PipelineRun, Survey
 from loopbench.protocol.files import write_json
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
@@ -26,6 +25,7 @@ from loopbench.report.text import printable
 from loopbench.runs.directory import Run
 from loopbench.workflows.forcing import Forcing, survey_first_call
 from loopbench.workflows.one_program import OneProgram, one_program
+from loopbench.workflows.pipelines import with_pipelines
 
 _CONTROL_S = 1.5  # for repeating each order of a witness
 _LEAST_REPEATS, _MOST_REPEATS = 2, 5
@@ -44,13 +44,20 @@ def check(
     loops stop after `iterations`; without it, only a long call is shortened."""
     require_window(parallel_iterations)
     require_iterations(iterations)
-    with one_program(target, eager=True, **overrides) as program:
-        return _checked(program, parallel_iterations, iterations)
+    with one_program(target, eager=True, pipelines="all", **overrides) as program:
+        return with_pipelines(_checked(program, parallel_iterations, iterations), program)
 
 
-def _checked(program: OneProgram, window: int | None, iterations: int | None = None) -> Check:
-    surveyed = survey_first_call(program, iterations or cut_for(program.extent))
-    return check_program(program, *surveyed, window, may_lengthen=not iterations)
+def _checked(
+    program: OneProgram, window: int | None, iterations: int | None = None
+) -> Check | None:
+    """None if the program is an input pipeline."""
+    if program.call and program.call.is_pipeline:
+        return None
+    survey, folder = survey_first_call(program, iterations or cut_for(program.extent))
+    if isinstance(survey.execution, PipelineRun):
+        return None
+    return check_program(program, survey, folder, window, may_lengthen=not iterations)
 
 
 def assert_schedule_independent(
@@ -58,18 +65,26 @@ def assert_schedule_independent(
 ) -> Check:
     """Raises AssertionError if the result varies, or if some of what could vary was not tried.
 
-    Unless `call` picks one, it checks every call with a loop that the program makes.
+    Unless `call` picks one, it checks every call with a loop that the program makes, and every
+    input pipeline that it reads.
     """
     __tracebackhide__ = True
     require_window(parallel_iterations)
-    with one_program(target, eager=True, **overrides) as program:
+    with one_program(target, eager=True, pipelines="all", **overrides) as program:
         others = () if program.target.experiment.call else program.other_calls()
-        answers = [_checked(one, parallel_iterations) for one in itertools.chain([program], others)]
+        answers = [with_pipelines(_checked(program, parallel_iterations), program)]
+        answers += filter(None, (_checked(one, parallel_iterations) for one in others))
     for answer in answers:
-        untried = answer.unvouched or not answer.orders_tried
-        if answer.verdict == "varies" or (answer.verdict == "not_seen" and untried):
+        if answer.verdict in ("varies", "mismatched") or _left_untried(answer):
             raise AssertionError(printable("\n".join(check_lines(answer))))
     return answers[0]
+
+
+def _left_untried(answer: Check) -> bool:
+    if answer.pipelines and not answer.of_loops:
+        racing = (cause.race for one in answer.pipelines for cause in one.causes)
+        return any(racing) or any(one.error for one in answer.pipelines)
+    return answer.verdict == "not_seen" and bool(answer.unvouched or not answer.orders_tried)
 
 
 def check_program(

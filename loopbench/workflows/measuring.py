@@ -26,7 +26,6 @@ from loopbench.protocol.files import RESULT_FILE, write_json
 from loopbench.protocol.jobs import (
     CONTROL,
     Arm,
-    DrainJob,
     Job,
     ObserveJob,
     R,
@@ -35,6 +34,7 @@ from loopbench.protocol.jobs import (
     TimingJob,
 )
 from loopbench.protocol.levers import Retracing
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import own_threads
 from loopbench.runs.directory import Run
 from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
@@ -43,18 +43,17 @@ from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning.planning import shortest_copy
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
 from loopbench.workflows.one_program import OneProgram
+from loopbench.workflows.pipelines import drain_job
 from loopbench.workflows.recording import Chosen, Recorder, has_calls
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
 
 DEFAULT_BUDGET_S = 30.0
-DEFAULT_MAX_BATCHES = 1000
 _LEAST_ROUNDS = 2 * FEWEST_PROCESSES  # of calls; each process loses its first
 _OVERRUN = 2
 _SLOW_CALL_S = 2.0
 _WORTH_AN_ESTIMATE_S = 8.0
 _SURVEY = SurveyJob(control=True)
-_DRAINS = 3
 _SESSIONS = 3
 _USUAL_CALLS = 120  # 40 a session: TensorFlow's schedule changes after about 20
 _USUAL_PRINTING_S = 0.5
@@ -109,6 +108,7 @@ class Measurer:
         say: Callable[[str], None],
         eager: bool = False,
         retracing: Retracing | None = None,
+        pipelines: KeptPipelines = "none",
     ) -> None:
         """Gives each block its recorded call, if the program is one that has to be recorded."""
         stored = next(e for e in self.run.manifest.experiments if e.name == one.name)
@@ -122,7 +122,9 @@ class Measurer:
                 if kept.call and target.kind != "recording" and not has_calls(folder):
                     raise self.run.damaged(f"{RECORDINGS}/{block.name} is missing")
                 seed = self.run.manifest.seed
-                recorder = Recorder(target, one.block(block), seed, workers, say, retracing)
+                recorder = Recorder(
+                    target, one.block(block), seed, workers, say, retracing, pipelines
+                )
                 found[key] = recorder.chosen(folder, eager, kept.call)
             if chosen := found.get(key):
                 self.recordings[block.name] = chosen.folder
@@ -198,12 +200,10 @@ class Measurer:
         self.do(f"{one.experiment.name}: reading the graph", tasks)
 
     def _drain(self, one: PlannedExperiment) -> None:
-        job = DrainJob(
-            drains=_DRAINS, max_batches=one.experiment.max_batches or DEFAULT_MAX_BATCHES
-        )
+        job = drain_job(one.experiment, brief=bool(one.blocks[0].call))
         self._expected -= sum(map(_usual_jobs, one.blocks))
         tasks = [self.task(one, block, block.drain_job(), job) for block in one.blocks]
-        self.do(f"{one.experiment.name}: draining", tasks)
+        self.do(f"{one.experiment.name}: reading the pipeline", tasks)
 
     def observe(self, one: PlannedExperiment, blocks: Sequence[PlannedBlock]) -> None:
         """The printing calls and the traced call. A setting that fails is given no more jobs."""

@@ -21,6 +21,7 @@ from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace
 from loopbench.protocol.evidence import Failed, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import own_threads
 from loopbench.runs.writing import new_folder
 from loopbench.workflows.recording import Chosen, Recorder, has_calls
@@ -102,12 +103,17 @@ class OneProgram:
 
     def other_calls(self) -> Iterator["OneProgram"]:
         """The same recording, at each of its other calls with loops."""
-        for name in self.call.others if self.call else ():
-            (target,) = resolve([self._root], call=name)
-            block = replace(self.block, experiment=target.experiment)
-            chosen = Recorder(target, block, self.seed, self._workers).chosen(self._root)
-            scratch = self.scratch / f"call-{next(self._numbers)}"
-            yield OneProgram(self.target, self.seed, self._workers, scratch, chosen)
+        return map(self.at_call, self.call.others if self.call else ())
+
+    def at_call(self, name: str) -> "OneProgram":
+        """The same recording, at the call or the input pipeline with this name."""
+        (target,) = resolve([self._root], call=name)
+        block = replace(self.block, experiment=target.experiment)
+        recorder = Recorder(target, block, self.seed, self._workers, pipelines="all")
+        scratch = self.scratch / f"call-{next(self._numbers)}"
+        return OneProgram(
+            self.target, self.seed, self._workers, scratch, recorder.chosen(self._root)
+        )
 
 
 def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
@@ -129,14 +135,25 @@ def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def one_program(
-    name: TargetName, seed: int = 0, *, eager: bool = False, **overrides: Any
+    name: TargetName,
+    seed: int = 0,
+    *,
+    eager: bool = False,
+    pipelines: KeptPipelines = "none",
+    **overrides: Any,
 ) -> Iterator[OneProgram]:
     """Records the program first, where it has to be. `eager` accepts a recorded eager loop."""
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch, LocalWorkers() as workers:
-        recorder = Recorder(target, blocks(target.experiment, machine.cores())[0], seed, workers)
+        recorder = Recorder(
+            target,
+            blocks(target.experiment, machine.cores())[0],
+            seed,
+            workers,
+            pipelines=pipelines,
+        )
         folder = Path(scratch, "recording")
         try:
             chosen = recorder.chosen(folder, eager and target.kind != "function")

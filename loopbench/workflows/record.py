@@ -46,7 +46,9 @@ def record(
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
     calls = _new_calls(out)
     with LocalWorkers(say) as workers:
-        recorder = Recorder(found, blocks(found.experiment, machine.cores())[0], seed, workers, say)
+        recorder = Recorder(
+            found, blocks(found.experiment, machine.cores())[0], seed, workers, say, pipelines="all"
+        )
         try:
             recorder.record(calls.path, always=True)
         except KeyboardInterrupt as error:
@@ -71,7 +73,7 @@ def _new_calls(out: str | os.PathLike[str] | None) -> Calls:
 def _recording_block(calls: Calls) -> Iterator[Calls]:
     from loopbench.worker.recorder.in_process import recording
 
-    with recording(calls.path.resolve(), "the recorded block"):
+    with recording(calls.path.resolve(), "the recorded block", pipelines="all"):
         yield calls
 
 

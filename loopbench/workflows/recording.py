@@ -22,11 +22,13 @@ from loopbench.protocol.extent import Extent
 from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE, write_json
 from loopbench.protocol.jobs import Job, R, RecordJob, RehearseJob, Setup
 from loopbench.protocol.levers import Retracing, Rewrite
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
     ChosenCall,
     RecordedCall,
+    RecordedPipeline,
     Recording,
     Retraced,
     ScriptRequest,
@@ -47,7 +49,8 @@ class Chosen(NamedTuple):
 
 
 class Recorder:
-    """Records one target. `eager` accepts a loop that ran as plain Python, if there is no other."""
+    """Records one target. `eager` accepts a loop that ran as plain Python, if there is no other.
+    An input pipeline is accepted in the same way, unless `pipelines` is "none"."""
 
     def __init__(
         self,
@@ -57,8 +60,9 @@ class Recorder:
         workers: LocalWorkers,
         say: Callable[[str], None] = lambda text: None,
         retracing: Retracing | None = None,
+        pipelines: KeptPipelines = "none",
     ) -> None:
-        self._retracing = retracing
+        self._retracing, self._pipelines = retracing, pipelines
         self._target, self._block, self._workers, self._say = target, block, workers, say
         self._setup = block.setup(seed, machine.cores())
         self._name = target.experiment.program
@@ -72,10 +76,32 @@ class Recorder:
             folder = self._target.path
         elif not has_calls(folder) and not self.record(folder, eager=eager):
             return None
+        recording = self._with_something_to_measure(folder)
+        if earlier:
+            return Chosen(folder, earlier)
+        if pipeline := self._pipeline(recording, eager):
+            return Chosen(folder, _chosen_pipeline(recording, pipeline))
+        return self._choose(recording, folder, eager)
+
+    def _with_something_to_measure(self, folder: Path) -> Recording:
         recording = read_recording(folder)
-        if not recording.calls:
+        if not recording.calls and not self._pipeline(recording, eager=False):
             raise InputError(on_recordings.no_loop(recording))
-        return Chosen(folder, earlier) if earlier else self._choose(recording, folder, eager)
+        return recording
+
+    def _pipeline(self, recording: Recording, eager: bool) -> RecordedPipeline | None:
+        """The one that was asked for, or else the first of a program that has no loop."""
+        kept = [one for one in recording.pipelines if one.saved or one.unsaved]
+        if self._pipelines == "none" or not kept:
+            return None
+        named = [one for one in kept if one.name == self._target.experiment.call]
+        looping = any(eager or call.mode != "eager" for call in recording.calls)
+        if named or looping:
+            return named[0] if named else None
+        if asked := self._target.experiment.call:
+            names = ", ".join(one.name for one in kept)
+            raise InputError(f"{self._name} has no input pipeline {asked}. It has: {names}.")
+        return next((one for one in kept if one.saved), kept[0])
 
     def record(self, folder: Path, always: bool = False, eager: bool = False) -> bool:
         """Runs the program once. Unless that gives some call to keep, `folder` is left empty."""
@@ -90,8 +116,7 @@ class Recorder:
             elif not self._record_call(folder.resolve(), not as_it_stands, eager, self._retracing):
                 _clear(folder)
                 return False
-            if not (recording := read_recording(folder)).calls:
-                raise InputError(on_recordings.no_loop(recording))
+            self._with_something_to_measure(folder)
         except BaseException:
             if not has_calls(folder):
                 _clear(folder)
@@ -133,6 +158,7 @@ class Recorder:
             out=str(folder),
             to_end=experiment.to_end,
             retracing=retracing,
+            pipelines=self._pipelines,
         )
         return run_script(request, target.root, experiment.timeout)
 
@@ -141,8 +167,9 @@ class Recorder:
         exit_code = self._run_script(folder, self._retracing)
         if not is_recording(folder):
             raise ProgramError(f"{self._name} could not be started; see the message above.")
-        if not has_calls(folder):
-            _require_no_failure(read_recording(folder), exit_code, self._setup.timeout)
+        recording = read_recording(folder)
+        if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
+            _require_no_failure(recording, exit_code, self._setup.timeout)
 
     def _record_call(
         self, folder: Path, always: bool, eager: bool, retracing: Retracing | None
@@ -161,6 +188,7 @@ class Recorder:
                 always=always,
                 eager=eager,
                 retracing=retracing,
+                pipelines=self._pipelines,
             )
             if target.live:
                 from loopbench.worker.recorder.in_process import record_call
@@ -219,6 +247,7 @@ class Recorder:
             others=tuple(others),
             notes=tuple(on_recordings.chosen(recording, call, rehearsed, here, bool(asked))),
             number=calls.index(call),
+            pipelines=tuple(one.name for one in recording.pipelines if one.saved or one.unsaved),
         )
         return Chosen(folder, chosen, rehearsed.extent if rehearsed else None)
 
@@ -236,14 +265,38 @@ class Recorder:
         return _run(self._workers, self._setup.model_copy(update=own), job, folder)
 
 
+def _chosen_pipeline(recording: Recording, pipeline: RecordedPipeline) -> ChosenCall:
+    if pipeline.unsaved:
+        raise InputError(f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}")
+    return ChosenCall(
+        name=pipeline.name,
+        source=pipeline.source,
+        mode=pipeline.mode,
+        count=1,
+        typical_s=None,
+        threads=None,
+        intra_threads=None,
+        device="CPU",
+        reproduced=None,
+        others=(),
+        notes=tuple(on_recordings.chosen_pipeline(recording, pipeline)),
+        number=len(recording.calls) + recording.pipelines.index(pipeline),
+        pipelines=tuple(one.name for one in recording.pipelines if one is not pipeline),
+        is_pipeline=True,
+    )
+
+
 def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Failed:
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch:
         return workers.run(Task(setup, job, Path(scratch, "job"), root))
 
 
 def has_calls(folder: Path) -> bool:
-    """Whether the folder holds a recording of some call that came to its end."""
-    return is_recording(folder) and any(call.count for call in read_recording(folder).calls)
+    """Whether the folder holds a recording of a call that came to its end, or of a pipeline."""
+    if not is_recording(folder):
+        return False
+    recording = read_recording(folder)
+    return any(call.count for call in recording.calls) or any(p.saved for p in recording.pipelines)
 
 
 def _clear(folder: Path) -> None:

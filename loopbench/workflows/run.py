@@ -14,6 +14,7 @@ from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
 from loopbench.protocol.evidence import Failed, Survey
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.runs.directory import MANIFEST_FILE, Run
 from loopbench.runs.manifest import plan
 from loopbench.runs.writing import discard, discarding_if_unmeasured, mark_complete, writing
@@ -70,7 +71,8 @@ def measure(
                     local = executor if isinstance(executor, LocalWorkers) else LocalWorkers(say)
                     workers.callback(local.__exit__)
                     for one, target in zip(manifest.experiments, targets, strict=True):
-                        measurer.record(one, target, local, say)
+                        kept: KeptPipelines = "all" if one.experiment.call else "if_no_loop"
+                        measurer.record(one, target, local, say, pipelines=kept)
                 for one in manifest.experiments:  # not the stored ones: --timeout may have changed
                     measurer.measure(one)
                 measurer.time(manifest.experiments)  # with what the settled ones left over

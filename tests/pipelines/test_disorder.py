@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.pipelines.disorder import summarise
-from loopbench.protocol.evidence import Drained, Reading, Reference, Traits
+from loopbench.protocol.evidence import Drained
+from loopbench.protocol.pipeline import Reading, Reference, Traits
 from loopbench.report.figures.arrivals_plot import arrival_figures
 from loopbench.report.figures.style import save, styled
 
@@ -56,6 +57,17 @@ def test_duplicates_and_losses_are_not_movement():
     assert "last batch" not in result.lost_reason
 
 
+def test_a_sample_is_late_only_if_it_misses_its_batch():
+    assert judge(SOURCE, [1, 0, *SOURCE[2:]], size=4).late == 0
+    assert judge(SOURCE, [*SOURCE[1:], 0], size=4).late == 1
+    assert judge(SOURCE, [0, 1, 2, *SOURCE[4:]], size=4).late == 0
+
+
+def test_a_sample_that_has_not_come_at_a_stop_is_late_and_not_lost():
+    result = judge(SOURCE, [1, 2, 3, 4], ended=False, size=2)
+    assert (result.late, result.lost) == (1, None)
+
+
 def test_only_a_short_last_batch_is_named_as_dropped():
     assert "last batch" in judge(SOURCE, SOURCE[:10], size=5, drops_remainder=True).lost_reason
     assert "last batch" not in judge(SOURCE, SOURCE[:5], size=5, drops_remainder=True).lost_reason
@@ -91,7 +103,7 @@ def test_sentences_follow_the_data():
     text = " ".join(pipeline_sentences([({"workers": 1}, kept), ({"workers": 8}, turned)]))
     assert "in source order with workers=1." in text
     assert "out of order with workers=8, by up to 11 places." in text
-    assert "changed from drain to drain with workers=8." in text
+    assert "changed from one reading to the next with workers=8." in text
     assert "paired" not in text
     assert "unknown" in pipeline_sentences([({}, judge(SOURCE, [99]))])[0]
 

@@ -1,4 +1,4 @@
-"""Says in a few sentences what the drains of a pipeline's settings showed."""
+"""Says in a few sentences what a pipeline's settings delivered, why, and what to do."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 
 from loopbench.findings.sentences.labels import differing, label, shown
-from loopbench.pipelines.disorder import LOWER_BOUND, PipelineResult
+from loopbench.pipelines.disorder import LOWER_BOUND
+from loopbench.pipelines.result import Cause, PipelineResult
 from loopbench.wording import counted, listed
 
 DrainedSetting = tuple[dict, PipelineResult]
@@ -15,6 +16,10 @@ _CONCURRENCY = re.compile("thread|parallel|worker", re.IGNORECASE)
 
 
 def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
+    return symptom_sentences(settings) + _causes(settings, lambda result: result.causes, True)
+
+
+def symptom_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
     """Faults first, then order, losses, repeatability and what could not be told."""
     if not settings:
         return []
@@ -24,13 +29,35 @@ def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
 
 
 def pipeline_headlines(settings: Sequence[DrainedSetting]) -> list[str]:
-    """Faults first, then what concurrency does to the order, then losses."""
+    """What is wrong, then its cause and its fix, then the rest."""
     if not settings:
         return []
     concurrent = (name for name in varying(settings) if _CONCURRENCY.search(name))
     order = [text for name in concurrent if (text := _effect(settings, name))] or _order(settings)
-    rest = _losses(settings) + _soundness(settings) + _repeatability(settings)
-    return _faults(settings) + order + rest
+    found = _faults(settings) + order + _losses(settings)
+    causes = _causes(settings, lambda result: result.causes[:1], False)
+    if causes and len(settings) == 1:
+        found = [" ".join(found)]
+    return [found[0], *causes, *found[1:], *_soundness(settings), *_repeatability(settings)]
+
+
+def _causes(
+    settings: Sequence[DrainedSetting],
+    chosen: Callable[[PipelineResult], Sequence[Cause]],
+    with_evidence: bool,
+) -> list[str]:
+    """Each cause once, with the settings that have it, and then its fix."""
+    distinct = {cause.why: cause for _, result in settings for cause in chosen(result)}
+    sentences = []
+    for cause in sorted(distinct.values(), key=lambda cause: (not cause.seen, not cause.race)):
+
+        def has(result: PipelineResult, why: str = cause.why) -> bool:
+            return any(why == other.why for other in result.causes)
+
+        lead = ("Cause" if cause.seen else "Possible cause") + _where(settings, has)
+        evidence = f" {cause.evidence}" * (with_evidence or not cause.confirmed)
+        sentences += [f"{lead}: {cause.why}{evidence}", f"Fix: {cause.fix}"]
+    return sentences
 
 
 def varying(settings: Sequence[DrainedSetting]) -> list[str]:
@@ -72,13 +99,19 @@ def _faults(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = []
     if any(result.paired is False for _, result in settings):
         sentences.append(
-            f"Data and labels came apart{_where(settings, lambda r: r.paired is False)}: tensors "
-            "arrived with other partners than in the source. Shuffle and batch them together."
+            f"Data and labels came apart{_where(settings, lambda r: r.paired is False)}: parts "
+            "of different samples arrived together."
         )
     if extra := [result.duplicated for _, result in settings if result.duplicated]:
         sentences.append(
             f"Samples were duplicated{_where(settings, lambda r: r.duplicated)}: "
             f"{_span(extra)} more than the source holds."
+        )
+    if changed := [result.changed for _, result in settings if result.changed]:
+        sentences.append(
+            f"The values vary from run to run{_where(settings, lambda r: r.changed)}: "
+            f"{_span(changed)} of {_span(r.delivered for _, r in settings if r.changed)} samples "
+            "changed."
         )
     return sentences
 
@@ -94,6 +127,9 @@ def _order(settings: Sequence[DrainedSetting]) -> list[str]:
         furthest = max(move or 0 for move in moves)
         places = "1 place" if furthest == 1 else f"up to {furthest:,} places"
         sentences.append(f"Samples were out of order{where}, by {places}.")
+    if late := max(result.late or 0 for _, result in settings):
+        count = "Up to " * (len(settings) > 1) + counted(late, "sample")
+        sentences.append(f"{count} came late, a batch or more behind the source.")
     if any(LOWER_BOUND in result.notes for _, result in settings):
         sentences.append(LOWER_BOUND)
     if None in moves:
@@ -138,12 +174,7 @@ def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
 
         if lost := [result.lost for _, result in settings if holds(result)]:
             count = "1 sample was" if set(lost) == {1} else f"{_span(lost)} samples were"
-            cause = (
-                "a dropped last batch. Keep it with allow_smaller_final_batch, "
-                "or with drop_remainder=False in tf.data."
-                if dropped
-                else "in the source, but never delivered."
-            )
+            cause = "a dropped last batch." if dropped else "in the source, but never delivered."
             sentences.append(f"{count} lost{_where(settings, holds)}: {cause}")
     if stops := [result.stopped_at for _, result in settings if result.stopped_at is not None]:
         sentences.append(
@@ -157,8 +188,8 @@ def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
 
 def _repeatability(settings: Sequence[DrainedSetting]) -> list[str]:
     phrases = {
-        True: f"All {_span(result.drains for _, result in settings)} drains gave the same batches",
-        False: "The batches changed from drain to drain",
+        True: f"All {_span(one.drains for _, one in settings)} readings gave the same batches",
+        False: "The batches changed from one reading to the next",
         None: "Whether the order repeats is not shown",
     }
     sentences = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from loopbench.protocol.evidence import Rehearsed
-from loopbench.protocol.recording import RecordedCall, Recording
+from loopbench.protocol.recording import RecordedCall, RecordedPipeline, Recording
 from loopbench.thresholds import COPY_SLACK_S, UNLIKE_CALLS
 from loopbench.wording import counted, first_few, listed, seconds
 
@@ -14,7 +14,7 @@ PRIVATE = (
 _MOST_PLACES = 3
 
 
-def placed(call: RecordedCall) -> str:
+def placed(call: RecordedCall | RecordedPipeline) -> str:
     return f"{call.name} at {call.source}" if call.source else call.name
 
 
@@ -35,6 +35,16 @@ def ending(recording: Recording) -> Iterator[str]:
 
 
 def no_loop(recording: Recording) -> str:
+    if not recording.pipelines:
+        return _why_no_loop(recording)
+    at = recording.pipelines[0].source
+    return (
+        f"{_why_no_loop(recording)} For the input pipeline that it reads{f' at {at}' * bool(at)}, "
+        "use `loopbench check`."
+    )
+
+
+def _why_no_loop(recording: Recording) -> str:
     name = recording.program
     if recording.ended == "stopped":
         return (
@@ -96,6 +106,15 @@ def chosen(
         yield f"It was recorded with TensorFlow {recording.tensorflow}; this is {tensorflow}."
     yield from (*recording.notes, *call.notes)
     yield from _others([one for one in recording.calls if one is not call], asked)
+    yield from ending(recording)
+
+
+def chosen_pipeline(recording: Recording, pipeline: RecordedPipeline) -> Iterator[str]:
+    at = f" at {pipeline.source}" if pipeline.source else ""
+    lead = "This is for" if recording.calls else "The program ran no graph loop, so this is for"
+    yield f"{lead} the input pipeline that it reads{at}."
+    if others := [placed(one) for one in recording.pipelines if one is not pipeline]:
+        yield f"Its other pipelines: {listed(others)}. Pick one with --call NAME."
     yield from ending(recording)
 
 

@@ -57,12 +57,12 @@ def _arrivals(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | N
     figure.legend(handles=lines_drawn, loc="upper center", ncols=4, fontsize=8, markerscale=scale)
     caption = (
         "Arrival position against source position. A sample above the diagonal came late, one "
-        "below it early. Drains that agree lie on top of each other."
+        "below it early. Readings that agree lie on top of each other."
     )
     if len(drawn) < len(settings):
         caption += f" Shows {len(drawn)} of {len(settings)} settings."
     if any(len(drain) > _MOST_POINTS for _, result in drawn for drain in result.arrivals or ()):
-        caption += f" Long drains are thinned to about {_MOST_POINTS:,} samples."
+        caption += f" Long readings are thinned to about {_MOST_POINTS:,} samples."
     return "arrivals", caption, figure
 
 
@@ -85,7 +85,7 @@ def _panel(axes: Axes, arrivals: Sequence[Sequence[int]]) -> None:
             color=colour(index),
             markersize=size * (1 - 0.25 * index),
             markeredgewidth=0,
-            label=f"drain {index + 1}",
+            label=f"reading {index + 1}",
         )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
@@ -121,7 +121,7 @@ def _capacity(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | N
     if names:
         figure.legend(loc="upper left", fontsize=8)
     caption = (
-        "What capacity changes: the furthest that a sample moved in any drain, and the median "
+        "What capacity changes: the furthest that a sample moved in any reading, and the median "
         "rate, start-up included. The rate has no interval, so small differences mean nothing."
     )
     if len(drawn) < len(groups):

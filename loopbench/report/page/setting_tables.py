@@ -120,8 +120,18 @@ def control_table(experiment: ExperimentResult) -> Table:
 def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
     pairs = [(block.label or "its own", block.settings[0]) for block in blocks]
     rows = [(label, *pipeline_cells(s)) for label, s in pairs]
-    note = "A count is that of the worst drain. The furthest move is in places from source order."
+    note = (
+        "The pipeline is read several times, and each count is that of the worst reading. The "
+        "furthest move is in places from source order. A late sample missed its own batch, and a "
+        "changed one had another value in another reading."
+    )
     yield Table("Settings", ("params", *PIPELINE_HEADER), rows, note)
+    causes = [
+        (label, cause.source and str(cause.source), f"{cause.why} {cause.evidence}", cause.fix)
+        for label, setting in pairs
+        for cause in (setting.pipeline.causes if setting.pipeline else ())
+    ]
+    yield Table("Causes", ("params", "line", "cause", "fix"), causes)
     places: dict[str, list[str]] = {}
     for label, setting in pairs:
         if drained := setting.pipeline:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loopbench.answers import Answer
+from loopbench.findings.sentences import on_pipelines
 from loopbench.races.description import Finding
-from loopbench.races.verdicts import Check
+from loopbench.races.verdicts import Check, PipelineCheck
 from loopbench.wording import LONGEST_VALUE, value
 
 _WIDTH = 100
@@ -16,12 +17,45 @@ _WIDTH = 100
 
 def check_lines(check: Check, values: bool = True) -> Iterator[str]:
     """Without `values`, nothing that the program computed is shown."""
+    if check.of_loops or not check.pipelines:
+        yield from _loop_lines(check, values)
+        yield from call_lines(check)
+    for number, pipeline in enumerate(check.pipelines):
+        yield from [""] * bool(number or check.of_loops)
+        yield from _pipeline_lines(pipeline, check.program)
+    if check.pipelines and not check.of_loops and check.recording:
+        yield from (
+            line
+            for note in check.recording.notes[1:]
+            for line in ["", *wrapped(note, "")]
+            if "--call" not in note
+        )
+
+
+def _pipeline_lines(pipeline: PipelineCheck, program: str) -> Iterator[str]:
+    at = f" that it reads at {pipeline.source}" if pipeline.source else ""
+    yield f"{pipeline.verdict}: {program}, the input pipeline{at}"
+    if not (result := pipeline.result):
+        yield from wrapped(f"Nothing was tried: {pipeline.error}")
+        return
+    yield from wrapped(" ".join(on_pipelines.symptom_sentences([({}, result)])))
+    for number, cause in enumerate(result.causes, 1):
+        yield ""
+        if cause.source:
+            yield f"  {cause.source}  {cause.source.text}"
+        yield from wrapped(cause.why, "  Cause: " if cause.seen else "  Possible cause: ")
+        yield from wrapped(cause.evidence)
+        if all(cause.fix != later.fix for later in result.causes[number:]):
+            yield from wrapped(cause.fix, "  Fix: ")
+
+
+def _loop_lines(check: Check, values: bool) -> Iterator[str]:
     window = check.parallel_iterations
     setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
     one_of_several = (
         f", its call {check.call}," if check.recording and check.recording.others else ""
     )
-    yield f"{check.verdict}: {check.program}{one_of_several} at {setting}"
+    yield f"{check.of_loops or check.verdict}: {check.program}{one_of_several} at {setting}"
     yield from wrapped(check.reason)
     for number, race in enumerate(check.races, 1):
         yield ""
@@ -32,7 +66,6 @@ def check_lines(check: Check, values: bool = True) -> Iterator[str]:
         yield "  This assumes:"
     for assumption in check.assumptions:
         yield from wrapped(assumption, "  - ")
-    yield from call_lines(check)
 
 
 def call_lines(answer: Answer) -> Iterator[str]:

@@ -13,7 +13,7 @@ _MOST_LOOPS = 3
 
 def recording_lines(calls: Calls) -> Iterator[str]:
     recording = read_recording(calls.path)
-    rows = [
+    rows: list[tuple[object, ...]] = [
         (
             call.name,
             call.source and str(call.source),
@@ -22,6 +22,10 @@ def recording_lines(calls: Calls) -> Iterator[str]:
             _loops(call),
         )
         for call in recording.calls
+    ]
+    rows += [
+        (one.name, one.source and str(one.source), None, None, "an input pipeline")
+        for one in recording.pipelines
     ]
     yield from aligned(("call", "made at", "count", "time", "loops"), rows, "")
     yield ""

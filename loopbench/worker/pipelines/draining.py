@@ -1,104 +1,38 @@
-"""Drains a pipeline several times, and gathers what `pipelines.disorder` needs to judge it."""
+"""Drains a pipeline and changed copies of it, and gathers what `pipelines.causes` judges."""
 
+import contextlib
+import itertools
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import tensorflow as tf
+from typing import get_args
 
 from loopbench.errors import InputError
-from loopbench.protocol.evidence import Drained, Reading, Reference, Traits
+from loopbench.pipelines.result import Symptom
+from loopbench.pipelines.suspects import (
+    expected_of,
+    in_trial,
+    is_racing,
+    made_sequential,
+    suspects,
+    symptoms_of,
+)
+from loopbench.protocol.evidence import Drained
 from loopbench.protocol.jobs import DrainJob
-from loopbench.worker.pipelines.reference import NoReference, take_reference
+from loopbench.protocol.pipeline import Frozen, Reading, Reference, Trial
+from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
 from loopbench.worker.pipelines.samples import Recorder
-from loopbench.worker.pipelines.streams import EagerFeed, Feed, GraphFeed
+from loopbench.worker.pipelines.streams import Change, Feed, Stream
 from loopbench.worker.program.programs import PipelineProgram, Program
 
 _HELD_BYTES = 256 << 20
-
-
-def drain(
-    build: Callable[[], tuple[Any, tf.Graph | None]], drains: int, max_batches: int, threads: int
-) -> Drained:
-    """Raw evidence of `drains` passes, each over a fresh build and of `max_batches` at most.
-
-    An error in the pipeline, or in one of its threads, is raised as itself.
-    """
-
-    def fresh() -> Feed:
-        outputs, graph = build()
-        return EagerFeed(outputs) if graph is None else GraphFeed(outputs, graph, threads)
-
-    source = fresh()
-    traits = source.traits()
-    recorder = Recorder(traits)
-    readings = [_read(source, recorder, max_batches)]
-    del source  # it may hold a copy of all the data
-    readings += [_read(fresh(), recorder, max_batches) for _ in range(drains - 1)]
-    references: list[Reference] = []
-    unknown = None
-    try:
-        readings, references = _with_references(fresh, traits, recorder, readings, max_batches)
-    except NoReference as reason:
-        unknown = str(reason)
-    notes = list(dict.fromkeys(recorder.notes))
-    return Drained(
-        traits=traits, drains=readings, references=references, unknown=unknown, notes=notes
-    )
-
-
-def _with_references(
-    fresh: Callable[[], Feed],
-    traits: Traits,
-    recorder: Recorder,
-    readings: list[Reading],
-    max_batches: int,
-) -> tuple[list[Reading], list[Reference]]:
-    """A reference counts only once a second reading has confirmed it."""
-    source = fresh()
-    reference = take_reference(source, traits, recorder, readings)
-    if any(reading.agrees_with(reference.readings[0]) for reading in readings):
-        return readings, [reference]
-    if reference.agrees_with(take_reference(fresh(), traits, recorder, readings, search=False)):
-        return readings, [reference]
-    if not reference.agrees_with(take_reference(source, traits, recorder, readings, search=False)):
-        raise NoReference(
-            "two sequential drains differed, as with random augmentation or a shuffle in Python"
-        )
-    # Each build makes its own data, so a drain can be compared only with its own build.
-    again, references = [], []
-    for _ in readings:
-        source = fresh()
-        again.append(_read(source, recorder, max_batches))
-        references.append(take_reference(source, traits, recorder, again[-1:]))
-    recorder.notes.append(
-        "The program makes different data each time it is called, before the pipeline sees it."
-    )
-    return again, references
-
-
-def _read(source: Feed, recorder: Recorder, max_batches: int) -> Reading:
-    """Holds batches and digests them afterwards: a slow reader would change order and rate."""
-    reading = Reading(ended=True)
-    held, held_bytes = [], 0
-    with source.open() as stream:
-        start = time.perf_counter()
-        for count, batch in enumerate(stream):
-            if count == max_batches:  # one more than asked for, to tell an end from a stop
-                reading.ended = False
-                break
-            reading.seconds = time.perf_counter() - start
-            held.append(batch)
-            for part in batch:
-                held_bytes += sum(map(len, part.flat)) if part.dtype == object else part.nbytes
-            if held_bytes > _HELD_BYTES:
-                recorder.notes.append("The rate includes the time taken to digest large batches.")
-                while held:
-                    recorder.add(reading, held.pop(0))
-    for batch in held:
-        recorder.add(reading, batch)
-    return reading
+_BRIEF_SHARE = 1 / 60  # of the timeout; the whole job may take some thirty drains
+_LEAST_BATCHES = 8  # of a brief drain
+_USABLE_SHARE = 0.7  # of the timeout, after which no further copy is drained
+_WAITING_S = 2.0  # for a race that the graph allows to show itself
+_MOST_FURTHER = 60
+_DRAINS_A_TRIAL = 3
 
 
 def run(program: Program, job: DrainJob, folder: Path) -> Drained:
@@ -108,4 +42,190 @@ def run(program: Program, job: DrainJob, folder: Path) -> Drained:
             f"{setup.program} returns batches for some params and not for these. "
             "Put them in an experiment of their own."
         )
-    return drain(program.rebuild, job.drains, job.max_batches, setup.threads)
+    return drain(program.rebuild, job, setup.timeout)
+
+
+def drain(fresh: Callable[[], Feed], job: DrainJob, timeout_s: float) -> Drained:
+    """Each drain is of a fresh build. An error in the pipeline, or in one of its threads, is
+    raised as itself."""
+    return _Drainer(fresh, job, timeout_s).evidence()
+
+
+class _Drainer:
+    def __init__(self, fresh: Callable[[], Feed], job: DrainJob, timeout_s: float) -> None:
+        self._end = time.monotonic() + _USABLE_SHARE * timeout_s
+        self._fresh, self._most_batches, self._slowest_s = fresh, job.max_batches, 0.0
+        source = fresh()
+        self._traits = traits = source.traits()
+        self._recorder = Recorder(traits)
+        # Samples need no recognising where nothing can move them.
+        moves = traits.stages and not (traits.keeps_order or traits.chooses_at_random)
+        self._freezes = bool(moves) and source.can_freeze()
+        most_s = _BRIEF_SHARE * timeout_s if job.brief else math.inf
+        self._drains = [first := self._read(None, source, most_s)]
+        del source  # it may hold a copy of all the data
+        if not first.ended:
+            self._most_batches = len(first.batches)
+        self._drains += [self._read(None) for _ in range(job.drains - 1)]
+
+    def evidence(self) -> Drained:
+        references, unknown, irregular = [], None, False
+        try:
+            references = self._references()
+        except NoReference as reason:
+            unknown = str(reason)
+        if not references and not unknown:
+            unknown, irregular = "two sequential copies gave different samples", True
+        found = Drained(
+            traits=self._traits,
+            drains=self._drains,
+            references=references,
+            unknown=unknown,
+            irregular=irregular,
+            frozen=self._frozen() if self._freezes and len(references) == 1 else None,
+            notes=[],
+        )
+        if len(references) == 1:
+            found = self._with_rare_races(found)
+        if references:
+            self._try_suspects(found)
+        return found.model_copy(update={"notes": list(dict.fromkeys(self._recorder.notes))})
+
+    def _reference(self, source: Feed, drains: list[Reading], search: bool) -> Reference:
+        # A random value is not to be found further on, however long the search.
+        search = search and not self._freezes and not self._traits.keeps_order
+        return take_reference(source, self._traits, self._recorder, drains, search)
+
+    def _references(self) -> list[Reference]:
+        """A reference counts only once a second reading has confirmed it."""
+        source, drains = self._fresh(), self._drains
+        reference = self._reference(source, drains, True)
+        if any(reading.agrees_with(reference.readings[0]) for reading in drains):
+            return [reference]
+        if reference.agrees_with(self._reference(self._fresh(), drains, False)):
+            return [reference]
+        if not reference.agrees_with(self._reference(source, drains, False)):
+            return []
+        # Each build makes its own data, so a drain can be compared only with its own build.
+        references = []
+        for n in range(len(drains)):
+            source = self._fresh()
+            drains[n] = self._read(None, source)
+            references.append(self._reference(source, drains[n : n + 1], True))
+        self._fresh = lambda: source
+        self._recorder.notes.append(
+            "The program makes different data each time it is called, before the pipeline sees it."
+        )
+        return references
+
+    def _frozen(self) -> Frozen | None:
+        if not self._has_time(len(self._drains) + 4):
+            return None
+        with contextlib.suppress(NoReference, *FAILURES):
+            drains = [self._read(self._change(frozenset(), True)) for _ in self._drains]
+            source, recorder = self._fresh(), self._recorder
+            return Frozen(
+                drains, take_reference(source, self._traits, recorder, drains, True, True)
+            )
+        return None
+
+    def _with_rare_races(self, found: Drained) -> Drained:
+        """Drains on while a race that the graph allows has not shown, and keeps what shows one."""
+        expected = {one for stage in self._traits.stages or () for one in expected_of(stage)}
+        awaited = {one for one, shown in symptoms_of(found).items() if shown is False} & expected
+        end = time.monotonic() + _WAITING_S
+        while awaited and found.further < _MOST_FURTHER:
+            if time.monotonic() > end or not self._has_time(2 + 4 * _DRAINS_A_TRIAL):
+                break
+            frozen = found.frozen and Frozen(
+                [*found.frozen.drains, self._read(self._change(frozenset(), True))],
+                found.frozen.reference,
+            )
+            drains = [*found.drains, self._read(None)]
+            longer = found.model_copy(update={"drains": drains, "frozen": frozen})
+            if new := {one for one, shown in symptoms_of(longer).items() if shown} & awaited:
+                found, awaited = longer, awaited - new
+            else:
+                found = found.model_copy(update={"further": found.further + 1})
+        return found
+
+    def _try_suspects(self, found: Drained) -> None:
+        """Drains a copy with each suspect made sequential, and one with it left alone."""
+        seen = symptoms_of(found)
+        wanted: dict[int, list[Symptom]] = {}
+        for symptom in filter(seen.get, get_args(Symptom)):
+            for n in suspects(found, symptom):
+                wanted.setdefault(n, []).append(symptom)
+        for n, symptoms in wanted.items():
+            if not (cure := self._trial(found, Trial(n, alone=False), [])):
+                continue
+            left = in_trial(found, cure)
+            if any(left[one] is not False or len(suspects(found, one)) > 1 for one in symptoms):
+                racing = is_racing((self._traits.stages or [])[n])
+                self._trial(found, Trial(n, alone=True), symptoms if racing else [])
+
+    def _trial(self, found: Drained, trial: Trial, awaited: list[Symptom]) -> Trial | None:
+        """Adds the trial to the evidence, unless time is short or its copy fails."""
+        chosen = made_sequential(self._traits, trial)
+        end = time.monotonic() + _WAITING_S
+        try:
+            for count in itertools.count(1):
+                if not self._has_time(2):
+                    break
+                trial.drains[_DRAINS_A_TRIAL - 1 :] = [self._read(self._change(chosen, False))]
+                if found.frozen:
+                    trial.frozen[_DRAINS_A_TRIAL - 1 :] = [self._read(self._change(chosen, True))]
+                if count >= _DRAINS_A_TRIAL and (
+                    not awaited
+                    or count > _MOST_FURTHER
+                    or time.monotonic() > end
+                    or in_trial(found, trial)[awaited[0]]
+                ):
+                    break
+        except FAILURES:
+            return None
+        if len(trial.drains) < 2:
+            self._recorder.notes.append(
+                "There was no time to try every stage. Raise --timeout, or lower --max-batches."
+            )
+            return None
+        found.trials.append(trial)
+        return trial
+
+    def _change(self, sequential: frozenset[int], frozen: bool) -> Change:
+        return Change(sequential, frozen, patience_s=patience_s(self._drains))
+
+    def _has_time(self, drains: int) -> bool:
+        return time.monotonic() + drains * self._slowest_s < self._end
+
+    def _read(
+        self, change: Change | None, source: Feed | None = None, most_s: float = math.inf
+    ) -> Reading:
+        began = time.monotonic()
+        with (source or self._fresh()).open(change) as stream:
+            reading = _read(stream, self._recorder, self._most_batches, most_s)
+        self._slowest_s = max(self._slowest_s, time.monotonic() - began)
+        return reading
+
+
+def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) -> Reading:
+    """Holds batches and digests them afterwards: a slow reader would change order and rate."""
+    reading = Reading(ended=True)
+    held, held_bytes = [], 0
+    start = time.perf_counter()
+    for count, batch in enumerate(stream):
+        # It reads one more than it keeps, to tell an end from a stop.
+        if count == most_batches or (count >= _LEAST_BATCHES and reading.seconds > most_s):
+            reading.ended = False
+            break
+        reading.seconds = time.perf_counter() - start
+        held.append(batch)
+        for part in batch:
+            held_bytes += sum(map(len, part.flat)) if part.dtype == object else part.nbytes
+        if held_bytes > _HELD_BYTES:
+            recorder.notes.append("The rate includes the time taken to digest large batches.")
+            while held:
+                recorder.add(reading, held.pop(0))
+    for batch in held:
+        recorder.add(reading, batch)
+    return reading

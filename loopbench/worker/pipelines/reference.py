@@ -2,16 +2,17 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 
 import tensorflow as tf
 
 from loopbench.errors import ProgramError
-from loopbench.protocol.evidence import Reading, Reference, Traits
+from loopbench.protocol.pipeline import Reading, Reference, Traits
 from loopbench.worker.pipelines.samples import Recorder
-from loopbench.worker.pipelines.streams import Feed
+from loopbench.worker.pipelines.streams import Change, Feed
 
 _SEARCH_S = 2.0  # how long to read on, for samples that a shuffle fetched from far ahead
-_FAILURES = (tf.errors.OpError, ValueError, ProgramError)
+FAILURES = (tf.errors.OpError, ValueError, ProgramError)
 
 
 class NoReference(Exception):
@@ -19,27 +20,41 @@ class NoReference(Exception):
 
 
 def take_reference(
-    source: Feed, traits: Traits, recorder: Recorder, drains: list[Reading], search: bool = True
+    source: Feed,
+    traits: Traits,
+    recorder: Recorder,
+    drains: list[Reading],
+    search: bool = True,
+    frozen: bool = False,
 ) -> Reference:
     """Reads past the length of `drains`; with `search`, on until all their samples are found."""
-    if source.shared:
+    stages = traits.stages or []
+    if any(stage.kind == "shared_producer" for stage in stages):
         raise NoReference(
-            f"several threads take turns at {source.shared[0]}, so each gets only some samples; "
-            "batch all of a sample's tensors in one call"
+            "several queues take turns at one producer, so each gets only some of its samples"
         )
     # Later ops may insist on full batches; then do without the last one.
     for keep_remainder in (True, False) if traits.drops_remainder else (False,):
         readings: list[Reading] = []
+        chosen = (n for n, one in enumerate(stages) if keep_remainder or one.kind != "last_batch")
+        change = Change(frozenset(chosen), frozen, patience_s=patience_s(drains))
         try:
             for producer in range(traits.producers):
-                reading = _read(source, keep_remainder, producer, recorder, drains, search)
+                reading = _read(
+                    source, replace(change, producer=producer), recorder, drains, search
+                )
                 if not any(_same_data(reading, earlier) for earlier in readings):
                     readings.append(reading)
-        except _FAILURES as error:
+        except FAILURES as error:
             failure = error
         else:
             return Reference(readings, complete=keep_remainder or not traits.drops_remainder)
     raise NoReference(f"its sequential copy failed with {type(failure).__name__}")
+
+
+def patience_s(drains: list[Reading]) -> float:
+    """How long a copy's queue may take over one batch, before it is taken to be stuck."""
+    return 10 + 10 * max(drain.seconds for drain in drains)
 
 
 def _same_data(one: Reading, other: Reading) -> bool:
@@ -48,8 +63,7 @@ def _same_data(one: Reading, other: Reading) -> bool:
 
 def _read(
     source: Feed,
-    keep_remainder: bool,
-    producer: int,
+    change: Change,
     recorder: Recorder,
     drains: list[Reading],
     search: bool,
@@ -60,9 +74,8 @@ def _read(
     for drain in drains if endless else ():
         wanted |= Counter((i, value) for i, column in enumerate(drain.columns) for value in column)
     missing = wanted.total()
-    patience_s = 10 + 10 * max(drain.seconds for drain in drains)
     reading, deadline = Reading(), float("inf")
-    with source.open_sequential(keep_remainder, producer, patience_s) as stream:
+    with source.open(change) as stream:
         for batch in stream:
             recorder.add(reading, batch)
             for i, column in enumerate(reading.columns if missing else ()):

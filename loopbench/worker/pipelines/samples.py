@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from loopbench.errors import ProgramError
-from loopbench.protocol.evidence import Reading, Traits
+from loopbench.protocol.pipeline import Reading, Traits
 
 
 class Recorder:

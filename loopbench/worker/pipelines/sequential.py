@@ -1,61 +1,157 @@
-"""Rewrites a copy of a pipeline so that it delivers its source in order."""
+"""Rewrites a copy of a pipeline's GraphDef, so that a stage delivers its input as it stands."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from loopbench.worker.pipelines import nodes
+from loopbench.worker.pipelines.nodes import Site
+from loopbench.worker.pipelines.stages import SEED_INPUT, Part, state_of
 from loopbench.worker.program.node_defs import control_inputs, data_inputs
 
 _DATASET_ATTRS = ("output_types", "output_shapes")
 _QUEUE_ATTRS = ("component_types", "shapes", "capacity", "container", "shared_name")
+_STATELESS = {
+    "RandomUniform": "StatelessRandomUniform",
+    "RandomUniformInt": "StatelessRandomUniformInt",
+    "RandomStandardNormal": "StatelessRandomNormal",
+    "TruncatedNormal": "StatelessTruncatedNormal",
+    "Multinomial": "StatelessMultinomial",
+    "SampleDistortedBoundingBoxV2": "StatelessSampleDistortedBoundingBox",
+}
+_ASSIGNING = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 
 
-def make_sequential(graph_def: Any, roots: list[str], keep_remainder: bool) -> None:
-    """Takes the shuffling and the races out of `graph_def`, in place."""
-    if keep_remainder:
-        for scope, node in nodes.last_batch_ops(graph_def, roots):
-            if node.op.startswith("Queue"):
-                node.op = node.op.replace("Many", "UpTo")
-            elif nodes.drops_remainder(scope, node):
-                _set_last_input(scope, node, False, tf.bool)
-        _forget_shapes(graph_def)
-    for scope, node in nodes.reachable(graph_def, None):
-        _straighten(scope, node)
+def make_sequential(graph_def: Any, parts: Iterable[Part]) -> None:
+    """Takes parts of this GraphDef. Threads and fetches are no nodes, so the caller does those."""
+    for part in parts:
+        for site in part.sites:
+            if part.stage.kind == "takes":
+                _share(part.sites[0].node, site.node)
+            elif part.stage.kind == "last_batch":
+                _keep_remainder(site)
+            elif part.stage.kind == "random" or site.node.op.startswith("RandomDataset"):
+                _seed(site)
+            elif part.stage.kind in ("map", "interleave", "batch"):
+                _take_turns(site, shares=bool(part.stage.shares))
+            else:
+                _unshuffle(site)
+        if part.stage.kind == "last_batch":
+            _forget_shapes(graph_def)
 
 
-def _straighten(scope: nodes.Scope, node: Any) -> None:
-    inputs = data_inputs(node)
+def keep_off_disk(graph_def: Any) -> None:
+    """A copy must neither read the program's cache files nor fill them in another order."""
+    for site in nodes.reachable(graph_def, None):
+        scope, node = site
+        if node.op.startswith("CacheDataset"):
+            in_memory = scope.add_constant(node, "", tf.string)
+            _become(node, "CacheDataset", [node.input[0], in_memory], _DATASET_ATTRS)
+        elif node.op.startswith("SnapshotDataset"):
+            _pass_on(site)
+
+
+def can_freeze(graph_def: Any, names: Collection[str] | None) -> bool:
+    freezable = (*_STATELESS, *_ASSIGNING, "RngReadAndSkip")
+    return any(s.node.op in freezable and state_of(s) for s in nodes.reachable(graph_def, names))
+
+
+def freeze(graph_def: Any) -> None:
+    """Makes each random op give the same numbers at every call, and stops variables changing."""
+    for site in list(filter(state_of, nodes.reachable(graph_def, None))):
+        scope, node = site
+        inputs = data_inputs(node)
+        if node.op in _STATELESS:
+            inputs.insert(
+                1 if node.op == "RandomUniformInt" else len(inputs),
+                scope.add_constant(node, [1, 2], tf.int64),
+            )
+            if "Tout" in node.attr:
+                node.attr["dtype"].type = node.attr["Tout"].type
+            kept = set(node.attr) - {"seed", "seed2", "Tout"}
+            _become(node, _STATELESS[node.op], inputs, kept)
+            node.attr["Tseed"].type = tf.int64.as_datatype_enum
+        elif node.op in _ASSIGNING:
+            _become(node, "NoOp", [], ())
+        elif node.op == "RngReadAndSkip":  # it reads a tf.random.Generator, and then moves it on
+            _set_input(site, -1, 0, tf.uint64)
+        elif node.op in SEED_INPUT:
+            _seed(site)
+
+
+def _share(first: Any, take: Any) -> None:
+    """Makes a dequeue or a get_next give what the first one took."""
+    if take is not first:
+        types = list(
+            first.attr["output_types" if "Iterator" in first.op else "component_types"].list.type
+        )
+        _become(take, "IdentityN", [f"{first.name}:{n}" for n in range(len(types))], ())
+        take.attr["T"].list.type.extend(types)
+
+
+def _keep_remainder(site: Site) -> None:
+    if site.node.op.startswith("Queue"):
+        site.node.op = site.node.op.replace("Many", "UpTo")
+    else:
+        _set_input(site, -1, False, tf.bool)
+
+
+def _seed(site: Site) -> None:
+    if (first := SEED_INPUT.get(site.node.op)) is None:
+        site.node.attr["seed"].i = site.node.attr["seed2"].i = 1
+    else:
+        _set_input(site, first, 1, tf.int64)
+        _set_input(site, first + 1, 1, tf.int64)
+
+
+def _take_turns(site: Site, shares: bool) -> None:
+    scope, node = site
+    if "deterministic" in node.attr and node.attr["deterministic"].HasField("s"):
+        node.attr["deterministic"].s = b"true"
+    if "sloppy" in node.attr:
+        node.attr["sloppy"].b = False
+    if node.op.startswith(("ParallelMapDataset", "ParallelFilter")):
+        _set_input(site, -1, 1, tf.int32 if node.op == "ParallelMapDataset" else tf.int64)
+    elif node.op == "MapAndBatchDataset":
+        _set_input(site, -2, 1, tf.int64)
+    elif node.op == "ParallelInterleaveDatasetV4" and shares:
+        # Left to TensorFlow, the cycle of a plain interleave may differ, and its order with it.
+        if (scope.constant(node, -5) or 0) > 0:
+            attrs = (*_DATASET_ATTRS, "f", "Targuments")
+            _become(node, "InterleaveDataset", data_inputs(node)[:-3], attrs)
+        else:
+            _set_input(site, -2, 0, tf.int64)
+            _set_input(site, -1, 1, tf.int64)
+
+
+def _unshuffle(site: Site) -> None:
+    node, inputs = site.node, data_inputs(site.node)
     if node.op == "RandomShuffle":
         _become(node, "Identity", inputs, ("T",))
     elif node.op.startswith("RandomShuffleQueue"):
         _become(node, node.op.replace("RandomShuffle", "FIFO"), inputs, _QUEUE_ATTRS)
     elif node.op.startswith("ShuffleAndRepeatDataset"):
         _become(node, "RepeatDataset", [inputs[0], inputs[4]], _DATASET_ATTRS)
-    elif node.op.startswith(("ShuffleDataset", "GlobalShuffleDataset", "SnapshotDataset")):
-        nothing = scope.add_constant(node, 0, tf.int64)
-        _become(node, "SkipDataset", [inputs[0], nothing], _DATASET_ATTRS)
-    elif node.op.startswith("CacheDataset"):
-        # The copy must neither read the program's cache nor fill it in another order.
-        in_memory = scope.add_constant(node, "", tf.string)
-        _become(node, "CacheDataset", [inputs[0], in_memory], _DATASET_ATTRS)
-    elif node.op.startswith("ParallelMapDataset"):
-        _set_last_input(scope, node, 1, tf.int64 if node.op.endswith("V2") else tf.int32)
-    if "deterministic" in node.attr and node.attr["deterministic"].HasField("s"):
-        node.attr["deterministic"].s = b"true"
-    if "sloppy" in node.attr:
-        node.attr["sloppy"].b = False
+    elif "Dataset" in node.op:
+        _pass_on(site)
 
 
-def _become(node: Any, op: str, inputs: list[str], attrs: tuple[str, ...]) -> None:
+def _pass_on(site: Site) -> None:
+    nothing = site.scope.add_constant(site.node, 0, tf.int64)
+    _become(site.node, "SkipDataset", [site.node.input[0], nothing], _DATASET_ATTRS)
+
+
+def _become(node: Any, op: str, inputs: list[str], attrs: Collection[str]) -> None:
     node.op = op
     node.input[:] = inputs + control_inputs(node)
     for name in set(node.attr) - set(attrs):
         del node.attr[name]
 
 
-def _set_last_input(scope: nodes.Scope, node: Any, value: Any, dtype: tf.DType) -> None:
-    node.input[len(data_inputs(node)) - 1] = scope.add_constant(node, value, dtype)
+def _set_input(site: Site, place: int, value: Any, dtype: tf.DType) -> None:
+    scope, node = site
+    node.input[place % len(data_inputs(node))] = scope.add_constant(node, value, dtype)
 
 
 def _forget_shapes(graph_def: Any) -> None:

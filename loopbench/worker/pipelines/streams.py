@@ -1,93 +1,173 @@
-"""Opens one build of a pipeline for reading: as it was written, or made sequential."""
+"""Opens one build of a pipeline for reading: as it was written, or as a changed copy."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.protocol.evidence import Traits
-from loopbench.worker.pipelines.nodes import read_traits
-from loopbench.worker.pipelines.sequential import make_sequential
-from loopbench.worker.pipelines.upstream import trace
+from loopbench.protocol.pipeline import Stage, Traits
+from loopbench.worker.edits.rewrite import rename_functions
+from loopbench.worker.pipelines import sequential
+from loopbench.worker.pipelines.lines import live_lines
+from loopbench.worker.pipelines.nodes import Lines, Scope, Site
+from loopbench.worker.pipelines.stages import Part, parts_of, read_traits, shared_by
+from loopbench.worker.pipelines.upstream import (
+    ancestors,
+    divided_takes,
+    queue_of,
+    sources_of,
+    trace,
+)
 from loopbench.worker.program.node_reader import serialised
 
 v1 = tf.compat.v1
 Stream = Iterator[list[np.ndarray]]
+SetUp = tuple[list[str], Mapping[str, Any]]  # ops to run before reading, and their feeds
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a copy differs from the pipeline."""
+
+    sequential: frozenset[int] = frozenset()  # stages, by their place in the traits
+    frozen: bool = False
+    producer: int = 0  # which of a queue's different enqueue ops its one thread runs
+    patience_s: float = 0.0  # for one batch from a queue; 0 waits for ever
+
+    def apply(self, graph_def: Any, parts: list[Part]) -> list[Part]:
+        """Gives the parts that are sequential in the copy."""
+        chosen = [part for n, part in enumerate(parts) if n in self.sequential]
+        sequential.make_sequential(graph_def, chosen)
+        sequential.keep_off_disk(graph_def)
+        if self.frozen:
+            sequential.freeze(graph_def)
+        return chosen
+
+
+def _no_lines(_: Site) -> None:
+    return None
 
 
 class GraphFeed:
     """Tensors in a graph. Each reading has a Session of its own, so its queues start empty."""
 
-    def __init__(self, outputs: Any, graph: tf.Graph, threads: int) -> None:
-        with graph.as_default():
-            if (dataset := _as_dataset(outputs)) is not None:
-                outputs = v1.data.make_initializable_iterator(dataset).get_next()
-            tensors = _dense(outputs)
-            variables = [each.initializer for each in v1.global_variables() + v1.local_variables()]
-            tables = v1.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)
-        self._graph = graph
-        self._upstream = trace(tensors, graph)
+    def __init__(
+        self,
+        calls: Sequence[Sequence[tf.Tensor]],
+        set_up: Sequence[SetUp] | None,
+        threads: int,
+        lines: Lines,
+        fetching: Stage | None = None,
+    ) -> None:
+        """`calls` has the tensors of each Session.run, and `fetching` their lines if there are
+        several. Without `set_up`, all that the graph's collections name is initialised."""
+        tensors = [tensor for call in calls for tensor in call]
+        self._graph, self._lines, self._fetching = tensors[0].graph, lines, fetching
+        self._upstream = trace(tensors, self._graph)
+        self._divided = list(divided_takes(tensors, self._upstream.names))
+        self._calls = [[tensor.name for tensor in call] for call in calls]
         self._fetches = [tensor.name for tensor in tensors]
-        self._setup = [[op.name for op in step] for step in (variables, tables) if step]
-        self._setup += [[name] for name in self._upstream.initializers]
+        self._set_up = self._usual_set_up() if set_up is None else set_up
         self._config = v1.ConfigProto(inter_op_parallelism_threads=threads)
         self._config.use_per_session_threads = True  # or the first Session's pool is reused
-        self.shared = self._upstream.shared
+
+    def _usual_set_up(self) -> list[SetUp]:
+        with self._graph.as_default():
+            variables = [each.initializer for each in v1.global_variables() + v1.local_variables()]
+            tables = v1.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)
+        steps = [[op.name for op in step] for step in (variables, tables) if step]
+        return [(ops, {}) for ops in (*steps, *([name] for name in self._upstream.initializers))]
 
     def traits(self) -> Traits:
-        traits = read_traits(self._graph.as_graph_def(), self._fetches, self._upstream.names)
-        for fills in self._fills().values():
-            traits.producers = max(traits.producers, len(set(fills)))
-            if len(fills) > 1:
-                traits.races.append(f"{len(fills)} threads fill one queue")
-        if self.shared:
-            traits.races.append(f"several threads read {self.shared[0]}")
+        graph_def, names = self._graph.as_graph_def(), self._upstream.names
+        stages = [part.stage for part in self._parts(graph_def, self._lines)]
+        traits = read_traits(graph_def, self._fetches, names, stages, self._lines)
+        traits.producers = max((len(set(fills)) for fills in self._fills().values()), default=1)
         return traits
 
-    def open(self) -> AbstractContextManager[Stream]:
-        return self._read(self._graph, self._upstream.runners, None)
+    def _parts(self, graph_def: Any, lines: Lines) -> list[Part]:
+        top = Scope(graph_def)
 
-    def open_sequential(
-        self, keep_remainder: bool, producer: int, patience_s: float
-    ) -> AbstractContextManager[Stream]:
-        """One thread fills each queue, with the `producer`-th of its different enqueue ops."""
+        def line(op: tf.Operation) -> Any:
+            return lines(Site(top, top.by_name[op.name]))
+
+        parts = parts_of(graph_def, self._fetches, self._upstream.names, lines)
+        for queue, fills in self._fills().items():
+            if len(fills) > 1:
+                work = top.within(top.by_name[op.name] for op in ancestors(fills[:1]))
+                producers = tuple(map(line, sources_of(fills[:1])))
+                stage = Stage(
+                    "threads",
+                    line(fills[0]),
+                    len(fills),
+                    True,
+                    True,
+                    shared_by(work, lines),
+                    producers,
+                )
+                parts.append(Part(stage, queue=queue))
+        for takes in self._divided:
+            at = tuple(map(line, takes))
+            sites = [Site(top, top.by_name[op.name]) for op in takes]
+            parts.append(Part(Stage("takes", at[-1], len(at), others=at), sites))
+        for source, readers in self._upstream.shared.items():
+            others = tuple(map(line, readers))
+            parts.append(Part(Stage("shared_producer", line(source), None, True, others=others)))
+        return parts + [Part(stage) for stage in filter(None, [self._fetching])]
+
+    def can_freeze(self) -> bool:
+        return sequential.can_freeze(self._graph.as_graph_def(), self._upstream.names)
+
+    def open(self, change: Change | None = None) -> AbstractContextManager[Stream]:
+        if change is None:
+            return self._read(self._graph, self._upstream.runners, self._calls, None)
         graph_def = self._graph.as_graph_def()
-        make_sequential(graph_def, self._fetches, keep_remainder)
-        fills = self._fills()
-        runners = {}
+        chosen = change.apply(graph_def, self._parts(graph_def, _no_lines))
+        fills, runners = self._fills(), {}
         with tf.Graph().as_default() as copy:
             tf.import_graph_def(graph_def, name="")
-            for runner in self._upstream.runners:
-                different = list(dict.fromkeys(fills[_queue(runner)]))
-                proto = runner.to_proto()
-                proto.enqueue_op_name[:] = [different[producer % len(different)]]
-                runners[_queue(runner)] = v1.train.QueueRunner.from_proto(proto)
-        options = v1.RunOptions(timeout_in_ms=int(patience_s * 1000))
-        return self._read(copy, list(runners.values()), options)
+            for n, runner in enumerate(self._upstream.runners):
+                proto, queue = runner.to_proto(), queue_of(runner)
+                if alone := any(part.queue == queue for part in chosen):
+                    different = list(dict.fromkeys(op.name for op in fills[queue]))
+                    proto.enqueue_op_name[:] = [different[change.producer % len(different)]]
+                runners[queue if alone else str(n)] = v1.train.QueueRunner.from_proto(proto)
+        together = any(part.stage.kind == "fetches" for part in chosen)
+        options = v1.RunOptions(timeout_in_ms=int(change.patience_s * 1000))
+        calls = [self._fetches] if together else self._calls
+        return self._read(copy, list(runners.values()), calls, options)
 
-    def _fills(self) -> dict[str, list[str]]:
+    def _fills(self) -> dict[str, list[tf.Operation]]:
         """For each queue, the enqueue op of each of its threads."""
-        fills: dict[str, list[str]] = {}
+        fills: dict[str, list[tf.Operation]] = {}
         for runner in self._upstream.runners:
-            fills.setdefault(_queue(runner), []).extend(op.name for op in runner.enqueue_ops)
+            ops = (getattr(op, "op", op) for op in runner.enqueue_ops)
+            fills.setdefault(queue_of(runner), []).extend(ops)
         return fills
 
     @contextmanager
-    def _read(self, graph: tf.Graph, runners: list[Any], options: Any) -> Iterator[Stream]:
+    def _read(
+        self, graph: tf.Graph, runners: list[Any], calls: list[list[str]], options: Any
+    ) -> Iterator[Stream]:
         session = v1.Session(graph=graph, config=self._config)
         coordinator = tf.train.Coordinator()
+
+        def fetch() -> list[Any]:
+            return [value for call in calls for value in session.run(call, options=options)]
 
         def stream() -> Stream:
             for runner in runners:
                 runner.create_threads(session, coordinator, daemon=True, start=True)
-            yield from _until_end(lambda: session.run(self._fetches, options=options))
+            yield from _until_end(fetch)
 
         try:
-            for step in self._setup:
-                session.run(step)
+            for ops, feeds in self._set_up:
+                session.run(ops, feeds)
             yield stream()
         finally:
             coordinator.request_stop()
@@ -98,48 +178,79 @@ class GraphFeed:
                 session.close()
 
 
-class EagerFeed:
-    """A Dataset outside any graph."""
+class DatasetFeed:
+    """A Dataset outside any graph. One that was saved has only its `definition`."""
 
-    def __init__(self, outputs: Any) -> None:
-        self._dataset: Any = _as_dataset(outputs)
-        self.shared: list[str] = []
+    def __init__(
+        self,
+        definition: Callable[[], Any],
+        dtypes: Sequence[tf.DType],
+        lines: Lines,
+        dataset: tf.data.Dataset | None = None,
+    ) -> None:
+        self._definition, self._dataset, self._lines = definition, dataset, lines
+        self._specs = tuple(tf.TensorSpec(None, dtype) for dtype in dtypes)
 
     def traits(self) -> Traits:
         try:
-            return read_traits(*_serialised(self._dataset), None)
+            graph_def = self._definition()
         except tf.errors.OpError:
             return Traits(races=["its graph could not be read"])
+        roots = _roots(graph_def)
+        stages = [part.stage for part in parts_of(graph_def, roots, None, self._lines)]
+        return read_traits(graph_def, roots, None, stages, self._lines)
 
-    def open(self) -> AbstractContextManager[Stream]:
-        return self._read(self._dataset)
-
-    def open_sequential(
-        self, keep_remainder: bool, producer: int, patience_s: float
-    ) -> AbstractContextManager[Stream]:
-        dataset = self._dataset
-        if not all(isinstance(s, tf.TensorSpec) for s in tf.nest.flatten(dataset.element_spec)):
-            dataset = dataset.map(lambda *element: tuple(_dense(element)))
-        graph_def, roots = _serialised(dataset)
-        make_sequential(graph_def, roots, keep_remainder)
-        variant = tf.raw_ops.DatasetFromGraph(graph_def=graph_def.SerializeToString())
-        specs = tuple(tf.TensorSpec(None, s.dtype) for s in tf.nest.flatten(dataset.element_spec))
-        return self._read(tf.data.experimental.from_variant(variant, specs))
+    def can_freeze(self) -> bool:
+        return sequential.can_freeze(self._definition(), None)
 
     @contextmanager
-    def _read(self, dataset: tf.data.Dataset) -> Iterator[Stream]:
-        stream = ([np.asarray(part) for part in _dense(element)] for element in dataset)
+    def open(self, change: Change | None = None) -> Iterator[Stream]:
+        own = change is None and self._dataset is not None
+        dataset: Any = self._dataset if own else self._copy(change or Change())
+        stream = ([np.asarray(part) for part in dense(element)] for element in dataset)
         try:
             yield stream
         finally:
             stream.close()  # drops the iterator, which ends its threads
 
+    def _copy(self, change: Change) -> tf.data.Dataset:
+        graph_def = self._definition()
+        change.apply(graph_def, parts_of(graph_def, _roots(graph_def), None, _no_lines))
+        rename_functions(graph_def)  # or a random op would go on where the last copy's stopped
+        variant = tf.raw_ops.DatasetFromGraph(graph_def=graph_def.SerializeToString())
+        return tf.data.experimental.from_variant(variant, self._specs)
 
-Feed = GraphFeed | EagerFeed
+
+Feed = GraphFeed | DatasetFeed
 
 
-def _queue(runner: Any) -> str:
-    return runner.queue.queue_ref.op.name  # `runner.name` differs inside and outside a graph
+def feed_of(outputs: Any, graph: tf.Graph | None, threads: int, program_file: str) -> Feed:
+    """Of what a program's function returned."""
+    lines, dataset = live_lines(graph, program_file), _as_dataset(outputs)
+    if graph is None:
+        assert dataset is not None
+        definition, dtypes = definition_of(dataset)
+        return DatasetFeed(definition, dtypes, lines, dataset)
+    with graph.as_default():
+        if dataset is not None:
+            outputs = v1.data.make_initializable_iterator(dataset).get_next()
+        return GraphFeed([dense(outputs)], None, threads, lines)
+
+
+def definition_of(dataset: tf.data.Dataset) -> tuple[Callable[[], Any], list[tf.DType]]:
+    """What makes a GraphDef of the dataset, with dense tensors for elements, and their types."""
+    if not all(isinstance(s, tf.TensorSpec) for s in tf.nest.flatten(dataset.element_spec)):
+        dataset = dataset.map(lambda *element: tuple(dense(element)))
+    dtypes = [spec.dtype for spec in tf.nest.flatten(dataset.element_spec)]
+    return functools.partial(_serialised, dataset), dtypes
+
+
+def _serialised(dataset: tf.data.Dataset) -> Any:
+    return serialised(tf.data.experimental.to_variant(dataset))
+
+
+def _roots(graph_def: Any) -> list[str]:
+    return [node.name for node in graph_def.node if node.op == "_Retval"]
 
 
 def _until_end(fetch: Callable[[], list[Any]]) -> Stream:
@@ -163,7 +274,7 @@ def _as_dataset(outputs: Any) -> tf.data.Dataset | None:
     return leaves[0]
 
 
-def _dense(outputs: Any) -> list[tf.Tensor]:
+def dense(outputs: Any) -> list[tf.Tensor]:
     tensors = []
     for leaf in tf.nest.flatten(outputs):
         if isinstance(leaf, tf.RaggedTensor):
@@ -175,9 +286,3 @@ def _dense(outputs: Any) -> list[tf.Tensor]:
     if not tensors:
         raise InputError("The pipeline's elements hold no tensors. Batch or flatten its windows.")
     return tensors
-
-
-def _serialised(dataset: tf.data.Dataset) -> tuple[Any, list[str]]:
-    """A Dataset's GraphDef, and the name of its output."""
-    graph_def = serialised(tf.data.experimental.to_variant(dataset))
-    return graph_def, [node.name for node in graph_def.node if node.op == "_Retval"]

@@ -16,7 +16,8 @@ class Upstream:
     names: set[str] = field(default_factory=set)  # of every op that the outputs depend on
     runners: list[Any] = field(default_factory=list)
     initializers: list[str] = field(default_factory=list)  # of iterators, in graph order
-    shared: list[str] = field(default_factory=list)  # sources whose readers compete
+    # For each source whose readers compete, an op of each reader.
+    shared: dict[tf.Operation, list[tf.Operation]] = field(default_factory=dict)
 
 
 def is_pipeline(outputs: Any, graph: tf.Graph | None) -> bool:
@@ -25,30 +26,27 @@ def is_pipeline(outputs: Any, graph: tf.Graph | None) -> bool:
         return True
     if graph is None:
         return False
-    queues = _runners_by_queue(graph)
+    queues = runners_by_queue(graph)
     return any(
         # An iterator that a loop reads is that loop's input, and the loop is what to measure.
         op.name in queues
         or (
             listed_effect(op.type) == Effect("take", "iterator") and op.inputs[0].op.type != "Enter"
         )
-        for op in _ancestors(tensor.op for tensor in _graph_tensors(outputs))
+        for op in ancestors(tensor.op for tensor in _graph_tensors(outputs))
     )
 
 
 def trace(tensors: list[tf.Tensor], graph: tf.Graph) -> Upstream:
     """Walks back from the tensors, through each queue to the threads that fill it."""
-    queues = _runners_by_queue(graph)
+    queues = runners_by_queue(graph)
     found = Upstream()
-    readers: dict[str, set[tuple[int, str]]] = defaultdict(set)
+    readers: dict[tf.Operation, dict[int, tf.Operation]] = defaultdict(dict)
     stages = [[tensor.op for tensor in tensors]]
     for stage, roots in enumerate(stages):  # grows as it goes
-        for op in _ancestors(roots):
-            if (
-                listed_effect(op.type) in (Effect("take", "queue"), Effect("take", "iterator"))
-                and op.inputs
-            ):
-                readers[op.inputs[0].op.name].add((stage, op.name))
+        for op in ancestors(roots):
+            if source := taken_from(op):
+                readers[source][stage] = _op_of(roots[0])
             if op.name in found.names:
                 continue
             found.names.add(op.name)
@@ -62,8 +60,37 @@ def trace(tensors: list[tf.Tensor], graph: tf.Graph) -> Upstream:
         for op in graph.get_operations()
         if op.type == "MakeIterator" and op.name in found.names
     ]
-    found.shared = [name for name, by in readers.items() if len({stage for stage, _ in by}) > 1]
+    found.shared = {source: list(by.values()) for source, by in readers.items() if len(by) > 1}
     return found
+
+
+def taken_from(op: tf.Operation) -> tf.Operation | None:
+    """The queue or the iterator that the op takes its next element from, if it does."""
+    if op.type.startswith("ReaderRead"):
+        return op.inputs[1].op
+    takes = listed_effect(op.type) in (Effect("take", "queue"), Effect("take", "iterator"))
+    return op.inputs[0].op if takes and op.inputs else None
+
+
+def divided_takes(tensors: list[tf.Tensor], names: set[str]) -> Iterator[list[tf.Operation]]:
+    """Each set of like ops that take from one source, and of which each is used for other parts."""
+    ops = [op for op in tensors[0].graph.get_operations() if op.name in names]
+    used = {x for op in ops for x in op.inputs} | set(tensors)
+    alike: dict[Any, list[tf.Operation]] = defaultdict(list)
+    for op in filter(taken_from, ops):
+        if not op.type.startswith("Reader"):
+            alike[op.inputs[0], op.type].append(op)
+    for takes in alike.values():
+        parts = [x.value_index for op in takes for x in op.outputs if x in used]
+        if len(takes) > 1 and len(set(parts)) == len(parts):
+            yield takes
+
+
+def sources_of(roots: Iterable[Any]) -> list[tf.Operation]:
+    """The queues and iterators that these ops or tensors take from themselves, in graph order."""
+    sources = set(filter(None, map(taken_from, ancestors(roots))))
+    ops = next(iter(sources)).graph.get_operations() if sources else ()
+    return [op for op in ops if op in sources]
 
 
 def _initializer(iterator: tf.Operation) -> tf.Operation:
@@ -76,11 +103,16 @@ def _initializer(iterator: tf.Operation) -> tf.Operation:
     return makers[0]
 
 
-def _runners_by_queue(graph: tf.Graph) -> dict[str, list[Any]]:
+def runners_by_queue(graph: tf.Graph) -> dict[str, list[Any]]:
     queues = defaultdict(list)
     for runner in graph.get_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS):
-        queues[runner.queue.queue_ref.op.name].append(runner)
+        queues[queue_of(runner)].append(runner)
     return dict(queues)
+
+
+def queue_of(runner: Any) -> str:
+    """The name of its op. `runner.name` differs inside and outside a graph."""
+    return _op_of(getattr(runner.queue, "queue_ref", runner.queue)).name
 
 
 def _leaves(outputs: Any) -> list[Any]:
@@ -97,8 +129,12 @@ def _graph_tensors(outputs: Any) -> list[tf.Tensor]:
     return [part for part in parts if tf.is_symbolic_tensor(part)]
 
 
-def _ancestors(roots: Iterable[Any]) -> Iterator[tf.Operation]:
-    stack = [root if isinstance(root, tf.Operation) else root.op for root in roots]
+def _op_of(element: Any) -> tf.Operation:
+    return element if isinstance(element, tf.Operation) else element.op
+
+
+def ancestors(roots: Iterable[Any]) -> Iterator[tf.Operation]:
+    stack = list(map(_op_of, roots))
     seen = set()
     while stack:
         op = stack.pop()

@@ -16,15 +16,18 @@ import tensorflow as tf
 from loopbench.errors import InputError, did_you_mean
 from loopbench.packages import package_of
 from loopbench.protocol.files import SCRATCH
-from loopbench.protocol.jobs import Job, RehearseJob, Setup
+from loopbench.protocol.jobs import Job, RehearseJob, Setup, SurveyJob
 from loopbench.protocol.recording import read_recording
 from loopbench.worker import internals
+from loopbench.worker.pipelines.lines import noting_datasets
+from loopbench.worker.pipelines.streams import Feed, feed_of
 from loopbench.worker.pipelines.upstream import is_pipeline
 from loopbench.worker.program.function_mode import TracedFunction
 from loopbench.worker.program.programs import EagerProgram, PipelineProgram, Program, Recipe
 from loopbench.worker.program.session_mode import BuiltGraph
 from loopbench.worker.retracing.edited_code import importing_edited
-from loopbench.worker.saved.programs import saved_program
+from loopbench.worker.saved.pipelines import SavedPipelineProgram
+from loopbench.worker.saved.programs import enter_directory, saved_program
 from loopbench.worker.saved.store import Store
 
 
@@ -81,6 +84,11 @@ def _load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
 def _load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
     assert setup.call is not None
     recording = read_recording(root)
+    if (place := setup.call - len(recording.calls)) >= 0:
+        _fix_thread_counts(setup.threads, setup.intra_threads)
+        enter_directory(recording.directory, folder / SCRATCH)
+        store = Store(root, verify=isinstance(job, SurveyJob))
+        return SavedPipelineProgram(Recipe(setup, job), recording.pipelines[place], store)
     call = recording.calls[setup.call]
     _fix_thread_counts(setup.threads, setup.intra_threads or call.intra_threads)
     store = Store(root, verify=isinstance(job, RehearseJob))
@@ -116,12 +124,13 @@ def _fix_thread_counts(threads: int, intra_threads: int | None) -> dict[str, int
     return asked
 
 
-def _rebuild(setup: Setup, root: Path, in_graph: bool) -> tuple[Any, tf.Graph | None]:
+def _rebuild(setup: Setup, root: Path, in_graph: bool) -> Feed:
     """A pipeline anew, with no seed but its own: whether it repeats is what is measured."""
     graph = tf.Graph() if in_graph else None
-    with graph.as_default() if graph else nullcontext():
+    with graph.as_default() if graph else nullcontext(), noting_datasets():
         tf.random.set_seed(None)
-        return import_function(setup, root)[0](**setup.params), graph
+        function, file = import_function(setup, root)
+        return feed_of(function(**setup.params), graph, setup.threads, file)
 
 
 def import_function(setup: Setup, root: Path) -> tuple[Any, str]:

@@ -15,6 +15,7 @@ from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, Surve
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker import internals
 from loopbench.worker.edits.rewrite import Length
+from loopbench.worker.pipelines.streams import Feed
 from loopbench.worker.program import fingerprints
 from loopbench.worker.program.catalogue import Catalogue
 from loopbench.worker.program.excerpts import excerpts
@@ -201,7 +202,7 @@ class EagerProgram(EagerlyCalled):
 class PipelineProgram(Program):
     """A program that returns batches. It is drained, not swept."""
 
-    def __init__(self, recipe: Recipe, mode: Mode, rebuild: Callable[[], tuple[Any, Any]]) -> None:
+    def __init__(self, recipe: Recipe, mode: Mode, rebuild: Callable[[], Feed]) -> None:
         super().__init__(recipe)
         self.mode = mode
         self.rebuild = rebuild

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.worker import internals
+from loopbench.worker.pipelines.lines import noting_datasets
 from loopbench.worker.recorder.function_call import Caller, FunctionCall
 from loopbench.worker.recorder.patching import patched
 from loopbench.worker.recorder.saving import GraphCall
@@ -17,18 +18,22 @@ from loopbench.worker.recorder.session_call import SessionCall
 
 with internals.assuming("find where graphs are called"):
     from tensorflow.python.client import pywrap_tf_session, session
+    from tensorflow.python.data.ops.iterator_ops import OwnedIterator
     from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
     from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
     from tensorflow.python.ops import while_loop
 
 OnCall = Callable[[GraphCall], Any]  # makes the call, and gives what it gave
 OnLoop = Callable[[Callable[[], Any], bool], Any]  # also told whether the loop runs eagerly
+OnDataset = Callable[[tf.data.Dataset], None]  # told of one that is about to be read
 _calling = threading.local()
 
 
 @contextlib.contextmanager
-def intercepting(on_call: OnCall, on_loop: OnLoop) -> Iterator[None]:
-    base = session.BaseSession
+def intercepting(
+    on_call: OnCall, on_loop: OnLoop, on_dataset: OnDataset = lambda _: None
+) -> Iterator[None]:
+    base, dataset = session.BaseSession, tf.data.Dataset
     with contextlib.ExitStack() as stack:
         with internals.assuming("see graph calls"):
             loop = _loop_hook(while_loop.while_loop, on_loop)
@@ -39,7 +44,14 @@ def intercepting(on_call: OnCall, on_loop: OnLoop) -> Iterator[None]:
                 (base, "_Callable", _callable_hook(base._Callable, on_call)),
                 (while_loop, "while_loop", loop),
                 (tf.compat.v1, "while_loop", loop),
+                (
+                    OwnedIterator,
+                    "_create_iterator",
+                    _reading_hook(OwnedIterator._create_iterator, 1, on_dataset),
+                ),
+                (dataset, "reduce", _reading_hook(dataset.reduce, 0, on_dataset)),
             ]
+        stack.enter_context(noting_datasets())
         for hook in hooks:
             stack.enter_context(patched(*hook))
         yield
@@ -118,6 +130,17 @@ def _callable_hook(original: Any, on_call: OnCall) -> Any:
             return on_call(SessionCall(own, fetches, list(asked.target), feeds, proceed))
 
     return Callable
+
+
+def _reading_hook(original: Any, place: int, on_dataset: OnDataset) -> Any:
+    """`place` is that of the dataset among the arguments."""
+
+    @functools.wraps(original)
+    def read(*args: Any, **kwargs: Any) -> Any:
+        on_dataset(args[place])
+        return original(*args, **kwargs)
+
+    return tf.autograph.experimental.do_not_convert(read)
 
 
 def _loop_hook(original: Any, on_loop: OnLoop) -> Any:

@@ -5,9 +5,12 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 
+import tensorflow as tf
+
 from loopbench.errors import InputError, LoopbenchError, ProgramError
 from loopbench.protocol.jobs import LiveCall, RecordJob, Setup
 from loopbench.protocol.levers import Retracing, Rewrite
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.worker.failures import describe
 from loopbench.worker.program.session_mode import fetchable
 from loopbench.worker.program.sources import files_seen
@@ -20,13 +23,17 @@ _open: list[Recorder] = []
 
 @contextlib.contextmanager
 def recording(
-    folder: Path, name: str, may_stop: bool = False, retracing: Retracing | None = None
+    folder: Path,
+    name: str,
+    may_stop: bool = False,
+    retracing: Retracing | None = None,
+    pipelines: KeptPipelines = "none",
 ) -> Iterator[Recorder]:
     if _open:
         raise InputError(
             "A recording is already being made. Leave the `with loopbench.record()` block first."
         )
-    _open.append(recorder := Recorder(folder, name, may_stop=may_stop, retracing=retracing))
+    _open.append(recorder := Recorder(folder, name, "", may_stop, retracing, pipelines))
     try:
         recorder.start()
         yield recorder
@@ -49,13 +56,17 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob) -> None:
     rewrite = (job.retracing and job.retracing.rewrite) or Rewrite()
     with (
         running_edited(rewrite, files_seen()),
-        recording(Path(job.out), setup.program, not job.to_end, job.retracing) as recorder,
+        recording(
+            Path(job.out), setup.program, not job.to_end, job.retracing, job.pipelines
+        ) as recorder,
     ):
         invocation = Invocation(recorder, setup.program, setup.mode, setup.seed, job.inputs)
         try:
             returned = invocation.call(live.function, live.args, kwargs)
             if fetchable(returned):
                 invocation.run_graph(returned)
+            elif isinstance(returned, tf.data.Dataset):
+                recorder.on_dataset(returned)
         except LoopbenchError:
             raise
         except (Exception, SystemExit) as error:

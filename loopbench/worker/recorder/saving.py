@@ -193,16 +193,12 @@ class Saving:
         return Saving._under_way > 0
 
     def _give_up(self, error: Exception) -> None:
-        self._start, self._unsaved = None, str(error)
-        if isinstance(error, OSError):
-            self._unsaved = f"its files could not be written ({error.strerror}). Free some space."
-        elif isinstance(error, tf.errors.FailedPreconditionError | tf.errors.NotFoundError):
+        self._start = None
+        if isinstance(error, tf.errors.FailedPreconditionError | tf.errors.NotFoundError):
             self._unsaved = "it ran before its variables had values. Call it once more."
             self.may_succeed_later = True
-        elif not isinstance(error, Unsavable):
-            if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
-                raise error
-            self._unsaved = own_fault("save it", describe(error))
+        else:
+            self._unsaved = why_unsaved(error)
 
     def _begin(self, reading: Reading | None, file: str) -> None:
         assert reading
@@ -217,13 +213,12 @@ class Saving:
             for owner, node in all_nodes(graph)
             if "PyFunc" in node.op
         }
-        packages = {name.partition(".")[0] for name in list(sys.modules)}
         self._saved = SavedCall(
             python=self.store.put(callbacks.pickled(places, start.variables)) if places else None,
             graph=self.store.put_graph(start.graph),
             form=start.form,
             lines=lines,
-            op_modules=sorted(name for name in packages if name.startswith("tensorflow_")),
+            op_modules=op_modules(),
             optimiser=tf.config.optimizer.get_experimental_options(),
             structure=start.structure,
         )
@@ -266,6 +261,22 @@ class Saving:
             except Exception as error:
                 self._give_up(error)
         return call.model_copy(update={"unsaved": self._unsaved or call.unsaved})
+
+
+def why_unsaved(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"its files could not be written ({error.strerror}). Free some space."
+    if isinstance(error, Unsavable):
+        return str(error)
+    if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+        raise error
+    return own_fault("save it", describe(error))
+
+
+def op_modules() -> list[str]:
+    """The imported packages that may define ops."""
+    packages = {name.partition(".")[0] for name in list(sys.modules)}
+    return sorted(name for name in packages if name.startswith("tensorflow_"))
 
 
 def _threads(asked: int, pool: str) -> int | None:

@@ -30,7 +30,9 @@ def run(request: ScriptRequest) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     script = os.path.abspath(request.script) if request.script else ""
     folder, retracing = Path(request.out), request.retracing
-    recorder = Recorder(folder, request.program, script, not request.to_end, retracing)
+    recorder = Recorder(
+        folder, request.program, script, not request.to_end, retracing, request.pipelines
+    )
     rewrite = retracing.rewrite if retracing else None
     recorder.start()
     atexit.register(recorder.finish)  # last of all, after the script's own threads and handlers

@@ -44,8 +44,8 @@ class SessionCall:
         proceed: Callable[[Sequence[tf.Tensor]], Any],
     ) -> None:
         """`proceed` makes the run, and fetches any further tensors after the program's own."""
-        self._session, self._graph = session, session.graph
-        self._fetches, self._targets, self._feeds, self._proceed = fetches, targets, feeds, proceed
+        self.session, self._graph = session, session.graph
+        self._fetches, self._targets, self.feeds, self._proceed = fetches, targets, feeds, proceed
         self.key: Hashable = (internals.graph_key(self._graph), *fetches, *targets, *sorted(feeds))
 
     @property
@@ -53,17 +53,21 @@ class SessionCall:
         tops = (endpoint(name)[0].partition("/")[0] for name in (*self._fetches, *self._targets))
         return "+".join(list(dict.fromkeys(tops))[:3]).replace("-", "_")
 
+    @property
+    def fetched(self) -> list[tf.Tensor]:
+        return list(map(self._graph.get_tensor_by_name, self._fetches))
+
     def run(self) -> Any:
         for op in map(self._graph.get_operation_by_name, self._targets):
             if op.type == "MakeIterator":
-                opened = _opened.setdefault(self._session, {})
-                opened[op.inputs[1].op.name] = op, dict(self._feeds)
+                opened = _opened.setdefault(self.session, {})
+                opened[op.inputs[1].op.name] = op, dict(self.feeds)
         return self._proceed(())
 
     def size(self) -> Size:
-        return Size.of(map(np.asarray, self._feeds.values()))
+        return Size.of(map(np.asarray, self.feeds.values()))
 
-    def _is_input(self, op: tf.Operation) -> bool:
+    def is_input(self, op: tf.Operation) -> bool:
         """An input pipeline outside any loop is cut off, and what it gave is kept as a feed."""
         plain = all(x.dtype not in (tf.variant, tf.resource) for x in op.outputs)
         return bool(_TAKES_INPUT.fullmatch(op.type)) and plain and self._graph.is_fetchable(op)
@@ -72,19 +76,19 @@ class SessionCall:
         given = set(fed)
 
         def before(op: tf.Operation) -> list[tf.Operation]:
-            if self._is_input(op):
+            if self.is_input(op):
                 return []
             return [x.op for x in op.inputs if x.name not in given] + op.control_inputs
 
         return list(closure((getattr(x, "op", x) for x in wanted), before))
 
     @cached_property
-    def _ops(self) -> list[tf.Operation]:
+    def ops(self) -> list[tf.Operation]:
         wanted = map(self._graph.as_graph_element, (*self._fetches, *self._targets))
-        return self._needed(wanted, self._feeds)
+        return self._needed(wanted, self.feeds)
 
     def definition(self) -> tuple[Any, tf.Graph, str]:
-        return self._pruned(self._ops, self._feeds)[0], self._graph, ""
+        return self._pruned(self.ops, self.feeds)[0], self._graph, ""
 
     def _pruned(
         self, ops: Iterable[tf.Operation], fed: Iterable[str]
@@ -92,7 +96,7 @@ class SessionCall:
         """A GraphDef of the ops, and the placeholder in it for each tensor that is fed or cut."""
         given, graph = set(fed), tf.compat.v1.GraphDef()
         graph.versions.CopyFrom(self._graph.graph_def_versions)
-        kept = {op for op in ops if not self._is_input(op) and op.type != "Placeholder"}
+        kept = {op for op in ops if not self.is_input(op) and op.type != "Placeholder"}
         kept_names, names = {op.name for op in kept}, dict[str, str]()
         for op in (op for op in self._graph.get_operations() if op in kept):
             node = op.node_def
@@ -111,10 +115,10 @@ class SessionCall:
     def _openers(self) -> list[tuple[tf.Operation, dict[str, Any]]]:
         """What sets each iterator in a loop going. Its position is put back after that."""
         found = []
-        for op in (op for op in self._ops if op.type in ITERATORS and op.type != "OneShotIterator"):
+        for op in (op for op in self.ops if op.type in ITERATORS and op.type != "OneShotIterator"):
             makers = [one for one in op.outputs[0].consumers() if one.type == "MakeIterator"]
-            if op.name in _opened.get(self._session, {}):
-                found.append(_opened[self._session][op.name])
+            if op.name in _opened.get(self.session, {}):
+                found.append(_opened[self.session][op.name])
             elif len(makers) == 1:
                 found.append((makers[0], {}))
             else:
@@ -126,23 +130,23 @@ class SessionCall:
             return f"the {op.type} at {origins.source(None, op.name)}"
 
         openers = self._openers()
-        ops = [*self._ops, *(op for one, fed in openers for op in self._needed([one], fed))]
+        ops = [*self.ops, *(op for one, fed in openers for op in self._needed([one], fed))]
         ops = list(dict.fromkeys(ops))
-        state = SessionState(self._session, ops, store, place)
-        pruned, names = self._pruned(ops, [*self._feeds, *(x for _, fed in openers for x in fed)])
+        state = SessionState(self.session, ops, store, place)
+        pruned, names = self._pruned(ops, [*self.feeds, *(x for _, fed in openers for x in fed)])
         graph, steps, reads = state.add_restorers(pruned)
         opening = [
             Step(ops=[op.name], feeds=fed_as_saved(fed, self._graph, store, names))
             for op, fed in openers
         ]
-        cut = [x for op in self._ops if self._is_input(op) for x in op.outputs]
-        cut = [x for x in cut if x.name in names and x.name not in self._feeds]
+        cut = [x for op in self.ops if self.is_input(op) for x in op.outputs]
+        cut = [x for x in cut if x.name in names and x.name not in self.feeds]
         present = {node.name for node in graph.node if node.op != "Placeholder"}
         own = [n for n, name in enumerate(self._fetches) if endpoint(name)[0] in present]
-        config = deepcopy(internals.session_config(self._session))
+        config = deepcopy(internals.session_config(self.session))
         form = SavedSession(
             fetches=[self._fetches[n] for n in own] + [t for t in self._targets if t in present],
-            feeds=fed_as_saved(self._feeds, self._graph, store, names),
+            feeds=fed_as_saved(self.feeds, self._graph, store, names),
             steps=[*steps[: bool(reads)], *opening, *steps[bool(reads) :]],
             reads=reads,
             trainable=state.trainable(),
@@ -171,8 +175,8 @@ class SessionCall:
         )
 
     def _may_use_gpu(self) -> bool:
-        has_one = any(device.device_type == "GPU" for device in self._session.list_devices())
-        return has_one and not all("CPU" in op.device.upper() for op in self._ops)
+        has_one = any(device.device_type == "GPU" for device in self.session.list_devices())
+        return has_one and not all("CPU" in op.device.upper() for op in self.ops)
 
 
 def _add_placeholder(graph: Any, tensor: tf.Tensor, name_is_taken: bool) -> str:

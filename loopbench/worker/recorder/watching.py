@@ -20,11 +20,13 @@ from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.files import write_json
 from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import RECORDING_FILE, Ending, RecordedCall, Recording
 from loopbench.worker.program.sources import current_stack, files_seen, source_of
 from loopbench.worker.recorder import layers
 
 if TYPE_CHECKING:
+    from loopbench.worker.recorder.pipelines import Pipelines
     from loopbench.worker.recorder.saving import GraphCall, Reading, Size
 
 QUIET_S = 5.0  # of repeated loops with nothing new, after which the program is stopped
@@ -78,6 +80,7 @@ class Recorder:
         file: str = "",
         may_stop: bool = False,
         retracing: Retracing | None = None,
+        pipelines: KeptPipelines = "none",
     ) -> None:
         self.program_file = file
         self.keeps_loopless = False  # for a program that is one call, and so has no other to give
@@ -86,6 +89,8 @@ class Recorder:
         self.notes: list[str] = []
         self._folder, self._may_stop, self._retracing = folder, may_stop, retracing
         self._recording = Recording(program=program, directory=os.getcwd())
+        self._kept_pipelines = pipelines
+        self._pipelines: Pipelines | None = None
         self._hooks: contextlib.ExitStack | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._lock, self._own = threading.RLock(), threading.local()
@@ -122,8 +127,15 @@ class Recorder:
 
     def _tensorflow_hooks(self, _: Any) -> Any:
         from loopbench.worker.recorder.hooks import intercepting
+        from loopbench.worker.recorder.pipelines import Pipelines
 
-        return intercepting(self._on_call, self._on_loop)
+        self._pipelines = Pipelines(self._here)
+        return intercepting(self._on_call, self._on_loop, self.on_dataset)
+
+    def on_dataset(self, dataset: Any) -> None:
+        if self._pipelines and not self._looks_away:
+            with self._working():
+                self._pipelines.on_dataset(dataset)
 
     def end(self, ended: Ending, error: str | None = None, complaint: str | None = None) -> None:
         if self.ended != "cut":
@@ -132,6 +144,22 @@ class Recorder:
             ended, error = "stopped", None
         said = {"ended": ended, "error": error, "complaint": complaint}
         self._recording = self._recording.model_copy(update=said)
+        self._write()
+        if self._pipelines and ended != "interrupted" and os.getpid() == self._pid:
+            self._save_pipelines(self._pipelines)
+
+    def _save_pipelines(self, pipelines: "Pipelines") -> None:
+        from loopbench.worker.recorder.saving import Store
+
+        finished = [tally.call.mode for tally in self._tallies if tally.count]
+        wanted = {"none": False, "if_no_loop": not set(finished) - {"eager"}, "all": True}
+        # Many scripts read their queues until the end of the data stops them. After any other
+        # failure, an answer for the pipeline would hide that the loop was never reached.
+        sound = finished or "OutOfRange" in (self._recording.error or "OutOfRange")
+        store = Store(self._folder) if sound and wanted[self._kept_pipelines] else None
+        with self._working():
+            found = pipelines.recorded(store, self.program_file)
+        self._recording = self._recording.model_copy(update={"pipelines": found})
         self._write()
 
     def finish(self) -> Recording:
@@ -180,6 +208,9 @@ class Recorder:
             return call.run()
         if self._retracing and self._retracing.rewrite:
             return self._look_for_one(call, self._retracing)
+        if self._pipelines and call.mode == "session":
+            with self._working():
+                self._pipelines.on_call(call)
         reading = None
         if call.key in self._by_key:
             self._repeated(self._by_key[call.key] is not None)
@@ -304,7 +335,7 @@ class Recorder:
             if saving.may_succeed_later:
                 tally.size = None
         self._write()
-        if not saving.others_under_way:
+        if not saving.others_under_way and not self._recording.pipelines:
             saving.store.keep_only({name for one in self._tallies for name in one.files})
 
     def _on_loop(self, run: Callable[[], Any], eager: bool) -> Any:

@@ -133,20 +133,24 @@ def saved_program(
     if not call.saved:
         return EagerLoop(recipe, call)
     saved = parsed(SavedCall, store.get(call.saved), store.folder)
-    # A path to a data file may be relative. Elsewhere, the call does without its folder.
-    scratch.mkdir()
-    os.chdir(directory if os.path.isdir(directory) else scratch)
+    enter_directory(directory, scratch)
     graph = store.graph(saved.graph)
     if recipe.setup.rewrite:
         saved, graph = rewritten_call(saved, graph, recipe.setup.rewrite, call.retraced, store)
-    _require_ops(graph, saved.op_modules)
+    require_ops(graph, saved.op_modules)
     tf.config.optimizer.set_experimental_options(saved.optimiser)
     if isinstance(saved.form, SavedSession):
         return SavedSessionCall(recipe, saved, graph, store)
     return SavedFunctionCall(recipe, saved, graph, store, scratch)
 
 
-def _require_ops(graph: Any, modules: Iterable[str]) -> None:
+def enter_directory(directory: str, scratch: Path) -> None:
+    """A path to a data file may be relative. Elsewhere, the program does without its folder."""
+    scratch.mkdir()
+    os.chdir(directory if os.path.isdir(directory) else scratch)
+
+
+def require_ops(graph: Any, modules: Iterable[str]) -> None:
     functions = {function.signature.name for function in graph.library.function}
     ops = {node.op for _, node in all_nodes(graph)} - functions
 

@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from loopbench.pipelines.disorder import summarise
-from loopbench.protocol.evidence import Drained
 from loopbench.variants.batch_order import batch_order
-from loopbench.worker.pipelines.draining import drain
 from loopbench.worker.pipelines.upstream import is_pipeline
 
 v1 = tf.compat.v1
@@ -15,18 +12,6 @@ Dataset = tf.data.Dataset
 LABELS = np.arange(22)
 DATA = np.stack([LABELS + 0.5, LABELS * 2.0], axis=1)
 both_modes = pytest.mark.parametrize("eager", [False, True], ids=["session", "eager"])
-
-
-def measure(program, eager=False, drains=2, max_batches=100):
-    def build():
-        if eager:
-            return program(), None
-        with tf.Graph().as_default() as graph:
-            return program(), graph
-
-    assert is_pipeline(*build())
-    evidence = drain(build, drains=drains, max_batches=max_batches, threads=4)
-    return summarise(Drained.model_validate_json(evidence.model_dump_json()))
 
 
 def sample(*arrays, epochs=1, shuffle=False, seed=None):
@@ -38,7 +23,7 @@ def counts(result):
 
 
 @pytest.mark.parametrize("pipeline", ["batch", "tf_data"])
-def test_one_thread_keeps_source_order_and_drops_the_last_batch(pipeline):
+def test_one_thread_keeps_source_order_and_drops_the_last_batch(measure, pipeline):
     result = measure(lambda: batch_order(pipeline=pipeline))
     assert counts(result) == (40, 0, 4)
     assert result.lost_reason.startswith("dropped last batch")
@@ -47,7 +32,7 @@ def test_one_thread_keeps_source_order_and_drops_the_last_batch(pipeline):
 
 
 @pytest.mark.parametrize("pipeline", ["batch", "shuffle_batch", "tf_data"])
-def test_four_threads_deliver_everything_and_are_never_called_repeatable(pipeline):
+def test_four_threads_deliver_everything_and_are_never_called_repeatable(measure, pipeline):
     result = measure(
         lambda: batch_order(pipeline=pipeline, num_threads=4, allow_smaller_final_batch=True)
     )
@@ -56,7 +41,7 @@ def test_four_threads_deliver_everything_and_are_never_called_repeatable(pipelin
     assert result.paired and not result.repeatable
 
 
-def test_positions_are_those_of_the_array_before_any_shuffle():
+def test_positions_are_those_of_the_array_before_any_shuffle(measure):
     def program():
         data, label = sample(DATA, LABELS, shuffle=True, seed=3)
         return v1.train.batch({"data": data, "label": label}, 22)
@@ -68,7 +53,7 @@ def test_positions_are_those_of_the_array_before_any_shuffle():
     assert result.repeatable
 
 
-def test_a_shuffle_queue_repeats_only_if_it_holds_all_the_data():
+def test_a_shuffle_queue_repeats_only_if_it_holds_all_the_data(measure):
     def program(held):
         return lambda: v1.train.shuffle_batch(sample(LABELS), 11, 64, held, seed=1)
 
@@ -76,7 +61,7 @@ def test_a_shuffle_queue_repeats_only_if_it_holds_all_the_data():
     assert not measure(program(4)).repeatable
 
 
-def test_separately_shuffled_queues_are_unpaired():
+def test_separately_shuffled_queues_are_unpaired(measure):
     def program():
         data = v1.train.shuffle_batch(sample(DATA), 11, 64, 30, seed=1)
         return data, v1.train.shuffle_batch(sample(LABELS % 3), 11, 64, 30, seed=2)
@@ -86,7 +71,7 @@ def test_separately_shuffled_queues_are_unpaired():
     assert counts(result) == (22, 0, 0)
 
 
-def test_two_batch_calls_on_one_producer_get_no_verdict():
+def test_two_batch_calls_on_one_producer_get_no_verdict(measure):
     def program():
         data, label = sample(DATA, LABELS, epochs=None)
         return v1.train.batch([data], 5), v1.train.batch([label], 5)
@@ -96,34 +81,34 @@ def test_two_batch_calls_on_one_producer_get_no_verdict():
     assert "take turns" in result.notes[0]
 
 
-def test_a_producer_for_each_thread_duplicates():
+def test_a_producer_for_each_thread_duplicates(measure):
     result = measure(lambda: v1.train.batch_join([sample(DATA, LABELS) for _ in range(3)], 11))
     assert counts(result) == (66, 44, 0)
 
 
-def test_a_shard_for_each_thread_does_not():
+def test_a_shard_for_each_thread_does_not(measure):
     result = measure(lambda: v1.train.batch_join([sample(LABELS[i::2]) for i in (0, 1)], 5))
     assert counts(result) == (20, 0, 2)
     assert result.max_displacement is None
 
 
-def test_an_endless_queue_stops_and_loses_nothing():
+def test_an_endless_queue_stops_and_loses_nothing(measure):
     result = measure(lambda: v1.train.batch(sample(DATA, LABELS, epochs=None), 5), max_batches=12)
     assert counts(result) == (60, 0, None)
     assert (result.stopped_at, result.max_displacement) == (12, 0)
 
 
-def test_an_end_at_the_limit_is_not_a_stop():
+def test_an_end_at_the_limit_is_not_a_stop(measure):
     assert measure(lambda: Dataset.range(10).batch(5), True, max_batches=2).stopped_at is None
 
 
-def test_a_stopped_shuffle_is_traced_far_into_its_source():
+def test_a_stopped_shuffle_is_traced_far_into_its_source(measure):
     result = measure(lambda: Dataset.range(999).shuffle(999, 1).repeat().batch(9), True, 2, 3)
     first = next(iter(Dataset.range(999).shuffle(999, 1).repeat().batch(27)))
     assert list(result.arrivals[0]) == first.numpy().tolist()
 
 
-def test_a_threads_error_is_raised_as_itself():
+def test_a_threads_error_is_raised_as_itself(measure):
     def decode(label):
         if label == 7:
             raise ValueError("row 7 is corrupt")
@@ -137,7 +122,7 @@ def test_a_threads_error_is_raised_as_itself():
         measure(program)
 
 
-def test_a_table_and_a_one_shot_iterator_are_set_up():
+def test_a_table_and_a_one_shot_iterator_are_set_up(measure):
     def program():
         words = [f"w{i}" for i in range(22)]
         table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(words, LABELS), -1)
@@ -150,21 +135,21 @@ def test_a_table_and_a_one_shot_iterator_are_set_up():
     assert result.paired
 
 
-def test_ops_that_need_full_batches_leave_losses_unknown():
+def test_ops_that_need_full_batches_leave_losses_unknown(measure):
     result = measure(lambda: v1.train.batch(sample(DATA), 5) + np.full([5, 2], 0.25))
     assert counts(result) == (20, 0, None)
     assert result.max_displacement == 0
 
 
 @both_modes
-def test_a_batch_dropped_in_each_epoch_is_not_disorder(eager):
+def test_a_batch_dropped_in_each_epoch_is_not_disorder(measure, eager):
     result = measure(lambda: Dataset.range(22).batch(5, drop_remainder=True).repeat(2), eager)
     assert counts(result) == (40, 0, 4)
     assert result.max_displacement == 0
 
 
 @both_modes
-def test_zipped_shuffles_are_unpaired(eager):
+def test_zipped_shuffles_are_unpaired(measure, eager):
     def program():
         return Dataset.zip(tuple(Dataset.range(22).shuffle(22, seed) for seed in (1, 2))).batch(5)
 
@@ -172,29 +157,29 @@ def test_zipped_shuffles_are_unpaired(eager):
 
 
 @both_modes
-def test_random_augmentation_leaves_positions_unknown(eager):
+def test_random_augmentation_changes_values_and_moves_nothing(measure, eager):
     def program():
         dataset = Dataset.from_tensor_slices((DATA, LABELS))
         return dataset.map(lambda x, y: (x + tf.random.normal([2], dtype=x.dtype), y)).batch(5)
 
     result = measure(program, eager)
-    assert (result.delivered, result.max_displacement, result.paired) == (22, None, None)
-    assert "random augmentation" in result.notes[0]
+    assert (result.delivered, result.max_displacement, result.paired) == (22, 0, True)
+    assert result.changed == 22
 
 
-def test_data_drawn_anew_by_each_call_is_compared_with_its_own_build():
+def test_data_drawn_anew_by_each_call_is_compared_with_its_own_build(measure):
     result = measure(lambda: Dataset.from_tensor_slices(np.random.rand(20)).batch(5), True)
     assert (result.max_displacement, result.distinct_orders, result.repeatable) == (0, 1, False)
 
 
-def test_an_unbatched_dataset_has_a_sample_an_element():
+def test_an_unbatched_dataset_has_a_sample_an_element(measure):
     result = measure(lambda: Dataset.from_tensor_slices(DATA).shuffle(4, seed=1), True)
     assert counts(result) == (22, 0, 0)
     assert result.paired is None
 
 
 @pytest.mark.parametrize("batch", ["padded_batch", "ragged_batch"])
-def test_padding_is_no_part_of_a_sample(batch):
+def test_padding_is_no_part_of_a_sample(measure, batch):
     def program():
         rows = Dataset.from_generator(
             lambda: (np.ones(n) for n in range(1, 13)),
@@ -207,19 +192,19 @@ def test_padding_is_no_part_of_a_sample(batch):
     assert result.max_displacement > 0
 
 
-def test_a_take_after_a_shuffle_is_not_called_duplication():
+def test_a_take_after_a_shuffle_is_not_called_duplication(measure):
     result = measure(lambda: Dataset.range(12).repeat().shuffle(60, 1).take(24).batch(4), True)
     assert counts(result) == (24, None, None)
 
 
-def test_the_reference_does_not_read_the_programs_cache(tmp_path):
+def test_the_reference_does_not_read_the_programs_cache(measure, tmp_path):
     def program():
         return Dataset.range(22).shuffle(22, seed=1).cache(str(tmp_path / "cache")).batch(5)
 
     assert measure(program, True).max_displacement > 0
 
 
-def test_a_batch_larger_than_the_data_loses_all_of_it():
+def test_a_batch_larger_than_the_data_loses_all_of_it(measure):
     assert counts(measure(lambda: v1.train.batch(sample(LABELS), 50))) == (0, 0, 22)
 
 

@@ -1,0 +1,252 @@
+"""Says of a stage and its symptom what happens, how that is known, and what to do."""
+
+from typing import Literal, NamedTuple
+
+from loopbench.pipelines.result import Cause, CauseName, Symptom
+from loopbench.pipelines.suspects import is_racing
+from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.pipeline import Shared, Stage, StageKind
+from loopbench.wording import listed
+
+Ground = Literal[
+    "cured",  # the symptom went once the stage was sequential
+    "alone",  # it stayed once all the other stages were
+    "suspect",  # it showed, and the copies settled nothing
+    "unseen",  # the graph allows it, and it did not show
+    "graph",  # the graph allows it, and the drains could not tell whether the stage caused it
+]
+_JOIN_FIRST = "If the parts are meant to be independent, nothing is wrong."
+_SET_A_SEED = "To repeat a run, call tf.random.set_seed(N) before you build the pipeline."
+_OF_CALLS: dict[StageKind, CauseName] = {
+    "map": "parallel_map",
+    "interleave": "parallel_interleave",
+    "batch": "parallel_batch",
+}
+_STRAIGHTENED: dict[StageKind, str] = {
+    "threads": "one thread for that queue",
+    "shuffle": "just that shuffle taken out",
+    "shuffle_queue": "just that shuffle taken out",
+    "snapshot": "just that snapshot taken out",
+    "random": "a seed for its random ops",
+    "last_batch": "the last batch kept",
+    "takes": "one such op for all parts",
+    "fetches": "all parts fetched in one call",
+}
+_WELL: dict[Symptom, str] = {
+    "mismatched": "kept the parts of each sample together",
+    "duplicated": "gave each sample once",
+    "changed": "gave the same values each time",
+    "reordered": "kept the source's order",
+    "lost": "lost nothing",
+    "differs": "gave the same batches each time",
+}
+
+
+class _Said(NamedTuple):
+    name: CauseName
+    why: str
+    fix: str
+    source: Source | None = None  # if it is not the stage's own
+
+
+def cause_of(stage: Stage, symptom: Symptom, ground: Ground, drains: int, varies: bool) -> Cause:
+    """`varies` tells whether drains differed with only this stage left as it was written."""
+    racing = is_racing(stage) and (stage.kind != "shuffle_queue" or (stage.seeded and varies))
+    said = _of_race(stage, symptom) if racing else _of_design(stage, symptom)
+    return Cause(
+        name=said.name,
+        symptom=symptom,
+        source=said.source or stage.source,
+        seen=ground in ("cured", "alone", "suspect"),
+        confirmed=ground in ("cured", "alone"),
+        race=racing,
+        why=said.why,
+        evidence=_evidence(stage, symptom, ground, drains),
+        fix=said.fix,
+    )
+
+
+def cause_in_python(python: Shared | None) -> Cause:
+    source = python.source if python else None
+    where = f"The Python code{_at(source)}" if python else "Something outside TensorFlow's seeds"
+    return Cause(
+        name="python_random",
+        symptom="differs",
+        source=source,
+        seen=True,
+        confirmed=False,
+        race=False,
+        why=f"{where} seems to give other samples each time that the pipeline is read.",
+        evidence=(
+            "Two copies differed, although all their stages were sequential and all TensorFlow's "
+            "random ops had a seed."
+        ),
+        fix=(
+            "Give a seed to each generator that the code makes, as in np.random.default_rng(N), "
+            "and sort any list of files that it reads."
+        ),
+    )
+
+
+def _at(source: Source | None) -> str:
+    return f" at {source}" if source else ""
+
+
+def _places(sources: tuple[Source | None, ...]) -> str:
+    known = dict.fromkeys(map(str, filter(None, sources)))
+    return f" at {listed(known)}" if known else ""
+
+
+def _workers(stage: Stage) -> str:
+    count = f"{stage.width} " if stage.width else ""
+    if stage.kind == "threads":
+        return f"The {count}threads that fill the queue{_at(stage.source)}"
+    return f"The {count}parallel calls of the {stage.kind}{_at(stage.source)}"
+
+
+def _of_race(stage: Stage, symptom: Symptom) -> _Said:
+    if stage.kind == "shared_producer":
+        return _Said(
+            "shared_producer",
+            f"The batches{_places(stage.others)} each have their own threads, which take turns at "
+            f"one producer{_at(stage.source)}. So each batch gets only some of the samples.",
+            "Batch all the parts of a sample in one call, as in tf.train.batch([data, label], n).",
+            stage.others[-1],
+        )
+    if stage.kind == "shuffle_queue" and symptom != "mismatched":
+        return _Said(
+            "shuffle_queue",
+            f"The shuffling queue{_at(stage.source)} picks from whichever samples have reached "
+            "it by then, so its seed does not fix the order.",
+            "Shuffle in the producer (shuffle=True, seed=N), and use tf.train.batch with one "
+            "thread.",
+        )
+    if stage.kind == "shuffle_queue":
+        return _of_design(stage, symptom)
+    if stage.shares and (symptom == "changed" or not stage.overtakes):
+        return _of_sharing(stage, stage.shares)
+    if stage.kind == "threads":
+        return _of_threads(stage, symptom)
+    parted = symptom == "mismatched"
+    return _Said(
+        _OF_CALLS[stage.kind],
+        f"{_workers(stage)} hand on each sample as soon as it is ready, as deterministic is False."
+        + " The other parts of the sample are joined to it only afterwards." * parted,
+        f"Zip the parts before the {stage.kind}, or pass it deterministic=True."
+        if parted
+        else f"Pass deterministic=True to the {stage.kind}. Its calls still run in parallel.",
+    )
+
+
+def _of_threads(stage: Stage, symptom: Symptom) -> _Said:
+    if symptom == "duplicated":
+        return _Said(
+            "producer_per_thread",
+            f"{_workers(stage)} have a producer each, and every one of those gives all the data.",
+            "Build the producer once, and let all the threads read from it.",
+        )
+    if symptom == "mismatched" and len(stage.others) > 1:
+        return _Said(
+            "two_producers",
+            f"{_workers(stage)} each take one part of a sample from each of {len(stage.others)} "
+            f"producers{_places(stage.others)}. Another thread can take a part in between.",
+            "Use one producer for all the parts, as in tf.train.slice_input_producer([first, "
+            "second]), or use num_threads=1.",
+        )
+    why = f"{_workers(stage)} each add a sample as soon as it is ready."
+    if symptom == "mismatched":
+        return _Said(
+            "enqueue_threads",
+            f"{why} The other parts of the sample go through another queue.",
+            "Batch all the parts of a sample in one call, or use num_threads=1.",
+        )
+    fix = (
+        "Use num_threads=1. To keep both order and speed, use tf.data's map(num_parallel_calls=n)."
+    )
+    return _Said("enqueue_threads", why, fix)
+
+
+def _of_sharing(stage: Stage, shared: Shared) -> _Said:
+    one_at_a_time = "use num_threads=1" if stage.kind == "threads" else "drop num_parallel_calls"
+    if shared.kind == "random":
+        return _Said(
+            "shared_random",
+            f"{_workers(stage)} draw from one random stream{_at(shared.source)}. Whichever call "
+            "is first gets the next numbers, even with a seed.",
+            "Use stateless random ops, seeded by the element's index, as in dataset.enumerate()"
+            ".map(lambda i, x: x + tf.random.stateless_uniform(shape, seed=[i, 0])). Or "
+            f"{one_at_a_time}.",
+            shared.source,
+        )
+    what = "change one variable" if shared.kind == "variable" else "share the Python state"
+    example = (
+        "a Keras random layer keeps its seed in one"
+        if shared.kind == "variable"
+        else "such as np.random's"
+    )
+    return _Said(
+        "shared_state",
+        f"{_workers(stage)} {what}{_at(shared.source)} ({example}), in whichever order they get "
+        "there.",
+        "Pass in the element's index with dataset.enumerate(), and derive any seed or count from "
+        f"that alone. Or {one_at_a_time}.",
+        shared.source,
+    )
+
+
+def _of_design(stage: Stage, symptom: Symptom) -> _Said:
+    """What the stage does whichever thread is first."""
+    at = _at(stage.source)
+    if stage.kind == "fetches":
+        return _Said(
+            "separate_fetches",
+            f"The parts of a sample are fetched in {stage.width} separate calls"
+            f"{_places(stage.others)}, and each call takes a new sample from the pipeline.",
+            "Fetch them in one call, as in data, label = session.run([data_op, label_op]).",
+        )
+    if stage.kind == "takes":
+        return _Said(
+            "separate_fetches",
+            f"The parts of a sample come from {stage.width} separate get_next() or dequeue ops"
+            f"{_places(stage.others)}, and each op takes a new sample from the pipeline.",
+            "Call it once and unpack the result, as in data, label = iterator.get_next().",
+        )
+    if stage.kind == "last_batch":
+        return _Said(
+            "dropped_batch",
+            f"The batching{at} drops a last batch that is not full.",
+            "Keep it with drop_remainder=False, or allow_smaller_final_batch=True for a queue.",
+        )
+    if stage.kind == "random":
+        return _Said("unseeded_random", f"The random op{at} has no seed.", _SET_A_SEED)
+    if stage.kind == "snapshot":
+        why = f"The snapshot{at} reads its shards back in an order of its own."
+        return _Said("snapshot", why, "Give it a shard_func that returns 0, or use cache().")
+    if symptom == "mismatched":
+        return _Said(
+            "shuffle_before_zip",
+            f"The shuffle{at} moves one part of each sample, and the other parts are joined to it "
+            "only afterwards.",
+            "Join the parts first and shuffle once, as in Dataset.zip((data, labels)).shuffle(n); "
+            f"with queues, put all of them in one producer and one batch. {_JOIN_FIRST}",
+        )
+    if not stage.seeded:
+        return _Said("unseeded_shuffle", f"The shuffle{at} has no seed.", _SET_A_SEED)
+    fix = "None is needed, unless you want the source's order; then take the shuffle out."
+    return _Said("shuffle", f"The shuffle{at} moves the samples, as it is meant to.", fix)
+
+
+def _evidence(stage: Stage, symptom: Symptom, ground: Ground, drains: int) -> str:
+    if ground == "cured":
+        change = _STRAIGHTENED.get(stage.kind, f"just that {stage.kind} made sequential")
+        return f"Confirmed: a copy with {change} {_WELL[symptom]}."
+    if ground == "alone":
+        return (
+            "Confirmed: it still happens in a copy with all other stages made sequential. Another "
+            "stage does the same, so mending this one alone is not enough."
+        )
+    if ground == "unseen":
+        return f"The graph allows this, but it did not happen in {drains} readings."
+    if ground == "suspect":
+        return "Not confirmed: the graph points here, but no changed copy settled it."
+    return "Not confirmed: this is read from the graph alone."

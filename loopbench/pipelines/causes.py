@@ -1,0 +1,81 @@
+"""Names the stage behind each of a pipeline's symptoms, from the drains of its changed copies."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import get_args
+
+from loopbench.pipelines.advice import Ground, cause_in_python, cause_of
+from loopbench.pipelines.disorder import summarise
+from loopbench.pipelines.result import Cause, CauseName, PipelineResult, Symptom
+from loopbench.pipelines.suspects import (
+    Symptoms,
+    expected_of,
+    in_trial,
+    suspects,
+    symptoms_of,
+)
+from loopbench.protocol.evidence import Drained
+
+_Trials = dict[tuple[int, bool], Symptoms]  # by stage, and by whether it was left alone
+_MEANT: tuple[CauseName, ...] = ("shuffle",)
+
+
+def diagnose(evidence: Drained) -> PipelineResult:
+    result = summarise(evidence)
+    causes = sorted(_causes(evidence, symptoms_of(evidence, result)), key=_rank)
+    return replace(result, causes=tuple(dict.fromkeys(causes)))
+
+
+def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:
+    """A race that did not show still matters more than a shuffle that was asked for."""
+    names = get_args(CauseName)
+    return (
+        cause.name in _MEANT,
+        not cause.seen,
+        cause.symptom != "mismatched",
+        names.index(cause.name),
+    )
+
+
+def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
+    stages = evidence.traits.stages or []
+    trials = {(one.stage, one.alone): in_trial(evidence, one) for one in evidence.trials}
+    drains = len(evidence.drains) + evidence.further
+    named: dict[int, set[Symptom]] = {n: set() for n in range(len(stages))}
+
+    def blame(n: int, symptom: Symptom, ground: Ground) -> Iterator[Cause]:
+        # Once a stage has parted or doubled the samples, their order is beside the point.
+        if not named[n] & {symptom, "mismatched", "duplicated"}:
+            named[n].add(symptom)
+            varies = trials.get((n, True), seen)["differs"]
+            yield cause_of(stages[n], symptom, ground, drains, bool(varies))
+
+    if evidence.irregular:
+        yield cause_in_python(evidence.traits.python)
+    for symptom in (symptom for symptom in get_args(Symptom) if seen[symptom]):
+        for n, ground in _guilty(suspects(evidence, symptom), symptom, trials):
+            explained = named[n] or (ground == "suspect" and any(named.values()))
+            if symptom != "differs" or not explained:
+                yield from blame(n, symptom, ground)
+    for n, stage in enumerate(stages):
+        for symptom in expected_of(stage):
+            if "differs" not in named[n]:
+                yield from blame(n, symptom, "unseen" if seen[symptom] is False else "graph")
+        if not stage.seeded and not named[n]:
+            yield from blame(n, "changed" if stage.kind == "random" else "reordered", "graph")
+
+
+def _guilty(stages: list[int], symptom: Symptom, trials: _Trials) -> list[tuple[int, Ground]]:
+    """A race can miss a few drains, so a cure counts by itself only if no other stage could be
+    the cause. Otherwise the symptom must also show with the stage left alone."""
+
+    def shown(n: int, alone: bool) -> bool | None:
+        return trials[n, alone][symptom] if (n, alone) in trials else None
+
+    cured = [n for n in stages if shown(n, False) is False]
+    enough = [n for n in stages if shown(n, True)]
+    if sure := [n for n in cured if n in enough or len(stages) == 1]:
+        return [(n, "cured") for n in sure]
+    if enough:
+        return [(n, "alone") for n in enough]
+    return [(n, "suspect") for n in cured or (n for n in stages if shown(n, False) is None)]

@@ -1,0 +1,84 @@
+"""Which symptoms a pipeline has, which stages could cause each, and what their copies showed."""
+
+from dataclasses import replace
+
+from loopbench.pipelines.disorder import summarise
+from loopbench.pipelines.result import PipelineResult, Symptom
+from loopbench.protocol.evidence import Drained
+from loopbench.protocol.pipeline import Frozen, Stage, Traits, Trial
+
+Symptoms = dict[Symptom, bool | None]  # None where the drains cannot tell
+
+
+def symptoms_of(evidence: Drained, result: PipelineResult | None = None) -> Symptoms:
+    result = result or summarise(evidence)
+    counts: dict[Symptom, int | None] = {
+        "mismatched": None if result.paired is None else not result.paired,
+        "duplicated": result.duplicated,
+        "changed": result.changed,
+        "reordered": result.max_displacement,
+        "lost": result.lost,
+        # Data that is made anew for each drain differs whatever the stages do.
+        "differs": result.repeatable is False if len(evidence.references) == 1 else None,
+    }
+    return {symptom: None if count is None else bool(count) for symptom, count in counts.items()}
+
+
+def in_trial(evidence: Drained, trial: Trial) -> Symptoms:
+    """The copy is judged by its samples alone, or the graph would confirm its own guess."""
+    stages = enumerate(evidence.traits.stages or ())
+    sequential = made_sequential(evidence.traits, trial)
+    left = [stage for n, stage in stages if n not in sequential]
+    drops = any(stage.kind == "last_batch" for stage in left)
+    copy = evidence.model_copy(
+        update={
+            "traits": replace(evidence.traits, stages=left, drops_remainder=drops),
+            "drains": trial.drains,
+            "references": evidence.references[-1:],
+            "frozen": evidence.frozen and Frozen(trial.frozen, evidence.frozen.reference),
+        }
+    )
+    return symptoms_of(copy, summarise(copy, by_graph=False))
+
+
+def made_sequential(traits: Traits, trial: Trial) -> frozenset[int]:
+    """A last batch is kept only in its own trial, as later ops may refuse a short one."""
+    if not trial.alone:
+        return frozenset([trial.stage])
+    stages = enumerate(traits.stages or ())
+    return frozenset(n for n, stage in stages if n != trial.stage and stage.kind != "last_batch")
+
+
+def could_cause(stage: Stage, symptom: Symptom) -> bool:
+    if symptom in ("mismatched", "reordered"):
+        return stage.reorders
+    if symptom == "duplicated":
+        return stage.kind == "threads"
+    if symptom == "lost":
+        return stage.kind == "last_batch"
+    if symptom == "changed":
+        return bool(stage.shares) or stage.kind == "random"
+    return is_racing(stage) or not stage.seeded
+
+
+def suspects(evidence: Drained, symptom: Symptom) -> list[int]:
+    """The places of the stages among the traits."""
+    stages = enumerate(evidence.traits.stages or ())
+    return [n for n, stage in stages if could_cause(stage, symptom)]
+
+
+def is_racing(stage: Stage) -> bool:
+    """Whether what it delivers can depend on which thread is first."""
+    return stage.overtakes or bool(stage.shares) or stage.kind == "shuffle_queue"
+
+
+def expected_of(stage: Stage) -> list[Symptom]:
+    """The races that the graph says the stage has, whether or not they show."""
+    found: dict[Symptom, object] = {
+        "mismatched": stage.kind == "shared_producer"
+        or (stage.kind == "threads" and len(stage.others) > 1),
+        # Most Python callbacks keep no state, so they are suspected only once values vary.
+        "changed": stage.shares and stage.shares.kind != "python",
+        "reordered": stage.overtakes and stage.kind != "shared_producer",
+    }
+    return [symptom for symptom, holds in found.items() if holds]

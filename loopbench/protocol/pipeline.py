@@ -1,0 +1,135 @@
+"""What is learnt of an input pipeline: its stages, and what it and its copies delivered."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loopbench.protocol.loop_graph import Source
+
+StageKind = Literal[
+    "threads",  # several threads fill one queue
+    "map",  # these three make several calls at once
+    "interleave",
+    "batch",
+    "shuffle",
+    "shuffle_queue",
+    "snapshot",
+    "random",  # all the random ops that have no seed
+    "last_batch",  # drops a batch that is not full
+    "fetches",  # the parts of a sample are fetched in separate calls
+    "takes",  # they come from separate dequeue or get_next ops
+    "shared_producer",  # the threads of several queues take turns at one source
+]
+KeptPipelines = Literal["none", "if_no_loop", "all"]  # which of them a recording holds
+SharedKind = Literal["random", "variable", "python"]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """State that the calls or threads of a stage all use."""
+
+    kind: SharedKind
+    source: Source | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A part of a pipeline that can keep it from delivering its source as it stands."""
+
+    kind: StageKind
+    source: Source | None
+    width: int | None = None  # its threads, calls or fetches; None if TensorFlow decides
+    overtakes: bool = False  # one of its calls or threads can pass another
+    seeded: bool = True
+    shares: Shared | None = None
+    others: tuple[Source | None, ...] = ()  # a thread's producers, or the line of each fetch
+
+    @property
+    def reorders(self) -> bool:
+        return (
+            self.overtakes or self.divides or self.kind in ("shuffle", "shuffle_queue", "snapshot")
+        )
+
+    @property
+    def divides(self) -> bool:
+        """Whether it takes each part of what should be one sample from another sample."""
+        return self.kind in ("fetches", "takes")
+
+
+@dataclass
+class Traits:
+    """What a pipeline's graph says of it."""
+
+    batched: bool = False
+    batch_size: int | None = None
+    drops_remainder: bool = False
+    shuffles: bool = False
+    selects: bool = False  # takes or skips by position, so another order selects other samples
+    random: bool = False  # draws random numbers for something other than a shuffle
+    producers: int = 1  # the most different enqueue ops that fill one queue
+    least_held_back: int | None = None  # the smallest min_after_dequeue of a shuffle queue
+    races: list[str] = field(default_factory=list)  # why a schedule could change the order
+    stages: list[Stage] | None = None  # None if they could not be read
+    python: Shared | None = None  # the first of its Python callbacks and generators
+    stateful: bool = False  # a sample's value can depend on which samples went before it
+    chooses_at_random: bool = False  # a filter or a loop depends on random ops or variables
+    numbered: bool = False  # it is zipped with a counter, and with nothing else
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the graph alone shows that the k-th sample out is the k-th of the source."""
+        return not (
+            self.stages is None
+            or self.chooses_at_random
+            or any(stage.reorders for stage in self.stages)
+        )
+
+
+@dataclass
+class Reading:
+    """One pass over a pipeline."""
+
+    columns: list[list[int]] = field(default_factory=list)  # a tensor's value in each sample
+    batches: list[int] = field(default_factory=list)  # their sizes
+    ended: bool = False  # with the data, not at a limit
+    seconds: float = 0.0
+
+    def agrees_with(self, other: "Reading") -> bool:
+        """Whether both gave the same samples for as long as both lasted."""
+        shared = min(sum(self.batches), sum(other.batches))
+        if not shared:
+            return self.batches == other.batches
+        return [c[:shared] for c in self.columns] == [c[:shared] for c in other.columns]
+
+
+@dataclass
+class Reference:
+    """What a copy of the pipeline delivered once it was made sequential."""
+
+    readings: list[Reading]  # one for each producer that has data of its own
+    complete: bool  # no last batch was dropped from it
+
+    def agrees_with(self, other: "Reference") -> bool:
+        return len(self.readings) == len(other.readings) and all(
+            map(Reading.agrees_with, self.readings, other.readings)
+        )
+
+
+@dataclass
+class Frozen:
+    """Readings of a copy whose random ops give the same numbers at every call.
+
+    Its samples can be recognised wherever they arrive, which randomly augmented ones cannot.
+    """
+
+    drains: list[Reading]
+    reference: Reference
+
+
+@dataclass
+class Trial:
+    """Readings of a copy with one stage made sequential or, if `alone`, all the others."""
+
+    stage: int  # its place in the traits
+    alone: bool
+    drains: list[Reading] = field(default_factory=list)
+    frozen: list[Reading] = field(default_factory=list)

@@ -1,0 +1,46 @@
+"""The user's line behind each node of a pipeline.
+
+An eager dataset keeps no Python stack, and a one-shot iterator's copy of one has the wrong stack.
+So each dataset is given a name that stands for the stack which made it, and its node keeps that.
+"""
+
+import weakref
+from contextlib import AbstractContextManager
+
+import tensorflow as tf
+
+from loopbench.protocol.loop_graph import Source
+from loopbench.worker import internals
+from loopbench.worker.pipelines.nodes import Lines, Site
+from loopbench.worker.program.origins import LiveOrigins
+from loopbench.worker.program.sources import current_stack, source_of
+
+Stack = tuple[tuple[str, int], ...]
+_names: dict[Stack, bytes] = {}
+_stacks: dict[bytes, Stack] = {}
+made_by: weakref.WeakKeyDictionary[tf.data.Dataset, Stack] = weakref.WeakKeyDictionary()
+
+
+def noting_datasets() -> AbstractContextManager[None]:
+    return internals.naming_datasets(_name)
+
+
+def _name(dataset: tf.data.Dataset, own: bytes) -> bytes:
+    stack = made_by[dataset] = tuple(current_stack())
+    # In converted code, only the op's own traceback leads back to the user's file.
+    if any("__autograph_generated" in file for file, _ in stack):
+        return own
+    name = own or _names.setdefault(stack, b"loopbench_%d" % len(_names))
+    _stacks[name] = stack
+    return name
+
+
+def live_lines(graph: tf.Graph | None, program_file: str) -> Lines:
+    origins = LiveOrigins(graph, program_file)
+
+    def line(site: Site) -> Source | None:
+        if stack := _stacks.get(internals.dataset_name(site.node)):
+            return source_of(stack, program_file)
+        return origins.source(site.scope.function, site.node.name)
+
+    return line

@@ -1,0 +1,173 @@
+"""Reads a pipeline's GraphDef: its stages, how it batches, and what could vary between drains."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from loopbench.graph.effects import listed_effect
+from loopbench.protocol.pipeline import Shared, SharedKind, Stage, StageKind, Traits
+from loopbench.worker.pipelines import nodes
+from loopbench.worker.pipelines.nodes import Lines, Scope, Site
+from loopbench.worker.program.node_defs import keeps_order
+
+_SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
+_CHOOSING = ("Filter", "While", "GroupBy", "Unique")
+_ENDLESS = 1 << 62  # where the range that enumerate() zips with stops, at least
+# The place of the first of the two seeds among the inputs of the ops that take them as tensors.
+SEED_INPUT = {"RandomDataset": 0, "RandomDatasetV2": 0, "SamplingDataset": 2} | dict.fromkeys(
+    ("ShuffleDataset", "ShuffleDatasetV3", "ShuffleAndRepeatDataset", "ShuffleAndRepeatDatasetV2"),
+    2,
+)
+
+
+@dataclass
+class Part:
+    """A stage, with what makes it up in one GraphDef."""
+
+    stage: Stage
+    sites: list[Site] = field(default_factory=list)
+    queue: str | None = None  # that its threads fill
+
+
+def parts_of(
+    graph_def: Any, roots: list[str], names: Collection[str] | None, lines: Lines
+) -> list[Part]:
+    """Every build of one pipeline gives its parts in the same order."""
+    sites = list(nodes.reachable(graph_def, names))
+    ops = {site.node.op for site in sites}
+    sloppy = any(n.op == "OptionsDataset" and keeps_order(n) is False for _, n in sites)
+    parts, unseeded = [], []
+    for site in sites:
+        op = site.node.op
+        # In sample_from_datasets, random numbers pick the order and not the values.
+        picks = op.startswith("RandomDataset") and "DirectedInterleaveDataset" in ops
+        if "Shuffle" in op or (picks and not _is_seeded(site)):
+            kind: StageKind = "shuffle_queue" if "Queue" in op else "shuffle"
+            parts.append(Part(Stage(kind, lines(site), seeded=_is_seeded(site)), [site]))
+        elif op.startswith("SnapshotDataset"):
+            parts.append(Part(Stage("snapshot", lines(site)), [site]))
+        elif state_of(site) == "random" and not _is_seeded(site):
+            unseeded.append(site)
+        elif stage := _parallel(site, sloppy, lines):
+            parts.append(Part(stage, [site]))
+    if unseeded:
+        parts.append(Part(Stage("random", lines(unseeded[0]), seeded=False), unseeded))
+    batching = nodes.last_batch_ops(graph_def, roots)
+    if dropping := [site for site in batching if nodes.drops_remainder(*site)]:
+        parts.append(Part(Stage("last_batch", lines(dropping[0])), dropping))
+    return parts
+
+
+def _is_seeded(site: Site) -> bool:
+    scope, node = site
+    if (first := SEED_INPUT.get(node.op)) is not None:
+        return (scope.constant(node, first), scope.constant(node, first + 1)) != (0, 0)
+    return "seed2" not in node.attr or bool(node.attr["seed"].i or node.attr["seed2"].i)
+
+
+def state_of(site: Site) -> SharedKind | None:
+    """What the node changes as it runs, so that its next output may differ."""
+    effect = listed_effect(site.node.op)
+    if not effect or "Shuffle" in site.node.op:
+        return None
+    if effect.does == "draw" or effect.state == "random stream":
+        return "random"
+    if effect.does == "call":
+        return "python"
+    # Outside functions, variables are only given their first value, or count the epochs.
+    written = effect.does == "write" and effect.state in ("variable", "table")
+    return "variable" if written and site.scope.function else None
+
+
+def shared_by(sites: Iterable[Site], lines: Lines) -> Shared | None:
+    """Python comes last, as a callback seldom keeps state. Each call has its own inner datasets."""
+    found: dict[SharedKind | None, Site] = {}
+    for site in sites:
+        inner = "Dataset" in site.node.op
+        found.setdefault("random" if site.node.op == "RandomShuffle" else None, site)
+        found.setdefault(None if inner else state_of(site), site)
+    kinds: tuple[SharedKind, ...] = ("random", "variable", "python")
+    return next((Shared(kind, lines(found[kind])) for kind in kinds if kind in found), None)
+
+
+def _parallel(site: Site, sloppy_by_default: bool, lines: Lines) -> Stage | None:
+    scope, node = site
+    if node.op == "MapAndBatchDataset":
+        calls, overtakes = scope.constant(node, -2), False
+    elif "deterministic" in node.attr or "sloppy" in node.attr:
+        counted = node.op.startswith(("ParallelMap", "ParallelInterleave", "ParallelFilter"))
+        calls = scope.constant(node, -1) if counted else None
+        kept = keeps_order(node)
+        overtakes = kept is False or (kept is None and sloppy_by_default)
+    else:
+        return None
+    kind: StageKind = "interleave" if "Interleave" in node.op else "map"
+    if kind == "map" and calls == 1:
+        return None
+    shares = shared_by(scope.within([node]), lines)
+    if not (overtakes or shares):
+        return None
+    kind = "batch" if node.op == "ParallelBatchDataset" else kind
+    width = calls if calls and calls > 1 else None
+    return Stage(kind, lines(site), width, overtakes, shares=shares)
+
+
+def read_traits(
+    graph_def: Any,
+    roots: list[str],
+    names: Collection[str] | None,
+    stages: list[Stage],
+    lines: Lines,
+) -> Traits:
+    batching = nodes.last_batch_ops(graph_def, roots)
+    sizes = {scope.constant(node, nodes.BATCH_SIZE_INPUT[node.op]) for scope, node in batching}
+    sites = list(nodes.reachable(graph_def, names))
+    states = [state_of(site) for site in sites]
+    held_back = (n.attr["min_after_dequeue"].i for _, n in sites if "min_after_dequeue" in n.attr)
+    choosing = (site for site in sites if any(word in site.node.op for word in _CHOOSING))
+    zipped = [_data_zipped(site) for site in sites if site.node.op == "ZipDataset"]
+    python = sites[states.index("python")] if "python" in states else None
+    return Traits(
+        batched=bool(batching),
+        batch_size=sizes.pop() if len(sizes) == 1 else None,
+        drops_remainder=any(stage.kind == "last_batch" for stage in stages),
+        shuffles=any("Shuffle" in site.node.op for site in sites),
+        selects=any(site.node.op in _SELECTING for site in sites),
+        random="random" in states,
+        least_held_back=min(held_back, default=None),
+        races=list(_races(stages)),
+        stages=stages,
+        python=python and Shared("python", lines(python)),
+        stateful=any(states),
+        chooses_at_random=any(
+            state_of(fed) in ("random", "variable")
+            for scope, node in choosing
+            for fed in scope.feeding(node)
+        ),
+        numbered=max(zipped, default=2) < 2 and not any(len(s.others) > 1 for s in stages),
+    )
+
+
+def _races(stages: Iterable[Stage]) -> Iterator[str]:
+    for stage in stages:
+        if stage.kind == "threads":
+            yield f"{stage.width} threads fill one queue"
+        elif stage.kind == "shared_producer":
+            yield "the threads of several queues read one producer"
+        elif stage.overtakes:
+            yield f"a parallel {stage.kind} is not deterministic"
+        elif stage.shares and stage.shares.kind != "python":
+            yield f"the calls of a parallel {stage.kind} share a random generator or a variable"
+
+
+def _data_zipped(site: Site) -> int:
+    """How many of a zip's datasets hold data, and not just a count or random seeds."""
+    return sum(not _only_counts(site.scope, node) for node in site.scope.inputs(site.node))
+
+
+def _only_counts(scope: Scope, node: Any) -> bool:
+    while before := [one for one in scope.inputs(node) if "Dataset" in one.op]:
+        node = before[0]
+    if node.op == "RangeDataset":
+        return (scope.constant(node, 1) or 0) > _ENDLESS
+    return node.op.startswith("RandomDataset") or node.op == "TensorDataset"

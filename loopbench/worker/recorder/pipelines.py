@@ -1,0 +1,195 @@
+"""Notices the input pipelines that a program reads, and saves them once it has ended.
+
+A pipeline is saved from its start, so the program is not held up and nothing is read from it.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from loopbench.graph.effects import listed_effect
+from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.recording import RecordedPipeline, SavedLines, SavedPipeline, Step
+from loopbench.worker import internals
+from loopbench.worker.pipelines import nodes
+from loopbench.worker.pipelines.lines import live_lines, made_by
+from loopbench.worker.pipelines.streams import definition_of
+from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, taken_from
+from loopbench.worker.program.excerpts import excerpts
+from loopbench.worker.program.origins import name_of
+from loopbench.worker.program.sources import is_installed, places_of
+from loopbench.worker.recorder.fetches import Fetch, Fetches, separate
+from loopbench.worker.recorder.saving import GraphCall, add_functions, op_modules, why_unsaved
+from loopbench.worker.recorder.session_call import SessionCall
+from loopbench.worker.saved import callbacks
+from loopbench.worker.saved.session_state import fed_as_saved
+from loopbench.worker.saved.store import Store, Unsavable
+
+MOST_PIPELINES = 6
+_WRAPPING = re.compile(r"data_adapter|[/\\]distribute[/\\]")
+_AS_FUNCTION = "Return it from a function, and give loopbench file.py:function."
+
+
+class Pipelines:
+    def __init__(self, here: Callable[[], Source | None]) -> None:
+        self._here = here
+        self._datasets: dict[Any, tuple[tf.data.Dataset, Source | None]] = {}
+        self._fetches = Fetches()
+
+    def on_dataset(self, dataset: tf.data.Dataset) -> None:
+        """One that is built anew in each epoch is kept once."""
+        if len(self._datasets) <= 2 * MOST_PIPELINES and (own := _users_part(dataset)) is not None:
+            key = _made_at(own)
+            if key not in self._datasets:
+                self._datasets[key] = own, self._here()
+
+    def on_call(self, call: GraphCall) -> None:
+        if isinstance(call, SessionCall):
+            if not self._fetches.knows(call):
+                self._fetches.meet(call, self._here())
+            self._fetches.follow(call)
+
+    def recorded(self, store: Store | None, program_file: str) -> list[RecordedPipeline]:
+        """Without a store they are only listed. Nothing that goes wrong reaches the program."""
+        found = []
+        for number, (mode, source, save) in enumerate(self._all(), 1):
+            saved = unsaved = None
+            try:
+                if store and number <= MOST_PIPELINES:
+                    saved = store.put(save(store, program_file).model_dump_json().encode())
+                elif store:
+                    unsaved = f"only the first {MOST_PIPELINES} are. {_AS_FUNCTION}"
+            except tf.errors.OpError as error:
+                cause = error.message.split("}}")[-1].strip().splitlines()[0][:160]
+                unsaved = f"TensorFlow cannot save it ({cause}). {_AS_FUNCTION}"
+            except Exception as error:
+                unsaved = why_unsaved(error)
+            name = "pipeline" + f"-{number}" * (number > 1)
+            found.append(
+                RecordedPipeline(name=name, source=source, mode=mode, saved=saved, unsaved=unsaved)
+            )
+        return found
+
+    def _all(self) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline]]]:
+        for dataset, source in self._datasets.values():
+            # A look at the first few elements of another pipeline adds nothing to that one.
+            whole = internals.input_datasets(dataset) if "Take" in type(dataset).__name__ else []
+            if not (whole and _made_at(whole[0]) in self._datasets):
+                yield "eager", source, functools.partial(_saved_dataset, dataset)
+        for group in self._fetches.by_pipeline():
+            sources = [taken_from(take) for fetch in group for take in fetch.takes]
+            if any(source and not _is_filled_by_hand(source) for source in sources):
+                save = functools.partial(_saved_fetches, group, self._fetches)
+                yield "session", group[0].source, save
+
+
+def _made_at(dataset: tf.data.Dataset) -> Any:
+    while dataset not in made_by and len(inputs := internals.input_datasets(dataset)) == 1:
+        dataset = inputs[0]
+    return made_by.get(dataset, id(dataset))
+
+
+def _users_part(dataset: tf.data.Dataset) -> tf.data.Dataset | None:
+    """Leaves out what Keras, tf.distribute or a traced function added in order to read it."""
+    while tf.is_symbolic_tensor(tf.data.experimental.to_variant(dataset)) or _wraps(dataset):
+        if len(inputs := internals.input_datasets(dataset)) != 1:
+            return None
+        dataset = inputs[0]
+    return dataset
+
+
+def _wraps(dataset: tf.data.Dataset) -> bool:
+    for file, _ in reversed(made_by.get(dataset, ())):
+        if not is_installed(file):
+            break
+        if _WRAPPING.search(file):
+            return True
+    return False
+
+
+def _is_filled_by_hand(source: tf.Operation) -> bool:
+    return "Iterator" not in source.type and source.name not in runners_by_queue(source.graph)
+
+
+def _saved_dataset(dataset: tf.data.Dataset, store: Store, file: str) -> SavedPipeline:
+    definition, dtypes = definition_of(dataset)
+    return _saved(definition(), None, store, file, dtypes=[dtype.name for dtype in dtypes])
+
+
+def _saved_fetches(group: list[Fetch], fetches: Fetches, store: Store, file: str) -> SavedPipeline:
+    turns = separate(group)
+    calls = list(turns.values()) or [{x for fetch in group for x in fetch.taken}]
+    graph = group[0].taken[0].graph
+    queues = runners_by_queue(graph)
+    wanted: list[Any] = [x for call in calls for x in call]
+    needed: set[tf.Operation] = set()
+    runners, starters = [], []
+    for root in wanted:  # grows as it goes
+        for op in set(ancestors([root])) - needed:
+            needed.add(op)
+            for runner in queues.get(op.name, ()):
+                runners.append(runner)
+                wanted += [*runner.enqueue_ops, runner.close_op, runner.cancel_op]
+            if op in fetches.starters:
+                starters.append(fetches.starters[op])
+                wanted.append(starters[-1][0])
+    fed = {name for _, feeds in starters for name in feeds}
+    _require_own_data(needed, fed)
+    definition = tf.compat.v1.GraphDef(versions=graph.graph_def_versions)
+    definition.node.extend(op.node_def for op in graph.get_operations() if op in needed)
+    add_functions(definition, [], lambda name: internals.function_definition(graph, name))
+    names = {name: name for name in fed if graph.get_tensor_by_name(name).op in needed}
+    started = list(fetches.starters.values())
+    return _saved(
+        definition,
+        graph,
+        store,
+        file,
+        calls=[sorted(x.name for x in call) for call in calls],
+        fetched_at=[fetch.source for fetch in turns],
+        runners=sorted(store.put(runner.to_proto().SerializeToString()) for runner in runners),
+        steps=[
+            Step(ops=[op.name], feeds=fed_as_saved(feeds, graph, store, names))
+            for op, feeds in started
+            if op in needed
+        ],
+    )
+
+
+def _require_own_data(ops: set[tf.Operation], fed: set[str]) -> None:
+    for op in ops:
+        if op.type == "Placeholder" and op.outputs[0].name not in fed:
+            raise Unsavable(f"the script feeds it through {op.name} as it runs. {_AS_FUNCTION}")
+        if (source := taken_from(op)) and _is_filled_by_hand(source):
+            raise Unsavable(
+                f"the script's own threads fill its queue {source.name}. {_AS_FUNCTION}"
+            )
+
+
+def _saved(
+    definition: Any, graph: tf.Graph | None, store: Store, file: str, **more: Any
+) -> SavedPipeline:
+    line = live_lines(graph, file)
+    places: dict[Source, int] = {}
+    numbers: dict[str, dict[str, int]] = {}
+    called = {}
+    for site in nodes.reachable(definition, None):
+        node, effect = site.node, listed_effect(site.node.op)
+        # Only an op that holds or moves something can be named as a cause.
+        telling = "Dataset" in node.op or (effect and effect.does not in ("compute", "route"))
+        if source := line(site) if telling else None:
+            of_function = numbers.setdefault(name_of(site.scope.function), {})
+            of_function[node.name] = places.setdefault(source, len(places))
+        if "PyFunc" in node.op:
+            called[node.attr["token"].s.decode()] = f"{node.op} at {source}"
+    shown = excerpts(places_of([*places, *more.get("fetched_at", ())]))
+    return SavedPipeline(
+        python=store.put(callbacks.pickled(called, {})) if called else None,
+        graph=store.put_graph(definition),
+        lines=SavedLines(sources=list(places), nodes=numbers, asks_for_xla=None, excerpts=shown),
+        op_modules=op_modules(),
+        **more,
+    )
