@@ -127,6 +127,11 @@ def _of_race(stage: Stage, symptom: Symptom) -> _Said:
         return _of_sharing(stage, stage.shares)
     if stage.kind == "threads":
         return _of_threads(stage, symptom)
+    if symptom == "differs" and stage.shares:
+        # The copy made one call at a time, which ends a race for the state as well.
+        said = _of_race(stage, "reordered")
+        also = f"If the code{_at(stage.shares.source)} draws random numbers, that is not enough: "
+        return said._replace(fix=f"{said.fix} {also}seed them by the element's index.")
     parted = symptom == "mismatched"
     return _Said(
         _OF_CALLS[stage.kind],
@@ -178,18 +183,23 @@ def _of_sharing(stage: Stage, shared: Shared) -> _Said:
             f"{one_at_a_time}.",
             shared.source,
         )
-    what = "change one variable" if shared.kind == "variable" else "share the Python state"
-    example = (
-        "a Keras random layer keeps its seed in one"
-        if shared.kind == "variable"
-        else "such as np.random's"
+    by_index = (
+        "pass in the element's index with dataset.enumerate(), and derive seeds or counts from it"
     )
+    if shared.kind == "variable":
+        return _Said(
+            "shared_state",
+            f"{_workers(stage)} change one variable{_at(shared.source)}, in whichever order they "
+            "get there. A Keras random layer keeps its seed in such a variable.",
+            f"Move a Keras layer into the model. In your own code, {by_index}. Or {one_at_a_time}.",
+            shared.source,
+        )
     return _Said(
         "shared_state",
-        f"{_workers(stage)} {what}{_at(shared.source)} ({example}), in whichever order they get "
-        "there.",
-        "Pass in the element's index with dataset.enumerate(), and derive any seed or count from "
-        f"that alone. Or {one_at_a_time}.",
+        f"{_workers(stage)} run the Python code{_at(shared.source)} in any order, and it keeps "
+        "state between calls, as np.random does.",
+        f"To make each call stand alone, {by_index}, as in np.random.default_rng(index). Or "
+        f"{one_at_a_time}.",
         shared.source,
     )
 

@@ -61,7 +61,8 @@ def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
         for symptom in expected_of(stage):
             if "differs" not in named[n]:
                 yield from blame(n, symptom, "unseen" if seen[symptom] is False else "graph")
-        if not stage.seeded and not named[n]:
+        harmless = (n, True) in trials and trials[n, True]["differs"] is False
+        if not (stage.seeded or named[n] or harmless):
             yield from blame(n, "changed" if stage.kind == "random" else "reordered", "graph")
 
 

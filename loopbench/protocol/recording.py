@@ -178,7 +178,7 @@ class SavedPipeline(Message):
 
 class RecordedPipeline(Message):
     name: str
-    source: Source | None  # the line that first read from it
+    source: Source | None  # the line of its last stage
     mode: Literal["session", "eager"]
     saved: Digest | None = None  # of a SavedPipeline; None if it was not asked for, or `unsaved`
     unsaved: str | None = None

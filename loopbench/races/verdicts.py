@@ -33,7 +33,7 @@ class PipelineCheck:
     """The answer for one of a program's input pipelines."""
 
     name: str | None  # None unless it was recorded
-    source: Source | None  # the line that reads it
+    source: Source | None  # the line of its last stage
     result: PipelineResult | None
     error: str | None = None  # why there is no result
 

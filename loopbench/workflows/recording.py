@@ -80,7 +80,7 @@ class Recorder:
         if earlier:
             return Chosen(folder, earlier)
         if pipeline := self._pipeline(recording, eager):
-            return Chosen(folder, _chosen_pipeline(recording, pipeline))
+            return Chosen(folder, self._chosen_pipeline(recording, pipeline))
         return self._choose(recording, folder, eager)
 
     def _with_something_to_measure(self, folder: Path) -> Recording:
@@ -102,6 +102,32 @@ class Recorder:
             names = ", ".join(one.name for one in kept)
             raise InputError(f"{self._name} has no input pipeline {asked}. It has: {names}.")
         return next((one for one in kept if one.saved), kept[0])
+
+    def _chosen_pipeline(self, recording: Recording, pipeline: RecordedPipeline) -> ChosenCall:
+        if pipeline.unsaved:
+            raise InputError(
+                f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}"
+            )
+        asked = bool(self._target.experiment.call)
+        # Where every pipeline gets its own answer, there is no choice to speak of.
+        chose = asked or self._pipelines != "all"
+        notes = on_recordings.chosen_pipeline(recording, pipeline, asked) if chose else ()
+        return ChosenCall(
+            name=pipeline.name,
+            source=pipeline.source,
+            mode=pipeline.mode,
+            count=1,
+            typical_s=None,
+            threads=None,
+            intra_threads=None,
+            device="CPU",
+            reproduced=None,
+            others=(),
+            notes=(*notes, *on_recordings.ending(recording)),
+            number=len(recording.calls) + recording.pipelines.index(pipeline),
+            pipelines=tuple(one.name for one in recording.pipelines if one is not pipeline),
+            is_pipeline=True,
+        )
 
     def record(self, folder: Path, always: bool = False, eager: bool = False) -> bool:
         """Runs the program once. Unless that gives some call to keep, `folder` is left empty."""
@@ -263,27 +289,6 @@ class Recorder:
         }
         job = RehearseJob(weigh=weigh, size=weigh or call_s > _SLOW_S)
         return _run(self._workers, self._setup.model_copy(update=own), job, folder)
-
-
-def _chosen_pipeline(recording: Recording, pipeline: RecordedPipeline) -> ChosenCall:
-    if pipeline.unsaved:
-        raise InputError(f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}")
-    return ChosenCall(
-        name=pipeline.name,
-        source=pipeline.source,
-        mode=pipeline.mode,
-        count=1,
-        typical_s=None,
-        threads=None,
-        intra_threads=None,
-        device="CPU",
-        reproduced=None,
-        others=(),
-        notes=tuple(on_recordings.chosen_pipeline(recording, pipeline)),
-        number=len(recording.calls) + recording.pipelines.index(pipeline),
-        pipelines=tuple(one.name for one in recording.pipelines if one is not pipeline),
-        is_pipeline=True,
-    )
 
 
 def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Failed:

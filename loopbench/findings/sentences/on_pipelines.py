@@ -127,9 +127,11 @@ def _order(settings: Sequence[DrainedSetting]) -> list[str]:
         furthest = max(move or 0 for move in moves)
         places = "1 place" if furthest == 1 else f"up to {furthest:,} places"
         sentences.append(f"Samples were out of order{where}, by {places}.")
-    if late := max(result.late or 0 for _, result in settings):
-        count = "Up to " * (len(settings) > 1) + counted(late, "sample")
-        sentences.append(f"{count} came late, a batch or more behind the source.")
+    # To say of a shuffle that it makes samples late would add nothing.
+    unshuffled = (r for _, r in settings if not any("shuffle" in cause.name for cause in r.causes))
+    if late := max((result.late or 0 for result in unshuffled), default=0):
+        count = "As many as " * (len(settings) > 1) + counted(late, "sample")
+        sentences.append(f"{count} came late, by a batch or more.")
     if any(LOWER_BOUND in result.notes for _, result in settings):
         sentences.append(LOWER_BOUND)
     if None in moves:

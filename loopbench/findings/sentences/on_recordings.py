@@ -39,7 +39,7 @@ def no_loop(recording: Recording) -> str:
         return _why_no_loop(recording)
     at = recording.pipelines[0].source
     return (
-        f"{_why_no_loop(recording)} For the input pipeline that it reads{f' at {at}' * bool(at)}, "
+        f"{_why_no_loop(recording)} For its input pipeline{f' at {at}' * bool(at)}, "
         "use `loopbench check`."
     )
 
@@ -109,13 +109,12 @@ def chosen(
     yield from ending(recording)
 
 
-def chosen_pipeline(recording: Recording, pipeline: RecordedPipeline) -> Iterator[str]:
-    at = f" at {pipeline.source}" if pipeline.source else ""
-    lead = "This is for" if recording.calls else "The program ran no graph loop, so this is for"
-    yield f"{lead} the input pipeline that it reads{at}."
+def chosen_pipeline(recording: Recording, pipeline: RecordedPipeline, asked: bool) -> Iterator[str]:
+    at = f" at {pipeline.source.with_caller}" if pipeline.source else ""
+    lead = "This is for" if asked else "The program ran no graph loop, so this is for"
+    yield f"{lead} its input pipeline{at}."
     if others := [placed(one) for one in recording.pipelines if one is not pipeline]:
-        yield f"Its other pipelines: {listed(others)}. Pick one with --call NAME."
-    yield from ending(recording)
+        yield f"It has other pipelines: {listed(others)}. Pick one with --call NAME."
 
 
 def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:

@@ -17,24 +17,21 @@ _WIDTH = 100
 
 def check_lines(check: Check, values: bool = True) -> Iterator[str]:
     """Without `values`, nothing that the program computed is shown."""
-    if check.of_loops or not check.pipelines:
-        yield from _loop_lines(check, values)
+    parts = [list(_pipeline_lines(one, check.program)) for one in check.pipelines]
+    verdicts = [one.verdict for one in check.pipelines]
+    if check.of_loops or not parts:
+        parts.insert(0, [*_loop_lines(check, values), *call_lines(check)])
+        verdicts.insert(0, check.of_loops or check.verdict)
+    first = parts.pop(verdicts.index(check.verdict))  # the one that decided
+    yield from first
+    yield from (line for part in parts for line in ("", *part))
+    if check.pipelines and not check.of_loops:
         yield from call_lines(check)
-    for number, pipeline in enumerate(check.pipelines):
-        yield from [""] * bool(number or check.of_loops)
-        yield from _pipeline_lines(pipeline, check.program)
-    if check.pipelines and not check.of_loops and check.recording:
-        yield from (
-            line
-            for note in check.recording.notes[1:]
-            for line in ["", *wrapped(note, "")]
-            if "--call" not in note
-        )
 
 
 def _pipeline_lines(pipeline: PipelineCheck, program: str) -> Iterator[str]:
-    at = f" that it reads at {pipeline.source}" if pipeline.source else ""
-    yield f"{pipeline.verdict}: {program}, the input pipeline{at}"
+    at = f" at {pipeline.source.with_caller}" if pipeline.source else ""
+    yield f"{pipeline.verdict}: {program}, its input pipeline{at}"
     if not (result := pipeline.result):
         yield from wrapped(f"Nothing was tried: {pipeline.error}")
         return
@@ -55,7 +52,8 @@ def _loop_lines(check: Check, values: bool) -> Iterator[str]:
     one_of_several = (
         f", its call {check.call}," if check.recording and check.recording.others else ""
     )
-    yield f"{check.of_loops or check.verdict}: {check.program}{one_of_several} at {setting}"
+    which = one_of_several or ", its loops," * bool(check.pipelines)
+    yield f"{check.of_loops or check.verdict}: {check.program}{which} at {setting}"
     yield from wrapped(check.reason)
     for number, race in enumerate(check.races, 1):
         yield ""

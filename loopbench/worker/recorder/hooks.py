@@ -39,7 +39,7 @@ def intercepting(
             loop = _loop_hook(while_loop.while_loop, on_loop)
             hooks = [
                 (AtomicFunction, "call_flat", _function_hook(AtomicFunction.call_flat, on_call)),
-                (Function, "_call", _caller_hook(Function._call)),
+                (Function, "_call", _caller_hook(Function._call, on_dataset)),
                 (base, "_call_tf_sessionrun", _run_hook(base._call_tf_sessionrun, on_call)),
                 (base, "_Callable", _callable_hook(base._Callable, on_call)),
                 (while_loop, "while_loop", loop),
@@ -68,11 +68,14 @@ def _function_hook(original: Any, on_call: OnCall) -> Any:
     return call_flat
 
 
-def _caller_hook(original: Any) -> Any:
+def _caller_hook(original: Any, on_dataset: OnDataset) -> Any:
     """Notes the tf.function and the Python arguments behind the graph call that follows."""
 
     @functools.wraps(original)
     def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        for given in (*args, *kwargs.values()):
+            if isinstance(given, tf.data.Dataset):  # inside, only a placeholder stands for it
+                on_dataset(given)
         outer = getattr(_calling, "caller", None)
         _calling.caller = Caller(function, args, kwargs)
         try:

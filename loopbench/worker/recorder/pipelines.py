@@ -15,12 +15,12 @@ from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import RecordedPipeline, SavedLines, SavedPipeline, Step
 from loopbench.worker import internals
 from loopbench.worker.pipelines import nodes
-from loopbench.worker.pipelines.lines import live_lines, made_by
+from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
 from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, taken_from
 from loopbench.worker.program.excerpts import excerpts
 from loopbench.worker.program.origins import name_of
-from loopbench.worker.program.sources import is_installed, places_of
+from loopbench.worker.program.sources import is_installed, places_of, source_of, stack_of
 from loopbench.worker.recorder.fetches import Fetch, Fetches, separate
 from loopbench.worker.recorder.saving import GraphCall, add_functions, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
@@ -34,28 +34,25 @@ _AS_FUNCTION = "Return it from a function, and give loopbench file.py:function."
 
 
 class Pipelines:
-    def __init__(self, here: Callable[[], Source | None]) -> None:
-        self._here = here
-        self._datasets: dict[Any, tuple[tf.data.Dataset, Source | None]] = {}
+    def __init__(self) -> None:
+        self._datasets: dict[Any, tf.data.Dataset] = {}
         self._fetches = Fetches()
 
     def on_dataset(self, dataset: tf.data.Dataset) -> None:
         """One that is built anew in each epoch is kept once."""
         if len(self._datasets) <= 2 * MOST_PIPELINES and (own := _users_part(dataset)) is not None:
-            key = _made_at(own)
-            if key not in self._datasets:
-                self._datasets[key] = own, self._here()
+            self._datasets.setdefault(_made_at(own) or id(own), own)
 
-    def on_call(self, call: GraphCall) -> None:
+    def on_call(self, call: GraphCall, here: Callable[[], Source | None]) -> None:
         if isinstance(call, SessionCall):
             if not self._fetches.knows(call):
-                self._fetches.meet(call, self._here())
+                self._fetches.meet(call, here())
             self._fetches.follow(call)
 
     def recorded(self, store: Store | None, program_file: str) -> list[RecordedPipeline]:
         """Without a store they are only listed. Nothing that goes wrong reaches the program."""
         found = []
-        for number, (mode, source, save) in enumerate(self._all(), 1):
+        for number, (mode, source, save) in enumerate(self._all(program_file), 1):
             saved = unsaved = None
             try:
                 if store and number <= MOST_PIPELINES:
@@ -73,23 +70,29 @@ class Pipelines:
             )
         return found
 
-    def _all(self) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline]]]:
-        for dataset, source in self._datasets.values():
+    def _all(
+        self, file: str
+    ) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline]]]:
+        for dataset in self._datasets.values():
             # A look at the first few elements of another pipeline adds nothing to that one.
             whole = internals.input_datasets(dataset) if "Take" in type(dataset).__name__ else []
             if not (whole and _made_at(whole[0]) in self._datasets):
-                yield "eager", source, functools.partial(_saved_dataset, dataset)
+                yield (
+                    "eager",
+                    source_of(_made_at(dataset), file),
+                    functools.partial(_saved_dataset, dataset),
+                )
         for group in self._fetches.by_pipeline():
             sources = [taken_from(take) for fetch in group for take in fetch.takes]
             if any(source and not _is_filled_by_hand(source) for source in sources):
                 save = functools.partial(_saved_fetches, group, self._fetches)
-                yield "session", group[0].source, save
+                yield "session", source_of(stack_of(group[0].taken[0].op), file), save
 
 
-def _made_at(dataset: tf.data.Dataset) -> Any:
+def _made_at(dataset: tf.data.Dataset) -> Stack:
     while dataset not in made_by and len(inputs := internals.input_datasets(dataset)) == 1:
         dataset = inputs[0]
-    return made_by.get(dataset, id(dataset))
+    return made_by.get(dataset, ())
 
 
 def _users_part(dataset: tf.data.Dataset) -> tf.data.Dataset | None:

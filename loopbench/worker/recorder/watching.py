@@ -129,7 +129,7 @@ class Recorder:
         from loopbench.worker.recorder.hooks import intercepting
         from loopbench.worker.recorder.pipelines import Pipelines
 
-        self._pipelines = Pipelines(self._here)
+        self._pipelines = Pipelines()
         return intercepting(self._on_call, self._on_loop, self.on_dataset)
 
     def on_dataset(self, dataset: Any) -> None:
@@ -210,7 +210,7 @@ class Recorder:
             return self._look_for_one(call, self._retracing)
         if self._pipelines and call.mode == "session":
             with self._working():
-                self._pipelines.on_call(call)
+                self._pipelines.on_call(call, self._here)
         reading = None
         if call.key in self._by_key:
             self._repeated(self._by_key[call.key] is not None)
