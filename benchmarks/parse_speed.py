@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sized
 
 from loopbench.runs.logs import parse_text
+from loopbench.runs.logs.parser import collector_paused
 
 NOISE = (
     "I0000 00:00:1700000000.205146   13670 port.cc:153] oneDNN custom operations are on.\n"
@@ -44,10 +45,12 @@ def peer(text: str) -> list[tuple[str, list[float]]]:
 
 
 def _timed(parse: Callable[[str], Sized], text: str) -> tuple[float, int]:
+    """The parser pauses the garbage collector, so it is paused for both sides."""
     gc.collect()
-    start = time.perf_counter()
-    records = parse(text)
-    return time.perf_counter() - start, len(records)
+    with collector_paused():
+        start = time.perf_counter()
+        records = parse(text)
+        return time.perf_counter() - start, len(records)
 
 
 def measure(megabytes: float = 100) -> dict[str, float]:

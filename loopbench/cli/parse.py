@@ -17,11 +17,14 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     "labels",
     multiple=True,
     metavar="NAME",
-    help="Read only this label, also where no : or = follows it. Repeatable.",
+    help="Read only the print with this message; repeat it for several. Use it for a message "
+    "that is not found by itself, and --label '' for a print with no message.",
 )
-@click.option("--plot", type=FILE, help="Draw the order to a .png, .svg or .pdf file.")
-@click.option("--csv", type=FILE, help="Write the records, one a row.")
-@click.option("--show-skipped", is_flag=True, help="List the lines that gave no record.")
+@click.option(
+    "--plot", type=FILE, help="Draw the order of the prints to a .png, .svg or .pdf file."
+)
+@click.option("--csv", type=FILE, help="Write every print that was read to a CSV file.")
+@click.option("--show-skipped", is_flag=True, help="List the lines that were not read as prints.")
 @options.as_json
 def command(
     log: str,
@@ -31,9 +34,11 @@ def command(
     show_skipped: bool,
     as_json: bool,
 ) -> None:
-    """Read the prints in a saved log.
+    """Read a saved log, and say which print ran ahead.
 
-    LOG is a file, or - for standard input. Save one with `python program.py 2> print.log`.
+    LOG holds the output of tf.print or tf.compat.v1.Print. Save one with
+    `python program.py 2> print.log`. It may be compressed (gzip, bzip2, xz or zstd), and - reads
+    standard input.
     """
     from loopbench.report.export import log_output
     from loopbench.report.terminal import parse

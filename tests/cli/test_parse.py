@@ -1,14 +1,20 @@
 """`loopbench parse`, as a user runs it."""
 
+import bz2
 import csv
+import gzip
 import json
+import lzma
+import shlex
 import subprocess
 import sys
 
 import pytest
 from click.testing import CliRunner
+from xopen import xopen
 
 from loopbench.cli import main
+from loopbench.runs.logs.capture import files
 from loopbench.runs.logs.record import MAX_LOG_BYTES
 
 LOG = "starting\nstep:[0]\nstep:[1]值:[nan -inf...]\n\n值:[0.5 2...]\n"
@@ -40,7 +46,8 @@ def test_a_long_log_on_standard_input_is_one_document():
 
 def test_the_summary_leads_with_the_answer(log):
     text = parse(log).stdout
-    assert text.startswith("4 records, with at least 2 iterations in flight. 1 line torn, 1 skip")
+    assert text.splitlines()[0] == json.loads(parse(log, "--json").stdout)["summary"]
+    assert text.startswith("The print 'step' ran 2 times in a row")
     assert "starting" not in text
     assert "1  starting" in parse(log, "--show-skipped").stdout
 
@@ -76,10 +83,12 @@ def test_a_stray_byte_costs_no_record():
         (b"", [], "it is empty"),
         (b"hello\n", [], "2> print.log"),
         (b"rate 0.5\n", [], "--label"),
-        (LOG.encode("utf-16"), [], "UTF-16"),
+        (b"now at the point 1\nnow at the point 2\n", [], "--label 'now at the point'"),
+        (b"[1]\n[2]\n", [], "--label ''"),
+        (LOG.encode("utf-16-le"), [], "UTF-16 with a byte-order mark"),
         ("größe:[1]\n".encode("cp1252"), [], "line 1 is not UTF-8"),
         (LOG.encode(), ["--label", "值", "--label", "stpe"], "Did you mean step?"),
-        (LOG.encode(), ["--label", ""], "--label is empty"),
+        (LOG.encode(), ["--label", ""], "every record has one"),
         (LOG.encode(), ["--plot", "order.txt"], "Use .png"),
         (LOG.encode(), ["--csv", "absent/r.csv"], "absent does not exist"),
         (LOG.encode(), ["--csv", "print.log"], "the log itself"),
@@ -92,6 +101,43 @@ def test_bad_input_names_its_cause(log, monkeypatch, content, options, words):
     result = parse(log, *options)
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("suffix", ["txt", "gz", "bz2", "xz", "zst"])
+def test_compression_and_encoding_change_nothing(log, suffix, encoding):
+    saved = log.with_suffix(f".{suffix}")
+    with xopen(saved, "wb", threads=0) as file:
+        file.write(f"\ufeff{LOG}".encode(encoding))
+    expected = parse(log, "--json").stdout
+    assert parse(saved, "--json").stdout == expected
+    assert parse("-", "--json", stdin=saved.read_bytes()).stdout == expected
+    assert parse(saved.rename(log), "--json").stdout == expected
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_a_damaged_archive_is_refused(module):
+    whole = module.compress("".join(f"k:[{k}]\n" for k in range(2000)).encode())
+    for damaged in (whole[:12], whole[:-9], whole[:60] + bytes(40) + whole[100:]):
+        result = parse("-", stdin=damaged)
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert "cut off or damaged" in result.stderr
+
+
+def test_the_size_limit_holds_after_decompression(monkeypatch):
+    monkeypatch.setattr(files, "MAX_LOG_BYTES", 1000)
+    # The archive's end is missing, so reading all of it would give another error.
+    archive = gzip.compress(b"k:[1]\n" * 2_000_000)[:-9]
+    assert "the most that loopbench reads" in parse("-", stdin=archive).stderr
+
+
+def test_the_suggested_options_read_a_print_with_no_message(tmp_path):
+    text = "[0]\n[1]my v:[5]\n[2]\nmy v:[6][3]\nmy v:[7]\nmy v:[8]\n"
+    advice = parse("-", stdin=text).stdout.splitlines()[0]
+    options = shlex.split(advice.partition(" add ")[2].removesuffix("."))
+    result = parse("-", *options, "--plot", tmp_path / "order.svg", stdin=text)
+    assert result.stdout.startswith("The print with no message ran up to 1 iteration ahead")
+    assert "(no message) (4), my v (4)" in result.stdout
 
 
 def test_paths_that_are_no_log(log):

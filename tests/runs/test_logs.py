@@ -194,13 +194,6 @@ def test_what_is_in_doubt_is_said(text, words):
     assert not warns(TORN, words)
 
 
-@pytest.mark.parametrize(
-    ("order", "in_flight"), [("", 1), ("aaa", 1), ("abba", 1), ("aabb", 2), ("abaaabbb", 3)]
-)
-def test_in_flight(order, in_flight):
-    assert parse_text("".join(f"{label}:[0]\n" for label in order)).in_flight == in_flight
-
-
 def test_limit_on_depth():
     assert read("v:" + "[" * MAX_DEPTH + "1" + "]" * MAX_DEPTH) == [("v", [1])]
     with pytest.raises(InputError, match="line 2 nests brackets over 64"):

@@ -42,24 +42,55 @@ def test_any_interleaving_is_recovered(names, named, data):
     assert log.torn_lines == len({line for line in lines if lines.count(line) > 1})
 
 
-@given(st.lists(st.sampled_from("abc"), max_size=20))
+@given(st.integers(0, 7).flatmap(lambda length: st.permutations("abc" * length)))
 def test_in_flight_meets_its_definition(order):
     iterations = [order[:place].count(label) for place, label in enumerate(order)]
     open_at = [max(iterations[:n]) - min(iterations[n:]) + 1 for n in range(1, len(order))]
     assert parse_text("".join(f"{label}:[0]\n" for label in order)).in_flight == max([1, *open_at])
 
 
+@given(st.integers(1, 2), st.integers(1, 2), st.data())
+def test_a_print_with_no_message_is_recovered_wherever_it_is_torn(own, labelled, data):
+    """One record of each print stands alone, which shows how many tensors it has."""
+    order = [*data.draw(st.lists(st.sampled_from(["", "v"]), max_size=12)), "", "v"]
+    text, expected = "", []
+    for place, label in enumerate(order):
+        values = [place] * (labelled if label else own)
+        expected.append((label, values))
+        text += f"{label}:" * bool(label) + "".join(f"[{value}]" for value in values)
+        text += "\n" * data.draw(st.integers(place >= len(order) - 3, 2))
+    assert [record[:2] for record in parse_text(text, ["", "v"]).records] == expected
+    assert [r[:2] for r in parse_text(text, [""]).records] == [e for e in expected if not e[0]]
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 3)), max_size=14))
+def test_a_figure_comes_only_without_warnings_about_the_order(prints):
+    log = parse_text("".join(f"{label}:[{value}]\n" for label, value in prints))
+    assert log.summary[0].isupper() and log.summary.endswith(".")
+    assert (log.in_flight > 1) == log.shows.startswith("overlap") == ("in flight" in log.summary)
+    assert log.in_flight == 1 or not log.warnings
+
+
 FRAGMENTS = [*'[]["\\ \n\r:=,-.e07k\x1b\x00', "...", "k:[1]", "k: 2", "nan", "\n [", " {", "]\n"]
+FRAGMENTS += [
+    "p : ",
+    "+ CategoryInfo (",
+    "\n+ FullyQualifiedErrorId : NativeCommandError\n",
+    "1/2 1s",
+]
 fragments = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
 
 
 @settings(max_examples=300)
-@given(st.binary().map(lambda data: data.decode(errors="replace")) | fragments, st.booleans())
-def test_any_text_is_read_or_refused(text, named):
+@given(
+    st.binary().map(lambda data: data.decode(errors="replace")) | fragments,
+    st.sampled_from([[], ["k"], ["", "k"]]),
+)
+def test_any_text_is_read_or_refused(text, labels):
     parse_values(text)
     with contextlib.suppress(InputError):
-        log = parse_text(text, ["k"] * named)
-        assert all(record.label for record in log.records)
+        log = parse_text(text, labels)
+        assert "" in labels or all(record.label for record in log.records)
         assert not {record.line for record in log.records} & {line for line, _ in log.skipped}
 
 
@@ -77,7 +108,24 @@ def test_the_short_cut_agrees_with_the_reader(payloads, message):
 
 
 @pytest.mark.parametrize(
-    "unit", [" ", "1", "1 ", "a", "a: ", "a[", '"', '\\"', "]", ".", "\x1b]", " [\n", " a {\n"]
+    "unit",
+    [
+        " ",
+        "1",
+        "1 ",
+        "a",
+        "a: ",
+        "a[",
+        '"',
+        '\\"',
+        "]",
+        ".",
+        "\x1b]",
+        " [\n",
+        " a {\n",
+        " [00:01, 1it/s",
+        "1/2 1s ",
+    ],
 )
 @pytest.mark.parametrize("start", ["", "v: ["])
 def test_long_repeats_end(start, unit):

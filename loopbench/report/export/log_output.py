@@ -15,7 +15,8 @@ _BATCH = 10_000
 
 def write_json(log: ParsedLog, out: TextIO, with_skipped: bool = False) -> None:
     """One document, written in batches so that a large log is not held twice."""
-    out.write('{"records": [')
+    answer = json.dumps({"summary": log.summary, "shows": log.shows})
+    out.write(f'{answer[:-1]}, "records": [')
     for start in range(0, len(log.records), _BATCH):
         batch = [
             {"label": label, "values": _finite(values), "truncated": truncated, "line": line}

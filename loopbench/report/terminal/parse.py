@@ -1,4 +1,4 @@
-"""A parsed log for a person: the answer, the first records, then what is in doubt."""
+"""A parsed log for a person: the answer, what is in doubt, then the first records."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from rich.cells import cell_len
 
 from loopbench.report.text import printable
 from loopbench.runs.logs import ParsedLog, Record
+from loopbench.runs.logs.record import NO_MESSAGE, NUMBERED
 from loopbench.wording import counted, first_few
 
-_MOST_RECORDS = 40
+_MOST_RECORDS = 20
 _MOST_LABELS = 12
 _MOST_VALUES = 10
 
@@ -18,34 +19,37 @@ _MOST_VALUES = 10
 def summary(log: ParsedLog, show_skipped: bool = False) -> Iterator[str]:
     """Lines of plain text, safe to print whatever the log held."""
     counts = Counter(record.label for record in log.records)
-    yield (
-        f"{counted(len(log.records), 'record')}, with at least "
-        f"{counted(log.in_flight, 'iteration')} in flight. "
-        f"{counted(log.torn_lines, 'line')} torn, {log.skipped_lines:,} skipped."
-    )
-    yield "Labels: " + _listed([f"{label} ({count:,})" for label, count in counts.items()])
-    if log.other_labels:
-        yield "Left out by --label: " + _listed(log.other_labels)
-    yield ""
-    yield from _table(log)
-    if log.warnings:
-        yield ""
+    yield printable(log.summary)
     for warning in log.warnings:
         yield printable(f"Warning: {warning}")
+    yield ""
+    each = _listed([f"{label or NO_MESSAGE} ({count:,})" for label, count in counts.items()])
+    yield f"Read {counted(len(log.records), 'record')}, one for each time a print ran: {each}."
+    if log.other_labels:
+        yield f"Left out by --label: {_listed(log.other_labels)}."
+    if log.torn_lines:
+        yield (
+            f"On {counted(log.torn_lines, 'line')}, prints ran into each other; "
+            "their records were read separately."
+        )
+    if log.skipped and not show_skipped:
+        yield f"Skipped {counted(log.skipped_lines, 'other line')}; see them with --show-skipped."
+    yield ""
+    yield from _table(log)
     if show_skipped and log.skipped:
         yield "\nSkipped lines:"
         for number, text in log.skipped:
             yield printable(f"{number:>6}  {text}")
-    elif log.skipped:
-        yield "\n--show-skipped lists the skipped lines."
 
 
 def _table(log: ParsedLog) -> Iterator[str]:
-    rows = [("line", "label", "iteration", "values")]
+    rows = [("line", "label", "iteration" if log.shows in NUMBERED else "repeat", "values")]
     for record, (label, iteration) in islice(
         zip(log.records, log.events(), strict=True), _MOST_RECORDS
     ):
-        rows.append((str(record.line), printable(label), str(iteration), _values(record)))
+        rows.append(
+            (str(record.line), printable(label or NO_MESSAGE), str(iteration), _values(record))
+        )
     width = max(cell_len(row[1]) for row in rows)
     for line, label, k, values in rows:
         yield f"{line:>6}  {label}{' ' * (width - cell_len(label))}  {k:>9}  {values}".rstrip()

@@ -1,4 +1,8 @@
-"""Reads the records that `tf.compat.v1.Print` and `tf.print` left in a log."""
+"""Reads the records that `tf.compat.v1.Print` and `tf.print` left in a log.
+
+Start at `parser.py`. `capture/` undoes how the log was saved, `reader.py` finds the records on its
+lines, and `iterations.py` says what their order shows.
+"""
 
 from loopbench.runs.logs.parser import parse_text
 from loopbench.runs.logs.record import ParsedLog, Record, SkippedLine, clean_label

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from loopbench.runs.logs.capture.prefixes import without_escapes
 from loopbench.runs.logs.noise import PRINT_PREFIX, is_noise
-from loopbench.runs.logs.prefixes import without_escapes
 from loopbench.runs.logs.record import MAX_LABEL_CHARS, Value, clean_label
 from loopbench.runs.logs.values import NUMBER, SCALAR, TENSOR, parse_values
 
@@ -32,6 +32,7 @@ class Piece(NamedTuple):
     """A record as found on its line."""
 
     head: str  # the message as printed; empty for a record with no label
+    payload: str  # the values as printed
     values: list[Value]
     truncated: bool
     unquoted: bool  # holds strings whose ends the text does not show
@@ -43,8 +44,9 @@ class LineSplitter:
 
     def __init__(self, labels: Sequence[str]) -> None:
         names = {without_escapes(label).strip() for label in labels}
-        self.names = (names | {clean_label(name) for name in names}) - {""}
-        longest_first = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True)))
+        self.names = names | {clean_label(name) for name in names}
+        spelt = sorted(self.names - {""}, key=len, reverse=True)
+        longest_first = "|".join(map(re.escape, spelt))
         self._named = re.compile(
             rf"[ \t]*+(?:{longest_first or '(?!)'})[ \t]*+[:=]?[ \t]*+"
             rf"(?=\[|(?<=[ \t:=]){SCALAR})"
@@ -56,8 +58,8 @@ class LineSplitter:
         start, same_print = 0, False
         while start < len(line):
             found = self._labelled(line, start, same_print)
-            if found is None and not pieces:
-                found = _unlabelled(line)
+            if found is None and (not pieces or "" in self.names):
+                found = self._unlabelled(line, start)
             if found is None:
                 break
             piece, start = found
@@ -78,13 +80,26 @@ class LineSplitter:
             ):
                 continue
             payload = line[first:end]
-            values, truncated = parse_values(payload)
-            unquoted = str in map(type, values) and '"' not in payload.replace('\\"', "")
-            if named or _is_printed(head, payload, unquoted, bool(logged)):
-                return Piece(head, values, truncated, unquoted, same_print), end
-        if logged and _UNLABELLED.match(line, start):
-            return Piece("", [], False, False, False), len(line)
-        return None
+            piece = piece_of(head, payload, same_print)
+            if named or _is_printed(head, payload, piece.unquoted, bool(logged)):
+                return piece, end
+        return self._unlabelled(line, start) if logged else None
+
+    def _unlabelled(self, line: str, start: int) -> tuple[Piece, int] | None:
+        """Values with no label that end the line, or that the next record was torn onto."""
+        end = _end_of_values(line, start)
+        payload = line[start:end]
+        if not payload or _is_pythons(payload):
+            return None
+        if end < len(line) and (
+            payload[-1] != "]" or (line[end] in " \t" and not self._named.match(line, end))
+        ):
+            return None
+        piece = piece_of("", payload)
+        # Words in brackets are common in other output, so they count only when asked for.
+        if piece.unquoted and ("" not in self.names or is_noise(line, start)):
+            return None
+        return piece, end
 
     def _heads(self, line: str, start: int, logged: bool) -> Iterator[tuple[str, bool]]:
         if match := self._named.match(line, start):
@@ -99,6 +114,12 @@ class LineSplitter:
         if gap and (self._named.match(line, gap.end()) or _NEXT_FIELD.match(line, end)):
             return gap.end()
         return None
+
+
+def piece_of(head: str, payload: str, same_print: bool = False) -> Piece:
+    values, truncated = parse_values(payload)
+    unquoted = str in map(type, values) and '"' not in payload.replace('\\"', "")
+    return Piece(head, payload, values, truncated, unquoted, same_print)
 
 
 def _end_of_values(line: str, end: int) -> int:
@@ -125,20 +146,15 @@ def _is_printed(head: str, payload: str, unquoted: bool, logged: bool) -> bool:
         return False
     if head.count("(") > head.count(")"):
         return False
-    return '"' in payload or not (
+    return not _is_pythons(payload)
+
+
+def _is_pythons(payload: str) -> bool:
+    """Whether the values are spaced or punctuated as Python and NumPy do, and TensorFlow never."""
+    return '"' not in payload and bool(
         _PYTHON.search(payload) or (_NUMPY.search(payload) and not _has_words(payload))
     )
 
 
 def _has_words(payload: str) -> bool:
     return any(map(str.isalpha, re.sub("nan|inf|e", "", payload)))
-
-
-def _unlabelled(line: str) -> tuple[Piece, int] | None:
-    """Numbers with no label: the whole line, or a Print that the next record was torn onto."""
-    piece = Piece("", [], False, False, False)
-    if _UNLABELLED.match(line):
-        return (piece, len(line)) if re.search(r'[\d\["]|nan|inf', line) else None
-    end = _end_of_values(line, 0) if line.startswith("[") else 0
-    torn = end and _UNLABELLED.match(line[:end]) and line[end] not in " \t"
-    return (piece, end) if torn else None

@@ -3,6 +3,7 @@
 import builtins
 import re
 
+from loopbench.runs.logs.progress import ANY_BAR
 from loopbench.runs.logs.record import MAX_LABEL_CHARS
 
 _GLOG_START = (
@@ -19,10 +20,6 @@ _EXCEPTIONS = "|".join(
 _LEVEL = "INFO|WARN|WARNING|ERROR|CRITICAL|FATAL"
 _SOME = rf"[^\[\]]{{0,{MAX_LABEL_CHARS}}}?"
 _PYTHON_WARNING = rf"{_SOME}:\d+: \w{{0,50}}Warning: "
-_PROGRESS = (
-    r" *+\d++/(?:\d++|Unknown) (?:[-━\[]|\d++s)| ?- \d++s - "  # Keras
-    rf"|{_SOME}(?:\d%\||\dit \[|\[[=#]{{3}}[-=#>. ]*+\])"  # tqdm, and home-made bars
-)
 _NOISE = re.compile(
     "|".join(
         [
@@ -34,26 +31,18 @@ _NOISE = re.compile(
             r"[A-Z]\w{0,50}(?:Error|Exception): [^\W\d](?!an$|nf$)",
             r'Traceback \(most| *+File "',
             _PYTHON_WARNING,
-            _PROGRESS,
+            ANY_BAR,
             r'Epoch \d|Model: "| ?(?:Total|Trainable|Non-trainable|Optimizer) params: ',
             rf"name: {_SOME} major: \d|pciBusID: |coreClock: |totalMemory: ",  # a GPU at start-up
         ]
     )
 )
-_BAR = re.compile(_PROGRESS)
-_BAR_END = re.compile(r"(?:: [-\d.]++(?>(?:e[-+]\d++)?)|/step|/(?:s|it)\])(?=[^\W\d])")
 _SOURCE_FOLLOWS = re.compile(rf'{_PYTHON_WARNING}| *+File "')
 
 
 def is_noise(line: str, start: int = 0) -> bool:
     """Whether a logger, an exception, Keras or a progress bar wrote the text from `start`."""
     return _NOISE.match(line, start) is not None
-
-
-def after_progress_bar(line: str) -> str:
-    """What was printed onto the end of a progress bar, which leaves its line open."""
-    ends = [match.end() for match in _BAR_END.finditer(line)] if _BAR.match(line) else []
-    return line[ends[-1] :] if ends else ""
 
 
 def quoted_lines(lines: list[str], index: int) -> int:

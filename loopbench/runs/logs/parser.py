@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from loopbench.runs.logs.ambiguities import Doubt
-from loopbench.runs.logs.iterations import in_flight_by_position
-from loopbench.runs.logs.prefixes import bare_lines
+from loopbench.runs.logs.capture import powershell
+from loopbench.runs.logs.capture.prefixes import bare_lines
+from loopbench.runs.logs.iterations import interpret
 from loopbench.runs.logs.reader import LineReader
-from loopbench.runs.logs.record import ParsedLog
+from loopbench.runs.logs.record import ParsedLog, clean_label
 from loopbench.runs.logs.shortcut import read_lines
+from loopbench.runs.logs.unlabelled import Layouts
 
 
 def parse_text(text: str, labels: Sequence[str] = ()) -> ParsedLog:
@@ -17,25 +19,47 @@ def parse_text(text: str, labels: Sequence[str] = ()) -> ParsedLog:
 
     A log with no records is no error here. One past a limit raises InputError.
     """
-    with _collector_paused():
-        lines, containers = bare_lines(text)
-        last_line = lines[-1]
-        reader = LineReader(lines, [labels] if isinstance(labels, str) else labels)
-        read_lines(lines, reader)
-        _check_end(reader, len(lines), last_line)
-        del lines[:]
-        widest, doubts = in_flight_by_position(reader.records)
-    if (bad := text.find("\ufffd")) >= 0:
-        example = text[bad : bad + 20].partition("\n")[0]
-        reader.doubts.add(Doubt.NOT_UTF8, text.count("\n", 0, bad) + 1, example)
-    warnings = reader.doubts.sentences() + doubts
-    others = [label for label in reader.seen if reader.names and label not in reader.names]
-    if containers > 1:
-        warnings.append(
-            f"The lines come from {containers} containers, and all are read as one call. "
-            "Save the log of one container."
-        )
-    return ParsedLog(reader.records, reader.torn_lines, reader.skipped, widest, warnings, others)
+    labels = [labels] if isinstance(labels, str) else labels
+    with collector_paused():
+        # Separating a Print with no message takes the whole log's evidence, so it is read twice.
+        learnt = None if all(map(clean_label, labels)) else _read(text, labels)[0].layouts
+        reader, containers = _read(text, labels, learnt)
+        found = interpret(reader.records, containers, reader.doubts, bool(labels))
+    read = [label for label in reader.seen if not labels or label in reader.names]
+    return ParsedLog(
+        records=reader.records,
+        torn_lines=reader.torn_lines,
+        skipped=reader.skipped,
+        in_flight=found.in_flight,
+        warnings=[*reader.doubts.sentences(read), *found.warnings],
+        other_labels=[label for label in reader.seen if labels and label not in reader.names],
+        shows=found.shows,
+        summary=found.summary,
+    )
+
+
+def _read(
+    text: str, labels: Sequence[str], learnt: Layouts | None = None
+) -> tuple[LineReader, int]:
+    """The reader once it has read every line, and the number of containers that wrote them."""
+    lines, containers = bare_lines(text)
+    last_line = lines[-1]
+    reader = LineReader(lines, labels, learnt)
+    _check_bytes(reader, text)
+    shells = powershell.unwrap(lines, reader.doubts) if powershell.MARK in text else []
+    read_lines(lines, reader)
+    _check_end(reader, len(lines), last_line)
+    if shells:
+        reader.skipped = sorted(reader.skipped + shells)
+    del lines[:]
+    return reader, containers
+
+
+def _check_bytes(reader: LineReader, text: str) -> None:
+    if places := [place for mark in "\ufffd\x00" if (place := text.find(mark)) >= 0]:
+        bad = min(places)
+        example = text[bad : bad + 10].partition("\n")[0]
+        reader.doubts.add(Doubt.NOT_TEXT, text.count("\n", 0, bad) + 1, example)
 
 
 def _check_end(reader: LineReader, number: int, last_line: str) -> None:
@@ -45,7 +69,7 @@ def _check_end(reader: LineReader, number: int, last_line: str) -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Records hold no cycles, and searching millions of them for one doubles the time."""
     was_on = gc.isenabled()
     gc.disable()

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from loopbench.errors import InputError
 from loopbench.runs.logs.ambiguities import Doubt, Doubts
-from loopbench.runs.logs.line import LineSplitter, Piece
-from loopbench.runs.logs.noise import PRINT_PREFIX, after_progress_bar, is_noise, quoted_lines
+from loopbench.runs.logs.line import LineSplitter, Piece, piece_of
+from loopbench.runs.logs.noise import PRINT_PREFIX, is_noise, quoted_lines
+from loopbench.runs.logs.progress import after_known_bars, after_other_bar
 from loopbench.runs.logs.record import (
     MAX_DEPTH,
     MAX_LABEL_CHARS,
@@ -15,6 +16,7 @@ from loopbench.runs.logs.record import (
     SkippedLine,
     clean_label,
 )
+from loopbench.runs.logs.unlabelled import Layouts, tensors
 from loopbench.runs.logs.values import NUMBER, QUOTED
 
 _QUOTED = re.compile(rf'\\.|{QUOTED}|"[^\n]*+')
@@ -22,18 +24,30 @@ _ROW = re.compile(r"[ \t]++(?:[\[\]]|\.\.\.)")
 _PREFIX = re.compile(PRINT_PREFIX)
 _TOO_DEEP = re.compile(rf"(?:{PRINT_PREFIX})?[^\[\]]{{0,{MAX_LABEL_CHARS}}}+\[{{{MAX_DEPTH + 1}}}")
 _LOOKALIKE = re.compile(rf"\[[-\d]|\]$|[:=] {NUMBER}$|^(?:\S++ ){{1,3}}{NUMBER}$")
+_NUMPY_ROW = re.compile(r"(?= |\[++ |.*?(?:\d  |\d\.[ \]]))[-+.e\d\s\[\]]++")
+_GUESS = re.compile(rf"(\S.{{0,{MAX_LABEL_CHARS}}}?)(?:\[[-+.,e\d\s\[\]]*+(?<=\])|(?<= ){NUMBER})")
+_MOST_GUESSES = 1000
 
 
 class LineReader:
-    """Gathers what the lines give. It blanks the later lines that it reads along with one."""
+    """Gathers what the lines give. It blanks the later lines that it reads along with one.
 
-    def __init__(self, lines: list[str], labels: Sequence[str]) -> None:
+    With the `learnt` layouts of an earlier reading, it separates a Print with no message.
+    """
+
+    def __init__(
+        self, lines: list[str], labels: Sequence[str], learnt: Layouts | None = None
+    ) -> None:
         self.records: list[Record] = []
         self.skipped: list[SkippedLine] = []
         self.torn_lines = 0
         self.doubts = Doubts()
         self.seen: dict[str, None] = {}  # every label so far, in order
-        self.safe_heads: dict[str, str] = {}  # messages that need no second look, with labels
+        # These messages need no second look. One with several tensors is keyed with their number.
+        self.safe_heads: dict[str | tuple[str, int], str] = {}
+        self.layouts = Layouts()
+        self._learnt = learnt
+        self._almost: set[str] = set()  # Each of these came before a value on one skipped line.
         self._lines = lines
         self._splitter = LineSplitter(labels)
         self.names = self._splitter.names
@@ -84,16 +98,25 @@ class LineReader:
 
     def _read_part(self, text: str, number: int) -> None:
         pieces, rest = self._splitter.split(text)
-        if not pieces and (tail := after_progress_bar(text)):
-            pieces, rest = self._splitter.split(tail)
-            if rest or not all(map(self._is_known, pieces)):
-                if pieces:
-                    self.doubts.add(Doubt.LOOKALIKE, number, tail)
+        if rest and not any(map(self._is_known, pieces)):
+            if (tail := after_known_bars(text)) is not None:
+                text = tail
+                pieces, rest = self._splitter.split(text)
+            elif tail := after_other_bar(text):
+                self._read_guessed_tail(tail, text, number)
                 return
-            self.doubts.add(Doubt.MIXED, number, text)
-        elif rest:
+        if rest:
             pieces = self._before_other_text(pieces, rest, text, number)
         self._keep(pieces, text, number)
+
+    def _read_guessed_tail(self, tail: str, text: str, number: int) -> None:
+        """The bar's end is a guess, so only a known label confirms it."""
+        pieces, rest = self._splitter.split(tail)
+        if not rest and all(map(self._is_known, pieces)):
+            self.doubts.add(Doubt.MIXED, number, text)
+            self._keep(pieces, text, number)
+        elif pieces:
+            self._doubt_lookalike(tail, number)
 
     def _before_other_text(
         self, pieces: list[Piece], rest: str, text: str, number: int
@@ -104,7 +127,7 @@ class LineReader:
                 f"line {number} nests brackets over {MAX_DEPTH} deep, the most that loopbench "
                 "reads. Print a tensor of lower rank, or delete the line."
             )
-        noise = is_noise(rest) and not _PREFIX.match(rest)
+        noise = is_noise(rest) and not _PREFIX.match(rest) or bool(_NUMPY_ROW.fullmatch(text))
         unclosed = not noise and _opened(rest) > 0
         if pieces and not noise:
             if rest[0] in " \t:=[],.)" or "]" in rest.partition("[")[0]:
@@ -116,22 +139,34 @@ class LineReader:
             self.doubts.add(Doubt.UNCLOSED, number, text)
         elif pieces:
             self.doubts.add(Doubt.MIXED, number, text)
-        elif not noise and _LOOKALIKE.search(text):
-            self.doubts.add(Doubt.LOOKALIKE, number, text)
+        elif not noise:
+            self._doubt_lookalike(text, number)
         return pieces
+
+    def _doubt_lookalike(self, text: str, number: int) -> None:
+        """Any words before a value may be a label, if they come more than once."""
+        guesses, guess = self.doubts.guesses, _GUESS.fullmatch(text)
+        label = clean_label(guess[1]) if guess else ""
+        if _LOOKALIKE.search(text) or label in self._almost:
+            self.doubts.add(Doubt.LOOKALIKE, number, text)
+            if label and label not in self.names:
+                guesses[label] += 1
+        elif label and len(self._almost) < _MOST_GUESSES:
+            self._almost.add(label)
 
     def _is_known(self, piece: Piece) -> bool:
         label = clean_label(piece.head)
         return label in self.seen or label in self.names
 
     def _keep(self, pieces: list[Piece], text: str, number: int) -> None:
+        raised: set[Doubt] = set()
+        pieces = [part for piece in pieces for part in self._separated(piece, raised)]
         self.torn_lines += sum(not piece.same_print for piece in pieces) > 1
-        raised = set()
-        for head, values, truncated, unquoted, same_print in pieces:
-            if not head:
+        for head, _, values, truncated, unquoted, same_print in pieces:
+            label = clean_label(head)
+            if not label and label not in self.names:
                 raised.add(Doubt.UNLABELLED)
                 continue
-            label = clean_label(head)
             self.seen[label] = None
             if self.names and label not in self.names:
                 continue
@@ -140,10 +175,26 @@ class LineReader:
                 raised.add(Doubt.UNQUOTED)
             if same_print:
                 raised.add(Doubt.FIELDS)
-            if not head[0].isspace() and not self._bracket_in_name:
-                self.safe_heads[head] = label
         for doubt in sorted(raised, key=lambda doubt: doubt.name):
             self.doubts.add(doubt, number, text)
+
+    def _separated(self, piece: Piece, raised: set[Doubt]) -> list[Piece]:
+        """The piece, and after it any Print with no message that was torn onto it."""
+        head, label, parts = piece.head, clean_label(piece.head), tensors(piece.payload)
+        wanted = not self.names or label in self.names
+        if self._learnt is None:
+            if self.layouts.note(label, parts) and label and wanted:
+                raised.add(Doubt.UNEVEN)
+        elif (payloads := self._learnt.separate(label, parts)) is None:
+            raised.add(Doubt.INSEPARABLE)
+            return [piece]
+        elif len(payloads) > 1:
+            raised.add(Doubt.SEPARATED)
+            own, *torn = payloads
+            return [piece_of(head, own, piece.same_print), *(piece_of("", one) for one in torn)]
+        if label and wanted and not head[0].isspace() and not self._bracket_in_name:
+            self.safe_heads[head if len(parts) == 1 else (head, len(parts))] = label
+        return [piece]
 
 
 def _opened(text: str) -> int:

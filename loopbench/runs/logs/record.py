@@ -4,9 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Value = int | float | str
+Shows = Literal[
+    "overlap", "overlap_if_one_loop", "no_overlap", "out_of_order", "restart", "no_loop", "unclear"
+]
+# Only with these answers is a record's place among those of its label its iteration.
+NUMBERED: tuple[Shows, ...] = ("overlap", "overlap_if_one_loop", "no_overlap")
+NO_MESSAGE = "(no message)"  # This stands for the empty label in a table or a plot.
 MAX_LOG_BYTES = 2**30
 MAX_RECORD_CHARS = 2**24  # also of a line; a million float32 values take about 12 million
 MAX_DEPTH = 64  # NumPy's highest rank
@@ -36,9 +42,11 @@ class ParsedLog:
     records: list[Record] = field(repr=False)
     torn_lines: int
     skipped: list[SkippedLine] = field(repr=False)
-    in_flight: int
+    in_flight: int  # This is a lower bound, so it is 1 wherever the log supports no figure.
     warnings: list[str]
     other_labels: list[str]  # in the log, but not among those asked for
+    shows: Shows
+    summary: str
 
     @property
     def skipped_lines(self) -> int:

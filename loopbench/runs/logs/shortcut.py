@@ -5,6 +5,7 @@ import re
 from loopbench.runs.logs.noise import PRINT_PREFIX
 from loopbench.runs.logs.reader import LineReader
 from loopbench.runs.logs.record import MAX_LABEL_CHARS, Record
+from loopbench.runs.logs.unlabelled import tensors
 from loopbench.runs.logs.values import IN_NUMBERS, plain_numbers
 
 _LONGEST = 100_000  # longer lines go to the reader, which holds the size limit
@@ -32,6 +33,8 @@ def read_lines(lines: list[str], reader: LineReader) -> None:
                     words = words.removesuffix("...").replace(" ... ", " ")
             elif match := nested(line, start):
                 head, words = match.groups()
+                if (count := len(tensors(words)) if "[[" in words else words.count("[")) > 1:
+                    head = (head, count)
                 truncated = "...]" in words
                 words = words.replace("...]", "]").replace("][", " ")
                 words = words.replace("[", "").replace("]", "")

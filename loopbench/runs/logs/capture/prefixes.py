@@ -21,7 +21,7 @@ _SERVICE = re.compile(rf"\n(?:(?:{_STAMP}) )?({_SOURCE})")
 
 def bare_lines(text: str) -> tuple[list[str], int]:
     """The lines as the program wrote them, and the number of containers that they came from."""
-    text = text.removeprefix("\ufeff")
+    text = text.replace("\ufeff", "")  # Logs that were joined have a mark at each seam.
     if "\r" in text:
         text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
     plain = "\n" + without_escapes(text)
