@@ -47,8 +47,9 @@ def test_unequal_counts_come_with_the_labels_that_match():
     assert "--label a --label b" in log.warnings[0]
 
 
-def test_skipped_lines_that_repeat_are_not_called_no_loop():
-    log = parse_text("pass 1\npass 2\ntotal: 3\n")
+@pytest.mark.parametrize("read", ["total: 3\n", "pass: 3\npass: 4\n"])
+def test_skipped_lines_that_repeat_leave_the_answer_open(read):
+    log = parse_text(f"pass 1\npass 2\n{read}")
     assert log.shows == "unclear"
     assert "--label pass" in log.summary
 

@@ -64,9 +64,9 @@ def _unread_print(series: _Series, doubts: Doubts) -> str | None:
             f"To see which print ran ahead, add {label_flags(['', *series])}."
         )
     for label, times in doubts.guesses.most_common(1):
-        if longest <= 1 < times:
+        if times > 1 and (longest <= 1 or [label] == list(series)):
             return (
-                f"No print that was read shows a loop, but skipped lines repeat {label!r}. "
+                f"The answer depends on skipped lines that start with {label!r}. "
                 f"If a print wrote them, add {label_flags([label])}."
             )
     return None
