@@ -10,23 +10,24 @@ from loopbench.cli import options
 
 @click.command("check", cls=options.TakesTarget)
 @options.target
-@options.one_window("The setting to check. [default: the program's own]")
+@options.one_window("The parallel_iterations to check. [default: the program's own]")
 @options.iterations
 @options.one_thread_count
 @options.program
 @options.as_json
 def command(target: str, as_json: bool, **flags: Any) -> None:
-    """Ask whether the result can depend on the schedule.
+    """Find races that can change a program's result.
 
     TARGET is a script, a recording, a model, file.py:function or an experiment. The answer is
-    cannot_vary, not_seen, or varies (exit status 1) with the lines at fault and two orders that
-    `replay` reproduces.
+    cannot_vary, not_seen (no race was found, but none is ruled out) or varies. With varies, the
+    exit status is 1, and you get the lines at fault and two orders of the ops whose different
+    results `replay` reproduces.
     """
     from loopbench.report.terminal.check import check_lines
     from loopbench.workflows.check import check
 
     with options.output_aside(as_json):
-        answer = check(target, **options.given(flags))
+        answer = check(target, say=options.say, **options.given(flags))
     options.echo_answer(answer, check_lines(answer), as_json)
     if answer.verdict == "varies":
         sys.exit(1)

@@ -14,10 +14,10 @@ from loopbench.cli import options
     "--baseline",
     type=int,
     metavar="N",
-    help="The setting to compare with. [default: 1, or the narrowest]",
+    help="The parallel_iterations to compare the others with. [default: the lowest in the run]",
 )
 @click.option(
-    "--fail-if-slower", is_flag=True, help="Exit with 1 if a setting is slower, or failed."
+    "--fail-if-slower", is_flag=True, help="Exit with status 1 if a setting is slower or failed."
 )
 @options.as_json
 def command(
@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Compare settings, or two runs.
 
-    With one RUN, each setting is held against the baseline. With an OTHER, each of its settings
-    is held against the like one in RUN.
+    With one RUN, each value of parallel_iterations is compared with the baseline. With an OTHER
+    run, each of its settings is compared with the same setting in RUN.
     """
     from loopbench.report.terminal.compare import tables
     from loopbench.workflows.compare import compare

@@ -12,7 +12,8 @@ from loopbench.errors import InternalError
 @click.command("explain", cls=options.TakesTarget)
 @options.target
 @options.windows(
-    "The settings to measure, beside 1. [default: 2,4,16, its own, the predicted best]"
+    "The values of parallel_iterations to measure; 1 is always measured too. [default: 2, 4, 16, "
+    "the program's own and the predicted best]"
 )
 @options.thread_counts
 @options.one_intra_thread_count

@@ -23,5 +23,5 @@ def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
     from loopbench.workflows.inspect import inspect
 
     with options.output_aside(as_json):
-        contents = inspect(target, **options.given(flags))
+        contents = inspect(target, say=options.say, **options.given(flags))
     options.echo_answer(contents, listing(contents, all_ops), as_json)

@@ -50,7 +50,7 @@ def _params(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, list[Any]] | N
     for text in texts:
         name, equals, value = text.partition("=")
         if not equals or not name.strip():
-            raise click.BadParameter(f"{printable(text)} is not NAME=VALUE; write n=10, say.")
+            raise click.BadParameter(f"{printable(text)} is not NAME=VALUE. Write it like n=10.")
         params.setdefault(name.strip(), []).extend(_param_values(value.strip()))
     return params or None
 
@@ -111,25 +111,40 @@ def one_window(help: str) -> Callable[[F], F]:
 
 
 thread_counts = click.option(
-    "--threads", multiple=True, callback=_numbers, metavar="N,...", help="Inter-op threads."
+    "--threads",
+    multiple=True,
+    callback=_numbers,
+    metavar="N,...",
+    help="Inter-op threads, which run separate ops at once.",
 )
 intra_thread_counts = click.option(
     "--intra-threads",
     multiple=True,
     callback=_numbers,
     metavar="N,...",
-    help="Intra-op threads. [default: the program's own, or one a core]",
+    help=(
+        "Intra-op threads, which share the work of one op. [default: the program's own, or one per "
+        "core]"
+    ),
 )
 one_intra_thread_count = click.option(
     "--intra-threads",
     callback=_one_number,
     metavar="N",
-    help="Intra-op threads. [default: the program's own, or one a core]",
+    help=(
+        "Intra-op threads, which share the work of one op. [default: the program's own, or one per "
+        "core]"
+    ),
 )
 one_thread_count = click.option(
-    "--threads", callback=_one_number, metavar="N", help="Inter-op threads."
+    "--threads",
+    callback=_one_number,
+    metavar="N",
+    help="Inter-op threads, which run separate ops at once.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the answer as one JSON document."
+)
 verbose = click.option(
     "--verbose", is_flag=True, help="Print every finding, not just the main ones."
 )
@@ -137,11 +152,13 @@ out = click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The run's folder. [default: a new one in results/]",
+    help="The folder to save the run in. [default: a new one in results/]",
 )
-resume = click.option("--resume", is_flag=True, help="Complete the run in --out.")
+resume = click.option("--resume", is_flag=True, help="Finish the interrupted run in --out.")
 ops = click.option(
-    "--ops", is_flag=True, help="Order the ops in scope, even if the program prints."
+    "--ops",
+    is_flag=True,
+    help="Use the order of the ops in --scope, not that of the program's prints.",
 )
 iterations = click.option(
     "--iterations",
@@ -154,7 +171,9 @@ budget = click.option(
 )
 target = click.argument("target", required=False, metavar="TARGET [-- SCRIPT'S ARGUMENTS]")
 source = _together(
-    click.option("-m", "module", metavar="MODULE", help="A module to run, as with python -m."),
+    click.option(
+        "-m", "module", metavar="MODULE", help="Run this module as the target, as python -m does."
+    ),
     click.option("--arg", "args", multiple=True, hidden=True),  # as a word after `--`
     click.option(
         "--input",
@@ -164,12 +183,29 @@ source = _together(
         metavar="NAME=FILE",
         help="A .npy or .npz file for a tensor argument, placeholder or model input. Repeatable.",
     ),
-    click.option("--signature", metavar="NAME", help="Of a SavedModel. [default: serving_default]"),
     click.option(
-        "--to-end", is_flag=True, default=None, help="Let a script finish, though it only repeats."
+        "--signature",
+        metavar="NAME",
+        help="Which signature of a SavedModel to call. [default: serving_default]",
     ),
     click.option(
-        "--mode", multiple=True, callback=_modes, metavar="MODE", help="session, function or eager."
+        "--to-end",
+        is_flag=True,
+        default=None,
+        help=(
+            "Let a script run to its end. Otherwise it is stopped once it only repeats the same "
+            "calls."
+        ),
+    ),
+    click.option(
+        "--mode",
+        multiple=True,
+        callback=_modes,
+        metavar="MODE",
+        help=(
+            "How to run the program: session (in a tf.compat.v1.Session), function (as a "
+            "tf.function) or eager."
+        ),
     ),
     click.option(
         "--param",
@@ -177,21 +213,31 @@ source = _together(
         multiple=True,
         callback=_params,
         metavar="NAME=VALUE",
-        help="A param of the program. Repeatable.",
+        help="A keyword argument for the program's function. Repeatable.",
     ),
     click.option(
         "--seed",
         type=click.IntRange(0, 2**31 - 1),
-        help="For unseeded random ops and shuffles. [default: 0]",
+        help="The seed for random ops and shuffles that have none. [default: 0]",
     ),
-    click.option("--timeout", type=float, metavar="SECONDS", help="Of one job. [default: 60]"),
+    click.option(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="The time limit for each job (a process that runs the program). [default: 60]",
+    ),
 )
 program = _together(
     source,
     click.option(
-        "--call", metavar="NAME", help="Which graph call. [default: that with most time in loops]"
+        "--call",
+        metavar="NAME",
+        help=(
+            "Which tf.function or Session.run call to use, as `record` lists them. [default: the "
+            "one with the most time in loops]"
+        ),
     ),
-    click.option("--scope", metavar="A,B", help="Only the loops and ops in these scopes."),
+    click.option("--scope", metavar="A,B", help="Use only the loops and ops in these name scopes."),
 )
 
 
@@ -209,6 +255,11 @@ def echo_answer(answer: Any, lines: Iterable[str], as_json: bool, *problems: str
     if as_json:
         echo_json(answer.to_json())
     echo_lines(filter(None, problems) if as_json else lines, err=as_json)
+
+
+def say(text: str) -> None:
+    """Tells the user what is happening, on stderr, so that stdout holds only the answer."""
+    echo_lines([text], err=True)
 
 
 def echo_json(document: Any) -> None:

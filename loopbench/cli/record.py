@@ -15,14 +15,15 @@ from loopbench.cli import options
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The recording's folder. [default: a new one in results/]",
+    help="The folder to save the recording in. [default: a new one in results/]",
 )
 @options.as_json
 def command(target: str, as_json: bool, **flags: Any) -> None:
     """Run a program once, and save one call of each graph with a loop.
 
     TARGET is a script, -m MODULE, a SavedModel, a .keras file or file.py:function. What follows
-    `--` is the script's own. The other commands take the folder in place of the program.
+    `--` is passed to the script. The other commands accept the saved folder as their TARGET, so
+    the program need not run again.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.report.terminal.record import recording_lines

@@ -10,28 +10,37 @@ from loopbench.cli import options
 
 @click.command("replay", cls=options.TakesTarget)
 @options.target
-@options.one_window("The setting. [default: the program's own]")
-@click.option("--order", metavar="TEXT", help='Such as "i i x x", or a witness from `check`.')
-@click.option("--all", "all_orders", is_flag=True, help="Force each allowed order.")
+@options.one_window("The parallel_iterations to run with. [default: the program's own]")
+@click.option(
+    "--order",
+    metavar="TEXT",
+    help=(
+        'The order to force: the labels of prints, as in "i i x x", or an order that `check` gave.'
+    ),
+)
+@click.option(
+    "--all", "all_orders", is_flag=True, help="Force every order that can happen, one by one."
+)
 @options.ops
 @options.iterations
 @options.one_thread_count
 @options.program
 @options.as_json
 def command(target: str, as_json: bool, **flags: Any) -> None:
-    """Force an order on the real runtime.
+    """Make TensorFlow run prints or ops in a given order.
 
-    It is confirmed from what was printed or traced. An order that cannot happen is refused with
-    the reason, and exit status 1.
+    The order is then confirmed from what was printed or traced. An order that cannot happen is
+    refused with the reason, and the exit status is 1.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.report.terminal.replay import replay_lines
     from loopbench.workflows.replay import replay
 
-    with progress_bar(as_json) as (advance, _):
+    with progress_bar(as_json) as (advance, say):
         answer = replay(
             target,
             progress=lambda done, allowed: advance("forcing orders", done, allowed),
+            say=say,
             **options.given(flags),
         )
     options.echo_answer(answer, replay_lines(answer), as_json)

@@ -10,9 +10,10 @@ from loopbench.cli import options
 @options.verbose
 @options.as_json
 def command(run: str, verbose: bool, as_json: bool) -> None:
-    """Write a run's page, plots, CSV and trace anew.
+    """Rebuild a run's report, plots, CSV and trace.
 
-    RUN is the folder that `loopbench run`, `explain` or `tune` wrote. It may be partial.
+    RUN is the folder that `loopbench run`, `explain` or `tune` wrote. The run need not have
+    finished. Nothing is measured again.
     """
     from loopbench.report.terminal.explain import explanation_lines
     from loopbench.report.terminal.run import partial, summary

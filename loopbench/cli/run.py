@@ -11,21 +11,33 @@ from loopbench.errors import InternalError
 
 @click.command("run", cls=options.TakesTarget)
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
-@options.windows("The settings to sweep. [default: the experiment's, or 1,2,4,10,16,32]")
+@options.windows(
+    "The values of parallel_iterations to measure. [default: the experiment's, or 1,2,4,10,16,32]"
+)
 @options.thread_counts
 @options.intra_thread_counts
 @options.program
-@click.option("--calls", type=int, metavar="N", help="Printing calls a setting.")
+@click.option(
+    "--calls",
+    type=int,
+    metavar="N",
+    help="How many calls to make at each setting to see the order of the prints.",
+)
 @options.budget
 @click.option(
     "--time-prints/--no-time-prints", default=None, help="Keep the program's prints while timing."
 )
 @click.option(
-    "--max-batches", type=int, metavar="N", help="Where to stop an input pipeline. [default: 1000]"
+    "--max-batches",
+    type=int,
+    metavar="N",
+    help="Stop an input pipeline after N batches. [default: 1000]",
 )
 @options.out
 @click.option(
-    "--resume", is_flag=True, help="Complete the run in --out, or the last unfinished one."
+    "--resume",
+    is_flag=True,
+    help="Finish the interrupted run in --out, or else the last unfinished one.",
 )
 @click.option("--dry-run", is_flag=True, help="List the settings and measure nothing.")
 @click.option("--cluster", metavar="ADDRESS", help="Send the jobs to this Dask scheduler.")
@@ -34,7 +46,7 @@ from loopbench.errors import InternalError
 def command(
     targets: tuple[str, ...], dry_run: bool, verbose: bool, as_json: bool, **flags: Any
 ) -> None:
-    """Measure, store and report.
+    """Measure programs at several settings, and report.
 
     A TARGET is a script, a recording, a model, file.py:function, an experiment file, a folder of
     them or a shipped experiment's name. With none, the shipped suite runs.

@@ -19,20 +19,29 @@ from loopbench.cli import options
     "--rtol",
     type=float,
     metavar="X",
-    help="How far a result may move, beside its size. [default: 1e-4 for float32]",
+    help=(
+        "The relative tolerance within which a result counts as the same. [default: 1e-4 for "
+        "float32]"
+    ),
 )
 @click.option(
     "--atol",
     type=float,
     metavar="X",
-    help="How far it may move besides. [default: rtol times the array's median size]",
+    help=(
+        "The absolute tolerance, added to the relative one. [default: rtol times the array's "
+        "median magnitude]"
+    ),
 )
 @options.program
 @click.option(
     "--budget",
     type=float,
     metavar="SECONDS",
-    help="Time for the options. Each is still timed once, and the fastest confirmed.",
+    help=(
+        "Time to spend on timing the options. However short it is, each is timed once and the "
+        "fastest is confirmed."
+    ),
 )
 @options.out
 @options.resume
@@ -42,7 +51,8 @@ def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     """Make a loop faster, with the same result, and print the edit.
 
     TARGET is a script, a recording, a SavedModel, a .keras file, file.py:function or an experiment.
-    It is measured as written and with each option. Your files are never changed.
+    It is measured as written, and then with each option that may help: parallel_iterations,
+    inter-op and intra-op threads, XLA and vectorising. Your files are never changed.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.report.terminal.tune import tuning_lines

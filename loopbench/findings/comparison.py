@@ -12,8 +12,8 @@ from loopbench.stats.speedup import Estimate, speedup_across, speedup_json
 from loopbench.wording import counted, listed
 
 _ACROSS_RUNS = (
-    "The runs were timed apart, so a change in the machine's load or clock speed between them "
-    "counts as a difference."
+    "The runs were timed at different times, so a change in the machine's load or clock speed "
+    "between them counts as a difference."
 )
 
 
@@ -68,8 +68,8 @@ class Comparison(Shown):
         """Whether any setting is slower, or failed where its baseline ran."""
         if not any(pair.speedup or pair.after.error for pair in self.pairs):
             raise InputError(
-                "No setting was timed, so none can be found slower. Run with a --budget above 0 "
-                "and two settings."
+                "No setting was timed, so none can be found slower. Run again with a --budget "
+                "above 0 and at least two settings."
             )
         return any(
             (pair.speedup and pair.speedup.verdict == "slower")
@@ -97,14 +97,17 @@ def within(findings: Findings, baseline: int | None) -> Comparison:
         )
     known = sorted({p for block in blocks for p in block.planned.parallel_iterations})
     if baseline is not None and baseline not in known:
-        raise InputError(f"--baseline {baseline} was not measured. The run has {listed(known)}.")
+        raise InputError(
+            f"--baseline {baseline} was not measured. The run has parallel_iterations of "
+            f"{listed(known)}."
+        )
     for block in blocks:
         chosen = (s for s in block.settings if s.parallel_iterations == baseline)
         base = next(chosen, None) if baseline else block.baseline or block.settings[0]
         if base is None:
             result.warnings.append(
-                f"{block.settings[0].experiment} ({block.label}) has no setting {baseline} and is "
-                "left out."
+                f"{block.settings[0].experiment} ({block.label}) has no "
+                f"parallel_iterations={baseline} and is left out."
             )
             continue
         for setting in (s for s in block.settings if s is not base):

@@ -43,7 +43,7 @@ def _holds(setting: SettingResult, key: str, expected: Any) -> bool | None:
 def _breaches(setting: SettingResult, key: str, expected: Any) -> Iterator[str]:
     if setting.pipeline:
         if not hasattr(setting.pipeline, key):
-            return iter(["the program is an input pipeline, which has none"])
+            return iter(["that does not apply to an input pipeline"])
         return _unequal(getattr(setting.pipeline, key), expected)
     assert setting.printing
     if key == "result":

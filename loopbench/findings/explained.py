@@ -276,20 +276,20 @@ class _ExplanationReader:
             measured = gain.value if gain and not gain.is_vague else None
             yield on_explanations.as_written(self.model, self.own, measured)
         if growth:
-            yield f"Memory grows by about {size(growth)} for each iteration in flight."
+            yield f"Memory grows by about {size(growth)} for each iteration that runs at once."
         if self.model:
             yield from on_explanations.outside_loops(self.model)
 
     def _warnings(self, predicted: Speedups, estimates: dict[str, Estimate]) -> Iterator[str]:
         if self.check and self.check.verdict == "not_seen":
-            yield f"`check` could not prove that the result is safe. {self.check.reason}"
+            yield f"`check` could not prove that the result never varies. {self.check.reason}"
         busy = self.sweep.timings.busy
         if self.survey.swept:
             yield from on_explanations.disagreement(predicted, estimates, self.diagnosis, busy)
         if self.model and self.model.costs.busy and not busy:
             yield (
-                "Other processes held cores while the traces were taken, so the prediction is "
-                "rough. Measure again on a quiet machine."
+                "Other processes were using the cores while the program was profiled, so the "
+                "prediction is rough. Measure again on a quiet machine."
             )
         yield from self.result.warnings
 

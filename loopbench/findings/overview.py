@@ -13,7 +13,7 @@ _MOST_TELLING_FIRST: tuple[Answer, ...] = (
     *("helps", "seems to help", "helps a little", "slows the loop", "slows the loop a little"),
     *("shows no clear gain", "does not help"),
 )
-_IGNORED = Effect("no", "it is ignored here")
+_IGNORED = Effect("no", "the setting is ignored")
 
 
 def overview(result: ExperimentResult) -> Overview:
@@ -87,7 +87,7 @@ def _result(blocks: Sequence[BlockResult]) -> Effect | None:
     if False in found:
         return Effect("yes", "it differs")
     if None in found:
-        return Effect("unclear", "it varies anyway")
+        return Effect("unclear", "it varies even at the lowest setting")
     return Effect("no", "same in these calls") if any(len(b.sound) > 1 for b in blocks) else None
 
 

@@ -116,6 +116,7 @@ def _miscount(records: Sequence[Printed], model: OrderModel | None) -> str | Non
         return None
     label = next(label for label in (*expected, *found) if expected[label] != found[label])
     return (
-        f"a call left {found[label]} records of {label} where the graph prints {expected[label]}. "
-        "Other output on stderr may have run into them, or the number of iterations varies."
+        f"a call printed {found[label]} records of {label} where the graph should print "
+        f"{expected[label]}. Other output on stderr may have run into them, or the number of "
+        "iterations varies."
     )

@@ -142,8 +142,8 @@ class _ExperimentReader:
         if len(calls.output_of) != sum(sessions):
             setting.status = "failed"
             setting.error = (
-                f"its stderr holds {len(calls.output_of)} of the {sum(sessions)} calls made. The "
-                "file is damaged, or the program closed or redirected its stderr."
+                f"its stderr has the prints of {len(calls.output_of)} of the {sum(sessions)} calls "
+                "made. The file is damaged, or the program closed or redirected its stderr."
             )
             return setting
         traced = (self.run.succeeded(block.trace_job(p), Observed) or first).trace

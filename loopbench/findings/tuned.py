@@ -130,8 +130,8 @@ def _option(contest: Contest, number: int, written_s: float | None) -> Option:
 def _warnings(contest: Contest) -> Iterator[str]:
     if gap := contest.standard.unsteady:
         yield (
-            f"Two runs of the program as written differ: {spoken_gap(gap)}. Seed what it draws, or "
-            "raise --rtol, so that the options can be held against it."
+            f"Two runs of the program as written differ: {spoken_gap(gap)}. Seed its random "
+            "numbers, or raise --rtol, so that each option's result can be compared with it."
         )
     if (tried := contest.tried(WRITTEN)) and not tried.arrays:
         yield "The call returns nothing and has no variables, so there was no result to compare."
@@ -143,6 +143,6 @@ def _warnings(contest: Contest) -> Iterator[str]:
     times = _written_times(contest)
     if is_busy(loads := [one.load for one in times]):
         yield (
-            f"Other processes held {other_cores(loads):.1f} cores during the timing, which favours "
+            f"Other processes used {other_cores(loads):.1f} cores during the timing, which favours "
             "options with fewer threads. Measure again on a quiet machine."
         )

@@ -28,7 +28,8 @@ class Reach:
 
 COMPILED = Reach(
     "xla",
-    "XLA compiles the loop and runs its iterations in turn, so it ignores parallel_iterations",
+    "XLA compiles the loop and runs its iterations one at a time, so it ignores "
+    "parallel_iterations",
     "Leave the setting alone. Do not remove jit_compile for its sake without timing both: XLA's "
     "fused code is often faster than overlapping iterations.",
 )
@@ -68,7 +69,7 @@ def out_of_sight(node: Node, what: str) -> str:
     fix = (
         "take the tf.function off what it calls"
         if node.op.endswith("Call")
-        else "name a function that holds them"
+        else "give loopbench the function that holds them, as file.py:function"
     )
     return (
         f"TensorFlow runs {node.place} as one op, which hides the {what} in it; to see them, {fix}"
@@ -90,8 +91,8 @@ def _of_graph(survey: Survey, run: GraphRun) -> Reach:
         return Reach("unused", "no loop is in scope", "`loopbench inspect` lists the loops.")
     for node in (node for node in graph.nodes.values() if node.op == "ReduceDataset"):
         why = (
-            "a `for` over a tf.data.Dataset becomes one op that takes the elements in turn, and "
-            "has no parallel_iterations"
+            "a `for` over a tf.data.Dataset becomes one op that takes the elements one at a time, "
+            "and has no parallel_iterations"
         )
         remedy = (
             "Move the slow work into dataset.map(..., num_parallel_calls=N), or iterate over "

@@ -22,7 +22,7 @@ _BLIND = ("_Retval", "Shape", "ShapeN", "Size", "Rank")  # they never look at a 
 
 Gap = Literal["unknown_op", "unseen_function", "hidden_race", "sloppy_dataset", "dataset_threads"]
 _GAPS: dict[Gap, str] = {
-    "unknown_op": "loopbench does not know all that {} does",
+    "unknown_op": "loopbench does not know every side effect of {}",
     "unseen_function": "loopbench cannot look inside the function or dataset of {}",
     "hidden_race": "{} is in a function that TensorFlow runs as one op, where its order can "
     "neither be proved nor forced",

@@ -151,7 +151,10 @@ class Unrolled:
         dones: list[int] = []
         for number in range(self._ran.last.get((loop, around), 0) + 1):
             if len(self.steps) > MOST_STEPS:
-                raise Unmodelled(f"the call has over {MOST_STEPS:,} steps; use fewer iterations")
+                raise Unmodelled(
+                    f"the call runs over {MOST_STEPS:,} ops, too many to analyse; use fewer "
+                    "iterations"
+                )
             iteration = (*around, number)
             # Any one NextIteration starts an iteration, and each of them needs the condition.
             waits = (latest[body.condition],) if number and body.condition else ()
@@ -259,7 +262,9 @@ class Executions:
                 continue
             around = current.get(self._graph.loops[node.loop].parent)
             if around is None or number < self.last.get((node.loop, around), 0):
-                raise Unmodelled(f"the trace has {node.path} out of its turn")
+                raise Unmodelled(
+                    f"the trace has {node.path} running in an order that the graph does not explain"
+                )
             iteration = current[node.loop] = (*around, number)
             self.last[node.loop, around] = number
             if self.rows[node.name].setdefault(iteration, row) != row:

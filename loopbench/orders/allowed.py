@@ -18,8 +18,8 @@ from loopbench.protocol.evidence import Mode
 from loopbench.wording import count_json
 
 TOO_LARGE = (
-    f"there are too many ways to count (the limit is {MOST_MOVES:,} moves between sets of "
-    "events); use a lower setting, fewer iterations or a narrower --scope"
+    f"counting them takes too much work (the limit is {MOST_MOVES:,} counting operations); use a "
+    "lower parallel_iterations, fewer iterations or a narrower --scope"
 )
 _MOST_EXPLAINED = 8  # of the events that come too early in one order
 

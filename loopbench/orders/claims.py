@@ -63,7 +63,7 @@ def claims_of(
     sentence = (
         f"The counter never overlaps itself: {counter}@k always follows {counter}@(k-1)."
         if holds
-        else f"The counter can print out of turn: {counter}@k does not wait for {counter}@(k-1)."
+        else f"The counter can print out of order: {counter}@k does not wait for {counter}@(k-1)."
     )
     yield Claim("never_overlaps", counter, None, holds, sentence)
     for other, setting in others.items():

@@ -72,7 +72,7 @@ def parse_order(text: str, events: Sequence[Event]) -> Order:
     for event in (Event(*word) for word in words if word[1]):
         if event not in unnamed:
             lane = lanes[event.label]
-            fault = "twice" if event in lane else "but that does not happen"
+            fault = "twice" if event in lane else "but no call has that"
             raise InputError(
                 f"The order has {event} {fault}. Name each of {lane[0]} to {lane[-1]} once."
             )
@@ -82,7 +82,8 @@ def parse_order(text: str, events: Sequence[Event]) -> Order:
         if counts[label] != len(lane):
             raise InputError(
                 f"The order has {counts[label]:,} of {_quoted(label)}, but a call has "
-                f"{len(lane):,}. Name every event once; `loopbench orders --list` shows examples."
+                f"{len(lane):,}. Name every print or op of a call once; `loopbench orders --list` "
+                "shows examples."
             )
     rest = {label: filter(unnamed.__contains__, lane) for label, lane in lanes.items()}
     return tuple(Event(label, at) if at else next(rest[label]) for label, at in words)

@@ -41,8 +41,8 @@ def working_ops(graph: LoopGraph, scope: str) -> dict[str, str]:
 
 def too_many(events: int) -> Unmodelled:
     return Unmodelled(
-        f"a call has {events:,} events, and the limit is {MOST_EVENTS:,}; "
-        "use fewer iterations or a narrower --scope"
+        f"a call has {events:,} prints or ops to order, and the limit is {MOST_EVENTS:,}; use "
+        "fewer iterations or a narrower --scope"
     )
 
 

@@ -65,8 +65,8 @@ class GraphOrders:
             for row, name in zip(rows, self._event_nodes(), strict=True)
         ):
             raise Unmodelled(
-                f"the traced call ran {len(rows):,} prints, and its {len(records):,} records do "
-                "not match them; give each print a one-line label of its own"
+                f"the traced call ran {len(rows):,} prints, and its {len(records):,} records on "
+                "stderr do not match them; give each print a one-line label of its own"
             )
         return [by_row[row] for row in rows]
 

@@ -97,7 +97,9 @@ class Variation:
             number: step.access for number, step in steps if step.live and step.access[0] in names
         }
         if len(uses) > MOST_EVENTS:
-            yield from ((name, "state that is used too often to follow") for name in names)
+            yield from (
+                (name, "state that is used too often for loopbench to follow") for name in names
+            )
             return
         needs = self._unrolled.happens_before(list(uses), windows)
         for pair in state.unordered(list(uses.values()), needs, pairs):

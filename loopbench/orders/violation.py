@@ -123,7 +123,9 @@ class Explainer:
             if (steps[done].kind, steps[start].kind) == ("done", "start"):
                 return WaitLink(*ends, "window", self._outside_window(done, start) or "")
         if any(steps[number].kind == "done" for number in path):
-            return WaitLink(*ends, "control", "a loop that is not entered must still be wound up")
+            return WaitLink(
+                *ends, "control", "TensorFlow must finish a loop even in a branch that is not taken"
+            )
         if any((node := steps[number].node) and node.op == "LoopCond" for number in path):
             return WaitLink(*ends, "control", "the loop's condition decides whether it runs")
         reason = next(reason for reason in _TELLING if reason in reasons)

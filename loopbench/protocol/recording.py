@@ -220,7 +220,7 @@ def read_recording(folder: Path) -> Recording:
         found = json.loads(content)["format"]
         newer = found > FORMAT
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise damaged(folder, f"{RECORDING_FILE} is not the JSON that was written") from None
+        raise damaged(folder, f"{RECORDING_FILE} is not the JSON that loopbench wrote") from None
     if newer:
         raise InputError(
             f"{folder} has format {found}, which is newer than this loopbench reads ({FORMAT}). "

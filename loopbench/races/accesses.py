@@ -173,15 +173,18 @@ class Accesses:
                 label = word.partition("@")[0]
                 hint = "" if label in nodes else did_you_mean(label, nodes)
                 raise InputError(
-                    f"The order has {word[:40]}, which is no access to shared state in this "
+                    f"The order has {word[:40]}, which names no use of shared state in this "
                     f"program.{hint} `loopbench check` prints the orders that matter."
                 )
             node, at = nodes[match[1]], tuple(map(int, match[2].split("."))) if match[2] else ()
             if len(at) != (depth := len(self.graph.nesting(node.loop))):
                 example = self.text([(node.name, (0,) * depth)])
-                raise InputError(f"The order has {word}; write it as {example}, say.")
+                raise InputError(
+                    f"The order has {word}, which has the wrong number of iteration indices. Write "
+                    f"it like {example}."
+                )
             if (node.name, at) in steps:
-                raise InputError(f"The order has {word} twice. Name each step once.")
+                raise InputError(f"The order has {word} twice. Name it only once.")
             steps[node.name, at] = None
         return list(steps)
 

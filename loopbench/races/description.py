@@ -100,7 +100,7 @@ def _close(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.isclose(one, other, rtol=ulps, atol=0, equal_nan=True).all())
 
 
-_SETTING = "Setting parallel_iterations=1 also cures it, at the cost of the overlap."
+_SETTING = "Setting parallel_iterations=1 also cures it, but then iterations cannot overlap."
 _NO_SETTING = "Setting parallel_iterations=1 does not cure it."
 _ROUNDING_FIX = (
     "Floating-point sums depend on the order of their terms. If the last digits matter, carry the "
@@ -137,23 +137,24 @@ def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: 
         return (
             "A seed fixes the numbers, but they go to whichever iteration asks first. Use "
             f"{listed(sorted(set(map(_stateless_twin, nodes))))} with a seed for each iteration, "
-            "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to have i. The "
+            "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to get i. The "
             "iterations still overlap, so that costs no speed."
         )
     if kind in ("queue", "iterator"):
         return (
-            f"The {kind} serves whichever step comes first. Move the elements outside the loop and "
-            "index them, or chain the steps with tf.control_dependencies."
+            f"The {kind} serves whichever op comes first. Read the elements before the loop and "
+            "index them inside it, or order the ops with tf.control_dependencies."
         )
     if kind == "tensor array":
         return (
-            "Only its flow value orders the uses of a TF1 TensorArray. Use the array that each "
-            "write returns, or turn on control flow v2, whose arrays are plain values."
+            "The reads and writes of a TF1 TensorArray are ordered only by its `flow` tensor. Use "
+            "the array that each write returns, or turn on control flow v2, whose arrays are plain "
+            "values."
         )
     if kind == "lock":
         return (
-            "The lock keeps the steps apart, but lets in whichever comes first. Carry the value as "
-            "a loop variable, or chain the steps with tf.control_dependencies."
+            "The lock stops the ops from running at once, but lets in whichever comes first. Carry "
+            "the value as a loop variable, or order the ops with tf.control_dependencies."
         )
     callbacks = [node for node in nodes if effect_of(node).does == "call"]
     if kind == "Python state" and callbacks:
@@ -165,7 +166,7 @@ def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: 
         )
     if also_at_one:
         return (
-            "Build the later step under tf.control_dependencies on the earlier one, and read a "
+            "Build the later op under tf.control_dependencies on the earlier one, and read a "
             "variable there with read_value()."
         )
     return (

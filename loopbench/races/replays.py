@@ -10,8 +10,11 @@ from loopbench.protocol.evidence import Access, ForcedCall, Trace
 
 ReplayStatus = Literal["replayed", "forbidden", "unconfirmed", "failed"]
 Confirmation = Literal["prints", "trace", "gates"]
-_STALLED = "The call made no progress in this order, so its gates were opened."
-_OTHER_STEPS = "The call ran other steps than these: it has other branches or fewer iterations."
+_STALLED = "The call made no progress in this order, so loopbench stopped forcing it."
+_OTHER_STEPS = (
+    "The call did not run exactly the ops that this order names: it took other branches or ran "
+    "fewer iterations."
+)
 _NO_EVIDENCE = "What was printed or traced does not confirm the order."
 
 

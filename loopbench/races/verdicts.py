@@ -96,12 +96,12 @@ def of_first_iterations(answer: Check, cut: Cut, extent: Extent) -> Check:
     if not answer.orders_tried:
         return answer
     said = (
-        f"Orders were forced on a copy whose loops stop after {cut.iterations:,} iterations, of up "
-        f"to {most_iterations(extent):,}"
+        f"Orders were forced on a copy whose loops stop after {cut.iterations:,} iterations, out "
+        f"of up to {most_iterations(extent):,}"
     )
     ending = {
         "varies": ", and the results are that copy's.",
-        "not_seen": "; --iterations sets that.",
+        "not_seen": "; raise --iterations to check more.",
     }
     reason = f"{answer.reason} {said}{ending.get(answer.verdict, '.')}"
     return dataclasses.replace(answer, reason=reason, iterations=cut.iterations)
@@ -112,7 +112,7 @@ def untried(why: str, unvouched: Sequence[Unvouched] = ()) -> Check:
 
 
 def without_conflicts(graph: LoopGraph) -> Check:
-    return _proved(graph, "No op changes state that another step uses.")
+    return _proved(graph, "No op changes state that another op or another iteration uses.")
 
 
 def _proved(graph: LoopGraph, reason: str, *assumed: str) -> Check:
@@ -137,16 +137,18 @@ def no_race(
     doubts = []
     if search.unrepeatable:
         doubts.append(
-            "The outcome differed between calls, but not repeatably. The clock or chance may be at "
-            "work, and may hide a race."
+            "The outcome differed between calls, but not repeatably. It may depend on the clock or "
+            "on random numbers, which can hide a race."
         )
     if search.stalls:
         doubts.append(
-            f"{search.stalls} of them stalled, as a lock or a queue does not allow them, and so "
-            "showed nothing."
+            f"{search.stalls} of the forced orders stalled, as a lock or a queue does not allow "
+            "them, and so showed nothing."
         )
     if tried and (error := search.serial_outcome.error):
-        doubts.append(f"With its steps in the order of their lines, the program raised: {error}")
+        doubts.append(
+            f"With its ops forced to run in the order of the source, the program raised: {error}"
+        )
     if gaps := tuple(accesses.state.unvouched):
         doubts.append(f"No proof is possible: {_gaps(gaps)}.")
     if unexercised := _unexercised(accesses, pairs):
@@ -159,14 +161,14 @@ def no_race(
         return dataclasses.replace(_proved(graph, reason), orders_tried=tried)
     swapped, swappable = search.coverage
     summary = (
-        f"The graph leaves {swappable:,} pairs of steps that share state unordered ({where}). "
-        f"Forcing swapped {swapped:,} of them and showed no difference that the order explains. "
-        f"Orders tried: {tried}."
+        f"In {swappable:,} pairs of uses of shared state, the graph lets either go first "
+        f"({where}). loopbench swapped {swapped:,} of them and saw no difference that the order "
+        f"explains. Orders tried: {tried}."
     )
     if unlocked := places(graph, (n for pair in pairs if may_tear(graph, pair) for n in pair)):
         doubts.append(
-            f"Updates at {unlocked} that run at the same instant "
-            "can lose one another, unless they take a lock or touch different elements."
+            f"Updates at {unlocked} that run at the same instant can overwrite one another, unless "
+            "they take a lock or touch different elements."
         )
     return Check(
         "not_seen", " ".join([summary] * bool(pairs) + doubts), orders_tried=tried, unvouched=gaps
@@ -176,10 +178,11 @@ def no_race(
 def all_ordered(accesses: Accesses) -> Check:
     """The answer when the traced call left no two steps unordered."""
     if doubt := _unexercised(accesses, ()):
-        why = f"the traced call had nothing to swap. {doubt.removesuffix('.')}"
+        why = f"the traced call had no ops whose order could be swapped. {doubt.removesuffix('.')}"
         return untried(why, accesses.state.unvouched)
     return _proved(
-        accesses.graph, "The graph orders every two steps that conflict over shared state."
+        accesses.graph,
+        "Wherever the order of two uses of shared state could matter, the graph fixes that order.",
     )
 
 
@@ -191,12 +194,13 @@ def _unexercised(accesses: Accesses, tried: Collection[Pair]) -> str | None:
         return None
     if accesses.unrolled.cut:
         return (
-            f"Later iterations can take other branches, and then the steps at "
+            "Later iterations can take other branches, and then the ops at "
             f"{places(accesses.graph, names)} may race. Check more of them with --iterations."
         )
     return (
-        f"Another call can take other branches or more iterations, and then the steps at "
-        f"{places(accesses.graph, names)} may race. Check the program from a state that does."
+        "Another call can take other branches or more iterations, and then the ops at "
+        f"{places(accesses.graph, names)} may race. Check the program with inputs or variable "
+        "values that make it do so."
     )
 
 
@@ -205,7 +209,10 @@ def _assumptions(graph: LoopGraph) -> Iterator[str]:
     effects = set(map(effect_of, nodes))
     yield _WHOLE_OPS
     if shared_state(graph).conflicts:
-        yield "What orders the steps of the traced call also does in longer or other calls."
+        yield (
+            "The dependencies that order the ops of the traced call also order them in longer or "
+            "other calls."
+        )
     if marked := _places(node for node in nodes if has(node, "pure")):
         yield f"Python that is marked stateful=False keeps no state ({marked})."
     if any(effect.does == "call" for effect in effects):

@@ -19,7 +19,11 @@ def place(source: Source | None) -> str:
 def cause(answer: Explanation | LoopAnswer) -> str:
     at = f", at {place(answer.blamed)}" if answer.blamed else ""
     widest = max(answer.predicted, key=int, default=None)
-    cap = f" At {widest}, the gain is capped by {CAPS[answer.cap]}." if answer.cap else ""
+    cap = (
+        f" At parallel_iterations={widest}, the gain is capped by {CAPS[answer.cap]}."
+        if answer.cap
+        else ""
+    )
     return f"{answer.cause}{at}. {answer.reason}{cap}"
 
 
@@ -37,13 +41,16 @@ def fix(found: Fix, beside_race: bool = False) -> str:
     lead = "Fix for speed, once the race is gone" if beside_race else "Fix"
     if found.alone is None or found.over_written is None or found.threads is None:
         return f"{lead}: {found.advice}"
-    wide = f"parallel_iterations={found.parallel_iterations} and {counted(found.threads, 'thread')}"
+    wide = (
+        f"parallel_iterations={found.parallel_iterations} and "
+        f"{counted(found.threads, 'inter-op thread')}"
+    )
     gain = f"{times(found.alone)} faster than now"
     if found.needs_settings and found.alone < MARGIN:
         gain = f"{times(found.over_written)} faster than now, but only with {wide}"
     elif found.needs_settings:
         gain += f", or {times(found.over_written)} with {wide}"
-    return f"{lead}: {found.advice} Predicted then: {gain}. {found.caveat or ''}".rstrip()
+    return f"{lead}: {found.advice} Predicted with this fix: {gain}. {found.caveat or ''}".rstrip()
 
 
 def loop_title(loop: LoopAnswer) -> str:
@@ -71,16 +78,16 @@ def loop_setting(loop: LoopAnswer) -> Iterator[str]:
     if loop.cause == "xla":
         return
     alone = "".join(
-        f" Widening it alone gives {times(gain)} at {p} over 1"
+        f" Raising only this loop's setting from 1 to {p} gives {times(gain)}"
         + (f" (predicted: {times(loop.predicted[p])})." if p in loop.predicted else ".")
         for p, gain in loop.measured.items()
-        if p not in loop.vague
+        if p not in loop.vague and p != "1"
     )
     if loop.recommended == loop.parallel_iterations:
-        yield f"Leave this loop's setting at {loop.recommended}.{alone}"
+        yield f"Leave this loop's parallel_iterations at {loop.recommended}.{alone}"
     else:
-        has = f"it has {loop.parallel_iterations}"
-        yield f"Recommended for this loop: {loop.recommended}; {has}.{alone}"
+        has = f"it now has {loop.parallel_iterations}"
+        yield f"Recommended for this loop: parallel_iterations={loop.recommended}; {has}.{alone}"
 
 
 def basis(answer: Explanation) -> list[str]:
@@ -114,5 +121,7 @@ def sweep_rows(answer: Explanation) -> list[Sequence[object]]:
 def other_pools(answer: Explanation) -> Iterator[str]:
     for threads in sorted({s.threads for s in answer.settings} - {answer.threads}):
         timed = (s for s in answer.settings if s.threads == threads)
-        calls = ", ".join(f"{seconds(s.seconds or 0)} at {s.parallel_iterations}" for s in timed)
-        yield f"With {counted(threads, 'thread')}: {calls}."
+        calls = ", ".join(
+            f"{seconds(s.seconds or 0)} at a setting of {s.parallel_iterations}" for s in timed
+        )
+        yield f"With {counted(threads, 'inter-op thread')}, a call takes {calls}."

@@ -50,7 +50,10 @@ def remarks(answer: Tuning) -> Iterator[tuple[str, str]]:
     best_gain = answer.best.speedup if answer.best else None
     for one in answer.options:
         if one.same_result and best_gain and (one.speedup or 0) > best_gain:
-            yield f"Not advised: {one.name}.", "Its lead is small or rests on few processes."
+            yield (
+                f"Not advised: {one.name}.",
+                "It measured faster, but only slightly or in too few timings to be sure.",
+            )
         elif one.status == "skipped":
             yield f"Not tried: {one.name}.", one.reason or ""
         elif one.status != "ok":
@@ -73,6 +76,6 @@ def payback(answer: Tuning) -> Iterator[str]:
 def tolerance(answer: Tuning) -> str:
     usual = f"{USUAL_RTOL[4]:g} for float32, {USUAL_RTOL[8]:g} for float64"
     rtol = usual if answer.rtol is None else f"{answer.rtol:g}"
-    atol = "rtol times an array's median size" if answer.atol is None else f"{answer.atol:g}"
+    atol = "rtol times an array's median magnitude" if answer.atol is None else f"{answer.atol:g}"
     said = f"The tolerance is rtol {rtol}, and atol {atol}. Whole numbers must be identical."
     return f"{answer.best.reason} {said}" if answer.best and answer.best.reason else said

@@ -90,7 +90,7 @@ class Editor:
     ) -> Callable[[], Edits]:
         def edits() -> Edits:
             if not source:
-                raise NoEdit("it has no line")
+                raise NoEdit("its source line is unknown")
             file = self.files.holding(source)
             return {file: edit(file, source)}
 
@@ -105,7 +105,7 @@ class Editor:
                 if file.path == self.program_file:
                     own[file] += settings.threads_added(file, pool, count)
         if not any(own.values()):
-            raise NoEdit("no file starts the program")
+            raise NoEdit("loopbench does not know which file starts the program")
         return own
 
     def _threads_line(self, pool: Pool, count: int) -> Paste:

@@ -66,7 +66,7 @@ class SourceFile:
 
     def statement_at(self, source: Source) -> ast.stmt:
         if not (found := self.around(source.line)):
-            raise NoEdit(f"{source} has no statement")
+            raise NoEdit(f"{source} holds no statement to edit")
         return found[-1]
 
     def _offset(self, line: int, column: int) -> int:
@@ -157,7 +157,7 @@ class SourceFile:
         parts, reached = [], 0
         for start, end, text in sorted(dict.fromkeys(splices), key=lambda one: one[:2]):
             if start < reached:
-                raise NoEdit(f"two edits meet on line {self.line_of(start)}")
+                raise NoEdit(f"two edits overlap on line {self.line_of(start)}")
             parts += [self.text[reached:start], text]
             reached = end
         changed = "".join(parts) + self.text[reached:]
@@ -186,7 +186,7 @@ class UserFiles:
         for file in self.all:
             if file.has(source):
                 return file
-        raise NoEdit(f"{source.file} is not at hand, or has changed since the program ran")
+        raise NoEdit(f"{source.file} cannot be found, or has changed since the program ran")
 
 
 def first_line(statement: ast.stmt) -> int:

@@ -60,7 +60,7 @@ def vectorized(file: SourceFile, source: Source) -> list[Splice]:
             splices += file.dropping(call, [k for k in call.keywords if k.arg == _SETTING])
             splices.append(file.setting(call, _PFOR[0], True, _PFOR[1]))
     if not splices:
-        raise NoEdit(f"the loop at {source} is no tf.map_fn and no Jacobian")
+        raise NoEdit(f"the loop at {source} is neither a tf.map_fn nor a Jacobian")
     return splices
 
 
@@ -94,7 +94,7 @@ def _carried(file: SourceFile, loop: ast.For | ast.While) -> tuple[list[str], li
 
     functions = [one for one in file.around(loop.lineno) if isinstance(one, ast.FunctionDef)]
     if not functions:
-        raise NoEdit(f"the loop on line {loop.lineno} is in no function")
+        raise NoEdit(f"the loop on line {loop.lineno} is not inside a function")
     earlier = {name for name, line in assigned(functions[-1]) if line < loop.lineno}
     names = (one for one in ast.walk(functions[-1]) if isinstance(one, ast.Name))
     later = sorted((n for n in names if n.lineno > (loop.end_lineno or 0)), key=lambda n: -n.lineno)

@@ -61,7 +61,7 @@ def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool)
     else:  # a lambda
         found = list(calls_in(function, ["function"]))
     if is_eager or len(found) != 1:
-        raise NoEdit(f"the tf.function of {defined_at} is not in plain sight")
+        raise NoEdit(f"loopbench cannot find where {defined_at} is made a tf.function")
     if isinstance(found[0], ast.Call):
         old = "experimental_compile"
         return [file.setting(found[0], old if argument(found[0], old) else "jit_compile", on)]

@@ -154,7 +154,7 @@ def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pai
         in_session = survey.mode == "session"
         findings = [finding_of(race, accesses, pairs, in_session) for race in races]
         findings.sort(key=lambda finding: finding.rounding_only)
-        reason = "The result depends on the schedule"
+        reason = "The result depends on how TensorFlow schedules the ops"
         if findings[0].rounding_only:
             reason += ", but only by floating-point rounding"
         elif any(finding.state == "random stream" for finding in findings):

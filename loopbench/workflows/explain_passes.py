@@ -45,7 +45,7 @@ _USUAL_LOAD_S = 0.3
 _MOST_DRAWN_STEPS = 50_000  # a longer call takes seconds to trace, and its timeline is a blur
 _STAGES = (
     "making the first call",
-    "tracing at 1",
+    "profiling at parallel_iterations=1",
     "checking for races",
     "measuring memory",
     "timing",

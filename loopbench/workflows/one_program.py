@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +29,8 @@ A = TypeVar("A", bound=Answer)
 
 
 def one_target(name: TargetName, **overrides: Any) -> Target:
+    """Takes the same keywords as `one_program`, so that a caller can hand them to both."""
+    overrides.pop("say", None)
     targets = resolve([name], **overrides)
     if len(targets) > 1:
         names = ", ".join(target.experiment.name for target in targets)
@@ -129,14 +131,21 @@ def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def one_program(
-    name: TargetName, seed: int = 0, *, eager: bool = False, **overrides: Any
+    name: TargetName,
+    seed: int = 0,
+    *,
+    eager: bool = False,
+    say: Callable[[str], None] = lambda text: None,
+    **overrides: Any,
 ) -> Iterator[OneProgram]:
-    """Records the program first, where it has to be. `eager` accepts a recorded eager loop."""
+    """Records the program first, where it has to be. `eager` accepts a recorded eager loop,
+    and `say` is told before a script is run."""
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch, LocalWorkers() as workers:
-        recorder = Recorder(target, blocks(target.experiment, machine.cores())[0], seed, workers)
+        block = blocks(target.experiment, machine.cores())[0]
+        recorder = Recorder(target, block, seed, workers, say)
         folder = Path(scratch, "recording")
         try:
             chosen = recorder.chosen(folder, eager and target.kind != "function")

@@ -48,8 +48,8 @@ def allowed_orders(
     most = MOST_EVENTS_GIVEN // max(len(model.events), 1)
     if sample > most and allowed.count:
         raise InputError(
-            f"A sample of {sample:,} is too large for orders of {len(model.events):,} events. "
-            f"Ask for at most {most:,}."
+            f"A sample of {sample:,} is too large for orders of {len(model.events):,} prints or "
+            f"ops each. Ask for at most {most:,}."
         )
     loops = model.unrolled.graph.loops.values() if model.unrolled else ()
     own = {loop.name: loop.parallel_iterations for loop in loops}

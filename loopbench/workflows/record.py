@@ -37,7 +37,9 @@ def record(
     """
     if target is None:
         if overrides:
-            raise InputError(f"{', '.join(overrides)} is for a target, and none was given.")
+            raise InputError(
+                f"{', '.join(overrides)} applies only to a target, and none was given."
+            )
         return _recording_block(_new_calls(out))
     require_seed(seed)
     found = one_target(target, **overrides)

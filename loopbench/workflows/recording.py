@@ -109,7 +109,10 @@ class Recorder:
             again, error = Path(scratch).resolve(), "with the edit, it never makes the call"
             try:
                 if self._target.kind in ("script", "module"):
-                    self._say(f"Running {self._name} again with an edit, as far as the call.")
+                    self._say(
+                        f"Running {self._name} again with an edit, until it makes the call that is "
+                        "measured."
+                    )
                     self._run_script(again, wanted)
                 else:
                     self._record_call(again, True, False, wanted)
@@ -201,8 +204,8 @@ class Recorder:
         rehearsed = rehearsals.get(call.name)
         if isinstance(rehearsed, Failed) and rehearsed.fault == "program":
             raise ProgramError(
-                f"{on_recordings.placed(call)} fails when it is made again from its recording: "
-                f"{rehearsed.error}\nIt must find the files and services that the program did."
+                f"{on_recordings.placed(call)} fails when it is rerun from its recording: "
+                f"{rehearsed.error}\nIt needs the same files and services that the program used."
             )
         rehearsed = require_ok(rehearsed, self._name) if rehearsed else None
         here = machine.environment().versions["tensorflow"]
@@ -285,11 +288,11 @@ def _require_no_failure(recording: Recording, exit_code: int | None, timeout: fl
     module = name.removeprefix("-m ")
     if recording.error and module != name and recording.error.startswith("ModuleNotFoundError"):
         raise InputError(
-            f"{name}: {recording.error}. Give the command where `python {name}` works."
+            f"{name}: {recording.error}. Run loopbench in a folder where `python {name}` works."
         )
     if recording.error:
         raise ProgramError(
-            f"{name} failed before it finished a graph loop: {recording.error}\nMend that first: "
+            f"{name} failed before it finished a graph loop: {recording.error}\nFix that first: "
             "the script must run under plain `python`, with the arguments that follow `--`."
         )
 

@@ -106,7 +106,7 @@ def _replay_accesses(
 ) -> Replay:
     accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
     if not accesses.steps:
-        raise Unmodelled("the order is one of accesses to shared state, and a call has none")
+        raise Unmodelled("the order names uses of shared state, and a call has none")
     if (text := text.strip()) in (SERIAL, FREE):
         named = planned = accesses.steps if text == SERIAL else accesses.steps[:1]
     else:
@@ -137,7 +137,7 @@ class EventReplays:
         scope = program.target.experiment.scope or ""
         self._model = model = OrderModel(survey, None if ops else stderr, scope)
         if not model.events:
-            raise Unmodelled(model.unknown or "a call has no events")
+            raise Unmodelled(model.unknown or "a call runs no prints or ops to put in order")
         self._allowed = model.at(window)
         self._messages: list[str] | None = None
         self._steps: dict[Event, Access] = {}

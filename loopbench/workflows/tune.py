@@ -45,7 +45,8 @@ from loopbench.workflows.tune_passes import STAGES, Passes
 _IMPORTS = 14  # of TensorFlow; by default no round that can be done without begins after so long
 _LEAST_S = 30.0
 _NEEDS_PYTHON = (
-    "That takes the program's Python, which a recording does not hold. Give `tune` the script."
+    "That needs the program's Python source, which a recording does not hold. Give `tune` the "
+    "script."
 )
 
 
@@ -93,14 +94,17 @@ def _levers(given: str | Iterable[str] | None) -> tuple[Lever, ...]:
     names = re.findall(r"[^,\s]+", text.lower().replace("-", "_").replace("vectorise", "vectorize"))
     for name in (name for name in names if name not in LEVERS):
         hint = did_you_mean(name, LEVERS)
-        raise InputError(f"There is no lever {name}.{hint} The levers are: {', '.join(LEVERS)}.")
+        raise InputError(
+            f"There is no lever (kind of option to try) named {name}.{hint} The levers are: "
+            f"{', '.join(LEVERS)}."
+        )
     return tuple(lever for lever in LEVERS if lever in names or not names)
 
 
 def _tolerance(**given: float | None) -> Tolerance:
     for name, value in given.items():
         if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
-            raise InputError(f"{name} is {value!r}; use a number from 0, such as 1e-5.")
+            raise InputError(f"{name} is {value!r}; use a number that is 0 or more, such as 1e-5.")
     return Tolerance(**given)
 
 

@@ -29,7 +29,7 @@ STAGES = (
     "checking for races",
     "trying each option",
     "timing the options",
-    "trying them together",
+    "trying options together",
     "confirming the fastest",
     "writing the report",
 )

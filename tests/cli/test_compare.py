@@ -44,7 +44,10 @@ def test_another_baseline(command, stored_run):
     set_times(stored_run, {"1": 100, "3": 50, "control": 100})
     (row,) = command.json("compare", stored_run, "--baseline", 3)["comparisons"]
     assert (row["parallel_iterations"], row["verdict"]) == (1, "slower")
-    assert "has 1 and 3" in command("compare", stored_run, "--baseline", 2, status=2).stderr
+    assert (
+        "has parallel_iterations of 1 and 3"
+        in command("compare", stored_run, "--baseline", 2, status=2).stderr
+    )
 
 
 def test_a_result_that_differs_from_the_baselines(command, stored_run):

@@ -103,7 +103,7 @@ def test_the_traced_ops_of_a_silent_program_are_held_against_the_model(here):
         result["trace"][column].reverse()
     file.write_text(json.dumps(result))
     (problem,) = loopbench.load(file.parents[2]).problems
-    assert "the model forbids" in problem
+    assert "the graph should rule out" in problem
 
 
 def test_every_call_starts_from_the_same_variables_and_streams(measured):
@@ -165,7 +165,7 @@ def test_scope_picks_the_loop_that_is_swept(here):
     ("arguments", "words"),
     [
         (["programs.py:nestd"], "has no function nestd. Did you mean nested?"),
-        (["programs.py:picky", "--param", "m=2"], "has no param m"),
+        (["programs.py:picky", "--param", "m=2"], "has no parameter m"),
         (["programs.py:nested", "--scope", "mop"], "Did you mean map"),
         (["programs.py:nested", "-p", "1,2.5"], 'parallel_iterations has "2.5"'),
         (["programs.py:nested", "-p", "0"], "TensorFlow needs 1 or more"),

@@ -10,7 +10,7 @@ from loopbench.report.figures.lattice_plot import draw_lattice
 from loopbench.report.figures.style import save, styled
 
 
-@pytest.mark.parametrize(("n", "height"), [(5, "events of sum"), (1000, "lead of k over sum")])
+@pytest.mark.parametrize(("n", "height"), [(5, "prints of sum"), (1000, "lead of k over sum")])
 def test_seen_and_forbidden_orders_are_drawn(surveyed, tmp_path, n, height):
     model = surveyed("two_chains", n=n).model
     allowed = model.at(3)

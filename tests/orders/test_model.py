@@ -226,7 +226,7 @@ def test_damaged_evidence_gives_no_model(surveyed):
         execution = survey.execution.model_copy(update={"traces": [trace]})
         return OrderModel(survey.model_copy(update={"execution": execution}), None)
 
-    assert "records do not match" in OrderModel(survey, b"").unknown
+    assert "records on stderr do not match" in OrderModel(survey, b"").unknown
     assert with_trace(TooLong(missing="too long")).unknown == "too long"
     trace = survey.execution.traces[0]
     row = next(n for n, (name, _) in enumerate(trace.rows()) if "Print" in name)

@@ -110,7 +110,7 @@ def test_what_the_traced_call_does_not_show_is_not_proved(open_program, name, do
 
 def test_every_two_unordered_steps_are_swapped(open_program):
     reason = checked(open_program(GRAPHS + "integer_sum")).reason
-    assert "leaves 12 pairs" in reason and "swapped 12 of them" in reason
+    assert "In 12 pairs" in reason and "swapped 12 of them" in reason
 
 
 def test_a_race_inside_a_callback_needs_steps_that_overlap(open_program):

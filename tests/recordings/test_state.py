@@ -260,7 +260,7 @@ def test_a_replay_that_gives_another_result_says_so(stored):
         (lambda folder: shutil.rmtree(folder / "data"), "is missing"),
         (
             lambda folder: [f.write_bytes(b"") for f in folder.glob("data/*")],
-            "not what was written",
+            "has changed since it was recorded",
         ),
     ],
 )

@@ -57,8 +57,8 @@ def test_an_explanation_of_format_1_opens_whole(command, tmp_path):
     # It holds no timing of the program as written, so nothing in it is a ground for a change.
     assert shown.startswith("Now a predicted ")
     assert "leave it as it is, at parallel_iterations=16 with 2 inter-op threads" in shown
-    assert "With 1 thread: " in command("report", run, "--verbose").stdout
-    assert "Predicted then" in (run / "report.html").read_text()
+    assert "With 1 inter-op thread, a call takes " in command("report", run, "--verbose").stdout
+    assert "Predicted with this fix" in (run / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def answer():
 @pytest.mark.parametrize(
     ("name", "best", "race", "words"),
     [
-        ("eigenvalues", WIDER, None, "Widen the pool to 8 threads: 25 ms, 4.00x faster."),
+        ("eigenvalues", WIDER, None, "Use 8 inter-op threads: 25 ms, 4.00x faster."),
         ("large_products", LEFT, None, "try `loopbench tune`."),
         ("python_arithmetic", LEFT, None, "the GIL holds back computing.py:"),
         ("hashes_without_the_lock", LEFT, None, "no other setting was clearly faster."),
@@ -73,7 +73,7 @@ def test_a_program_that_sets_its_pool_is_told_to_change_that_call(advised):
         for chosen in (False, True)
     )
     assert "threads(8) after your imports" in default
-    assert "Replace the program's pool of 2" in own and "after your imports" not in own
+    assert "Replace the program's own setting of 2" in own and "after your imports" not in own
 
 
 def test_the_pools_as_written_are_the_programs_or_else_one_thread_a_core(stored):

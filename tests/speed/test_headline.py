@@ -20,7 +20,11 @@ def said_by_run(series):
 @pytest.mark.parametrize(
     ("milliseconds", "answer"),
     [
-        ((100, 60, 120), "helps: 1.67x at 2 (1.67 to 1.67), from 100 ms a call at 1, but 16 is"),
+        (
+            (100, 60, 120),
+            "helps: 1.67x at 2 (1.67 to 1.67), compared with 100 ms a call at a setting of 1, "
+            "but a setting of 16 is",
+        ),
         ((100, 60, 20), "helps: 5.00x at 16"),
         ((100, 50, 49), "helps: 2.00x at 2"),
         ((100, 101, 120), "slows the loop: 0.83x at 16"),
@@ -32,3 +36,10 @@ def test_both_commands_give_one_headline(stored, timed, milliseconds, answer):
     by_run = said_by_run(series)
     assert by_run.startswith(f"parallel_iterations {answer}")
     assert on_explanations.lead(stored("eigenvalues").diagnosis, {}, series).startswith(by_run)
+
+
+@pytest.mark.parametrize(("at_16", "cautioned"), [(0.084, True), (0.1, False)])
+def test_a_gain_over_1_is_not_passed_off_as_one_over_the_program(stored, timed, at_16, cautioned):
+    said = on_explanations.lead(stored("eigenvalues").diagnosis, {}, timed(2, {1: 0.1, 16: at_16}))
+    assert "compared with 100 ms a call at a setting of 1" in said
+    assert ("as written already has parallel_iterations=10," in said) == cautioned

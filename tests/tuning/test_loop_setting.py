@@ -91,5 +91,5 @@ def test_a_block_in_a_training_loop_warns_of_nothing():
 
 @pytest.mark.parametrize("value", [0, -1, 1.5, "2", True, None])
 def test_a_bad_value_is_refused(value):
-    with pytest.raises(InputError, match="whole number from 1"):
+    with pytest.raises(InputError, match="whole number, 1 or more"):
         loopbench.parallel_iterations(value)

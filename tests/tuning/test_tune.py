@@ -123,8 +123,8 @@ def test_an_interrupted_run_resumes_and_its_report_is_drawn_again(command, tune)
     ("arguments", "said"),
     [
         (["functions.py:waits", "--levers", "xls"], "Did you mean xla?"),
-        (["functions.py:waits", "--rtol", "-1"], "use a number from 0"),
-        (["functions.py:waits", "--atol", "nan"], "use a number from 0"),
+        (["functions.py:waits", "--rtol", "-1"], "use a number that is 0 or more"),
+        (["functions.py:waits", "--atol", "nan"], "use a number that is 0 or more"),
         (["batch_order"], "is an input pipeline"),
     ],
 )

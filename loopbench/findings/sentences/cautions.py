@@ -26,8 +26,9 @@ def warnings(result: ExperimentResult, explained: bool = False) -> list[str]:
     gains = (s.speedup for s in result.settings if s.speedup)
     if any(gain.outliers and not gain.is_settled for gain in gains):
         found.append(
-            "At least one process gave a speed-up far from the rest. Such outliers are kept, and "
-            "widen the intervals; a larger --budget narrows them."
+            "Timing is repeated in several processes, and at least one gave a speed-up far from "
+            "the rest. Such outliers are kept, and widen the intervals; a larger --budget narrows "
+            "them."
         )
     timed = any(s.time and s.printing and s.printing.lanes for s in result.settings)
     if timed and result.experiment.time_prints:
@@ -43,8 +44,9 @@ def warnings(result: ExperimentResult, explained: bool = False) -> list[str]:
         )
     if any(s.printing and s.printing.lanes and not s.printing.numbered for s in result.settings):
         found.append(
-            "Some records could not be matched to their iterations, so a label's k-th record is "
-            "shown as iteration k and is not checked. Print the loop's counter too."
+            "Some prints could not be matched to their iterations. The k-th print with each label "
+            "is shown as iteration k, and their order is not checked against the graph. Print the "
+            "loop's counter too."
         )
     return list(dict.fromkeys(found))
 
@@ -53,8 +55,9 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
     control = block.control
     if control and control.verdict in ("faster", "slower"):
         yield (
-            f"Two copies of the baseline differ with {block.label}: {with_interval(control)}. "
-            "So a gap of that size means nothing. Measure again."
+            f"To gauge noise, the baseline setting was timed twice ({block.label}), and the two "
+            f"timings differ: {with_interval(control)}. A speed-up of that size means nothing. "
+            "Measure again."
         )
     if not block.survey or not isinstance(run := block.survey.execution, GraphRun):
         return
@@ -67,16 +70,18 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
     copied = run.control
     if copied and copied.same_result is False:
         yield (
-            "An unchanged copy of the graph gave another result than the program itself, so the "
-            "figures may not describe the program. Run `loopbench check` on it."
+            "loopbench measures a copy of the graph. Even unchanged, the copy gave a different "
+            "result from the program, so the figures may not describe the program. Run `loopbench "
+            "check` on it."
         )
     if copied:
         quick, slow = sorted((copied.copy_s, copied.untouched_s))
         if slow > COPY_TOLERANCE * quick + COPY_SLACK_S:
             yield (
-                f"An unchanged copy of the graph took {seconds(copied.copy_s)} and the program "
-                f"itself {seconds(copied.untouched_s)}. Unless the machine was busy, copying "
-                "lost something; confirm any gain by editing the source."
+                "loopbench measures a copy of the graph. Unchanged, the copy took "
+                f"{seconds(copied.copy_s)} and the program itself {seconds(copied.untouched_s)}. "
+                "Unless the machine was busy, the copy is not faithful; confirm any gain by "
+                "editing the source."
             )
     if isinstance(run.traces[0], TooLong):
         yield f"There is no timeline: {run.traces[0].missing}."
@@ -95,8 +100,8 @@ def problems(result: ExperimentResult) -> list[str]:
         if setting.printing and (forbidden := setting.printing.forbidden):
             order, violation = next(iter(forbidden.items()))
             problems.append(
-                f"{counted(len(forbidden), 'order')} that the model forbids came up at "
-                f"{setting.parallel_iterations} ({block.label}), such as "
+                f"{counted(len(forbidden), 'order')} that the graph should rule out came up at "
+                f"parallel_iterations={setting.parallel_iterations} ({block.label}), such as "
                 f"{order_text(order)[:200]}. {violation}"
             )
     for block in result.blocks:
@@ -104,7 +109,8 @@ def problems(result: ExperimentResult) -> list[str]:
             problems.append(f"A timing job failed ({block.label}): {failure.error}")
         if block.survey_failure and block.baseline:
             problems.append(
-                f"The program did not finish the call that shows its graph, so it has no "
-                f"model and no timeline ({block.label}): {block.survey_failure.error}"
+                "The program did not finish the call in which loopbench reads its graph, so its "
+                f"possible orders are unknown and it has no timeline ({block.label}): "
+                f"{block.survey_failure.error}"
             )
     return problems

@@ -52,7 +52,9 @@ def by_place(found: Iterable[tuple[BlockResult, SettingResult, str]]) -> dict[st
             labels[listed(windows)].append(name)
         few = {windows: first_few(names, separator="; ") for windows, names in labels.items()}
         worded[text] = listed(
-            f"at {windows} ({names})" if windows else f"with {names or 'its params'}"
+            f"at parallel_iterations={windows} ({names})"
+            if windows
+            else f"with {names or 'its params'}"
             for windows, names in few.items()
         )
     return worded

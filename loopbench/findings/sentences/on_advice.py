@@ -89,13 +89,13 @@ class Advice:
         if fix:
             return f"{_LEAVE}; the GIL holds back {found.blamed}."
         if found.cause == "carried_dependency":
-            return "Leave it as it is: each step needs the one before."
+            return "Leave it as it is: each iteration needs the one before."
         how = "is predicted to be" if best.seconds is None else "was"
         return f"Leave it as it is: no other setting {how} clearly faster."
 
     @property
     def _widened(self) -> str:
-        return "widen the pool" if self._pool_for_fix else "raise parallel_iterations"
+        return "add inter-op threads" if self._pool_for_fix else "raise parallel_iterations"
 
     @property
     def _pool_for_fix(self) -> int | None:
@@ -115,13 +115,12 @@ class Advice:
 
     @property
     def _change(self) -> str:
-        best, threads = self.best, counted(self.best.threads, "thread")
+        best, threads = self.best, counted(self.best.threads, "inter-op thread")
         if self._sets_window:
             pool = f" with {threads}" * (best.threads != self.written.threads)
             edit = f"Set parallel_iterations={best.parallel_iterations}{pool}"
         else:
-            verb = "Widen" if best.threads > self.written.threads else "Narrow"
-            edit = f"{verb} the pool to {threads}"
+            edit = f"Use {threads}"
         if best.seconds is None:
             return f"{edit} for a predicted {times(self._gain)}."
         return f"{edit}: {self._rough}{seconds(best.seconds)}, {times(self._gain)} faster."
@@ -154,7 +153,7 @@ class Advice:
         lead = "Recommended until it is fixed" if self._fixable else "Recommended"
         said = f"{lead}: leave it as it is, at {_setting(own, best.threads)}."
         if best.seconds is None:
-            return f"{said} That rests on no timing of it as written."
+            return f"{said} The program was not timed as written."
         return said if best.confirmed else f"{said} The times were noisy; measure again to be sure."
 
     @property
@@ -170,11 +169,13 @@ class Advice:
         if best.seconds is None:
             return f"{said}, without any timing{f'; predicted: {against}' * bool(against)}."
         memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
-        proof = " Confirmed on fresh processes."
+        proof = " Confirmed by timing it in fresh processes."
         if self.race:  # 1 is chosen for the result, which no timing has to bear out
             proof = ""
         elif not best.confirmed:
-            proof = " Not confirmed on fresh processes; a larger --budget may settle it."
+            proof = (
+                " Not confirmed by timing it in fresh processes; a larger --budget may settle it."
+            )
         return f"{said}: {seconds(best.seconds)} a call, {against}{memory}.{proof}"
 
     def _how_to_set(self) -> str:
@@ -197,7 +198,10 @@ class Advice:
             )
         call = f"tf.config.threading.set_inter_op_parallelism_threads({threads})"
         if self.pools.inter_chosen:  # a call after the imports would be overridden by its own
-            return f"replace the program's pool of {self.pools.inter} by {call}."
+            return (
+                "replace the program's own setting of "
+                f"{counted(self.pools.inter, 'inter-op thread')} with {call}."
+            )
         return f"add {call} after your imports."
 
 

@@ -20,7 +20,10 @@ def traced(survey: Survey, drifts: bool) -> Iterator[str]:
         f"{cut.iterations:,} iterations{' of each loop' * several} were traced."
     )
     if drifts:
-        yield "Later ones cost more or less than those, so the costs were sampled along the call."
+        yield (
+            "Later iterations take a different time from those, so op times were sampled "
+            "throughout the call."
+        )
     if cut.error:
         yield "The program fails if its loops end that early, so what follows them was not traced."
 
@@ -35,6 +38,7 @@ def timed(shortened: Shortened) -> str:
 
 def untimed(call_s: float) -> str:
     return (
-        f"A call takes about {seconds(call_s)}, too long to time at every setting, and no shorter "
-        "copy stands for it. So the speed-ups are predictions alone; a larger --budget times them."
+        f"A call takes about {seconds(call_s)}, too long to time at every setting, and no "
+        "shortened copy can stand in for it. So the speed-ups are predictions alone; a larger "
+        "--budget times them."
     )

@@ -97,7 +97,7 @@ def no_effect(block: BlockResult) -> str | None:
 
 def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: float) -> str:
     """The headline of `run` and of `explain`."""
-    start = f"{seconds(call_s)} a call at {baseline}"
+    start = f"{seconds(call_s)} a call at a setting of {baseline}"
     if not (found := headline(gains)):
         return f"It takes {start}."
     if found.gain.is_vague:
@@ -107,12 +107,12 @@ def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: 
             f"{start}). Measure on a quiet machine, or with a larger --budget."
         )
     size = verdict(found.gain) if found.gain.is_slight else times(found.gain.value)
-    gain = f"{size} at {found.window} ({interval(found.gain)}), from {start}"
+    gain = f"{size} at {found.window} ({interval(found.gain)}), compared with {start}"
     ending = "."
     if found.slower:
-        ending = f", but {found.slower} is slower ({figure(gains[found.slower])})."
+        ending = f", but a setting of {found.slower} is slower ({figure(gains[found.slower])})."
     elif found.answer == "helps" and found.window != max(gains):
-        ending = ", and wider settings add nothing clear."
+        ending = ", and higher settings add nothing clear."
     elif found.answer in ("seems to help", "shows no clear gain"):
         ending = ". A larger --budget narrows the interval."
     best = "at best " * (found.answer == "does not help")
@@ -144,14 +144,14 @@ def unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
     differing = by_place((b, s, "") for b, s in pairs if s.same_result is False)
     for place in differing.values():
         yield (
-            f"The result changes with the setting: it differs from the baseline's {place}. "
+            f"The result changes with the setting: it differs from the lowest setting's {place}. "
             "`loopbench check` finds the line."
         )
     unsteady = [b for b in blocks if b.baseline and b.baseline.same_result is None]
     if unsteady:
         yield (
-            f"The result varies even at the baseline ({listed(b.label for b in unsteady)}), from "
-            "the same starting state. `loopbench check` tells a race from other causes."
+            f"The result varies even at the lowest setting ({listed(b.label for b in unsteady)}), "
+            "from the same starting state. `loopbench check` tells a race from other causes."
         )
 
 
@@ -175,7 +175,7 @@ def pruned(block: BlockResult) -> str | None:
     built = dict.fromkeys(map(label_of, block.survey.messages))
     silent = [label for label in built if label not in kept]
     return (
-        f"{listed(silent)} never prints: nothing that is fetched needs it, so it is pruned."
+        f"{listed(silent)} never prints: nothing that is fetched needs it, so TensorFlow prunes it."
         if silent
         else None
     )
@@ -188,8 +188,8 @@ def orders(block: BlockResult) -> str | None:
         if not traced or any(one.forbidden for one in traced):
             return None
         return (
-            f"The order of the ops kept to the model, at the {counted(len(traced), 'setting')} "
-            "whose trace could be checked."
+            "The ops ran in an order that the graph allows, at the "
+            f"{counted(len(traced), 'setting')} whose trace could be checked."
         )
     if all(len(one.counts) == 1 and one.allowed_json == 1 for _, one in printed):
         return "The prints come in one order at every setting, and no other is possible."
@@ -202,7 +202,7 @@ def orders(block: BlockResult) -> str | None:
     doubt = ""
     if not all(one.checked for _, one in printed):
         why = next((one.unknown for _, one in printed if not one.checked and one.unknown), None)
-        doubt = f" Not all were checked against the model{f': {why}' if why else ''}."
+        doubt = f" Not all were checked against the graph{f': {why}' if why else ''}."
     return f"In {calls}, the prints came in {seen}.{doubt}"
 
 
@@ -220,8 +220,8 @@ def _in_flight(block: BlockResult) -> str | None:
     if (widest.in_flight or 0) < 2:
         return None
     return (
-        f"Up to {widest.in_flight} iterations were in flight at once, first at "
-        f"{widest.parallel_iterations}."
+        f"Up to {widest.in_flight} iterations were in flight (started but not finished) at once, "
+        f"first at parallel_iterations={widest.parallel_iterations}."
     )
 
 
@@ -231,7 +231,10 @@ def _claims(block: BlockResult) -> str | None:
         settled = printing.allowed.claims() if printing.allowed else ()
         if 1 < len(settled) <= _MOST_CLAIMS:
             said = " ".join(claim.sentence for claim in settled)
-            return f"At {setting.parallel_iterations}, the graph alone settles this. {said}"
+            return (
+                f"At parallel_iterations={setting.parallel_iterations}, the graph alone proves the "
+                f"following. Here label@k means a print in iteration k. {said}"
+            )
     return None
 
 
@@ -240,6 +243,6 @@ def torn(settings: Sequence[SettingResult]) -> list[str]:
     if not lines:
         return []
     return [
-        f"{counted(lines, 'line')} held more than one record: Print writes a record and its "
-        "newline apart."
+        f"{counted(lines, 'line')} held more than one print. Print writes its text and its newline "
+        "separately, so another thread's print can land between them."
     ]

@@ -14,7 +14,7 @@ from loopbench.wording import counted, listed, seconds, span, times
 UNTRIED: dict[Lever, str] = {
     "parallel_iterations": "a higher parallel_iterations",
     "threads": "more inter-op threads",
-    "intra_threads": "other intra-op threads",
+    "intra_threads": "another number of intra-op threads",
     "xla": "XLA",
     "vectorize": "vectorising",
 }
@@ -28,7 +28,7 @@ RESULTS: dict[Result, str] = {
 }
 _NOT_ADVISED: dict[Result | None, str] = {
     "different": "that changes the result",
-    "random_streams": "that draws other random numbers",
+    "random_streams": "that changes the random numbers",
     "race": "that lets the result vary",
     "unknown": "its result cannot be compared",
 }
@@ -107,6 +107,6 @@ def suggestion(diagnosis: Diagnosis) -> str | None:
 def race(check: Check) -> str:
     at = listed(dict.fromkeys(map(str, check.races[0].places)))
     return (
-        f"As written, the result depends on the schedule, at {at}. `loopbench check` gives the "
-        "cure. Results were compared with every loop at parallel_iterations=1."
+        f"As written, the result depends on how TensorFlow schedules the ops at {at}. `loopbench "
+        "check` gives the fix. Results were compared with every loop at parallel_iterations=1."
     )

@@ -23,8 +23,8 @@ def ending(recording: Recording) -> Iterator[str]:
     if recording.ended == "stopped":
         yield (
             f"loopbench stopped {name} between two calls, after {seconds(recording.seconds)}, as "
-            "nothing new was coming. Its `finally` blocks ran, and the rest did not. To let it "
-            "finish, add --to-end."
+            "it was making no new kind of call. Its `finally` blocks ran, but the rest of it did "
+            "not. To let it finish, add --to-end."
         )
     elif recording.ended == "interrupted":
         yield f"{name} was interrupted. {kept}"
@@ -101,7 +101,11 @@ def chosen(
 
 def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
     if graphs := [placed(call) for call in calls if call.mode != "eager"]:
-        lead = "Other calls with loops" if asked else "It has the most time in loops. Others"
+        lead = (
+            "Other calls with loops"
+            if asked
+            else "That call spends the most time in loops. Other calls with loops"
+        )
         yield f"{lead}: {listed(graphs)}. Pick one with --call NAME."
     if eager := [call for call in calls if call.mode == "eager"]:
         yield (
@@ -113,14 +117,14 @@ def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
 
 def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
     if rehearsed.reproduced == "identical":
-        return "Made again from its recording, it gives the program's own result, bit for bit."
+        return "Rerun from its recording, it gives the program's own result, bit for bit."
     if rehearsed.reproduced == "rounding":
-        return "Made again from its recording, it gives the program's own result, but for rounding."
-    lead = "Made again from its recording, it does not give the program's own result"
+        return "Rerun from its recording, it gives the program's own result, apart from rounding."
+    lead = "Rerun from its recording, it does not give the program's own result"
     if rehearsed.unsteady:
         places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
         return (
-            f"{lead}. These need not do the same twice, as they draw at random, keep state or "
+            f"{lead}. These ops can differ from call to call, as they are random, keep state or "
             f"can race: {places}."
         )
     if call.device != "CPU":

@@ -63,7 +63,7 @@ def _frame(axes: Axes, count: int, lanes: Sequence[str]) -> None:
         MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     )
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.set_xlabel("place in the order (events); numbers are iterations")
+    axes.set_xlabel("position in the order; numbers are iterations")
     axes.set_ylabel("label")
     axes.grid(axis="y", color="#E4E4E4")
     axes.set_axisbelow(True)
@@ -142,5 +142,5 @@ def _strokes(axes: Axes, rows: np.ndarray, iterations: np.ndarray, step: float) 
             linewidth=max(0.7 * step, 0.9),
         )
     if most:
-        key = f"height: iterations ahead of the oldest open one (0 to {most:,})"
+        key = f"height: iterations ahead of the oldest unfinished one (0 to {most:,})"
         axes.set_xlabel(f"{axes.get_xlabel()}\n{key}")

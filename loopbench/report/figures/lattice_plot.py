@@ -59,9 +59,10 @@ def region_plot(experiment: ExperimentResult) -> Plot | None:
         right=4 * (len(shown) == 1),
     )
     caption = (
-        f"Each order is a path from left to right, a step an event ({block.label}). Allowed paths "
-        "stay in the grey region, which the window bounds, and seen ones are blue. Orders that "
-        "differ only within one label share a path."
+        "Each order of the prints is a path from left to right, with one segment for each print "
+        f"({block.label}). The paths that the graph and parallel_iterations allow stay in the grey "
+        "region, and those that were seen are blue. Orders that differ only within one label share "
+        "a path."
     )
     if long:
         caption += " In a long loop, the height is how far one label is ahead of the other."
@@ -102,19 +103,19 @@ def draw_lattice(
         _draw_shades(axes, [(_sheared(lattice, path), calls) for path, calls in paths])
         broken = [_sheared(lattice, path) for path in broken]
         handles += [Patch(facecolor=_SEEN, label="seen; darker if often")] * bool(seen)
-        axes.set_ylabel(f"lead of {first} over {second} (events)", **text)
+        axes.set_ylabel(f"lead of {first} over {second} (prints)", **text)
     else:
         _draw_grid(axes, lattice)
         _draw_steps(axes, paths)
         handles += [Line2D([], [], color=_SEEN, lw=2.5, label="seen; heavier if often")] * bool(
             seen
         )
-        axes.set_ylabel(f"events of {second} so far", **text)
+        axes.set_ylabel(f"prints of {second} so far", **text)
     style: dict[str, Any] = {"lw": 0.5} if long else {"lw": 1.3, "linestyle": "--"}
     for path in broken:
         axes.plot(*path.T, color=_FORBIDDEN, zorder=3, **style)
     handles += [Line2D([], [], color=_FORBIDDEN, label="forbidden", **style)] * bool(broken)
-    axes.set_xlabel(f"events of {first} so far", **text)
+    axes.set_xlabel(f"prints of {first} so far", **text)
     _frame(axes, handles, make_room=long)
 
 

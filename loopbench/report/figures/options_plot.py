@@ -48,7 +48,7 @@ def options_plot(answer: Tuning) -> Plot | None:
     axes.set_xlabel("speed-up over the program as written, log scale")
     layout.legend(figure, list(keys.values()), len(_KINDS) + 1)
     caption = (
-        "Bars are intervals over fresh processes. An option with no bar was dropped after too few "
-        "processes to give one."
+        "Each option was timed in fresh processes, and its bar is the confidence interval of its "
+        "speed-up. An option with no bar was dropped after too few timings to give one."
     )
     return Plot("options", caption, figure)

@@ -60,14 +60,14 @@ def _of_prints(experiment: ExperimentResult, block: BlockResult) -> Plot:
     counts = Counter(label for panel in panels for label, _ in panel.events)
     lanes = sorted(label for label, _ in counts.most_common(_MOST_LANES))
     caption = (
-        "The prints of single calls, from left to right, with a lane for each label. The first "
-        "call of a session is cold and later ones are warmer; both are shown where they differ. "
-        "Where several orders are allowed, calls also differ by chance."
+        "The prints of single calls, from left to right, with a row for each label. The first "
+        "(cold) call of a session can behave differently from later ones, so both are shown where "
+        "they differ. Where several orders are allowed, calls also differ by chance."
     )
     if len(lanes) < len(counts):
         caption += f" Shows the {len(lanes)} most frequent of {len(counts):,} labels."
     if not all(printing.numbered for _, printing in settings):
-        caption += " Iterations are not known here: a label's k-th record is numbered k."
+        caption += " Iterations are not known here: the k-th print with each label is numbered k."
     return _plot(panels, lanes, "label", caption, len(experiment.settings))
 
 
@@ -92,7 +92,7 @@ def _furthest_ahead(block: BlockResult, printing: Printing) -> list[_Call]:
     if not model or most == 1:
         return []
     order = next(order for order in printing.counts if model.in_flight(order) == most)
-    return [(f"a call with the most in flight ({most:,})", order)]
+    return [(f"a call with {most:,} iterations at once", order)]
 
 
 def _panels(
@@ -119,11 +119,12 @@ def _of_ops(block: BlockResult, most_lanes: int) -> Plot | None:
         events = list(zip(ops["op"].tolist(), iterations.tolist(), strict=True))
         loops = [timeline.graph.loops[name] for name in ops["loop"].unique() if name]
         one_loop = len(loops) == 1 and loops[0].parent is None
-        panels.append(_Panel(block.label, (window,), "the traced call", events, one_loop))
+        call = "the start of the traced call" if timeline.iterations else "the traced call"
+        panels.append(_Panel(block.label, (window,), call, events, one_loop))
     caption = (
-        "The ops of one traced call in the order in which they started, from left to right. The "
-        f"lanes are the ops in scope that took the most time, {most_lanes} at most. A number is "
-        "an iteration of the op's innermost loop."
+        f"The ops of {timelines[0][1].shown}, from left to right in the order in which they "
+        f"started. The rows are the ops in scope that took the most time, {most_lanes} at most. A "
+        "number is an iteration of the op's innermost loop."
     )
     return _plot(panels, lanes, "op", caption, len(block.settings))
 
@@ -138,7 +139,7 @@ def _plot(panels: list[_Panel], lanes: list[str], kind: str, caption: str, setti
     left = 0.5 + 1.1 * layout.CHARACTER * min(max(map(len, names), default=1), 40)
     room = room_for(layout.WIDTH - left - layout.EDGE)
     if crowded := len(widest.events) > room:
-        call = f"the first {room} events of {widest.call}"
+        call = f"the first {room} {'ops' if kind == 'op' else 'prints'} of {widest.call}"
         panels.append(replace(widest, call=call, events=widest.events[:room]))
     return Plot("order", caption, _figure(panels, lanes, kind, left, crowded))
 

@@ -20,14 +20,18 @@ def prediction_plot(answer: Explanation) -> Plot | None:
     figure, (row,) = layout.panels([2.4], 1 + bool(answer.peak_bytes), top=0.3 + 2 * layout.LINE)
     layout.legend(figure, _speedups(row[0], answer, windows), 3)
     caption = (
-        "The speed-up over 1, as predicted from the graph and the traces at 1 before anything "
-        "else was timed, and as measured. Bars are intervals over processes."
+        "The speed-up over parallel_iterations=1, predicted and measured. The prediction uses only "
+        "the graph and traces taken at 1, before any other setting was timed. Bars are confidence "
+        "intervals, and threads are inter-op threads."
     )
     if any(gain.is_vague for gain in answer.estimates.values()):
         caption += f" A measurement that is {TOO_NOISY} is left out."
     if answer.peak_bytes:
         _memory(row[1], answer, windows)
-        caption += " Peak memory is that of TensorFlow's tensors, in a fresh process a setting."
+        caption += (
+            " Peak memory is that of TensorFlow's tensors, measured in a fresh process for each "
+            "setting."
+        )
     return Plot("prediction", caption, figure)
 
 

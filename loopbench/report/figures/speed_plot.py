@@ -36,7 +36,7 @@ def speed_plot(experiment: ExperimentResult) -> Plot | None:
     top = 0.25 + layout.LINE * math.ceil((len(blocks) + 1) / columns)
     figure, ((left, right),) = layout.panels([2.3], 2, left=0.8, top=top, gaps=(0.85, 0))
     scale, unit = layout.time_unit(max(time.value for _, line in times for _, time in line))
-    keys = _draw(left, times, scale, f"time a call ({unit})")
+    keys = _draw(left, times, scale, f"time per call ({unit})")
     _draw(right, gains, 1, "speed-up (times)")
     if right.get_ylim()[1] < 2:  # close up, or the intervals would be too short to see
         ends = np.clip(right.dataLim.intervaly, *right.get_ylim())
@@ -45,14 +45,16 @@ def speed_plot(experiment: ExperimentResult) -> Plot | None:
     keys.append(right.axhspan(1 / MARGIN, MARGIN, color="#E4E4E4", zorder=0, label=margin))
     layout.legend(figure, keys, columns)
     caption = (
-        "The time of a call with no instrument, and the speed-up over each line's narrowest "
-        "setting. Bars are intervals over processes, and a very wide one runs off the panel. A "
+        "The time of a call with no tracing, and the speed-up over each line's lowest setting (its "
+        "baseline). Bars are confidence intervals, and a very wide one runs off the panel. A "
         "setting is faster only if its whole bar is above the grey band."
     )
     if any(s.speedup and s.speedup.is_vague for block in blocks for s in block.settings):
         caption += f" A speed-up that is {TOO_NOISY} is left out."
     if len(blocks) < len(timed):
-        caption += f" Shows {len(blocks)} of {len(timed):,} lines, with the one that gains most."
+        caption += (
+            f" Shows {len(blocks)} of {len(timed):,} lines, including the one that gains most."
+        )
     return Plot("speed", caption, figure)
 
 

@@ -62,16 +62,19 @@ def timeline_plot(experiment: ExperimentResult) -> Plot | None:
         layout.title(axes, f"parallel_iterations={setting.parallel_iterations}{timed}")
     layout.legend(figure, keys, _KEY_COLUMNS)
     caption = (
-        f"When each op ran in {timelines[0].shown} ({block.label}), by iteration and by thread. "
-        "A pale band spans an iteration, so bands that overlap in time were in flight together; a "
-        "loop's last row is the test that ends it. "
+        f"When each op ran in {timelines[0].shown} ({block.label}), by iteration and by thread. A "
+        "pale band spans an iteration, so bands that overlap in time were under way together. A "
+        "loop's last row is the check of its condition that ends it. "
         if iterations
         else f"When each op ran in one traced call ({block.label}), by thread. No graph loop ran. "
     )
     if len(timelines[0].graph.loops) > 1:
         caption += "The outermost loops share the rows; an inner loop's ops appear by thread only. "
     caption += "Every bar is at least a pixel wide. "
-    caption += "A single traced call is slowed and varies by chance, so it is no measure of speed."
+    caption += (
+        "Tracing slows a call, and a single call varies by chance, so do not read speed from this "
+        "plot."
+    )
     return Plot("timeline", caption, figure)
 
 
@@ -191,7 +194,8 @@ def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
     figure, ((axes,),) = layout.panels([min(3.2, 0.8 + 0.14 * count)], 1, top=top)
     keys = draw_gantt(axes, timeline, "thread" if by_thread else "iteration", lanes, None, critical)
     layout.title(
-        axes, f"parallel_iterations={traced.parallel_iterations}, {counted(threads, 'thread')}"
+        axes,
+        f"parallel_iterations={traced.parallel_iterations}, {counted(threads, 'inter-op thread')}",
     )
     layout.legend(figure, keys, _CRITICAL_KEY_COLUMNS)
     caption = (
@@ -201,6 +205,7 @@ def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
     )
     if any(loop.parent for loop in graph.loops.values()):
         caption += (
-            " A trace does not name an inner loop's outer iteration, so the path is approximate."
+            " A trace does not say in which outer iteration an inner loop ran, so the path is "
+            "approximate."
         )
     return Plot("critical-path", caption, figure)

@@ -44,16 +44,17 @@ def variety_plot(experiment: ExperimentResult) -> Plot | None:
     if varied:
         keys += _frequencies(row[0], varied)
         captions.append(
-            f"How often each order came up ({varied.label}): a bar is a setting's calls, and "
-            "each piece of it one order, the most frequent first."
+            f"How often each order came up ({varied.label}): each bar holds all the calls at one "
+            "setting, and each piece of it is one order, the most frequent first."
         )
         if (settings := len(varied.printed)) > _MOST_BARS:
             captions.append(f"Shows {_MOST_BARS} of {settings:,} settings.")
     if lines:
         keys += _run_ahead(row[-1], [block for block in lines if block])
         captions.append(
-            "How far the loop ran ahead: the most iterations seen in flight at once, which the "
-            "window bounds. It is read from the prints, or from the trace if nothing prints."
+            "How far the loop ran ahead: the most iterations seen in flight (started but not "
+            "finished) at once, which parallel_iterations limits. It is read from the prints, or "
+            "from the trace if nothing prints."
         )
         if len(lines) < len(swept):
             captions.append(f"Shows {len(lines)} of {len(swept):,} lines.")
@@ -96,11 +97,13 @@ def _run_ahead(axes: Axes, blocks: Sequence[BlockResult]) -> list[Artist]:
     windows = sorted({window for line in lines for window, _ in line})
     window_axis(axes, windows)
     most = max(count for line in lines for _, count in line)
-    value_axis(axes, 1, 1.15 * most, "in flight (iterations)", whole=True)
+    value_axis(axes, 1, 1.15 * most, "iterations in flight", whole=True)
     keys: list[Artist] = [
         block_line(axes, index, block.label, *zip(*line, strict=True))
         for index, (block, line) in enumerate(zip(blocks, lines, strict=True))
     ]
-    keys += axes.plot(windows, windows, "--", color=GREY, linewidth=1, zorder=1, label="the window")
+    keys += axes.plot(
+        windows, windows, "--", color=GREY, linewidth=1, zorder=1, label="the setting's limit"
+    )
     layout.title(axes, "Running ahead")
     return keys

@@ -58,7 +58,7 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
     if explained.traced:
         yield critical_path_plot(explained.traced, answer.threads)
     if text.has_sweep(answer):
-        title = f"Predicted and measured, with {counted(answer.threads, 'thread')}"
+        title = f"Predicted and measured, with {counted(answer.threads, 'inter-op thread')}"
         note = " ".join(text.other_pools(answer))
         yield Table(title, text.SWEEP_HEADER, text.sweep_rows(answer), note, folded=True)
     if several:

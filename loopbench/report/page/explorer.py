@@ -192,7 +192,7 @@ class _Explorer:
             Dot(says, source, lanes.index(op["op"]), str(op["iteration"]) * bool(op["loop"]))
             for op, says, source in self._described(timeline, _first_of_each_loop(timeline, ops))
         ]
-        title = "the slowest ops of one call" + _cut(len(dots), len(ops), "ops")
+        title = f"the slowest ops of {timeline.shown}" + _cut(len(dots), len(ops), "ops")
         return Call(title, list(map(_text, lanes)), dots)
 
     def _described(
@@ -235,7 +235,7 @@ class _Explorer:
         low = [least for least in lattice.low[: _MOST_STEPS + 1] if least <= _MOST_STEPS]
         high = [min(most, _MOST_STEPS) for most in lattice.high[: len(low)]]
         whole = len(low) == len(lattice.low) and high[-1] == lattice.high[-1]
-        title = "Every order as a path: possible in grey, seen in blue" + " (its start)" * (
+        title = "Every order as a path: possible in grey, seen in blue" + " (first prints only)" * (
             not whole
         )
         return Region(title, list(map(_text, lattice.lanes)), low, high, steps)
@@ -262,10 +262,10 @@ class _Explorer:
         ]
         part = _cut(len(bars), len(ops), "ops")
         if not (part or by_thread):
-            part = "; the last row is the test that ends the loop"
+            part = "; the last row is the check of the condition that ends the loop"
         rows = "thread" if by_thread else "iteration"
         return Chart(
-            f"When each op ran in one traced call{part}", rows, list(map(_text, lanes)), bars
+            f"When each op ran in {timeline.shown}{part}", rows, list(map(_text, lanes)), bars
         )
 
 
@@ -278,7 +278,7 @@ def _telling_orders(block: BlockResult, printing: Printing) -> dict[Order, str]:
     alike = printing.counts[ranked[0]] == printing.counts[ranked[-1]]
     names = {ranked[0]: "one order" if alike else "the commonest order"}
     if forbidden := next((order for order in ranked if order in printing.forbidden), None):
-        names[forbidden] = "an order that the model forbids"
+        names[forbidden] = "an order that the graph should rule out"
     elif (model := block.model) and (most := printing.in_flight or 1) > 1:
         widest = next(order for order in ranked if model.in_flight(order) == most)
         names.setdefault(widest, f"an order with {most:,} iterations at once")

@@ -15,17 +15,26 @@ _IN_BRIEF = (
 _OF_PIPELINES = " For an input pipeline, the settings are its params."
 _PRIMER = (
     "TensorFlow runs an op of a graph loop as soon as its inputs are ready, even if earlier "
-    "iterations have not finished. parallel_iterations limits this, like a sliding window: at a "
-    "setting of p, iteration k + p cannot start until iterations 0 to k are all done.",
-    "The window permits overlap and does not create it. A loop gains time only if its slow "
-    "work needs nothing from the iteration before, and there are threads to run it. Ops that "
+    "iterations have not finished. parallel_iterations limits this: at a setting of p, iteration k "
+    "+ p cannot start until iterations 0 to k are all done.",
+    "The setting permits overlap but does not create it. A loop gains time only if its slow work "
+    "needs nothing from the iteration before, and there are inter-op threads to run it. Ops that "
     "do not depend on each other may run in either order, even at 1, so prints can interleave "
     "while the result stays the same.",
 )
 _TERMS = (
-    ("baseline", "The narrowest setting that ran, with the same mode, threads and params."),
-    ("in flight", "The most iterations seen under way at once."),
-    ("model", "What loopbench works out from the executed graph: which op must wait for which."),
+    (
+        "baseline",
+        "The lowest parallel_iterations that ran, with the same mode, threads and params.",
+    ),
+    (
+        "in flight",
+        "Started but not finished. The tables give the most iterations seen in flight at once.",
+    ),
+    (
+        "threads",
+        "Inter-op threads, which run separate ops at once, unless intra-op threads are named.",
+    ),
     ("mode", "How the program is run: in a tf.compat.v1.Session, as a tf.function, or eagerly."),
     (
         "verdict",
@@ -34,15 +43,19 @@ _TERMS = (
     ),
     (
         "interval",
-        "The range in brackets after a figure: 95% over fresh processes. A speed-up's is wider, "
-        "to allow for comparing several settings.",
+        "The range in brackets after a figure: its 95% confidence interval, from timing in several "
+        "fresh processes. A speed-up's is wider, to allow for comparing several settings.",
     ),
 )
 _TERMS_OF_PRINTS = (
     ("order", "The sequence of one call's prints: i x i, or with iterations, i@0 x@0 i@1."),
-    ("allowed", "An order that the model finds possible at a setting, however rare it is."),
-    ("forbidden", "An order that came up though the model rules it out. There should be none."),
-    ("torn line", "A printed line that holds more than one record."),
+    ("allowed", "An order that the graph's dependencies permit at a setting, however rare it is."),
+    (
+        "forbidden",
+        "An order that came up though loopbench's reading of the graph rules it out. There should "
+        "be none.",
+    ),
+    ("torn line", "A line of output that holds more than one print."),
 )
 
 
@@ -78,8 +91,8 @@ def doubts(warnings: Sequence[str]) -> list[Part]:
 def closing(findings: Findings) -> list[Section]:
     hosts = sorted({host for setting in findings.settings for host in setting.hosts})
     files = (
-        "The run's folder also has summary.csv, with a row a setting; trace.json, which Perfetto "
-        "opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
+        "The run's folder also has summary.csv, with a row for each setting; trace.json, which "
+        "Perfetto opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
     )
     about = provenance(findings.run.manifest, files, hosts)
     return [*[_primer(findings)] * _has_loops(findings), about]

@@ -24,8 +24,11 @@ def forbidden_table(experiment: ExperimentResult) -> Table:
                     reasons = "\n".join(why.sentences())
                     yield setting.parallel_iterations, calls, _text(order), reasons
 
-    header = ("setting", "calls", "order", "the chain of reasons that it breaks")
-    note = f"These came up although the model rules them out. At most {_MOST_FORBIDDEN} a setting."
+    header = ("setting", "calls", "order", "why it should not happen")
+    note = (
+        "These came up although loopbench's reading of the graph rules them out. At most "
+        f"{_MOST_FORBIDDEN} are shown for each setting."
+    )
     return Table("Forbidden orders", header, by_block(experiment.blocks, rows), note)
 
 
@@ -40,8 +43,8 @@ def seen_table(experiment: ExperimentResult) -> Table:
                 yield setting.parallel_iterations, count_text(sum(rest)), f"({more})"
 
     note = (
-        "An event is label@iteration, or just its label where every label keeps iteration order. "
-        "tables/calls.parquet has the order of every call."
+        "Each print is written as label@iteration, or as just its label if every label's prints "
+        "come in the order of their iterations. tables/calls.parquet has the order of every call."
     )
     header = ("setting", "calls", "order")
     return Table("Orders seen", header, by_block(experiment.blocks, rows), note)
@@ -57,8 +60,8 @@ def unseen_table(experiment: ExperimentResult) -> Table:
                     yield setting.parallel_iterations, _text(order)
 
     note = (
-        f"Up to {_MOST_UNSEEN} examples a setting. They can happen, though no call here gave "
-        "them; `loopbench replay` forces one."
+        f"Up to {_MOST_UNSEEN} examples are shown for each setting. They can happen, though no "
+        "call here gave them; `loopbench replay` forces one."
     )
     found = by_block(experiment.blocks, rows)
     return Table("Allowed but unseen orders", ("setting", "order"), found, note)
@@ -81,12 +84,17 @@ def claims_table(experiment: ExperimentResult) -> Table:
             rows.append(Heading("; ".join(block.label for block in blocks)))
         for key in sorted(windows, key=lambda key: kinds.index(key[0])):
             rows.append((", ".join(windows[key]), key[1]))
-    note = "Settled from the executed graph, so they hold for every call, seen or not."
-    return Table("What the model says of the counter", ("settings", "claim"), rows, note)
+    note = (
+        "These follow from the executed graph, so they hold for every call, seen or not. label@k "
+        "is the print with that label in iteration k."
+    )
+    return Table(
+        "What the graph proves about the loop's counter", ("settings", "claim"), rows, note
+    )
 
 
 def _text(order: Order) -> str:
     if len(order) <= _MOST_EVENTS:
         return order_text(order)
     start = " ".join(map(str, order[: _MOST_EVENTS // 4]))
-    return f"{start} … ({count_text(len(order))} events)"
+    return f"{start} … ({count_text(len(order))} in all)"

@@ -14,7 +14,7 @@ Row = Sequence[object]
 _SHORT_RESULT = 14
 _LONGEST_RESULT = 1500
 _LOOP_HEADER = (
-    *("setting", "status", "time a call", "speed-up", "verdict"),
+    *("setting", "status", "time per call", "speed-up", "verdict"),
     *("orders seen", "allowed", "allowed, unseen", "forbidden"),
     *("in flight", "torn lines", "result", "same result"),
 )
@@ -37,7 +37,7 @@ def settings_tables(experiment: ExperimentResult) -> Iterator[Table]:
     rows = by_block(experiment.blocks, lambda b: (_loop_row(b, s) for s in b.settings))
     prints = (s.printing for s in experiment.settings if s.printing and s.printing.lanes)
     doubts = dict.fromkeys(printing.unknown for printing in prints if printing.unknown)
-    note = "A setting is a value of parallel_iterations. Intervals are in brackets."
+    note = "A setting is a value of parallel_iterations. Confidence intervals are in brackets."
     note += "".join(f" Where the allowed orders are unknown: {why}." for why in list(doubts)[:3])
     yield Table("Settings", _LOOP_HEADER, rows, note)
 
@@ -109,10 +109,16 @@ def control_table(experiment: ExperimentResult) -> Table:
         for block in experiment.blocks
         if (control := block.control)
     ]
-    header = ("timed with", "copy against baseline", "verdict", "processes", "cores held by others")
+    header = (
+        "timed with",
+        "copy against baseline",
+        "verdict",
+        "processes",
+        "cores used by other processes",
+    )
     note = (
-        "The baseline timed against a second copy of itself. Any gap is the instrument's own, "
-        "and a speed-up no larger than it means nothing."
+        "The baseline was timed against a second copy of itself. Any difference between the two is "
+        "measurement noise, so a speed-up no larger than it means nothing."
     )
     return Table("Noise control", header, rows, note)
 

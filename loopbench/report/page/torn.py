@@ -33,8 +33,9 @@ def torn_section(experiment: ExperimentResult) -> Fold | None:
         for record, event in pairs
     ]
     about = (
-        "Print writes a record and its newline apart, so another thread's record can land between "
-        f"them. This is from the most torn call ({place})."
+        "Print writes its text and its newline separately, so another thread's print can land "
+        "between them and tear the line. This is from the call with the most torn lines "
+        f"({place})."
     )
     parsed = Table("As parsed", ("label", "iteration", "values"), rows)
     return Fold(

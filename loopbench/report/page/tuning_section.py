@@ -13,11 +13,12 @@ from loopbench.speed.options.answer import DIFF_FILE, Option, Tuning
 
 _METHOD = (
     "Each option was called once from the same starting state as the program as written, and its "
-    "outputs and final variables were compared with that program's. One that changes them, draws "
-    "other random numbers or adds a race is never advised.",
+    "outputs and final variables were compared with that program's. One that changes them, changes "
+    "the random numbers or adds a race is never advised.",
     "Options were then timed in rounds, each in a fresh process beside one with the program as "
     "written, and clear losers were dropped. The fastest was timed again in new processes, since "
-    "the best of several noisy figures tends to be a lucky one. Its figure is from those alone.",
+    "the best of several noisy figures tends to be a lucky one. Its figure comes from those new "
+    "timings alone.",
     "Peak memory is that of TensorFlow's tensors during one call. The compile time is what the "
     "first call takes beyond a later one, to optimise the graph and to run XLA.",
 )
@@ -55,8 +56,8 @@ def _edit(option: Option, title: str) -> Iterator[Part]:
 
 def after_tuning(manifest: Manifest) -> list[Section]:
     files = (
-        "The run's folder also has summary.csv, with a row an option; plots/; and the raw evidence "
-        "in jobs/."
+        "The run's folder also has summary.csv, with a row for each option; plots/; and the raw "
+        "evidence in jobs/."
     )
     method = Section("How it was measured", [Sentences(_METHOD)], "about-the-method")
     return [method, provenance(manifest, files)]

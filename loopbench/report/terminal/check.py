@@ -60,10 +60,10 @@ def _race_lines(race: Finding, replay_arguments: Sequence[str], values: bool) ->
     first, second = race.swapped
     state = race.state if race.state == "Python state" else f"one {race.state}"
     size = " in its last digits" if race.rounding_only else ""
-    change = "running such steps at the same time" if race.overlapping else "swapping them"
+    change = "running such ops at the same time" if race.overlapping else "swapping them"
     yield from wrapped(
-        f"{first} and {second} use {state}, nothing orders them, and {change} changes the "
-        f"outcome{size}:"
+        f"The ops {first} and {second} (written action:line@iteration) use {state}. Nothing makes "
+        f"one wait for the other, and {change} changes the outcome{size}:"
     )
     at, results = _where_they_differ(*race.results)
     for n, order in enumerate(race.witness):

@@ -67,7 +67,7 @@ def _parts(answer: Explanation) -> Iterator[_Part]:
         said = text.fix(answer.fix, bool(answer.race))
         yield _Part(_EVIDENCE if answer.race else _ACTION, "suggestion", _short(said, "", 5))
     for step in answer.next_steps:
-        yield _Part(_ACTION, "step", _short(step))
+        yield _Part(_ACTION, "next step", _short(step))
     yield _Part(_ACTION, "cause", ["", *_short(f"Cause: {text.cause(answer)}")])
     yield from _loop_parts(answer)
     if text.has_sweep(answer):
@@ -109,7 +109,7 @@ def _loop_parts(answer: Explanation) -> Iterator[_Part]:
         if fix and loops is not main:
             yield _Part(_EVIDENCE, "suggestion", _short(text.fix(fix), " " * 6))
     if minor:
-        said = f"  {counted(minor, 'other loop')}: minor, with little of the time."
+        said = f"  {counted(minor, 'other loop')}, with little of the time."
         yield _Part(_CAUSE, "loop group", [said])
 
 
@@ -136,8 +136,12 @@ def _curve(answer: Explanation) -> Iterator[str]:
         "predicted": {p: times(gain) for p, gain in answer.predicted.items()},
         "measured": measured,
     }
-    header = [f"parallel_iterations, with {counted(answer.threads, 'thread')}", *shown]
-    cells = [[f"{name} speed-up over 1", *map(row.get, shown)] for name, row in rows.items() if row]
+    header = [f"parallel_iterations ({counted(answer.threads, 'inter-op thread')})", *shown]
+    cells = [
+        [f"{name} speed-up over a setting of 1", *map(row.get, shown)]
+        for name, row in rows.items()
+        if row
+    ]
     return aligned(header, cells, "")
 
 
@@ -165,7 +169,7 @@ def _in_full(answer: Explanation) -> Iterator[str]:
     yield ""
     yield from wrapped(answer.headline, "")
     if text.has_sweep(answer):
-        yield f"With {counted(answer.threads, 'thread')}:"
+        yield f"With {counted(answer.threads, 'inter-op thread')}:"
         yield from aligned(text.SWEEP_HEADER, text.sweep_rows(answer))
         yield from _paragraphs(text.other_pools(answer))
     yield from _paragraphs(text.basis(answer))

@@ -18,10 +18,14 @@ def summary(found: AllowedOrders) -> Iterator[str]:
     yield from (f"  {line}" for line in _explanation(found))
     if found.orders:
         whole = len(found.orders) == found.allowed
-        yield "\nAll of them:" if whole else f"\n{len(found.orders):,} of them, not a fair sample:"
+        yield (
+            "\nAll of them:"
+            if whole
+            else f"\n{len(found.orders):,} of them (not a random sample; --sample gives one):"
+        )
         yield from found.orders
     if found.sample:
-        yield f"\nA uniform sample of {len(found.sample):,}:"
+        yield f"\nA random sample of {len(found.sample):,}, with every order equally likely:"
         yield from found.sample
     yield from call_lines(found)
 
@@ -45,5 +49,5 @@ def _explanation(found: AllowedOrders) -> Iterator[str]:
     if found.traced and found.events:
         yield "--scope picks the ops whose order is counted."
     if found.mode == "eager" and found.allowed:
-        yield "Eager mode runs one op at a time, in program order, and has no window."
+        yield "Eager mode runs one op at a time, in program order, and ignores parallel_iterations."
     yield from (claim.sentence for claim in found.claims)

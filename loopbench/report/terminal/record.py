@@ -23,7 +23,7 @@ def recording_lines(calls: Calls) -> Iterator[str]:
         )
         for call in recording.calls
     ]
-    yield from aligned(("call", "made at", "count", "time", "loops"), rows, "")
+    yield from aligned(("call", "called at", "count", "time", "loops"), rows, "")
     yield ""
     for note in notes(recording):
         yield from wrapped(note, "")

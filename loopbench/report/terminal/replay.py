@@ -11,7 +11,7 @@ _MOST_VARIABLES = 8
 _EVIDENCE = {
     "prints": "what was printed",
     "trace": "the profiler's trace",
-    "gates": "the gates' own log only, as the call is too long to trace",
+    "gates": "loopbench's own log of the ops that it forced, as the call is too long to trace",
 }
 
 

@@ -4,38 +4,44 @@ from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node
 
 CARRIED_BY_CONDITION = (
-    "If the trip count can be known or bounded beforehand, loop to that bound and pick the "
-    "result afterwards, so that the condition needs only the counter."
+    "If the number of iterations can be known or bounded beforehand, loop to that bound and pick "
+    "the result afterwards, so that the condition needs only the counter."
 )
 PYTHON_LOCK = (
-    "Do the work in code that releases the lock: TensorFlow ops, or library calls on large "
-    "arrays or buffers. More threads only add hand-overs of the lock."
+    "Do the work in code that releases the GIL: TensorFlow ops, or library calls on large arrays "
+    "or buffers. More threads would only compete for it."
 )
 COMPILE = "Compile the loop with tf.function(jit_compile=True), which takes its overhead away."
 VECTORISE = (
-    "If no step needs the one before, apply the ops to the whole tensor or use tf.vectorized_map."
+    "If no iteration needs the one before, apply the ops to the whole tensor or use "
+    "tf.vectorized_map."
 )
 TOO_CHEAP = f"{COMPILE} {VECTORISE}"
 INPUT_WAIT = (
-    "Make the source quicker, since no setting of the loop can. For a dataset, pass "
+    "Speed up the input, since no setting of the loop can. For a dataset, pass "
     "num_parallel_calls=N to its slow map and end it with .prefetch(N); for a queue, add threads "
     "that fill it."
 )
-CEILING = "That is the most it could give, with no slow work left on the chain."
-TOGETHER = "That is with the other loops that a stateful op holds back freed too."
+CEILING = "That is the most it could give, if no slow work has to wait for the previous iteration."
+TOGETHER = "That assumes that you also fix the other loops that a stateful op holds back."
 LOCK_BEHIND = f"The callback holds the GIL, so no setting can overlap it. {PYTHON_LOCK}"
 
 # Why there is no fix.
-NEEDS_THE_LAST = "Each step needs the one before, and TensorFlow already overlaps all else."
+NEEDS_THE_LAST = (
+    "Each iteration needs the one before, and TensorFlow already overlaps everything else."
+)
 SPLIT_CALLBACK = (
-    "loopbench cannot see inside the callback: any part of it that does not need the carried value "
-    "could overlap as a callback of its own."
+    "loopbench cannot see inside the callback: any part of it that does not need the previous "
+    "iteration's value could overlap as a callback of its own."
 )
 FEEDS_BACK = (
-    "The slow work reads the variable that this line writes, so each step needs the one before."
+    "The slow work reads the variable that this line writes, so each iteration needs the one "
+    "before."
 )
-CORES_BEHIND = "Freeing the iterations would gain little, because one already fills the cores."
-GAINS_LITTLE = "Freeing the iterations is predicted to gain little."
+CORES_BEHIND = (
+    "Letting the iterations overlap would gain little, because one already keeps the cores busy."
+)
+GAINS_LITTLE = "Letting the iterations overlap is predicted to gain little."
 MOSTLY_OUTSIDE = "Changing the loop would gain little, because most of the call is outside it."
 
 

@@ -45,7 +45,7 @@ def account_for(cause: Cause, profile: Profile, pricing: Pricing) -> Account:
         links = _links(profile, profile.input_lines, "waits for its input for {share} of the time")
         return Account(profile.input_lines.first, links, *_unpriced(advice.INPUT_WAIT, profile))
     if cause == "python_lock":
-        links = _links(profile, profile.locked_lines, "holds the lock for {share} of the time")
+        links = _links(profile, profile.locked_lines, "holds the GIL for {share} of the time")
         return Account(profile.locked_lines.first, links, *_unpriced(advice.PYTHON_LOCK, profile))
     if cause == "too_cheap":
         return Account(None, [], *_unpriced(_for_cheap_body(profile), profile))
@@ -106,7 +106,7 @@ def _for_cheap_body(profile: Profile) -> str | None:
 def _in_place_of(text: str, profile: Profile) -> tuple[Fix | None, str]:
     """What stands behind a fix that would gain little: another fix, or why there is none."""
     if profile.holds_lock:
-        return _unpriced(f"{advice.LOCK_BEHIND} Only then does this pay: {text}", profile)
+        return _unpriced(f"{advice.LOCK_BEHIND} Only after that will this help: {text}", profile)
     return None, advice.CORES_BEHIND if profile.fills_cores else advice.GAINS_LITTLE
 
 
@@ -116,7 +116,7 @@ def _carried(profile: Profile, pricing: Pricing) -> Account:
     if by_condition := profile.chain_runs_through_condition:
         waits = "the loop's condition needs its value before the next iteration can start"
     chained = _links(
-        profile, profile.chain_lines, "puts {share} of the time on the chain: " + waits
+        profile, profile.chain_lines, "takes {share} of the time without overlap: " + waits
     )
     # The chain starts with one iteration's independent work, which is not to blame.
     links = chained[:1] + [
@@ -125,7 +125,9 @@ def _carried(profile: Profile, pricing: Pricing) -> Account:
         if link.share * profile.seconds > 0.6 * profile.lines.seconds_at(link.source)
     ]
     on_chain = {place_of(link.source) for link in links}
-    beside = _links(profile, profile.lines, "takes {share} of the time, and overlaps")
+    beside = _links(
+        profile, profile.lines, "takes {share} of the time, and can overlap with other iterations"
+    )
     links += [link for link in beside if place_of(link.source) not in on_chain]
     if not by_condition:
         hidden = may_split(profile.model.graph, profile.name, profile.slowest_on_chain)
@@ -162,7 +164,7 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
     if _feeds_back(profile):
         return Account(blamed, links, None, advice.FEEDS_BACK)
     texts = [advice.for_effect(culprit, model.in_session)] + [
-        f"Then {_line(node.source, blamed)} would block: "
+        f"Then {_line(node.source, blamed)} would hold the loop back: "
         + advice.for_effect(node, model.in_session)
         for node in others[: _MOST_LINES - 1]
     ]

@@ -56,7 +56,7 @@ def diagnose(
         for some in (answers.values(), heads)
     )
     mixed = any(loop.cause != one.cause for loop in findings)
-    reason = f"The loop {one.name} decides. {one.reason}" if mixed else one.reason
+    reason = f"The loop {one.name} matters most. {one.reason}" if mixed else one.reason
     return Diagnosis(one.cause, reason, one.blamed, one.fix, loops, one, findings)
 
 
@@ -81,7 +81,8 @@ def _as_one(family: Sequence[LoopAnswer]) -> LoopAnswer:
         telling,
         name=forward.name,
         parent=forward.parent,
-        reason=("" if telling is forward else "Its gradient decides. ") + telling.reason,
+        reason=("" if telling is forward else "The loop that computes its gradient matters most. ")
+        + telling.reason,
         share=sum(loop.share or 0.0 for loop in family),
         gradients=tuple(loop.name for loop in gradients),
     )

@@ -66,9 +66,9 @@ def judge(profile: Profile, seen: Seen) -> Judgement:
         if found.cause in ("carried_dependency", "side_effect") and beyond:
             return Judgement(
                 "unclear",
-                f"The trace at 1 shows iterations that wait for one another, yet the loop gains "
-                f"({figure(seen.measured)}). Its calls may differ in what they do; make them "
-                "alike and measure again.",
+                "The trace at parallel_iterations=1 shows iterations that wait for one another, "
+                f"yet a higher setting is faster ({figure(seen.measured)}). Its calls may differ "
+                "in what they do; make them alike and measure again.",
             )
         if found.cause in ("too_cheap", "cores_saturated") or beyond:
             return _PARALLEL
@@ -104,17 +104,19 @@ def _from_profile(profile: Profile) -> Judgement:
     if profile.iteration_s < CHEAP_ITERATION_S or profile.work_share < LEAST_WORK:
         return cheap
     if (chained := profile.chain_share) >= CHAINED:
-        share = f"{chained:.0%} of the loop's time is on a chain from one iteration to the next"
+        share = (
+            f"{chained:.0%} of the loop's time is in work that must wait for the previous iteration"
+        )
         if chained - profile.chain_share_without_side_effects >= min(CHAINED, chained / 2):
-            return Judgement("side_effect", f"{share}, held together by a stateful op.")
-        return Judgement("carried_dependency", f"{share}, which no setting can overlap.")
+            return Judgement("side_effect", f"{share}, because of a stateful op.")
+        return Judgement("carried_dependency", f"{share}, and no setting can overlap that part.")
     if profile.costly_share < MOSTLY:
         return cheap
     if profile.holds_lock:
         return Judgement(
             "python_lock",
-            f"Python callbacks hold the interpreter lock for {profile.locked_share:.0%} of the "
-            "loop's time, and only one thread can hold it.",
+            f"Python callbacks hold the GIL for {profile.locked_share:.0%} of the loop's time, and "
+            "only one thread can hold it at a time.",
         )
     if profile.fills_cores:
         return _saturated(profile.cores_at_1, profile.model.cores)
@@ -134,7 +136,7 @@ def _where_the_machine_decides(found: Judgement, profile: Profile, seen: Seen) -
     crowded = Judgement(
         "unclear",
         "Nothing in the graph keeps the iterations from overlapping, but they need cores, and "
-        f"other processes held those. {_QUIETER}",
+        f"other processes were using them. {_QUIETER}",
     )
     if found.cause == "python_lock":  # waiting for a core looks to the probe like a held lock
         return crowded if seen.busy_tracing and profile.locked_share < SURELY else found

@@ -39,8 +39,8 @@ def priced_as_function(
     wide = model.at(PRICED_AT)
     if eager_s < WORTHWHILE_FIX * model.seconds(wide, PRICED_AT):
         little = (
-            f"{eager.reason} tf.function alone is predicted to gain little; explain it with "
-            "--mode function to see why."
+            f"{eager.reason} tf.function alone is predicted to gain little; run `loopbench "
+            "explain` with --mode function to see why."
         )
         return dataclasses.replace(eager, reason=little, fix=None)
     # The eager time is of a first call, which is too rough to quote. Eager code is no faster than
@@ -87,7 +87,7 @@ def without_model(survey: Survey, why: str, sweep: Series) -> Diagnosis:
     traces = survey.execution.traces if isinstance(survey.execution, GraphRun) else []
     too_long = any(isinstance(trace, TooLong) for trace in traces)
     call_s = sweep.seconds(BASELINE) if seen.measured else survey.call_s
-    lacking = f"There is no prediction and no line, because {why}."
+    lacking = f"loopbench cannot predict a gain or name a line, because {why}."
     if seen.gained:
         found = Diagnosis("parallel", f"The iterations overlap. {lacking}")
     elif too_long and (op_s := call_s / _OPS_BEYOND_TRACING) < CHEAP_OP_S:
@@ -95,7 +95,8 @@ def without_model(survey: Survey, why: str, sweep: Series) -> Diagnosis:
         found = Diagnosis("too_cheap", reason, fix=Fix(advice.TOO_CHEAP))
     else:
         found = Diagnosis(
-            "unclear", f"Without a measured gain, only a trace could give the cause. {lacking}"
+            "unclear",
+            f"No clear gain was measured, and finding the cause needs a usable trace. {lacking}",
         )
     swept = [loop for loop in survey.loops if loop.name in survey.swept]
     cause = found.cause if len(swept) == 1 else "unclear"

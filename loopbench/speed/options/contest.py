@@ -84,7 +84,7 @@ class Contest:
         self.options = dict(enumerate(self.field.options, 1))
         survey = run.succeeded(run.manifest.experiments[0].blocks[0].survey, Survey)
         if not survey:
-            raise run.damaged("the job that surveyed the program is missing")
+            raise run.damaged("the job that read the program's graph is missing")
         checks = (self._check(CHECK_FILE), self._check(WIDE_CHECK_FILE))
         self.standard = Standard(
             survey, self.field.threads, *checks, run.succeeded(AGAIN_JOB, Tried)

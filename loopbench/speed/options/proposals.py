@@ -95,7 +95,7 @@ class Proposer:
         found = self._diagnosis
         at_one = self._gain(Levers(windows=dict.fromkeys(self._survey.swept, 1))) or 1.0
         if found.cause == "parallel" or (found.cause == "too_cheap" and at_one < 1 / NO_GAIN):
-            return "It is predicted to gain nothing: the program's own is high enough."
+            return "It is predicted to gain nothing: the program's own setting is high enough."
         at = f" See {found.blamed}." if found.blamed else ""
         reason = found.deciding.reason if found.deciding else found.reason
         return f"It is predicted to gain nothing. {reason}{at}"
@@ -131,7 +131,10 @@ class Proposer:
             costs = self._model.costs
             outside = sum(use.waiting + use.locked for use in costs.uses.values())
             if outside > SURELY * sum(costs.seconds):
-                why = "The call spends its time waiting or in Python, where they are not used."
+                why = (
+                    "The call spends its time waiting or in Python, where intra-op threads are not "
+                    "used."
+                )
                 yield Proposal(levers=Levers(), lever="intra_threads", skipped=why)
                 return
         counts = sorted({1, self._cores // 2, self._cores} - {0, self._intra})
@@ -154,7 +157,7 @@ def obstacle_to(rewrite: Rewrite, survey: Survey) -> str | None:
             effect = effect_of(node)
             own = effect.state == "tensor array" or effect.does == "draw"
             if effect.does == "call":
-                return f"Python cannot be run as a batch: {node.place}."
+                return f"A call to Python cannot be vectorised: {node.place}."
             if (effect.changes and not own) or effect.does == "print":
                 return f"The iterations are not independent, because of {node.place}."
     if rewrite.jit_compile or rewrite.compiled:

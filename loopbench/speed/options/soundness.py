@@ -56,11 +56,13 @@ class Standard:
             elif gap and not gap.tolerated:
                 drawing += [one for one in ops if effect_of(one).does == "draw"]
             if drawing:
-                return Judged("random_streams", f"It changes what {drawing[0].place} draws.", gap)
+                return Judged(
+                    "random_streams", f"It changes the random numbers from {drawing[0].place}.", gap
+                )
         if not gap:
             return Judged("identical")
         if gap.tolerated:
-            return Judged("close", f"The largest gap: {spoken_gap(gap)}.", gap)
+            return Judged("close", f"The largest difference: {spoken_gap(gap)}.", gap)
         if self.unsteady:
             return Judged("unknown", "The result differs from run to run even as written.", gap)
         return Judged("different", f"{_capitalised(spoken_gap(gap))}.", gap)
@@ -115,7 +117,7 @@ def worst(gaps: Sequence[Gap]) -> Gap | None:
 def spoken_gap(gap: Gap) -> str:
     if gap.largest is None:
         return f"{gap.name} {gap.otherwise}"
-    return f"{gap.name} differs by {gap.largest:.2g}, in an element of {gap.beside:.3g}"
+    return f"{gap.name} differs by {gap.largest:.2g}, in an element of magnitude {gap.beside:.3g}"
 
 
 def _capitalised(text: str) -> str:

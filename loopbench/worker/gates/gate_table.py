@@ -34,7 +34,7 @@ class GateTable:
         *self.starts, self.opening_row = itertools.accumulate(sizes, initial=0)
         if self.opening_row > _MOST_ROWS:
             raise InputError(
-                f"The order spans over {_MOST_ROWS:,} steps, too many to force. Check its "
+                f"The order spans over {_MOST_ROWS:,} op executions, too many to force. Check its "
                 "iteration numbers, or use shorter loops."
             )
         self._rows = np.array([self.row_number(step) for step in steps], int)

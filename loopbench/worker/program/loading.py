@@ -163,7 +163,7 @@ def check_params(setup: Setup, function: Any, whole: bool = True) -> None:
         if unknown:
             hint = did_you_mean(unknown[0], signature.parameters)
             hint = hint or f" It takes: {', '.join(signature.parameters) or 'none'}."
-            raise InputError(f"{setup.program} has no param {unknown[0]}.{hint}") from None
+            raise InputError(f"{setup.program} has no parameter {unknown[0]}.{hint}") from None
         raise InputError(
             f"{setup.program}: {error}. Give a number or text with --param NAME=VALUE, and a "
             "tensor with --input NAME=FILE.npy."

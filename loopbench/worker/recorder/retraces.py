@@ -50,7 +50,10 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
         if not set(Levers(rewrite=rewrite).names) <= set(asked.levers):
             continue
         if time.monotonic() > end:
-            error = f"tracing the earlier options took over {_MOST_S:g} s. Try it with --levers"
+            error = (
+                f"tracing the earlier options took over {_MOST_S:g} s. Use --levers to try fewer "
+                "options"
+            )
             found.append(Retraced(rewrite=rewrite, error=error))
             continue
         try:

@@ -243,7 +243,7 @@ class Saving:
 
     def fail(self, error: Exception) -> None:
         self._start, self.may_succeed_later = None, True
-        self._unsaved = f"it raised {describe(error)}. Mend that first."
+        self._unsaved = f"it raised {describe(error)}. Fix that first."
 
     def finish(self, call: RecordedCall) -> RecordedCall:
         Saving._under_way -= 1

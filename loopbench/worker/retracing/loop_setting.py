@@ -25,7 +25,7 @@ def parallel_iterations(value: int, scope: scopes.Scopes = None) -> "_Block":
     covers a loop holds. A tf.function that was traced earlier keeps its loops as they are.
     """
     if type(value) is not int or value < 1:
-        raise InputError(f"parallel_iterations is {value!r}; use a whole number from 1.")
+        raise InputError(f"parallel_iterations is {value!r}; use a whole number, 1 or more.")
     _install()
     return _Block(value, scopes.split_scopes(scope))
 

@@ -59,7 +59,9 @@ class Store:
             raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is missing")
         with file.open("rb") as content:
             if self._verify and hashlib.file_digest(content, "sha256").hexdigest() != name:
-                raise damaged(self.folder, f"{DATA_FOLDER}/{name[:12]}… is not what was written")
+                raise damaged(
+                    self.folder, f"{DATA_FOLDER}/{name[:12]}… has changed since it was recorded"
+                )
         return file
 
     def keep_only(self, names: Collection[str]) -> None:

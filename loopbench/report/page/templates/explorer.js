@@ -3,7 +3,7 @@
 (() => {
   const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"];
   const GREY = "#b5b5b5", PALE = "#ececec", CHARACTER = 7.2, REACH = 24;
-  const HINT = "Point at a dot, a step or a bar to see its record and its line of source.";
+  const HINT = "Point at a dot, a blue line or a bar to see what happened there, and its source line.";
 
   function add(parent, tag, attributes = {}, text = "") {
     const svg = tag === "svg" || parent instanceof SVGElement;
@@ -56,7 +56,7 @@
   }
 
   function drawCall(parent, window, call, slots, tell) {
-    const title = `At ${window}, ${call.title}`;
+    const title = `At parallel_iterations=${window}, ${call.title}`;
     const {svg, width, mark, write} = canvas(parent, title, 22 * call.lanes.length + 2, tell);
     const names = call.lanes.map(lane => tail(lane, Math.floor(width / 4 / CHARACTER)));
     const left = 10 + CHARACTER * largest(names.map(name => name.length));
@@ -168,7 +168,7 @@
       const slots = largest(calls.map(([, call]) => call.dots.length));
       const numbered = calls.map(([window, call]) => drawCall(orders, window, call, slots, tell));
       const numbers = numbered.includes(true) ? " A dot's number is its iteration." : "";
-      if (calls.length) add(orders, "p", {class: "key"}, `From left to right.${numbers}`);
+      if (calls.length) add(orders, "p", {class: "key"}, `Each order reads from left to right.${numbers}`);
       const pair = add(drawing, "div", {class: "pair"});
       const lattice = setting.region && add(pair, "div", {class: "lattice"});
       const timeline = setting.chart && add(pair, "div", {class: "timeline"});
