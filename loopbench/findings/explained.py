@@ -193,7 +193,7 @@ class _ExplanationReader:
         return AsWritten(seconds, self.own.window, self.own.threads, intra, basis)
 
     def _time_as_written(self, own_intra: bool) -> tuple[float | None, TimeBasis]:
-        """From the best evidence that there is."""
+        """The time of a call as written, and which evidence gave it. The best available is used."""
         call, survey, extent = self.block.planned.call, self.survey, self.survey.extent
         if timed := timed_as_written([*self.measured.fresh, *self.measured.searched], self.own):
             return timed.seconds, "shortened" if timed.series.timings.shortened else "timed"

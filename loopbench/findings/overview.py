@@ -110,5 +110,5 @@ def _deliveries(drained: Sequence[PipelineResult]) -> Effect:
 
 
 def _fault(sizes: Sequence[int | None], detail: str) -> Effect:
-    """One that every setting has is not the setting's doing."""
+    """A fault that every setting has is not the setting's doing."""
     return Effect("always" if all(sizes) else "yes", detail)

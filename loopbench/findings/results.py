@@ -60,7 +60,7 @@ class SettingResult:
 
     @property
     def in_flight(self) -> int | None:
-        """From the prints where there are any, else from the trace."""
+        """The most iterations seen at once, read from the prints or else from the trace."""
         printed = self.printing.in_flight if self.printing else None
         return printed or (self.timeline.in_flight if self.timeline else None)
 
@@ -188,7 +188,7 @@ class ExperimentResult:
 
     @property
     def loop_blocks(self) -> list[BlockResult]:
-        """Those in which some setting of a loop ran."""
+        """The blocks in which some setting of a loop ran."""
         return [block for block in self.blocks if block.baseline and not block.baseline.pipeline]
 
     @property

@@ -47,7 +47,8 @@ class Timeline:
         return Timeline(ops, graph, swept)
 
     def of_first(self, iterations: int) -> "Timeline":
-        """For a shortened copy. Its loops alone are shown, since all else keeps its full length."""
+        """The timeline of a shortened copy. It shows only the loops, since all else keeps its
+        full length."""
         looped, ends = self.ops["loop"] != "", self.ops["start_s"] + self.ops["duration_s"]
         if not len(ops := self.ops[looped].reset_index(drop=True)):
             return self
@@ -60,8 +61,8 @@ class Timeline:
 
     @cached_property
     def in_flight(self) -> int | None:
-        """Of the outermost loops that take the setting. A trace does not say in which iteration
-        of an outer loop an inner one ran."""
+        """The most iterations at once, in the outermost loops that take the setting. A trace does
+        not say in which iteration of an outer loop an inner one ran."""
         loops = [n for n, loop in self.graph.loops.items() if n in self.swept and not loop.parent]
         ops = self.ops[self.ops["loop"].isin(loops)]
         # The last number belongs to the test that ends the loop, which is no iteration.

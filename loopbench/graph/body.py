@@ -104,7 +104,7 @@ def predicate_of(graph: LoopGraph, switch: Node) -> tuple[str, int]:
 
 
 def bodies(graph: LoopGraph) -> dict[str | None, Body]:
-    """By loop; None is the graph outside every loop."""
+    """Each loop's body, by the loop's name. The key None holds the graph outside every loop."""
     members: defaultdict[str | None, list[Node]] = defaultdict(list)
     for node in graph.nodes.values():
         members[node.loop].append(node)

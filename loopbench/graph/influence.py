@@ -34,7 +34,7 @@ class Influence:
                 self._targets[source].append(name)
 
     def predicates(self, node: Node) -> list[str]:
-        """Those that decide whether the node runs."""
+        """The predicates that decide whether the node runs."""
         return sorted(name for name, _, _ in self._guards[node.name])
 
     def excluding(self, one: Node, other: Node) -> list[str]:

@@ -32,7 +32,10 @@ def ops_run(extent: Extent, iterations: int | None = None) -> float:
 
 
 def looping_s(extent: Extent, iterations: int | None = None) -> float:
-    """In the loops, with one op at a time. The slices show how many the first run had at a time."""
+    """The seconds spent in loops if ops ran one at a time.
+
+    The slices show how many ops the first run had at a time.
+    """
     busy_s = sum(sum(one.seconds.values()) for one in extent.slices)
     overlap = max(1.0, busy_s / (sum(one.wall_s for one in extent.slices) or 1))
     return overlap * extent.looping_s * ops_run(extent, iterations) / max(1.0, ops_run(extent))
@@ -84,7 +87,10 @@ def is_slow_throughout(extent: Extent | None) -> bool:
 
 
 def longest_call_s(extent: Extent) -> float:
-    """At any setting: the first run cannot have overlapped more iterations than it had threads."""
+    """The longest that a call can take at any setting.
+
+    The first run cannot have overlapped more iterations than it had threads.
+    """
     return extent.seconds + extent.looping_s * (extent.threads - 1)
 
 

@@ -73,7 +73,7 @@ class SharedState:
     def unordered(
         self, steps: Sequence[Access], before: Sequence[int], pairs: Collection[Pair]
     ) -> list[Pair]:
-        """Those pairs of which two steps can swap. `before` has what each step must wait for."""
+        """The pairs in which two steps can swap. `before` has what each step must wait for."""
         of_node: defaultdict[str, int] = defaultdict(int)
         overtaken: defaultdict[str, int] = defaultdict(int)
         for place, ((name, _), rivals) in enumerate(

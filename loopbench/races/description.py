@@ -124,7 +124,7 @@ _STATELESS = {
 
 
 def _stateless_twin(node: Node) -> str:
-    """Of the function that the user's line calls, or else of the op that it comes down to."""
+    """The stateless version of the function that the user's line calls, or else of its op."""
     if not (called := _DRAWS.search(node.source.text if node.source else "")):
         return f"tf.random.{_STATELESS.get(node.op, 'stateless_uniform')}"
     if called["dropout"]:

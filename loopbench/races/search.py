@@ -35,10 +35,11 @@ class Outcome(ForcedCall):
 
 class Runtime(Protocol):
     def once(self, order: Sequence[Access]) -> Outcome:
-        """In a fresh process."""
+        """Forces the order once, in a fresh process."""
 
     def in_turn(self, orders: Sequence[Sequence[Access]]) -> list[Outcome]:
-        """In one process, which is quicker, but cannot put Python's state or a queue back."""
+        """Forces the orders in one process. That is quicker, but cannot restore Python's state or
+        a queue between them."""
 
 
 @dataclass(frozen=True)

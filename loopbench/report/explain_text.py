@@ -65,7 +65,7 @@ def loop_title(loop: LoopAnswer) -> str:
 
 
 def loop_origin(loop: LoopAnswer) -> Iterator[str]:
-    """For a loop that the user did not write."""
+    """Says where a loop comes from, if a library or a gradient built it."""
     if loop.source and loop.source.library:
         line = f" for {loop.source}" * bool(loop.source.line)
         both = " Its gradient is a second loop, and is counted with it." * bool(loop.gradients)

@@ -29,7 +29,7 @@ def timed(answer: Tuning) -> list[Option]:
 
 
 def has_interval(option: Option) -> bool:
-    """One that says nothing is not shown."""
+    """Whether the option's interval is narrow enough to be worth showing."""
     return bool(option.high and option.speedup and option.high <= VAGUE_IF_CLEAR * option.speedup)
 
 

@@ -169,7 +169,7 @@ class Editor:
             yield self._under_setting(fixed, _scoped(fixed, forward, windows))
 
     def _beside(self, loop: BuiltLoop, others: list[BuiltLoop]) -> Iterator[BuiltLoop]:
-        """Those that the same statement builds, with the loop itself."""
+        """The loops that the same statement builds, including this one."""
         assert loop.source
         file = self.files.holding(loop.source)
         for one in others:

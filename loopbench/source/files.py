@@ -137,7 +137,7 @@ class SourceFile:
         return Splice(at, at, f", {name}={value}")
 
     def arguments(self, call: ast.Call) -> list[ast.expr | ast.keyword]:
-        """As they stand in the text."""
+        """The call's arguments, in the order in which they are written."""
         if any(isinstance(one, ast.Starred) for one in call.args) or not all(
             one.arg for one in call.keywords
         ):
@@ -168,7 +168,7 @@ class SourceFile:
         return changed
 
     def diff(self, splices: Iterable[Splice], name: str) -> str:
-        """As `patch -p0` and `git apply -p0` read it."""
+        """The edits as a diff, in the form in which `patch -p0` and `git apply -p0` read it."""
         old, new = (_LINE.findall(self._mark + text) for text in (self.text, self.edited(splices)))
         name += "\t" * (" " in name)  # which tells patch where such a name ends
         lines = difflib.unified_diff(old, new, name, name, n=1)

@@ -50,7 +50,7 @@ def _groups(
 
 
 def splices_of(rewrite: Rewrite, file: SourceFile) -> list[Splice]:
-    """None for a file that holds no line of the rewrite."""
+    """The rewrite's edits to this file. There are none if it holds no line of the rewrite."""
     kinds = ((loops.vectorized, rewrite.vectorized), (loops.compiled, rewrite.compiled))
     edits = (edit(file, line) for edit, lines in kinds for line in lines if file.has(line))
     return [splice for splices in edits for splice in splices]

@@ -36,7 +36,7 @@ class Timings:
         self._against: dict[str, dict[str, tuple[list[float], Noise]]] = {}
 
     def seconds(self, arm: str) -> list[float]:
-        """Of a whole call: one figure a process."""
+        """The time of a whole call, as one figure for each process."""
         return [
             speedup.typical(one.nanoseconds[arm])
             / 1e9
@@ -95,7 +95,7 @@ class Timings:
         return self.speedup(CONTROL, baseline) if CONTROL in self.arms else None
 
     def cores_used(self, arm: str) -> float:
-        """By the program itself, on average over its calls."""
+        """How many cores the program itself kept busy, on average over its calls."""
         return statistics.median(
             result.cpu_nanoseconds[arm] / sum(map(sum, result.nanoseconds[arm]))
             for result in self.results

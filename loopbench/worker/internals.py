@@ -159,7 +159,7 @@ def call_function(name: str, inputs: list[tf.Tensor], signature: Any) -> Any:
 
 
 def variables_of(graph: tf.Graph) -> list[Any]:
-    """Those that a function's graph uses, and that are still there."""
+    """The variables that a function's graph uses, and that still exist."""
     with assuming("list a function's variables"):
         return [variable for weak in graph._weak_variables if (variable := weak()) is not None]
 

@@ -85,7 +85,7 @@ class Passes:
         return self._began + allowed - time.monotonic()
 
     def _budget_s(self) -> float:
-        """For the search, from now on."""
+        """The seconds that the search for the best setting may take from now on."""
         if self._given is not None:
             return self._given
         share = _FOR_THE_SEARCH if self._timing and self._timing.sweep.searches else 1

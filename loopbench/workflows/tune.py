@@ -200,7 +200,7 @@ class _Tuner:
         )
 
     def _rewrites(self, survey: Survey, files: UserFiles) -> tuple[list[Rewrite], set[Lever]]:
-        """Those that can be measured, and the levers of which none can."""
+        """The rewrites that can be measured, and the levers for which none can."""
         run, in_session = survey.execution, survey.mode == "session"
         if isinstance(run, EagerRun):
             loop = BuiltLoop("", None, 1, run.loop)

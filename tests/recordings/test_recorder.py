@@ -160,3 +160,11 @@ def test_an_experiment_file_names_a_script_with_its_arguments(command):
     command.write("study/a.toml", 'program = "loop.py"\nargs = [40]\ncall = "count"\n')
     answer = command.json("run", "study/a.toml", "-p", 1, "--calls", 1, "--budget", 0)
     assert answer["settings"][0]["results"] == [40]
+
+
+@pytest.mark.parametrize("words", [["check"], ["orders"], ["inspect"], ["replay", "--all"]])
+def test_each_command_says_on_stderr_that_it_runs_the_script(command, words):
+    command.write("loop.py", LOOP)
+    done = command(*words, "loop.py", "--json")
+    assert "Running loop.py once" in done.stderr
+    assert json.loads(done.stdout)

@@ -143,6 +143,7 @@ def test_explain_says_what_it_timed_and_the_report_says_it_again(tmp_path):
     page = (tmp_path / "run" / "report.html").read_text()
     assert basis.says.replace("'", "&#39;") in page
     assert f"The first {basis.traced_iterations} iterations of a call" in page
+    assert "one traced call" not in page
 
 
 def test_run_gives_a_long_loop_its_whole_result_and_a_timeline_of_a_slice(command):

@@ -41,7 +41,7 @@ def label_blocks(blocks: Sequence[BlockResult]) -> None:
 
 
 def by_place(found: Iterable[tuple[BlockResult, SettingResult, str]]) -> dict[str, str]:
-    """For each distinct text, the settings that gave it: "at 2 and 4 (1 thread; 4 threads)"."""
+    """For each distinct text, the settings that gave it: "at parallel_iterations=2 (1 thread)"."""
     places: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for block, setting, text in found:
         places[text][block.label] += filter(None, [setting.parallel_iterations])

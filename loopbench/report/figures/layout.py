@@ -49,7 +49,7 @@ def title(axes: Axes, *lines: str) -> None:
 
 
 def legend(figure: Figure, keys: Sequence[Artist], columns: int) -> None:
-    """At the top of the figure, where it needs `LINE` for each of its rows."""
+    """Draws the legend at the top of the figure, where it needs `LINE` for each of its rows."""
     most = int(WIDTH / columns / CHARACTER) - 6
     names, families = drawable(short_apart([str(key.get_label()) for key in keys], most))
     figure.legend(
@@ -85,7 +85,7 @@ def window_axis(axes: Axes, windows: Iterable[int]) -> None:
 
 
 def value_axis(axes: Axes, least: float, most: float, label: str, whole: bool = False) -> None:
-    """From 0, unless the values lie so far apart that the small ones would vanish."""
+    """The axis starts at 0, unless the values lie so far apart that the small ones would vanish."""
     if most > 15 * least:
         axes.set(yscale="log", ylim=(least / 1.3, most * 1.3))
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if most > 300 * least else (1, 3)))

@@ -119,7 +119,7 @@ def _of_ops(block: BlockResult, most_lanes: int) -> Plot | None:
         events = list(zip(ops["op"].tolist(), iterations.tolist(), strict=True))
         loops = [timeline.graph.loops[name] for name in ops["loop"].unique() if name]
         one_loop = len(loops) == 1 and loops[0].parent is None
-        call = "the start of the traced call" if timeline.iterations else "the traced call"
+        call = "a shortened call" if timeline.iterations else "the traced call"
         panels.append(_Panel(block.label, (window,), call, events, one_loop))
     caption = (
         f"The ops of {timelines[0][1].shown}, from left to right in the order in which they "

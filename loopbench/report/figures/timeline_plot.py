@@ -141,7 +141,10 @@ def length_s(timeline: Timeline) -> float:
 
 
 def outermost_iterations(timeline: Timeline) -> np.ndarray:
-    """Of each op, or -1: an inner loop's trace does not name the iteration around it."""
+    """Each op's iteration in its outermost loop, or -1 for an op that is not directly in one.
+
+    An inner loop's trace does not name the iteration around it.
+    """
     outermost = [name for name, loop in timeline.graph.loops.items() if loop.parent is None]
     return np.where(timeline.ops["loop"].isin(outermost), timeline.ops["iteration"], -1)
 

@@ -50,7 +50,7 @@ def experiment_section(one: ExperimentResult, pictures: Sequence[Picture]) -> Se
 
 
 def evidence_section(one: ExperimentResult, pictures: Sequence[Picture]) -> Section:
-    """Under an explanation, which has already shown the source and given the answer."""
+    """The section under an explanation, which has already shown the source and given the answer."""
     plot, others = _main_plot(one, pictures)
     parts = [*_errors(one), order_tables.forbidden_table(one), plot, *_details(one, others)]
     return Section("Setting by setting", [part for part in parts if part], one.name)
@@ -59,7 +59,7 @@ def evidence_section(one: ExperimentResult, pictures: Sequence[Picture]) -> Sect
 def _main_plot(
     one: ExperimentResult, pictures: Sequence[Picture]
 ) -> tuple[Part | None, Sequence[Picture]]:
-    """And the other pictures."""
+    """The plot that leads the section, and the other pictures."""
     if drawn := exploration_json(one):
         return Explorer(drawn, pictures[:1]), pictures[1:]
     return next(iter(pictures), None), pictures[1:]
@@ -91,7 +91,7 @@ def _details(one: ExperimentResult, pictures: Sequence[Picture]) -> Iterator[Par
 
 
 def _program(one: ExperimentResult) -> str:
-    """With what all its settings share, which their labels leave out."""
+    """Names the program and what all its settings share, which their labels leave out."""
     first, *others = every = one.settings
     shared = [
         f"{name}={json.dumps(value, ensure_ascii=False)}"

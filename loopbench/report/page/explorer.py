@@ -120,7 +120,7 @@ class Exploration:
 
 
 def exploration_json(experiment: ExperimentResult) -> str | None:
-    """Safe inside a script element."""
+    """What the script draws, as JSON that is safe inside a script element."""
     drawable = [block for block in experiment.blocks if block.printed or choosing.traced(block)]
     first = choosing.most_varied(drawable) or choosing.most_parallel(drawable)
     if not first:

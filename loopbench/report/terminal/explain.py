@@ -55,7 +55,7 @@ def _is_cut(parts: Sequence[_Part]) -> bool:
 
 
 def _parts(answer: Explanation) -> Iterator[_Part]:
-    """In the order in which they are shown."""
+    """The parts of the answer, in the order in which they are shown."""
     yield _Part(_ANSWER, "answer", _short(answer.summary))
     if answer.race:
         yield _Part(_ANSWER, "race", _short(answer.race, "RACE: "))

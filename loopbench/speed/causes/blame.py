@@ -65,7 +65,8 @@ def _links(profile: Profile, lines: Lines, says: str) -> list[Link]:
 
 
 def _priced(fix: Fix, profile: Profile, needs: Needs, pricing: Pricing) -> Fix | None:
-    """None if it gains little over the program as written, or over the same setting without it."""
+    """The fix with its predicted gain. None if it gains little over the program as written, or
+    over the same setting without it."""
     model, threads = profile.model, max(pricing.threads, PRICED_AT)
     wide = model.at(PRICED_AT)
     gain = model.speedup_with(needs, wide, threads)
@@ -203,7 +204,8 @@ def _line(source: Source | None, seen_from: Source | None) -> str:
 
 
 def blocking_effects(profile: Profile) -> list[Node]:
-    """Those that are the slow work or wait for it, one a line. The first is most to blame."""
+    """The stateful ops that are the slow work or wait for it, one for each source line. The first
+    is most to blame."""
     graph, slow = profile.model.graph, profile.slowest_on_chain
     inside = side_effects.members(graph, profile.name)
     awaited = _awaited(profile, inside)

@@ -168,7 +168,7 @@ def obstacle_to(rewrite: Rewrite, survey: Survey) -> str | None:
 
 
 def ops_of(survey: Survey, rewrite: Rewrite | None = None) -> Iterator[Node]:
-    """Those that a rewrite changes, or else all, with the ops of the functions that they run."""
+    """The ops that a rewrite changes, or else all, with those of the functions that they run."""
     run = survey.execution
     if not (graph := run.ops if isinstance(run, EagerRun) else survey.graph):
         return

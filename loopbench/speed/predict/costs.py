@@ -59,7 +59,7 @@ class Costs:
         self.change(self._warm_kernels())
 
     def times(self, factors: Sequence[float]) -> "Costs":
-        """With a factor for each step."""
+        """These costs, with each step scaled by its own factor."""
         scaled = copy.copy(self)
         scaled.work, scaled.seconds = (
             list(map(operator.mul, column, factors)) for column in (self.work, self.seconds)

@@ -92,7 +92,7 @@ def later_costs(
 
 
 def share_of(extent: Extent, loop: str, graph: LoopGraph) -> float:
-    """Of the call, by the loop's ops or by their time in the slices, whichever is more."""
+    """The loop's share of the call, by its ops or their time in the slices, whichever is more."""
     trips = extent.loops[loop]
     keys = {op_key(node.path) for node in graph.nodes.values() if node.loop == loop}
     weighed = list(_weighed(extent, loop))

@@ -102,7 +102,7 @@ class Model:
         return max((len(spans) - 1 for spans in self.waits.entries[loop]), default=0)
 
     def iterations(self, loop: str) -> float:
-        """In the whole call."""
+        """How many iterations the loop runs in the whole call."""
         traced = sum(len(spans) - 1 for spans in self.waits.entries[loop])
         return traced * math.prod(self._stretch.get(name, 1.0) for name in self.graph.nesting(loop))
 
@@ -129,7 +129,7 @@ class Model:
         return self.seconds(self.at(1), threads) / self.seconds(windows, threads)
 
     def speedup_with(self, needs: Needs, windows: Windows, threads: int) -> float:
-        """Of a changed program, over the program as it is at 1."""
+        """The speed-up of a changed program over the unchanged one at parallel_iterations=1."""
         return self.seconds(self.at(1), threads) / self._play(needs, windows, threads)
 
     def _play(

@@ -20,7 +20,7 @@ def is_awaited(node: Node) -> bool:
 
 
 def members(graph: LoopGraph, loop: str) -> list[Node]:
-    """With those of its inner loops."""
+    """The loop's nodes, including those of its inner loops."""
     inside = {name for name in graph.loops if loop in graph.nesting(name)}
     return [node for node in graph.nodes.values() if node.loop in inside]
 

@@ -66,7 +66,8 @@ class Waits:
         return needs
 
     def without_side_effects(self, loop: str) -> Needs:
-        """As if nothing in the loop, or in a loop around it, were stateful."""
+        """What each step would wait for if nothing in the loop, or in one around it, were
+        stateful."""
         graph, needs = self._unrolled.graph, list(self.unlimited)
         edges = ordering_edges(graph, graph.nesting(loop)[0])
         for number, step in enumerate(self._steps):
@@ -78,7 +79,7 @@ class Waits:
         return needs
 
     def without_carried_values(self, loop: str) -> Needs:
-        """As if every iteration had its loop variables from the start."""
+        """What each step would wait for if every iteration had its loop variables at the start."""
         needs = list(self.unlimited)
         for spans in self.entries[loop]:
             firsts = self._merges(loop, spans[0])

@@ -50,7 +50,7 @@ class Own(NamedTuple):
 
     @property
     def window(self) -> int | None:
-        """None unless its loops share one."""
+        """The program's own parallel_iterations, or None if its loops differ in it."""
         return min(self.windows) if len(self.windows) == 1 else None
 
     def among(self, arms: Collection[str]) -> str | None:

@@ -25,7 +25,8 @@ class Plan(NamedTuple):
     call_s: float  # of a timed call, on average over the settings
 
     def least_s(self, load_s: float, build_s: float) -> float:
-        """With the fewest processes. Each loads the program, and builds a copy for each arm."""
+        """The seconds that the plan takes with the fewest processes. Each loads the program, and
+        builds a copy for each arm."""
         sweep = self.sweep
         memory_s = len(sweep.windows) * (load_s + build_s + self.call_s * (not sweep.settled))
         processes = [len(sweep.arms)] * FEWEST_PROCESSES

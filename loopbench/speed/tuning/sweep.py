@@ -101,7 +101,7 @@ def own_windows(survey: Survey) -> set[int]:
 
 
 def usual_windows(survey: Survey) -> list[int]:
-    """Those that are predicted, whether or not they are measured."""
+    """The settings that are predicted, whether or not they are measured."""
     return sorted({*USUAL_WINDOWS, *sorted(own_windows(survey))[-2:]})
 
 

@@ -66,7 +66,7 @@ class Counters:
 
 
 class Conditions:
-    """Of a copy. `bodies` has its nodes, by function."""
+    """The loop conditions of a copy of the graph. `bodies` has its nodes, by function."""
 
     def __init__(
         self,

@@ -58,7 +58,7 @@ def point_to(node: Any, file: Path) -> None:
 
 
 def content_of(node: Any) -> np.ndarray | None:
-    """If the node stands for a file."""
+    """The array that the node stands for, if it is kept in a file."""
     if node.op != "ImmutableConst" or not (file := Path(node.attr[_FILE].s.decode())).is_file():
         return None
     dtype, shape = tf.as_dtype(node.attr["dtype"].type), tf.TensorShape(node.attr["shape"].shape)

@@ -42,7 +42,7 @@ class CountedCopy:
         self.copy = program.copy({}, "drop", self._counters)
 
     def call(self) -> tuple[Extent, Any]:
-        """With what the call returned."""
+        """Makes the call. Gives its extent and what it returned."""
         counters, returned = self._counters, list[Any]()
         counts = counters.cell.create(self.copy.session)
         self.copy.reset()

@@ -106,7 +106,7 @@ class NodeReader:
         return own
 
     def _source(self, function: str, name: str | None = None) -> Source | None:
-        """Of one op, or else of the line that had the function traced."""
+        """The source line of one op, or else the line that had the function traced."""
         if not self._origins or not (definition := self._library.get(function)):
             return None
         first = (one.name for one in (*definition.signature.input_arg, *definition.node_def))

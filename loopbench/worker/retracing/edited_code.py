@@ -23,7 +23,7 @@ _numbers = itertools.count()
 
 
 def edited_code(path: str, rewrite: Rewrite) -> types.CodeType | None:
-    """Of a whole file. None if the rewrite leaves it alone."""
+    """The compiled code of a whole file after the rewrite, or None if that leaves it alone."""
     if Path(path).is_file() and Path(path).name not in {line.file for line in rewrite.lines}:
         return None
     file = SourceFile.read(path)
@@ -37,7 +37,7 @@ def edited_code(path: str, rewrite: Rewrite) -> types.CodeType | None:
 
 
 def importing_edited(rewrite: Rewrite | None) -> contextlib.AbstractContextManager[None]:
-    """For a program that has yet to be imported."""
+    """Applies the rewrite to a program that has yet to be imported."""
     if not rewrite or not rewrite.lines:
         return contextlib.nullcontext()
     get_code = SourceFileLoader.get_code
@@ -50,7 +50,8 @@ def importing_edited(rewrite: Rewrite | None) -> contextlib.AbstractContextManag
 
 @contextlib.contextmanager
 def running_edited(rewrite: Rewrite, paths: Iterable[str]) -> Iterator[None]:
-    """For a program that is alive. Its functions keep their closures, and get their code back."""
+    """Applies the rewrite to a running program. Its functions keep their closures, and get their
+    own code back afterwards."""
     with contextlib.ExitStack() as stack:
         for path in paths if rewrite.lines else ():
             if code := edited_code(path, rewrite):
