@@ -14,6 +14,7 @@ from loopbench.cli import options
 @options.iterations
 @options.one_thread_count
 @options.program
+@options.max_batches
 @options.as_json
 def command(target: str, as_json: bool, **flags: Any) -> None:
     """Find races that can change a program's result.
@@ -22,6 +23,9 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     cannot_vary, not_seen (no race was found, but none is ruled out) or varies. With varies, the
     exit status is 1, and you get the lines at fault and two orders of the ops whose different
     results `replay` reproduces.
+
+    For an input pipeline it names the stage, the line and the fix. There the answer can also be
+    mismatched (exit status 1): the parts of a sample come apart.
     """
     from loopbench.report.terminal.check import check_lines
     from loopbench.workflows.check import check
@@ -29,5 +33,5 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     with options.output_aside(as_json):
         answer = check(target, say=options.say, **options.given(flags))
     options.echo_answer(answer, check_lines(answer), as_json)
-    if answer.verdict == "varies":
+    if answer.verdict in ("varies", "mismatched"):
         sys.exit(1)

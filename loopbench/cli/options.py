@@ -148,6 +148,12 @@ as_json = click.option(
 verbose = click.option(
     "--verbose", is_flag=True, help="Print every finding, not just the main ones."
 )
+max_batches = click.option(
+    "--max-batches",
+    type=int,
+    metavar="N",
+    help="Stop an input pipeline after N batches. [default: 1000]",
+)
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),

@@ -27,12 +27,7 @@ from loopbench.errors import InternalError
 @click.option(
     "--time-prints/--no-time-prints", default=None, help="Keep the program's prints while timing."
 )
-@click.option(
-    "--max-batches",
-    type=int,
-    metavar="N",
-    help="Stop an input pipeline after N batches. [default: 1000]",
-)
+@options.max_batches
 @options.out
 @click.option(
     "--resume",

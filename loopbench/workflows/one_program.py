@@ -21,6 +21,7 @@ from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace
 from loopbench.protocol.evidence import Failed, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import own_threads
 from loopbench.runs.writing import new_folder
 from loopbench.workflows.recording import Chosen, Recorder, has_calls
@@ -104,12 +105,17 @@ class OneProgram:
 
     def other_calls(self) -> Iterator["OneProgram"]:
         """The same recording, at each of its other calls with loops."""
-        for name in self.call.others if self.call else ():
-            (target,) = resolve([self._root], call=name)
-            block = replace(self.block, experiment=target.experiment)
-            chosen = Recorder(target, block, self.seed, self._workers).chosen(self._root)
-            scratch = self.scratch / f"call-{next(self._numbers)}"
-            yield OneProgram(self.target, self.seed, self._workers, scratch, chosen)
+        return map(self.at_call, self.call.others if self.call else ())
+
+    def at_call(self, name: str) -> "OneProgram":
+        """The same recording, at the call or the input pipeline with this name."""
+        (target,) = resolve([self._root], call=name)
+        block = replace(self.block, experiment=target.experiment)
+        recorder = Recorder(target, block, self.seed, self._workers, pipelines="all")
+        scratch = self.scratch / f"call-{next(self._numbers)}"
+        return OneProgram(
+            self.target, self.seed, self._workers, scratch, recorder.chosen(self._root)
+        )
 
 
 def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
@@ -135,6 +141,7 @@ def one_program(
     seed: int = 0,
     *,
     eager: bool = False,
+    pipelines: KeptPipelines = "none",
     say: Callable[[str], None] = lambda text: None,
     **overrides: Any,
 ) -> Iterator[OneProgram]:
@@ -145,7 +152,7 @@ def one_program(
     require_one_setting(target, overrides)
     with tempfile.TemporaryDirectory(prefix="loopbench-") as scratch, LocalWorkers() as workers:
         block = blocks(target.experiment, machine.cores())[0]
-        recorder = Recorder(target, block, seed, workers, say)
+        recorder = Recorder(target, block, seed, workers, say, pipelines=pipelines)
         folder = Path(scratch, "recording")
         try:
             chosen = recorder.chosen(folder, eager and target.kind != "function")
