@@ -45,7 +45,7 @@ _USUAL_LOAD_S = 0.3
 _MOST_DRAWN_STEPS = 50_000  # a longer call takes seconds to trace, and its timeline is a blur
 _STAGES = (
     "making the first call",
-    "tracing at 1",
+    "profiling at parallel_iterations=1",
     "checking for races",
     "measuring memory",
     "timing",
@@ -85,7 +85,7 @@ class Passes:
         return self._began + allowed - time.monotonic()
 
     def _budget_s(self) -> float:
-        """For the search, from now on."""
+        """The seconds that the search for the best setting may take from now on."""
         if self._given is not None:
             return self._given
         share = _FOR_THE_SEARCH if self._timing and self._timing.sweep.searches else 1

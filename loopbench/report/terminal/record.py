@@ -27,7 +27,7 @@ def recording_lines(calls: Calls) -> Iterator[str]:
         (one.name, one.source and str(one.source), None, None, "an input pipeline")
         for one in recording.pipelines
     ]
-    yield from aligned(("call", "made at", "count", "time", "loops"), rows, "")
+    yield from aligned(("call", "called at", "count", "time", "loops"), rows, "")
     yield ""
     for note in notes(recording):
         yield from wrapped(note, "")
