@@ -78,7 +78,4 @@ def plan(settings: Sequence[dict[str, Any]]) -> Iterator[str]:
         )
         windows.setdefault(key, []).append(str(one["parallel_iterations"]))
     yield from aligned(header, [(*key, ",".join(swept)) for key, swept in windows.items()], "")
-    yield (
-        f"{counted(len(settings), 'setting')}; an input pipeline is drained once a row. Nothing "
-        "was run."
-    )
+    yield f"That makes {counted(len(settings), 'setting')}. Nothing was run."

@@ -1,0 +1,146 @@
+"""Input pipelines in scripts, found by the recorder and answered by `check` and `run`."""
+
+import pytest
+import tensorflow as tf
+
+import loopbench
+from loopbench.protocol.recording import SavedPipeline
+from loopbench.worker.recorder.in_process import recording
+
+v1 = tf.compat.v1
+TF1 = """\
+import numpy as np
+import tensorflow.compat.v1 as tf
+tf.disable_v2_behavior()
+"""
+
+
+def causes(pipeline):
+    return [(cause["name"], cause["line"]) for cause in pipeline["causes"]]
+
+
+def test_predictions_and_labels_from_separate_runs(command):
+    command.write(
+        "score.py",
+        TF1
+        + """\
+rows = tf.placeholder(tf.float32, [None, 2])
+dataset = tf.data.Dataset.from_tensor_slices((rows, np.arange(12))).batch(2)
+iterator = tf.data.make_initializable_iterator(dataset)
+features, labels = iterator.get_next()
+scores = features @ tf.Variable(tf.ones([2, 1]))
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    session.run(iterator.initializer, {rows: np.arange(24).reshape(12, 2)})
+    while True:
+        predicted = session.run(scores)
+        wanted = labels.eval()
+""",
+    )
+    recorded = command.json("record", "score.py", "--out", "kept")
+    assert [one["name"] for one in recorded["pipelines"]] == ["pipeline"]
+    answer = command.json("check", "kept", status=1)
+    assert (answer["verdict"], answer["cause"], answer["line"]) == (
+        "mismatched",
+        "separate_fetches",
+        13,
+    )
+    assert answer["confirmed"] and "one call" in answer["fix"]
+    (setting,) = command.json("run", "kept")["settings"]
+    assert (setting["cause"], setting["line"], setting["paired"]) == ("separate_fetches", 13, False)
+    assert "use `loopbench check`" in command("explain", "kept", status=2).stderr
+    with pytest.raises(AssertionError, match="score.py:13 and score.py:14"):
+        loopbench.assert_schedule_independent(command.folder / "kept")
+
+
+def test_keras_script_with_a_loop_and_two_pipelines(command):
+    command.write(
+        "fit.py",
+        """\
+        import keras
+        import numpy as np
+        import tensorflow as tf
+        keras.utils.set_random_seed(1)
+        pairs = np.arange(240, dtype="float32").reshape(40, 3, 2), np.arange(40.0)
+        train = tf.data.Dataset.from_tensor_slices(pairs).cache("cached").shuffle(40)
+        train = train.map(lambda x, y: (x + tf.random.normal([3, 2]), y), 4).batch(8)
+        held_out = tf.data.Dataset.from_tensor_slices(pairs).batch(16, drop_remainder=True)
+        next(iter(train.take(1)))
+        model = keras.Sequential([keras.layers.SimpleRNN(2), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(train, validation_data=held_out, verbose=0)
+        model.predict(pairs[0], verbose=0)
+        """,
+    )
+    command("record", "fit.py", "--out", "kept")
+    for file in command.folder.glob("cached*"):
+        file.unlink()
+    answer = loopbench.check(command.folder / "kept").to_json()
+    train, held_out = answer["pipelines"]
+    assert causes(train) == [("shared_random", 7), ("shuffle", 6)]
+    assert causes(held_out) == [("dropped_batch", 8)]
+    assert (train["paired"], train["lost"], held_out["lost"]) == (True, 0, 8)
+    assert answer["verdict"] == ("varies" if train["changed"] else answer["of_loops"])
+    assert not list(command.folder.glob("cached*"))
+    (setting,) = command.json("run", "kept", "--call", "pipeline-2")["settings"]
+    assert setting["cause"] == "dropped_batch"
+
+
+def test_a_script_that_fails_is_not_answered_for_its_pipeline(command):
+    command.write("early.py", "import tensorflow as tf\nlist(tf.data.Dataset.range(3))\n1 / 0\n")
+    assert "ZeroDivisionError" in command("check", "early.py", status=1).stderr
+
+
+def test_a_callable_that_returns_a_dataset():
+    def sound():
+        return tf.data.Dataset.range(20).map(lambda n: 2 * n, num_parallel_calls=2).batch(4)
+
+    answer = loopbench.assert_schedule_independent(sound).to_json()
+    assert (answer["verdict"], answer["cause"]) == ("not_seen", None)
+    assert answer["pipelines"][0]["repeatable"] is True
+
+
+def fetches_of(folder, runs):
+    """How many runs the recorded pipeline is read with, once `runs` has used its tensors."""
+    with recording(folder, "test", pipelines="all") as recorder, tf.Graph().as_default():
+        dataset = v1.data.Dataset.from_tensor_slices(([1.0, 2.0], [3.0, 4.0])).repeat()
+        iterator = v1.data.make_initializable_iterator(dataset)
+        with v1.Session() as session:
+            session.run(iterator.initializer)
+            for fetch in runs(*iterator.get_next(), iterator.initializer):
+                session.run(fetch)
+    (pipeline,) = recorder.finish().pipelines
+    saved = (folder / "data" / pipeline.saved).read_text()
+    return len(SavedPipeline.model_validate_json(saved).calls)
+
+
+@pytest.mark.parametrize(
+    ("runs", "count"),
+    [
+        (lambda x, y, _: [x * 2, y] * 3, 2),
+        (lambda x, y, _: [[x, y]] * 3, 1),
+        (lambda x, y, _: [x * y, x - y, x] * 3, 1),
+        (lambda x, y, _: [x, x, y, y], 1),
+        (lambda x, y, restart: [x, restart, y], 1),
+    ],
+    ids=["in turn", "together", "overlapping", "one part through", "restarted"],
+)
+def test_only_runs_that_take_turns_with_other_parts_are_separate(tmp_path, runs, count):
+    assert fetches_of(tmp_path, runs) == count
+
+
+def test_a_dataset_that_a_function_loops_over_is_found(tmp_path):
+    @tf.function
+    def total(dataset):
+        found = tf.constant(0, tf.int64)
+        for n in dataset:
+            found += n
+        return found
+
+    with loopbench.record(out=tmp_path / "kept") as calls:
+        passed = tf.data.Dataset.range(5)
+        captured = tf.data.Dataset.range(6)
+        assert total(passed) == 10
+        assert tf.function(lambda: total.python_function(captured))() == 15
+    texts = [one["source"]["text"] for one in calls.to_json()["pipelines"]]
+    assert [text.split()[0] for text in texts] == ["passed", "captured"]
