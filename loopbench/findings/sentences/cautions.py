@@ -74,7 +74,7 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
             "result from the program, so the figures may not describe the program. Run `loopbench "
             "check` on it."
         )
-    if copied:
+    if copied and (explained or any(setting.time for setting in block.settings)):
         quick, slow = sorted((copied.copy_s, copied.untouched_s))
         if slow > COPY_TOLERANCE * quick + COPY_SLACK_S:
             yield (

@@ -162,7 +162,8 @@ def steady_results(blocks: Sequence[BlockResult]) -> list[str]:
     def say(block: BlockResult) -> str:
         result = spoken(block.sound[0].shown_results[0])
         readable = len(result) <= _LONGEST_RESULT and "sha256:" not in result
-        return f"{lead} {result if readable else 'the same'} at every setting."
+        where = "at every setting" if len(block.settings) > 1 else "in every call"
+        return f"{lead} {result if readable else 'the same'} {where}."
 
     return _grouped(steady, say)
 

@@ -94,7 +94,8 @@ def chosen(
 ) -> Iterator[str]:
     if rehearsed:
         how_often = "once" if call.count == 1 else counted(call.count, "time")
-        made = f"This is for {placed(call)}, which was called {how_often}."
+        at = f" at {call.source}" if call.source else ""
+        made = f"This is for the call `{call.name}`{at}, which was made {how_often}."
         yield f"{made} {_faithfulness(call, rehearsed)}"
         yield from _unlike(call, rehearsed)
     if call.device != "CPU":

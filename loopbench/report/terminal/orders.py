@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.orders.allowed import AllowedOrders
-from loopbench.report.terminal.check import call_lines
+from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.wording import counted, first_few
 
 _MOST_LABELS = 8
@@ -15,7 +15,7 @@ def summary(found: AllowedOrders) -> Iterator[str]:
         yield f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
     else:
         yield f"{found.experiment}: {counted(found.allowed, 'order')} can happen{setting}."
-    yield from (f"  {line}" for line in _explanation(found))
+    yield from (line for sentence in _explanation(found) for line in wrapped(sentence))
     if found.orders:
         whole = len(found.orders) == found.allowed
         yield (
