@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loopbench.findings.results import BlockResult, Effect, ExperimentResult, Overview
 from loopbench.graph.reach import reach
-from loopbench.pipelines.disorder import PipelineResult
+from loopbench.pipelines.result import PipelineResult
 from loopbench.speed.headline import Answer, Headline, headline
 from loopbench.thresholds import MARGIN
 from loopbench.wording import TOO_NOISY, counted, times, verdict
@@ -13,7 +13,7 @@ _MOST_TELLING_FIRST: tuple[Answer, ...] = (
     *("helps", "seems to help", "helps a little", "slows the loop", "slows the loop a little"),
     *("shows no clear gain", "does not help"),
 )
-_IGNORED = Effect("no", "it is ignored here")
+_IGNORED = Effect("no", "the setting is ignored")
 
 
 def overview(result: ExperimentResult) -> Overview:
@@ -87,7 +87,7 @@ def _result(blocks: Sequence[BlockResult]) -> Effect | None:
     if False in found:
         return Effect("yes", "it differs")
     if None in found:
-        return Effect("unclear", "it varies anyway")
+        return Effect("unclear", "it varies even at the lowest setting")
     return Effect("no", "same in these calls") if any(len(b.sound) > 1 for b in blocks) else None
 
 
@@ -103,6 +103,8 @@ def _deliveries(drained: Sequence[PipelineResult]) -> Effect:
         return _fault(apart, "labels come apart")
     if any(extra := [one.duplicated or 0 for one in drained]):
         return _fault(extra, f"{counted(max(extra), 'sample')} duplicated")
+    if any(changed := [one.changed or 0 for one in drained]):
+        return _fault(changed, "values vary")
     if any(lost := [one.lost or 0 for one in drained]):
         return _fault(lost, f"{counted(max(lost), 'sample')} lost")
     known = all(one.lost == 0 and one.duplicated == 0 for one in drained)
@@ -110,5 +112,5 @@ def _deliveries(drained: Sequence[PipelineResult]) -> Effect:
 
 
 def _fault(sizes: Sequence[int | None], detail: str) -> Effect:
-    """One that every setting has is not the setting's doing."""
+    """A fault that every setting has is not the setting's doing."""
     return Effect("always" if all(sizes) else "yes", detail)

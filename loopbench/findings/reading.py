@@ -19,7 +19,7 @@ from loopbench.findings.sentences.headlines import headlines
 from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
-from loopbench.pipelines.disorder import summarise
+from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import (
     Drained,
     Ended,
@@ -103,7 +103,7 @@ class _ExperimentReader:
     def _pipeline_block(self, block: PlannedBlock) -> BlockResult:
         job = self.run.result(block.drain_job(), Drained)
         setting = self._setting(block, None, [job] if job else [])
-        setting.pipeline = summarise(job) if isinstance(job, Drained) else None
+        setting.pipeline = diagnose(job) if isinstance(job, Drained) else None
         return BlockResult(block, [setting], None, Timings([]))
 
     def _loop_block(self, block: PlannedBlock) -> BlockResult:
@@ -142,8 +142,8 @@ class _ExperimentReader:
         if len(calls.output_of) != sum(sessions):
             setting.status = "failed"
             setting.error = (
-                f"its stderr holds {len(calls.output_of)} of the {sum(sessions)} calls made. The "
-                "file is damaged, or the program closed or redirected its stderr."
+                f"its stderr has the prints of {len(calls.output_of)} of the {sum(sessions)} calls "
+                "made. The file is damaged, or the program closed or redirected its stderr."
             )
             return setting
         traced = (self.run.succeeded(block.trace_job(p), Observed) or first).trace

@@ -66,7 +66,7 @@ class SourceFile:
 
     def statement_at(self, source: Source) -> ast.stmt:
         if not (found := self.around(source.line)):
-            raise NoEdit(f"{source} has no statement")
+            raise NoEdit(f"{source} holds no statement to edit")
         return found[-1]
 
     def _offset(self, line: int, column: int) -> int:
@@ -137,7 +137,7 @@ class SourceFile:
         return Splice(at, at, f", {name}={value}")
 
     def arguments(self, call: ast.Call) -> list[ast.expr | ast.keyword]:
-        """As they stand in the text."""
+        """The call's arguments, in the order in which they are written."""
         if any(isinstance(one, ast.Starred) for one in call.args) or not all(
             one.arg for one in call.keywords
         ):
@@ -157,7 +157,7 @@ class SourceFile:
         parts, reached = [], 0
         for start, end, text in sorted(dict.fromkeys(splices), key=lambda one: one[:2]):
             if start < reached:
-                raise NoEdit(f"two edits meet on line {self.line_of(start)}")
+                raise NoEdit(f"two edits overlap on line {self.line_of(start)}")
             parts += [self.text[reached:start], text]
             reached = end
         changed = "".join(parts) + self.text[reached:]
@@ -168,7 +168,7 @@ class SourceFile:
         return changed
 
     def diff(self, splices: Iterable[Splice], name: str) -> str:
-        """As `patch -p0` and `git apply -p0` read it."""
+        """The edits as a diff, in the form in which `patch -p0` and `git apply -p0` read it."""
         old, new = (_LINE.findall(self._mark + text) for text in (self.text, self.edited(splices)))
         name += "\t" * (" " in name)  # which tells patch where such a name ends
         lines = difflib.unified_diff(old, new, name, name, n=1)
@@ -186,7 +186,7 @@ class UserFiles:
         for file in self.all:
             if file.has(source):
                 return file
-        raise NoEdit(f"{source.file} is not at hand, or has changed since the program ran")
+        raise NoEdit(f"{source.file} cannot be found, or has changed since the program ran")
 
 
 def first_line(statement: ast.stmt) -> int:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace
 from loopbench.protocol.evidence import Failed, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import own_threads
 from loopbench.runs.writing import new_folder
 from loopbench.workflows.recording import Chosen, Recorder, has_calls
@@ -29,6 +30,8 @@ A = TypeVar("A", bound=Answer)
 
 
 def one_target(name: TargetName, **overrides: Any) -> Target:
+    """Takes the same keywords as `one_program`, so that a caller can hand them to both."""
+    overrides.pop("say", None)
     targets = resolve([name], **overrides)
     if len(targets) > 1:
         names = ", ".join(target.experiment.name for target in targets)
@@ -102,12 +105,17 @@ class OneProgram:
 
     def other_calls(self) -> Iterator["OneProgram"]:
         """The same recording, at each of its other calls with loops."""
-        for name in self.call.others if self.call else ():
-            (target,) = resolve([self._root], call=name)
-            block = replace(self.block, experiment=target.experiment)
-            chosen = Recorder(target, block, self.seed, self._workers).chosen(self._root)
-            scratch = self.scratch / f"call-{next(self._numbers)}"
-            yield OneProgram(self.target, self.seed, self._workers, scratch, chosen)
+        return map(self.at_call, self.call.others if self.call else ())
+
+    def at_call(self, name: str) -> "OneProgram":
+        """The same recording, at the call or the input pipeline with this name."""
+        (target,) = resolve([self._root], call=name)
+        block = replace(self.block, experiment=target.experiment)
+        recorder = Recorder(target, block, self.seed, self._workers, pipelines="all")
+        scratch = self.scratch / f"call-{next(self._numbers)}"
+        return OneProgram(
+            self.target, self.seed, self._workers, scratch, recorder.chosen(self._root)
+        )
 
 
 def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
@@ -129,14 +137,22 @@ def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def one_program(
-    name: TargetName, seed: int = 0, *, eager: bool = False, **overrides: Any
+    name: TargetName,
+    seed: int = 0,
+    *,
+    eager: bool = False,
+    pipelines: KeptPipelines = "none",
+    say: Callable[[str], None] = lambda text: None,
+    **overrides: Any,
 ) -> Iterator[OneProgram]:
-    """Records the program first, where it has to be. `eager` accepts a recorded eager loop."""
+    """Records the program first, where it has to be. `eager` accepts a recorded eager loop,
+    and `say` is told before a script is run."""
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
     with scratch_folder() as scratch, LocalWorkers() as workers:
-        recorder = Recorder(target, blocks(target.experiment, machine.cores())[0], seed, workers)
+        block = blocks(target.experiment, machine.cores())[0]
+        recorder = Recorder(target, block, seed, workers, say, pipelines=pipelines)
         folder = Path(scratch, "recording")
         try:
             chosen = recorder.chosen(folder, eager and target.kind != "function")

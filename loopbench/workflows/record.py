@@ -39,7 +39,9 @@ def record(
     """
     if target is None:
         if overrides:
-            raise InputError(f"{', '.join(overrides)} is for a target, and none was given.")
+            raise InputError(
+                f"{', '.join(overrides)} applies only to a target, and none was given."
+            )
         return _recording_block(_new_calls(out))
     require_seed(seed)
     found = one_target(target, **overrides)
@@ -48,7 +50,9 @@ def record(
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
     calls = _new_calls(out)
     with LocalWorkers(say) as workers:
-        recorder = Recorder(found, blocks(found.experiment, machine.cores())[0], seed, workers, say)
+        recorder = Recorder(
+            found, blocks(found.experiment, machine.cores())[0], seed, workers, say, pipelines="all"
+        )
         try:
             recorder.record(calls.path, always=True)
         except KeyboardInterrupt as error:
@@ -79,7 +83,7 @@ def _new_calls(out: str | os.PathLike[str] | None) -> Calls:
 def _recording_block(calls: Calls) -> Iterator[Calls]:
     from loopbench.worker.recorder.in_process import recording
 
-    with recording(calls.path.resolve(), "the recorded block"):
+    with recording(calls.path.resolve(), "the recorded block", pipelines="all"):
         yield calls
 
 

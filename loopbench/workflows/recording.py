@@ -23,11 +23,13 @@ from loopbench.protocol.extent import Extent
 from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE, write_json
 from loopbench.protocol.jobs import Job, R, RecordJob, RehearseJob, Setup
 from loopbench.protocol.levers import Retracing, Rewrite
+from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
     ChosenCall,
     RecordedCall,
+    RecordedPipeline,
     Recording,
     Retraced,
     ScriptRequest,
@@ -48,7 +50,8 @@ class Chosen(NamedTuple):
 
 
 class Recorder:
-    """Records one target. `eager` accepts a loop that ran as plain Python, if there is no other."""
+    """Records one target. `eager` accepts a loop that ran as plain Python, if there is no other.
+    An input pipeline is accepted in the same way, unless `pipelines` is "none"."""
 
     def __init__(
         self,
@@ -58,8 +61,9 @@ class Recorder:
         workers: LocalWorkers,
         say: Callable[[str], None] = lambda text: None,
         retracing: Retracing | None = None,
+        pipelines: KeptPipelines = "none",
     ) -> None:
-        self._retracing = retracing
+        self._retracing, self._pipelines = retracing, pipelines
         self._target, self._block, self._workers, self._say = target, block, workers, say
         self._setup = block.setup(seed, machine.cores())
         self._name = target.experiment.program
@@ -73,10 +77,58 @@ class Recorder:
             folder = self._target.path
         elif not _can_resume(folder, earlier) and not self.record(folder, eager=eager):
             return None
+        recording = self._with_something_to_measure(folder)
+        if earlier:
+            return Chosen(folder, earlier)
+        if pipeline := self._pipeline(recording, eager):
+            return Chosen(folder, self._chosen_pipeline(recording, pipeline))
+        return self._choose(recording, folder, eager)
+
+    def _with_something_to_measure(self, folder: Path) -> Recording:
         recording = read_recording(folder)
-        if not recording.calls:
+        if not recording.calls and not self._pipeline(recording, eager=False):
             raise InputError(on_recordings.no_loop(recording))
-        return Chosen(folder, earlier) if earlier else self._choose(recording, folder, eager)
+        return recording
+
+    def _pipeline(self, recording: Recording, eager: bool) -> RecordedPipeline | None:
+        """The one that was asked for, or else the first of a program that has no loop."""
+        kept = [one for one in recording.pipelines if one.saved or one.unsaved]
+        if self._pipelines == "none" or not kept:
+            return None
+        named = [one for one in kept if one.name == self._target.experiment.call]
+        looping = any(eager or call.mode != "eager" for call in recording.calls)
+        if named or looping:
+            return named[0] if named else None
+        if asked := self._target.experiment.call:
+            names = ", ".join(one.name for one in kept)
+            raise InputError(f"{self._name} has no input pipeline {asked}. It has: {names}.")
+        return next((one for one in kept if one.saved), kept[0])
+
+    def _chosen_pipeline(self, recording: Recording, pipeline: RecordedPipeline) -> ChosenCall:
+        if pipeline.unsaved:
+            raise InputError(
+                f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}"
+            )
+        asked = bool(self._target.experiment.call)
+        # Where every pipeline gets its own answer, there is no choice to speak of.
+        chose = asked or self._pipelines != "all"
+        notes = on_recordings.chosen_pipeline(recording, pipeline, asked) if chose else ()
+        return ChosenCall(
+            name=pipeline.name,
+            source=pipeline.source,
+            mode=pipeline.mode,
+            count=1,
+            typical_s=None,
+            threads=None,
+            intra_threads=None,
+            device="CPU",
+            reproduced=None,
+            others=(),
+            notes=(*notes, *on_recordings.ending(recording)),
+            number=len(recording.calls) + recording.pipelines.index(pipeline),
+            pipelines=tuple(one.name for one in recording.pipelines if one is not pipeline),
+            is_pipeline=True,
+        )
 
     def record(self, folder: Path, always: bool = False, eager: bool = False) -> bool:
         """Runs the program once. Unless that gives some call to keep, `folder` is left empty."""
@@ -91,8 +143,7 @@ class Recorder:
             elif not self._record_call(folder.resolve(), not as_it_stands, eager, self._retracing):
                 _clear(folder)
                 return False
-            if not (recording := read_recording(folder)).calls:
-                raise InputError(on_recordings.no_loop(recording))
+            self._with_something_to_measure(folder)
         except BaseException:
             if not has_calls(folder):
                 _clear(folder)
@@ -110,7 +161,10 @@ class Recorder:
             again, error = Path(scratch).resolve(), "with the edit, it never makes the call"
             try:
                 if self._target.kind in ("script", "module"):
-                    self._say(f"Running {self._name} again with an edit, as far as the call.")
+                    self._say(
+                        f"Running {self._name} again with an edit, until it makes the call that is "
+                        "measured."
+                    )
                     self._run_script(again, wanted)
                 else:
                     self._record_call(again, True, False, wanted)
@@ -134,6 +188,7 @@ class Recorder:
             out=str(folder),
             to_end=experiment.to_end,
             retracing=retracing,
+            pipelines=self._pipelines,
         )
         return run_script(request, target.root, experiment.timeout)
 
@@ -142,8 +197,9 @@ class Recorder:
         exit_code = self._run_script(folder, self._retracing)
         if not is_recording(folder):
             raise ProgramError(f"{self._name} could not be started; see the message above.")
-        if not has_calls(folder):
-            _require_no_failure(read_recording(folder), exit_code, self._setup.timeout)
+        recording = read_recording(folder)
+        if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
+            _require_no_failure(recording, exit_code, self._setup.timeout)
 
     def _record_call(
         self, folder: Path, always: bool, eager: bool, retracing: Retracing | None
@@ -161,6 +217,7 @@ class Recorder:
                 always=always,
                 eager=eager,
                 retracing=retracing,
+                pipelines=self._pipelines,
             )
             if target.live:
                 from loopbench.worker.recorder.in_process import record_call
@@ -201,8 +258,8 @@ class Recorder:
         rehearsed = rehearsals.get(call.name)
         if isinstance(rehearsed, Failed) and rehearsed.fault == "program":
             raise ProgramError(
-                f"{on_recordings.placed(call)} fails when it is made again from its recording: "
-                f"{rehearsed.error}\nIt must find the files and services that the program did."
+                f"{on_recordings.placed(call)} fails when it is rerun from its recording: "
+                f"{rehearsed.error}\nIt needs the same files and services that the program used."
             )
         rehearsed = require_ok(rehearsed, self._name) if rehearsed else None
         here = machine.environment().versions["tensorflow"]
@@ -219,6 +276,7 @@ class Recorder:
             others=tuple(others),
             notes=tuple(on_recordings.chosen(recording, call, rehearsed, here, bool(asked))),
             number=calls.index(call),
+            pipelines=tuple(one.name for one in recording.pipelines if one.saved or one.unsaved),
         )
         return Chosen(folder, chosen, rehearsed.extent if rehearsed else None)
 
@@ -242,8 +300,11 @@ def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Fa
 
 
 def has_calls(folder: Path) -> bool:
-    """Whether the folder holds a recording of some call that came to its end."""
-    return is_recording(folder) and any(call.count for call in read_recording(folder).calls)
+    """Whether the folder holds a recording of a call that came to its end, or of a pipeline."""
+    if not is_recording(folder):
+        return False
+    recording = read_recording(folder)
+    return any(call.count for call in recording.calls) or any(p.saved for p in recording.pipelines)
 
 
 def _can_resume(folder: Path, earlier: ChosenCall | None) -> bool:
@@ -290,11 +351,11 @@ def _require_no_failure(recording: Recording, exit_code: int | None, timeout: fl
     module = name.removeprefix("-m ")
     if recording.error and module != name and recording.error.startswith("ModuleNotFoundError"):
         raise InputError(
-            f"{name}: {recording.error}. Give the command where `python {name}` works."
+            f"{name}: {recording.error}. Run loopbench in a folder where `python {name}` works."
         )
     if recording.error:
         raise ProgramError(
-            f"{name} failed before it finished a graph loop: {recording.error}\nMend that first: "
+            f"{name} failed before it finished a graph loop: {recording.error}\nFix that first: "
             "the script must run under plain `python`, with the arguments that follow `--`."
         )
 

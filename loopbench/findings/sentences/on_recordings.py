@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from loopbench.protocol.evidence import Rehearsed
-from loopbench.protocol.recording import RecordedCall, Recording
+from loopbench.protocol.recording import RecordedCall, RecordedPipeline, Recording
 from loopbench.thresholds import COPY_SLACK_S, UNLIKE_CALLS
 from loopbench.wording import counted, first_few, listed, seconds
 
@@ -14,7 +14,7 @@ PRIVATE = (
 _MOST_PLACES = 3
 
 
-def placed(call: RecordedCall) -> str:
+def placed(call: RecordedCall | RecordedPipeline) -> str:
     return f"{call.name} at {call.source}" if call.source else call.name
 
 
@@ -23,8 +23,8 @@ def ending(recording: Recording) -> Iterator[str]:
     if recording.ended == "stopped":
         yield (
             f"loopbench stopped {name} between two calls, after {seconds(recording.seconds)}, as "
-            "nothing new was coming. Its `finally` blocks ran, and the rest did not. To let it "
-            "finish, add --to-end."
+            "it was making no new kind of call. Its `finally` blocks ran, but the rest of it did "
+            "not. To let it finish, add --to-end."
         )
     elif recording.ended == "interrupted":
         yield f"{name} was interrupted. {kept}"
@@ -35,6 +35,16 @@ def ending(recording: Recording) -> Iterator[str]:
 
 
 def no_loop(recording: Recording) -> str:
+    if not recording.pipelines:
+        return _why_no_loop(recording)
+    at = recording.pipelines[0].source
+    return (
+        f"{_why_no_loop(recording)} For its input pipeline{f' at {at}' * bool(at)}, "
+        "use `loopbench check`."
+    )
+
+
+def _why_no_loop(recording: Recording) -> str:
     name = recording.program
     if recording.ended in ("cut", "interrupted"):
         return f"{name} was cut short before it ran a graph loop. Record it again, to its end."
@@ -86,7 +96,8 @@ def chosen(
 ) -> Iterator[str]:
     if rehearsed:
         how_often = "once" if call.count == 1 else counted(call.count, "time")
-        made = f"This is for {placed(call)}, which was called {how_often}."
+        at = f" at {call.source}" if call.source else ""
+        made = f"This is for the call `{call.name}`{at}, which was made {how_often}."
         yield f"{made} {_faithfulness(call, rehearsed)}"
         yield from _unlike(call, rehearsed)
     if call.device != "CPU":
@@ -101,9 +112,21 @@ def chosen(
     yield from ending(recording)
 
 
+def chosen_pipeline(recording: Recording, pipeline: RecordedPipeline, asked: bool) -> Iterator[str]:
+    at = f" at {pipeline.source.with_caller}" if pipeline.source else ""
+    lead = "This is for" if asked else "The program ran no graph loop, so this is for"
+    yield f"{lead} its input pipeline{at}."
+    if others := [placed(one) for one in recording.pipelines if one is not pipeline]:
+        yield f"It has other pipelines: {listed(others)}. Pick one with --call NAME."
+
+
 def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
     if graphs := [placed(call) for call in calls if call.mode != "eager"]:
-        lead = "Other calls with loops" if asked else "It has the most time in loops. Others"
+        lead = (
+            "Other calls with loops"
+            if asked
+            else "That call spends the most time in loops. Other calls with loops"
+        )
         yield f"{lead}: {listed(graphs)}. Pick one with --call NAME."
     if eager := [call for call in calls if call.mode == "eager"]:
         yield (
@@ -115,14 +138,14 @@ def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
 
 def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
     if rehearsed.reproduced == "identical":
-        return "Made again from its recording, it gives the program's own result, bit for bit."
+        return "Rerun from its recording, it gives the program's own result, bit for bit."
     if rehearsed.reproduced == "rounding":
-        return "Made again from its recording, it gives the program's own result, but for rounding."
-    lead = "Made again from its recording, it does not give the program's own result"
+        return "Rerun from its recording, it gives the program's own result, apart from rounding."
+    lead = "Rerun from its recording, it does not give the program's own result"
     if rehearsed.unsteady:
         places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
         return (
-            f"{lead}. These need not do the same twice, as they draw at random, keep state or "
+            f"{lead}. These ops can differ from call to call, as they are random, keep state or "
             f"can race: {places}."
         )
     if call.device != "CPU":

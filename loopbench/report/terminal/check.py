@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loopbench.answers import Answer
+from loopbench.findings.sentences import on_pipelines
 from loopbench.races.description import Finding
-from loopbench.races.verdicts import Check
+from loopbench.races.verdicts import Check, PipelineCheck
 from loopbench.wording import LONGEST_VALUE, value
 
 _WIDTH = 100
@@ -16,12 +17,43 @@ _WIDTH = 100
 
 def check_lines(check: Check, values: bool = True) -> Iterator[str]:
     """Without `values`, nothing that the program computed is shown."""
+    parts = [list(_pipeline_lines(one, check.program)) for one in check.pipelines]
+    verdicts = [one.verdict for one in check.pipelines]
+    if check.of_loops or not parts:
+        parts.insert(0, [*_loop_lines(check, values), *call_lines(check)])
+        verdicts.insert(0, check.of_loops or check.verdict)
+    first = parts.pop(verdicts.index(check.verdict))  # the one that decided
+    yield from first
+    yield from (line for part in parts for line in ("", *part))
+    if check.pipelines and not check.of_loops:
+        yield from call_lines(check)
+
+
+def _pipeline_lines(pipeline: PipelineCheck, program: str) -> Iterator[str]:
+    at = f" at {pipeline.source.with_caller}" if pipeline.source else ""
+    yield f"{pipeline.verdict}: {program}, its input pipeline{at}"
+    if not (result := pipeline.result):
+        yield from wrapped(f"Nothing was tried: {pipeline.error}")
+        return
+    yield from wrapped(" ".join(on_pipelines.symptom_sentences([({}, result)])))
+    for number, cause in enumerate(result.causes, 1):
+        yield ""
+        if cause.source:
+            yield f"  {cause.source}  {cause.source.text}"
+        yield from wrapped(cause.why, "  Cause: " if cause.seen else "  Possible cause: ")
+        yield from wrapped(cause.evidence)
+        if all(cause.fix != later.fix for later in result.causes[number:]):
+            yield from wrapped(cause.fix, "  Fix: ")
+
+
+def _loop_lines(check: Check, values: bool) -> Iterator[str]:
     window = check.parallel_iterations
     setting = f"parallel_iterations={window}" if window else "its own parallel_iterations"
     one_of_several = (
         f", its call {check.call}," if check.recording and check.recording.others else ""
     )
-    yield f"{check.verdict}: {check.program}{one_of_several} at {setting}"
+    which = one_of_several or ", its loops," * bool(check.pipelines)
+    yield f"{check.of_loops or check.verdict}: {check.program}{which} at {setting}"
     yield from wrapped(check.reason)
     for number, race in enumerate(check.races, 1):
         yield ""
@@ -32,7 +64,6 @@ def check_lines(check: Check, values: bool = True) -> Iterator[str]:
         yield "  This assumes:"
     for assumption in check.assumptions:
         yield from wrapped(assumption, "  - ")
-    yield from call_lines(check)
 
 
 def call_lines(answer: Answer) -> Iterator[str]:
@@ -60,10 +91,10 @@ def _race_lines(race: Finding, replay_arguments: Sequence[str], values: bool) ->
     first, second = race.swapped
     state = race.state if race.state == "Python state" else f"one {race.state}"
     size = " in its last digits" if race.rounding_only else ""
-    change = "running such steps at the same time" if race.overlapping else "swapping them"
+    change = "running such ops at the same time" if race.overlapping else "swapping them"
     yield from wrapped(
-        f"{first} and {second} use {state}, nothing orders them, and {change} changes the "
-        f"outcome{size}:"
+        f"The ops {first} and {second} (written action:line@iteration) use {state}. Nothing makes "
+        f"one wait for the other, and {change} changes the outcome{size}:"
     )
     at, results = _where_they_differ(*race.results)
     for n, order in enumerate(race.witness):

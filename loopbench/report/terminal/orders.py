@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.orders.allowed import AllowedOrders
-from loopbench.report.terminal.check import call_lines
+from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.wording import counted, first_few
 
 _MOST_LABELS = 8
@@ -15,13 +15,17 @@ def summary(found: AllowedOrders) -> Iterator[str]:
         yield f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
     else:
         yield f"{found.experiment}: {counted(found.allowed, 'order')} can happen{setting}."
-    yield from (f"  {line}" for line in _explanation(found))
+    yield from (line for sentence in _explanation(found) for line in wrapped(sentence))
     if found.orders:
         whole = len(found.orders) == found.allowed
-        yield "\nAll of them:" if whole else f"\n{len(found.orders):,} of them, not a fair sample:"
+        yield (
+            "\nAll of them:"
+            if whole
+            else f"\n{len(found.orders):,} of them (not a random sample; --sample gives one):"
+        )
         yield from found.orders
     if found.sample:
-        yield f"\nA uniform sample of {len(found.sample):,}:"
+        yield f"\nA random sample of {len(found.sample):,}, with every order equally likely:"
         yield from found.sample
     yield from call_lines(found)
 
@@ -45,5 +49,5 @@ def _explanation(found: AllowedOrders) -> Iterator[str]:
     if found.traced and found.events:
         yield "--scope picks the ops whose order is counted."
     if found.mode == "eager" and found.allowed:
-        yield "Eager mode runs one op at a time, in program order, and has no window."
+        yield "Eager mode runs one op at a time, in program order, and ignores parallel_iterations."
     yield from (claim.sentence for claim in found.claims)
