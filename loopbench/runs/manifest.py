@@ -122,7 +122,9 @@ class Manifest(BaseModel):
                 yield f"the source of the program {old.experiment.program} has changed"
 
 
-_MAY_CHANGE = {"timeout", "budget", "shows"}
+_MAY_CHANGE: dict[str, Any] = dict.fromkeys(("timeout", "budget", "shows"), True) | {
+    "expect": {"__all__": {"says"}}
+}
 
 
 def _changed(field: str, before: Any, after: Any) -> Iterator[str]:
