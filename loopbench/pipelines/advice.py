@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from loopbench.pipelines.result import Cause, CauseName, Symptom
 from loopbench.pipelines.suspects import is_racing
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.pipeline import Shared, Stage, StageKind
+from loopbench.protocol.pipeline import Shared, Stage, StageKind, Traits
 from loopbench.wording import listed
 
 Ground = Literal[
@@ -66,17 +66,37 @@ def cause_of(stage: Stage, symptom: Symptom, ground: Ground, drains: int, varies
     )
 
 
-def cause_in_python(python: Shared | None) -> Cause:
-    source = python.source if python else None
-    where = f"The Python code{_at(source)}" if python else "Something outside TensorFlow's seeds"
+def cause_beyond_stages(traits: Traits) -> Cause:
+    """For batches that vary although everything has a seed, and no stage is to blame."""
+    state = traits.state or traits.python
+    hint = (
+        f"Look for two stages that use the state{_at(state.source)} at once, as they can on either "
+        "side of a prefetch, and give each its own."
+        if state
+        else "Look for files that change, or an op that reads the clock."
+    )
+    return Cause(
+        name="unknown",
+        symptom="differs",
+        source=state.source if state else None,
+        seen=True,
+        confirmed=False,
+        race=bool(state),
+        why="The batches vary although no seed is missing, and no one stage explains it.",
+        evidence="Not confirmed: no changed copy settled it.",
+        fix=hint,
+    )
+
+
+def cause_in_python(python: Shared) -> Cause:
     return Cause(
         name="python_random",
         symptom="differs",
-        source=source,
+        source=python.source,
         seen=True,
         confirmed=False,
         race=False,
-        why=f"{where} seems to give other samples each time that the pipeline is read.",
+        why=f"The Python code{_at(python.source)} seems to give other samples at each reading.",
         evidence=(
             "Two copies differed, although all their stages were sequential and all TensorFlow's "
             "random ops had a seed."
@@ -133,13 +153,17 @@ def _of_race(stage: Stage, symptom: Symptom) -> _Said:
         also = f"If the code{_at(stage.shares.source)} draws random numbers, that is not enough: "
         return said._replace(fix=f"{said.fix} {also}seed them by the element's index.")
     parted = symptom == "mismatched"
+    if stage.source and "sloppy" in stage.source.text:
+        keep_order = "leave out sloppy=True"
+    else:
+        keep_order = f"pass deterministic=True to the {stage.kind}"
     return _Said(
         _OF_CALLS[stage.kind],
         f"{_workers(stage)} hand on each sample as soon as it is ready, as deterministic is False."
         + " The other parts of the sample are joined to it only afterwards." * parted,
-        f"Zip the parts before the {stage.kind}, or pass it deterministic=True."
+        f"Zip the parts before the {stage.kind}, or {keep_order}."
         if parted
-        else f"Pass deterministic=True to the {stage.kind}. Its calls still run in parallel.",
+        else f"To keep the order, {keep_order}. The calls still run in parallel.",
     )
 
 
@@ -172,7 +196,13 @@ def _of_threads(stage: Stage, symptom: Symptom) -> _Said:
 
 
 def _of_sharing(stage: Stage, shared: Shared) -> _Said:
-    one_at_a_time = "use num_threads=1" if stage.kind == "threads" else "drop num_parallel_calls"
+    one_at_a_time = (
+        "use num_threads=1"
+        if stage.kind == "threads"
+        else (
+            "call tf.config.experimental.enable_op_determinism(), which makes one such call at a time"
+        )
+    )
     if shared.kind == "random":
         return _Said(
             "shared_random",
@@ -243,6 +273,9 @@ def _of_design(stage: Stage, symptom: Symptom) -> _Said:
     if not stage.seeded:
         return _Said("unseeded_shuffle", f"The shuffle{at} has no seed.", _SET_A_SEED)
     fix = "None is needed, unless you want the source's order; then take the shuffle out."
+    if stage.source and stage.source.library:
+        fix = "If you gave no seed there, the library chose one, and the next run will differ. "
+        fix += "Pass seed=N to repeat the order, or shuffle=False to keep the source's."
     return _Said("shuffle", f"The shuffle{at} moves the samples, as it is meant to.", fix)
 
 

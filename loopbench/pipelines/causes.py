@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import get_args
 
-from loopbench.pipelines.advice import Ground, cause_in_python, cause_of
+from loopbench.pipelines.advice import Ground, cause_beyond_stages, cause_in_python, cause_of
 from loopbench.pipelines.disorder import summarise
 from loopbench.pipelines.result import Cause, CauseName, PipelineResult, Symptom
 from loopbench.pipelines.suspects import (
@@ -17,13 +17,23 @@ from loopbench.pipelines.suspects import (
 from loopbench.protocol.evidence import Drained
 
 _Trials = dict[tuple[int, bool], Symptoms]  # by stage, and by whether it was left alone
+_UNSEEDED: tuple[CauseName, ...] = ("python_random", "unseeded_random", "unseeded_shuffle")
 _MEANT: tuple[CauseName, ...] = ("shuffle",)
 
 
 def diagnose(evidence: Drained) -> PipelineResult:
     result = summarise(evidence)
-    causes = sorted(_causes(evidence, symptoms_of(evidence, result)), key=_rank)
+    symptoms = symptoms_of(evidence, result)
+    causes = sorted(_causes(evidence, symptoms), key=_rank)
+    varies = evidence.irregular or symptoms["changed"] or symptoms["differs"]
+    if varies and not any(_explains_variety(cause) for cause in causes):
+        causes = sorted([*causes, cause_beyond_stages(evidence.traits)], key=_rank)
     return replace(result, causes=tuple(dict.fromkeys(causes)))
+
+
+def _explains_variety(cause: Cause) -> bool:
+    """An unseeded shuffle before a zip is named only for parting the samples."""
+    return cause.race or cause.name in (*_UNSEEDED, "shuffle_before_zip", "snapshot")
 
 
 def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:
@@ -50,7 +60,7 @@ def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
             varies = trials.get((n, True), seen)["differs"]
             yield cause_of(stages[n], symptom, ground, drains, bool(varies))
 
-    if evidence.irregular:
+    if evidence.irregular and evidence.traits.python:
         yield cause_in_python(evidence.traits.python)
     for symptom in (symptom for symptom in get_args(Symptom) if seen[symptom]):
         for n, ground in _guilty(suspects(evidence, symptom), symptom, trials):
@@ -61,6 +71,8 @@ def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
         for symptom in expected_of(stage):
             if "differs" not in named[n]:
                 yield from blame(n, symptom, "unseen" if seen[symptom] is False else "graph")
+        if stage.can_mismatch and seen["mismatched"] is None:
+            yield from blame(n, "mismatched", "graph")
         harmless = (n, True) in trials and trials[n, True]["differs"] is False
         if not (stage.seeded or named[n] or harmless):
             yield from blame(n, "changed" if stage.kind == "random" else "reordered", "graph")

@@ -13,6 +13,10 @@ from loopbench.protocol.pipeline import Reading, Reference, Traits
 from loopbench.thresholds import TOO_FEW_SAMPLES
 
 LOWER_BOUND = "Some samples are equal, so the displacement is a lower bound."
+_UNRECOGNISED = (
+    "Source positions are unknown: the samples differ from those of a sequential copy. They may "
+    "be random, depend on their batch, or come from further on in the source."
+)
 
 
 @dataclass
@@ -73,7 +77,10 @@ def summarise(evidence: Drained, by_graph: bool = True) -> PipelineResult:
         )
     arrivals = tuple(v.arrivals for v in verdicts if v.arrivals is not None)
     placed = len(arrivals) == len(followed)
+    changed = _changed(evidence, sources)
     pairings = {verdict.paired for verdict in verdicts}
+    if frozen and changed != 0:  # an image and its mask may have been flipped differently
+        pairings.add(None)
     lost = _worst(verdict.lost for verdict in verdicts)
     rates = [n / d.seconds for n, d in zip(counts, drains, strict=True) if n and d.seconds]
     repeatable = False if _contents(drains) > 1 else _repeats(drains, traits, lost, notes)
@@ -81,7 +88,7 @@ def summarise(evidence: Drained, by_graph: bool = True) -> PipelineResult:
         delivered=min(counts),
         max_displacement=_worst(verdict.displacement for verdict in verdicts),
         late=_worst(verdict.late for verdict in verdicts),
-        changed=_changed(evidence, sources),
+        changed=changed,
         duplicated=_worst(verdict.duplicated for verdict in verdicts),
         lost=lost,
         lost_reason=next(v.lost_reason for v in verdicts if v.lost == lost) if lost else None,
@@ -197,6 +204,7 @@ def _judge(
 ) -> _DrainFacts:
     verdict = _DrainFacts()
     count = sum(drain.batches)
+    own = drain
     if in_place and traits.stateful and count <= len(source.slots):
         columns = [[column[slot] for slot in source.slots[:count]] for column in source.columns]
         drain = replace(drain, columns=columns)
@@ -211,23 +219,27 @@ def _judge(
     if not _recognised(drain, source) or (
         by_chance and (not finished or Counter(arrived) - Counter(offered))
     ):
-        notes.append(
-            "Source positions are unknown: the samples differ from those of a sequential copy. "
-            "They may be random, depend on their batch, or come from further on in the source."
-        )
+        notes.append(_UNRECOGNISED)
         if finished and source.dropped and len(arrived) == len(source.slots):
             verdict.lost = sum(source.dropped)
             verdict.lost_reason = _lost_reason(verdict.lost, source, traits)
         return verdict
-    if len(drain.columns) > 1:
-        verdict.paired = set(arrived) <= set(offered)
-    if verdict.paired is False:
+    if len(drain.columns) > 1 and set(arrived) <= set(offered):
+        verdict.paired = True if drain == own else None
+    elif len(drain.columns) > 1:
         telling = _telling_column(drain, source)
         arrived, offered = drain.columns[telling], source.columns[telling]
-        why = "The tensors came apart"
-        if traits.numbered:
-            verdict.paired, why = None, "The samples are numbered after they have moved"
-        notes.append(f"{why}, so positions are those of tensor {telling + 1}.")
+        if traits.can_mismatch and _holds_every_pair(source, traits):
+            verdict.paired = False
+            notes.append(f"The tensors came apart, so positions are those of tensor {telling + 1}.")
+        elif len(set(offered)) == len(offered) and len(set(arrived)) == len(arrived):
+            notes.append(
+                "Some tensors may depend on where a sample arrives, so positions are those of "
+                f"tensor {telling + 1}."
+            )
+        else:
+            notes.append(_UNRECOGNISED)
+            return verdict
     if any(stage.divides for stage in traits.stages or ()):
         notes.append("Source positions are unknown: each fetch takes a sample of its own.")
         return verdict
@@ -271,6 +283,17 @@ def _judge(
         if _ambiguous(offered, verdict.displacement) and not in_place:
             notes.append(LOWER_BOUND)
     return verdict
+
+
+def _holds_every_pair(source: _Sequence, traits: Traits) -> bool:
+    """Whether a pair that the sequential copy lacks is one that the source lacks too.
+
+    Where the copy saw only some of the source, a tensor must tell its sample from all others.
+    """
+    if source.ended and source.complete and not traits.selects:
+        return True
+    rows = len(set(_samples(source.columns)))
+    return any(len(set(column)) == rows for column in source.columns)
 
 
 def _telling_column(drain: Reading, source: _Sequence) -> int:

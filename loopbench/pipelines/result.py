@@ -21,6 +21,7 @@ CauseName = Literal[
     "parallel_batch",
     "shuffle_queue",
     "snapshot",
+    "unknown",
     "dropped_batch",
     "python_random",
     "unseeded_random",

@@ -38,7 +38,16 @@ def in_trial(evidence: Drained, trial: Trial) -> Symptoms:
             "frozen": evidence.frozen and Frozen(trial.frozen, evidence.frozen.reference),
         }
     )
-    return symptoms_of(copy, summarise(copy, by_graph=False))
+    found = symptoms_of(copy, summarise(copy, by_graph=False))
+    if evidence.frozen:  # only there can it be seen whether the parts stay together
+        followed = {
+            "drains": trial.frozen,
+            "references": [evidence.frozen.reference],
+            "frozen": None,
+        }
+        steady = copy.model_copy(update=followed | {"traits": replace(copy.traits, random=False)})
+        found["mismatched"] = symptoms_of(steady, summarise(steady, by_graph=False))["mismatched"]
+    return found
 
 
 def made_sequential(traits: Traits, trial: Trial) -> frozenset[int]:
@@ -50,7 +59,9 @@ def made_sequential(traits: Traits, trial: Trial) -> frozenset[int]:
 
 
 def could_cause(stage: Stage, symptom: Symptom) -> bool:
-    if symptom in ("mismatched", "reordered"):
+    if symptom == "mismatched":
+        return stage.can_mismatch
+    if symptom == "reordered":
         return stage.reorders
     if symptom == "duplicated":
         return stage.kind == "threads"
@@ -75,8 +86,7 @@ def is_racing(stage: Stage) -> bool:
 def expected_of(stage: Stage) -> list[Symptom]:
     """The races that the graph says the stage has, whether or not they show."""
     found: dict[Symptom, object] = {
-        "mismatched": stage.kind == "shared_producer"
-        or (stage.kind == "threads" and len(stage.others) > 1),
+        "mismatched": stage.overtakes and stage.can_mismatch,
         # Most Python callbacks keep no state, so they are suspected only once values vary.
         "changed": stage.shares and stage.shares.kind != "python",
         "reordered": stage.overtakes and stage.kind != "shared_producer",

@@ -42,12 +42,17 @@ class Stage:
     seeded: bool = True
     shares: Shared | None = None
     others: tuple[Source | None, ...] = ()  # a thread's producers, or the line of each fetch
+    before_join: bool = False  # what it delivers is later put beside the samples of another source
 
     @property
     def reorders(self) -> bool:
         return (
             self.overtakes or self.divides or self.kind in ("shuffle", "shuffle_queue", "snapshot")
         )
+
+    @property
+    def can_mismatch(self) -> bool:
+        return self.divides or (self.reorders and (self.before_join or len(self.others) > 1))
 
     @property
     def divides(self) -> bool:
@@ -70,9 +75,13 @@ class Traits:
     races: list[str] = field(default_factory=list)  # why a schedule could change the order
     stages: list[Stage] | None = None  # None if they could not be read
     python: Shared | None = None  # the first of its Python callbacks and generators
+    state: Shared | None = None  # the first of its random ops, or else of its changing variables
     stateful: bool = False  # a sample's value can depend on which samples went before it
     chooses_at_random: bool = False  # a filter or a loop depends on random ops or variables
-    numbered: bool = False  # it is zipped with a counter, and with nothing else
+
+    @property
+    def can_mismatch(self) -> bool:
+        return self.stages is None or any(stage.can_mismatch for stage in self.stages)
 
     @property
     def keeps_order(self) -> bool:

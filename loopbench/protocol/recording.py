@@ -169,6 +169,7 @@ class SavedPipeline(Message):
     lines: SavedLines
     python: Digest | None  # as for a call
     op_modules: list[str]
+    op_determinism: bool
     dtypes: list[str] = []  # of a Dataset's elements
     calls: list[list[str]] = []  # the tensors that each of a Session's runs fetches
     fetched_at: list[Source | None] = []  # the lines of those runs, if there are several

@@ -47,6 +47,7 @@ with assuming("import the internals that it reads"):
         tracing_compilation,
     )
     from tensorflow.python.framework import (
+        config,
         function_def_to_graph,
         op_callbacks,
         op_def_registry,
@@ -141,10 +142,8 @@ def optimised_functions(graph: tf.Graph, fetches: list[str]) -> list[Any]:
     with assuming("optimise a graph as a Session does"), graph.as_default():
         saved = tf.compat.v1.train.export_meta_graph(collection_list=[])
         saved.collection_def["train_op"].node_list.value.extend(fetches)
-        config = tf.compat.v1.ConfigProto()
-        return list(
-            tf_optimizer.OptimizeGraph(config, saved, graph_id=b"tf_graph").library.function
-        )
+        usual = tf.compat.v1.ConfigProto()
+        return list(tf_optimizer.OptimizeGraph(usual, saved, graph_id=b"tf_graph").library.function)
 
 
 def register_functions(library: Any) -> None:
@@ -234,6 +233,11 @@ def reduced(thing: Any) -> tuple[Any, ...] | None:
 def _autograph_module() -> Any:
     """What converted code calls `ag__`. It cannot be imported."""
     return autograph._TRANSPILER.get_extra_locals()["ag__"]
+
+
+def has_op_determinism() -> bool:
+    with assuming("see whether op determinism is on"):
+        return config.is_op_determinism_enabled()
 
 
 def eager_seed() -> int | None:

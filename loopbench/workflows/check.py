@@ -82,8 +82,10 @@ def assert_schedule_independent(
 
 def _left_untried(answer: Check) -> bool:
     if answer.pipelines and not answer.of_loops:
-        racing = (cause.race for one in answer.pipelines for cause in one.causes)
-        return any(racing) or any(one.error for one in answer.pipelines)
+        causes = (cause for one in answer.pipelines for cause in one.causes)
+        return any(c.race or c.symptom == "mismatched" for c in causes) or any(
+            one.error for one in answer.pipelines
+        )
     return answer.verdict == "not_seen" and bool(answer.unvouched or not answer.orders_tried)
 
 

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
-from loopbench.errors import LoopbenchError
+from loopbench.errors import LoopbenchError, ProgramError
+from loopbench.execution.tasks import require_ok
 from loopbench.experiment.schema import Experiment
 from loopbench.findings.sentences.on_pipelines import symptom_sentences
+from loopbench.findings.sentences.on_recordings import placed
 from loopbench.pipelines.causes import diagnose
+from loopbench.protocol.evidence import Failed
 from loopbench.protocol.jobs import DrainJob
 from loopbench.races.verdicts import Check, PipelineCheck
 from loopbench.workflows.one_program import OneProgram
@@ -28,7 +31,10 @@ def with_pipelines(of_loops: Check | None, program: OneProgram) -> Check:
     changes the verdict, which says whether the result depends on the schedule."""
     experiment = program.target.experiment
     names = program.call.pipelines if program.call and not experiment.call else ()
-    found = [] if of_loops else [_checked(program)]
+    if not of_loops and names:
+        assert program.call
+        names = (program.call.name, *names)
+    found = [] if of_loops or names else [_checked(program)]
     found += [_checked_beside(program, name) for name in names]
     if of_loops:
         if not found:
@@ -36,16 +42,34 @@ def with_pipelines(of_loops: Check | None, program: OneProgram) -> Check:
         verdict = "varies" if any(one.verdict == "varies" for one in found) else of_loops.verdict
         return replace(of_loops, verdict=verdict, of_loops=of_loops.verdict, pipelines=tuple(found))
     gravest = min(found, key=lambda one: _GRAVEST_FIRST.index(one.verdict))
-    said = symptom_sentences([({}, gravest.result)]) if gravest.result else []
+    if not any(one.result for one in found):
+        raise ProgramError("\n".join(str(one.error) for one in found))
+    said = symptom_sentences([({}, gravest.result)]) if gravest.result else [str(gravest.error)]
     reason = " ".join([*said, *(cause.why for cause in gravest.causes[:1])])
     answer = Check(gravest.verdict, reason, program=experiment.program, pipelines=tuple(found))
     return program.signed(answer)
 
 
 def _checked(program: OneProgram) -> PipelineCheck:
-    drained, _ = program.run(drain_job(program.target.experiment, brief=True))
-    name, source = (program.call.name, program.call.source) if program.call else (None, None)
-    return PipelineCheck(name, source, diagnose(drained))
+    drained, _ = program.attempt(drain_job(program.target.experiment, brief=True))
+    call, name = program.call, program.target.experiment.program
+    if isinstance(drained, Failed) and drained.status == "timed_out":
+        raise ProgramError(
+            f"{name}: its input pipeline could not be read in {drained.timeout:g} s. Raise "
+            "--timeout, or check it with less data or a smaller shuffle buffer."
+        )
+    if not call:
+        return PipelineCheck(None, None, diagnose(require_ok(drained, name)))
+    again = f"{placed(call)} is read again after the program has ended, and"
+    if isinstance(drained, Failed) and drained.fault == "program":
+        raise ProgramError(f"{again} then fails: {drained.error}\nIts files must still be there.")
+    result = diagnose(require_ok(drained, name))
+    if not (result.delivered or result.lost):
+        raise ProgramError(
+            f"{again} then gives nothing. If its generator can be read only once, return the "
+            "pipeline from a function, and give loopbench file.py:function."
+        )
+    return PipelineCheck(call.name, call.source, result)
 
 
 def _checked_beside(program: OneProgram, name: str) -> PipelineCheck:

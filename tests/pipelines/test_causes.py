@@ -90,7 +90,7 @@ def test_augmented_samples_are_followed_through_a_shuffle(measure, eager):
 
     result = measure(program, eager)
     assert set(named(result)) == {"shared_random", "dropped_batch", "shuffle"}
-    assert (result.lost, result.duplicated, result.paired) == (4, 0, True)
+    assert (result.lost, result.duplicated) == (4, 0) and result.paired is not False
     assert result.max_displacement > 0 and result.distinct_orders == 1
 
 
@@ -101,7 +101,7 @@ def test_a_generator_in_a_variable_is_shared_too(measure):
 
     result = measure(program, True)
     assert named(result) == ["shared_random", "shuffle"]
-    assert result.paired and result.max_displacement > 0
+    assert result.paired is not False and result.max_displacement > 0
 
 
 def test_python_state_is_blamed_only_if_values_vary(measure):
@@ -116,7 +116,8 @@ def test_python_state_is_blamed_only_if_values_vary(measure):
 
     result = measure(program, True)
     assert named(result) == ["shared_state"] * bool(result.changed)
-    assert (result.max_displacement, result.paired) == (0, True)
+    assert result.max_displacement == 0
+    assert result.paired is None or not result.changed
 
 
 @both_modes
@@ -184,6 +185,55 @@ def test_a_count_added_after_a_shuffle_parts_nothing(measure):
     result = measure(lambda: pairs().shuffle(24, seed=1).enumerate(), True)
     assert (named(result), result.paired) == (["shuffle"], None)
     assert result.max_displacement > 0
+
+
+RATINGS = tuple(np.random.default_rng(0).integers(0, n, 600) for n in (9, 12, 5))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda: Dataset.from_tensor_slices(RATINGS).shuffle(600, 1).take(200).batch(8),
+        lambda: Dataset.from_tensor_slices(RATINGS).shuffle(600, 1).batch(2),
+        lambda: Dataset.range(24).shuffle(24, 1).batch(8).map(lambda x: (x, tf.roll(x, 1, 0))),
+        lambda: Dataset.zip(Dataset.range(24), pairs()).shuffle(24, 1).enumerate(),
+        lambda: Dataset.zip(*(Dataset.from_tensor_slices(c).shuffle(600, 1) for c in RATINGS)).take(
+            200
+        ),
+    ],
+    ids=["split", "stopped", "paired later", "zipped first", "one seed"],
+)
+def test_pairs_that_the_copy_lacks_need_not_be_mismatched(measure, program):
+    result = measure(program, True, max_batches=60)
+    assert result.paired is not False and not (result.lost or result.duplicated)
+    assert not any(cause.seen and cause.symptom == "mismatched" for cause in result.causes)
+
+
+def test_a_shuffle_before_a_zip_is_suspected_where_pairs_cannot_be_seen(measure):
+    def program():
+        data = Dataset.from_tensor_slices(DATA).shuffle(24, seed=1)
+        return Dataset.zip(data, Dataset.range(24)).take(9)
+
+    assert not only(measure(program, True), "shuffle_before_zip", ".shuffle(").confirmed
+
+
+def test_a_shuffle_before_a_zip_is_seen_through_augmentation(measure):
+    def program():
+        data = Dataset.from_tensor_slices(DATA).shuffle(24, seed=1)
+        return Dataset.zip(data, Dataset.range(24)).map(noisy)
+
+    first = measure(program, True).causes[0]
+    assert (first.name, first.confirmed) == ("shuffle_before_zip", True)
+
+
+def test_values_that_vary_always_get_a_cause(measure):
+    def program():
+        generator = tf.random.Generator.from_seed(1)
+        first = Dataset.range(200).map(lambda _: generator.normal([])).prefetch(4)
+        return first.map(lambda x: x + generator.normal([]))
+
+    result = measure(program, True, max_batches=200)
+    assert result.repeatable is not False or named(result) == ["unknown"]
 
 
 def test_a_one_shot_iterator_keeps_the_line_of_its_shuffle(measure):

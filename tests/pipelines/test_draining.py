@@ -163,7 +163,7 @@ def test_random_augmentation_changes_values_and_moves_nothing(measure, eager):
         return dataset.map(lambda x, y: (x + tf.random.normal([2], dtype=x.dtype), y)).batch(5)
 
     result = measure(program, eager)
-    assert (result.delivered, result.max_displacement, result.paired) == (22, 0, True)
+    assert (result.delivered, result.max_displacement, result.paired) == (22, 0, None)
     assert result.changed == 22
 
 

@@ -79,11 +79,54 @@ def test_keras_script_with_a_loop_and_two_pipelines(command):
     train, held_out = answer["pipelines"]
     assert causes(train) == [("shared_random", 7), ("shuffle", 6)]
     assert causes(held_out) == [("dropped_batch", 8)]
-    assert (train["paired"], train["lost"], held_out["lost"]) == (True, 0, 8)
+    assert (train["lost"], held_out["lost"]) == (0, 8)
     assert answer["verdict"] == ("varies" if train["changed"] else answer["of_loops"])
     assert not list(command.folder.glob("cached*"))
     (setting,) = command.json("run", "kept", "--call", "pipeline-2")["settings"]
     assert setting["cause"] == "dropped_batch"
+
+
+def test_op_determinism_ends_the_race_and_an_unreadable_pipeline_costs_no_other(command):
+    command.write(
+        "sure.py",
+        """\
+        import pathlib, tempfile
+        import tensorflow as tf
+        tf.random.set_seed(1)
+        tf.config.experimental.enable_op_determinism()
+        with tempfile.TemporaryDirectory() as folder:
+            pathlib.Path(folder, "rows").write_text("one")
+            list(tf.data.TextLineDataset(folder + "/rows"))
+        list(tf.data.Dataset.range(99).map(lambda _: tf.random.normal([]), num_parallel_calls=4))
+        """,
+    )
+    gone, noisy = command.json("check", "sure.py")["pipelines"]
+    assert "must still be there" in gone["error"]
+    assert (noisy["causes"], noisy["repeatable"]) == ([], True)
+
+
+def test_pipelines_from_one_line_are_told_apart_by_their_flags(tmp_path):
+    def build(training):
+        return tf.data.Dataset.range(5).shuffle(5).batch(2, drop_remainder=training)
+
+    with loopbench.record(out=tmp_path / "kept") as calls:
+        for training in (False, True, False, True):
+            list(build(training))
+    assert len(calls.to_json()["pipelines"]) == 2
+
+
+def test_an_iterator_is_a_pipeline_for_each_of_its_datasets(tmp_path):
+    with loopbench.record(out=tmp_path / "kept") as calls, tf.Graph().as_default():
+        plain = v1.data.Dataset.range(9)
+        mixed = v1.data.Dataset.range(9).shuffle(9)
+        iterator = v1.data.Iterator.from_structure(tf.int64, [])
+        taken = iterator.get_next()
+        with v1.Session() as session:
+            for dataset in (plain, mixed):
+                session.run(iterator.make_initializer(dataset))
+                session.run(taken)
+    answers = loopbench.check(calls).to_json()["pipelines"]
+    assert [one["cause"] for one in answers] == [None, "unseeded_shuffle"]
 
 
 def test_a_script_that_fails_is_not_answered_for_its_pipeline(command):
@@ -118,12 +161,13 @@ def fetches_of(folder, runs):
     ("runs", "count"),
     [
         (lambda x, y, _: [x * 2, y] * 3, 2),
+        (lambda x, y, _: [x, *[x, y] * 3], 2),
         (lambda x, y, _: [[x, y]] * 3, 1),
         (lambda x, y, _: [x * y, x - y, x] * 3, 1),
         (lambda x, y, _: [x, x, y, y], 1),
         (lambda x, y, restart: [x, restart, y], 1),
     ],
-    ids=["in turn", "together", "overlapping", "one part through", "restarted"],
+    ids=["in turn", "after a look", "together", "overlapping", "one part through", "restarted"],
 )
 def test_only_runs_that_take_turns_with_other_parts_are_separate(tmp_path, runs, count):
     assert fetches_of(tmp_path, runs) == count

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from loopbench.protocol.evidence import Rehearsed
-from loopbench.protocol.recording import RecordedCall, RecordedPipeline, Recording
+from loopbench.protocol.recording import ChosenCall, RecordedCall, RecordedPipeline, Recording
 from loopbench.thresholds import COPY_SLACK_S, UNLIKE_CALLS
 from loopbench.wording import counted, first_few, listed, seconds
 
@@ -14,7 +14,7 @@ PRIVATE = (
 _MOST_PLACES = 3
 
 
-def placed(call: RecordedCall | RecordedPipeline) -> str:
+def placed(call: RecordedCall | RecordedPipeline | ChosenCall) -> str:
     return f"{call.name} at {call.source}" if call.source else call.name
 
 

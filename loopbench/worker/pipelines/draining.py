@@ -28,7 +28,7 @@ from loopbench.worker.program.programs import PipelineProgram, Program
 
 _HELD_BYTES = 256 << 20
 _BRIEF_SHARE = 1 / 60  # of the timeout; the whole job may take some thirty drains
-_LEAST_BATCHES = 8  # of a brief drain
+_USUAL_BATCHES, _LEAST_BATCHES = 8, 2  # of a brief drain; the first if it is not far over time
 _USABLE_SHARE = 0.7  # of the timeout, after which no further copy is drained
 _WAITING_S = 2.0  # for a race that the graph allows to show itself
 _MOST_FURTHER = 60
@@ -66,7 +66,9 @@ class _Drainer:
         del source  # it may hold a copy of all the data
         if not first.ended:
             self._most_batches = len(first.batches)
-        self._drains += [self._read(None) for _ in range(job.drains - 1)]
+        self._brief = job.brief
+        while len(self._drains) < job.drains and (not job.brief or self._has_time(2)):
+            self._drains.append(self._read(None))
 
     def evidence(self) -> Drained:
         references, unknown, irregular = [], None, False
@@ -91,10 +93,15 @@ class _Drainer:
             self._try_suspects(found)
         return found.model_copy(update={"notes": list(dict.fromkeys(self._recorder.notes))})
 
-    def _reference(self, source: Feed, drains: list[Reading], search: bool) -> Reference:
+    def _reference(
+        self, source: Feed, drains: list[Reading], search: bool, frozen: bool = False
+    ) -> Reference:
         # A random value is not to be found further on, however long the search.
-        search = search and not self._freezes and not self._traits.keeps_order
-        return take_reference(source, self._traits, self._recorder, drains, search)
+        search = search and (frozen or not (self._freezes or self._traits.keeps_order))
+        if self._brief and not self._has_time(1):
+            raise NoReference("there was no time to read a sequential copy; raise --timeout")
+        until = self._end if self._brief else math.inf
+        return take_reference(source, self._traits, self._recorder, drains, search, frozen, until)
 
     def _references(self) -> list[Reference]:
         """A reference counts only once a second reading has confirmed it."""
@@ -123,10 +130,7 @@ class _Drainer:
             return None
         with contextlib.suppress(NoReference, *FAILURES):
             drains = [self._read(self._change(frozenset(), True)) for _ in self._drains]
-            source, recorder = self._fresh(), self._recorder
-            return Frozen(
-                drains, take_reference(source, self._traits, recorder, drains, True, True)
-            )
+            return Frozen(drains, self._reference(self._fresh(), drains, True, frozen=True))
         return None
 
     def _with_rare_races(self, found: Drained) -> Drained:
@@ -215,7 +219,8 @@ def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) 
     start = time.perf_counter()
     for count, batch in enumerate(stream):
         # It reads one more than it keeps, to tell an end from a stop.
-        if count == most_batches or (count >= _LEAST_BATCHES and reading.seconds > most_s):
+        enough = _LEAST_BATCHES if reading.seconds > 3 * most_s else _USUAL_BATCHES
+        if count == most_batches or (count >= enough and reading.seconds > most_s):
             reading.ended = False
             break
         reading.seconds = time.perf_counter() - start

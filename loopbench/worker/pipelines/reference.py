@@ -1,7 +1,9 @@
 """Learns a pipeline's source order and true pairs, from a drain of its sequential copy."""
 
+import math
 import time
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import tensorflow as tf
@@ -26,13 +28,17 @@ def take_reference(
     drains: list[Reading],
     search: bool = True,
     frozen: bool = False,
+    until: float = math.inf,
 ) -> Reference:
-    """Reads past the length of `drains`; with `search`, on until all their samples are found."""
+    """Reads past the length of `drains`; with `search`, on until all their samples are found.
+    It stops early once the monotonic clock passes `until`."""
     stages = traits.stages or []
     if any(stage.kind == "shared_producer" for stage in stages):
         raise NoReference(
             "several queues take turns at one producer, so each gets only some of its samples"
         )
+    wanted = _Wanted(drains, traits, search)
+    longest = max(len(drain.batches) for drain in drains)
     # Later ops may insist on full batches; then do without the last one.
     for keep_remainder in (True, False) if traits.drops_remainder else (False,):
         readings: list[Reading] = []
@@ -41,7 +47,7 @@ def take_reference(
         try:
             for producer in range(traits.producers):
                 reading = _read(
-                    source, replace(change, producer=producer), recorder, drains, search
+                    source, replace(change, producer=producer), recorder, wanted, longest, until
                 )
                 if not any(_same_data(reading, earlier) for earlier in readings):
                     readings.append(reading)
@@ -61,32 +67,42 @@ def _same_data(one: Reading, other: Reading) -> bool:
     return one.columns == other.columns if one.ended or other.ended else one.agrees_with(other)
 
 
+class _Wanted:
+    """What the drains delivered, and a reference should therefore read on to find."""
+
+    def __init__(self, drains: list[Reading], traits: Traits, search: bool) -> None:
+        self.search, self._by_tensor = search, traits.can_mismatch
+        self.endless = not all(drain.ended for drain in drains)
+        self.counts: Counter[Hashable] = Counter()
+        for drain in drains if self.endless else ():
+            self.counts |= Counter(self.keys(drain.columns))
+
+    def keys(self, columns: list[list[int]]) -> Iterable[Hashable]:
+        """Tensors that came apart are never found together, so each is looked for by itself."""
+        if self._by_tensor:
+            return ((n, value) for n, column in enumerate(columns) for value in column)
+        return zip(*columns, strict=True)
+
+
 def _read(
-    source: Feed,
-    change: Change,
-    recorder: Recorder,
-    drains: list[Reading],
-    search: bool,
+    source: Feed, change: Change, recorder: Recorder, wanted: _Wanted, longest: int, until: float
 ) -> Reading:
-    longest = max(len(drain.batches) for drain in drains)
-    endless = not all(drain.ended for drain in drains)
-    wanted: Counter[tuple[int, int]] = Counter()
-    for drain in drains if endless else ():
-        wanted |= Counter((i, value) for i, column in enumerate(drain.columns) for value in column)
-    missing = wanted.total()
-    reading, deadline = Reading(), float("inf")
+    left, missing = wanted.counts.copy(), wanted.counts.total()
+    reading = Reading()
     with source.open(change) as stream:
         for batch in stream:
             recorder.add(reading, batch)
-            for i, column in enumerate(reading.columns if missing else ()):
-                for value in column[len(column) - reading.batches[-1] :]:
-                    if wanted[i, value] > 0:
-                        wanted[i, value] -= 1
-                        missing -= 1
+            latest = [column[len(column) - reading.batches[-1] :] for column in reading.columns]
+            for key in wanted.keys(latest) if missing else ():
+                if left[key] > 0:
+                    left[key] -= 1
+                    missing -= 1
             # Twice as far as the drains went, since each full batch may bring a short one.
             if len(reading.batches) > 2 * longest + 1:
-                deadline = min(deadline, time.monotonic() + _SEARCH_S)
-                if not search or (endless and not missing) or time.monotonic() > deadline:
+                until = min(until, time.monotonic() + _SEARCH_S)
+                if not wanted.search or (wanted.endless and not missing):
                     return reading
+            if time.monotonic() > until:
+                return reading
     reading.ended = True
     return reading

@@ -1,14 +1,16 @@
 """Reads a pipeline's GraphDef: its stages, how it batches, and what could vary between drains."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.pipeline import Shared, SharedKind, Stage, StageKind, Traits
+from loopbench.worker import internals
 from loopbench.worker.pipelines import nodes
 from loopbench.worker.pipelines.nodes import Lines, Scope, Site
 from loopbench.worker.program.node_defs import keeps_order
+from loopbench.worker.program.origins import name_of
 
 _SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
 _CHOOSING = ("Filter", "While", "GroupBy", "Unique")
@@ -55,6 +57,7 @@ def parts_of(
     batching = nodes.last_batch_ops(graph_def, roots)
     if dropping := [site for site in batching if nodes.drops_remainder(*site)]:
         parts.append(Part(Stage("last_batch", lines(dropping[0])), dropping))
+    mark_joined(parts, _zipped(sites))
     return parts
 
 
@@ -102,7 +105,8 @@ def _parallel(site: Site, sloppy_by_default: bool, lines: Lines) -> Stage | None
     else:
         return None
     kind: StageKind = "interleave" if "Interleave" in node.op else "map"
-    if kind == "map" and calls == 1:
+    # With op determinism, TensorFlow itself makes a stage sequential where that could matter.
+    if (kind == "map" and calls == 1) or internals.has_op_determinism():
         return None
     shares = shared_by(scope.within([node]), lines)
     if not (overtakes or shares):
@@ -125,7 +129,6 @@ def read_traits(
     states = [state_of(site) for site in sites]
     held_back = (n.attr["min_after_dequeue"].i for _, n in sites if "min_after_dequeue" in n.attr)
     choosing = (site for site in sites if any(word in site.node.op for word in _CHOOSING))
-    zipped = [_data_zipped(site) for site in sites if site.node.op == "ZipDataset"]
     python = sites[states.index("python")] if "python" in states else None
     return Traits(
         batched=bool(batching),
@@ -138,13 +141,13 @@ def read_traits(
         races=list(_races(stages)),
         stages=stages,
         python=python and Shared("python", lines(python)),
+        state=shared_by((s for s in sites if state_of(s) != "python"), lines),
         stateful=any(states),
         chooses_at_random=any(
             state_of(fed) in ("random", "variable")
             for scope, node in choosing
             for fed in scope.feeding(node)
         ),
-        numbered=max(zipped, default=2) < 2 and not any(len(s.others) > 1 for s in stages),
     )
 
 
@@ -160,9 +163,19 @@ def _races(stages: Iterable[Stage]) -> Iterator[str]:
             yield f"the calls of a parallel {stage.kind} share a random generator or a variable"
 
 
-def _data_zipped(site: Site) -> int:
-    """How many of a zip's datasets hold data, and not just a count or random seeds."""
-    return sum(not _only_counts(site.scope, node) for node in site.scope.inputs(site.node))
+def _zipped(sites: Iterable[Site]) -> Iterator[Site]:
+    """All that feeds a zip of several datasets with data, and not just a count or random seeds."""
+    for scope, node in (site for site in sites if site.node.op == "ZipDataset"):
+        if len(data := [one for one in scope.inputs(node) if not _only_counts(scope, one)]) > 1:
+            yield from (site for one in data for site in scope.feeding(one))
+
+
+def mark_joined(parts: Iterable[Part], joined: Iterable[Site]) -> None:
+    places = {(name_of(scope.function), node.name) for scope, node in joined}
+    for part in parts:
+        own = {(name_of(scope.function), node.name) for scope, node in part.sites}
+        if places & (own | {("", part.queue)}):
+            part.stage = replace(part.stage, before_join=True)
 
 
 def _only_counts(scope: Scope, node: Any) -> bool:

@@ -14,8 +14,8 @@ from loopbench.protocol.pipeline import Stage, Traits
 from loopbench.worker.edits.rewrite import rename_functions
 from loopbench.worker.pipelines import sequential
 from loopbench.worker.pipelines.lines import live_lines
-from loopbench.worker.pipelines.nodes import Lines, Scope, Site
-from loopbench.worker.pipelines.stages import Part, parts_of, read_traits, shared_by
+from loopbench.worker.pipelines.nodes import Lines, Scope, Site, reachable
+from loopbench.worker.pipelines.stages import Part, mark_joined, parts_of, read_traits, shared_by
 from loopbench.worker.pipelines.upstream import (
     ancestors,
     divided_takes,
@@ -68,7 +68,7 @@ class GraphFeed:
         several. Without `set_up`, all that the graph's collections name is initialised."""
         tensors = [tensor for call in calls for tensor in call]
         self._graph, self._lines, self._fetching = tensors[0].graph, lines, fetching
-        self._upstream = trace(tensors, self._graph)
+        self._tensors, self._upstream = tensors, trace(tensors, self._graph)
         self._divided = list(divided_takes(tensors, self._upstream.names))
         self._calls = [[tensor.name for tensor in call] for call in calls]
         self._fetches = [tensor.name for tensor in tensors]
@@ -111,6 +111,10 @@ class GraphFeed:
                     producers,
                 )
                 parts.append(Part(stage, queue=queue))
+        readers = [self._tensors, *([op] for ops in self._fills().values() for op in set(ops))]
+        for sources in (found for found in map(sources_of, readers) if len(found) > 1):
+            names = trace([source.outputs[0] for source in sources], self._graph).names
+            mark_joined(parts, reachable(graph_def, names))
         for takes in self._divided:
             at = tuple(map(line, takes))
             sites = [Site(top, top.by_name[op.name]) for op in takes]

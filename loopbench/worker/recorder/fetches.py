@@ -16,6 +16,7 @@ _FILLING = ("QueueEnqueue", "QueueClose")
 _STARTING = {"MakeIterator": 1, "Assign": 0, "AssignVariableOp": 0} | dict.fromkeys(
     ("InitializeTableV2", "InitializeTableFromTextFileV2", "LookupTableImportV2"), 0
 )
+Feeds = Mapping[str, Any]
 Parts = dict[str, set[tf.Tensor]]  # for each place where a sample divides, the parts that are used
 
 
@@ -26,7 +27,8 @@ class Fetch:
     source: Source | None
     taken: list[tf.Tensor]  # the outputs of its dequeues and iterators that it uses
     parts: Parts
-    repeats: bool = False  # it was once made twice in a row, so it does not take turns
+    count: int = 0
+    repeats: int = 0  # how often it came straight after itself
     followed_by: list["Fetch"] = field(default_factory=list)
 
     @property
@@ -37,7 +39,8 @@ class Fetch:
 class Fetches:
     def __init__(self) -> None:
         self.all: list[Fetch] = []
-        self.starters: dict[tf.Operation, tuple[tf.Operation, Mapping[str, Any]]] = {}
+        # By resource, in the order of their first run. Only an iterator can have several.
+        self.starters: dict[tf.Operation, dict[tf.Operation, Feeds]] = {}
         self._by_key: dict[Hashable, Fetch | None] = {}
         self._restarting: set[Hashable] = set()
         self._last: dict[tuple[int, tf.Operation], Fetch] = {}
@@ -50,7 +53,9 @@ class Fetches:
         if any(op.type.startswith(_FILLING) for op in call.ops):
             return
         for op in (op for op in call.ops if op.type in _STARTING):
-            self.starters.setdefault(op.inputs[_STARTING[op.type]].op, (op, dict(call.feeds)))
+            known = self.starters.setdefault(op.inputs[_STARTING[op.type]].op, {})
+            if not known or op.type == "MakeIterator":
+                known.setdefault(op, dict(call.feeds))
             if op.type == "MakeIterator":
                 self._restarting.add(call.key)
         takes = [op for op in call.ops if call.is_input(op)]
@@ -67,7 +72,8 @@ class Fetches:
             return
         for take in fetch.takes:
             last = self._last.get((id(call.session), take))
-            fetch.repeats |= last is fetch
+            fetch.count += 1
+            fetch.repeats += last is fetch
             if last and fetch not in last.followed_by:
                 last.followed_by.append(fetch)
             self._last[id(call.session), take] = fetch
@@ -101,7 +107,7 @@ def separate(fetches: list[Fetch]) -> dict[Fetch, set[tf.Tensor]]:
     """The runs that take turns, and each use other parts of a sample, with those parts.
 
     A run that uses all the parts which another does, as training does beside the loss, merely
-    takes a sample more. One that is made again and again reads its part right through.
+    takes a sample more. One that mostly follows itself reads its part right through.
     """
     for first in fetches:
         for place, own in first.parts.items():
@@ -113,6 +119,6 @@ def separate(fetches: list[Fetch]) -> dict[Fetch, set[tf.Tensor]]:
             ]:
                 last = later[0]
                 turns[last] = last.parts[place]
-            if own and len(turns) > 1 and not any(one.repeats for one in turns):
+            if own and len(turns) > 1 and all(2 * one.repeats < one.count for one in turns):
                 return turns
     return {}

@@ -5,11 +5,12 @@ A pipeline is saved from its start, so the program is not held up and nothing is
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
+from loopbench.graph.body import closure
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import RecordedPipeline, SavedLines, SavedPipeline, Step
@@ -41,7 +42,7 @@ class Pipelines:
     def on_dataset(self, dataset: tf.data.Dataset) -> None:
         """One that is built anew in each epoch is kept once."""
         if len(self._datasets) <= 2 * MOST_PIPELINES and (own := _users_part(dataset)) is not None:
-            self._datasets.setdefault(_made_at(own) or id(own), own)
+            self._datasets.setdefault(_identity(own), own)
 
     def on_call(self, call: GraphCall, here: Callable[[], Source | None]) -> None:
         if isinstance(call, SessionCall):
@@ -76,7 +77,7 @@ class Pipelines:
         for dataset in self._datasets.values():
             # A look at the first few elements of another pipeline adds nothing to that one.
             whole = internals.input_datasets(dataset) if "Take" in type(dataset).__name__ else []
-            if not (whole and _made_at(whole[0]) in self._datasets):
+            if not (whole and _identity(whole[0]) in self._datasets):
                 yield (
                     "eager",
                     source_of(_made_at(dataset), file),
@@ -84,9 +85,36 @@ class Pipelines:
                 )
         for group in self._fetches.by_pipeline():
             sources = [taken_from(take) for fetch in group for take in fetch.takes]
-            if any(source and not _is_filled_by_hand(source) for source in sources):
-                save = functools.partial(_saved_fetches, group, self._fetches)
-                yield "session", source_of(stack_of(group[0].taken[0].op), file), save
+            if not any(source and not _is_filled_by_hand(source) for source in sources):
+                continue
+            # An iterator that is given several datasets is a pipeline for each.
+            known = [self._fetches.starters.get(source, {}) for source in filter(None, sources)]
+            starts = max(known, key=len)
+            for start in list(starts) if len(starts) > 1 else [None]:
+                placed = start.inputs[0].op if start else group[0].taken[0].op
+                save = functools.partial(_saved_fetches, group, self._fetches, start)
+                yield "session", source_of(stack_of(placed), file), save
+
+
+def _identity(dataset: tf.data.Dataset) -> Hashable:
+    """Equal for pipelines that the same lines built with the same flags, whatever their data."""
+    parts = closure([dataset], internals.input_datasets)
+    if not any(part in made_by for part in parts):
+        return id(dataset)
+    return tuple((made_by.get(part), *_flags(part)) for part in parts)
+
+
+def _flags(dataset: tf.data.Dataset) -> Iterator[Hashable]:
+    for name, value in vars(dataset).items():
+        if (
+            isinstance(value, tf.Tensor)
+            and value.shape == ()
+            and value.dtype in (tf.bool, tf.int64)
+        ):
+            # A seed moves on each time that the pipeline is built.
+            yield bool(tf.get_static_value(value)) if "seed" in name else tf.get_static_value(value)
+        elif isinstance(value, bool | str):
+            yield value
 
 
 def _made_at(dataset: tf.data.Dataset) -> Stack:
@@ -122,30 +150,32 @@ def _saved_dataset(dataset: tf.data.Dataset, store: Store, file: str) -> SavedPi
     return _saved(definition(), None, store, file, dtypes=[dtype.name for dtype in dtypes])
 
 
-def _saved_fetches(group: list[Fetch], fetches: Fetches, store: Store, file: str) -> SavedPipeline:
+def _saved_fetches(
+    group: list[Fetch], fetches: Fetches, start: tf.Operation | None, store: Store, file: str
+) -> SavedPipeline:
     turns = separate(group)
     calls = list(turns.values()) or [{x for fetch in group for x in fetch.taken}]
     graph = group[0].taken[0].graph
     queues = runners_by_queue(graph)
     wanted: list[Any] = [x for call in calls for x in call]
     needed: set[tf.Operation] = set()
-    runners, starters = [], []
+    runners, starters = [], {}
     for root in wanted:  # grows as it goes
         for op in set(ancestors([root])) - needed:
             needed.add(op)
             for runner in queues.get(op.name, ()):
                 runners.append(runner)
                 wanted += [*runner.enqueue_ops, runner.close_op, runner.cancel_op]
-            if op in fetches.starters:
-                starters.append(fetches.starters[op])
-                wanted.append(starters[-1][0])
-    fed = {name for _, feeds in starters for name in feeds}
+            if known := fetches.starters.get(op):
+                wanted.append(starter := start if start in known else next(iter(known)))
+                starters[starter] = known[starter]
+    fed = {name for feeds in starters.values() for name in feeds}
     _require_own_data(needed, fed)
     definition = tf.compat.v1.GraphDef(versions=graph.graph_def_versions)
     definition.node.extend(op.node_def for op in graph.get_operations() if op in needed)
     add_functions(definition, [], lambda name: internals.function_definition(graph, name))
     names = {name: name for name in fed if graph.get_tensor_by_name(name).op in needed}
-    started = list(fetches.starters.values())
+    in_order = [op for known in fetches.starters.values() for op in known if op in starters]
     return _saved(
         definition,
         graph,
@@ -155,9 +185,8 @@ def _saved_fetches(group: list[Fetch], fetches: Fetches, store: Store, file: str
         fetched_at=[fetch.source for fetch in turns],
         runners=sorted(store.put(runner.to_proto().SerializeToString()) for runner in runners),
         steps=[
-            Step(ops=[op.name], feeds=fed_as_saved(feeds, graph, store, names))
-            for op, feeds in started
-            if op in needed
+            Step(ops=[op.name], feeds=fed_as_saved(starters[op], graph, store, names))
+            for op in in_order
         ],
     )
 
@@ -194,5 +223,6 @@ def _saved(
         graph=store.put_graph(definition),
         lines=SavedLines(sources=list(places), nodes=numbers, asks_for_xla=None, excerpts=shown),
         op_modules=op_modules(),
+        op_determinism=internals.has_op_determinism(),
         **more,
     )

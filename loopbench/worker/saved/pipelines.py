@@ -25,6 +25,8 @@ class SavedPipelineProgram(PipelineProgram):
         super().__init__(recipe, recorded.mode, self._feed)
         self._saved = saved = parsed(SavedPipeline, store.get(recorded.saved), store.folder)
         self._store = store
+        if saved.op_determinism:
+            tf.config.experimental.enable_op_determinism()
         require_ops(store.graph(saved.graph), saved.op_modules)
 
     def excerpts(
