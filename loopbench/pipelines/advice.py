@@ -11,7 +11,7 @@ from loopbench.wording import listed
 Ground = Literal[
     "cured",  # the symptom went once the stage was sequential
     "alone",  # it stayed once all the other stages were
-    "suspect",  # it showed, and the copies settled nothing
+    "suspect",  # it showed, no other stage could cause it, and the copies settled nothing
     "unseen",  # the graph allows it, and it did not show
     "graph",  # the graph allows it, and the drains could not tell whether the stage caused it
 ]
@@ -199,9 +199,7 @@ def _of_sharing(stage: Stage, shared: Shared) -> _Said:
     one_at_a_time = (
         "use num_threads=1"
         if stage.kind == "threads"
-        else (
-            "call tf.config.experimental.enable_op_determinism(), which makes one such call at a time"
-        )
+        else "call tf.config.experimental.enable_op_determinism(), which makes the calls in turn"
     )
     if shared.kind == "random":
         return _Said(

@@ -17,7 +17,11 @@ from loopbench.pipelines.suspects import (
 from loopbench.protocol.evidence import Drained
 
 _Trials = dict[tuple[int, bool], Symptoms]  # by stage, and by whether it was left alone
-_UNSEEDED: tuple[CauseName, ...] = ("python_random", "unseeded_random", "unseeded_shuffle")
+# Besides races, these can make drains differ. The last two are named only for parting samples.
+_VARYING: tuple[CauseName, ...] = (
+    *("python_random", "unseeded_random", "unseeded_shuffle", "snapshot"),
+    *("shuffle_before_zip", "separate_fetches"),
+)
 _MEANT: tuple[CauseName, ...] = ("shuffle",)
 
 
@@ -26,14 +30,9 @@ def diagnose(evidence: Drained) -> PipelineResult:
     symptoms = symptoms_of(evidence, result)
     causes = sorted(_causes(evidence, symptoms), key=_rank)
     varies = evidence.irregular or symptoms["changed"] or symptoms["differs"]
-    if varies and not any(_explains_variety(cause) for cause in causes):
+    if varies and not any(cause.race or cause.name in _VARYING for cause in causes):
         causes = sorted([*causes, cause_beyond_stages(evidence.traits)], key=_rank)
     return replace(result, causes=tuple(dict.fromkeys(causes)))
-
-
-def _explains_variety(cause: Cause) -> bool:
-    """An unseeded shuffle before a zip is named only for parting the samples."""
-    return cause.race or cause.name in (*_UNSEEDED, "shuffle_before_zip", "snapshot")
 
 
 def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:
@@ -64,7 +63,7 @@ def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
         yield cause_in_python(evidence.traits.python)
     for symptom in (symptom for symptom in get_args(Symptom) if seen[symptom]):
         for n, ground in _guilty(suspects(evidence, symptom), symptom, trials):
-            explained = named[n] or (ground == "suspect" and any(named.values()))
+            explained = named[n] or (ground in ("suspect", "graph") and any(named.values()))
             if symptom != "differs" or not explained:
                 yield from blame(n, symptom, ground)
     for n, stage in enumerate(stages):
@@ -91,4 +90,5 @@ def _guilty(stages: list[int], symptom: Symptom, trials: _Trials) -> list[tuple[
         return [(n, "cured") for n in sure]
     if enough:
         return [(n, "alone") for n in enough]
-    return [(n, "suspect") for n in cured or (n for n in stages if shown(n, False) is None)]
+    ground: Ground = "suspect" if len(stages) == 1 else "graph"
+    return [(n, ground) for n in cured or (n for n in stages if shown(n, False) is None)]
