@@ -75,7 +75,7 @@ def test_two_runs_show_a_pipelines_figures(command, stored_run, other):
 
     edit(next(other.glob("jobs/*-drain/result.json")), lose_a_batch)
     table = command("compare", stored_run, other).stdout
-    assert re.search(r"delivered +furthest move.*\n.* ok +40 -> 35 +0 +0 +4 -> 9 ", table)
+    assert re.search(r"delivered +furthest move.*\n.* ok +40 -> 35 +0 +0 +0 +0 +4 -> 9 ", table)
     rows = command.json("compare", stored_run, other)["comparisons"]
     (row,) = (row for row in rows if row["parallel_iterations"] is None)
     assert (row["baseline"]["lost"], row["lost"]) == (4, 9)

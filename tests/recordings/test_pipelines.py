@@ -75,15 +75,14 @@ def test_keras_script_with_a_loop_and_two_pipelines(command):
     command("record", "fit.py", "--out", "kept")
     for file in command.folder.glob("cached*"):
         file.unlink()
+    (setting,) = command.json("run", "kept", "--call", "pipeline")["settings"]
+    assert setting["cause"] == "shared_random" and not list(command.folder.glob("cached*"))
     answer = loopbench.check(command.folder / "kept").to_json()
     train, held_out = answer["pipelines"]
     assert causes(train) == [("shared_random", 7), ("shuffle", 6)]
     assert causes(held_out) == [("dropped_batch", 8)]
     assert (train["lost"], held_out["lost"]) == (0, 8)
     assert answer["verdict"] == ("varies" if train["changed"] else answer["of_loops"])
-    assert not list(command.folder.glob("cached*"))
-    (setting,) = command.json("run", "kept", "--call", "pipeline-2")["settings"]
-    assert setting["cause"] == "dropped_batch"
 
 
 def test_op_determinism_ends_the_race_and_an_unreadable_pipeline_costs_no_other(command):

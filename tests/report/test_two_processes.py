@@ -7,9 +7,11 @@ import pytest
 
 _SCRIPT = """
 import os, time, psutil
+from loopbench.execution.leftovers import new_scratch_folder
 from loopbench.report.figures.two_processes import shared
 
-parent = os.getpid()
+new_scratch_folder()  # starts the process that clears up after this one
+parent, before = os.getpid(), psutil.Process().children()
 
 def work(number):
     if os.getpid() != parent and number == 4:
@@ -19,7 +21,7 @@ def work(number):
 
 with shared([lambda n=n: work(n) for n in range(6)]) as results:
     print(list(b"".join(results)), end=" ")
-print(psutil.Process().children())
+print([child for child in psutil.Process().children() if child not in before])
 """
 
 
