@@ -69,6 +69,8 @@ def verdict(gain: "Estimate") -> str:
     """A narrow interval across the margin has no verdict, but it is an answer."""
     if not gain.is_slight:
         return gain.verdict
+    if not gain.excludes_one:
+        return "about the same"
     ratio, direction = (gain.value, "faster") if gain.value > 1 else (1 / gain.value, "slower")
     return f"about {ratio - 1:.0%} {direction}"
 

@@ -61,9 +61,9 @@ def claims_of(
     ours = lane(events, counter)
     holds = chained(needs, ours)
     sentence = (
-        f"The counter never overlaps itself: {counter}@k always follows {counter}@(k-1)."
+        f"The loop's counter, {counter}, stays in order: {counter}@k follows {counter}@(k-1)."
         if holds
-        else f"The counter can print out of order: {counter}@k does not wait for {counter}@(k-1)."
+        else f"The loop's counter can be out of order: {counter}@k does not wait for {counter}@(k-1)."
     )
     yield Claim("never_overlaps", counter, None, holds, sentence)
     for other, setting in others.items():
@@ -74,7 +74,7 @@ def claims_of(
 
 
 def _finishing(counter: str, other: str, holds: bool, setting: int | None) -> Claim:
-    subject = f"The counter {'can' if holds else 'cannot'} finish before {other} starts"
+    subject = f"The last {counter} {'can' if holds else 'cannot'} come before the first {other}"
     if setting is None:
         sentence = f"{subject}." if holds else f"{subject}, at any setting."
     elif holds:
@@ -95,16 +95,16 @@ def _lag(events: Order, needs: Sequence[int], ours: list[int], theirs: list[int]
 
 def _overtaking(counter: str, other: str, lag: int | None) -> Claim:
     if lag == 0:
-        sentence = f"{other} cannot overtake the counter: {other}@k needs {counter}@k."
+        sentence = f"{other} cannot overtake {counter}: {other}@k needs {counter}@k."
     elif lag == 1:
         sentence = (
-            f"{other} cannot overtake the counter by more than one iteration: {other}@k needs only "
+            f"{other} cannot overtake {counter} by more than one iteration: {other}@k needs only "
             f"{counter}@(k-1), so it can come before {counter}@k."
         )
     elif lag:
-        sentence = f"{other} can overtake the counter: {other}@k needs only {counter}@(k-{lag})."
+        sentence = f"{other} can overtake {counter}: {other}@k needs only {counter}@(k-{lag})."
     else:
-        sentence = f"{other} can overtake the counter: it never waits for {counter}."
+        sentence = f"{other} can overtake {counter}: it never waits for {counter}."
     return Claim("cannot_overtake", counter, other, lag in (0, 1), sentence, lag=lag)
 
 

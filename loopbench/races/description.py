@@ -137,7 +137,8 @@ def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: 
         return (
             "A seed fixes the numbers, but they go to whichever iteration asks first. Use "
             f"{listed(sorted(set(map(_stateless_twin, nodes))))} with a seed for each iteration, "
-            "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to get i. The "
+            "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to get i, and "
+            "give it fn_output_signature. The "
             "iterations still overlap, so that costs no speed."
         )
     if kind in ("queue", "iterator"):

@@ -35,6 +35,7 @@ def headline(gains: Mapping[int, Estimate]) -> Headline | None:
     clear = [window for window in ranked if gains[window].verdict == "faster"]
     slight = [window for window in ranked if gains[window].is_slight]
     likely = [window for window in ranked if gains[window].is_gain and window not in slight]
+    slight = [window for window in slight if gains[window].excludes_one]
     if gaining := clear or likely or [window for window in slight if gains[window].value > 1]:
         best = min(p for p in gaining if gains[p].value * MARGIN >= gains[gaining[-1]].value)
         wider = min((window for window in slower if window > best), default=None)

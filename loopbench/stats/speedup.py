@@ -67,6 +67,11 @@ class Estimate:
         return self.verdict == "unclear" and self.reach <= PRECISE
 
     @property
+    def excludes_one(self) -> bool:
+        """Whether a speed-up's interval at least shows in which direction the time changed."""
+        return self.low is not None and self.high is not None and not self.low <= 1 <= self.high
+
+    @property
     def is_vague(self) -> bool:
         """Whether a speed-up is known too roughly to be shown as a figure."""
         return self.reach > (VAGUE if self.verdict == "unclear" else VAGUE_IF_CLEAR)

@@ -82,9 +82,9 @@ def test_a_page_leaves_out_what_does_not_apply(copy_with: Callable[[str], Path])
 
 def test_the_page_shows_the_model_and_the_control(run: Path) -> None:
     text = text_of(run)
-    assert "The counter never overlaps itself" in text
+    assert "stays in order: i@k follows" in text
     assert "from parallel_iterations=8 on" in text
-    assert "x cannot overtake the counter" in text
+    assert "x cannot overtake i" in text
     assert "Allowed but unseen orders" in text and "Noise control" in text
     assert "Lost: dropped last batch" in text
 

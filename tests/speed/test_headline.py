@@ -4,6 +4,9 @@ import pytest
 
 from loopbench.findings.results import BlockResult, SettingResult
 from loopbench.findings.sentences import on_explanations, on_loops
+from loopbench.speed.headline import headline
+from loopbench.stats.speedup import Estimate
+from loopbench.wording import verdict
 
 
 def said_by_run(series):
@@ -43,3 +46,10 @@ def test_a_gain_over_1_is_not_passed_off_as_one_over_the_program(stored, timed, 
     said = on_explanations.lead(stored("eigenvalues").diagnosis, {}, timed(2, {1: 0.1, 16: at_16}))
     assert "compared with 100 ms a call at a setting of 1" in said
     assert ("as written already has parallel_iterations=10," in said) == cautioned
+
+
+def test_a_narrow_interval_that_includes_one_is_no_gain():
+    level, ahead = Estimate(1.025, 0.998, 1.053, 9, 0), Estimate(1.06, 1.035, 1.086, 9, 0)
+    assert level.is_slight and verdict(level) == "about the same"
+    assert headline({4: level}).answer == "shows no clear gain"
+    assert headline({4: level, 16: ahead})[:2] == ("helps a little", 16)

@@ -138,10 +138,10 @@ def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
 
 def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
     if rehearsed.reproduced == "identical":
-        return "Rerun from its recording, it gives the program's own result, bit for bit."
+        return "When loopbench repeats that call, it gives the program's own result, bit for bit."
     if rehearsed.reproduced == "rounding":
-        return "Rerun from its recording, it gives the program's own result, apart from rounding."
-    lead = "Rerun from its recording, it does not give the program's own result"
+        return "When loopbench repeats that call, it gives the program's own result, apart from rounding."
+    lead = "When loopbench repeats that call, it does not give the program's own result"
     if rehearsed.unsteady:
         places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
         return (

@@ -36,6 +36,11 @@ def _pipeline_lines(pipeline: PipelineCheck, program: str) -> Iterator[str]:
         yield from wrapped(f"Nothing was tried: {pipeline.error}")
         return
     yield from wrapped(" ".join(on_pipelines.symptom_sentences([({}, result)])))
+    if not result.causes and result.repeatable:
+        yield from wrapped(
+            "No stage of its graph can race. This is the best answer that a pipeline can get, as "
+            "loopbench cannot force an order on its threads."
+        )
     for number, cause in enumerate(result.causes, 1):
         yield ""
         if cause.source:

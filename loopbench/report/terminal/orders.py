@@ -51,3 +51,9 @@ def _explanation(found: AllowedOrders) -> Iterator[str]:
     if found.mode == "eager" and found.allowed:
         yield "Eager mode runs one op at a time, in program order, and ignores parallel_iterations."
     yield from (claim.sentence for claim in found.claims)
+    if found.allowed and found.allowed > 1 and not found.traced:
+        yield (
+            "To get one order, make each print wait for the one before it, and the next iteration "
+            "for the last, with tf.control_dependencies. parallel_iterations=1 keeps iterations "
+            "apart, but not the prints within one."
+        )
