@@ -63,7 +63,7 @@ def claims_of(
     sentence = (
         f"The loop's counter, {counter}, stays in order: {counter}@k follows {counter}@(k-1)."
         if holds
-        else f"The loop's counter can be out of order: {counter}@k does not wait for {counter}@(k-1)."
+        else f"The counter can be out of order: {counter}@k does not wait for {counter}@(k-1)."
     )
     yield Claim("never_overlaps", counter, None, holds, sentence)
     for other, setting in others.items():

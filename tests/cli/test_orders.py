@@ -38,7 +38,8 @@ def test_json_has_the_count_the_listing_and_the_sample():
 def test_text_leads_with_the_count_at_the_programs_own_setting():
     lines = orders("conditional").stdout.splitlines()
     assert lines[0] == "conditional: 16,796 orders can happen at parallel_iterations=10."
-    assert "x@k needs i@k" in lines[-1]
+    text = " ".join(line.strip() for line in lines)
+    assert "x@k needs i@k" in text and "tf.control_dependencies" in text
 
 
 def test_unknown_is_null_with_the_reason(tmp_path):

@@ -140,7 +140,7 @@ def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
     if rehearsed.reproduced == "identical":
         return "When loopbench repeats that call, it gives the program's own result, bit for bit."
     if rehearsed.reproduced == "rounding":
-        return "When loopbench repeats that call, it gives the program's own result, apart from rounding."
+        return "When loopbench repeats that call, it gives the program's result, but for rounding."
     lead = "When loopbench repeats that call, it does not give the program's own result"
     if rehearsed.unsteady:
         places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
