@@ -27,6 +27,8 @@ _MEANT: tuple[CauseName, ...] = ("shuffle",)
 
 def diagnose(evidence: Drained) -> PipelineResult:
     result = summarise(evidence)
+    if evidence.traits.stages is None:  # its graph was not read, as in a run of format 1
+        return result
     symptoms = symptoms_of(evidence, result)
     causes = sorted(_causes(evidence, symptoms), key=_rank)
     varies = evidence.irregular or symptoms["changed"] or symptoms["differs"]

@@ -233,7 +233,7 @@ def test_values_that_vary_always_get_a_cause(measure):
         return first.map(lambda x: x + generator.normal([]))
 
     result = measure(program, True, max_batches=200)
-    assert result.repeatable is not False or named(result) == ["unknown"]
+    assert not result.changed or named(result) == ["unknown"]
 
 
 def test_a_one_shot_iterator_keeps_the_line_of_its_shuffle(measure):

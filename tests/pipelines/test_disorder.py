@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbench.findings.sentences.on_pipelines import pipeline_sentences
-from loopbench.pipelines.disorder import summarise
+from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.pipeline import Reading, Reference, Traits
 from loopbench.report.figures.arrivals_plot import arrival_figures
@@ -27,7 +27,7 @@ def judge(source, *drains, ended=True, size=1, **traits):
         unknown=None,
         notes=[],
     )
-    return summarise(evidence)
+    return diagnose(evidence)
 
 
 @given(st.permutations(SOURCE))
@@ -91,6 +91,11 @@ def test_repeatable_needs_agreement_and_nothing_left_to_luck():
     assert judge(SOURCE, SOURCE, SOURCE, races=["4 threads fill one queue"]).repeatable is None
     assert judge(SOURCE, SOURCE, SOURCE, least_held_back=4).repeatable is None
     assert judge([0, 1], [1, 0], [1, 0], shuffles=True).repeatable is None
+
+
+def test_drains_without_their_stages_get_no_cause():
+    assert judge(SOURCE, SOURCE, SOURCE[::-1]).causes == ()
+    assert [c.name for c in judge(SOURCE, SOURCE, SOURCE[::-1], stages=[]).causes] == ["unknown"]
 
 
 def test_json_leaves_the_arrivals_out():
