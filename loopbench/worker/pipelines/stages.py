@@ -86,9 +86,10 @@ def shared_by(sites: Iterable[Site], lines: Lines) -> Shared | None:
     """Python comes last, as a callback seldom keeps state. Each call has its own inner datasets."""
     found: dict[SharedKind | None, Site] = {}
     for site in sites:
-        inner = "Dataset" in site.node.op
-        found.setdefault("random" if site.node.op == "RandomShuffle" else None, site)
-        found.setdefault(None if inner else state_of(site), site)
+        if site.node.op == "RandomShuffle":
+            found.setdefault("random", site)
+        elif "Dataset" not in site.node.op:
+            found.setdefault(state_of(site), site)
     kinds: tuple[SharedKind, ...] = ("random", "variable", "python")
     return next((Shared(kind, lines(found[kind])) for kind in kinds if kind in found), None)
 

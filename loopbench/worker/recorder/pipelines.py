@@ -27,7 +27,7 @@ from loopbench.worker.recorder.saving import GraphCall, add_functions, op_module
 from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.session_state import fed_as_saved
-from loopbench.worker.saved.store import Store, Unsavable
+from loopbench.worker.saved.store import Store, Unsavable, refusal
 
 MOST_PIPELINES = 6
 _WRAPPING = re.compile(r"data_adapter|[/\\]distribute[/\\]")
@@ -61,8 +61,7 @@ class Pipelines:
                 elif store:
                     unsaved = f"only the first {MOST_PIPELINES} are. {_AS_FUNCTION}"
             except tf.errors.OpError as error:
-                cause = error.message.split("}}")[-1].strip().splitlines()[0][:160]
-                unsaved = f"TensorFlow cannot save it ({cause}). {_AS_FUNCTION}"
+                unsaved = f"TensorFlow cannot save it ({refusal(error)}). {_AS_FUNCTION}"
             except Exception as error:
                 unsaved = why_unsaved(error)
             name = "pipeline" + f"-{number}" * (number > 1)

@@ -22,7 +22,7 @@ from loopbench.protocol.recording import (
 )
 from loopbench.worker import internals
 from loopbench.worker.program.node_reader import IGNORE_EXTERNAL_STATE, is_dataset, serialised
-from loopbench.worker.saved.store import Store, Unsavable, bytes_of
+from loopbench.worker.saved.store import Store, Unsavable, bytes_of, refusal
 
 RESTARTED = (
     "The position of an iterator could not be saved, so each replay reads its dataset from the "
@@ -83,9 +83,8 @@ class InputSaver:
         try:
             self.graphs.append(serialised(variant))
         except tf.errors.OpError as error:
-            cause = error.message.split("}}")[-1].strip().splitlines()[0][:160]
             raise Unsavable(
-                f"it reads a dataset that TensorFlow cannot save ({cause}). {OUTSIDE}"
+                f"it reads a dataset that TensorFlow cannot save ({refusal(error)}). {OUTSIDE}"
             ) from None
         return self._store.put_graph(self.graphs[-1])
 

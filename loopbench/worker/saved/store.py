@@ -27,6 +27,11 @@ class Unsavable(Exception):
     """Its message is a clause on the cause, and a sentence on the fix."""
 
 
+def refusal(error: tf.errors.OpError) -> str:
+    """Why TensorFlow would not save something, without the name of the op that said so."""
+    return error.message.split("}}")[-1].strip().splitlines()[0][:160]
+
+
 class Store:
     def __init__(self, folder: Path, verify: bool = False) -> None:
         self.folder, self._data, self._verify = folder, folder / DATA_FOLDER, verify
