@@ -24,6 +24,7 @@ VAGUE_IF_CLEAR = 2.0  # the direction is known, but the figure is not
 # Can the measurement be trusted?
 BUSY_CORES = 0.3  # cores held by other processes; an idle machine's own services use less
 BUSY_SHARE = 1 / 8  # of the cores; on a large machine a little other work is in nobody's way
+DELAYED_SHARE = 0.1  # of a timing spent in containing it; less cannot turn a verdict
 COPY_TOLERANCE = 1.5  # ratio of a copy to the untouched program; a few calls can differ by less
 COPY_SLACK_S = 0.001  # seconds; calling a copy costs a little more, whatever the program
 DISAGREEMENT = 1.25  # ratio of prediction to measurement; the model's usual error is smaller

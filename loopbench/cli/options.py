@@ -199,8 +199,23 @@ source = _together(
         is_flag=True,
         default=None,
         help=(
-            "Let a script run to its end. Otherwise it is stopped once it only repeats the same "
-            "calls."
+            "Run a script for real, to its end, and keep what it writes. Otherwise its writes are "
+            "thrown away, and it is stopped once it only repeats the same calls."
+        ),
+    ),
+    click.option(
+        "--allow-network",
+        is_flag=True,
+        default=None,
+        help="Let the program use the network in every repeat, not just in its first run.",
+    ),
+    click.option(
+        "--in-place",
+        is_flag=True,
+        default=None,
+        help=(
+            "Let the program and all its repeats change your real files. This is for a machine "
+            "that cannot protect them."
         ),
     ),
     click.option(

@@ -30,7 +30,11 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     from loopbench.runs.writing import new_folder
     from loopbench.workflows.record import record
 
-    flags["out"] = flags["out"] or new_folder("recording", make=False)
-    with progress_bar(as_json) as (_, say):
-        calls = record(target, say=say, **options.given(flags))
+    made = None if flags["out"] else new_folder("recording")
+    try:
+        with progress_bar(as_json) as (_, say):
+            calls = record(target, say=say, **options.given(flags | {"out": made or flags["out"]}))
+    finally:
+        if made and made.is_dir() and not any(made.iterdir()):
+            made.rmdir()
     options.echo_answer(calls, recording_lines(calls), as_json)

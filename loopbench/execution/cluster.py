@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from loopbench.errors import InputError
-from loopbench.execution import machine, remote
+from loopbench.execution import machine, remote, surroundings
 from loopbench.execution.tasks import Task
 from loopbench.packages import package_of
 from loopbench.protocol.evidence import Failed
@@ -140,8 +140,9 @@ class ClusterWorkers:
         return not beside or all(not isinstance(one.job, TimingJob) for one in (task, *beside))
 
     def _submit(self, task: Task[Any], worker: str) -> Any:
-        call = functools.partial(remote.run_job, self._id, task.name, task.request())
-        sent, key = self._sent.setdefault(worker, {}), (task.root, _is_shipped(task))
+        environments = surroundings.remembered(task.root)
+        call = functools.partial(remote.run_job, self._id, task.name, task.request(), environments)
+        sent, key = self._sent.setdefault(worker, {}), (task.root, task.setup.is_shipped)
         program = None if key in sent else _program_files(task)
         try:
             if program:  # a recording can be large, so a program travels to each worker once
@@ -229,14 +230,10 @@ def _what_was_not_sent(task: Task[Any], failure: Failed) -> str:
     return f"{lead}, and loopbench sends no data files to a cluster. {fix})"
 
 
-def _is_shipped(task: Task[Any]) -> bool:
-    return task.setup.program.startswith("loopbench.variants.")
-
-
 def _program_files(task: Task[Any]) -> remote.ProgramFiles:
     """A recording, or the .py files beside a program and those of the packages there."""
     home = root = task.root
-    if _is_shipped(task):
+    if task.setup.is_shipped:
         return remote.ProgramFiles({}, ".")
     if task.setup.call is not None:
         files = [root / RECORDING_FILE, *(root / DATA_FOLDER).glob("*")]

@@ -48,8 +48,8 @@ def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Fail
     folder, reply_file = task.folder, task.folder / REPLY_FILE
     reply = json.loads(reply_file.read_bytes()) if reply_file.exists() else {}
     # After one failed write Print stays silent, so a job that met a full disk is no evidence.
-    if not stopped and shutil.disk_usage(folder).free < _LEAST_FREE:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+    if not stopped and is_full(folder):
+        raise full_disk(folder)
     reply_file.unlink(missing_ok=True)
     shutil.rmtree(folder / SCRATCH, ignore_errors=True)
     if "status" not in reply:
@@ -60,6 +60,14 @@ def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Fail
             if _size(folder / name) > _KEPT_OF_FLOOD:
                 (folder / name).write_bytes(_last_bytes(folder / name, _KEPT_OF_FLOOD))
     return read_result(task.job.gives, reply)
+
+
+def is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < _LEAST_FREE
+
+
+def full_disk(folder: Path | str, number: int = errno.ENOSPC) -> OSError:
+    return OSError(number, os.strerror(number), str(folder))
 
 
 def crash(exit_code: int) -> str:

@@ -12,14 +12,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-_REMOVE_AT_END_OF_INPUT = ("/bin/sh", "-c", 'read _; command -p rm -rf -- "$1"', "loopbench")
+# A contained program may have made its folders read-only.
+_REMOVE = (
+    'command -p find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \\; ; command -p rm -rf -- "$1"'
+)
+_REMOVE_AT_END_OF_INPUT = ("/bin/sh", "-c", f"read _; {_REMOVE}", "loopbench")
 
 
 class _Home:
     """The one folder that this process has in the temp folder."""
 
     def __init__(self) -> None:
-        self.path, self._owner = Path(tempfile.mkdtemp(prefix="loopbench-")), os.getpid()
+        self.path, self._owner = Path(tempfile.mkdtemp(prefix="loopbench-")).resolve(), os.getpid()
         # The remover's input ends when all who hold `in_use` have, so nothing can write after it.
         unused, self.in_use = os.pipe()
         self._remover = subprocess.Popen(
@@ -35,8 +39,9 @@ class _Home:
     def _remove(self) -> None:
         if os.getpid() == self._owner:
             shutil.rmtree(self.path, ignore_errors=True)
-            self._remover.kill()
-            self._remover.wait()
+            if not self.path.exists():
+                self._remover.kill()
+                self._remover.wait()
 
 
 _homes: dict[tuple[int, str], _Home] = {}

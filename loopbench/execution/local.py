@@ -1,6 +1,7 @@
 """Runs jobs on this machine, one at a time, each in a process of its own."""
 
 import contextlib
+import json
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,14 +11,15 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from loopbench.execution import endings, machine
+from loopbench.execution import endings, machine, refusals, surroundings
 from loopbench.execution.faults import blamed
 from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.server import Server, end_process
 from loopbench.execution.tasks import Task
-from loopbench.protocol.evidence import Failed, Finished
+from loopbench.protocol.containment import Effects, FileChanges
+from loopbench.protocol.evidence import Ended, Failed, Finished, Recorded, Times
 from loopbench.protocol.files import RESULT_FILE, write_json
-from loopbench.protocol.jobs import CallJob, R, TimingJob
+from loopbench.protocol.jobs import CallJob, Launch, R, Request, TimingJob
 
 _LOOK_EVERY_S = 0.1
 WAITING = "Another loopbench is timing on this machine. The two take turns, so this takes longer."
@@ -29,13 +31,16 @@ class LocalWorkers:
 
     def __init__(self, say: Callable[[str], None] = lambda text: None) -> None:
         self._server: Server | None = None
-        self._say = say
+        self._switched: dict[str, Server] = {}  # for programs that set TensorFlow's switches
+        self._say, self._said = say, set[str]()
 
     def __enter__(self) -> Self:
         self._server = Server.take()
         return self
 
     def __exit__(self, *error: object) -> None:
+        while self._switched:
+            self._switched.popitem()[1].close()
         if server := self._server:
             self._server = None
             server.give_back()
@@ -72,20 +77,65 @@ class LocalWorkers:
 
     def _watch(self, task: Task[R]) -> R | Failed:
         task.prepare()
-        if self._server is None or not self._server.alive:
-            self.__exit__()
-            self._server = Server()
-        with scratch_folder() as temp:
+        provided = surroundings.provisions(task.root, task.setup.call)
+        server = self._server_with(provided.at_import)
+        lent = provided.files if task.terms.real_files else FileChanges()
+        with scratch_folder() as scratch, surroundings.lending_for_real(lent):
+            Effects.make_room(scratch)
+            launch = Launch(
+                request=Request.model_validate(task.request()),
+                terms=task.terms,
+                folder=str(task.folder.resolve()),
+                root=str(task.root.resolve()),
+                scratch=str(scratch),
+                files=provided.files,
+                environment=provided.environment,
+            )
             try:
-                return _follow(task, self._server, temp)
+                result = _follow(task, server, launch)
             except BaseException:
                 self.__exit__()  # the job must end before its folders are removed or unlocked
                 raise
+            if isinstance(result, Failed) and endings.is_full(scratch):
+                raise endings.full_disk(tempfile.gettempdir())
+            return self._with_effects(result, Effects.read(scratch))
+
+    def _server_with(self, switches: dict[str, str]) -> Server:
+        if switches:
+            key = json.dumps(switches, sort_keys=True)
+            if key in self._switched and not self._switched[key].alive:
+                self._switched.pop(key).close()
+            if key not in self._switched:
+                self._switched[key] = Server(switches)
+            return self._switched[key]
+        if self._server and not self._server.alive:
+            self._server.close()
+        if self._server is None or not self._server.alive:
+            self._server = Server()
+        return self._server
+
+    def _with_effects(self, result: R | Failed, effects: Effects) -> R | Failed:
+        if isinstance(result, Recorded):
+            result = result.model_copy(update={"changed": effects.changed})
+        if isinstance(result, Times):
+            result = result.model_copy(update={"delay_s": effects.delay_s})
+        if not effects.refusal:
+            return result
+        if effects.stopped or isinstance(result, Failed):
+            error = refusals.refused(effects.refusal)
+            if isinstance(result, Failed) and not effects.stopped:
+                error += f" The program then failed: {result.error}"
+            known = result.model_dump(include=set(Ended.model_fields))
+            return Failed(**known, error=error, fault="input")
+        if (note := refusals.carried_on(effects.refusal)) not in self._said:
+            self._said.add(note)
+            self._say(note)
+        return result
 
 
-def _follow(task: Task[R], server: Server, temp: Path) -> R | Failed:
+def _follow(task: Task[R], server: Server, launch: Launch) -> R | Failed:
     timeout = task.setup.timeout
-    pid = server.start_job(folder=task.folder, root=task.root, temp=temp)
+    pid = server.start_job(launch)
     start, stopped = time.monotonic(), None
     while (exit_code := server.exit_code(_LOOK_EVERY_S)) is None:
         if stopped:
@@ -94,7 +144,7 @@ def _follow(task: Task[R], server: Server, temp: Path) -> R | Failed:
             stopped = endings.FLOODED
         elif time.monotonic() - start > timeout:
             stopped = endings.timed_out(timeout)
-        if stopped:
+        if stopped and pid:
             end_process(pid)
     known = {"job_s": time.monotonic() - start, "timeout": timeout, "host": machine.host()}
     return endings.result_of(task, exit_code, stopped).model_copy(update=known)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loopbench.execution import machine
+from loopbench.execution import machine, surroundings
 from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.server import close_idle
@@ -31,7 +31,11 @@ def describe() -> tuple[str, machine.Environment]:
 
 
 def run_job(
-    client: str, name: str, request: dict[str, Any], files: ProgramFiles
+    client: str,
+    name: str,
+    request: dict[str, Any],
+    environments: surroundings.Environments,
+    files: ProgramFiles,
 ) -> dict[str, bytes]:
     if timer := _timers.pop(client, None):
         timer.cancel()
@@ -45,9 +49,11 @@ def run_job(
         for name, content in files.contents.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(content)
+        surroundings.remember(task.root, environments)
         try:
             result = _clients.setdefault(client, LocalWorkers()).run(task)
         finally:
+            surroundings.remember(task.root, {})
             _timers[client] = timer = threading.Timer(_IDLE_S, close, [client])
             timer.daemon = True
             timer.start()

@@ -1,25 +1,36 @@
 """Runs a user's script once, in a new interpreter, with its output left where it can be seen."""
 
 import codecs
-import contextlib
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
+from loopbench.execution.endings import is_full
 from loopbench.execution.leftovers import KeptProcess, scratch_folder
+from loopbench.protocol.containment import Effects
 from loopbench.protocol.recording import ScriptRequest, is_recording
 
 _TO_CLEAN_UP_S = 20.0  # after Ctrl-C or a timeout; a script inside one long call cannot notice
+_TO_SPEAK_S = 3.0
 
 
-def run_script(request: ScriptRequest, folder: Path, timeout: float | None) -> int | None:
-    """Gives its exit code, or None if it ran out of time. Ctrl-C is passed on, and then raised."""
-    with scratch_folder() as temp:
-        return _run(request.model_copy(update={"temp": str(temp)}), folder, timeout)
+class ScriptEnding(NamedTuple):
+    exit_code: int | None  # None if it ran out of time
+    effects: Effects
+    filled_disk: bool  # the one that holds its private files
+
+
+def run_script(request: ScriptRequest, folder: Path, timeout: float | None) -> ScriptEnding:
+    """Ctrl-C is passed on, and then raised."""
+    with scratch_folder() as scratch:
+        Effects.make_room(scratch)
+        exit_code = _run(request.model_copy(update={"scratch": str(scratch)}), folder, timeout)
+        return ScriptEnding(exit_code, Effects.read(scratch), is_full(scratch))
 
 
 def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | None:
@@ -29,7 +40,7 @@ def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | N
     out, err = map(_descriptor, streams)
     process = KeptProcess(
         "loopbench.worker.recorder",
-        [request.model_dump_json()],
+        [json.dumps(request.model_dump())],
         cwd=folder,
         stdout=out,
         stderr=err,
@@ -45,10 +56,10 @@ def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | N
     try:
         return process.wait(timeout)
     except subprocess.TimeoutExpired:
-        _interrupt(process, request)
+        _interrupt(process, request, _TO_CLEAN_UP_S)
         return None
     except KeyboardInterrupt:
-        _interrupt(process, request)
+        _interrupt(process, request, None if request.terms.real_files else _TO_CLEAN_UP_S)
         raise
     finally:
         process.end()
@@ -69,8 +80,18 @@ def _pump(pipe: IO[bytes], stream: Any) -> None:
             stream.flush()
 
 
-def _interrupt(process: KeptProcess, request: ScriptRequest) -> None:
-    if is_recording(Path(request.out)):  # until then, the script has not begun
-        process.send_signal(signal.SIGINT)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_TO_CLEAN_UP_S)
+def _interrupt(process: KeptProcess, request: ScriptRequest, patience: float | None) -> None:
+    if not is_recording(Path(request.out)):  # until then, the script has not begun
+        return
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(patience or _TO_SPEAK_S)
+    except subprocess.TimeoutExpired:
+        if not patience:
+            print("Waiting for the script to end. Ctrl-C again kills it.", file=sys.stderr)
+            process.wait()
+        elif request.terms.real_files:
+            print(
+                "The script was killed. A file that it was writing may be cut short.",
+                file=sys.stderr,
+            )

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import psutil
@@ -17,6 +17,7 @@ import psutil
 from loopbench.errors import InternalError
 from loopbench.execution import machine
 from loopbench.execution.leftovers import KeptProcess
+from loopbench.protocol.jobs import Launch
 
 LISTENER = "loopbench server listener"  # a thread that holds nothing which a forked child needs
 _idle: queue.SimpleQueue["Server"] = queue.SimpleQueue()
@@ -41,7 +42,8 @@ def forks() -> bool:
 class Server:
     """Starts importing TensorFlow at once, so that the parent can do its own set-up meanwhile."""
 
-    def __init__(self) -> None:
+    def __init__(self, switches: Mapping[str, str] | None = None) -> None:
+        """`switches` are environment variables that a program set before importing TensorFlow."""
         self.once = not forks()
         self.import_s = 0.0  # of TensorFlow; known once a job has started
         self._started_in, self._has_job = _surroundings(), False
@@ -53,6 +55,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=os.environ
+            | dict(switches or {})
             | {
                 "TF_CPP_MIN_LOG_LEVEL": "2",
                 "CUDA_VISIBLE_DEVICES": "-1",
@@ -90,13 +93,13 @@ class Server:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def start_job(self, **folders: Path) -> int:
-        """The id of the process that runs the job."""
+    def start_job(self, launch: Launch) -> int | None:
+        """The id of the process that runs the job. None if it was refused one."""
         assert self._process.stdin
         self._has_job = True
-        request = {name: str(folder.resolve()) for name, folder in folders.items()}
         with contextlib.suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), json.dumps(request).encode() + b"\n")
+            self._process.stdin.write(json.dumps(launch.model_dump()).encode() + b"\n")
+            self._process.stdin.flush()
         if "pid" in (message := self._messages.get()):
             self.import_s = message["import_s"]
             return message["pid"]
@@ -122,7 +125,8 @@ class Server:
         if self._started_in[0] != os.getpid():
             return  # it serves the process that this one was forked from
         self._process.end()
-        self._process.stdin.close()
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
         self._log.close()
 
 

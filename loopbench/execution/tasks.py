@@ -9,10 +9,11 @@ from typing import Any, Generic, Protocol
 from loopbench.errors import InputError, InternalError, ProgramError
 from loopbench.execution.machine import Environment
 from loopbench.graph.lengths import patience
+from loopbench.protocol.containment import FOR_REAL, Terms
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.files import JOB_FILE, write_json
-from loopbench.protocol.jobs import Job, R, Setup
+from loopbench.protocol.jobs import Job, R, RecordJob, Setup
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,18 @@ class Task(Generic[R]):
         """Clears what an interrupted attempt left."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        write_json(self.folder / JOB_FILE, self.request())
+        stored = self.request()
+        del stored["setup"]["args"]  # they may be secrets
+        write_json(self.folder / JOB_FILE, stored)
 
     def request(self) -> dict[str, Any]:
         return {"setup": self.setup.model_dump(), "job": self.job.model_dump()}
+
+    @property
+    def terms(self) -> Terms:
+        if self.setup.is_shipped:
+            return FOR_REAL
+        return self.job.terms if isinstance(self.job, RecordJob) else self.setup.terms
 
 
 def patient(setup: Setup, extent: Extent | None) -> Setup:

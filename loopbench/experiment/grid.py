@@ -8,6 +8,7 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.experiment.schema import Experiment, Grid
+from loopbench.protocol.containment import Terms
 from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Setup
 
@@ -40,6 +41,7 @@ class Block:
             timeout=self.experiment.timeout or DEFAULT_TIMEOUT_S,
             scope=self.experiment.scope or "",
             args=self.experiment.args,
+            terms=Terms(real_files=self.experiment.in_place, network=self.experiment.allow_network),
             call=self.call,
         )
 

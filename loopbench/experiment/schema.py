@@ -144,6 +144,8 @@ class Options(Grid):
     call: str | None = None
     signature: str | None = None
     to_end: bool = False
+    allow_network: bool = False
+    in_place: bool = False
 
 
 class Experiment(Options):

@@ -77,7 +77,7 @@ class Target:
 
     def spelling(self, bare: bool = False) -> list[str]:
         """The words that name it on the command line; none if only Python can. A run holds no
-        path, so that it can be shared, and takes the `bare` ones."""
+        path and no script's arguments, so that it can be shared, and takes the `bare` ones."""
 
         def spelt(path: Path) -> str:
             inside = path.is_relative_to(Path.cwd())
@@ -96,7 +96,12 @@ class Target:
         for name, path in self.inputs.items():
             words += ["--input", f"{name}=" * bool(name) + spelt(path)]
         words += ["--signature", experiment.signature] if experiment.signature else []
-        return words + ["--to-end"] * experiment.to_end + [f"--arg={a}" for a in experiment.args]
+        for flag in ("to_end", "allow_network", "in_place"):
+            words += [f"--{flag.replace('_', '-')}"] * getattr(experiment, flag)
+        return words if bare else words + self.spelt_args()
+
+    def spelt_args(self) -> list[str]:
+        return [f"--arg={word}" for word in self.experiment.args]
 
 
 def shipped() -> dict[str, Path]:

@@ -65,6 +65,7 @@ class TracedCall(NamedTuple):
 class Explained(NamedTuple):
     explanation: Explanation
     traced: TracedCall | None
+    had_args: bool = False  # the script's own, which a run does not hold
 
 
 def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Explained | None:
@@ -73,7 +74,8 @@ def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Ex
     if findings.run.manifest.command != "explain" or not survey:
         return None
     reader = _ExplanationReader(findings, survey, model)
-    return Explained(reader.explanation(), reader.traced_call())
+    had_args = bool(findings.run.manifest.experiments[0].args_digest)
+    return Explained(reader.explanation(), reader.traced_call(), had_args)
 
 
 class _ExplanationReader:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from loopbench.answers import of_call
 from loopbench.errors import InputError
 from loopbench.findings.sentences import on_options
+from loopbench.findings.sentences.cautions import delayed
 from loopbench.protocol.evidence import Times, Tried
 from loopbench.runs.directory import Run
 from loopbench.speed.options.answer import Option, Tuning, Written
@@ -14,7 +15,7 @@ from loopbench.speed.options.contest import FIELD_FILE, WRITTEN, Contest, call_s
 from loopbench.speed.options.soundness import spoken_gap, trains
 from loopbench.speed.tuning.measurements import Own
 from loopbench.speed.tuning.sweep import own_windows
-from loopbench.stats.timings import FEWEST_PROCESSES, is_busy, other_cores
+from loopbench.stats.timings import FEWEST_PROCESSES, delayed_share, is_busy, other_cores
 
 
 def tuned(run: Run) -> Tuning:
@@ -141,6 +142,8 @@ def _warnings(contest: Contest) -> Iterator[str]:
             "gradients were therefore not compared."
         )
     times = _written_times(contest)
+    if share := delayed_share(times):
+        yield delayed(share)
     if is_busy(loads := [one.load for one in times]):
         yield (
             f"Other processes used {other_cores(loads):.1f} cores during the timing, which favours "

@@ -249,6 +249,7 @@ class Times(Finished):
     cpu_nanoseconds: dict[str, int]
     load: Load
     shortened: Shortened | None = None
+    delay_s: float = 0.0  # that containing the program added to its use of files
 
 
 class Gap(Message):
@@ -291,6 +292,7 @@ class Forced(Finished):
 
 class Recorded(Finished):
     kept: bool  # False for a function that is measured as it stands
+    changed: list[str] = []  # as a Recording has them
 
 
 class Rehearsed(Finished):

@@ -14,6 +14,8 @@ EXECUTED_GRAPH_FILE = "executed.pb"
 SCRATCH = "scratch"  # a folder for what a replayed call writes; it goes when the job ends
 VALUES_FILE = "values.npz"  # the floating-point results of a forced order
 
+_ROOM = 1 << 13
+
 CALL_START = b"#loopbench call\n"
 CALL_END = b"#loopbench done\n"
 
@@ -21,5 +23,18 @@ CALL_END = b"#loopbench done\n"
 def write_json(path: Path, data: Any) -> None:
     """Writes whole or not at all, so that a kill or a full disk leaves no half file."""
     unfinished = path.with_name(path.name + ".part")
-    unfinished.write_text(json.dumps(data, allow_nan=False), encoding="utf-8")
-    os.replace(unfinished, path)
+    try:
+        unfinished.write_text(json.dumps(data, allow_nan=False), encoding="utf-8")
+        os.replace(unfinished, path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def make_room(path: Path) -> None:
+    """Holds space for a short report that must arrive even if the disk is full by then."""
+    path.write_text("{}".ljust(_ROOM), encoding="ascii")
+
+
+def write_into_room(path: Path, data: Any) -> None:
+    with path.open("r+", encoding="ascii") as file:
+        file.write(json.dumps(data).ljust(path.stat().st_size))

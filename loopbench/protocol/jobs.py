@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 from pydantic import Field
 
 from loopbench.protocol import evidence
+from loopbench.protocol.containment import FileChanges, Terms
 from loopbench.protocol.evidence import Access, Message, Mode, Shortened
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.levers import Retracing, Rewrite, Tolerance
@@ -30,9 +31,14 @@ class Setup(Message):
     timeout: float
     scope: str = ""
     intra_threads: int | None = None
-    args: list[str] = []  # its command line
+    args: list[str] = []  # its command line, which is never stored
+    terms: Terms = Terms()
     call: int | None = None  # its place in the recording, which the job is then run from
     rewrite: Rewrite | None = None  # set in every job that `tune` compares, if only to nothing
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.call is None and self.program.startswith("loopbench.variants.")
 
 
 class Job(Message, Generic[R]):
@@ -144,6 +150,11 @@ class RecordJob(Job[evidence.Recorded]):
     gives = evidence.Recorded
     kind: Literal["record"] = "record"
     out: str
+    private: str  # a folder for what the recorder tells loopbench, and no recording may hold
+    terms: Terms  # its own, since it may be the program's first run
+    live: str | None = (
+        None  # a file with a pickled LiveCall, which is called in the program's place
+    )
     model: str | None = None
     signature: str | None = None
     inputs: list[tuple[str, str]] = []  # a name, which may be empty, and a file
@@ -201,6 +212,18 @@ class Request(Message):
 
     setup: Setup
     job: Annotated[AnyJob, Field(discriminator="kind")]
+
+
+class Launch(Message):
+    """What the worker server is sent for a job. It is never stored, so it may hold secrets."""
+
+    request: Request
+    terms: Terms
+    folder: str  # the job's
+    root: str  # the program's, or its recording
+    scratch: str  # is removed after the job
+    files: FileChanges  # that the recorded program had made
+    environment: dict[str, str | None]  # that it had set; None for a variable that it had removed
 
 
 def read_result(gives: type[R], data: dict[str, Any]) -> R | evidence.Failed:

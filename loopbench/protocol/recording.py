@@ -12,14 +12,17 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from loopbench.errors import InputError
+from loopbench.protocol.containment import FileChanges, Terms
 from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message
+from loopbench.protocol.files import make_room, write_into_room
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import KeptPipelines
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no Surroundings, and is read as it is
 RECORDING_FILE = "recording.json"
 DATA_FOLDER = "data"
+_ASIDE_FILE = "aside.json"
 MOST_BYTES = 16 << 30  # of one recording
 
 Ending = Literal["finished", "stopped", "interrupted", "exited", "failed", "cut"]
@@ -93,6 +96,7 @@ class Step(Message):
     ops: list[str]
     feeds: dict[str, SavedTensor]
     once: bool = False  # no call can change what it sets up
+    log_folder: str | None = None  # a placeholder for the folder that a summary writer is to use
 
 
 class SavedSession(Message):
@@ -134,6 +138,20 @@ class SavedCall(Message):
     outcome: list[Glimpse] = []  # what it returned, then the variables as it left them
 
 
+class Surroundings(Message):
+    """What the program had done to its process and to the disk, by the time of a call."""
+
+    directory: str  # the working directory
+    import_paths: list[str] = []  # the user's own, for a callback that imports as it runs
+    files: FileChanges = FileChanges()  # those that the call needs, each by its digest
+    # Of the environment, only the switches of TensorFlow and its maths libraries are stored.
+    switches_at_import: dict[str, str] = {}
+    switches: dict[str, str] = {}
+    withheld: list[str] = []  # the names of other variables, if the call's Python mentions them
+    op_determinism: bool = False
+    auto_jit: bool = False
+
+
 class Retraced(Message):
     """A call as a rewrite makes it. Only the recordings that `tune` makes for itself have any."""
 
@@ -160,6 +178,7 @@ class RecordedCall(Message):
     notes: list[str] = []
     ordinal: int | None = None  # how many other graph calls the program had made before its first
     retraced: list[Retraced] = []
+    surroundings: Surroundings | None = None
 
 
 class SavedPipeline(Message):
@@ -169,7 +188,7 @@ class SavedPipeline(Message):
     lines: SavedLines
     python: Digest | None  # as for a call
     op_modules: list[str]
-    op_determinism: bool
+    op_determinism: bool = False  # in format 1; it is now among the Surroundings
     dtypes: list[str] = []  # of a Dataset's elements
     calls: list[list[str]] = []  # the tensors that each of a Session's runs fetches
     fetched_at: list[Source | None] = []  # the lines of those runs, if there are several
@@ -183,6 +202,7 @@ class RecordedPipeline(Message):
     mode: Literal["session", "eager"]
     saved: Digest | None = None  # of a SavedPipeline; None if it was not asked for, or `unsaved`
     unsaved: str | None = None
+    surroundings: Surroundings | None = None
 
 
 class Recording(Message):
@@ -202,6 +222,15 @@ class Recording(Message):
     program_file: str = ""
     signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written
+    changed: list[str] = []  # some of the files that the program wrote or removed, in private
+    in_place: bool = False  # it may have been stopped early on the user's real files
+
+    def at(self, number: int) -> RecordedCall | RecordedPipeline:
+        parts: list[RecordedCall | RecordedPipeline] = [*self.calls, *self.pipelines]
+        return parts[number]
+
+    def surroundings(self, number: int) -> Surroundings:
+        return self.at(number).surroundings or Surroundings(directory=self.directory)
 
 
 class ScriptRequest(Message):
@@ -212,10 +241,12 @@ class ScriptRequest(Message):
     module: str | None
     args: list[str]
     out: str
+    private: str  # as for a RecordJob
     to_end: bool
+    terms: Terms
     retracing: Retracing | None = None
     pipelines: KeptPipelines = "none"
-    temp: str = ""  # a folder that is removed once the script has ended
+    scratch: str = ""  # a folder that is removed once the script has ended
 
 
 @dataclass(frozen=True)
@@ -236,6 +267,24 @@ class ChosenCall:
     number: int  # its place in the recording
     pipelines: tuple[str, ...] = ()  # the names of the program's other input pipelines
     is_pipeline: bool = False
+
+
+class Aside(Message):
+    """What a recorder tells loopbench in private."""
+
+    environments: dict[str, dict[str, str | None]] = {}  # all that was set, by call or pipeline
+    errno: int | None = None  # if the recording could not be written
+
+    def write(self, private: Path) -> None:
+        write_into_room(private / _ASIDE_FILE, self.model_dump())
+
+    @staticmethod
+    def make_room(private: Path) -> None:
+        make_room(private / _ASIDE_FILE)
+
+    @staticmethod
+    def read(private: Path) -> "Aside":
+        return Aside.model_validate(json.loads((private / _ASIDE_FILE).read_bytes()))
 
 
 def is_recording(folder: Path) -> bool:

@@ -7,6 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,9 +19,11 @@ from loopbench.protocol.files import JOB_FILE, RESULT_FILE, STDERR_FILE
 from loopbench.protocol.format1 import converted
 from loopbench.protocol.jobs import R, Request, read_result
 from loopbench.runs.manifest import FORMAT, Manifest
+from loopbench.runs.own_files import OwnFiles
 
 MANIFEST_FILE = "manifest.json"
 COMPLETE_FILE = "complete.json"
+PAGE_FILE = "report.html"
 PACKED_JOBS = "jobs.zip"  # may stand in for the jobs folder, where a run is kept or passed on
 _NAME_A_RUN = "Name a folder that `loopbench run`, `explain` or `tune` wrote."
 
@@ -50,6 +53,10 @@ class Run:
             )
         self.manifest = self.read(MANIFEST_FILE, Manifest.model_validate)
         self._results: dict[str, Any] = {}
+
+    @cached_property
+    def own(self) -> OwnFiles:
+        return OwnFiles(self.path)
 
     @property
     def complete(self) -> bool:
@@ -145,6 +152,10 @@ class Run:
             f"{self.path} is damaged: {what}. Restore it from a copy, or delete the folder of "
             "any damaged job and repeat the command that made the run with --resume."
         )
+
+
+def page_of(run: Path) -> Path:
+    return OwnFiles(run).place(PAGE_FILE)
 
 
 def runs_in(folder: Path) -> list[Path]:

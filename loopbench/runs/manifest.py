@@ -1,13 +1,22 @@
-"""What a run set out to measure, and with what. It holds no user name and no absolute path."""
+"""What a run set out to measure, and with what. It holds no user name, path or argument."""
 
+import hashlib
 import json
 import re
+import secrets
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    model_validator,
+)
 
 from loopbench.execution import machine
 from loopbench.experiment.grid import Block, blocks
@@ -18,7 +27,7 @@ from loopbench.protocol.evidence import Mode
 from loopbench.protocol.levers import Asked
 from loopbench.protocol.recording import ChosenCall
 
-FORMAT = 2
+FORMAT = 3  # format 2 holds a script's arguments in place of their digest
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
 
 
@@ -49,11 +58,35 @@ class PlannedBlock(BaseModel):
         return f"{self.name}-drain"
 
 
+def _digest(args: list[str], salt: str) -> str:
+    """It is slow and salted, so that a short password cannot be found by trying them all."""
+    slow = hashlib.scrypt(json.dumps(args).encode(), salt=salt.encode(), n=1 << 14, r=8, p=1)
+    return f"{salt}:{slow.hex()[:32]}"
+
+
 class PlannedExperiment(BaseModel):
     name: Name
     experiment: Experiment
     digest: str | None  # of the program's source
     blocks: Annotated[list[PlannedBlock], Field(min_length=1)]
+    args_digest: str | None = None  # of a script's arguments, which may be secrets
+
+    @model_validator(mode="after")
+    def _digest_args(self) -> Self:
+        if self.experiment.args and not self.args_digest:
+            self.args_digest = _digest(self.experiment.args, secrets.token_hex(8))
+        return self
+
+    @field_serializer("experiment", mode="wrap")
+    def _without_args(
+        self, experiment: Experiment, serialise: SerializerFunctionWrapHandler
+    ) -> Any:
+        return serialise(experiment.model_copy(update={"args": []}))
+
+    def had_args(self, args: list[str]) -> bool:
+        if not self.args_digest:
+            return not args
+        return self.args_digest == _digest(args, self.args_digest.partition(":")[0])
 
     def block(self, planned: PlannedBlock) -> Block:
         windows = tuple(planned.parallel_iterations)
@@ -118,13 +151,15 @@ class Manifest(BaseModel):
                 yield from _changed(
                     f"{key} of the experiment {old.experiment.name}", before[key], after[key]
                 )
+            if not old.had_args(new.experiment.args):
+                yield f"the arguments of {old.experiment.program} have changed"
             if old.digest != new.digest:
                 yield f"the source of the program {old.experiment.program} has changed"
 
 
-_MAY_CHANGE: dict[str, Any] = dict.fromkeys(("timeout", "budget", "shows"), True) | {
-    "expect": {"__all__": {"says"}}
-}
+_MAY_CHANGE: dict[str, Any] = dict.fromkeys(
+    ("timeout", "budget", "shows", "allow_network", "in_place", "args"), True
+) | {"expect": {"__all__": {"says"}}}
 
 
 def _changed(field: str, before: Any, after: Any) -> Iterator[str]:

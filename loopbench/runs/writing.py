@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import itertools
-import shutil
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -12,15 +11,14 @@ from filelock import FileLock, Timeout
 
 from loopbench.errors import InputError, LoopbenchError
 from loopbench.protocol.evidence import Survey
-from loopbench.protocol.files import write_json
 from loopbench.runs.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
 from loopbench.runs.manifest import FORMAT, Manifest
+from loopbench.runs.own_files import LIST_FILE, OwnFiles
 from loopbench.runs.permissions import require_writable
 
 RESULTS = Path("results")
 RECORDINGS = "recordings"  # in a run, until it is complete
-_LOCK_FILE = ".lock"
-_NOT_YET_A_RUN = {_LOCK_FILE, MANIFEST_FILE + ".part"}
+LOCK_FILE = ".lock"
 
 
 @contextlib.contextmanager
@@ -34,8 +32,45 @@ def writing(
     require_writable(path, is_run=resume)
     if not (path / MANIFEST_FILE).exists():
         _require_empty(path)
+    with claiming(path, is_own=not out):
+        try:
+            _start(path, manifest, roots, resume)
+            yield Run(path)
+        except (KeyboardInterrupt, OSError) as error:
+            error.add_note(
+                "The finished jobs are kept. To complete the run, repeat the command with --out "
+                f"{path} --resume."
+            )
+            raise
+
+
+def _start(path: Path, manifest: Manifest, roots: Mapping[str, Path], resume: bool) -> None:
+    own = OwnFiles(path)
+    if not (path / MANIFEST_FILE).exists():
+        _require_empty(path)
+        own.begin()
+        own.write_json(MANIFEST_FILE, manifest.model_dump(mode="json"))
+    elif resume:
+        _require_unchanged(earlier := Run(path), manifest, roots)
+        own.adopt(MANIFEST_FILE)
+        # The new jobs are written in today's format, whichever the run began in.
+        own.write_json(MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": FORMAT})
+        # A complete run has given up its recording, so nothing can be added to it.
+        blocks = (block for one in earlier.manifest.experiments for block in one.blocks)
+        if earlier.complete and not any(block.call for block in blocks):
+            (path / COMPLETE_FILE).unlink()
+    else:
+        raise InputError(
+            f"{path} already holds a run. Choose another --out, or complete it with --resume."
+        )
+
+
+@contextlib.contextmanager
+def claiming(path: Path, is_own: bool = False) -> Iterator[None]:
+    """Keeps every other loopbench out. A folder that was made for this goes if it stays empty."""
+    is_own = is_own or not path.exists()
     path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / _LOCK_FILE)
+    lock = FileLock(path / LOCK_FILE)
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -43,50 +78,29 @@ def writing(
             f"Another loopbench is writing {path}. Wait for it, or choose another --out."
         ) from None
     try:
-        if not (path / MANIFEST_FILE).exists():
-            write_json(path / MANIFEST_FILE, manifest.model_dump(mode="json"))
-        elif resume:
-            _require_unchanged(earlier := Run(path), manifest, roots)
-            # The new jobs are written in today's format, whichever the run began in.
-            write_json(
-                path / MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": FORMAT}
-            )
-            # A complete run has given up its recording, so nothing can be added to it.
-            blocks = (block for one in earlier.manifest.experiments for block in one.blocks)
-            if not any(block.call for block in blocks):
-                (path / COMPLETE_FILE).unlink(missing_ok=True)
-        else:
-            raise InputError(
-                f"{path} already holds a run. Choose another --out, or complete it with --resume."
-            )
-        yield Run(path)
-    except (KeyboardInterrupt, OSError) as error:
-        error.add_note(
-            "The finished jobs are kept. To complete the run, repeat the command with --out "
-            f"{path} --resume."
-        )
-        raise
+        yield
     finally:
+        with contextlib.suppress(OSError):
+            (path / LOCK_FILE).unlink()
+            if is_own:
+                path.rmdir()
         lock.release()
-        if not out and not (path / MANIFEST_FILE).exists():  # an empty folder of our own making
-            shutil.rmtree(path, ignore_errors=True)
 
 
 def mark_complete(run: Run) -> None:
-    write_json(run.path / COMPLETE_FILE, {"jobs": run.finished_jobs()})
+    run.own.write_json(COMPLETE_FILE, {"jobs": run.finished_jobs()})
     # They hold the user's data and weights, and a run is there to be shared.
-    shutil.rmtree(run.path / RECORDINGS, ignore_errors=True)
+    run.own.remove(f"{RECORDINGS}/")
 
 
 def store_manifest(run: Run) -> None:
-    write_json(run.path / MANIFEST_FILE, run.manifest.model_dump(mode="json"))
+    run.own.write_json(MANIFEST_FILE, run.manifest.model_dump(mode="json"))
 
 
 def discard(run: Run) -> None:
     """Removes a run that measured nothing, so that the corrected command can use its --out."""
-    for folder in ("jobs", RECORDINGS):
-        shutil.rmtree(run.path / folder, ignore_errors=True)
-    (run.path / MANIFEST_FILE).unlink()
+    run.own.remove()
+    (run.path / LIST_FILE).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -99,7 +113,7 @@ def discarding_if_unmeasured(run: Run) -> Iterator[None]:
         raise
 
 
-def new_folder(name: str, make: bool = True) -> Path:
+def new_folder(name: str) -> Path:
     require_writable(RESULTS)
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
     for number in itertools.count(1):
@@ -107,8 +121,6 @@ def new_folder(name: str, make: bool = True) -> Path:
         with contextlib.suppress(FileExistsError):
             path.mkdir(parents=True)
             break
-    if not make:
-        path.rmdir()
     return path
 
 
@@ -122,8 +134,12 @@ def _latest_unfinished() -> Path:
     return unfinished[-1]
 
 
+def _lasting_files(path: Path) -> set[Path]:
+    return set(path.glob("*")) - set(path.glob(".????????.part"))
+
+
 def _require_empty(path: Path) -> None:
-    if path.is_dir() and any(entry.name not in _NOT_YET_A_RUN for entry in path.iterdir()):
+    if any(file.name not in (LOCK_FILE, LIST_FILE) for file in _lasting_files(path)):
         raise InputError(
             f"{path} is not empty, and is not a run. Give --out a new or empty folder."
         )

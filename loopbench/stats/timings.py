@@ -9,7 +9,7 @@ from loopbench.protocol.evidence import Failed, Load, Shortened, Times
 from loopbench.protocol.jobs import CONTROL
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate, Noise
-from loopbench.thresholds import BUSY_CORES, BUSY_SHARE
+from loopbench.thresholds import BUSY_CORES, BUSY_SHARE, DELAYED_SHARE
 
 FEWEST_PROCESSES = 3
 MOST_PROCESSES = 24
@@ -23,6 +23,13 @@ def other_cores(loads: Sequence[Load]) -> float:
 
 def is_busy(loads: Sequence[Load]) -> bool:
     return bool(loads) and other_cores(loads) > max(BUSY_CORES, BUSY_SHARE * loads[0].cores)
+
+
+def delayed_share(results: Sequence[Times]) -> float:
+    """How much of their time went to containing the program. It is 0 unless it matters."""
+    wall = sum(one.load.wall_s for one in results)
+    share = min(1.0, sum(one.delay_s for one in results) / wall) if results else 0.0
+    return share if share > DELAYED_SHARE else 0.0
 
 
 class Timings:

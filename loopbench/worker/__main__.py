@@ -1,7 +1,7 @@
 """The worker server: imports TensorFlow once, then forks a process for each job it is sent.
 
-It reads one JSON request a line on stdin and answers on stdout. It runs no op itself, because
-children forked after an op hang. With `--once` it runs a single job in its own process instead.
+It reads one Launch a line on stdin and answers on stdout. It runs no op itself, because children
+forked after an op hang. With `--once` it serves a single job, whose process does the import.
 """
 
 import contextlib
@@ -11,15 +11,19 @@ import os
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from loopbench.worker.keeper import adopt_orphans, die_with, see_out
+from loopbench.protocol.files import REPLY_FILE
+from loopbench.protocol.jobs import Launch, RecordJob
+from loopbench.worker.containment import starting
+from loopbench.worker.keeper import end_as
 
 
 class ForkServer:
     def __init__(self, once: bool) -> None:
-        self.once = once
+        self.once, self.import_s = once, 0.0
         self.inbox, self.outbox = os.fdopen(os.dup(0), "rb"), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
@@ -27,33 +31,51 @@ class ForkServer:
     def say(self, **message: Any) -> None:
         os.write(self.outbox, json.dumps(message).encode() + b"\n")
 
-    def serve(self) -> None:
+    def import_tensorflow(self) -> None:
         start = time.monotonic()
         from loopbench.worker.attempt import run_job
 
-        import_s = time.monotonic() - start
+        self.run_job: Callable[[Launch], NoReturn] = run_job
+        self.import_s = time.monotonic() - start
         gc.freeze()  # a child's collector would otherwise copy every page of TensorFlow's objects
+
+    def serve(self) -> None:
+        if not self.once:
+            self.import_tensorflow()
         warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
         for line in self.inbox:
-            folders = {name: Path(path) for name, path in json.loads(line).items()}
+            exit_code = self.run(Launch.model_validate(json.loads(line)))
             if self.once:
-                self.say(pid=os.getpid(), import_s=import_s)
-                run_job(**folders)
-            server = os.getpid()
-            adopt_orphans()  # what a job leaves running would disturb the timing of the next
-            if (child := os.fork()) == 0:
-                self.detach(server)
-                run_job(**folders)
-            self.say(pid=child, import_s=import_s)
-            self.say(exit_code=see_out(child))
+                end_as(exit_code)
+            self.say(exit_code=exit_code)
 
-    def detach(self, server: int) -> None:
-        os.setsid()
-        die_with(server)
+    def run(self, launch: Launch) -> int:
+        conditions = starting.Conditions(
+            launch.terms,
+            Path(launch.scratch),
+            Path(launch.root),
+            launch.files,
+            is_recorded=isinstance(launch.request.job, RecordJob),
+            is_measuring=Path(launch.folder, REPLY_FILE).exists,  # written once the program loads
+        )
+        try:
+            child = starting.fork(conditions)
+        except starting.CannotContain:
+            self.say(pid=None, import_s=self.import_s)
+            return 1
+        return child.wait() if child else self.become_job(launch)
+
+    def become_job(self, launch: Launch) -> NoReturn:
+        if self.once:
+            self.import_tensorflow()
+        self.say(pid=os.getpid(), import_s=self.import_s)
         self.inbox.close()
         os.close(self.outbox)
-        with contextlib.suppress(OSError):  # when memory runs out, the job goes first
+        with contextlib.suppress(OSError):
+            os.setsid()
+            # When memory runs out, the job goes first.
             Path("/proc/self/oom_score_adj").write_text("1000")
+        self.run_job(launch)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Runs one job in this process, writes its reply and ends the process."""
 
+import contextlib
 import faulthandler
-import json
 import logging
 import os
 import sys
@@ -15,7 +15,6 @@ import tensorflow as tf
 from loopbench.errors import InputError, InternalError, LoopbenchError
 from loopbench.protocol.evidence import Failed, Fault, Finished
 from loopbench.protocol.files import (
-    JOB_FILE,
     REPLY_FILE,
     SCRATCH,
     STDERR_FILE,
@@ -27,18 +26,18 @@ from loopbench.protocol.jobs import (
     DrainJob,
     ForceJob,
     Job,
+    Launch,
     ListJob,
     ObserveJob,
     RecordJob,
     RehearseJob,
-    Request,
     Setup,
     SizeJob,
     SurveyJob,
     TimingJob,
     TrialJob,
 )
-from loopbench.worker import temp_files
+from loopbench.worker.containment.inside import uncontained
 from loopbench.worker.edits import large_constants
 from loopbench.worker.failures import describe
 from loopbench.worker.passes import (
@@ -57,6 +56,7 @@ from loopbench.worker.probes.meters import count_memory
 from loopbench.worker.program.loading import load
 from loopbench.worker.program.programs import Program
 from loopbench.worker.program.sources import is_installed
+from loopbench.worker.saved import surroundings
 
 _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     ListJob: survey.listing,
@@ -72,21 +72,25 @@ _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
 }
 
 
-def run_job(folder: Path, root: Path, temp: Path) -> NoReturn:
-    """`folder` is the job's, `root` the program's, and `temp` is removed after the job."""
-    exit_code = 1
+def run_job(launch: Launch) -> NoReturn:
+    exit_code, process = 1, os.getpid()
+    request, folder = launch.request, uncontained(Path(launch.folder))
+    root = Path(launch.root) if request.setup.call is None else uncontained(Path(launch.root))
     try:
         _capture_output(folder)
-        request = Request.model_validate(json.loads((folder / JOB_FILE).read_bytes()))
-        temp_files.redirect(str(temp), recorded=isinstance(request.job, RecordJob))
+        surroundings.set_environment(launch.environment)
         reply = _attempt(request.setup, request.job, folder, root)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        write_json(folder / REPLY_FILE, reply.model_dump())
+        if os.getpid() == process:
+            write_json(folder / REPLY_FILE, reply.model_dump())
         exit_code = 0
+    except SystemExit as error:  # in a process that the program forked
+        exit_code = error.code if isinstance(error.code, int) else int(error.code is not None)
     except BaseException:
         traceback.print_exc()
     finally:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
         os._exit(exit_code)
 
 
@@ -99,7 +103,7 @@ def _capture_output(folder: Path) -> None:
 
 
 def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished | Failed:
-    mode = None
+    mode, process = None, os.getpid()
     try:
         if isinstance(job, TrialJob) or (isinstance(job, ObserveJob) and job.counts_memory):
             count_memory()
@@ -111,6 +115,8 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
         write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
         return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
     except BaseException as error:
+        if os.getpid() != process:
+            raise
         if not isinstance(error, LoopbenchError):
             traceback.print_exc()
         return Failed(mode=mode, error=describe(error), fault=_suspect(error, loaded=bool(mode)))

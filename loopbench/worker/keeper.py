@@ -15,7 +15,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import psutil
@@ -41,10 +41,15 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def see_out(child: int) -> int:
-    """Waits for the child, ends all other descendants, and gives the child's exit code."""
+def _status_of(child: int) -> int:
     while (ended := os.wait())[0] != child:
         pass
+    return ended[1]
+
+
+def see_out(child: int, wait: Callable[[], int] | None = None) -> int:
+    """Waits for the child, ends all other descendants, and gives the child's exit code."""
+    status = wait() if wait else _status_of(child)
     _signal_group(child, signal.SIGKILL)  # all that can be reached where orphans are not adopted
     deadline = time.monotonic() + _TO_DIE_S
     with contextlib.suppress(ChildProcessError):  # which says that none is left
@@ -52,7 +57,7 @@ def see_out(child: int) -> int:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
                 _kill_descendants()
                 time.sleep(0.005)
-    return os.waitstatus_to_exitcode(ended[1])
+    return os.waitstatus_to_exitcode(status)
 
 
 def _kill_descendants() -> None:
@@ -78,10 +83,10 @@ def keep(lifeline: int, command: Sequence[str]) -> NoReturn:
     signal.signal(signal.SIGINT, lambda *_: _signal_group(child.pid, signal.SIGINT))
     signal.signal(signal.SIGTERM, lambda *_: _kill_descendants())
     threading.Thread(target=watch_lifeline, daemon=True).start()
-    _end_as(see_out(child.pid))
+    end_as(see_out(child.pid))
 
 
-def _end_as(exit_code: int) -> NoReturn:
+def end_as(exit_code: int) -> NoReturn:
     if exit_code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # it would replace the command's own dump
         if exit_code != -signal.SIGKILL:

@@ -13,7 +13,6 @@ from loopbench.graph.lengths import can_trace, cut_for, is_slow
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.evidence import GraphRun, PipelineRun, Survey
-from loopbench.protocol.files import write_json
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
 from loopbench.races.description import finding_of
@@ -136,7 +135,7 @@ def stored_check(
         if program.call:  # nor any of the weights that a recording holds
             races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
             answer = dataclasses.replace(answer, races=tuple(races))
-        write_json(run.path / name, answer.to_json())
+        run.own.write_json(name, answer.to_json())
     return run.read(name, read_check)
 
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loopbench.errors import LoopbenchError
 from loopbench.execution.local import LocalWorkers
-from loopbench.experiment.targets import TargetName
+from loopbench.experiment.targets import Target, TargetName
 from loopbench.findings.explained import explained
 from loopbench.findings.reading import derive
 from loopbench.report.notebook import shown_as
@@ -66,7 +67,15 @@ def explain(
             answer = explained(findings, model)
             assert answer
             store(findings, answer)
-    return answer.explanation
+    return _with_args(answer.explanation, found)
+
+
+def _with_args(explanation: Explanation, target: Target) -> Explanation:
+    """The run holds none of a script's arguments, and `replay` needs them."""
+    if not (explanation.check and (stored := explanation.check.get("replay_arguments"))):
+        return explanation
+    words = [word for word in stored if not word.startswith("--arg=")] + target.spelt_args()
+    return replace(explanation, check=explanation.check | {"replay_arguments": words})
 
 
 shown_as(Explanation, explanation_lines)

@@ -44,7 +44,8 @@ from loopbench.speed.tuning.planning import shortest_copy
 from loopbench.stats.timings import FEWEST_PROCESSES, Timings
 from loopbench.workflows.one_program import OneProgram
 from loopbench.workflows.pipelines import drain_job
-from loopbench.workflows.recording import Chosen, Recorder, has_calls
+from loopbench.workflows.recording import Chosen, Recorder
+from loopbench.workflows.recording_folder import has_calls
 
 Progress = Callable[[str, int, int], None]  # what is being done, jobs done, jobs expected
 
@@ -121,6 +122,7 @@ class Measurer:
                 folder = self.run.path / RECORDINGS / block.name
                 if kept.call and target.kind != "recording" and not has_calls(folder):
                     raise self.run.damaged(f"{RECORDINGS}/{block.name} is missing")
+                self.run.own.claim(folder)
                 seed = self.run.manifest.seed
                 recorder = Recorder(
                     target, one.block(block), seed, workers, say, retracing, pipelines
@@ -149,6 +151,8 @@ class Measurer:
     def do(self, what: str, tasks: Sequence[Task[R]]) -> list[R | Failed]:
         waiting = [task for task in tasks if not self.run.has_finished(task.name)]
         self._advance(what, len(tasks) - len(waiting))
+        for task in tasks:
+            self.run.own.claim(task.folder)
         for _ in self._executor.run_all(waiting):
             self._advance(what, 1)
         return [result for task in tasks if (result := self.run.result(task.name, task.job.gives))]

@@ -24,7 +24,8 @@ from loopbench.protocol.jobs import Job, R, SizeJob, SurveyJob
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import own_threads
 from loopbench.runs.writing import new_folder
-from loopbench.workflows.recording import Chosen, Recorder, has_calls
+from loopbench.workflows.recording import Chosen, Recorder
+from loopbench.workflows.recording_folder import has_calls
 
 A = TypeVar("A", bound=Answer)
 
@@ -150,7 +151,7 @@ def one_program(
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
-    with scratch_folder() as scratch, LocalWorkers() as workers:
+    with scratch_folder() as scratch, LocalWorkers(say) as workers:
         block = blocks(target.experiment, machine.cores())[0]
         recorder = Recorder(target, block, seed, workers, say, pipelines=pipelines)
         folder = Path(scratch, "recording")
@@ -158,7 +159,7 @@ def one_program(
             chosen = recorder.chosen(folder, eager and target.kind != "function")
         except KeyboardInterrupt as error:
             if has_calls(folder) and target.kind in ("script", "module"):
-                kept = shutil.move(folder, new_folder("recording", make=False))
+                kept = shutil.copytree(folder, new_folder("recording"), dirs_exist_ok=True)
                 error.add_note(f"What was recorded is kept in {kept}; give that as the target.")
             raise
         yield OneProgram(target, seed, workers, scratch, chosen)

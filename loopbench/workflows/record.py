@@ -20,8 +20,10 @@ from loopbench.protocol.recording import is_recording
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.record import recording_lines
 from loopbench.runs.permissions import require_writable
+from loopbench.runs.writing import LOCK_FILE, claiming
 from loopbench.workflows.one_program import one_target, require_one_setting
-from loopbench.workflows.recording import Recorder, has_calls
+from loopbench.workflows.recording import Recorder
+from loopbench.workflows.recording_folder import has_calls, hearing_recorder
 
 
 def record(
@@ -42,14 +44,13 @@ def record(
             raise InputError(
                 f"{', '.join(overrides)} applies only to a target, and none was given."
             )
-        return _recording_block(_new_calls(out))
+        return _recording_block(out)
     require_seed(seed)
     found = one_target(target, **overrides)
     require_one_setting(found, overrides)
     if found.kind == "recording":
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
-    calls = _new_calls(out)
-    with LocalWorkers(say) as workers:
+    with _new_calls(out) as calls, LocalWorkers(say) as workers:
         recorder = Recorder(
             found, blocks(found.experiment, machine.cores())[0], seed, workers, say, pipelines="all"
         )
@@ -62,28 +63,35 @@ def record(
     return calls
 
 
-def _new_calls(out: str | os.PathLike[str] | None) -> Calls:
+@contextlib.contextmanager
+def _new_calls(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
     if out is None:
         scratch = new_scratch_folder()
         calls = Calls(Path(scratch, "recording"))
         weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
-        return calls
+        yield calls
+        return
     require_writable(path := Path(out))
-    if is_recording(path) and not has_calls(path):
-        raise InputError(
-            f"{path} holds a recording that was cut short, or is still being made. Delete the "
-            "folder, or give --out a new one."
-        )
-    if path.is_dir() and any(path.iterdir()):
-        raise InputError(f"{path} is not empty. Give --out a new or empty folder.")
-    return Calls(path)
+    with claiming(path):
+        if is_recording(path) and not has_calls(path):
+            raise InputError(
+                f"{path} holds a recording that was cut short. Delete the folder, or give --out a "
+                "new one."
+            )
+        if any(file.name != LOCK_FILE for file in path.iterdir()):
+            raise InputError(f"{path} is not empty. Give --out a new or empty folder.")
+        yield Calls(path)
 
 
 @contextlib.contextmanager
-def _recording_block(calls: Calls) -> Iterator[Calls]:
+def _recording_block(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
     from loopbench.worker.recorder.in_process import recording
 
-    with recording(calls.path.resolve(), "the recorded block", pipelines="all"):
+    with (
+        _new_calls(out) as calls,
+        hearing_recorder(folder := calls.path.resolve()) as private,
+        recording(folder, private, "the recorded block", pipelines="all"),
+    ):
         yield calls
 
 

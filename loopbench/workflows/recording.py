@@ -1,6 +1,6 @@
 """Turns a target that no worker can import into a recording, and picks the call to measure."""
 
-import contextlib
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from loopbench.errors import InputError, LoopbenchError, ProgramError, did_you_mean
-from loopbench.execution import endings, machine
+from loopbench.execution import endings, machine, refusals, surroundings
 from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
-from loopbench.execution.scripts import run_script
+from loopbench.execution.scripts import ScriptEnding, run_script
 from loopbench.execution.tasks import Task, require_ok
 from loopbench.experiment.grid import Block
 from loopbench.experiment.targets import Target
 from loopbench.findings.sentences import on_recordings
+from loopbench.protocol.containment import Terms
 from loopbench.protocol.evidence import Failed, Rehearsed
 from loopbench.protocol.extent import Extent
 from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE, write_json
@@ -37,6 +38,7 @@ from loopbench.protocol.recording import (
     own_threads,
     read_recording,
 )
+from loopbench.workflows.recording_folder import clear, has_calls, hearing_recorder, note_effects
 
 _MOST_WEIGHED = 4
 _CALLS_TO_REHEARSE = 6
@@ -67,6 +69,8 @@ class Recorder:
         self._target, self._block, self._workers, self._say = target, block, workers, say
         self._setup = block.setup(seed, machine.cores())
         self._name = target.experiment.program
+        for_real = target.experiment.to_end or target.experiment.in_place
+        self._first_terms = Terms(real_files=for_real, network=True)
 
     def chosen(
         self, folder: Path, eager: bool = False, earlier: ChosenCall | None = None
@@ -136,17 +140,19 @@ class Recorder:
         as_it_stands = kind == "function" and not (always or self._target.inputs or experiment.call)
         if as_it_stands and self._block.mode:
             return False
-        _clear(folder)
+        clear(folder)
         try:
             if kind in ("script", "module"):
                 self._record_script(folder.resolve())
-            elif not self._record_call(folder.resolve(), not as_it_stands, eager, self._retracing):
-                _clear(folder)
+            elif not self._record_call(
+                folder.resolve(), not as_it_stands, eager, self._retracing, self._first_terms
+            ):
+                clear(folder)
                 return False
             self._with_something_to_measure(folder)
         except BaseException:
             if not has_calls(folder):
-                _clear(folder)
+                clear(folder)
             raise
         return True
 
@@ -157,57 +163,75 @@ class Recorder:
         if any(one.rewrite == rewrite for one in call.retraced):
             return
         wanted = Retracing(rewrite=rewrite, ordinal=call.ordinal)
-        with tempfile.TemporaryDirectory(prefix=".again-", dir=folder.parent) as scratch:
-            again, error = Path(scratch).resolve(), "with the edit, it never makes the call"
+        with scratch_folder() as again:
+            error, refusal = "with the edit, it never makes the call", None
             try:
                 if self._target.kind in ("script", "module"):
                     self._say(
                         f"Running {self._name} again with an edit, until it makes the call that is "
                         "measured."
                     )
-                    self._run_script(again, wanted)
+                    refusal = self._run_script(again, wanted, self._setup.terms).effects.refusal
                 else:
-                    self._record_call(again, True, False, wanted)
+                    self._record_call(again, True, False, wanted, self._setup.terms)
             except LoopbenchError as failure:
                 error = str(failure)
             second = read_recording(again) if is_recording(again) else None
             found = [one for made in second.calls for one in made.retraced] if second else []
             for file in again.glob(f"{DATA_FOLDER}/*"):
-                file.replace(folder / DATA_FOLDER / file.name)
+                shutil.move(file, folder / DATA_FOLDER / file.name)
         error = (second and second.error) or error
+        if refusal:
+            error = refusals.refused(refusal)
+            self._say(refusals.carried_on(refusal) if found else error)
         call.retraced.append(found[0] if found else Retraced(rewrite=rewrite, error=error))
         write_json(folder / RECORDING_FILE, recording.model_dump(mode="json"))
 
-    def _run_script(self, folder: Path, retracing: Retracing | None) -> int | None:
+    def _run_script(self, folder: Path, retracing: Retracing | None, terms: Terms) -> ScriptEnding:
         target, experiment = self._target, self._target.experiment
-        request = ScriptRequest(
-            program=self._name,
-            script=target.typed if target.kind == "script" else None,
-            module=target.typed if target.kind == "module" else None,
-            args=experiment.args,
-            out=str(folder),
-            to_end=experiment.to_end,
-            retracing=retracing,
-            pipelines=self._pipelines,
-        )
-        return run_script(request, target.root, experiment.timeout)
+        with hearing_recorder(folder) as private:
+            request = ScriptRequest(
+                program=self._name,
+                script=target.typed if target.kind == "script" else None,
+                module=target.typed if target.kind == "module" else None,
+                args=experiment.args,
+                out=str(folder),
+                private=str(private),
+                to_end=experiment.to_end,
+                terms=terms,
+                retracing=retracing,
+                pipelines=self._pipelines,
+            )
+            return run_script(request, target.root, experiment.timeout)
 
     def _record_script(self, folder: Path) -> None:
         self._say(f"Running {self._name} once, to record its graph calls, data and weights.")
-        exit_code = self._run_script(folder, self._retracing)
+        ending = self._run_script(folder, self._retracing, self._first_terms)
+        if ending.effects.refusal:
+            clear(folder)
+            raise InputError(refusals.refused(ending.effects.refusal))
         if not is_recording(folder):
             raise ProgramError(f"{self._name} could not be started; see the message above.")
         recording = read_recording(folder)
+        if ending.filled_disk and recording.error:
+            clear(folder)
+            raise endings.full_disk(tempfile.gettempdir())
         if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
-            _require_no_failure(recording, exit_code, self._setup.timeout)
+            _require_no_failure(recording, ending.exit_code, self._setup.timeout)
+        self._note_effects(folder, ending.effects.changed)
+
+    def _note_effects(self, folder: Path, changed: list[str]) -> None:
+        note_effects(folder, changed, self._first_terms, self._target.experiment.to_end)
 
     def _record_call(
-        self, folder: Path, always: bool, eager: bool, retracing: Retracing | None
+        self, folder: Path, always: bool, eager: bool, retracing: Retracing | None, terms: Terms
     ) -> bool:
         target, experiment = self._target, self._target.experiment
-        with scratch_folder() as scratch:
+        with hearing_recorder(folder) as scratch:
             job = RecordJob(
                 out=str(folder),
+                private=str(scratch),
+                terms=terms,
                 model=str(target.path) if target.kind == "model" else None,
                 signature=experiment.signature,
                 inputs=[
@@ -220,10 +244,14 @@ class Recorder:
                 pipelines=self._pipelines,
             )
             if target.live:
-                from loopbench.worker.recorder.in_process import record_call
+                from loopbench.worker.recorder import in_process
 
-                record_call(target.live, self._setup, job)
-                return True
+                if not (retracing and retracing.rewrite):
+                    in_process.record_call(target.live, self._setup, job)
+                    return True
+                # Only the first call is made in the caller's process, on the real files.
+                (file := scratch / "live.pickle").write_bytes(in_process.packed(target.live))
+                job = job.model_copy(update={"live": str(file)})
             task = Task(self._setup, job, Path(scratch, "record"), target.root)
             result = self._workers.run(task)
             if not isinstance(result, Failed) and not result.kept:
@@ -233,6 +261,8 @@ class Recorder:
                 if not always and not (result.fault == "input" and "--input" in result.error):
                     return False
                 require_ok(result, self._name)
+            if not isinstance(result, Failed):
+                self._note_effects(folder, result.changed)
             streams = {} if job.model else {STDOUT_FILE: sys.stdout, STDERR_FILE: sys.stderr}
             for name, stream in streams.items():
                 stream.write((task.folder / name).read_text("utf-8", "replace"))
@@ -256,10 +286,12 @@ class Recorder:
                 f"{on_recordings.placed(call)} cannot be recorded: {call.unsaved}{instead}"
             )
         rehearsed = rehearsals.get(call.name)
+        unset = on_recordings.unset(surroundings.unset_variables(folder, calls.index(call)))
         if isinstance(rehearsed, Failed) and rehearsed.fault == "program":
+            advice = unset or "It needs the same files and services that the program used."
             raise ProgramError(
                 f"{on_recordings.placed(call)} fails when it is rerun from its recording: "
-                f"{rehearsed.error}\nIt needs the same files and services that the program used."
+                f"{rehearsed.error}\n{advice}"
             )
         rehearsed = require_ok(rehearsed, self._name) if rehearsed else None
         here = machine.environment().versions["tensorflow"]
@@ -274,7 +306,10 @@ class Recorder:
             device=call.device,
             reproduced=rehearsed.reproduced if rehearsed else None,
             others=tuple(others),
-            notes=tuple(on_recordings.chosen(recording, call, rehearsed, here, bool(asked))),
+            notes=(
+                *on_recordings.chosen(recording, call, rehearsed, here, bool(asked)),
+                *filter(None, [unset]),
+            ),
             number=calls.index(call),
             pipelines=tuple(one.name for one in recording.pipelines if one.saved or one.unsaved),
         )
@@ -299,29 +334,9 @@ def _run(workers: LocalWorkers, setup: Setup, job: Job[R], root: Path) -> R | Fa
         return workers.run(Task(setup, job, Path(scratch, "job"), root))
 
 
-def has_calls(folder: Path) -> bool:
-    """Whether the folder holds a recording of a call that came to its end, or of a pipeline."""
-    if not is_recording(folder):
-        return False
-    recording = read_recording(folder)
-    return any(call.count for call in recording.calls) or any(p.saved for p in recording.pipelines)
-
-
 def _can_resume(folder: Path, earlier: ChosenCall | None) -> bool:
     """A recording that a kill cut short may lack the very call that matters."""
     return has_calls(folder) and bool(earlier or read_recording(folder).ended != "cut")
-
-
-def _clear(folder: Path) -> None:
-    """Removes a recording, and leaves anything that the program itself wrote beside it."""
-    if is_recording(folder):
-        (folder / RECORDING_FILE).unlink()
-        for file in (folder / DATA_FOLDER).glob("?" * 64):
-            file.unlink()
-        for empty in (folder / DATA_FOLDER, folder):
-            with contextlib.suppress(OSError):
-                if not empty.samefile(Path.cwd()):
-                    empty.rmdir()
 
 
 def _has_saved(folder: Path) -> bool:

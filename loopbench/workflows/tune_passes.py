@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from loopbench.execution.tasks import Task, require_ok
 from loopbench.graph.lengths import is_slow_throughout
 from loopbench.protocol.evidence import Tried
-from loopbench.protocol.files import write_json
 from loopbench.protocol.jobs import Arm, Job, R, TimingJob, TrialJob
 from loopbench.protocol.levers import Levers, Rewrite
 from loopbench.runs.manifest import PlannedExperiment
@@ -53,6 +52,7 @@ class Passes:
         assert self._run.manifest.tuning
         self._asked = self._run.manifest.tuning
         self._reference = self._run.path / RECORDINGS / _REFERENCE
+        self._run.own.claim(self._reference)
 
     def _begin(self, stage: int, left_s: float = 0.0) -> None:
         self.progress(with_time_left(STAGES[stage], left_s), stage, len(STAGES))
@@ -70,7 +70,7 @@ class Passes:
             for one in field.options
         ]
         stored = field.model_copy(update={"options": options}).model_dump(mode="json")
-        write_json(self._run.path / contest.FIELD_FILE, stored)
+        self._run.own.write_json(contest.FIELD_FILE, stored)
 
     def _add(self, wanted: Iterable[Levers], combines: bool = False) -> None:
         now = self._now

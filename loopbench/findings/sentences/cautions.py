@@ -9,7 +9,7 @@ from loopbench.graph.effects import is_print, starts_loop
 from loopbench.graph.reach import hiding, out_of_sight
 from loopbench.orders.events import order_text
 from loopbench.protocol.evidence import GraphRun, TooLong
-from loopbench.stats.timings import other_cores
+from loopbench.stats.timings import delayed_share, other_cores
 from loopbench.thresholds import COPY_SLACK_S, COPY_TOLERANCE
 from loopbench.wording import counted, seconds, with_interval
 
@@ -23,6 +23,8 @@ def warnings(result: ExperimentResult, explained: bool = False) -> list[str]:
             f"Other processes used {max(busy):.1f} cores during timing, which hides gains that "
             "need those cores. Measure again on a quiet machine.",
         )
+    if share := max((delayed_share(block.timings.results) for block in result.blocks), default=0):
+        found.insert(0, delayed(share))
     gains = (s.speedup for s in result.settings if s.speedup)
     if any(gain.outliers and not gain.is_settled for gain in gains):
         found.append(
@@ -49,6 +51,14 @@ def warnings(result: ExperimentResult, explained: bool = False) -> list[str]:
             "loop's counter too."
         )
     return list(dict.fromkeys(found))
+
+
+def delayed(share: float) -> str:
+    return (
+        f"Keeping the program's writes from your files took about {share:.0%} of the measured "
+        "time, since it opens files so often. To time it on real files, run a copy of your project "
+        "with --in-place."
+    )
 
 
 def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:

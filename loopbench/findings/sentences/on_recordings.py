@@ -20,11 +20,16 @@ def placed(call: RecordedCall | RecordedPipeline | ChosenCall) -> str:
 
 def ending(recording: Recording) -> Iterator[str]:
     name, kept = recording.program, "What it had called by then is recorded."
+    if recording.changed:
+        yield (
+            f"{name} wrote files, such as {recording.changed[0]}. Your own are untouched; --to-end "
+            "runs it for real."
+        )
     if recording.ended == "stopped":
+        real = " Its `finally` blocks ran on your real files." if recording.in_place else ""
         yield (
             f"loopbench stopped {name} between two calls, after {seconds(recording.seconds)}, as "
-            "it was making no new kind of call. Its `finally` blocks ran, but the rest of it did "
-            "not. To let it finish, add --to-end."
+            f"it was making no new kind of call.{real} To let it finish, add --to-end."
         )
     elif recording.ended == "interrupted":
         yield f"{name} was interrupted. {kept}"
@@ -32,6 +37,15 @@ def ending(recording: Recording) -> Iterator[str]:
         yield f"{name} ended abruptly, so the counts may be low. {kept}"
     elif recording.error:
         yield f"{name} did not finish ({recording.error}). {kept}"
+
+
+def unset(variables: Sequence[str]) -> str | None:
+    if not variables:
+        return None
+    return (
+        f"The program set {listed(variables)} in its environment, and a recording does not hold "
+        "such values. If the call needs them, set them for the `loopbench` command."
+    )
 
 
 def no_loop(recording: Recording) -> str:

@@ -56,7 +56,7 @@ def rendered(section: Section) -> Section:
 def _picture(plot: Plot, anchor: str) -> Picture:
     png = io.BytesIO()
     name = f"{anchor}-{plot.stem}.png"
-    save(plot.figure, png, signed_as=name)
+    save(plot.figure, png)
     alt = plot.caption.partition(". ")[0]
     return Picture(name, plot.caption, alt, png.getvalue())
 

@@ -12,14 +12,12 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager
 from matplotlib.ft2font import FT2Font
-from PIL.PngImagePlugin import PngImageFile
 
 from loopbench.report.text import printable
 
 # Okabe and Ito's palette, less the yellow that is hard to see on white.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 MARKERS = "os^Dv<>"
-_SIGNATURE = "loopbench plot"
 GREY = "#8A8A8A"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a user's label stays a $
@@ -73,19 +71,10 @@ def _one_line(label: str) -> str:
     return printable(label).replace("\n", " ")
 
 
-def save(figure: Figure, path: Path | BinaryIO, signed_as: str | None = None) -> None:
+def save(figure: Figure, path: Path | BinaryIO) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(path, dpi=110, metadata={_SIGNATURE: signed_as} if signed_as else None)
-
-
-def is_own_plot(file: Path) -> bool:
-    """Whether a report saved it under this name. A copy that the user made is the user's."""
-    try:
-        with PngImageFile(file) as image:
-            return image.info.get(_SIGNATURE) == file.name
-    except (OSError, SyntaxError, ValueError):  # Pillow's ways to say that it is no PNG
-        return False
+        figure.savefig(path, dpi=110)
 
 
 def drawable(texts: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -42,7 +42,11 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
             found = Preformatted(
                 "", "\n".join(check_lines(replace(check, recording=None), not answer.recording))
             )
-            yield Fold("What the check for races found", [found])
+            add = ["To replay an order, add the script's own arguments after `--`."]
+            yield Fold(
+                "What the check for races found",
+                [found, *[Sentences(add, "aside")] * explained.had_args],
+            )
     fix = [text.fix(answer.fix, bool(answer.race))] if answer.fix else []
     origin = [] if several else [one for loop in answer.findings for one in text.loop_origin(loop)]
     said = Sentences(

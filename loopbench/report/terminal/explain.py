@@ -7,6 +7,7 @@ from typing import NamedTuple
 from loopbench.report import explain_text as text
 from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.report.terminal.columns import aligned
+from loopbench.runs.directory import page_of
 from loopbench.speed.explanation import Explanation, LoopAnswer
 from loopbench.thresholds import NOTABLE_SHARE
 from loopbench.wording import clipped, counted, first_few, listed, times
@@ -30,7 +31,7 @@ class _Part(NamedTuple):
 
 def explanation_lines(answer: Explanation, verbose: bool = False) -> Iterator[str]:
     yield from _in_full(answer) if verbose else _fitted(list(_parts(answer)))
-    yield f"Report: {answer.run / 'report.html'}"
+    yield f"Report: {page_of(answer.run)}"
 
 
 def _fitted(parts: Sequence[_Part]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from loopbench.findings.results import Effect, ExperimentResult, Findings
 from loopbench.report.terminal.check import wrapped
 from loopbench.report.terminal.columns import aligned
+from loopbench.runs.directory import page_of
 from loopbench.wording import counted
 
 _TAIL_LINES = 8
@@ -35,7 +36,7 @@ def summary(findings: Findings, verbose: bool = False) -> Iterator[str]:
     yield from (f"Warning: {text}" for text in findings.distinct_warnings)
     if findings.problems:
         yield f"{counted(len(findings.problems), 'problem')}; see above."
-    yield f"Report: {findings.run.path / 'report.html'}"
+    yield f"Report: {page_of(findings.run.path)}"
 
 
 def _cell(effect: Effect | None) -> str | None:

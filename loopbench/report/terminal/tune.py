@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from loopbench.report import tune_text as text
 from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.report.terminal.columns import aligned
+from loopbench.runs.directory import page_of
+from loopbench.runs.own_files import OwnFiles
 from loopbench.speed.options.answer import DIFF_FILE, Option, Tuning
 from loopbench.wording import clipped
 
@@ -19,7 +21,7 @@ def tuning_lines(answer: Tuning, verbose: bool = False) -> Iterator[str]:
     if best := answer.best:
         run = answer.run.absolute() if best.diff_folder else answer.run
         where = f"in the folder {best.diff_folder}: " if best.diff_folder else ""
-        command = f"patch -p0 < {shlex.quote(str(run / DIFF_FILE))}"
+        command = f"patch -p0 < {shlex.quote(str(OwnFiles(run).place(DIFF_FILE)))}"
         yield from _edit(best, f"Make this edit ({where}{command}):")
         if said := [*text.payback(answer), *best.caveats]:
             yield from wrapped(" ".join(said), "")
@@ -39,7 +41,7 @@ def tuning_lines(answer: Tuning, verbose: bool = False) -> Iterator[str]:
         if one is not best:
             yield from ("", f"For {one.name}:", *_edit(one, "Make this edit:"))
     yield from call_lines(answer)
-    yield f"Report: {answer.run / 'report.html'}"
+    yield f"Report: {page_of(answer.run)}"
 
 
 def _edit(option: Option, lead: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,10 @@ import tensorflow as tf
 from loopbench.errors import InputError, LoopbenchError, did_you_mean
 from loopbench.protocol.evidence import Recorded
 from loopbench.protocol.jobs import RecordJob, Setup
-from loopbench.protocol.recording import read_recording
 from loopbench.worker.failures import describe
 from loopbench.worker.program import loading
 from loopbench.worker.program.session_mode import fetchable
-from loopbench.worker.recorder.in_process import recording
+from loopbench.worker.recorder.in_process import record_packed, recording
 from loopbench.worker.recorder.invoking import Invocation, is_layer, is_traced, placeholders_behind
 from loopbench.worker.retracing.edited_code import importing_edited
 
@@ -23,11 +23,17 @@ _USUAL_SIGNATURE = "serving_default"
 
 def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
     loading.enter(root)
+    if job.live:
+        record_packed(Path(job.live).read_bytes(), setup, job)
+        return Recorded(kept=True)
+    process = os.getpid()
     tf.random.set_seed(setup.seed)
     graph = tf.Graph().as_default() if setup.mode == "session" else contextlib.nullcontext()
     with (
         importing_edited(job.retracing.rewrite if job.retracing else None),
-        recording(Path(job.out), setup.program, not job.to_end, job.retracing) as recorder,
+        recording(
+            Path(job.out), Path(job.private), setup.program, not job.to_end, job.retracing
+        ) as recorder,
         graph,
     ):
         recorder.paused = True  # what loading calls is not the program
@@ -56,12 +62,14 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
         except LoopbenchError:
             raise
         except (Exception, SystemExit) as error:
+            if os.getpid() != process:
+                raise
             if invocation.given and not recorder.has_saved:
                 raise invocation.blame_inputs(describe(error)) from None
             if not recorder.has_saved:
                 raise
             recorder.end("failed", describe(error))
-    looping = (call for call in read_recording(Path(job.out)).calls if call.loops)
+    looping = (call for call in recorder.finish().calls if call.loops)
     found = any(job.eager or call.mode != "eager" for call in looping)
     return Recorded(kept=found or own_inputs or job.always or recorder.keeps_loopless)
 

@@ -21,6 +21,7 @@ from loopbench.pipelines.suspects import (
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.jobs import DrainJob
 from loopbench.protocol.pipeline import Frozen, Reading, Reference, Trial
+from loopbench.worker.containment.inside import rewind_files
 from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
 from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import Change, Feed, Stream
@@ -42,7 +43,12 @@ def run(program: Program, job: DrainJob, folder: Path) -> Drained:
             f"{setup.program} returns batches for some params and not for these. "
             "Put them in an experiment of their own."
         )
-    return drain(program.rebuild, job, setup.timeout)
+
+    def fresh() -> Feed:
+        rewind_files()  # a pipeline may move or remove the files that it has read
+        return program.rebuild()
+
+    return drain(fresh, job, setup.timeout)
 
 
 def drain(fresh: Callable[[], Feed], job: DrainJob, timeout_s: float) -> Drained:

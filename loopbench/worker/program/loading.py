@@ -17,7 +17,7 @@ from loopbench.errors import InputError, did_you_mean
 from loopbench.packages import package_of
 from loopbench.protocol.files import SCRATCH
 from loopbench.protocol.jobs import Job, RehearseJob, Setup, SurveyJob
-from loopbench.protocol.recording import read_recording
+from loopbench.protocol.recording import RecordedCall, read_recording
 from loopbench.worker import internals
 from loopbench.worker.pipelines.lines import noting_datasets
 from loopbench.worker.pipelines.streams import Feed, feed_of
@@ -26,8 +26,9 @@ from loopbench.worker.program.function_mode import TracedFunction
 from loopbench.worker.program.programs import EagerProgram, PipelineProgram, Program, Recipe
 from loopbench.worker.program.session_mode import BuiltGraph
 from loopbench.worker.retracing.edited_code import importing_edited
+from loopbench.worker.saved import surroundings
 from loopbench.worker.saved.pipelines import SavedPipelineProgram
-from loopbench.worker.saved.programs import enter_directory, saved_program
+from loopbench.worker.saved.programs import saved_program
 from loopbench.worker.saved.store import Store
 
 
@@ -84,15 +85,15 @@ def _load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
 def _load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
     assert setup.call is not None
     recording = read_recording(root)
-    if (place := setup.call - len(recording.calls)) >= 0:
-        _fix_thread_counts(setup.threads, setup.intra_threads)
-        enter_directory(recording.directory, folder / SCRATCH)
-        store = Store(root, verify=isinstance(job, SurveyJob))
-        return SavedPipelineProgram(Recipe(setup, job), recording.pipelines[place], store)
-    call = recording.calls[setup.call]
-    _fix_thread_counts(setup.threads, setup.intra_threads or call.intra_threads)
-    store = Store(root, verify=isinstance(job, RehearseJob))
-    return saved_program(Recipe(setup, job), call, store, recording.directory, folder / SCRATCH)
+    recorded = recording.at(setup.call)
+    own_intra_threads = recorded.intra_threads if isinstance(recorded, RecordedCall) else None
+    _fix_thread_counts(setup.threads, setup.intra_threads or own_intra_threads)
+    surroundings.enter(recording.surroundings(setup.call), folder / SCRATCH)
+    if isinstance(recorded, RecordedCall):
+        store = Store(root, verify=isinstance(job, RehearseJob))
+        return saved_program(Recipe(setup, job), recorded, store, folder / SCRATCH)
+    store = Store(root, verify=isinstance(job, SurveyJob))
+    return SavedPipelineProgram(Recipe(setup, job), recorded, store)
 
 
 def enter(root: Path) -> None:

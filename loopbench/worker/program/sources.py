@@ -7,7 +7,8 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable, Sequence
+import types
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,7 @@ def is_installed(file: str) -> bool:
     """Whether the file is Python's, a library's or loopbench's own, and so not the user's."""
     path = Path(file)
     if path.is_relative_to(_PACKAGE):
-        return not any(
-            path.is_relative_to(_PACKAGE / shipped) for shipped in ("variants", "pipelines")
-        )
+        return not path.is_relative_to(_PACKAGE / "variants")
     return (
         (file.startswith("<") and not file.startswith(_TYPED))
         or path.name.startswith("__autograph_generated")
@@ -52,6 +51,12 @@ def definition_of(function: Any) -> Source | None:
     if not code or is_installed(code.co_filename):
         return None
     return source_at(code.co_filename, code.co_firstlineno)
+
+
+def codes_within(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        yield from codes_within(constant) if isinstance(constant, types.CodeType) else ()
 
 
 def files_seen() -> list[str]:
@@ -85,6 +90,11 @@ def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | N
         library=library_line(frames[own[-1] + 1 :]),
         called_from=f"{shown_name(callers[-1][0])}:{callers[-1][1]}" if callers else None,
     )
+
+
+def users_line(innermost_first: Iterable[tuple[str, int]]) -> str | None:
+    own = (f"{shown_name(file)}:{line}" for file, line in innermost_first if not is_installed(file))
+    return next(own, None)
 
 
 def library_line(stack: Iterable[tuple[str, int]]) -> str | None:

@@ -48,10 +48,10 @@ class Fetches:
     def knows(self, call: SessionCall) -> bool:
         return call.key in self._by_key
 
-    def meet(self, call: SessionCall, here: Source | None) -> None:
+    def meet(self, call: SessionCall, here: Source | None) -> Fetch | None:
         self._by_key[call.key] = None
         if any(op.type.startswith(_FILLING) for op in call.ops):
-            return
+            return None
         for op in (op for op in call.ops if op.type in _STARTING):
             known = self.starters.setdefault(op.inputs[_STARTING[op.type]].op, {})
             if not known or op.type == "MakeIterator":
@@ -63,6 +63,7 @@ class Fetches:
         if taken := [x for op in takes for x in op.outputs if x in used]:
             self.all.append(fetch := Fetch(here, taken, _parts(takes, set(call.ops), used)))
             self._by_key[call.key] = fetch
+        return self._by_key[call.key]
 
     def follow(self, call: SessionCall) -> None:
         """Notes what was fetched just before. This runs at every call, so it must be quick."""

@@ -2,7 +2,9 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+import linecache
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import tensorflow as tf
@@ -17,6 +19,7 @@ from loopbench.worker.program.sources import files_seen
 from loopbench.worker.recorder.invoking import Invocation, is_traced
 from loopbench.worker.recorder.watching import Recorder, Stopped
 from loopbench.worker.retracing.edited_code import running_edited
+from loopbench.worker.saved import callbacks
 
 _open: list[Recorder] = []
 
@@ -24,6 +27,7 @@ _open: list[Recorder] = []
 @contextlib.contextmanager
 def recording(
     folder: Path,
+    private: Path,
     name: str,
     may_stop: bool = False,
     retracing: Retracing | None = None,
@@ -33,7 +37,7 @@ def recording(
         raise InputError(
             "A recording is already being made. Leave the `with loopbench.record()` block first."
         )
-    _open.append(recorder := Recorder(folder, name, "", may_stop, retracing, pipelines))
+    _open.append(recorder := Recorder(folder, private, name, "", may_stop, retracing, pipelines))
     try:
         recorder.start()
         yield recorder
@@ -50,14 +54,21 @@ def recording(
         _open.pop().finish()
 
 
-def record_call(live: LiveCall, setup: Setup, job: RecordJob) -> None:
+def record_call(live: LiveCall, setup: Setup, job: RecordJob, files: Iterable[str] = ()) -> None:
+    """`files` are those that the job's edit may apply to."""
     kwargs = {**live.kwargs, **setup.params}
     _require_arguments(live, kwargs, setup.program)
+    process = os.getpid()
     rewrite = (job.retracing and job.retracing.rewrite) or Rewrite()
     with (
-        running_edited(rewrite, files_seen()),
+        running_edited(rewrite, files),
         recording(
-            Path(job.out), setup.program, not job.to_end, job.retracing, job.pipelines
+            Path(job.out),
+            Path(job.private),
+            setup.program,
+            not job.to_end,
+            job.retracing,
+            job.pipelines,
         ) as recorder,
     ):
         invocation = Invocation(recorder, setup.program, setup.mode, setup.seed, job.inputs)
@@ -70,9 +81,31 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob) -> None:
         except LoopbenchError:
             raise
         except (Exception, SystemExit) as error:
+            if os.getpid() != process:
+                raise
             if not recorder.has_saved:
                 raise ProgramError(f"{setup.program} failed: {describe(error)}") from error
             recorder.end("failed", describe(error))
+
+
+def packed(live: LiveCall) -> bytes:
+    """All that it takes to repeat the call in a contained job."""
+    sources = {file: linecache.getlines(file) for file in files_seen()}  # a cell has no file
+    try:
+        return callbacks.by_value((live, sources, tf.executing_eagerly()))
+    except Exception as error:
+        raise InputError(
+            f"the function would have to run again outside your process, and it uses an object "
+            f"that cannot be sent there ({error}). Give `tune` a script"
+        ) from None
+
+
+def record_packed(content: bytes, setup: Setup, job: RecordJob) -> None:
+    live, sources, eager = callbacks.unpickled(content, {})
+    linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
+    if not eager:
+        tf.compat.v1.disable_eager_execution()
+    record_call(live, setup, job, sources)
 
 
 def _require_arguments(live: LiveCall, kwargs: dict[str, object], name: str) -> None:

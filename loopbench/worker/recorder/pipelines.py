@@ -25,6 +25,7 @@ from loopbench.worker.program.sources import is_installed, places_of, source_of,
 from loopbench.worker.recorder.fetches import Fetch, Fetches, separate
 from loopbench.worker.recorder.saving import GraphCall, add_functions, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
+from loopbench.worker.recorder.surroundings import Lookout, Moment
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.session_state import fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable, refusal
@@ -35,45 +36,65 @@ _AS_FUNCTION = "Return it from a function, and give loopbench file.py:function."
 
 
 class Pipelines:
-    def __init__(self) -> None:
+    def __init__(self, lookout: Lookout) -> None:
+        self._lookout = lookout
+        self._moments: dict[Hashable, Moment] = {}  # of each dataset's or fetch's first use
+        self.environments: dict[str, dict[str, str | None]] = {}  # by name, once they are saved
         self._datasets: dict[Any, tf.data.Dataset] = {}
         self._fetches = Fetches()
 
     def on_dataset(self, dataset: tf.data.Dataset) -> None:
         """One that is built anew in each epoch is kept once."""
-        if len(self._datasets) <= 2 * MOST_PIPELINES and (own := _users_part(dataset)) is not None:
-            self._datasets.setdefault(_identity(own), own)
+        if len(self._datasets) > 2 * MOST_PIPELINES or (own := _users_part(dataset)) is None:
+            return
+        if (identity := _identity(own)) not in self._datasets:
+            self._datasets[identity] = own
+            self._note_moment(identity)
+
+    def _note_moment(self, key: Hashable) -> None:
+        self._moments[key] = self._lookout.moment()
+        self._lookout.first_dataset = self._lookout.first_dataset or self._moments[key]
 
     def on_call(self, call: GraphCall, here: Callable[[], Source | None]) -> None:
         if isinstance(call, SessionCall):
-            if not self._fetches.knows(call):
-                self._fetches.meet(call, here())
+            if not self._fetches.knows(call) and (fetch := self._fetches.meet(call, here())):
+                self._note_moment(fetch)
+                self._moments[fetch].count_reads_from(None)  # its queues have been filling
             self._fetches.follow(call)
 
     def recorded(self, store: Store | None, program_file: str) -> list[RecordedPipeline]:
         """Without a store they are only listed. Nothing that goes wrong reaches the program."""
         found = []
-        for number, (mode, source, save) in enumerate(self._all(program_file), 1):
-            saved = unsaved = None
+        for number, (mode, source, save, moment) in enumerate(self._all(program_file), 1):
+            name = "pipeline" + f"-{number}" * (number > 1)
+            saved = unsaved = surroundings = None
             try:
                 if store and number <= MOST_PIPELINES:
-                    saved = store.put(save(store, program_file).model_dump_json().encode())
+                    pipeline, surroundings = save(store, program_file), moment.saved(store)
+                    saved = store.put(pipeline.model_dump_json().encode())
+                    self.environments[name] = moment.environment
                 elif store:
                     unsaved = f"only the first {MOST_PIPELINES} are. {_AS_FUNCTION}"
             except tf.errors.OpError as error:
                 unsaved = f"TensorFlow cannot save it ({refusal(error)}). {_AS_FUNCTION}"
             except Exception as error:
                 unsaved = why_unsaved(error)
-            name = "pipeline" + f"-{number}" * (number > 1)
             found.append(
-                RecordedPipeline(name=name, source=source, mode=mode, saved=saved, unsaved=unsaved)
+                RecordedPipeline(
+                    name=name,
+                    source=source,
+                    mode=mode,
+                    saved=saved,
+                    unsaved=unsaved,
+                    surroundings=surroundings,
+                )
             )
         return found
 
     def _all(
         self, file: str
-    ) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline]]]:
-        for dataset in self._datasets.values():
+    ) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline], Moment]]:
+        for identity, dataset in self._datasets.items():
             # A look at the first few elements of another pipeline adds nothing to that one.
             whole = internals.input_datasets(dataset) if "Take" in type(dataset).__name__ else []
             if not (whole and _identity(whole[0]) in self._datasets):
@@ -81,6 +102,7 @@ class Pipelines:
                     "eager",
                     source_of(_made_at(dataset), file),
                     functools.partial(_saved_dataset, dataset),
+                    self._moments[identity],
                 )
         for group in self._fetches.by_pipeline():
             sources = [taken_from(take) for fetch in group for take in fetch.takes]
@@ -92,7 +114,7 @@ class Pipelines:
             for start in list(starts) if len(starts) > 1 else [None]:
                 placed = start.inputs[0].op if start else group[0].taken[0].op
                 save = functools.partial(_saved_fetches, group, self._fetches, start)
-                yield "session", source_of(stack_of(placed), file), save
+                yield "session", source_of(stack_of(placed), file), save, self._moments[group[0]]
 
 
 def _identity(dataset: tf.data.Dataset) -> Hashable:
@@ -222,6 +244,5 @@ def _saved(
         graph=store.put_graph(definition),
         lines=SavedLines(sources=list(places), nodes=numbers, asks_for_xla=None, excerpts=shown),
         op_modules=op_modules(),
-        op_determinism=internals.has_op_determinism(),
         **more,
     )

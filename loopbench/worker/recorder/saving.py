@@ -38,6 +38,7 @@ from loopbench.worker.program.sources import (
     source_of,
     stack_of,
 )
+from loopbench.worker.recorder.surroundings import Moment
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.store import Store, Unsavable, glimpse
 
@@ -240,7 +241,12 @@ class Saving:
         self._start, self.may_succeed_later = None, True
         self._unsaved = f"it raised {describe(error)}. Fix that first."
 
-    def finish(self, call: RecordedCall) -> RecordedCall:
+    @property
+    def takes_from_dataset(self) -> bool:
+        nodes = all_nodes(self._start.graph) if self._start else ()
+        return any("Dataset" in node.op or "Iterator" in node.op for _, node in nodes)
+
+    def finish(self, call: RecordedCall, moment: Moment) -> RecordedCall:
         Saving._under_way -= 1
         if (start := self._start) and self._result:
             try:
@@ -248,6 +254,7 @@ class Saving:
                     outcome = list(map(glimpse, start.outcome(self._result[0])))
                 saved = self._saved.model_copy(update={"outcome": outcome})
                 facts = {
+                    "surroundings": moment.saved(self.store),
                     "saved": self.store.put(saved.model_dump_json().encode()),
                     "unsaved": None,
                     "retraced": self.retraced,
@@ -264,8 +271,6 @@ class Saving:
 
 
 def why_unsaved(error: Exception) -> str:
-    if isinstance(error, OSError):
-        return f"its files could not be written ({error.strerror}). Free some space."
     if isinstance(error, Unsavable):
         return str(error)
     if os.environ.get("LOOPBENCH_TRACEBACK") == "1":

@@ -18,7 +18,6 @@ from pathlib import Path
 from loopbench.packages import package_of
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import ScriptRequest
-from loopbench.worker import temp_files
 from loopbench.worker.failures import describe
 from loopbench.worker.recorder.watching import Recorder, Stopped
 from loopbench.worker.retracing.edited_code import edited_code, importing_edited
@@ -27,17 +26,23 @@ _GRACE_S = 10.0  # for the threads that a stopped script leaves running
 
 
 def run(request: ScriptRequest) -> None:
-    temp_files.redirect(request.temp, recorded=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     script = os.path.abspath(request.script) if request.script else ""
     folder, retracing = Path(request.out), request.retracing
     recorder = Recorder(
-        folder, request.program, script, not request.to_end, retracing, request.pipelines
+        folder,
+        Path(request.private),
+        request.program,
+        script,
+        not request.to_end,
+        retracing,
+        request.pipelines,
     )
     rewrite = retracing.rewrite if retracing else None
     recorder.start()
     atexit.register(recorder.finish)  # last of all, after the script's own threads and handlers
     sys.argv = [request.script or "-m", *request.args]
+    process = os.getpid()
     try:
         with importing_edited(rewrite):
             if request.module:
@@ -45,19 +50,25 @@ def run(request: ScriptRequest) -> None:
             else:
                 _run_script(script, rewrite)
         recorder.end("finished")
-    except Stopped:
-        recorder.end("stopped")
-    except KeyboardInterrupt:
-        recorder.end("interrupted")
-    except SystemExit as error:
-        if error.code:
-            recorder.end("exited", describe(error), _complaint(error))
-        else:
-            recorder.end("finished")
     except BaseException as error:
-        recorder.end("failed", describe(error))
+        if os.getpid() != process:  # the script forked it, and it ends as it would under `python`
+            raise
+        _note_ending(recorder, error)
     if recorder.ended != "finished":
-        _thread.start_new_thread(_exit_soon, ())
+        _thread.start_new_thread(_say_why if request.terms.real_files else _exit_soon, ())
+
+
+def _note_ending(recorder: Recorder, error: BaseException) -> None:
+    if isinstance(error, Stopped):
+        recorder.end("stopped")
+    elif isinstance(error, KeyboardInterrupt):
+        recorder.end("interrupted")
+    elif not isinstance(error, SystemExit):
+        recorder.end("failed", describe(error))
+    elif error.code:
+        recorder.end("exited", describe(error), _complaint(error))
+    else:
+        recorder.end("finished")
 
 
 def _run_script(file: str, rewrite: Rewrite | None) -> None:
@@ -88,7 +99,13 @@ def _complaint(error: SystemExit) -> str | None:
     return None
 
 
-# This is no `threading` thread, so a script that joins all its threads does not meet it.
+# These run in no `threading` thread, so a script that joins all its threads does not meet them.
+def _say_why() -> None:
+    """What a script saves for real must not be cut off halfway."""
+    time.sleep(_GRACE_S)
+    print("Waiting for the script's threads and exit handlers. Ctrl-C ends them.", file=sys.stderr)
+
+
 def _exit_soon() -> None:
     time.sleep(_GRACE_S)
     sys.stdout.flush()

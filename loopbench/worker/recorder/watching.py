@@ -4,6 +4,7 @@ This file does not import TensorFlow. Its hooks go in when the program does.
 """
 
 import contextlib
+import errno
 import os
 import statistics
 import sys
@@ -21,13 +22,16 @@ from loopbench.protocol.files import write_json
 from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import KeptPipelines
-from loopbench.protocol.recording import RECORDING_FILE, Ending, RecordedCall, Recording
+from loopbench.protocol.recording import RECORDING_FILE, Aside, Ending, RecordedCall, Recording
+from loopbench.worker.containment.inside import uncontained
 from loopbench.worker.program.sources import current_stack, files_seen, source_of
 from loopbench.worker.recorder import layers
+from loopbench.worker.recorder.surroundings import Lookout, Moment
 
 if TYPE_CHECKING:
     from loopbench.worker.recorder.pipelines import Pipelines
-    from loopbench.worker.recorder.saving import GraphCall, Reading, Size
+    from loopbench.worker.recorder.saving import GraphCall, Reading, Saving, Size
+    from loopbench.worker.saved.store import Store
 
 QUIET_S = 5.0  # of repeated loops with nothing new, after which the program is stopped
 _QUIET_WITHOUT_LOOPS_S = 30.0
@@ -76,18 +80,22 @@ class Recorder:
     def __init__(
         self,
         folder: Path,
+        private: Path,
         program: str,
         file: str = "",
         may_stop: bool = False,
         retracing: Retracing | None = None,
         pipelines: KeptPipelines = "none",
     ) -> None:
+        """`private` is a folder for its Aside, and for files that it may yet need."""
         self.program_file = file
         self.keeps_loopless = False  # for a program that is one call, and so has no other to give
         self.paused = False
         self.signature: str | None = None
         self.notes: list[str] = []
-        self._folder, self._may_stop, self._retracing = folder, may_stop, retracing
+        self._folder, self._private = uncontained(folder), uncontained(private)
+        self._may_stop, self._retracing = may_stop, retracing
+        self._lookout, self._aside = Lookout(self._private), Aside()
         self._recording = Recording(program=program, directory=os.getcwd())
         self._kept_pipelines = pipelines
         self._pipelines: Pipelines | None = None
@@ -111,8 +119,8 @@ class Recorder:
         return any(tally.call.saved for tally in self._tallies)
 
     def start(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
         self._hooks = contextlib.ExitStack()
+        self._hooks.enter_context(self._lookout.noting_temporary_files())
         self._when_imported("tensorflow", self._tensorflow_hooks)
         for name in layers.MODULES:
             self._when_imported(name, layers.noting_lines)
@@ -129,7 +137,8 @@ class Recorder:
         from loopbench.worker.recorder.hooks import intercepting
         from loopbench.worker.recorder.pipelines import Pipelines
 
-        self._pipelines = Pipelines()
+        self._lookout.on_tensorflow_import()
+        self._pipelines = Pipelines(self._lookout)
         return intercepting(self._on_call, self._on_loop, self.on_dataset)
 
     def on_dataset(self, dataset: Any) -> None:
@@ -145,20 +154,19 @@ class Recorder:
         said = {"ended": ended, "error": error, "complaint": complaint}
         self._recording = self._recording.model_copy(update=said)
         self._write()
-        if self._pipelines and ended != "interrupted" and os.getpid() == self._pid:
+        if self._pipelines and ended != "interrupted" and self._is_writing:
             self._save_pipelines(self._pipelines)
 
     def _save_pipelines(self, pipelines: "Pipelines") -> None:
-        from loopbench.worker.recorder.saving import Store
-
         finished = [tally.call.mode for tally in self._tallies if tally.count]
         wanted = {"none": False, "if_no_loop": not set(finished) - {"eager"}, "all": True}
         # Many scripts read their queues until the end of the data stops them. After any other
         # failure, an answer for the pipeline would hide that the loop was never reached.
         sound = finished or "OutOfRange" in (self._recording.error or "OutOfRange")
-        store = Store(self._folder) if sound and wanted[self._kept_pipelines] else None
+        store = self._store() if sound and wanted[self._kept_pipelines] else None
         with self._working():
             found = pipelines.recorded(store, self.program_file)
+        self._tell(pipelines.environments)
         self._recording = self._recording.model_copy(update={"pipelines": found})
         self._write()
 
@@ -182,13 +190,39 @@ class Recorder:
                 "tensorflow": getattr(sys.modules.get("tensorflow"), "__version__", None),
             }
             recording = self._recording.model_copy(update=seen)
-            if os.getpid() == self._pid:
-                write_json(self._folder / RECORDING_FILE, recording.model_dump(mode="json"))
+            try:
+                if self._is_writing:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    write_json(self._folder / RECORDING_FILE, recording.model_dump(mode="json"))
+            except OSError as error:
+                self._give_up(error)
         return recording
+
+    def _store(self) -> "Store":
+        from loopbench.worker.saved.store import Store
+
+        return Store(self._folder, on_failure=self._give_up)
+
+    def _tell(self, environments: dict[str, dict[str, str | None]]) -> None:
+        self._aside.environments.update(environments)
+        try:
+            self._aside.write(self._private)
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        """A full disk is not the program's fault, so the program never hears of it."""
+        self._aside = Aside(errno=error.errno or errno.EIO)
+        with contextlib.suppress(OSError):
+            self._aside.write(self._private)
+
+    @property
+    def _is_writing(self) -> bool:
+        return os.getpid() == self._pid and not self._aside.errno
 
     @property
     def _looks_away(self) -> bool:
-        return self.paused or getattr(self._own, "busy", False) or os.getpid() != self._pid
+        return self.paused or getattr(self._own, "busy", False) or not self._is_writing
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
@@ -204,6 +238,8 @@ class Recorder:
         return source_of(current_stack(), self.program_file)
 
     def _on_call(self, call: "GraphCall") -> Any:
+        if self._aside.errno and os.getpid() == self._pid:
+            self._stop()
         if self._looks_away:
             return call.run()
         if self._retracing and self._retracing.rewrite:
@@ -234,14 +270,14 @@ class Recorder:
 
     def _look_for_one(self, call: "GraphCall", wanted: Retracing) -> Any:
         """The program runs with an edit, and is stopped where it would make the wanted call."""
-        from loopbench.worker.recorder.saving import Saving, Store
+        from loopbench.worker.recorder.saving import Saving
 
         if call.key in self._by_key or len(self._by_key) != wanted.ordinal:
             self._by_key[call.key] = None
             return call.run()
         assert wanted.rewrite
         with self._working():
-            saving = Saving(call, None, Store(self._folder), self.program_file)
+            saving = Saving(call, None, self._store(), self.program_file)
             self._tally(call.key, call.name, self._here(), [], call.mode)
         found = {"retraced": [saving.as_retrace(wanted.rewrite)]}
         self._tallies[-1].call = self._tallies[-1].call.model_copy(update=found)
@@ -302,7 +338,7 @@ class Recorder:
 
     def _save(self, tally: Tally, call: "GraphCall", reading: "Reading | None") -> Any:
         from loopbench.worker.recorder.retraces import retraces
-        from loopbench.worker.recorder.saving import Saving, Store
+        from loopbench.worker.recorder.saving import Saving
 
         tally.saves += 1
         if not tally.call.saved:
@@ -310,9 +346,10 @@ class Recorder:
             tally.call = tally.call.model_copy(update={"unsaved": unsaved})
             self._write()
         with self._working():
-            saving = Saving(call, reading, Store(self._folder), self.program_file)
+            saving = Saving(call, reading, self._store(), self.program_file)
             if self._retracing:
                 saving.retraced = retraces(call, self._retracing, saving.store, self.program_file)
+            moment = self._lookout.moment()
         start = time.perf_counter()
         try:
             result = saving.run()
@@ -324,11 +361,15 @@ class Recorder:
             return result
         finally:
             with self._working():
-                self._keep(tally, saving)
+                self._keep(tally, saving, moment)
 
-    def _keep(self, tally: Tally, saving: Any) -> None:
-        saved = saving.finish(tally.call)
+    def _keep(self, tally: Tally, saving: "Saving", moment: Moment) -> None:
+        if saving.takes_from_dataset:
+            moment.count_reads_from(self._lookout.first_dataset)
+        saved = saving.finish(tally.call, moment)
+        moment.release()
         if saved.saved and saving.succeeded:
+            self._tell({saved.name: moment.environment})
             tally.call, tally.files = saved, saving.store.used
         elif not tally.call.saved:
             tally.call = saved
@@ -367,8 +408,12 @@ class Recorder:
         self._repeats += 1
         self._looping_repeats += looping
         patience = QUIET_S if self._looping_repeats >= _LEAST_REPEATS else _QUIET_WITHOUT_LOOPS_S
-        enough = self._repeats >= _LEAST_REPEATS and now - self._repeating_since >= patience
-        if not (enough and self._may_stop and threading.get_ident() == self._thread):
+        if self._repeats >= _LEAST_REPEATS and now - self._repeating_since >= patience:
+            self._stop()
+
+    def _stop(self) -> None:
+        """Raises in place of the call, unless the program may not be stopped here."""
+        if not (self._may_stop and threading.get_ident() == self._thread):
             return
         if self._stops and sys.exc_info()[1] is not None:
             return  # a `finally` block is making the call

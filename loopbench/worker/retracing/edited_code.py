@@ -16,7 +16,7 @@ from typing import Any
 from loopbench.protocol.levers import Rewrite
 from loopbench.source.files import NoEdit, SourceFile
 from loopbench.source.rewrites import splices_of
-from loopbench.worker.program.sources import EDITED
+from loopbench.worker.program.sources import EDITED, codes_within
 from loopbench.worker.recorder.patching import patched
 
 _numbers = itertools.count()
@@ -90,22 +90,16 @@ def _replacements(
     return found
 
 
-def _within(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        yield from _within(constant) if isinstance(constant, types.CodeType) else ()
-
-
 def _name(code: types.CodeType) -> tuple[Any, ...]:
     return code.co_qualname, code.co_varnames[: code.co_argcount], code.co_freevars
 
 
 def _by_name(module: types.CodeType) -> dict[tuple[Any, ...], list[types.CodeType]]:
     found: dict[tuple[Any, ...], list[types.CodeType]] = {}
-    for code in _within(module):
+    for code in codes_within(module):
         found.setdefault(_name(code), []).append(code)
     return found
 
 
 def _last_line(code: types.CodeType) -> int:
-    return max(last or 0 for one in _within(code) for _, last, _, _ in one.co_positions())
+    return max(last or 0 for one in codes_within(code) for _, last, _, _ in one.co_positions())

@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import os
 import pickle
 import random
 import sys
 import threading
+import types
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -15,8 +17,8 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.worker import internals
-from loopbench.worker.program.sources import is_installed
 from loopbench.worker.saved.store import Unsavable
+from loopbench.worker.saved.used_names import UsedNames, holds_settings, is_users_module
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _STREAMS = ("stdout", "stderr")
@@ -24,19 +26,29 @@ _alive: list[Any] = []  # TensorFlow holds a callback only weakly
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, variables: Mapping[str, int]) -> None:
+    def __init__(self, file: io.BytesIO, variables: Mapping[str, int], used: UsedNames) -> None:
         super().__init__(file)
-        self._variables = variables
+        self._variables, self._used = variables, used
+        self.has_left_out = False
 
     def persistent_id(self, thing: Any) -> int | str | None:
         """A variable that the graph uses too must stay one variable."""
         if issubclass(type(thing), tf.Variable) and self._variables:
             return self._variables.get(internals.resource_behind(thing.handle).name)
+        if thing is os.environ:
+            return "environ"
         return next((name for name in _STREAMS if thing is getattr(sys, name)), None)
 
     def reducer_override(self, thing: Any) -> Any:
         if make := _LOCKS.get(type(thing)):
             return make, ()
+        if issubclass(type(thing), types.FunctionType | type):
+            self._used.see(thing)
+        elif holds_settings(thing):  # beside what is used, it may hold a password
+            self.has_left_out = True
+            if isinstance(thing, types.ModuleType):
+                return types.ModuleType, (thing.__name__,), self._used.of(thing)
+            return type(thing), (), self._used.of(thing)
         return internals.reduced(thing) or super().reducer_override(thing)
 
 
@@ -46,26 +58,37 @@ class _Unpickler(pickle.Unpickler):
         self._variables = variables
 
     def persistent_load(self, name: Any) -> Any:
+        if name == "environ":
+            return os.environ
         return getattr(sys, name) if name in _STREAMS else self._variables[name]
 
 
-def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
-    """`places` says where each token's callback is used. `variables` are by resource name."""
-
-    def dumped(thing: Any) -> bytes:
-        _Pickler(file := io.BytesIO(), variables).dump(thing)
-        return file.getvalue()
-
-    callbacks = {token: internals.callback(token) for token in places}
+def by_value(thing: Any, variables: Mapping[str, int] | None = None) -> bytes:
+    """Pickles it with the user's code that it needs. `variables` are by resource name."""
+    used = UsedNames()
     with _users_modules_by_value():
-        try:  # together, so that the state which they share stays shared
-            return dumped((callbacks, random.getstate(), np.random.get_state()))
-        except Exception as error:
-            cause, guilty = error, list(callbacks)
-        for token, callback in callbacks.items():
-            with contextlib.suppress(Exception):
-                dumped(callback)
-                guilty.remove(token)
+        while True:  # a part of a module that is used may be a function, which uses more
+            known = used.knowledge
+            (pickler := _Pickler(file := io.BytesIO(), variables or {}, used)).dump(thing)
+            if not pickler.has_left_out or used.knowledge == known:
+                return file.getvalue()
+
+
+def unpickled(content: bytes, variables: Mapping[int, Any]) -> Any:
+    return _Unpickler(content, variables).load()
+
+
+def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
+    """`places` says where each token's callback is used."""
+    callbacks = {token: internals.callback(token) for token in places}
+    try:  # together, so that the state which they share stays shared
+        return by_value((callbacks, random.getstate(), np.random.get_state()), variables)
+    except Exception as error:
+        cause, guilty = error, list(callbacks)
+    for token, callback in callbacks.items():
+        with contextlib.suppress(Exception):
+            by_value(callback, variables)
+            guilty.remove(token)
     raise Unsavable(
         f"the Python callback of {places[(guilty or list(places))[0]]} uses an object that cannot "
         f"be saved ({cause}). Create or open that object inside the callback."
@@ -74,7 +97,7 @@ def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
 
 def install(content: bytes, variables: Mapping[int, Any]) -> None:
     try:
-        callbacks, python, numpy = _Unpickler(content, variables).load()
+        callbacks, python, numpy = unpickled(content, variables)
     except ImportError as error:
         raise InputError(
             f"The recording's Python callbacks need a package that is missing here ({error}). "
@@ -93,11 +116,7 @@ def _users_modules_by_value() -> Iterator[None]:
     own = [
         module
         for name, module in list(sys.modules.items())
-        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
-        and file.endswith(".py")
-        and not is_installed(file)
-        and module.__name__ == name
-        and name not in known
+        if is_users_module(module) and module.__name__ == name and name not in known
     ]
     for module in own:
         cloudpickle.register_pickle_by_value(module)

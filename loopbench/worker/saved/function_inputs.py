@@ -77,7 +77,7 @@ class InputSaver:
         if resource.kind in ("SummaryWriterInterface", "Mutex"):
             return StandIn(kind="lock" if resource.kind == "Mutex" else "summary writer")
         kind = resource.kind.removesuffix("Interface")
-        raise Unsavable(f"it uses a {kind}, whose state cannot be saved. {OUTSIDE}")
+        raise Unsavable(f"it uses a {kind}, whose state cannot be saved. {outside(kind)}")
 
     def _dataset(self, variant: tf.Tensor) -> SavedGraph:
         try:
@@ -117,6 +117,21 @@ class InputSaver:
             "it uses a dense or anonymous lookup table, which TensorFlow cannot export from its "
             "handle. Use a plain StaticHashTable or MutableHashTable."
         )
+
+
+def outside(kind: str) -> str:
+    """How to do without a resource of this kind, in a call that is to be saved."""
+    if "Iterator" in kind:
+        return OUTSIDE
+    if "Queue" in kind:
+        return "Dequeue outside the call, and pass the values in."
+    return "Use it outside the call, and pass the values in or return them."
+
+
+def open_writer(writer: tf.Tensor, folder: Any) -> Any:
+    return tf.raw_ops.CreateSummaryFileWriter(
+        writer=writer, logdir=folder, max_queue=10, flush_millis=120_000, filename_suffix=""
+    )
 
 
 def position_of(iterator: tf.Tensor) -> tf.Tensor:
@@ -168,13 +183,7 @@ def restored(saved: SavedInput, store: Store, scratch: Path) -> Restored:
         if saved.kind == "lock":
             return Restored(tf.raw_ops.MutexV2(shared_name=uuid.uuid4().hex))
         writer = tf.raw_ops.SummaryWriter(shared_name=uuid.uuid4().hex)
-        tf.raw_ops.CreateSummaryFileWriter(
-            writer=writer,
-            logdir=os.fspath(scratch),
-            max_queue=10,
-            flush_millis=120_000,
-            filename_suffix="",
-        )
+        open_writer(writer, os.fspath(scratch))
         return Restored(writer)
     variant = tf.raw_ops.DatasetFromGraph(graph_def=store.graph(saved.graph).SerializeToString())
     if isinstance(saved, SavedDataset):

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -96,7 +95,7 @@ class SavedFunctionCall(Replayed, FunctionProgram):
 
 
 class SavedSessionCall(Replayed, SessionProgram):
-    def __init__(self, recipe: Recipe, saved: SavedCall, graph: Any, store: Store) -> None:
+    def __init__(self, recipe: Recipe, saved: SavedCall, graph: Any, store: Store, scratch: Path):
         assert isinstance(form := saved.form, SavedSession)
         self._take(saved, store, {})
         super().__init__(recipe)
@@ -107,6 +106,9 @@ class SavedSessionCall(Replayed, SessionProgram):
         self.definition, self._form, self._held = graph, form, hold(graph, self.origins)
         self._fetches, self._feeds, self._reads = form.fetches, arrays(form.feeds), form.reads
         self._set_up = [SetUp(step.ops, arrays(step.feeds)) for step in form.steps]
+        for run, step in zip(self._set_up, form.steps, strict=True):
+            if step.log_folder:
+                run.feeds[step.log_folder] = str(scratch)
         self._config.ParseFromString(store.get(form.config))
 
     def trainable_variables(self) -> list[BuiltVariable]:
@@ -127,27 +129,18 @@ class EagerLoop(Program):
         self.call = call
 
 
-def saved_program(
-    recipe: Recipe, call: RecordedCall, store: Store, directory: str, scratch: Path
-) -> Program:
+def saved_program(recipe: Recipe, call: RecordedCall, store: Store, scratch: Path) -> Program:
     if not call.saved:
         return EagerLoop(recipe, call)
     saved = parsed(SavedCall, store.get(call.saved), store.folder)
-    enter_directory(directory, scratch)
     graph = store.graph(saved.graph)
     if recipe.setup.rewrite:
         saved, graph = rewritten_call(saved, graph, recipe.setup.rewrite, call.retraced, store)
     require_ops(graph, saved.op_modules)
     tf.config.optimizer.set_experimental_options(saved.optimiser)
     if isinstance(saved.form, SavedSession):
-        return SavedSessionCall(recipe, saved, graph, store)
+        return SavedSessionCall(recipe, saved, graph, store, scratch)
     return SavedFunctionCall(recipe, saved, graph, store, scratch)
-
-
-def enter_directory(directory: str, scratch: Path) -> None:
-    """A path to a data file may be relative. Elsewhere, the program does without its folder."""
-    scratch.mkdir()
-    os.chdir(directory if os.path.isdir(directory) else scratch)
 
 
 def require_ops(graph: Any, modules: Iterable[str]) -> None:

@@ -12,7 +12,14 @@ from loopbench.protocol.recording import SavedTensor, Step
 from loopbench.worker import internals
 from loopbench.worker.program.catalogue import RESTORING
 from loopbench.worker.program.programs import built_variable
-from loopbench.worker.saved.function_inputs import OUTSIDE, RESTARTED, move_to, position_of
+from loopbench.worker.saved.function_inputs import (
+    OUTSIDE,
+    RESTARTED,
+    move_to,
+    open_writer,
+    outside,
+    position_of,
+)
 from loopbench.worker.saved.store import Store, Unsavable, bytes_of
 
 v1 = tf.compat.v1
@@ -33,6 +40,7 @@ class SessionState:
         self.notes: list[str] = []
         self._reads: dict[tf.Operation, tf.Tensor] = {}
         self._others: dict[tf.Operation, list[tuple[Any, tf.DType]]] = {}
+        self._writers = [op for op in ops if op.type == "SummaryWriter"]
         variables = [op for op in ops if op.type in VARIABLES]
         shapes = ((op.get_attr("dtype"), tf.TensorShape(op.get_attr("shape"))) for op in variables)
         store.require_room(bytes_of((dtype, shape) for dtype, shape in shapes if shape.rank))
@@ -43,8 +51,9 @@ class SessionState:
                 self._export(op)
             elif op.type in ITERATORS:
                 self._note_position(op)
-            elif _holds_other_state(op):
-                raise Unsavable(f"it uses {place(op)}, whose state cannot be saved. {OUTSIDE}")
+            elif op not in self._writers and _holds_other_state(op):
+                advice = outside(op.type)
+                raise Unsavable(f"it uses {place(op)}, whose state cannot be saved. {advice}")
         self._values = self._initialised()
 
     def _read_of(self, op: tf.Operation) -> tf.Tensor:
@@ -99,9 +108,10 @@ class SessionState:
             with graph.name_scope(RESTORING):
                 handles = {
                     op: graph.get_tensor_by_name(op.outputs[0].name)
-                    for op in (*self._values, *self._others)
+                    for op in (*self._values, *self._others, *self._writers)
                 }
                 steps = [self._other_step(handles[op], x) for op, x in self._others.items()]
+                steps += [_writer_step(handles[op]) for op in self._writers]
                 feeds: dict[str, SavedTensor] = {}
                 reads, assigns = {}, []
                 for op, value in self._values.items():
@@ -134,6 +144,11 @@ class SessionState:
         names = {op.outputs[0].name for op in self._reads}
         held = self._session.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)
         return [built_variable(variable) for variable in held if variable.name in names]
+
+
+def _writer_step(handle: tf.Tensor) -> Step:
+    folder = v1.placeholder(tf.string, ())
+    return Step(ops=[open_writer(handle, folder).name], feeds={}, once=True, log_folder=folder.name)
 
 
 def _holds_other_state(op: tf.Operation) -> bool:

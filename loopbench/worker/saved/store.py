@@ -1,9 +1,11 @@
 """A recording's `data/` folder: bytes, tensors and graphs, each under its digest."""
 
+import contextlib
+import functools
 import hashlib
 import math
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +35,24 @@ def refusal(error: tf.errors.OpError) -> str:
 
 
 class Store:
-    def __init__(self, folder: Path, verify: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        verify: bool = False,
+        on_failure: Callable[[OSError], None] | None = None,
+    ) -> None:
+        """A write that fails goes to `on_failure`, since it must not raise inside the program."""
         self.folder, self._data, self._verify = folder, folder / DATA_FOLDER, verify
         self.used: set[str] = set()  # what this store has been asked to hold
+        self._texts: set[str] = set()  # those that are no array of numbers
+        self._on_failure = on_failure
+
+    @functools.cached_property
+    def _held(self) -> int:
+        return sum(file.stat().st_size for file in self._data.glob("*"))
 
     def require_room(self, more: int) -> None:
-        held = sum(file.stat().st_size for file in self._data.glob("*"))
-        if held + more > recording.MOST_BYTES:
+        if (held := self._held) + more > recording.MOST_BYTES:
             raise Unsavable(
                 f"the recording would take {size(held + more)}, and the limit is "
                 f"{size(recording.MOST_BYTES)}. Record a smaller model or batch."
@@ -48,13 +61,34 @@ class Store:
     def put(self, content: Any) -> str:
         name = hashlib.sha256(content).hexdigest()
         self.used.add(name)
+        if isinstance(content, bytes):
+            self._texts.add(name)
         if not (file := self._data / name).exists():
-            if len(content) > _LARGE_CONSTANT:
-                self.require_room(len(content))
-            self._data.mkdir(exist_ok=True)
-            (unfinished := file.with_suffix(".part")).write_bytes(content)
-            os.replace(unfinished, file)
+            self.require_room(len(content))
+            self._held += len(content)
+            self._write(file, content)
         return name
+
+    def _write(self, file: Path, content: Any) -> None:
+        unfinished = file.with_suffix(".part")
+        try:
+            self._data.mkdir(exist_ok=True)
+            unfinished.write_bytes(content)
+            os.replace(unfinished, file)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                unfinished.unlink()
+            if not self._on_failure:
+                raise
+            self._on_failure(error)
+
+    def put_file(self, file: Path) -> str:
+        return self.put(np.memmap(file, mode="r") if file.stat().st_size else np.empty(0, np.uint8))
+
+    def mentions(self, text: str) -> bool:
+        """Whether the text is in a graph, a callback or a string that this store was given."""
+        files = (self._data / name for name in self._texts)
+        return any(os.fsencode(text) in file.read_bytes() for file in files if file.exists())
 
     def get(self, name: str) -> bytes:
         return self._file(name).read_bytes()
@@ -122,7 +156,7 @@ class Store:
             if not (name := constants.get((name_of(function), node.name))):
                 continue
             if (file := self._file(name)).stat().st_size >= large_constants.LEAST_BYTES:
-                large_constants.point_to(node, file.resolve())
+                large_constants.point_to(node, file.absolute())
             else:
                 node.attr["value"].tensor.tensor_content = file.read_bytes()
         return graph

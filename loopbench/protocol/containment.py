@@ -1,0 +1,78 @@
+"""The terms on which the user's code runs, and what it did under them."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from loopbench.protocol.evidence import Message
+from loopbench.protocol.files import make_room, write_into_room
+
+MOST_COPIED_BYTES = 1 << 30  # of an existing file that a contained run changes
+_EFFECTS_FILE = "effects.json"
+
+
+class Terms(Message):
+    """The defaults are those of a repeat."""
+
+    real_files: bool = False
+    network: bool = False  # a run that may download may also add to the libraries' caches
+
+
+FOR_REAL = Terms(real_files=True, network=True)
+
+
+class RefusedConnection(Message):
+    kind: Literal["connection"] = "connection"
+    address: str | None  # None if it was looking up a host's name
+    line: str | None = None  # the user's, as in "train.py:12"
+
+
+class RefusedWrite(Message):
+    """A change to a file of which no private copy could be made."""
+
+    kind: Literal["write"] = "write"
+    path: str
+    size: int
+    errno: int
+
+
+class NoProtection(Message):
+    kind: Literal["machine"] = "machine"
+    errno: int | None  # None where the system or the processor is not supported
+
+
+Refusal = Annotated[RefusedConnection | RefusedWrite | NoProtection, Field(discriminator="kind")]
+
+
+class Effects(Message):
+    changed: list[str] = []  # the files that it wrote or removed, all in private
+    refusal: Refusal | None = None
+    stopped: bool = False  # by the refusal; otherwise it was left to carry on
+    delay_s: float = 0.0  # roughly how long its system calls were held up, once it had loaded
+
+    def write(self, scratch: Path) -> None:
+        write_into_room(scratch / _EFFECTS_FILE, self.model_dump())
+
+    @staticmethod
+    def make_room(scratch: Path) -> None:
+        make_room(scratch / _EFFECTS_FILE)
+
+    @staticmethod
+    def read(scratch: Path) -> "Effects":
+        """A run that was killed from outside reports nothing."""
+        return Effects.model_validate(json.loads((scratch / _EFFECTS_FILE).read_bytes()))
+
+
+class FileChanges(Message):
+    """How a run's view of the disk differs from the real one. All paths are absolute."""
+
+    folders: list[str] = []
+    files: dict[str, str] = {}  # for each, where its content is
+    links: dict[str, str] = {}
+    removed: list[str] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.folders or self.files or self.links or self.removed)

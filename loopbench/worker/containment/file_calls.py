@@ -1,0 +1,246 @@
+"""Turns each system call on a file into the same call on the layer."""
+
+import contextlib
+import errno
+import itertools
+import os
+import socket
+import stat
+import struct
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from loopbench.protocol.files import write_json
+from loopbench.worker.containment import syscalls
+from loopbench.worker.containment.layer import Layer, failure
+from loopbench.worker.containment.layer_folder import (
+    DESCRIBE,
+    REWIND,
+    UNCONTAINED,
+    Log,
+    stand_in_target,
+)
+from loopbench.worker.containment.paths import Resolved, Resolver
+from loopbench.worker.containment.ptrace import StoppedCall
+from loopbench.worker.containment.syscalls import SYSCALLS, PathArgument
+
+_CURRENT_FOLDER = -100
+_NO_REPLACE = 1
+_UNIX = struct.pack("H", socket.AF_UNIX)
+_END = 1 << 30  # of a listing of ours. Its other positions follow, clear of a disk's own.
+_FILE, _FOLDER, _LINK, _OTHER = 8, 4, 10, 0
+
+
+class FileCalls:
+    def __init__(self, layer: Layer, watches_use: bool) -> None:
+        """With `watches_use`, it notes which of its own files the program goes on to use."""
+        self._layer, self._resolver, self._watches_use = layer, Resolver(layer), watches_use
+        self._listings: dict[int, deque[tuple[str, int, int]]] = {}  # what is left, by position
+        self._positions = itertools.count(_END + 1)
+        self._socket_folders: dict[str, int] = {}
+
+    def handle(self, call: StoppedCall, name: str) -> None:
+        """An OSError is the call's result."""
+        kind = SYSCALLS[name]
+        if kind.action == "list":
+            return self._list(call)
+        if kind.action == "getcwd":
+            return self._getcwd(call)
+        if kind.action == "bind":
+            return self.redirect_socket(call, self._layer.to_create)
+        texts = [self._text(call, argument) for argument in kind.paths]
+        if texts[0].startswith(UNCONTAINED):
+            return None
+        if texts[0] == REWIND:
+            self._resolver.forget()
+            self._layer.rewind()
+            return call.answer(0)
+        if texts[0] == DESCRIBE:
+            write_json(self._layer.folder.description, self._layer.folder.changes().model_dump())
+            return call.answer(0)
+        flags = call.integer(kind.flags) if kind.flags else 0
+        if name == "creat":
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        if not texts[0] and kind.action == "change":
+            return self._change_opened(call, kind.paths[0])
+        if not all(texts):  # it reads through a descriptor, or it fails
+            return call.answer(-errno.ENOENT) if kind.action == "link" else None
+        follows = _follows_link(kind, flags, texts[0]), False
+        found = [
+            self._resolve(call, argument.start, text, follow)
+            for argument, text, follow in zip(kind.paths, texts, follows, strict=False)
+        ]
+        paths = [one.path for one in found]
+        if kind.action in ("remove", "rename"):
+            self._remove_or_rename(name, paths, flags)
+            return call.answer(0)
+        places = self._places(kind.action, paths, flags)
+        if any(
+            place != one.path or not one.is_plain for place, one in zip(places, found, strict=True)
+        ):
+            ends = ("/" * text.endswith("/") + "\0" for text in texts)
+            lent = (
+                call.lend(os.fsencode(place + end)) for place, end in zip(places, ends, strict=True)
+            )
+            call.alter({one.path or 0: at for one, at in zip(kind.paths, lent, strict=True)})
+
+    def _text(self, call: StoppedCall, argument: PathArgument) -> str:
+        given = argument.path is not None and call.arguments[argument.path]
+        return call.text(argument.path or 0) if given else ""
+
+    def _resolve(self, call: StoppedCall, start: int | None, text: str, follow: bool) -> Resolved:
+        if not text.startswith("/"):
+            text = os.path.join(_opened(call, start), text)
+        return self._resolver.resolve(text, call.thread, follow)
+
+    def _places(self, action: syscalls.Action, paths: list[str], flags: int) -> list[str]:
+        layer, path = self._layer, paths[0]
+        if action == "link":
+            return [layer.to_change(path), layer.to_create(paths[1])]
+        if action == "enter":  # in the real folder, most relative paths need no altering
+            return [layer.real_folder(path) or layer.locate(path)]
+        if action == "create":
+            return [self._note("written", path, layer.to_create(path))]
+        if action == "change":
+            return [self._note("written", path, layer.to_change(path))]
+        if action == "open" and flags & syscalls.WRITING:
+            return [self._note("written", path, self._to_write(path, flags))]
+        return [self._note("read", path, layer.locate(path))]
+
+    def _to_write(self, path: str, flags: int) -> str:
+        layer, actual = self._layer, self._layer.locate(path)
+        if flags & os.O_TMPFILE == os.O_TMPFILE:  # it has no name, so any folder will do
+            return layer.folder.files
+        if flags & os.O_CREAT and (flags & os.O_EXCL or not os.path.lexists(actual)):
+            return layer.to_create(path)
+        if not stat.S_ISREG(os.lstat(actual).st_mode):
+            return actual
+        if flags & syscalls.WRITING == os.O_CREAT:
+            return actual
+        if not os.access(actual, os.W_OK) and actual == path:
+            raise failure(errno.EACCES)
+        emptied = bool(flags & os.O_TRUNC)
+        if flags & os.O_RDWR and not emptied:
+            self._note("read", path, actual)
+        return layer.to_change(path, emptied)
+
+    def _remove_or_rename(self, name: str, paths: list[str], flags: int) -> None:
+        self._resolver.forget()
+        self._note("read", paths[0], self._layer.locate(paths[0]))
+        if len(paths) == 1:
+            return self._layer.remove(paths[0], name == "rmdir" or bool(flags))
+        if flags & ~_NO_REPLACE:
+            raise failure(errno.EINVAL)  # as on any disk that cannot swap two files
+        if flags and os.path.lexists(self._layer.locate(paths[1])):
+            raise failure(errno.EEXIST)
+        self._note("written", paths[1], self._layer.locate(os.path.dirname(paths[1])))
+        self._layer.rename(*paths)
+
+    def _change_opened(self, call: StoppedCall, argument: PathArgument) -> None:
+        """A file that is open only for reading can still have its mode or its times changed."""
+        if argument.start is None:
+            raise failure(errno.ENOENT)
+        if not self._layer.is_own(_opened(call, argument.start)):
+            call.answer(0)
+
+    def _note(self, log: Log, path: str, actual: str) -> str:
+        if self._watches_use and actual != path:
+            with contextlib.suppress(OSError):  # the program's own call must not fail for this
+                self._layer.folder.note(log, path)
+        return actual
+
+    def close(self) -> None:
+        for descriptor in self._socket_folders.values():
+            os.close(descriptor)
+
+    def redirect_socket(self, call: StoppedCall, place_of: Callable[[str], str]) -> None:
+        """For `bind` and `connect`, since a Unix socket has a path too."""
+        address = call.read(call.arguments[1], min(call.integer(2), 128))
+        name = os.fsdecode(address[2:].partition(b"\0")[0])
+        if not address.startswith(_UNIX) or not name:
+            return
+        path, is_plain = self._resolve(call, None, name, follow=False)
+        try:
+            place = place_of(path)
+        except FileExistsError:
+            raise failure(errno.EADDRINUSE) from None
+        if place != path or not is_plain:
+            # An address holds 108 bytes, and the path through a descriptor of ours is short.
+            folder, name = os.path.split(place)
+            if folder not in self._socket_folders:
+                self._socket_folders[folder] = os.open(folder, os.O_PATH)
+            short = f"/proc/{os.getpid()}/fd/{self._socket_folders[folder]}/{name}"
+            address = _UNIX + os.fsencode(short) + b"\0"
+            call.alter({1: call.lend(address), 2: len(address)})
+
+    def _getcwd(self, call: StoppedCall) -> None:
+        actual = _opened(call, None)
+        if (seen_as := self._layer.seen_as(actual)) != actual:
+            if len(answer := os.fsencode(seen_as) + b"\0") > call.arguments[1]:
+                raise failure(errno.ERANGE)
+            call.write(call.arguments[0], answer)
+            call.answer(len(answer))
+
+    def _list(self, call: StoppedCall) -> None:
+        """Lists a folder with changes. The descriptor's position says how far the listing is."""
+        folder = self._layer.seen_as(_opened(call, 0))
+        if not os.path.isdir(self._layer.folder.files + folder):
+            return
+        about = Path(f"/proc/{call.thread}/fdinfo/{call.integer(0)}").read_text()
+        position = int(about.split()[1])
+        if position == 0:
+            entries = self._layer.listing(folder)
+            left = deque(map(_described, entries.values()))
+            for name, entry in () if self._layer.real_folder(folder) else entries.items():
+                self._note("read", f"{folder}/{name}", entry.path)
+        elif position in self._listings:
+            left = self._listings.pop(position)
+        elif position == _END:
+            return call.answer(0)
+        else:
+            return  # the listing began before the folder changed
+        content, position = b"", next(self._positions)
+        while (
+            left and len(content) + len(record := _record(*left[0], position)) <= call.arguments[2]
+        ):
+            content += record
+            left.popleft()
+        if left:
+            self._listings[position] = left
+        call.write(call.arguments[1], content)
+        lseek = syscalls.PROCESSORS[syscalls.MACHINE].lseek
+        call.alter({1: position if left else _END, 2: os.SEEK_SET}, lseek, len(content))
+
+
+def _opened(call: StoppedCall, place: int | None) -> str:
+    """The actual path of a descriptor among the arguments, or else of the current folder."""
+    number = _CURRENT_FOLDER if place is None else call.integer(place)
+    link = "cwd" if number == _CURRENT_FOLDER else f"fd/{number}"
+    return os.readlink(f"/proc/{call.thread}/{link}")
+
+
+def _follows_link(kind: syscalls.Syscall, flags: int, text: str) -> bool:
+    if kind.action == "open":
+        exclusive = os.O_CREAT | os.O_EXCL
+        return not flags & os.O_NOFOLLOW and flags & exclusive != exclusive
+    if kind.action == "link":
+        return bool(flags & syscalls.AT_SYMLINK_FOLLOW)
+    if kind.action in ("read", "change") and text.endswith("/"):
+        return True
+    return kind.follows_link and not flags & syscalls.AT_SYMLINK_NOFOLLOW
+
+
+def _described(entry: os.DirEntry[str]) -> tuple[str, int, int]:
+    if entry.is_symlink():
+        kind = _FILE if stand_in_target(os.readlink(entry)) else _LINK
+    else:
+        kind = _FOLDER if entry.is_dir() else _FILE if entry.is_file() else _OTHER
+    return entry.name, entry.inode(), kind
+
+
+def _record(name: str, inode: int, kind: int, position: int) -> bytes:
+    """An entry as getdents64 gives it."""
+    spelt = os.fsencode(name)
+    length = (19 + len(spelt) + 8) & ~7
+    return (struct.pack("QqHB", inode, position, length, kind) + spelt).ljust(length, b"\0")

@@ -1,0 +1,37 @@
+"""What loopbench's own code can ask for from inside a run. Elsewhere none of it does anything."""
+
+import json
+import os
+from pathlib import Path
+
+from loopbench.protocol.containment import FileChanges
+from loopbench.worker.containment.layer_folder import DESCRIBE, REWIND, UNCONTAINED, LayerFolder
+
+_scratch: Path | None = None  # set in a process whose files are contained
+
+
+def note_contained(scratch: Path) -> None:
+    global _scratch
+    _scratch = scratch
+
+
+def uncontained(path: Path) -> Path:
+    """A name for an absolute path that reaches the real disk."""
+    return Path(UNCONTAINED + str(path)) if _scratch else path
+
+
+def layer_folder() -> LayerFolder | None:
+    return LayerFolder(uncontained(_scratch)) if _scratch else None
+
+
+def file_changes() -> FileChanges:
+    if not (layer := layer_folder()):
+        return FileChanges()
+    os.rmdir(DESCRIBE)
+    return FileChanges.model_validate(json.loads(layer.description.read_bytes()))
+
+
+def rewind_files() -> None:
+    """Puts the program's files back as they were when this was first called."""
+    if _scratch:
+        os.rmdir(REWIND)

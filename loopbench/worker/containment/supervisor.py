@@ -1,0 +1,192 @@
+"""Follows every thread of a contained run, and acts on the system calls at which they stop."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import re
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from loopbench.protocol.containment import Effects, Refusal, RefusedConnection, Terms
+from loopbench.worker.containment import network, ptrace, syscalls
+from loopbench.worker.containment.file_calls import FileCalls
+from loopbench.worker.containment.layer import CannotRedirect, FirstChange, Layer, failure
+from loopbench.worker.containment.ptrace import StoppedCall
+from loopbench.worker.program.sources import users_line
+
+SHOW_STACKS = signal.SIGURG  # a process that has no handler for it ignores it
+STACKS_FILE = "stacks.txt"
+_TO_SHOW_STACKS_S = 0.3
+_MOST_NAMED = 10
+_ANY_THREAD = 0x40000000
+_STAY_AWAKE_S = 200e-6
+_STOP_S = 50e-6  # about what it takes to wake this process, and then the program again
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+
+
+def _next_event() -> tuple[int, int]:
+    """Stops come in bursts, and waking up for each would take longer than handling it."""
+    until = time.perf_counter() + _STAY_AWAKE_S
+    while time.perf_counter() < until:
+        if (event := os.waitpid(-1, _ANY_THREAD | os.WNOHANG))[0]:
+            return event
+        os.sched_yield()
+    return os.waitpid(-1, _ANY_THREAD)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        process: int,
+        terms: Terms,
+        layer: Layer,
+        files: FileCalls,
+        is_measuring: Callable[[], bool],
+    ) -> None:
+        self._process, self._terms, self._layer, self._files = process, terms, layer, files
+        self._is_measuring, self._stacks = is_measuring, layer.folder.path.parent / STACKS_FILE
+        self._threads: dict[int, int] = {}  # each one's process
+        self._memories: dict[int, int] = {}  # a descriptor, by process
+        self._starters: dict[int, int] = {}  # for each new thread or process, the one behind it
+        self._other_programs: set[int] = set()  # the processes that have called exec
+        self._reading_watched: set[int] = set()  # processes
+        self._reading_filter = syscalls.reading_filter()
+        self._altered: dict[int, StoppedCall] = {}  # by thread, until it leaves the call
+        self._refusal: Refusal | None = None
+        self._stopping, self._delay_s = False, 0.0
+
+    def follow(self) -> int:
+        """Returns the wait status of the first process, once that has ended."""
+        try:
+            while True:
+                thread, status = _next_event()
+                if os.WIFSTOPPED(status):
+                    with contextlib.suppress(ProcessLookupError):  # it was killed meanwhile
+                        self._on_stop(thread, status >> 16, os.WSTOPSIG(status))
+                elif thread == self._process:
+                    return status
+                else:
+                    self._forget(thread)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._files.close()
+            for process in list(self._memories):
+                self._close_memory(process)
+
+    def effects(self) -> Effects:
+        refusal = self._refusal
+        if isinstance(refusal, RefusedConnection):
+            refusal = refusal.model_copy(update={"line": self._line()})
+        changes = self._layer.folder.changes()
+        return Effects(
+            changed=sorted({*changes.files, *changes.links, *changes.removed})[:_MOST_NAMED],
+            refusal=refusal,
+            stopped=self._stopping,
+            delay_s=self._delay_s,
+        )
+
+    def _forget(self, thread: int) -> None:
+        for table in (self._threads, self._starters, self._altered):
+            table.pop(thread, None)
+        self._close_memory(thread)
+        self._other_programs.discard(thread)
+        self._reading_watched.discard(thread)
+
+    def _on_stop(self, thread: int, event: int, number: int) -> None:
+        if thread not in self._threads:
+            status = Path(f"/proc/{thread}/status").read_bytes()
+            self._threads[thread] = int(status.partition(b"\nTgid:")[2].split()[0])
+        passed_on = 0
+        if event == ptrace.SECCOMP_EVENT or number == ptrace.SYSCALL_STOP:
+            start = time.perf_counter()
+            self._on_call(
+                StoppedCall(thread, self._memory_of(thread)), event == ptrace.SECCOMP_EVENT
+            )
+            if self._delay_s or self._is_measuring():
+                self._delay_s += time.perf_counter() - start + _STOP_S
+        elif event in ptrace.NEW_TASK_EVENTS:
+            self._starters[ptrace.event_detail(thread)] = thread
+        elif event == ptrace.EXEC_EVENT:
+            self._altered.pop(ptrace.event_detail(thread), None)
+            self._close_memory(thread)
+            self._other_programs.add(thread)
+        elif event == ptrace.STOP_EVENT and number != signal.SIGTRAP:
+            return ptrace.request(ptrace.LISTEN, thread)  # it stays stopped, as its signal asks
+        elif not event:
+            passed_on = number
+        closely = thread in self._altered or self._needs_reading_filter(thread)
+        ptrace.request(ptrace.TO_NEXT_SYSCALL if closely else ptrace.CONTINUE, thread, 0, passed_on)
+
+    def _memory_of(self, thread: int) -> int:
+        """-1 for a process that hides its memory, whose calls on files then fail."""
+        if (process := self._threads[thread]) not in self._memories:
+            with contextlib.suppress(OSError):
+                self._memories[process] = os.open(f"/proc/{thread}/mem", os.O_RDWR)
+        return self._memories.get(process, -1)
+
+    def _close_memory(self, process: int) -> None:
+        if process in self._memories:
+            os.close(self._memories.pop(process))
+
+    def _needs_reading_filter(self, thread: int) -> bool:
+        return self._layer.in_use and self._threads[thread] not in self._reading_watched
+
+    def _on_call(self, call: StoppedCall, by_filter: bool) -> None:
+        if call.is_leaving and (altered := self._altered.pop(call.thread, None)):
+            altered.finish()
+            if altered.adds_filter:
+                self._reading_watched.add(self._threads[call.thread])
+        if call.is_leaving or call.thread in self._altered:
+            return
+        try:
+            if self._needs_reading_filter(call.thread):
+                call.add_filter_first(self._reading_filter)
+            elif by_filter:
+                self._handle(call, syscalls.NAMES[call.number])
+        except FirstChange:
+            call.add_filter_first(self._reading_filter)
+            for other in self._threads.keys() - {call.thread}:
+                with contextlib.suppress(ProcessLookupError):
+                    ptrace.request(ptrace.INTERRUPT, other)
+        except CannotRedirect as error:
+            self._refuse(call, error.refusal, stop=True)
+            call.answer(-error.refusal.errno)
+        except OSError as error:
+            if by_filter:
+                call.answer(-(error.errno or errno.EIO))
+        if call.is_altered:
+            self._altered[call.thread] = call
+
+    def _handle(self, call: StoppedCall, name: str) -> None:
+        if syscalls.SYSCALLS[name].action != "send":
+            return self._files.handle(call, name)
+        address = None if self._terms.network else network.address_of(call, name)
+        if address and (refusal := network.refusal_of(address)):
+            self._refuse(call, refusal, stop=self._is_measuring())
+            raise failure(errno.ECONNREFUSED)
+        if name == "connect":
+            self._files.redirect_socket(call, self._layer.locate)
+
+    def _refuse(self, call: StoppedCall, refusal: Refusal, stop: bool) -> None:
+        """Keeps the first refusal, or else the first that stops the run."""
+        if self._stopping or (self._refusal and not stop):
+            return
+        self._refusal, self._stopping = refusal, stop
+        # A line in another program, such as curl, is that of the thread which started it.
+        thread = call.thread
+        while self._threads.get(thread) in self._other_programs and thread in self._starters:
+            thread = self._starters[thread]
+        os.truncate(self._stacks, 0)
+        ctypes.CDLL(None).tgkill(self._threads.get(thread, thread), thread, SHOW_STACKS)
+        if stop:
+            signal.signal(signal.SIGALRM, lambda *_: os.kill(self._process, signal.SIGKILL))
+            signal.setitimer(signal.ITIMER_REAL, _TO_SHOW_STACKS_S)
+
+    def _line(self) -> str | None:
+        """In the thread that tried. If that is a library's own, some other is waiting for it."""
+        text = self._stacks.read_bytes().decode("unicode_escape", "replace")
+        stacks = sorted(text.split("\n\n"), key=lambda stack: not stack.startswith("Current"))
+        return users_line((file, int(line)) for file, line in _FRAME.findall("".join(stacks)))

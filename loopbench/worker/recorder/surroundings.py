@@ -1,0 +1,185 @@
+"""Notes what a program has done to its process and to the disk, and keeps what a call needs of it.
+
+A recording is made to be shared, so it gets only the files that its call uses, and no environment
+variable that could be a secret.
+"""
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from loopbench.protocol.containment import FileChanges
+from loopbench.protocol.recording import Surroundings
+from loopbench.worker.containment.inside import file_changes, layer_folder, uncontained
+from loopbench.worker.containment.layer import is_within
+from loopbench.worker.containment.layer_folder import add_tree, pinned
+from loopbench.worker.program.sources import is_installed
+from loopbench.worker.recorder.patching import patched
+from loopbench.worker.temp_files import AUTOGRAPH
+
+if TYPE_CHECKING:
+    from loopbench.worker.saved.store import Store
+
+_SWITCH = re.compile(
+    r"TF_(ENABLE|DISABLE|USE|DETERMINISTIC|CUDNN|ONEDNN|MKL|XLA|RUN|SYNC)_\w+|XLA_FLAGS"
+    r"|KERAS_BACKEND|(OMP|KMP|MKL|OPENBLAS|DNNL|ONEDNN)_\w+"
+)
+_LOOPBENCH_SETS = ("CUDA_VISIBLE_DEVICES", "TF_CPP_MIN_LOG_LEVEL")  # for every measuring process
+
+
+class Lookout:
+    """Watches from before the program starts."""
+
+    def __init__(self, private: Path) -> None:
+        self._private, self._numbers = private, itertools.count()
+        self._environment = dict(os.environ)
+        self._switches_at_import: dict[str, str] = {}
+        self._temporary: list[str] = []  # they are removed even in a run that is not contained
+        self.first_dataset: Moment | None = None
+
+    @contextlib.contextmanager
+    def noting_temporary_files(self) -> Iterator[None]:
+        def noting(create: Callable[..., Any]) -> Callable[..., Any]:
+            def noted(*args: Any, **kwargs: Any) -> Any:
+                made = create(*args, **kwargs)
+                path = os.fsdecode(made[1] if isinstance(made, tuple) else made)
+                if AUTOGRAPH not in path:
+                    self._temporary.append(os.path.abspath(path))
+                return made
+
+            return noted
+
+        with contextlib.ExitStack() as stack:
+            for name in ("mkdtemp", "_mkstemp_inner"):
+                stack.enter_context(patched(tempfile, name, noting(getattr(tempfile, name))))
+            yield
+
+    def on_tensorflow_import(self) -> None:
+        self._switches_at_import = _switches(self._changed_variables())
+
+    def _changed_variables(self) -> dict[str, str | None]:
+        now, before = dict(os.environ), self._environment
+        names = (now.keys() | before.keys()) - set(_LOOPBENCH_SETS)
+        return {name: now.get(name) for name in names if now.get(name) != before.get(name)}
+
+    def moment(self) -> "Moment":
+        try:
+            changes = file_changes()
+        except OSError:  # the temp folder is full, which the program will soon find too
+            changes = FileChanges()
+        temporary = [os.path.realpath(path) for path in self._temporary if os.path.lexists(path)]
+        for path in temporary:  # any that is not on the real disk is among the changes already
+            if os.path.isdir(uncontained(Path(path))):
+                changes.folders.append(path)
+                add_tree(changes, path, path)
+            elif os.path.isfile(uncontained(Path(path))):
+                changes.files[path] = path
+        for path, content in changes.files.items():
+            changes.files[path] = str(uncontained(Path(content)))
+        folder = self._private / f"moment-{next(self._numbers)}"
+        with contextlib.suppress(OSError):  # on a full disk, the files are used where they lie
+            changes = pinned(changes, folder) if changes.files else changes
+        return Moment(
+            changes, folder, temporary, self._changed_variables(), self._switches_at_import
+        )
+
+
+class Moment:
+    """The surroundings just before a call, or before a pipeline is first read."""
+
+    def __init__(
+        self,
+        changes: FileChanges,
+        folder: Path,
+        temporary: list[str],
+        environment: dict[str, str | None],
+        switches_at_import: dict[str, str],
+    ) -> None:
+        from loopbench.worker import internals
+
+        self._changes, self._folder, self._temporary = changes, folder, temporary
+        self.environment = environment
+        self._layer = layer = layer_folder()
+        self._read_from = layer.position("read") if layer else 0
+        self._written_from = layer.position("written") if layer else 0
+        self._process = Surroundings(
+            directory=_current_directory(),
+            import_paths=[os.path.abspath(path) for path in sys.path if _is_users(path)],
+            switches_at_import=switches_at_import,
+            switches=_switches(environment),
+            op_determinism=internals.has_op_determinism(),
+            auto_jit=bool(sys.modules["tensorflow"].config.optimizer.get_jit()),
+        )
+
+    def count_reads_from(self, earlier: "Moment | None") -> None:
+        """A dataset reads ahead, so a call that takes from one also needs what was read before."""
+        self._read_from = earlier._read_from if earlier else 0
+
+    def saved(self, store: "Store") -> Surroundings:
+        """For once the call has been made, and all else of it is in the store."""
+        private = self.environment.keys() - self._process.switches.keys()
+        found = {
+            "files": self._needed_files(store),
+            "withheld": sorted(name for name in private if store.mentions(name)),
+        }
+        return self._process.model_copy(update=found)
+
+    def release(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _needed_files(self, store: "Store") -> FileChanges:
+        changes, layer, directory = self._changes, self._layer, self._process.directory
+        read = layer.noted("read", self._read_from) if layer else set()
+        wrote = bool(layer and layer.position("written") > self._written_from)
+        leads = " ".join([directory, *changes.links.values(), *map(str, self.environment.values())])
+        # A temporary name is random, so it is mentioned only where it is used.
+        named = ((path, os.path.basename(path)) for path in self._temporary)
+        temporary = [path for path, name in named if name in leads or store.mentions(name)]
+        made = {path for path in changes.folders if not uncontained(Path(path)).is_dir()}
+        if not (read or wrote or temporary or directory in made):
+            return FileChanges()
+        # Repeats may read further than the call did, as in the other shards of a dataset.
+        series = {path: _series(path, made) for path in changes.files}
+        wanted = {series[path] for path in read if path in series}
+        for path, name in series.items() if wanted else ():
+            if name not in wanted and store.mentions(os.path.basename(path)):
+                wanted.add(name)
+        files = {
+            path: store.put_file(Path(content))
+            for path, content in changes.files.items()
+            if (series[path] in wanted or is_within(path, temporary)) and os.path.isfile(content)
+        }
+        folders = [path for path in changes.folders if path in made or is_within(path, temporary)]
+        return changes.model_copy(update={"files": files, "folders": folders})
+
+
+def _series(path: str, made_folders: set[str]) -> tuple[str, str]:
+    """Equal for files whose names differ only in their numbers, within one tree that it made."""
+    folder, name = os.path.split(path)
+    while os.path.dirname(folder) in made_folders:
+        folder = os.path.dirname(folder)
+    return folder, re.sub(r"\d+", "0", name)
+
+
+def _switches(variables: dict[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if value and _SWITCH.fullmatch(name)}
+
+
+def _is_users(import_path: object) -> bool:
+    if not isinstance(import_path, str) or not os.path.isdir(import_path or "."):
+        return False
+    return not is_installed(os.path.join(os.path.abspath(import_path), "module.py"))
+
+
+def _current_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # the program has removed it
+        return ""
