@@ -32,6 +32,10 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "scaling": ("at most linear, with a page under 10 MB", _linear),
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
     "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
+    "containment_cost": (
+        "under a second more for each command",
+        lambda found: all(row["added_s"] < 1 for row in found["commands"].values()),
+    ),
     "explain_time": ("at most 6 imports", lambda found: found["ratio"] <= 6),
     "tune_gain": (
         "each advised edit gains within 20% of its promise, found within 20 imports",

@@ -1,4 +1,5 @@
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -80,6 +82,13 @@ class Command:
         assert process.returncode == status, out[-3000:] + err
         return subprocess.CompletedProcess(arguments, status, out, err)
 
+    def sleepers(self):
+        """The processes that run `sleep 600` in its folder. A contained program that is to say how
+        far it has come starts one, since no file that it writes can be seen."""
+        processes = psutil.process_iter(["cmdline", "cwd"])
+        wanted = {"cmdline": ["sleep", "600"], "cwd": str(self.folder)}
+        return [process for process in processes if process.info == wanted]
+
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
 
@@ -92,6 +101,23 @@ def command(tmp_path):
 @pytest.fixture(scope="module")
 def module_command(tmp_path_factory):
     return Command(tmp_path_factory.mktemp("module"))
+
+
+@pytest.fixture(scope="session")
+def state_of():
+    """All that there is to know of each file in some folders, but for loopbench's results."""
+
+    def described(path):
+        found = path.lstat()
+        if path.is_symlink() or not path.is_file():
+            return found.st_mode, path.is_symlink() and os.readlink(path)
+        return found.st_mode, found.st_mtime_ns, hashlib.sha256(path.read_bytes()).hexdigest()
+
+    def state(*folders):
+        paths = (path for folder in folders for path in folder.rglob("*"))
+        return {path: described(path) for path in paths if "results" not in path.parts}
+
+    return state
 
 
 @pytest.fixture

@@ -75,7 +75,8 @@ class OwnFiles:
         for name in [name for name in self._digests if name.startswith(start)]:
             path = self._run / name
             # The list may come from someone else's run, and so may name anything.
-            if path in but or path.resolve() != self._run.resolve() / name or path == self._run:
+            inside = self._run.resolve() in path.resolve().parents
+            if path in but or not inside or path.resolve() != self._run.resolve() / name:
                 continue
             is_claimed = _CLAIMED in self._digests[name]
             if is_claimed and path.is_dir():

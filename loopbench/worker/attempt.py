@@ -37,7 +37,8 @@ from loopbench.protocol.jobs import (
     TimingJob,
     TrialJob,
 )
-from loopbench.worker.containment.inside import uncontained
+from loopbench.worker import internals
+from loopbench.worker.containment.inside import note_converted_lines, uncontained
 from loopbench.worker.edits import large_constants
 from loopbench.worker.failures import describe
 from loopbench.worker.passes import (
@@ -112,6 +113,7 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
                 return record.run(setup, job, root)
             program = load(setup, job, root, folder)
         mode = program.mode
+        note_converted_lines(internals.converted_lines())
         write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
         return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
     except BaseException as error:

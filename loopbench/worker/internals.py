@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from loopbench.errors import InternalError
+from loopbench.worker.program.sources import is_installed
 from loopbench.worker.recorder.patching import patched
 
 TESTED_VERSIONS = "2.16 to 2.22"
@@ -233,6 +234,19 @@ def reduced(thing: Any) -> tuple[Any, ...] | None:
 def _autograph_module() -> Any:
     """What converted code calls `ag__`. It cannot be imported."""
     return autograph._TRANSPILER.get_extra_locals()["ag__"]
+
+
+def converted_lines() -> list[tuple[str, int, str, int]]:
+    """Each file and line that AutoGraph has generated, with the user's that it stands for."""
+    with assuming("find the lines that AutoGraph converted"):
+        by_function = list(autograph._TRANSPILER._cache._cache.values())
+        maps = (one.source_map for by_options in by_function for one in by_options.values())
+        return [
+            (*generated, origin.loc.filename, origin.loc.lineno)
+            for source_map in maps
+            for generated, origin in (source_map or {}).items()
+            if not is_installed(origin.loc.filename)
+        ]
 
 
 def has_op_determinism() -> bool:

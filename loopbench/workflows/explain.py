@@ -35,9 +35,9 @@ def explain(
     """Says why a program's loops are as fast as they are, and what to set. Writes a run.
 
     Overrides are parallel_iterations, threads, intra_threads, mode, params, scope, timeout,
-    budget, and those that say how a target is called: args, kwargs, inputs, call, signature and
-    to_end. Of a grid of modes, params and intra_threads, the first is explained. A race raises
-    nothing; it is in `race`.
+    budget, and those that say how a target is called: args, kwargs, inputs, call, signature,
+    to_end, allow_network and in_place. Of a grid of modes, params and intra_threads, the first is
+    explained. A race raises nothing; it is in `race`.
     """
     found = one_target(target, **overrides)
     with LocalWorkers(say) as workers:

@@ -33,9 +33,9 @@ def run(
     """Measures the targets, or the shipped suite, and writes a run with its report.
 
     Overrides are the keys of an experiment file: parallel_iterations, threads, intra_threads, mode,
-    params, calls, scope, timeout, budget, max_batches, time_prints, args, inputs, call, signature
-    and to_end; a callable also takes kwargs. What went wrong at single settings raises nothing;
-    it is in the result's `problems`.
+    params, calls, scope, timeout, budget, max_batches, time_prints, args, inputs, call, signature,
+    to_end, allow_network and in_place; a callable also takes kwargs. What went wrong at single
+    settings raises nothing; it is in the result's `problems`.
     """
     return Tables(measure(targets, out=out, seed=seed, resume=resume, cluster=cluster, **overrides))
 

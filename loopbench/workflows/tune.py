@@ -67,7 +67,8 @@ def tune(
     fastest that keeps its result. Writes a run, and changes no other file.
 
     `levers` limits what is tried. Overrides are mode, params, scope, timeout, budget, and those
-    that say how a target is called: args, kwargs, inputs, call, signature and to_end.
+    that say how a target is called: args, kwargs, inputs, call, signature, to_end,
+    allow_network and in_place.
     """
     asked = Asked(levers=_levers(levers), tolerance=_tolerance(rtol=rtol, atol=atol))
     for key in {"parallel_iterations", "threads", "intra_threads"} & overrides.keys():

@@ -16,7 +16,7 @@ import pytest
 pytest.importorskip("distributed")
 
 PROGRAM = """
-import os, pathlib, time
+import os, pathlib, subprocess
 
 import numpy as np
 import tensorflow as tf
@@ -27,8 +27,7 @@ from package.scale import SCALE
 def work(k):
     trap = pathlib.Path(os.environ["TRAP"])
     if os.environ["LOOPBENCH_HOST"] == "second" and trap.exists():
-        trap.with_name("caught").touch()
-        time.sleep(300)
+        subprocess.run(["sleep", "600"], cwd=trap.parent)
     return np.int32(k * SCALE)
 
 
@@ -194,7 +193,7 @@ def test_a_worker_that_ends_mid_job_costs_nothing(cluster, module_command):
     flags = ("-p", "1,2,3,4", "--budget", 0.1, "--timeout", 280, "--json", "--cluster", address)
     with module_command.start("run", "loop.py:main", *flags) as run:
         try:
-            wait_until((module_command.folder / "caught").exists)
+            wait_until(module_command.sleepers)
             family = psutil.Process(workers["second"].pid).children(recursive=True)
             workers["second"].kill()
             out, err = run.communicate(timeout=200)

@@ -15,7 +15,7 @@ from loopbench.execution.local import WAITING, timing_turn
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and POSIX signals")
 CAPPED = ("prlimit", f"--data={8 << 30}", "--core=0")
 FAULTY = """
-import ctypes, os, pathlib, signal, subprocess, sys, time
+import ctypes, os, signal, subprocess, sys, time
 
 import numpy as np
 import tensorflow as tf
@@ -33,8 +33,7 @@ def misbehave(fault):
     if fault == "vanishes":
         os._exit(0)
     if fault == "hangs":
-        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
-        pathlib.Path("hanging").touch()
+        subprocess.Popen(["sleep", "600"])
         time.sleep(300)
     return np.int32(3)
 
@@ -98,7 +97,7 @@ def test_no_worker_outlives_a_killed_parent(here, fresh):
     arguments = ("run", "faulty.py:main", "--param", "fault=hangs", "--out", "run")
     with here.start(*arguments, before=CAPPED, env={"LOOPBENCH_FRESH_PROCESSES": fresh}) as parent:
         try:
-            wait_until((here.folder / "hanging").exists)
+            wait_until(here.sleepers)
             family = psutil.Process(parent.pid).children(recursive=True)
             assert "Another loopbench is writing" in here(*arguments, "--resume", status=2).stderr
         finally:

@@ -18,9 +18,7 @@ import glob, os, subprocess, time
 
 def trap(name):
     if os.path.exists(name) and len(glob.glob("run/jobs/*/result.json")) >= int(open(name).read()):
-        orphan = "sleep 600 > /dev/null 2>&1 & echo $! > orphan"
-        subprocess.run(orphan, shell=True, start_new_session=True)
-        os.rename(name, "caught")
+        subprocess.run("sleep 600 > /dev/null 2>&1 &", shell=True, start_new_session=True)
         time.sleep(600)
 
 """
@@ -82,10 +80,11 @@ def strike(command):
         command.write(place, str(after_jobs))
         with command.start(*arguments, before=["setsid"], env={"TMPDIR": str(temp)}) as process:
             try:
-                wait_until(lambda: (command.folder / "caught").exists() or process.poll())
+                wait_until(lambda: command.sleepers() or process.poll())
                 assert process.poll() is None, process.stderr.read()
                 family = psutil.Process(process.pid).children(recursive=True)
-                family.append(psutil.Process(int((command.folder / "orphan").read_text())))
+                family += command.sleepers()
+                (command.folder / place).unlink()
                 os.killpg(process.pid, blow)  # as a terminal does
                 said = process.communicate(timeout=120)[1]
             finally:

@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
@@ -17,10 +16,8 @@ passing = tempfile.TemporaryDirectory(), tempfile.NamedTemporaryFile()
 
 
 def leave_children():
-    apart = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    with open("children.txt", "a") as file:
-        print(apart.pid, file=file, flush=True)
-        subprocess.run("sleep 600 & echo $!", shell=True, stdout=file, start_new_session=True)
+    subprocess.Popen(["sleep", "600"], start_new_session=True)
+    subprocess.run("sleep 600 &", shell=True, start_new_session=True, check=True)
 
 
 def end(how):
@@ -58,12 +55,6 @@ def left_in(temp):
     return sorted(path.name for path in temp.iterdir() if path.name != "step.txt")
 
 
-def living_children(command):
-    started = list(map(int, (command.folder / "children.txt").read_text().split()))
-    assert started
-    return list(filter(psutil.pid_exists, started))
-
-
 @pytest.mark.parametrize(
     ("fresh", "statuses"),
     [("0", {"well": "ok", "hangs": "timed_out", "killed": "crashed"}), ("1", {"well": "ok"})],
@@ -78,13 +69,13 @@ def test_jobs_leave_nothing_and_still_find_the_temp_folder(command, temp, fresh,
     )["settings"]
     assert [one["status"] for one in settings] == list(statuses.values())
     assert settings[0]["results"] == [4]
-    assert (left_in(temp), living_children(command)) == ([], [])
+    assert (left_in(temp), command.sleepers()) == ([], [])
 
 
-@pytest.mark.parametrize("how", ["well", "killed"])
-def test_a_script_leaves_only_the_files_that_it_means_to_keep(command, temp, how):
+@pytest.mark.parametrize(("how", "for_real"), [("well", 0), ("killed", 0), ("killed", 1)])
+def test_a_script_leaves_only_the_files_that_it_means_to_keep(command, temp, how, for_real):
     last_lines = f"count()\nprint(tempfile.mkdtemp())\nend(b'{how}')"
     command.write("loop.py", PROGRAM + last_lines)
     env = {"TMPDIR": str(temp), "PYTHONDONTWRITEBYTECODE": ""}
-    said = command("record", "loop.py", env=env).stdout
-    assert (left_in(temp), living_children(command)) == ([Path(said.split()[0]).name], [])
+    said = command("record", "loop.py", *["--to-end"] * for_real, env=env).stdout
+    assert (left_in(temp), command.sleepers()) == ([Path(said.split()[0]).name] * for_real, [])

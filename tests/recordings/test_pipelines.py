@@ -6,6 +6,7 @@ import tensorflow as tf
 import loopbench
 from loopbench.protocol.recording import SavedPipeline
 from loopbench.worker.recorder.in_process import recording
+from loopbench.workflows.recording_folder import hearing_recorder
 
 v1 = tf.compat.v1
 TF1 = """\
@@ -89,17 +90,17 @@ def test_op_determinism_ends_the_race_and_an_unreadable_pipeline_costs_no_other(
     command.write(
         "sure.py",
         """\
-        import pathlib, tempfile
+        import os
         import tensorflow as tf
         tf.random.set_seed(1)
         tf.config.experimental.enable_op_determinism()
-        with tempfile.TemporaryDirectory() as folder:
-            pathlib.Path(folder, "rows").write_text("one")
-            list(tf.data.TextLineDataset(folder + "/rows"))
+        list(tf.data.TextLineDataset("rows"))
+        os.remove("rows")
         list(tf.data.Dataset.range(99).map(lambda _: tf.random.normal([]), num_parallel_calls=4))
         """,
     )
-    gone, noisy = command.json("check", "sure.py")["pipelines"]
+    command.write("rows", "one")
+    gone, noisy = command.json("check", "sure.py", "--to-end")["pipelines"]
     assert "must still be there" in gone["error"]
     assert (noisy["causes"], noisy["repeatable"]) == ([], True)
 
@@ -144,7 +145,11 @@ def test_a_callable_that_returns_a_dataset():
 
 def fetches_of(folder, runs):
     """How many runs the recorded pipeline is read with, once `runs` has used its tensors."""
-    with recording(folder, "test", pipelines="all") as recorder, tf.Graph().as_default():
+    with (
+        hearing_recorder(folder) as private,
+        recording(folder, private, "test", pipelines="all") as recorder,
+        tf.Graph().as_default(),
+    ):
         dataset = v1.data.Dataset.from_tensor_slices(([1.0, 2.0], [3.0, 4.0])).repeat()
         iterator = v1.data.make_initializable_iterator(dataset)
         with v1.Session() as session:

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import time
 
 import psutil
 import pytest
@@ -38,8 +37,7 @@ def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(comma
         import tensorflow as tf
 
         if __name__ == "__main__":
-            with open("runs.txt", "a") as log:
-                print(sys.argv[1:], __package__, file=log)
+            print(sys.argv[1:], __package__)
             rows = tf.range(int(open("data.txt").read()))
             print("total", tf.function(lambda x: tf.map_fn(lambda v: v * FACTOR, x))(rows).numpy())
         """,
@@ -51,8 +49,8 @@ def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(comma
         [[0, 7, 14, 21, 28]]
     ] * 2
     assert "total [ 0  7 14 21 28]" in done.stderr
-    command("run", "-m", "shop.total", *flags, "--resume", "--", *own)
-    assert (command.folder / "runs.txt").read_text() == f"{list(own)} shop\n"
+    resumed = command("run", "-m", "shop.total", *flags, "--resume", "--", *own)
+    assert (done.stderr + resumed.stderr).count(f"{list(own)} shop\n") == 1
     assert "total [" in command("record", "shop/total.py").stdout
 
 
@@ -90,16 +88,14 @@ def test_a_script_is_stopped_through_its_except_blocks_unless_it_may_finish(comm
 def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, number):
     rest = """
     try:
-        open("waiting", "w").close()
+        print("waiting", flush=True)
         time.sleep(600)
     finally:
-        open("cleaned", "w").close()
+        print("cleaned", file=sys.stderr)
     """
     command.write("loop.py", LOOP + rest)
     with command.start("record", "loop.py", "--out", "kept") as process:
-        while not (command.folder / "waiting").exists():
-            assert process.poll() is None
-            time.sleep(0.1)
+        assert "waiting\n" in process.stdout
         started = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
         try:
@@ -111,7 +107,7 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
     assert calls_in(command.folder / "kept")[0]["saved"]
     if number == signal.SIGINT:
         assert process.returncode == 130 and "kept in kept" in said and "Traceback" not in said
-        assert (command.folder / "cleaned").exists()
+        assert "cleaned" in said
 
 
 @pytest.mark.parametrize(

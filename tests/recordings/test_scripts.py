@@ -41,7 +41,6 @@ def test_an_endless_trainer_is_stopped_and_its_loop_is_one_finding_with_its_grad
     done = command("record", "custom_training.py", "--out", "kept")
     assert "saving a checkpoint" in done.stderr
     assert "loopbench stopped" in done.stdout and "--to-end" in done.stdout
-    logs = {file: file.read_bytes() for file in (command.folder / "logs").iterdir()}
 
     answer = command.json("explain", "kept", *UNTIMED)
     (loop,) = answer["findings"]
@@ -49,7 +48,7 @@ def test_an_endless_trainer_is_stopped_and_its_loop_is_one_finding_with_its_grad
     assert (answer["call"], answer["cause"]) == ("train_step", "carried_dependency")
     assert answer["line"] == loop["source"]["line"] == line
     assert loop["source"]["library"].startswith("keras/") and len(loop["gradients"]) == 1
-    assert {file: file.read_bytes() for file in (command.folder / "logs").iterdir()} == logs
+    assert not (command.folder / "logs").exists()
 
 
 def test_the_call_with_most_time_in_loops_is_taken_and_not_its_warm_up(command, script):
@@ -75,7 +74,7 @@ def test_a_race_in_a_fed_session_is_replayed_by_the_arguments_that_check_gives(c
 
 def test_an_eager_loop_is_recognised_from_one_run_and_nothing_is_timed(command, script):
     script("eager_rows.py")
-    answer = command.json("explain", "eager_rows.py", "--out", "out")
+    answer = command.json("explain", "eager_rows.py", "--to-end", "--out", "out")
     assert (answer["cause"], answer["measured"], answer["settings"]) == ("eager", {}, [])
     assert "eager_rows.py:7" in answer["reason"] and "@tf.function" in answer["fix"]["advice"]
     assert (command.folder / "runs.txt").read_text() == "ran\n"

@@ -1,4 +1,4 @@
-"""Stored runs. `format1*` were written by the first release; never write them anew."""
+"""Stored runs. `format*` were written by earlier releases; never write them anew."""
 
 import json
 import os
@@ -74,8 +74,8 @@ def test_reading_commands_import_no_tensorflow_and_run_nothing(stored_run, argum
 
 
 def test_a_newer_format_asks_for_an_upgrade(stored_run):
-    edit(stored_run / "manifest.json", lambda data: data.update(format=3, experiments=None))
-    with pytest.raises(InputError, match="format 3.*Upgrade loopbench"):
+    edit(stored_run / "manifest.json", lambda data: data.update(format=99, experiments=None))
+    with pytest.raises(InputError, match="format 99.*Upgrade loopbench"):
         loopbench.load(stored_run)
 
 
@@ -145,7 +145,7 @@ def test_what_is_no_run(stored_run, tmp_path):
             loopbench.load(path)
 
 
-def test_a_run_of_format_1_is_resumed_with_jobs_of_format_2(stored_run, command):
+def test_a_run_of_format_1_is_resumed_with_jobs_of_todays_format(stored_run, command):
     manifest = json.loads((stored_run / "manifest.json").read_bytes())
     del manifest["experiments"][1:]
     keys = {"parallel_iterations": [1, 3], "threads": [4], "mode": ["session"], "calls": 6}
@@ -162,6 +162,21 @@ def test_a_run_of_format_1_is_resumed_with_jobs_of_format_2(stored_run, command)
     shutil.rmtree(stored_run / PRINTING)
     kept = (stored_run / "jobs/two_lanes-0-survey/result.json").read_bytes()
     run = loopbench.run(command.folder / "two_lanes.toml", out=stored_run, resume=True, **keys)
-    assert (run.manifest["format"], run.problems) == (2, [])
+    assert (run.manifest["format"], run.problems) == (3, [])
     assert list(run.settings["allowed"]) == [32, 122] and len(run.calls) == 12
     assert (stored_run / "jobs/two_lanes-0-survey/result.json").read_bytes() == kept
+
+
+def test_a_run_of_format_2_opens_whole_and_resumes_with_its_arguments(command):
+    shutil.copytree(Path(__file__).parent / "format2", command.folder, dirs_exist_ok=True)
+    run = command.folder / "run"
+    settings = loopbench.load(run).to_json()["settings"]
+    assert [(one["results"], one["calls"]) for one in settings] == [([[0, 1, 4]], 2)] * 2
+    assert run / "summary.csv" in loopbench.write_report(run)
+    versions, hardware = machine.environment()
+    edit(run / "manifest.json", lambda data: data.update(versions=versions, hardware=hardware))
+    again = ("run", "squares.py", "-p", "1,2", "--calls", 2, "--budget", 0, "--out", "run")
+    assert "arguments" in command(*again, "--resume", "--", 3, status=2).stderr
+    for _ in range(2):
+        command(*again, "--resume", "--", 3, "swordfish")
+        assert "swordfish" not in (run / "manifest.json").read_text()

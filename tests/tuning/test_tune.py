@@ -159,7 +159,7 @@ def test_tracing_again_edits_an_imported_module_and_leaves_the_script_its_draws(
         open("drawn", "w").write(str(network.rng.normal() == fourth))
         """,
     )
-    answer = tune("train.py", "--levers", "xla,vectorize")
+    answer = tune("train.py", "--to-end", "--levers", "xla,vectorize")
     assert (command.folder / "drawn").read_text() == "True"
     (batched,) = (one for one in answer["options"] if one["levers"] == {"vectorize": True})
     assert batched["same_result"] and batched["diff"].startswith("--- network.py")

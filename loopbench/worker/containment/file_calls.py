@@ -27,6 +27,7 @@ from loopbench.worker.containment.syscalls import SYSCALLS, PathArgument
 
 _CURRENT_FOLDER = -100
 _NO_REPLACE = 1
+_CREAT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _UNIX = struct.pack("H", socket.AF_UNIX)
 _END = 1 << 30  # of a listing of ours. Its other positions follow, clear of a disk's own.
 _FILE, _FOLDER, _LINK, _OTHER = 8, 4, 10, 0
@@ -50,40 +51,47 @@ class FileCalls:
         if kind.action == "bind":
             return self.redirect_socket(call, self._layer.to_create)
         texts = [self._text(call, argument) for argument in kind.paths]
-        if texts[0].startswith(UNCONTAINED):
-            return None
-        if texts[0] == REWIND:
-            self._resolver.forget()
-            self._layer.rewind()
-            return call.answer(0)
-        if texts[0] == DESCRIBE:
-            write_json(self._layer.folder.description, self._layer.folder.changes().model_dump())
-            return call.answer(0)
-        flags = call.integer(kind.flags) if kind.flags else 0
-        if name == "creat":
-            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        if texts[0] in (REWIND, DESCRIBE):
+            return self._oblige(call, texts[0])
         if not texts[0] and kind.action == "change":
             return self._change_opened(call, kind.paths[0])
-        if not all(texts):  # it reads through a descriptor, or it fails
-            return call.answer(-errno.ENOENT) if kind.action == "link" else None
+        if not all(texts) and kind.action == "link":  # it would give a descriptor's file a name
+            raise failure(errno.ENOENT)
+        if all(texts) and not texts[0].startswith(UNCONTAINED):
+            self._redirect(call, name, texts)
+
+    def _redirect(self, call: StoppedCall, name: str, texts: list[str]) -> None:
+        kind = SYSCALLS[name]
+        flags = call.integer(kind.flags) if kind.flags else _CREAT if name == "creat" else 0
         follows = _follows_link(kind, flags, texts[0]), False
         found = [
             self._resolve(call, argument.start, text, follow)
             for argument, text, follow in zip(kind.paths, texts, follows, strict=False)
         ]
-        paths = [one.path for one in found]
+        paths, slashes = [one.path for one in found], ["/" * text.endswith("/") for text in texts]
+        if kind.action == "open" and flags & os.O_CREAT and slashes[0]:
+            raise failure(errno.EISDIR)
         if kind.action in ("remove", "rename"):
+            if any(slashes) and not stat.S_ISDIR(os.lstat(self._layer.locate(paths[0])).st_mode):
+                raise failure(errno.ENOTDIR)
             self._remove_or_rename(name, paths, flags)
             return call.answer(0)
         places = self._places(kind.action, paths, flags)
-        if any(
-            place != one.path or not one.is_plain for place, one in zip(places, found, strict=True)
-        ):
-            ends = ("/" * text.endswith("/") + "\0" for text in texts)
-            lent = (
-                call.lend(os.fsencode(place + end)) for place, end in zip(places, ends, strict=True)
-            )
-            call.alter({one.path or 0: at for one, at in zip(kind.paths, lent, strict=True)})
+        if places != paths or not all(one.is_plain for one in found):
+            lent = {
+                argument.path or 0: call.lend(os.fsencode(f"{place}{slash}\0"))
+                for argument, place, slash in zip(kind.paths, places, slashes, strict=True)
+            }
+            call.alter(lent)
+
+    def _oblige(self, call: StoppedCall, request: str) -> None:
+        """loopbench's own code asks for these from inside the run."""
+        if request == REWIND:
+            self._resolver.forget()
+            self._layer.rewind()
+        else:
+            write_json(self._layer.folder.description, self._layer.folder.changes().model_dump())
+        call.answer(0)
 
     def _text(self, call: StoppedCall, argument: PathArgument) -> str:
         given = argument.path is not None and call.arguments[argument.path]

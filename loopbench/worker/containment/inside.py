@@ -2,17 +2,30 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from loopbench.protocol.containment import FileChanges
 from loopbench.worker.containment.layer_folder import DESCRIBE, REWIND, UNCONTAINED, LayerFolder
+from loopbench.worker.containment.stacks import Stacks
 
 _scratch: Path | None = None  # set in a process whose files are contained
+_stacks: Stacks | None = None  # set in a process that may be refused something
 
 
 def note_contained(scratch: Path) -> None:
     global _scratch
     _scratch = scratch
+
+
+def show_stacks_on_signal(scratch: Path) -> None:
+    global _stacks
+    (_stacks := Stacks(scratch)).show_on_signal()
+
+
+def note_converted_lines(lines: Iterable[tuple[str, int, str, int]]) -> None:
+    if _stacks:
+        _stacks.note_converted(lines)
 
 
 def uncontained(path: Path) -> Path:

@@ -15,7 +15,8 @@ import psutil
 
 from loopbench.protocol.containment import Effects, RefusedConnection
 from loopbench.worker.containment.ptrace import StoppedCall
-from loopbench.worker.program.sources import current_stack, users_line
+from loopbench.worker.containment.stacks import Stacks
+from loopbench.worker.program.sources import current_stack
 
 Address = str | tuple[str, int]  # a Unix socket's name, or a host and a port
 # Libraries ask these for user names, logging, a screen and a GPU.
@@ -83,7 +84,9 @@ def refuse_in_python(scratch: Path, is_measuring: Callable[[], bool]) -> None:
         if event not in ("socket.connect", "socket.sendto") or not (address := arguments[1]):
             return
         if refusal := refusal_of(address[:2] if isinstance(address, tuple) else str(address)):
-            refusal = refusal.model_copy(update={"line": users_line(current_stack()[::-1])})
+            refusal = refusal.model_copy(
+                update={"line": Stacks(scratch).users_line(current_stack()[::-1])}
+            )
             Effects(refusal=refusal, stopped=(stop := is_measuring())).write(scratch)
             if stop:
                 os._exit(1)

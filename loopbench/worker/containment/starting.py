@@ -1,7 +1,6 @@
 """Starts a process on given terms. All the user's code is started here."""
 
 import errno
-import faulthandler
 import os
 import resource
 import signal
@@ -17,7 +16,7 @@ from loopbench.worker import temp_files
 from loopbench.worker.containment import inside, network, ptrace, syscalls
 from loopbench.worker.containment.file_calls import FileCalls
 from loopbench.worker.containment.layer import Layer, is_within
-from loopbench.worker.containment.supervisor import SHOW_STACKS, STACKS_FILE, Supervisor
+from loopbench.worker.containment.supervisor import Supervisor
 from loopbench.worker.keeper import adopt_orphans, die_with, see_out
 
 _CACHES = (
@@ -74,6 +73,7 @@ def fork(conditions: Conditions) -> Child | None:
     if sys.platform == "linux" and (child := _fork(conditions, supervised)):
         return child
     if obstacle:
+        inside.show_stacks_on_signal(scratch)
         network.refuse_in_python(scratch, conditions.is_measuring)
     temp_files.redirect(str(scratch / "temp"), conditions.is_recorded, temp_folder)
     return None
@@ -129,8 +129,7 @@ def _seize(pid: int) -> None:
 
 def _submit(terms: Terms, scratch: Path) -> None:
     """From here on, the kernel stops this process and all that it starts for the supervisor."""
-    stacks = os.open(scratch / STACKS_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    faulthandler.register(SHOW_STACKS, stacks)
+    inside.show_stacks_on_signal(scratch)
     if not terms.real_files:
         inside.note_contained(scratch)
         sys.dont_write_bytecode = True

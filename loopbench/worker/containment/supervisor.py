@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import errno
 import os
-import re
 import signal
 import time
 from collections.abc import Callable
@@ -15,16 +14,13 @@ from loopbench.worker.containment import network, ptrace, syscalls
 from loopbench.worker.containment.file_calls import FileCalls
 from loopbench.worker.containment.layer import CannotRedirect, FirstChange, Layer, failure
 from loopbench.worker.containment.ptrace import StoppedCall
-from loopbench.worker.program.sources import users_line
+from loopbench.worker.containment.stacks import SHOW_STACKS, Stacks
 
-SHOW_STACKS = signal.SIGURG  # a process that has no handler for it ignores it
-STACKS_FILE = "stacks.txt"
 _TO_SHOW_STACKS_S = 0.3
 _MOST_NAMED = 10
 _ANY_THREAD = 0x40000000
 _STAY_AWAKE_S = 200e-6
 _STOP_S = 50e-6  # about what it takes to wake this process, and then the program again
-_FRAME = re.compile(r'File "(.+)", line (\d+)')
 
 
 def _next_event() -> tuple[int, int]:
@@ -47,7 +43,7 @@ class Supervisor:
         is_measuring: Callable[[], bool],
     ) -> None:
         self._process, self._terms, self._layer, self._files = process, terms, layer, files
-        self._is_measuring, self._stacks = is_measuring, layer.folder.path.parent / STACKS_FILE
+        self._is_measuring, self._stacks = is_measuring, Stacks(layer.folder.path.parent)
         self._threads: dict[int, int] = {}  # each one's process
         self._memories: dict[int, int] = {}  # a descriptor, by process
         self._starters: dict[int, int] = {}  # for each new thread or process, the one behind it
@@ -79,7 +75,7 @@ class Supervisor:
     def effects(self) -> Effects:
         refusal = self._refusal
         if isinstance(refusal, RefusedConnection):
-            refusal = refusal.model_copy(update={"line": self._line()})
+            refusal = refusal.model_copy(update={"line": self._stacks.shown_line()})
         changes = self._layer.folder.changes()
         return Effects(
             changed=sorted({*changes.files, *changes.links, *changes.removed})[:_MOST_NAMED],
@@ -176,17 +172,12 @@ class Supervisor:
             return
         self._refusal, self._stopping = refusal, stop
         # A line in another program, such as curl, is that of the thread which started it.
-        thread = call.thread
-        while self._threads.get(thread) in self._other_programs and thread in self._starters:
-            thread = self._starters[thread]
-        os.truncate(self._stacks, 0)
+        thread = above = call.thread
+        while above in self._starters:
+            is_other_program, above = above in self._other_programs, self._starters[above]
+            thread = above if is_other_program else thread
+        self._stacks.clear()
         ctypes.CDLL(None).tgkill(self._threads.get(thread, thread), thread, SHOW_STACKS)
         if stop:
             signal.signal(signal.SIGALRM, lambda *_: os.kill(self._process, signal.SIGKILL))
             signal.setitimer(signal.ITIMER_REAL, _TO_SHOW_STACKS_S)
-
-    def _line(self) -> str | None:
-        """In the thread that tried. If that is a library's own, some other is waiting for it."""
-        text = self._stacks.read_bytes().decode("unicode_escape", "replace")
-        stacks = sorted(text.split("\n\n"), key=lambda stack: not stack.startswith("Current"))
-        return users_line((file, int(line)) for file, line in _FRAME.findall("".join(stacks)))

@@ -92,11 +92,6 @@ def source_of(stack: Iterable[tuple[str, int]], program_file: str) -> Source | N
     )
 
 
-def users_line(innermost_first: Iterable[tuple[str, int]]) -> str | None:
-    own = (f"{shown_name(file)}:{line}" for file, line in innermost_first if not is_installed(file))
-    return next(own, None)
-
-
 def library_line(stack: Iterable[tuple[str, int]]) -> str | None:
     """The innermost line in a library that builds on TensorFlow, such as Keras."""
     packages = ((_IN_PACKAGES.match(name), at) for name, at in stack)

@@ -58,7 +58,8 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob, files: Iterable[st
     """`files` are those that the job's edit may apply to."""
     kwargs = {**live.kwargs, **setup.params}
     _require_arguments(live, kwargs, setup.program)
-    process = os.getpid()
+    # In the caller's process its files are real, and stopping it could leave them half done.
+    may_stop, process = bool(job.live), os.getpid()
     rewrite = (job.retracing and job.retracing.rewrite) or Rewrite()
     with (
         running_edited(rewrite, files),
@@ -66,7 +67,7 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob, files: Iterable[st
             Path(job.out),
             Path(job.private),
             setup.program,
-            not job.to_end,
+            may_stop,
             job.retracing,
             job.pipelines,
         ) as recorder,

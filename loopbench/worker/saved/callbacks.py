@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import marshal
 import os
 import pickle
 import random
@@ -17,6 +18,7 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.worker import internals
+from loopbench.worker.containment.inside import note_converted_lines
 from loopbench.worker.saved.store import Unsavable
 from loopbench.worker.saved.used_names import UsedNames, holds_settings, is_users_module
 
@@ -42,6 +44,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if make := _LOCKS.get(type(thing)):
             return make, ()
+        if type(thing) is types.CodeType:  # cloudpickle would drop the name of its file
+            return marshal.loads, (marshal.dumps(thing),)
         if issubclass(type(thing), types.FunctionType | type):
             self._used.see(thing)
         elif holds_settings(thing):  # beside what is used, it may hold a password
@@ -82,7 +86,8 @@ def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
     """`places` says where each token's callback is used."""
     callbacks = {token: internals.callback(token) for token in places}
     try:  # together, so that the state which they share stays shared
-        return by_value((callbacks, random.getstate(), np.random.get_state()), variables)
+        state = random.getstate(), np.random.get_state()
+        return by_value((callbacks, *state, internals.converted_lines()), variables)
     except Exception as error:
         cause, guilty = error, list(callbacks)
     for token, callback in callbacks.items():
@@ -97,13 +102,15 @@ def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
 
 def install(content: bytes, variables: Mapping[int, Any]) -> None:
     try:
-        callbacks, python, numpy = unpickled(content, variables)
+        callbacks, python, numpy, *lines = unpickled(content, variables)
     except ImportError as error:
         raise InputError(
             f"The recording's Python callbacks need a package that is missing here ({error}). "
             "Install it."
         ) from None
     _alive.append(callbacks)
+    for converted in lines:  # format 1 has none
+        note_converted_lines(converted)
     internals.register_callbacks(callbacks)
     random.setstate(python)
     np.random.set_state(numpy)

@@ -124,7 +124,7 @@ def outside(kind: str) -> str:
     if "Iterator" in kind:
         return OUTSIDE
     if "Queue" in kind:
-        return "Dequeue outside the call, and pass the values in."
+        return "Dequeue outside the call and pass the values in."
     return "Use it outside the call, and pass the values in or return them."
 
 

@@ -1,0 +1,128 @@
+"""Only a program's first run may send a request. All servers here are on loopback."""
+
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+RESTRICTED = (sys.executable, Path(__file__).parent / "programs" / "restricted.py")
+ORDERS = """\
+import socket, subprocess, sys
+import numpy as np
+import tensorflow as tf
+
+def order(k):
+    try:
+        {request}
+    except Exception:
+        pass
+    return k
+
+@tf.function
+def step():
+    return tf.map_fn(lambda k: tf.numpy_function(order, [k], tf.int32), tf.range(2))
+
+step()
+"""
+FROM_PYTHON = "socket.create_connection(('127.0.0.1', {})).recv(1)"
+FROM_A_CHILD = "subprocess.run(['bash', '-c', 'cat < /dev/tcp/127.0.0.1/{}'], capture_output=True)"
+
+
+@pytest.mark.parametrize("request_", [FROM_PYTHON, FROM_A_CHILD], ids=["python", "child"])
+def test_a_repeat_is_refused_and_its_line_is_named_though_it_swallows_the_error(
+    command, shop, request_
+):
+    command.write("orders.py", ORDERS.format(request=request_.format(shop.port)))
+    command("record", "orders.py", "--out", "kept")
+    assert shop.orders == 2
+    for flags in ((), ("--in-place",)):
+        said = command("explain", "kept", *flags, status=2).stderr
+        assert f"orders.py:7 tried to connect to 127.0.0.1 port {shop.port}" in said
+        assert "--allow-network" in said and shop.orders == 2
+    command("inspect", "kept", "--allow-network")
+    assert shop.orders > 2
+
+
+@pytest.mark.parametrize("target", ["nested.py", "nested.py:step"])
+def test_a_callback_that_autograph_converted_is_named_by_its_own_line(command, shop, target):
+    command.write(
+        "nested.py",
+        f"""\
+        import socket
+        import tensorflow as tf
+
+        @tf.function
+        def step():
+            def order(k):
+                {FROM_PYTHON.format(shop.port)}
+                return k
+            return tf.map_fn(lambda k: tf.numpy_function(order, [k], tf.int32), tf.range(2))
+
+        if __name__ == "__main__":
+            step()
+        """,
+    )
+    assert "nested.py:7 tried to connect" in command("check", target, status=2).stderr
+
+
+def test_python_is_refused_even_on_a_machine_with_no_protection(command, shop):
+    command.write("orders.py", ORDERS.format(request=FROM_PYTHON.format(shop.port)))
+    done = command("check", "orders.py", "--in-place", status=2, before=(*RESTRICTED, "ptrace"))
+    assert "orders.py:7 tried to connect" in done.stderr and shop.orders == 2
+
+
+def test_a_download_is_cached_and_a_refusal_before_the_call_is_only_reported(
+    command, shop, tmp_path
+):
+    command.write(
+        "model.py",
+        f"""\
+        import contextlib, pathlib, socket
+        import tensorflow as tf
+
+        with contextlib.suppress(OSError):  # it asks whether there is a newer version
+            {FROM_PYTHON.format(shop.port)}
+        if not (weights := pathlib.Path.home() / ".keras" / "weights").exists():
+            weights.parent.mkdir(exist_ok=True)
+            weights.write_bytes({FROM_PYTHON.format(shop.port)})
+        step = tf.function(lambda: tf.map_fn(lambda k: k * int(weights.read_text()), tf.range(2)))
+        """,
+    )
+    (home := tmp_path / "home").mkdir()
+    done = command("check", "model.py:step", env={"HOME": str(home)})
+    assert "cannot_vary" in done.stdout and shop.orders == 2
+    assert done.stderr.count("model.py:5 tried to connect") == 1
+    assert "--allow-network" in done.stderr
+
+
+def test_datagrams_and_unix_sockets_are_requests_too(contained, tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.socket(socket.AF_UNIX) as unix:
+        udp.bind(("127.0.0.1", 0))
+        unix.bind(str(tmp_path / "db"))
+        unix.listen()
+        for request, named in (
+            (f"socket(type=SOCK_DGRAM).sendto(b'1', {udp.getsockname()})", "127.0.0.1"),
+            (f"socket(type=SOCK_DGRAM).sendmsg([b'1'], [], 0, {udp.getsockname()})", "127.0.0.1"),
+            ("socket(AF_UNIX).connect('db')", "db"),
+        ):
+            code = f"from socket import *; {request}"
+            assert (
+                named
+                in contained(tmp_path, sys.executable, "-c", code, status=1)[1].refusal.address
+            )
+        for server, receive in ((udp, lambda: udp.recv(1)), (unix, unix.accept)):
+            server.setblocking(False)
+            with pytest.raises(BlockingIOError):
+                receive()
+
+
+def test_a_program_may_talk_to_its_own_server(contained, tmp_path):
+    code = """if True:
+        from socket import *
+        server = create_server(("127.0.0.1", 0))
+        create_connection(("localhost", server.getsockname()[1])).sendall(b"hello")
+        print(server.accept()[0].recv(5))
+    """
+    printed, effects = contained(tmp_path, sys.executable, "-c", code)
+    assert (printed, effects.refusal) == ("b'hello'\n", None)
