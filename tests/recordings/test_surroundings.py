@@ -32,7 +32,7 @@ def moved(): return total("")
 def passing(folder): return total(folder)
 
 os.makedirs("made/rows", exist_ok=True)
-pathlib.Path("made/arguments.json").write_text(json.dumps(sys.argv))
+pathlib.Path("made/rows/arguments.json").write_text(json.dumps(sys.argv))
 fill("made/rows")
 os.chdir("made/rows")
 moved()
@@ -41,6 +41,13 @@ with tempfile.TemporaryDirectory() as folder:
     fill(folder)
     passing(folder)
     list(tf.data.Dataset.list_files(folder + "/*", shuffle=False).map(tf.io.read_file))
+
+def rows():
+    for name in sorted(os.listdir("made/rows")):
+        if name.endswith(".txt"):
+            yield int(pathlib.Path("made/rows", name).read_text())
+
+next(iter(tf.data.Dataset.from_generator(rows, tf.int32)))
 """
 
 
@@ -59,7 +66,8 @@ def test_a_kept_recording_has_the_files_and_the_directory_of_each_call(command, 
     assert (
         loopbench.inspect(kept, call="passing", in_place=True).recording.reproduced == "identical"
     )
-    assert command.json("check", "kept", "--call", "pipeline")["pipelines"][0]["delivered"] == 3
+    for call in ("pipeline", "pipeline-2"):
+        assert command.json("check", "kept", "--call", call)["pipelines"][0]["delivered"] == 3
     assert not holders_of(b"swordfish", kept)
     assert (command.folder / "made").exists() == bool(flags)
 

@@ -198,10 +198,8 @@ class FileCalls:
         about = Path(f"/proc/{call.thread}/fdinfo/{call.integer(0)}").read_text()
         position = int(about.split()[1])
         if position == 0:
-            entries = self._layer.listing(folder)
-            left = deque(map(_described, entries.values()))
-            for name, entry in () if self._layer.real_folder(folder) else entries.items():
-                self._note("read", f"{folder}/{name}", entry.path)
+            left = deque(map(_described, self._layer.listing(folder).values()))
+            self._note("listed", folder, self._layer.locate(folder))
         elif position in self._listings:
             left = self._listings.pop(position)
         elif position == _END:

@@ -17,7 +17,7 @@ from loopbench.protocol.containment import FileChanges
 UNCONTAINED = "/proc/self/root/proc/self/root"
 # Removing one of these asks the supervisor to undo the changes, or to list them in a file.
 REWIND, DESCRIBE = "/proc/loopbench/rewind", "/proc/loopbench/describe"
-Log = Literal["removed", "read", "written"]
+Log = Literal["removed", "read", "listed", "written"]
 
 
 class LayerFolder:

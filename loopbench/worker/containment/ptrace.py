@@ -48,6 +48,10 @@ def seize(process: int) -> None:
     request(_SEIZE, process, data=_OPTIONS)
 
 
+def signal_thread(process: int, thread: int, number: int) -> None:
+    _libc.syscall(syscalls.PROCESSORS[syscalls.MACHINE].tgkill, process, thread, number)
+
+
 def event_detail(thread: int) -> int:
     request(_GET_EVENT, thread, data=ctypes.byref(detail := ctypes.c_ulong()))
     return detail.value

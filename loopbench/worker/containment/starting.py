@@ -48,7 +48,7 @@ class Child:
     """The process that runs the user's code, as its parent sees it."""
 
     pid: int
-    scratch: Path
+    conditions: Conditions
     supervisor: Supervisor | None
 
     def wait(self) -> int:
@@ -56,7 +56,7 @@ class Child:
         if not self.supervisor:
             return see_out(self.pid)
         exit_code = see_out(self.pid, self.supervisor.follow)
-        self.supervisor.effects().write(self.scratch)
+        self.supervisor.effects(self.conditions.directory).write(self.conditions.scratch)
         return exit_code
 
 
@@ -88,7 +88,7 @@ def _fork(conditions: Conditions, supervised: bool) -> Child | None:
             die_with(parent)
             os.read(ends[0], 1)
             if layer:
-                _submit(conditions.terms, conditions.scratch)
+                _submit(conditions.terms, conditions.scratch, layer.in_use)
             return None
         supervisor = None
         if layer:
@@ -96,7 +96,7 @@ def _fork(conditions: Conditions, supervised: bool) -> Child | None:
             supervisor = Supervisor(pid, conditions.terms, layer, files, conditions.is_measuring)
             _seize(pid)
         os.write(ends[1], b"!")
-        return Child(pid, conditions.scratch, supervisor)
+        return Child(pid, conditions, supervisor)
     finally:
         for end in ends:
             os.close(end)
@@ -127,7 +127,7 @@ def _seize(pid: int) -> None:
         raise
 
 
-def _submit(terms: Terms, scratch: Path) -> None:
+def _submit(terms: Terms, scratch: Path, has_changes: bool) -> None:
     """From here on, the kernel stops this process and all that it starts for the supervisor."""
     inside.show_stacks_on_signal(scratch)
     if not terms.real_files:
@@ -136,6 +136,8 @@ def _submit(terms: Terms, scratch: Path) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the kernel itself would write a dump
     try:
         ptrace.add_filter_here(syscalls.first_filter(not terms.real_files, not terms.network))
+        if has_changes:
+            ptrace.add_filter_here(syscalls.reading_filter())
     except OSError as error:
         os._exit(error.errno or errno.EPERM)
 

@@ -1,7 +1,6 @@
 """Follows every thread of a contained run, and acts on the system calls at which they stop."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import signal
@@ -12,7 +11,13 @@ from pathlib import Path
 from loopbench.protocol.containment import Effects, Refusal, RefusedConnection, Terms
 from loopbench.worker.containment import network, ptrace, syscalls
 from loopbench.worker.containment.file_calls import FileCalls
-from loopbench.worker.containment.layer import CannotRedirect, FirstChange, Layer, failure
+from loopbench.worker.containment.layer import (
+    CannotRedirect,
+    FirstChange,
+    Layer,
+    failure,
+    is_within,
+)
 from loopbench.worker.containment.ptrace import StoppedCall
 from loopbench.worker.containment.stacks import SHOW_STACKS, Stacks
 
@@ -66,19 +71,26 @@ class Supervisor:
                     return status
                 else:
                     self._forget(thread)
+        except BaseException:
+            os.kill(self._process, signal.SIGKILL)  # it cannot go on without a supervisor
+            raise
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             self._files.close()
             for process in list(self._memories):
                 self._close_memory(process)
 
-    def effects(self) -> Effects:
+    def effects(self, directory: Path) -> Effects:
+        """The changes in the program's own directory are named first."""
         refusal = self._refusal
         if isinstance(refusal, RefusedConnection):
             refusal = refusal.model_copy(update={"line": self._stacks.shown_line()})
         changes = self._layer.folder.changes()
+        changed, here = {*changes.files, *changes.links, *changes.removed}, [str(directory)]
         return Effects(
-            changed=sorted({*changes.files, *changes.links, *changes.removed})[:_MOST_NAMED],
+            changed=sorted(
+                changed, key=lambda path: (not is_within(path, here), "/." in path, path)
+            )[:_MOST_NAMED],
             refusal=refusal,
             stopped=self._stopping,
             delay_s=self._delay_s,
@@ -177,7 +189,7 @@ class Supervisor:
             is_other_program, above = above in self._other_programs, self._starters[above]
             thread = above if is_other_program else thread
         self._stacks.clear()
-        ctypes.CDLL(None).tgkill(self._threads.get(thread, thread), thread, SHOW_STACKS)
+        ptrace.signal_thread(self._threads.get(thread, thread), thread, SHOW_STACKS)
         if stop:
             signal.signal(signal.SIGALRM, lambda *_: os.kill(self._process, signal.SIGKILL))
             signal.setitimer(signal.ITIMER_REAL, _TO_SHOW_STACKS_S)

@@ -117,14 +117,15 @@ class Processor(NamedTuple):
     number: int | None  # None where the call's number has a register set of its own
     counter: int
     instruction_bytes: int
-    seccomp: int
+    seccomp: int  # this and the rest are the numbers of calls that the supervisor makes
     lseek: int
+    tgkill: int
 
 
 MACHINE = platform.machine()
 PROCESSORS = {
-    "x86_64": Processor(0xC000003E, (14, 13, 12, 7, 9, 8), 10, 15, 16, 2, seccomp=317, lseek=8),
-    "aarch64": Processor(0xC00000B7, (0, 1, 2, 3, 4, 5), 0, None, 32, 4, seccomp=277, lseek=62),
+    "x86_64": Processor(0xC000003E, (14, 13, 12, 7, 9, 8), 10, 15, 16, 2, 317, 8, 234),
+    "aarch64": Processor(0xC00000B7, (0, 1, 2, 3, 4, 5), 0, None, 32, 4, 277, 62, 131),
 }
 NAMES: dict[int, str] = {
     number: name

@@ -88,6 +88,7 @@ def _load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Pro
     recorded = recording.at(setup.call)
     own_intra_threads = recorded.intra_threads if isinstance(recorded, RecordedCall) else None
     _fix_thread_counts(setup.threads, setup.intra_threads or own_intra_threads)
+    sys.argv = [recording.program, *setup.args]
     surroundings.enter(recording.surroundings(setup.call), folder / SCRATCH)
     if isinstance(recorded, RecordedCall):
         store = Store(root, verify=isinstance(job, RehearseJob))

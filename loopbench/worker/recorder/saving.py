@@ -43,6 +43,9 @@ from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.store import Store, Unsavable, glimpse
 
 _IMPORTED = re.compile(r"tensorflow.python.(saved_model.function_deser|framework.importer)")
+_OF_DATASET = re.compile("Dataset|Iterator")
+# A custom op's name has a ">" after that of its library.
+_MAY_USE_FILES = re.compile("Dataset|Iterator|PyFunc|File|Reader|Save|Restore|Print|LoadAnd|>")
 _COUNTS = ("int32", "int64")
 _MOST_SHAPES = 3
 
@@ -241,10 +244,13 @@ class Saving:
         self._start, self.may_succeed_later = None, True
         self._unsaved = f"it raised {describe(error)}. Fix that first."
 
+    def _has_op(self, named: re.Pattern[str]) -> bool:
+        nodes = all_nodes(self._start.graph) if self._start else ()
+        return any(named.search(node.op) for _, node in nodes)
+
     @property
     def takes_from_dataset(self) -> bool:
-        nodes = all_nodes(self._start.graph) if self._start else ()
-        return any("Dataset" in node.op or "Iterator" in node.op for _, node in nodes)
+        return self._has_op(_OF_DATASET)
 
     def finish(self, call: RecordedCall, moment: Moment) -> RecordedCall:
         Saving._under_way -= 1
@@ -254,7 +260,7 @@ class Saving:
                     outcome = list(map(glimpse, start.outcome(self._result[0])))
                 saved = self._saved.model_copy(update={"outcome": outcome})
                 facts = {
-                    "surroundings": moment.saved(self.store),
+                    "surroundings": moment.saved(self.store, self._has_op(_MAY_USE_FILES)),
                     "saved": self.store.put(saved.model_dump_json().encode()),
                     "unsaved": None,
                     "retraced": self.retraced,

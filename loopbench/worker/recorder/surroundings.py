@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from loopbench.protocol.containment import FileChanges
 from loopbench.protocol.recording import Surroundings
 from loopbench.worker.containment.inside import file_changes, layer_folder, uncontained
 from loopbench.worker.containment.layer import is_within
-from loopbench.worker.containment.layer_folder import add_tree, pinned
+from loopbench.worker.containment.layer_folder import Log, add_tree, pinned
 from loopbench.worker.program.sources import is_installed
 from loopbench.worker.recorder.patching import patched
 from loopbench.worker.temp_files import AUTOGRAPH
@@ -31,6 +31,7 @@ _SWITCH = re.compile(
     r"TF_(ENABLE|DISABLE|USE|DETERMINISTIC|CUDNN|ONEDNN|MKL|XLA|RUN|SYNC)_\w+|XLA_FLAGS"
     r"|KERAS_BACKEND|(OMP|KMP|MKL|OPENBLAS|DNNL|ONEDNN)_\w+"
 )
+_USES: tuple[Log, ...] = ("read", "listed", "written")
 _LOOPBENCH_SETS = ("CUDA_VISIBLE_DEVICES", "TF_CPP_MIN_LOG_LEVEL")  # for every measuring process
 
 
@@ -107,8 +108,7 @@ class Moment:
         self._changes, self._folder, self._temporary = changes, folder, temporary
         self.environment = environment
         self._layer = layer = layer_folder()
-        self._read_from = layer.position("read") if layer else 0
-        self._written_from = layer.position("written") if layer else 0
+        self._since = {log: layer.position(log) for log in _USES} if layer else {}
         self._process = Surroundings(
             directory=_current_directory(),
             import_paths=[os.path.abspath(path) for path in sys.path if _is_users(path)],
@@ -120,13 +120,13 @@ class Moment:
 
     def count_reads_from(self, earlier: "Moment | None") -> None:
         """A dataset reads ahead, so a call that takes from one also needs what was read before."""
-        self._read_from = earlier._read_from if earlier else 0
+        self._since = earlier._since if earlier else {}
 
-    def saved(self, store: "Store") -> Surroundings:
+    def saved(self, store: "Store", uses_files: bool = True) -> Surroundings:
         """For once the call has been made, and all else of it is in the store."""
         private = self.environment.keys() - self._process.switches.keys()
         found = {
-            "files": self._needed_files(store),
+            "files": self._needed_files(store) if uses_files else FileChanges(),
             "withheld": sorted(name for name in private if store.mentions(name)),
         }
         return self._process.model_copy(update=found)
@@ -136,36 +136,50 @@ class Moment:
 
     def _needed_files(self, store: "Store") -> FileChanges:
         changes, layer, directory = self._changes, self._layer, self._process.directory
-        read = layer.noted("read", self._read_from) if layer else set()
-        wrote = bool(layer and layer.position("written") > self._written_from)
+        read, listed, written = (
+            layer.noted(log, self._since.get(log, 0)) if layer else set() for log in _USES
+        )
         leads = " ".join([directory, *changes.links.values(), *map(str, self.environment.values())])
         # A temporary name is random, so it is mentioned only where it is used.
         named = ((path, os.path.basename(path)) for path in self._temporary)
         temporary = [path for path, name in named if name in leads or store.mentions(name)]
-        made = {path for path in changes.folders if not uncontained(Path(path)).is_dir()}
-        if not (read or wrote or temporary or directory in made):
+        made = {
+            path
+            for path in changes.folders
+            if is_within(path, [*temporary, *changes.removed])
+            or not uncontained(Path(path)).is_dir()
+        }
+        if not (read or listed or written or temporary or directory in made):
             return FileChanges()
-        # Repeats may read further than the call did, as in the other shards of a dataset.
-        series = {path: _series(path, made) for path in changes.files}
-        wanted = {series[path] for path in read if path in series}
-        for path, name in series.items() if wanted else ():
-            if name not in wanted and store.mentions(os.path.basename(path)):
-                wanted.add(name)
+        wanted = _with_their_like(read & changes.files.keys(), changes.files, made, listed, store)
         files = {
             path: store.put_file(Path(content))
             for path, content in changes.files.items()
-            if (series[path] in wanted or is_within(path, temporary)) and os.path.isfile(content)
+            if (path in wanted or is_within(path, temporary)) and os.path.isfile(content)
         }
-        folders = [path for path in changes.folders if path in made or is_within(path, temporary)]
-        return changes.model_copy(update={"files": files, "folders": folders})
+        return changes.model_copy(update={"files": files, "folders": sorted(made)})
 
 
-def _series(path: str, made_folders: set[str]) -> tuple[str, str]:
-    """Equal for files whose names differ only in their numbers, within one tree that it made."""
-    folder, name = os.path.split(path)
-    while os.path.dirname(folder) in made_folders:
-        folder = os.path.dirname(folder)
-    return folder, re.sub(r"\d+", "0", name)
+def _with_their_like(
+    read: set[str], files: Iterable[str], made: set[str], listed: set[str], store: "Store"
+) -> set[str]:
+    """Repeats may read further than the program did, as in the other shards of a dataset."""
+
+    def tree(path: str) -> str:
+        folder = os.path.dirname(path)
+        return tree(folder) if os.path.dirname(folder) in made else folder
+
+    def kind(path: str) -> tuple[str, str]:
+        """In a folder that was listed, the program need not know a file's name to come to it."""
+        folder, name = os.path.split(path)
+        return tree(path), re.sub(r"\d+", "0", Path(name).suffix if folder in listed else name)
+
+    kinds, trees = set(map(kind, read)), set(map(tree, read))
+    return {
+        path
+        for path in files
+        if kind(path) in kinds or (tree(path) in trees and store.mentions(os.path.basename(path)))
+    }
 
 
 def _switches(variables: dict[str, str | None]) -> dict[str, str]:

@@ -44,7 +44,7 @@ class Store:
         """A write that fails goes to `on_failure`, since it must not raise inside the program."""
         self.folder, self._data, self._verify = folder, folder / DATA_FOLDER, verify
         self.used: set[str] = set()  # what this store has been asked to hold
-        self._texts: set[str] = set()  # those that are no array of numbers
+        self._texts: dict[str, bytes] = {}  # by name: all but the arrays of numbers
         self._on_failure = on_failure
 
     @functools.cached_property
@@ -62,7 +62,7 @@ class Store:
         name = hashlib.sha256(content).hexdigest()
         self.used.add(name)
         if isinstance(content, bytes):
-            self._texts.add(name)
+            self._texts[name] = content
         if not (file := self._data / name).exists():
             self.require_room(len(content))
             self._held += len(content)
@@ -87,8 +87,7 @@ class Store:
 
     def mentions(self, text: str) -> bool:
         """Whether the text is in a graph, a callback or a string that this store was given."""
-        files = (self._data / name for name in self._texts)
-        return any(os.fsencode(text) in file.read_bytes() for file in files if file.exists())
+        return any(os.fsencode(text) in content for content in self._texts.values())
 
     def get(self, name: str) -> bytes:
         return self._file(name).read_bytes()
@@ -145,7 +144,7 @@ class Store:
             elif node.op == "Const" and node.attr["value"].ByteSize() > _LARGE_CONSTANT:
                 value = node.attr["value"].tensor
                 if content := value.tensor_content:
-                    constants.append((name_of(function), node.name, self.put(content)))
+                    constants.append((name_of(function), node.name, self.put(memoryview(content))))
                     value.ClearField("tensor_content")
         return SavedGraph(definition=self.put(graph.SerializeToString()), constants=constants)
 
