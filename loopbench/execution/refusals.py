@@ -22,7 +22,7 @@ def refused(refusal: Refusal) -> str:
 
 
 def carried_on(refusal: Refusal) -> str:
-    return f"{refused(refusal)} This was before the call, and the program carried on without it."
+    return f"{refused(refusal)} The program carried on without it."
 
 
 def _connection(refusal: RefusedConnection) -> str:
@@ -35,7 +35,7 @@ def _connection(refusal: RefusedConnection) -> str:
 
 
 def _write(refusal: RefusedWrite) -> str:
-    lead = f"The program tried to change {refusal.path}, and was stopped. loopbench gives it a copy"
+    lead = f"The program was refused write access to {refusal.path}. loopbench gives it a copy"
     if refusal.errno == errno.EFBIG:
         return (
             f"{lead} of each file that it changes, but this one has {size(refusal.size)}, and the "

@@ -40,7 +40,7 @@ def provisions(folder: Path, call: int | None) -> Provisions:
     for path, digest in saved.files.files.items():
         if not (data / digest).is_file():
             raise damaged(folder, f"its copy of {os.path.basename(path)} is missing")
-    files = {path: str(data / digest) for path, digest in saved.files.files.items()}
+    files = {path: str(data / digest) for path, digest in saved.files.files.items()} | saved.moved
     environment = saved.switches | remembered(folder).get(recording.at(call).name, {})
     return Provisions(
         saved.files.model_copy(update={"files": files}), environment, saved.switches_at_import

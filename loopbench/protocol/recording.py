@@ -144,6 +144,7 @@ class Surroundings(Message):
     directory: str  # the working directory
     import_paths: list[str] = []  # the user's own, for a callback that imports as it runs
     files: FileChanges = FileChanges()  # those that the call needs, each by its digest
+    moved: dict[str, str] = {}  # files of the user's own, each with the path that it really has
     # Of the environment, only the switches of TensorFlow and its maths libraries are stored.
     switches_at_import: dict[str, str] = {}
     switches: dict[str, str] = {}

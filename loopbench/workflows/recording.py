@@ -38,7 +38,7 @@ from loopbench.protocol.recording import (
     own_threads,
     read_recording,
 )
-from loopbench.workflows.recording_folder import clear, has_calls, hearing_recorder, note_effects
+from loopbench.workflows.recording_folder import clear, finish, has_calls, hearing_recorder
 
 _MOST_WEIGHED = 4
 _CALLS_TO_REHEARSE = 6
@@ -83,9 +83,11 @@ class Recorder:
             return None
         recording = self._with_something_to_measure(folder)
         if earlier:
+            if unset := on_recordings.unset(surroundings.unset_variables(folder, earlier.number)):
+                raise InputError(f"The run cannot be resumed as it began. {unset}")
             return Chosen(folder, earlier)
         if pipeline := self._pipeline(recording, eager):
-            return Chosen(folder, self._chosen_pipeline(recording, pipeline))
+            return Chosen(folder, self._chosen_pipeline(recording, pipeline, folder))
         return self._choose(recording, folder, eager)
 
     def _with_something_to_measure(self, folder: Path) -> Recording:
@@ -108,7 +110,9 @@ class Recorder:
             raise InputError(f"{self._name} has no input pipeline {asked}. It has: {names}.")
         return next((one for one in kept if one.saved), kept[0])
 
-    def _chosen_pipeline(self, recording: Recording, pipeline: RecordedPipeline) -> ChosenCall:
+    def _chosen_pipeline(
+        self, recording: Recording, pipeline: RecordedPipeline, folder: Path
+    ) -> ChosenCall:
         if pipeline.unsaved:
             raise InputError(
                 f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}"
@@ -117,6 +121,8 @@ class Recorder:
         # Where every pipeline gets its own answer, there is no choice to speak of.
         chose = asked or self._pipelines != "all"
         notes = on_recordings.chosen_pipeline(recording, pipeline, asked) if chose else ()
+        number = len(recording.calls) + recording.pipelines.index(pipeline)
+        unset = on_recordings.unset(surroundings.unset_variables(folder, number))
         return ChosenCall(
             name=pipeline.name,
             source=pipeline.source,
@@ -128,8 +134,8 @@ class Recorder:
             device="CPU",
             reproduced=None,
             others=(),
-            notes=(*notes, *on_recordings.ending(recording)),
-            number=len(recording.calls) + recording.pipelines.index(pipeline),
+            notes=(*notes, *on_recordings.ending(recording), *filter(None, [unset])),
+            number=number,
             pipelines=tuple(one.name for one in recording.pipelines if one is not pipeline),
             is_pipeline=True,
         )
@@ -207,9 +213,11 @@ class Recorder:
     def _record_script(self, folder: Path) -> None:
         self._say(f"Running {self._name} once, to record its graph calls, data and weights.")
         ending = self._run_script(folder, self._retracing, self._first_terms)
-        if ending.effects.refusal:
-            clear(folder)
-            raise InputError(refusals.refused(ending.effects.refusal))
+        if refusal := ending.effects.refusal:
+            if ending.effects.stopped or read_recording(folder).error or not has_calls(folder):
+                clear(folder)
+                raise InputError(refusals.refused(refusal))
+            self._say(refusals.carried_on(refusal))
         if not is_recording(folder):
             raise ProgramError(f"{self._name} could not be started; see the message above.")
         recording = read_recording(folder)
@@ -218,10 +226,7 @@ class Recorder:
             raise endings.full_disk(tempfile.gettempdir())
         if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
             _require_no_failure(recording, ending.exit_code, self._setup.timeout)
-        self._note_effects(folder, ending.effects.changed)
-
-    def _note_effects(self, folder: Path, changed: list[str]) -> None:
-        note_effects(folder, changed, self._first_terms, self._target.experiment.to_end)
+        finish(folder, ending.effects.changed, self._target.experiment)
 
     def _record_call(
         self, folder: Path, always: bool, eager: bool, retracing: Retracing | None, terms: Terms
@@ -262,7 +267,7 @@ class Recorder:
                     return False
                 require_ok(result, self._name)
             if not isinstance(result, Failed):
-                self._note_effects(folder, result.changed)
+                finish(folder, result.changed, experiment)
             streams = {} if job.model else {STDOUT_FILE: sys.stdout, STDERR_FILE: sys.stderr}
             for name, stream in streams.items():
                 stream.write((task.folder / name).read_text("utf-8", "replace"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loopbench.execution import endings, surroundings
 from loopbench.execution.leftovers import scratch_folder
-from loopbench.protocol.containment import Terms
+from loopbench.experiment.schema import Experiment
 from loopbench.protocol.files import write_json
 from loopbench.protocol.recording import (
     DATA_FOLDER,
@@ -15,6 +15,8 @@ from loopbench.protocol.recording import (
     is_recording,
     read_recording,
 )
+
+_SHORTEST_SECRET = 6
 
 
 def has_calls(folder: Path) -> bool:
@@ -41,7 +43,8 @@ def hearing_recorder(folder: Path) -> Iterator[Path]:
                 raise endings.full_disk(folder, aside.errno) from None
 
 
-def note_effects(folder: Path, changed: Sequence[str], terms: Terms, to_end: bool) -> None:
+def finish(folder: Path, changed: Sequence[str], experiment: Experiment) -> None:
+    """Adds what only the parent knows, and takes any secret out of the program's error."""
     recording = read_recording(folder)
     shown = [
         str(Path(path).relative_to(recording.directory))
@@ -49,8 +52,23 @@ def note_effects(folder: Path, changed: Sequence[str], terms: Terms, to_end: boo
         else Path(path).name
         for path in changed
     ]
-    found = {"changed": shown, "in_place": terms.real_files and not to_end}
+    variables = (one.values() for one in surroundings.remembered(folder).values())
+    secrets = [word.partition("=")[2] if word.startswith("-") else word for word in experiment.args]
+    secrets += [value for values in variables for value in values if value]
+    found = {
+        "changed": shown,
+        "in_place": experiment.in_place and not experiment.to_end,
+        "error": _without(secrets, recording.error),
+        "complaint": _without(secrets, recording.complaint),
+    }
     write_json(folder / RECORDING_FILE, recording.model_copy(update=found).model_dump(mode="json"))
+
+
+def _without(secrets: Sequence[str], text: str | None) -> str | None:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if text and len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "…")
+    return text
 
 
 def clear(folder: Path) -> None:

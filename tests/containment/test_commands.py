@@ -26,8 +26,9 @@ UNTIMED = ("-p", 2, "--budget", 0)
 
 
 @pytest.fixture
-def project(command, state_of):
+def project(command, state_of, monkeypatch):
     """Moves the command into a project. Calling this says whether all is as it was."""
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     with tempfile.TemporaryDirectory() as top:
         for place in (Path(top, "project"), Path(top, "outside")):
             for name in ("ledger.txt", "prints.txt", "best.bin", "out/last.txt", "inbox/a"):
@@ -43,8 +44,12 @@ def text(done):
     return " ".join((done.stdout + done.stderr).split())
 
 
-def test_a_long_script_is_stopped_and_every_command_repeats_its_call_harmlessly(command, project):
-    said = text(command("record", "train.py", "--out", "results/kept", "--", 10**9))
+def test_a_long_script_is_stopped_and_every_command_repeats_its_call_harmlessly(
+    command, project, tmp_path
+):
+    start = ("record", "train.py", "--out", "results/kept", "--", 10**9)
+    said = text(command(*start, env={"XDG_CACHE_HOME": str(tmp_path)}))
+    assert (tmp_path / "weights").exists() and not (tmp_path / "model").exists()
     assert "loopbench stopped" in said and project()
     assert "train.py wrote files, such as " in said
     assert "Your own are untouched; --to-end runs it for real." in said

@@ -4,6 +4,7 @@ import json
 import os
 import runpy
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -52,7 +53,10 @@ SHELL_SCRIPTS = {
     "stands in a new folder": "mkdir -p n/m; cd n/m; /bin/pwd; cat ../../a > f; ls; cd ..; cat m/f",
     "runs a new file": "printf '#!/bin/sh\\ncat a' > s; chmod +x s; ./s; cp /bin/echo .; ./echo 1",
     "unpacks an archive": "tar cf t.tar d a; echo changed > a; tar xf t.tar; cat a; ls d",
-    "links": "ln a hard; echo more >> hard; cat a; ln -s $PWD/b d/to_b; echo 1 > d/to_b; cat b",
+    "links": "ln a h; echo 2 > c; ln c e; echo 3 >> e; cat h c",
+    "follows a new link": "ln -s $PWD/b d/to_b; echo 1 > d/to_b; cat b",
+    "removes a deep tree": "rm -r deep; ls",
+    "runs a moved file": "mv run.sh moved.sh; ./moved.sh",
     "goes through proc": "echo 1 > /proc/self/cwd/a; exec 5< b; echo 2 > /dev/fd/5; cat a b",
     "writes to its output": "echo out > /dev/stdout; echo lost > /dev/null; echo new > a",
     "has a pipe with a name": "mkfifo p; cat a > p & cat p",
@@ -82,6 +86,9 @@ SHELL_SCRIPTS = {
 @pytest.mark.parametrize("script", SHELL_SCRIPTS.values(), ids=SHELL_SCRIPTS)
 def test_real_tools_work_as_on_a_real_disk(contained, state_of, tmp_path, script):
     project = fill(tmp_path / "project")
+    (project / "deep/1/2/3/4/5/6/7/8/9").mkdir(parents=True)
+    (project / "run.sh").write_text("#!/bin/sh\necho ran")
+    (project / "run.sh").chmod(0o755)
     before, env = state_of(tmp_path), os.environ | {"T": str(tmp_path)}
     printed, _ = contained(project, "sh", "-ec", script, env=env)
     assert state_of(tmp_path) == before
@@ -96,12 +103,23 @@ def test_a_large_file_is_moved_or_replaced_without_a_copy_and_a_change_is_refuse
     (tmp_path / "data").mkdir()
     with (tmp_path / "data" / "large").open("wb") as file:
         file.truncate(size := 50 * MOST_COPIED_BYTES)
-    script = "mv data moved; stat -c %s moved/large; echo 1 > moved/large; cat moved/large"
+    script = "ln data/large linked; mv data moved; stat -c %s moved/large; "
+    script += "echo 1 > moved/large; cat moved/large"
     assert contained(tmp_path, "sh", "-ec", script)[0].split() == [str(size), "1"]
     _, effects = contained(tmp_path, "sh", "-c", "echo 1 >> data/large; sleep 60", status=247)
     assert isinstance(effects.refusal, RefusedWrite) and effects.stopped
     assert effects.refusal.path == str(tmp_path / "data" / "large")
     assert (tmp_path / "data" / "large").stat().st_size == size
+
+
+@pytest.mark.parametrize("size", [None, 2 * MOST_COPIED_BYTES])
+def test_a_database_that_is_only_read_is_no_change_whatever_its_size(contained, tmp_path, size):
+    sqlite3.connect(tmp_path / "db").executescript("create table t(x); insert into t values (1)")
+    if size:
+        os.truncate(tmp_path / "db", size)
+    code = "import sqlite3; print(*sqlite3.connect('db').execute('select * from t'))"
+    printed, effects = contained(tmp_path, sys.executable, "-c", code)
+    assert (printed, effects.changed, effects.stopped) == ("(1,)\n", [], False)
 
 
 def test_only_a_first_run_adds_to_a_cache_and_nothing_in_it_is_changed(contained, tmp_path):

@@ -1,17 +1,20 @@
 """A repeat finds what the program had made for its call, and a recording holds no more."""
 
+import argparse
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
 import loopbench
+from loopbench.worker.saved import callbacks
 
 MAKES_ITS_DATA = """
 import json, os, pathlib, sys, tempfile
@@ -130,6 +133,7 @@ def log_in(): return PASSWORD
 TAKES_SECRETS = """
 import argparse
 from os import environ
+from sys import argv
 import numpy as np, tensorflow as tf
 import settings, sizes
 
@@ -138,22 +142,32 @@ parser.add_argument("--api-key")
 parser.add_argument("--rate", type=int)
 args = parser.parse_args()
 
-def work(k):
-    size = getattr(sizes, f"SIZE_{k}") + len(environ.get("HOME", "")[:0])
-    return np.int32(settings.shifted(k * settings.SCALE) * args.rate + size)
+KEY = args.api_key
+
+class Worker:
+    def __init__(self, args):
+        self.args, self.dir = args, len(KEY + settings.PASSWORD)
+    def log_in(self):
+        return settings.PASSWORD
+    def work(self, k):
+        size = sizes.SIZES[k] + len(environ.get("HOME", "")[:0]) + 0 * self.dir * len(argv)
+        return np.int32(settings.shifted(k * settings.SCALE) * self.args.rate + size)
+
+work = Worker(args).work
 
 @tf.function
 def step():
     return tf.map_fn(lambda k: tf.numpy_function(work, [k], tf.int32, stateful=False), tf.range(2))
 
 step()
+raise ValueError(f"the key {KEY} was refused")
 """
 
 
 def test_no_argument_and_no_unused_part_of_a_module_is_stored(command, monkeypatch):
     monkeypatch.setenv("STORE_PASSWORD", "hunter2")
     command.write("settings.py", SETTINGS)
-    command.write("sizes.py", "SIZE_0, SIZE_1 = 10, 20")
+    command.write("sizes.py", "SIZES = 10, 20")
     command.write("train.py", TAKES_SECRETS)
     own = ("--", "--api-key", "swordfish", "--rate", 5)
     command("record", "train.py", "--out", "results/kept", *own)
@@ -165,6 +179,43 @@ def test_no_argument_and_no_unused_part_of_a_module_is_stored(command, monkeypat
     command(*start, "--resume", *own)
     said = command(*start, "--resume", *own, 6, status=2).stderr
     assert "the arguments of train.py have changed" in said
+
+
+def test_a_callback_that_works_out_names_still_finds_them():
+    args = argparse.Namespace(gain=7, size_0=2, unused=1)
+    holder = types.SimpleNamespace(args=args)
+    for callback, result in (
+        (lambda: args.size_0 * getattr(holder.args, "gain", 1), 14),
+        (lambda: getattr(args, f"size_{0 * args.gain}", 1), 2),
+        (lambda: sum(vars(holder.args).values()), 10),
+    ):
+        assert callbacks.unpickled(callbacks.by_value(callback), {})() == result
+
+
+def test_a_call_finds_the_files_as_they_were_before_it_and_the_users_are_not_copied(command):
+    command.write("mine.txt", "swordfish")
+    command.write(
+        "counts.py",
+        """
+        import os, pathlib
+        import numpy as np, tensorflow as tf
+
+        os.mkdir("made")
+        os.rename("mine.txt", "made/mine.txt")
+        pathlib.Path("made/log").write_text("SWORDFISH".lower())
+        (state := pathlib.Path("made/state.txt")).write_text("1")
+
+        def count(k):
+            state.write_text(str(number := int(state.read_text()) + 1))
+            return np.int32(number + len(os.listdir("made")) + len(open("made/mine.txt").read()))
+
+        each = lambda k: tf.numpy_function(count, [k], tf.int32)
+        tf.function(lambda: tf.map_fn(each, tf.range(2)))()
+        """,
+    )
+    command("record", "counts.py", "--out", "kept")
+    assert command.json("inspect", "kept")["recording"]["reproduced"] == "identical"
+    assert not holders_of(b"swordfish", command.folder / "kept")
 
 
 def test_a_summary_writer_in_a_sessions_loop_gets_a_stand_in(tmp_path):

@@ -44,7 +44,7 @@ def unset(variables: Sequence[str]) -> str | None:
         return None
     return (
         f"The program set {listed(variables)} in its environment, and a recording does not hold "
-        "such values. If the call needs them, set them for the `loopbench` command."
+        "such values. Set them for the `loopbench` command."
     )
 
 

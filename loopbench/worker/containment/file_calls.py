@@ -13,8 +13,9 @@ from pathlib import Path
 
 from loopbench.protocol.files import write_json
 from loopbench.worker.containment import syscalls
-from loopbench.worker.containment.layer import Layer, failure
+from loopbench.worker.containment.layer import CannotRedirect, Layer, failure
 from loopbench.worker.containment.layer_folder import (
+    CLOSE_CACHES,
     DESCRIBE,
     REWIND,
     UNCONTAINED,
@@ -39,6 +40,7 @@ class FileCalls:
         self._layer, self._resolver, self._watches_use = layer, Resolver(layer), watches_use
         self._listings: dict[int, deque[tuple[str, int, int]]] = {}  # what is left, by position
         self._positions = itertools.count(_END + 1)
+        self._opened_privately: set[str] = set()  # folders
         self._socket_folders: dict[str, int] = {}
 
     def handle(self, call: StoppedCall, name: str) -> None:
@@ -51,7 +53,7 @@ class FileCalls:
         if kind.action == "bind":
             return self.redirect_socket(call, self._layer.to_create)
         texts = [self._text(call, argument) for argument in kind.paths]
-        if texts[0] in (REWIND, DESCRIBE):
+        if texts[0] in (REWIND, DESCRIBE, CLOSE_CACHES):
             return self._oblige(call, texts[0])
         if not texts[0] and kind.action == "change":
             return self._change_opened(call, kind.paths[0])
@@ -76,19 +78,30 @@ class FileCalls:
                 raise failure(errno.ENOTDIR)
             self._remove_or_rename(name, paths, flags)
             return call.answer(0)
-        places = self._places(kind.action, paths, flags)
-        if places != paths or not all(one.is_plain for one in found):
-            lent = {
-                argument.path or 0: call.lend(os.fsencode(f"{place}{slash}\0"))
-                for argument, place, slash in zip(kind.paths, places, slashes, strict=True)
-            }
-            call.alter(lent)
+        if kind.action == "link":
+            self._layer.link(*paths)
+            return call.answer(0)
+        place = self._place(kind.action, paths[0], flags)
+        if kind.action == "open" and flags & os.O_DIRECTORY and not flags & syscalls.WRITING:
+            place = self._same_folder(texts[0], paths[0], place)
+        if place != paths[0] or not found[0].is_plain:
+            call.alter({kind.paths[0].path or 0: call.lend(os.fsencode(f"{place}{slashes[0]}\0"))})
+
+    def _same_folder(self, text: str, path: str, place: str) -> str:
+        """`rm -r` climbs back through "..", and checks that it finds the folder that it left."""
+        if text == ".." and path not in self._opened_privately:
+            return self._layer.real_folder(path) or place
+        if place != path:
+            self._opened_privately.add(path)
+        return place
 
     def _oblige(self, call: StoppedCall, request: str) -> None:
         """loopbench's own code asks for these from inside the run."""
         if request == REWIND:
             self._resolver.forget()
             self._layer.rewind()
+        elif request == CLOSE_CACHES:
+            self._layer.close_caches()
         else:
             write_json(self._layer.folder.description, self._layer.folder.changes().model_dump())
         call.answer(0)
@@ -102,19 +115,20 @@ class FileCalls:
             text = os.path.join(_opened(call, start), text)
         return self._resolver.resolve(text, call.thread, follow)
 
-    def _places(self, action: syscalls.Action, paths: list[str], flags: int) -> list[str]:
-        layer, path = self._layer, paths[0]
-        if action == "link":
-            return [layer.to_change(path), layer.to_create(paths[1])]
-        if action == "enter":  # in the real folder, most relative paths need no altering
-            return [layer.real_folder(path) or layer.locate(path)]
+    def _place(self, action: syscalls.Action, path: str, flags: int) -> str:
+        layer = self._layer
         if action == "create":
-            return [self._note("written", path, layer.to_create(path))]
+            return self._note("written", path, layer.to_create(path))
         if action == "change":
-            return [self._note("written", path, layer.to_change(path))]
+            return self._note("written", path, layer.to_change(path))
         if action == "open" and flags & syscalls.WRITING:
-            return [self._note("written", path, self._to_write(path, flags))]
-        return [self._note("read", path, layer.locate(path))]
+            return self._note("written", path, self._to_write(path, flags))
+        actual = layer.locate(path)
+        if action == "enter":  # in the real folder, most relative paths need no altering
+            return layer.real_folder(path) or actual
+        if action == "run" and actual != path and not layer.is_own(actual):
+            return layer.to_change(path)  # it was moved, and an interpreter would get its old name
+        return self._note("read", path, actual)
 
     def _to_write(self, path: str, flags: int) -> str:
         layer, actual = self._layer, self._layer.locate(path)
@@ -131,7 +145,11 @@ class FileCalls:
         emptied = bool(flags & os.O_TRUNC)
         if flags & os.O_RDWR and not emptied:
             self._note("read", path, actual)
-        return layer.to_change(path, emptied)
+        try:
+            return layer.to_change(path, emptied)
+        except CannotRedirect as error:
+            error.may_only_read = flags & (os.O_RDWR | os.O_APPEND | os.O_TRUNC) == os.O_RDWR
+            raise
 
     def _remove_or_rename(self, name: str, paths: list[str], flags: int) -> None:
         self._resolver.forget()

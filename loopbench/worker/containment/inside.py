@@ -6,7 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from loopbench.protocol.containment import FileChanges
-from loopbench.worker.containment.layer_folder import DESCRIBE, REWIND, UNCONTAINED, LayerFolder
+from loopbench.worker.containment.layer_folder import (
+    CLOSE_CACHES,
+    DESCRIBE,
+    REWIND,
+    UNCONTAINED,
+    LayerFolder,
+)
 from loopbench.worker.containment.stacks import Stacks
 
 _scratch: Path | None = None  # set in a process whose files are contained
@@ -42,6 +48,12 @@ def file_changes() -> FileChanges:
         return FileChanges()
     os.rmdir(DESCRIBE)
     return FileChanges.model_validate(json.loads(layer.description.read_bytes()))
+
+
+def close_caches() -> None:
+    """What a script saves once it has been stopped is half done, and must not outlast it."""
+    if _scratch:
+        os.rmdir(CLOSE_CACHES)
 
 
 def rewind_files() -> None:

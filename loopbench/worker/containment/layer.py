@@ -16,6 +16,7 @@ from loopbench.protocol.containment import MOST_COPIED_BYTES, FileChanges, Refus
 from loopbench.worker.containment.layer_folder import (
     UNCONTAINED,
     LayerFolder,
+    is_within,
     pinned,
     stand_in_target,
 )
@@ -31,14 +32,11 @@ class FirstChange(Exception):
 class CannotRedirect(Exception):
     def __init__(self, refusal: RefusedWrite) -> None:
         self.refusal = refusal
+        self.may_only_read = False  # as SQLite, which then opens the file read-only
 
 
 def failure(number: int) -> OSError:
     return OSError(number, os.strerror(number))
-
-
-def is_within(path: str, folders: Sequence[str]) -> bool:
-    return (path + "/").startswith(tuple(folder + "/" for folder in folders))
 
 
 def _is_at_or_below(path: str, paths: set[str]) -> bool:
@@ -134,6 +132,18 @@ class Layer:
             refusal = RefusedWrite(path=path, size=found.st_size, errno=error.errno or errno.EIO)
             raise CannotRedirect(refusal) from None
         return private
+
+    def link(self, old: str, new: str) -> None:
+        """A file of the user's gets a stand-in, so that none of it is copied."""
+        actual, place = self.locate(old), self.to_create(new)
+        if stat.S_ISREG(os.lstat(actual).st_mode) and place != new and not self.is_own(actual):
+            os.symlink(UNCONTAINED + actual, place)
+        else:
+            os.link(self.to_change(old), place, follow_symlinks=False)
+
+    def close_caches(self) -> None:
+        self._caches = ()
+        self._cached.clear()
 
     def remove(self, path: str, as_folder: bool) -> None:
         if self.is_own(path):

@@ -6,7 +6,8 @@ recording supplies, is not copied: a stand-in link points to its content.
 
 import contextlib
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -15,8 +16,11 @@ from loopbench.protocol.containment import FileChanges
 # The kernel takes this for "/", and no program would write it. The supervisor leaves a path that
 # starts with it alone, which is how loopbench writes its own files from inside a contained run.
 UNCONTAINED = "/proc/self/root/proc/self/root"
-# Removing one of these asks the supervisor to undo the changes, or to list them in a file.
-REWIND, DESCRIBE = "/proc/loopbench/rewind", "/proc/loopbench/describe"
+# loopbench's own code asks something of the supervisor by removing one of these.
+REWIND = "/proc/loopbench/rewind"
+DESCRIBE = "/proc/loopbench/describe"
+CLOSE_CACHES = "/proc/loopbench/close-caches"
+_MOST_COPIES, _SMALL_FILE = 1000, 1 << 16
 Log = Literal["removed", "read", "listed", "written"]
 
 
@@ -43,7 +47,25 @@ class LayerFolder:
         """Only the supervisor can look, since a contained process never sees the layer alone."""
         found = FileChanges(removed=sorted(self.noted("removed")))
         add_tree(found, self.files, "")
+        for path, content in list(found.files.items()):
+            # SQLite, for one, opens a file for writing in order to read it.
+            if _is_unchanged_copy(content, path) and not is_within(path, found.removed):
+                del found.files[path]
         return found
+
+
+def is_within(path: str, folders: Sequence[str]) -> bool:
+    return (path + "/").startswith(tuple(folder + "/" for folder in folders))
+
+
+def _is_unchanged_copy(copy: str, path: str) -> bool:
+    try:
+        one, other = os.stat(copy), os.lstat(path)
+    except OSError:
+        return False
+    return all(
+        getattr(one, key) == getattr(other, key) for key in ("st_mtime_ns", "st_size", "st_mode")
+    )
 
 
 def stand_in_target(link: str) -> str | None:
@@ -73,13 +95,15 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def pinned(changes: FileChanges, folder: Path) -> FileChanges:
-    """The same, with a hard link to each file, so that it outlasts being removed or replaced."""
+    """The same, with a hard link to each file, so that it outlasts being removed or replaced. A
+    small one is copied, since it may well be written again in place."""
     folder.mkdir(parents=True)
     files = dict(changes.files)
     for number, (path, content) in enumerate(changes.files.items()):
         # A file that was only moved is the user's own, and even a link would alter its inode.
         if content.endswith(path):
             with contextlib.suppress(OSError):  # it is on another disk, or has just gone
-                os.link(content, folder / str(number))
+                is_small = number < _MOST_COPIES and os.path.getsize(content) < _SMALL_FILE
+                (shutil.copy if is_small else os.link)(content, folder / str(number))
                 files[path] = str(folder / str(number))
     return changes.model_copy(update={"files": files})

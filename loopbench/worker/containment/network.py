@@ -60,6 +60,9 @@ def refusal_of(address: Address) -> RefusedConnection | None:
 
 
 def _is_this_machine(host: str) -> bool:
+    own = (one.address for found in psutil.net_if_addrs().values() for one in found)
+    if host.removeprefix("::ffff:") in own:
+        return True
     try:
         address = ipaddress.ip_address(host.removeprefix("::ffff:"))
     except ValueError:

@@ -15,7 +15,8 @@ from loopbench.protocol.containment import FOR_REAL, Effects, FileChanges, NoPro
 from loopbench.worker import temp_files
 from loopbench.worker.containment import inside, network, ptrace, syscalls
 from loopbench.worker.containment.file_calls import FileCalls
-from loopbench.worker.containment.layer import Layer, is_within
+from loopbench.worker.containment.layer import Layer
+from loopbench.worker.containment.layer_folder import is_within
 from loopbench.worker.containment.supervisor import Supervisor
 from loopbench.worker.keeper import adopt_orphans, die_with, see_out
 

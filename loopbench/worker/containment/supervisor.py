@@ -16,8 +16,8 @@ from loopbench.worker.containment.layer import (
     FirstChange,
     Layer,
     failure,
-    is_within,
 )
+from loopbench.worker.containment.layer_folder import is_within
 from loopbench.worker.containment.ptrace import StoppedCall
 from loopbench.worker.containment.stacks import SHOW_STACKS, Stacks
 
@@ -160,8 +160,8 @@ class Supervisor:
                 with contextlib.suppress(ProcessLookupError):
                     ptrace.request(ptrace.INTERRUPT, other)
         except CannotRedirect as error:
-            self._refuse(call, error.refusal, stop=True)
-            call.answer(-error.refusal.errno)
+            self._refuse(call, error.refusal, stop=not error.may_only_read)
+            call.answer(-errno.EACCES)
         except OSError as error:
             if by_filter:
                 call.answer(-(error.errno or errno.EIO))

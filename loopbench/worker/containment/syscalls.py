@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Action = Literal[
-    "read", "open", "create", "change", "link", "remove", "rename",
+    "read", "run", "open", "create", "change", "link", "remove", "rename",
     "enter", "list", "getcwd", "bind", "send", "forbidden",
 ]  # fmt: skip
-AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
+AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -52,8 +52,8 @@ SYSCALLS = {
     "listxattr": Syscall(194, 11, "read", _PLAIN),
     "llistxattr": Syscall(195, 12, "read", _PLAIN, False),
     "inotify_add_watch": Syscall(254, 27, "read", (PathArgument(1),)),
-    "execve": Syscall(59, 221, "read", _PLAIN),
-    "execveat": Syscall(322, 281, "read", _AT, flags=4),
+    "execve": Syscall(59, 221, "run", _PLAIN),
+    "execveat": Syscall(322, 281, "run", _AT, flags=4),
     "chdir": Syscall(80, 49, "enter", _PLAIN),
     "getcwd": Syscall(79, 17, "getcwd"),
     "getdents64": Syscall(217, 61, "list"),
@@ -137,7 +137,7 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0
 _ALLOW, _STOP, _FORBID = 0x7FFF0000, 0x7FF00000, 0x00050000 | errno.ENOSYS
 _NUMBER_AT, _PROCESSOR_AT, _ARGUMENTS_AT = 0, 4, 16
 _SKIPPED = 0xFFFFFFFF
-_READING: tuple[Action, ...] = ("read", "enter", "list", "getcwd")
+_READING: tuple[Action, ...] = ("read", "run", "enter", "list", "getcwd")
 
 
 def first_filter(files: bool, network: bool) -> bytes:

@@ -18,8 +18,7 @@ from typing import TYPE_CHECKING, Any
 from loopbench.protocol.containment import FileChanges
 from loopbench.protocol.recording import Surroundings
 from loopbench.worker.containment.inside import file_changes, layer_folder, uncontained
-from loopbench.worker.containment.layer import is_within
-from loopbench.worker.containment.layer_folder import Log, add_tree, pinned
+from loopbench.worker.containment.layer_folder import Log, add_tree, is_within, pinned
 from loopbench.worker.program.sources import is_installed
 from loopbench.worker.recorder.patching import patched
 from loopbench.worker.temp_files import AUTOGRAPH
@@ -82,13 +81,16 @@ class Lookout:
                 add_tree(changes, path, path)
             elif os.path.isfile(uncontained(Path(path))):
                 changes.files[path] = path
+        moved = {path: at for path, at in changes.files.items() if not at.endswith(path)}
+        for path in moved:
+            del changes.files[path]
         for path, content in changes.files.items():
             changes.files[path] = str(uncontained(Path(content)))
         folder = self._private / f"moment-{next(self._numbers)}"
         with contextlib.suppress(OSError):  # on a full disk, the files are used where they lie
             changes = pinned(changes, folder) if changes.files else changes
         return Moment(
-            changes, folder, temporary, self._changed_variables(), self._switches_at_import
+            changes, moved, folder, temporary, self._changed_variables(), self._switches_at_import
         )
 
 
@@ -98,6 +100,7 @@ class Moment:
     def __init__(
         self,
         changes: FileChanges,
+        moved: dict[str, str],
         folder: Path,
         temporary: list[str],
         environment: dict[str, str | None],
@@ -106,7 +109,7 @@ class Moment:
         from loopbench.worker import internals
 
         self._changes, self._folder, self._temporary = changes, folder, temporary
-        self.environment = environment
+        self._moved, self.environment = moved, environment
         self._layer = layer = layer_folder()
         self._since = {log: layer.position(log) for log in _USES} if layer else {}
         self._process = Surroundings(
@@ -125,8 +128,10 @@ class Moment:
     def saved(self, store: "Store", uses_files: bool = True) -> Surroundings:
         """For once the call has been made, and all else of it is in the store."""
         private = self.environment.keys() - self._process.switches.keys()
+        files = self._needed_files(store) if uses_files else None
         found = {
-            "files": self._needed_files(store) if uses_files else FileChanges(),
+            "files": files or FileChanges(),
+            "moved": {} if files is None else self._moved,
             "withheld": sorted(name for name in private if store.mentions(name)),
         }
         return self._process.model_copy(update=found)
@@ -134,7 +139,8 @@ class Moment:
     def release(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _needed_files(self, store: "Store") -> FileChanges:
+    def _needed_files(self, store: "Store") -> FileChanges | None:
+        """None if the call has nothing to do with what the program changed."""
         changes, layer, directory = self._changes, self._layer, self._process.directory
         read, listed, written = (
             layer.noted(log, self._since.get(log, 0)) if layer else set() for log in _USES
@@ -150,13 +156,17 @@ class Moment:
             or not uncontained(Path(path)).is_dir()
         }
         if not (read or listed or written or temporary or directory in made):
-            return FileChanges()
+            return None
         wanted = _with_their_like(read & changes.files.keys(), changes.files, made, listed, store)
         files = {
             path: store.put_file(Path(content))
             for path, content in changes.files.items()
             if (path in wanted or is_within(path, temporary)) and os.path.isfile(content)
         }
+        # The others in a folder that was listed need only their names.
+        for path in changes.files.keys() - files.keys():
+            if os.path.dirname(path) in listed and not uncontained(Path(path)).exists():
+                files[path] = store.put(b"")
         return changes.model_copy(update={"files": files, "folders": sorted(made)})
 
 

@@ -23,7 +23,7 @@ from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import RECORDING_FILE, Aside, Ending, RecordedCall, Recording
-from loopbench.worker.containment.inside import uncontained
+from loopbench.worker.containment.inside import close_caches, uncontained
 from loopbench.worker.program.sources import current_stack, files_seen, source_of
 from loopbench.worker.recorder import layers
 from loopbench.worker.recorder.surroundings import Lookout, Moment
@@ -417,6 +417,7 @@ class Recorder:
             return
         if self._stops and sys.exc_info()[1] is not None:
             return  # a `finally` block is making the call
+        close_caches()
         self._stops += 1
         if self._stops > _MOST_IGNORED_STOPS:  # a bare `except` keeps it going
             self.end("stopped")

@@ -1,6 +1,7 @@
 """A graph's Python callbacks, pickled with all the user's code and data that they need."""
 
 import contextlib
+import copy
 import io
 import marshal
 import os
@@ -23,7 +24,7 @@ from loopbench.worker.saved.store import Unsavable
 from loopbench.worker.saved.used_names import UsedNames, holds_settings, is_users_module
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
-_STREAMS = ("stdout", "stderr")
+_OF_SYS = ("stdout", "stderr", "argv")  # each process has its own
 _alive: list[Any] = []  # TensorFlow holds a callback only weakly
 
 
@@ -31,6 +32,7 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, variables: Mapping[str, int], used: UsedNames) -> None:
         super().__init__(file)
         self._variables, self._used = variables, used
+        self._stripped: set[types.FunctionType] = set()
         self.has_left_out = False
 
     def persistent_id(self, thing: Any) -> int | str | None:
@@ -39,14 +41,21 @@ class _Pickler(cloudpickle.Pickler):
             return self._variables.get(internals.resource_behind(thing.handle).name)
         if thing is os.environ:
             return "environ"
-        return next((name for name in _STREAMS if thing is getattr(sys, name)), None)
+        return next((name for name in _OF_SYS if thing is getattr(sys, name)), None)
 
     def reducer_override(self, thing: Any) -> Any:
         if make := _LOCKS.get(type(thing)):
             return make, ()
         if type(thing) is types.CodeType:  # cloudpickle would drop the name of its file
             return marshal.loads, (marshal.dumps(thing),)
-        if issubclass(type(thing), types.FunctionType | type):
+        if issubclass(type(thing), type):
+            self._used.see_class(thing)
+        elif type(thing) is types.MethodType:
+            self._used.see_bound(thing)
+        elif type(thing) is types.FunctionType and self._used.is_idle(thing):
+            self.has_left_out = True
+            return copy.copy, (_without_texts(thing, self._stripped),)
+        elif type(thing) is types.FunctionType and thing not in self._stripped:
             self._used.see(thing)
         elif holds_settings(thing):  # beside what is used, it may hold a password
             self.has_left_out = True
@@ -54,6 +63,16 @@ class _Pickler(cloudpickle.Pickler):
                 return types.ModuleType, (thing.__name__,), self._used.of(thing)
             return type(thing), (), self._used.of(thing)
         return internals.reduced(thing) or super().reducer_override(thing)
+
+
+def _without_texts(method: types.FunctionType, made: set[Any]) -> types.FunctionType:
+    """An `__init__` that logged in long ago would otherwise bring its password along."""
+    scope = {k: v for k, v in method.__globals__.items() if not isinstance(v, str | bytes)}
+    scope["__name__"] = method.__module__
+    twin = types.FunctionType(method.__code__, scope, None, method.__defaults__, method.__closure__)
+    twin.__kwdefaults__ = method.__kwdefaults__
+    made.add(twin)
+    return twin
 
 
 class _Unpickler(pickle.Unpickler):
@@ -64,7 +83,7 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, name: Any) -> Any:
         if name == "environ":
             return os.environ
-        return getattr(sys, name) if name in _STREAMS else self._variables[name]
+        return getattr(sys, name) if name in _OF_SYS else self._variables[name]
 
 
 def by_value(thing: Any, variables: Mapping[str, int] | None = None) -> bytes:

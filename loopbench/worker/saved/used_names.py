@@ -11,7 +11,8 @@ from typing import Any
 from loopbench.worker.program.sources import codes_within, is_installed, library_line
 from loopbench.worker.temp_files import AUTOGRAPH
 
-_LOOKS_INSIDE = {"getattr", "hasattr", "vars", "dir", "__dict__", "attrgetter", "eval"}
+_LOOKS_INSIDE = ("getattr", "hasattr", "vars", "dir", "eval")
+_MAKES_OBJECTS = ("__init__", "__class__", "type", "cls", "replace")  # without naming the class
 _TAKES_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _PADDING = ("EXTENDED_ARG", "PRECALL")
 _NEVER = ("__builtins__", "__loader__", "__spec__")
@@ -37,22 +38,45 @@ class UsedNames:
         self._names = set(_ALWAYS)  # that the user's code mentions
         self._library_names: set[str] = set()
         self._only_by_name: dict[int, bool] = {}  # by id: all uses so far are as `holder.name`
+        self._works_out_names = False
+        self._called_as: dict[types.FunctionType, set[str]] = {}  # for the user's methods
 
     @property
     def knowledge(self) -> object:
-        return len(self._names), len(self._library_names), dict(self._only_by_name)
+        sizes = len(self._names), len(self._library_names)
+        return sizes, self._works_out_names, dict(self._only_by_name)
 
-    def see(self, thing: types.FunctionType | type) -> None:
-        if isinstance(thing, type):  # a library's methods are not pickled, and so never shown
-            methods = (one for kind in thing.__mro__ for one in vars(kind).values())
-            for method in (one for one in methods if type(one) is types.FunctionType):
+    def is_idle(self, function: types.FunctionType) -> bool:
+        """Whether it is a method that no callback calls. It is pickled with its class even so."""
+        names = self._called_as.get(function)
+        return names is not None and not (self._works_out_names or names & self._names)
+
+    def see_class(self, kind: type) -> None:
+        is_users = is_users_module(sys.modules.get(kind.__module__))
+        # A library may call any method of a class that extends one of its own.
+        stands_alone = all(
+            is_users_module(sys.modules.get(one.__module__)) for one in kind.__mro__[:-1]
+        )
+        for name, method in (part for one in kind.__mro__ for part in vars(one).items()):
+            if type(method) is not types.FunctionType:
+                continue
+            if is_users and name == "__init__":
+                self._called_as.setdefault(method, set(_MAKES_OBJECTS)).add(kind.__name__)
+            elif stands_alone and not name.startswith("__"):
+                self._called_as.setdefault(method, set()).add(name)
+            else:  # a library's methods are not pickled, and so are never shown
                 self.see(method)
-            return
-        file = thing.__code__.co_filename
-        names = {name for code in codes_within(thing.__code__) for name in code.co_names}
-        if AUTOGRAPH in file or not is_installed(file) or thing.__module__ == "__main__":
-            self._names |= names
-            self._see_uses(thing)
+
+    def see_bound(self, method: types.MethodType) -> None:
+        self._names.add(getattr(method, "__name__", ""))
+
+    def see(self, function: types.FunctionType) -> None:
+        file, codes = function.__code__.co_filename, list(codes_within(function.__code__))
+        names = {name for code in codes for name in code.co_names}
+        if AUTOGRAPH in file or not is_installed(file) or function.__module__ == "__main__":
+            texts = (one for code in codes for one in code.co_consts if isinstance(one, str))
+            self._names |= {*names, *texts, *{"cls"}.intersection(function.__code__.co_varnames)}
+            self._see_uses(function)
         elif library_line([(file, 0)]):
             self._library_names |= names
 
@@ -62,19 +86,22 @@ class UsedNames:
         for code in codes_within(function.__code__):
             steps = [one for one in dis.get_instructions(code) if one.opname not in _PADDING]
             for place, step in enumerate(steps):
-                loads = step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
-                if loads and holds_settings(holder := scope.get(step.argval)):
+                if step.opname not in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                    continue
+                self._works_out_names |= step.argval in _LOOKS_INSIDE and step.argval not in scope
+                if holds_settings(holder := scope.get(step.argval)):
                     # AutoGraph writes `holder.name` as `ag__.ld(holder).name`.
                     following = steps[place + (2 if steps[place - 1].argval == "ld" else 1)]
                     if following.opname not in _TAKES_ATTRIBUTE or following.argval == "__dict__":
                         self._only_by_name[id(holder)] = False
                     self._only_by_name.setdefault(id(holder), True)
+        self._works_out_names |= "__dict__" in self._names
 
     def of(self, holder: Any) -> dict[str, Any]:
         parts = {name: value for name, value in vars(holder).items() if name not in _NEVER}
         names = self._names
         if not self._only_by_name.get(id(holder)):  # it is passed on, perhaps to a library
-            if names & _LOOKS_INSIDE:  # some code works out names as it runs
+            if self._works_out_names:
                 return parts
             names = names | self._library_names
         return {name: value for name, value in parts.items() if name in names}

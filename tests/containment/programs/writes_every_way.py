@@ -21,6 +21,11 @@ def note(word):
     return np.int32(1)
 
 
+def cache(name):
+    if "XDG_CACHE_HOME" in os.environ:
+        Path(os.environ["XDG_CACHE_HOME"], name).touch()
+
+
 def tidy():
     for place in PLACES:
         (place / "best.bin").unlink(missing_ok=True)
@@ -41,6 +46,7 @@ def step():
 note("imported")
 if __name__ == "__main__":
     atexit.register(tidy)
+    cache("weights")
     try:
         for _ in range(int(sys.argv[1])):
             step()
@@ -51,3 +57,4 @@ if __name__ == "__main__":
             sys.stdin.read()
     finally:
         note("finally")
+        cache("model")
