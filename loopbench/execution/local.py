@@ -116,7 +116,7 @@ class LocalWorkers:
 
     def _with_effects(self, result: R | Failed, effects: Effects) -> R | Failed:
         if isinstance(result, Recorded):
-            result = result.model_copy(update={"changed": effects.changed})
+            result = result.model_copy(update={"wrote": effects.wrote})
         if isinstance(result, Times):
             result = result.model_copy(update={"delay_s": effects.delay_s})
         if not effects.refusal:

@@ -47,7 +47,7 @@ Refusal = Annotated[RefusedConnection | RefusedWrite | NoProtection, Field(discr
 
 
 class Effects(Message):
-    changed: list[str] = []  # the files that it wrote or removed, all in private
+    wrote: bool = False  # it changed or removed some file, in private
     refusal: Refusal | None = None
     stopped: bool = False  # by the refusal; otherwise it was left to carry on
     delay_s: float = 0.0  # roughly how long its system calls were held up, once it had loaded

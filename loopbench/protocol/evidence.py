@@ -292,7 +292,7 @@ class Forced(Finished):
 
 class Recorded(Finished):
     kept: bool  # False for a function that is measured as it stands
-    changed: list[str] = []  # as a Recording has them
+    wrote: bool = False  # as a Recording has it
 
 
 class Rehearsed(Finished):

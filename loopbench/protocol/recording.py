@@ -223,7 +223,7 @@ class Recording(Message):
     program_file: str = ""
     signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written
-    changed: list[str] = []  # some of the files that the program wrote or removed, in private
+    wrote: bool = False  # the program changed or removed some file, in private
     in_place: bool = False  # it may have been stopped early on the user's real files
 
     def at(self, number: int) -> RecordedCall | RecordedPipeline:

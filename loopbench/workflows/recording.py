@@ -226,7 +226,7 @@ class Recorder:
             raise endings.full_disk(tempfile.gettempdir())
         if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
             _require_no_failure(recording, ending.exit_code, self._setup.timeout)
-        finish(folder, ending.effects.changed, self._target.experiment)
+        finish(folder, ending.effects.wrote, self._target.experiment)
 
     def _record_call(
         self, folder: Path, always: bool, eager: bool, retracing: Retracing | None, terms: Terms
@@ -267,7 +267,7 @@ class Recorder:
                     return False
                 require_ok(result, self._name)
             if not isinstance(result, Failed):
-                finish(folder, result.changed, experiment)
+                finish(folder, result.wrote, experiment)
             streams = {} if job.model else {STDOUT_FILE: sys.stdout, STDERR_FILE: sys.stderr}
             for name, stream in streams.items():
                 stream.write((task.folder / name).read_text("utf-8", "replace"))

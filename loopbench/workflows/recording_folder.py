@@ -43,20 +43,14 @@ def hearing_recorder(folder: Path) -> Iterator[Path]:
                 raise endings.full_disk(folder, aside.errno) from None
 
 
-def finish(folder: Path, changed: Sequence[str], experiment: Experiment) -> None:
+def finish(folder: Path, wrote: bool, experiment: Experiment) -> None:
     """Adds what only the parent knows, and takes any secret out of the program's error."""
     recording = read_recording(folder)
-    shown = [
-        str(Path(path).relative_to(recording.directory))
-        if Path(path).is_relative_to(recording.directory)
-        else Path(path).name
-        for path in changed
-    ]
     variables = (one.values() for one in surroundings.remembered(folder).values())
     secrets = [word.partition("=")[2] if word.startswith("-") else word for word in experiment.args]
     secrets += [value for values in variables for value in values if value]
     found = {
-        "changed": shown,
+        "wrote": wrote,
         "in_place": experiment.in_place and not experiment.to_end,
         "error": _without(secrets, recording.error),
         "complaint": _without(secrets, recording.complaint),

@@ -51,7 +51,7 @@ def test_a_long_script_is_stopped_and_every_command_repeats_its_call_harmlessly(
     said = text(command(*start, env={"XDG_CACHE_HOME": str(tmp_path)}))
     assert (tmp_path / "weights").exists() and not (tmp_path / "model").exists()
     assert "loopbench stopped" in said and project()
-    assert "train.py wrote files, such as " in said
+    assert "train.py wrote files." in said
     assert "Your own are untouched; --to-end runs it for real." in said
     for words in (
         ("explain", *UNTIMED),

@@ -119,7 +119,7 @@ def test_a_database_that_is_only_read_is_no_change_whatever_its_size(contained, 
         os.truncate(tmp_path / "db", size)
     code = "import sqlite3; print(*sqlite3.connect('db').execute('select * from t'))"
     printed, effects = contained(tmp_path, sys.executable, "-c", code)
-    assert (printed, effects.changed, effects.stopped) == ("(1,)\n", [], False)
+    assert (printed, effects.wrote, effects.stopped) == ("(1,)\n", False, False)
 
 
 def test_only_a_first_run_adds_to_a_cache_and_nothing_in_it_is_changed(contained, tmp_path):

@@ -187,6 +187,13 @@ def test_what_only_this_machine_has_is_named_as_the_cause(cluster, module_comman
     assert cause in error and "Dask worker" in error and "loopbench-" not in error
 
 
+def test_a_workers_jobs_are_contained(cluster, module_command):
+    ledger = module_command.folder / "ledger.txt"
+    module_command.write("writes.py", f"{PROGRAM}open({str(ledger)!r}, 'a').write('a line')")
+    module_command("run", "writes.py:main", *ONCE, "--cluster", cluster[0])
+    assert not ledger.exists()
+
+
 def test_a_worker_that_ends_mid_job_costs_nothing(cluster, module_command):
     address, workers = cluster
     (module_command.folder / "trap").touch()

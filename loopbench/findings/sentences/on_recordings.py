@@ -20,11 +20,8 @@ def placed(call: RecordedCall | RecordedPipeline | ChosenCall) -> str:
 
 def ending(recording: Recording) -> Iterator[str]:
     name, kept = recording.program, "What it had called by then is recorded."
-    if recording.changed:
-        yield (
-            f"{name} wrote files, such as {recording.changed[0]}. Your own are untouched; --to-end "
-            "runs it for real."
-        )
+    if recording.wrote:
+        yield f"{name} wrote files. Your own are untouched; --to-end runs it for real."
     if recording.ended == "stopped":
         real = " Its `finally` blocks ran on your real files." if recording.in_place else ""
         yield (

@@ -49,7 +49,7 @@ class Child:
     """The process that runs the user's code, as its parent sees it."""
 
     pid: int
-    conditions: Conditions
+    scratch: Path
     supervisor: Supervisor | None
 
     def wait(self) -> int:
@@ -57,7 +57,7 @@ class Child:
         if not self.supervisor:
             return see_out(self.pid)
         exit_code = see_out(self.pid, self.supervisor.follow)
-        self.supervisor.effects(self.conditions.directory).write(self.conditions.scratch)
+        self.supervisor.effects().write(self.scratch)
         return exit_code
 
 
@@ -97,7 +97,7 @@ def _fork(conditions: Conditions, supervised: bool) -> Child | None:
             supervisor = Supervisor(pid, conditions.terms, layer, files, conditions.is_measuring)
             _seize(pid)
         os.write(ends[1], b"!")
-        return Child(pid, conditions, supervisor)
+        return Child(pid, conditions.scratch, supervisor)
     finally:
         for end in ends:
             os.close(end)

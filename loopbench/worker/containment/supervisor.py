@@ -17,12 +17,10 @@ from loopbench.worker.containment.layer import (
     Layer,
     failure,
 )
-from loopbench.worker.containment.layer_folder import is_within
 from loopbench.worker.containment.ptrace import StoppedCall
 from loopbench.worker.containment.stacks import SHOW_STACKS, Stacks
 
 _TO_SHOW_STACKS_S = 0.3
-_MOST_NAMED = 10
 _ANY_THREAD = 0x40000000
 _STAY_AWAKE_S = 200e-6
 _STOP_S = 50e-6  # about what it takes to wake this process, and then the program again
@@ -80,17 +78,13 @@ class Supervisor:
             for process in list(self._memories):
                 self._close_memory(process)
 
-    def effects(self, directory: Path) -> Effects:
-        """The changes in the program's own directory are named first."""
+    def effects(self) -> Effects:
         refusal = self._refusal
         if isinstance(refusal, RefusedConnection):
             refusal = refusal.model_copy(update={"line": self._stacks.shown_line()})
         changes = self._layer.folder.changes()
-        changed, here = {*changes.files, *changes.links, *changes.removed}, [str(directory)]
         return Effects(
-            changed=sorted(
-                changed, key=lambda path: (not is_within(path, here), "/." in path, path)
-            )[:_MOST_NAMED],
+            wrote=bool(changes.files or changes.links or changes.removed),
             refusal=refusal,
             stopped=self._stopping,
             delay_s=self._delay_s,
