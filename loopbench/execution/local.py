@@ -101,18 +101,12 @@ class LocalWorkers:
             return self._with_effects(result, Effects.read(scratch))
 
     def _server_with(self, switches: dict[str, str]) -> Server:
-        if switches:
-            key = json.dumps(switches, sort_keys=True)
-            if key in self._switched and not self._switched[key].alive:
-                self._switched.pop(key).close()
-            if key not in self._switched:
-                self._switched[key] = Server(switches)
-            return self._switched[key]
-        if self._server and not self._server.alive:
-            self._server.close()
-        if self._server is None or not self._server.alive:
-            self._server = Server()
-        return self._server
+        if not switches:
+            self._server = _living(self._server, switches)
+            return self._server
+        key = json.dumps(switches, sort_keys=True)
+        self._switched[key] = _living(self._switched.get(key), switches)
+        return self._switched[key]
 
     def _with_effects(self, result: R | Failed, effects: Effects) -> R | Failed:
         if isinstance(result, Recorded):
@@ -131,6 +125,14 @@ class LocalWorkers:
             self._said.add(note)
             self._say(note)
         return result
+
+
+def _living(server: Server | None, switches: dict[str, str]) -> Server:
+    if server and server.alive:
+        return server
+    if server:
+        server.close()
+    return Server(switches)
 
 
 def _follow(task: Task[R], server: Server, launch: Launch) -> R | Failed:

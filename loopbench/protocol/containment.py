@@ -1,16 +1,13 @@
 """The terms on which the user's code runs, and what it did under them."""
 
-import json
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from loopbench.protocol.evidence import Message
-from loopbench.protocol.files import make_room, write_into_room
+from loopbench.protocol.reserved import ReservedMessage
 
 MOST_COPIED_BYTES = 1 << 30  # of an existing file that a contained run changes
-_EFFECTS_FILE = "effects.json"
 
 
 class Terms(Message):
@@ -46,23 +43,14 @@ class NoProtection(Message):
 Refusal = Annotated[RefusedConnection | RefusedWrite | NoProtection, Field(discriminator="kind")]
 
 
-class Effects(Message):
+class Effects(ReservedMessage):
+    """A run that was killed from outside reports none."""
+
+    file = "effects.json"
     wrote: bool = False  # it changed or removed some file, in private
     refusal: Refusal | None = None
     stopped: bool = False  # by the refusal; otherwise it was left to carry on
     delay_s: float = 0.0  # roughly how long its system calls were held up, once it had loaded
-
-    def write(self, scratch: Path) -> None:
-        write_into_room(scratch / _EFFECTS_FILE, self.model_dump())
-
-    @staticmethod
-    def make_room(scratch: Path) -> None:
-        make_room(scratch / _EFFECTS_FILE)
-
-    @staticmethod
-    def read(scratch: Path) -> "Effects":
-        """A run that was killed from outside reports nothing."""
-        return Effects.model_validate(json.loads((scratch / _EFFECTS_FILE).read_bytes()))
 
 
 class FileChanges(Message):

@@ -14,8 +14,6 @@ EXECUTED_GRAPH_FILE = "executed.pb"
 SCRATCH = "scratch"  # a folder for what a replayed call writes; it goes when the job ends
 VALUES_FILE = "values.npz"  # the floating-point results of a forced order
 
-_ROOM = 1 << 13
-
 CALL_START = b"#loopbench call\n"
 CALL_END = b"#loopbench done\n"
 
@@ -28,13 +26,3 @@ def write_json(path: Path, data: Any) -> None:
         os.replace(unfinished, path)
     finally:
         unfinished.unlink(missing_ok=True)
-
-
-def make_room(path: Path) -> None:
-    """Holds space for a short report that must arrive even if the disk is full by then."""
-    path.write_text("{}".ljust(_ROOM), encoding="ascii")
-
-
-def write_into_room(path: Path, data: Any) -> None:
-    with path.open("r+", encoding="ascii") as file:
-        file.write(json.dumps(data).ljust(path.stat().st_size))

@@ -152,9 +152,7 @@ class RecordJob(Job[evidence.Recorded]):
     out: str
     private: str  # a folder for what the recorder tells loopbench, and no recording may hold
     terms: Terms  # its own, since it may be the program's first run
-    live: str | None = (
-        None  # a file with a pickled LiveCall, which is called in the program's place
-    )
+    live: str | None = None  # a file with a pickled LiveCall, to call in the program's place
     model: str | None = None
     signature: str | None = None
     inputs: list[tuple[str, str]] = []  # a name, which may be empty, and a file

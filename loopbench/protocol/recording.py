@@ -14,15 +14,14 @@ from pydantic import Field, ValidationError
 from loopbench.errors import InputError
 from loopbench.protocol.containment import FileChanges, Terms
 from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message
-from loopbench.protocol.files import make_room, write_into_room
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import KeptPipelines
+from loopbench.protocol.reserved import ReservedMessage
 
 FORMAT = 2  # format 1 has no Surroundings, and is read as it is
 RECORDING_FILE = "recording.json"
 DATA_FOLDER = "data"
-_ASIDE_FILE = "aside.json"
 MOST_BYTES = 16 << 30  # of one recording
 
 Ending = Literal["finished", "stopped", "interrupted", "exited", "failed", "cut"]
@@ -270,22 +269,12 @@ class ChosenCall:
     is_pipeline: bool = False
 
 
-class Aside(Message):
+class Aside(ReservedMessage):
     """What a recorder tells loopbench in private."""
 
+    file = "aside.json"
     environments: dict[str, dict[str, str | None]] = {}  # all that was set, by call or pipeline
     errno: int | None = None  # if the recording could not be written
-
-    def write(self, private: Path) -> None:
-        write_into_room(private / _ASIDE_FILE, self.model_dump())
-
-    @staticmethod
-    def make_room(private: Path) -> None:
-        make_room(private / _ASIDE_FILE)
-
-    @staticmethod
-    def read(private: Path) -> "Aside":
-        return Aside.model_validate(json.loads((private / _ASIDE_FILE).read_bytes()))
 
 
 def is_recording(folder: Path) -> bool:
