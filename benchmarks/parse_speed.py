@@ -11,8 +11,8 @@ import sys
 import time
 from collections.abc import Callable, Sized
 
-from loopbench.runs.logs import parse_text
-from loopbench.runs.logs.parser import collector_paused
+from loopbench.logs import parse_text
+from loopbench.logs.parser import collector_paused
 
 NOISE = (
     "I0000 00:00:1700000000.205146   13670 port.cc:153] oneDNN custom operations are on.\n"

@@ -7,7 +7,7 @@ import json
 import time
 from typing import Any
 
-from loopbench.workflows.replay import replay
+from loopbench.commands.replay import replay
 
 SETTINGS = {"counter_tensor": 3, "conditional": 10}
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import commands
 
+from loopbench.commands import run
 from loopbench.stats.speedup import duration
-from loopbench.workflows import run
 
 FILE = commands.PROGRAMS / "bare_session.py"
 N = 20

@@ -15,7 +15,7 @@ from hypothesis import settings
 
 from loopbench.cli import main
 from loopbench.execution.local import LocalWorkers
-from loopbench.workflows.one_program import OneProgram, one_target
+from loopbench.targets.program import OneProgram, one_target
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -41,7 +41,7 @@ class Borrowing:
             return workers.run(task)
 
 
-FORMAT_1 = Path(__file__).parent / "runs" / "format1"
+FORMAT_1 = Path(__file__).parent / "store" / "format1"
 
 
 class Command:

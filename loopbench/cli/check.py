@@ -27,8 +27,8 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     For an input pipeline it names the stage, the line and the fix. There the answer can also be
     mismatched (exit status 1): the parts of a sample come apart.
     """
+    from loopbench.commands.check import check
     from loopbench.report.terminal.check import check_lines
-    from loopbench.workflows.check import check
 
     with options.output_aside(as_json):
         answer = check(target, say=options.say, **options.given(flags))

@@ -28,8 +28,8 @@ def command(
     With one RUN, each value of parallel_iterations is compared with the baseline. With an OTHER
     run, each of its settings is compared with the same setting in RUN.
     """
+    from loopbench.commands.compare import compare
     from loopbench.report.terminal.compare import tables
-    from loopbench.workflows.compare import compare
 
     comparison = compare(run, other, baseline=baseline)
     failed = fail_if_slower and comparison.regressed

@@ -30,8 +30,8 @@ def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     The exit status is 1 if the setting changes the result, or if the program fails.
     """
     from loopbench.cli.progress import progress_bar
+    from loopbench.commands.explain import explain
     from loopbench.report.terminal.explain import explanation_lines
-    from loopbench.workflows.explain import explain
 
     with progress_bar(as_json) as (advance, say):
         answer = explain(target, progress=advance, say=say, **options.given(flags))

@@ -19,8 +19,8 @@ from loopbench.cli import options
 @options.as_json
 def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
     """List a program's loops, ops and trainable variables."""
+    from loopbench.commands.inspect import inspect
     from loopbench.report.terminal.inspect import listing
-    from loopbench.workflows.inspect import inspect
 
     with options.output_aside(as_json):
         contents = inspect(target, say=options.say, **options.given(flags))

@@ -27,8 +27,8 @@ def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:
 
     If the program prints nothing, the orders are those in which the ops of its loops can run.
     """
+    from loopbench.commands.orders import allowed_orders
     from loopbench.report.terminal.orders import summary
-    from loopbench.workflows.orders import allowed_orders
 
     with options.output_aside(as_json):
         found = allowed_orders(

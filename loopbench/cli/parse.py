@@ -40,9 +40,9 @@ def command(
     `python program.py 2> print.log`. It may be compressed (gzip, bzip2, xz or zstd), and - reads
     standard input.
     """
+    from loopbench.commands.parse import check_outputs, parse_log
     from loopbench.report.export import log_output
     from loopbench.report.terminal import parse
-    from loopbench.workflows.parse import check_outputs, parse_log
 
     check_outputs(log, plot, csv)
     parsed = parse_log(log, labels)

@@ -26,9 +26,9 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     the program need not run again.
     """
     from loopbench.cli.progress import progress_bar
+    from loopbench.commands.record import record
     from loopbench.report.terminal.record import recording_lines
-    from loopbench.runs.writing import new_folder
-    from loopbench.workflows.record import record
+    from loopbench.store.writing import new_folder
 
     made = None if flags["out"] else new_folder("recording")
     try:

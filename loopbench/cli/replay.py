@@ -33,8 +33,8 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     refused with the reason, and the exit status is 1.
     """
     from loopbench.cli.progress import progress_bar
+    from loopbench.commands.replay import replay
     from loopbench.report.terminal.replay import replay_lines
-    from loopbench.workflows.replay import replay
 
     with progress_bar(as_json) as (advance, say):
         answer = replay(

@@ -15,10 +15,10 @@ def command(run: str, verbose: bool, as_json: bool) -> None:
     RUN is the folder that `loopbench run`, `explain` or `tune` wrote. The run need not have
     finished. Nothing is measured again.
     """
+    from loopbench.commands.report import rewrite, rewrite_tuning
     from loopbench.report.terminal.explain import explanation_lines
     from loopbench.report.terminal.run import partial, summary
     from loopbench.report.terminal.tune import tuning_lines
-    from loopbench.workflows.report import rewrite, rewrite_tuning
 
     if tuned := rewrite_tuning(run):
         tuning, files = tuned

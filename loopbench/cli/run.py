@@ -47,8 +47,8 @@ def command(
     them or a shipped experiment's name. With none, the shipped suite runs.
     """
     from loopbench.cli.progress import progress_bar
+    from loopbench.commands.run import measure, planned_settings
     from loopbench.report.terminal.run import plan, summary
-    from loopbench.workflows.run import measure, planned_settings
 
     flags = options.given(flags)
     if dry_run:

@@ -55,8 +55,8 @@ def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     inter-op and intra-op threads, XLA and vectorising. Your files are never changed.
     """
     from loopbench.cli.progress import progress_bar
+    from loopbench.commands.tune import tune
     from loopbench.report.terminal.tune import tuning_lines
-    from loopbench.workflows.tune import tune
 
     with progress_bar(as_json) as (advance, say):
         answer = tune(target, progress=advance, say=say, **options.given(flags))

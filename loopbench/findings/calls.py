@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from loopbench.answers import Shown
-from loopbench.experiment.targets import OneCall
-from loopbench.findings.sentences import on_recordings
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import Recording, read_recording
+from loopbench.targets import words as on_recordings
+from loopbench.targets.resolving import OneCall
 
 _IN_JSON = {"name", "source", "count", "seconds", "loops", "mode", "threads", "intra_threads"}
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from loopbench.experiment.schema import Expectation
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import SettingResult
 from loopbench.orders.events import order_text
+from loopbench.targets.schema import Expectation
 from loopbench.wording import value
 
 _FLOAT32_DIGITS = 1e-6

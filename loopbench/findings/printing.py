@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from loopbench.logs.prints import Calls, Output, Printed
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.events import Order, by_position, order_text
 from loopbench.orders.model import OrderModel
 from loopbench.orders.violation import Violation
 from loopbench.protocol.evidence import Trace
-from loopbench.runs.prints import Calls, Output, Printed
 from loopbench.wording import count_json
 
 

@@ -18,6 +18,7 @@ from loopbench.findings.sentences import cautions, on_loops
 from loopbench.findings.sentences.headlines import headlines
 from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
+from loopbench.logs.prints import read_calls
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import (
@@ -31,10 +32,9 @@ from loopbench.protocol.evidence import (
     Times,
     Trace,
 )
-from loopbench.runs.directory import Run
-from loopbench.runs.manifest import PlannedBlock, PlannedExperiment
-from loopbench.runs.prints import read_calls
 from loopbench.stats.timings import Timings
+from loopbench.store.directory import Run
+from loopbench.store.manifest import PlannedBlock, PlannedExperiment
 
 
 def derive(run: Run) -> Findings:

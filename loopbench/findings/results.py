@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from loopbench.experiment.schema import Experiment
 from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
 from loopbench.protocol.recording import ChosenCall
-from loopbench.runs.directory import Run
-from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate, speedup_json
 from loopbench.stats.timings import Timings
+from loopbench.store.directory import Run
+from loopbench.store.manifest import PlannedBlock
+from loopbench.targets.schema import Experiment
 from loopbench.wording import listed
 
 

@@ -9,13 +9,13 @@ from loopbench.errors import InputError
 from loopbench.findings.sentences import on_options
 from loopbench.findings.sentences.cautions import delayed
 from loopbench.protocol.evidence import Times, Tried
-from loopbench.runs.directory import Run
 from loopbench.speed.options.answer import Option, Tuning, Written
 from loopbench.speed.options.contest import FIELD_FILE, WRITTEN, Contest, call_s
 from loopbench.speed.options.soundness import spoken_gap, trains
 from loopbench.speed.tuning.measurements import Own
 from loopbench.speed.tuning.sweep import own_windows
 from loopbench.stats.timings import FEWEST_PROCESSES, delayed_share, is_busy, other_cores
+from loopbench.store.directory import Run
 
 
 def tuned(run: Run) -> Tuning:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from loopbench.graph.unrolled import Windows
+from loopbench.logs.prints import Printed
 from loopbench.orders.events import Event, Order
 from loopbench.orders.variation import Variation
 from loopbench.protocol.loop_graph import LoopGraph, Node
-from loopbench.runs.prints import Printed
 
 _FIRST_VALUE = re.compile(r"[^\]\s]*")
 _Key = Callable[[str], str]

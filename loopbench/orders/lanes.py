@@ -9,9 +9,9 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.effects import is_plumbing
 from loopbench.graph.scope import in_scope
 from loopbench.graph.unrolled import Unrolled
+from loopbench.logs.prints import label_of
 from loopbench.orders.events import Event, Order
 from loopbench.protocol.loop_graph import LoopGraph, Node
-from loopbench.runs.prints import label_of
 
 MOST_EVENTS = 25_000
 

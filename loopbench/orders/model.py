@@ -16,6 +16,7 @@ from loopbench.graph.in_flight import in_flight
 from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace, ops_run
 from loopbench.graph.reach import hiding, out_of_sight, reach
 from loopbench.graph.unrolled import Unrolled
+from loopbench.logs.prints import Printed, read_calls
 from loopbench.orders import claims, events, lanes
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.claims import counter_lanes
@@ -26,7 +27,6 @@ from loopbench.orders.variation import Variation, unseen_wait
 from loopbench.orders.violation import Explainer, Violation, in_program_order
 from loopbench.protocol.evidence import EagerRun, Survey, Trace
 from loopbench.protocol.loop_graph import Source
-from loopbench.runs.prints import Printed, read_calls
 
 UNBOUNDED = 1 << 62
 _MOST_CLAIMED_LANES = 6

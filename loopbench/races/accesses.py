@@ -18,11 +18,11 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.effects import effect_of
 from loopbench.graph.shared_state import Pair, SharedState, pair_of, shared_state
 from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.logs.prints import label_of
 from loopbench.orders.events import Event
 from loopbench.orders.violation import Explainer, Violation
 from loopbench.protocol.evidence import Access, Survey
 from loopbench.protocol.loop_graph import LoopGraph, Source
-from loopbench.runs.prints import label_of
 
 MOST_ACCESSES = 40_000
 SERIAL, FREE = "serial", "free"  # orders of all accesses: one at a time, and with no gates

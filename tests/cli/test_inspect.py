@@ -4,7 +4,7 @@ import loopbench
 from loopbench.findings.contents import contents
 from loopbench.protocol.jobs import ListJob, SurveyJob
 from loopbench.report.terminal.inspect import listing
-from loopbench.workflows.one_program import one_program
+from loopbench.targets.program import one_program
 
 NETWORK = """
 import tensorflow.compat.v1 as tf

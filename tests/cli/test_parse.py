@@ -14,8 +14,8 @@ from click.testing import CliRunner
 from xopen import xopen
 
 from loopbench.cli import main
-from loopbench.runs.logs.capture import files
-from loopbench.runs.logs.record import MAX_LOG_BYTES
+from loopbench.logs.capture import files
+from loopbench.logs.record import MAX_LOG_BYTES
 
 LOG = "starting\nstep:[0]\nstep:[1]值:[nan -inf...]\n\n值:[0.5 2...]\n"
 
@@ -152,5 +152,5 @@ def test_parse_imports_nothing_heavy(log):
     command = [sys.executable, "-X", "importtime", "-m", "loopbench", "parse", log, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "loopbench.runs.logs" in imported
+    assert "loopbench.logs" in imported
     assert not imported & {"tensorflow", "pandas", "numpy", "matplotlib"}

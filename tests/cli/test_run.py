@@ -153,7 +153,7 @@ def test_scope_picks_the_loop_that_is_swept(here):
         parallel_iterations=2,
         budget=0,
     )
-    from loopbench.workflows.report import read
+    from loopbench.commands.report import read
 
     (block,) = read(run).experiments[0].blocks
     assert block.survey.swept == ["map/while/inner/map/while"]

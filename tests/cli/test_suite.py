@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import loopbench
-from loopbench.experiment.targets import shipped
+from loopbench.targets.resolving import shipped
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,10 @@
 
 import pytest
 
-from loopbench.experiment.schema import Expectation
+from loopbench.commands.report import read
 from loopbench.findings import expectations
+from loopbench.targets.schema import Expectation
 from loopbench.wording import spoken
-from loopbench.workflows.report import read
 
 LOOP, PIPELINE = 1, 2
 

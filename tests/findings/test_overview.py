@@ -4,12 +4,12 @@ import dataclasses
 
 import pytest
 
-from loopbench.experiment.schema import Expectation
+from loopbench.commands.report import read
 from loopbench.findings import expectations
 from loopbench.findings.overview import overview
 from loopbench.findings.sentences.headlines import headlines
 from loopbench.stats.speedup import Estimate
-from loopbench.workflows.report import read
+from loopbench.targets.schema import Expectation
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from loopbench.logs.prints import read_calls
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import ObserveJob, SurveyJob
-from loopbench.runs.prints import read_calls
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 

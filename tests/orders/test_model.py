@@ -5,10 +5,10 @@ import math
 
 import pytest
 
+from loopbench.logs.prints import Printed
 from loopbench.orders.events import Event, order_text, parse_order
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.evidence import TooLong
-from loopbench.runs.prints import Printed
 
 either_flow = pytest.mark.parametrize("flow", ["v1", "v2"])
 

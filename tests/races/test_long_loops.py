@@ -2,11 +2,11 @@
 
 import pytest
 
+from loopbench.commands.check import check_program
+from loopbench.commands.forcing import survey_first_call
+from loopbench.commands.replay import replay_program
 from loopbench.errors import InputError
 from loopbench.graph.lengths import cut_for
-from loopbench.workflows.check import check_program
-from loopbench.workflows.forcing import survey_first_call
-from loopbench.workflows.replay import replay_program
 
 FORMS = [("function", False), ("session", False), ("session", True)]
 

@@ -1,8 +1,8 @@
 import pytest
 
+from loopbench.commands.replay import replay, replay_program
 from loopbench.errors import InputError
 from loopbench.report.terminal.replay import replay_lines
-from loopbench.workflows.replay import replay, replay_program
 
 COUNTER_FIRST = "i i i i i x x x x x"
 

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from loopbench.commands.check import assert_schedule_independent, check_program
+from loopbench.commands.forcing import survey_first_call
+from loopbench.commands.replay import replay_program
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.report.terminal.check import check_lines
-from loopbench.workflows.check import assert_schedule_independent, check_program
-from loopbench.workflows.forcing import survey_first_call
-from loopbench.workflows.replay import replay_program
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
 GRAPHS, FUNCTIONS = "racing_graphs.py:", "racing_functions.py:"

@@ -5,8 +5,8 @@ import tensorflow as tf
 
 import loopbench
 from loopbench.protocol.recording import SavedPipeline
+from loopbench.targets.recording_folder import hearing_recorder
 from loopbench.worker.recorder.in_process import recording
-from loopbench.workflows.recording_folder import hearing_recorder
 
 v1 = tf.compat.v1
 TF1 = """\

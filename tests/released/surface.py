@@ -16,7 +16,7 @@ import loopbench
 from loopbench.cli import main
 
 TESTS = Path(__file__).parent.parent
-RUN = TESTS / "runs" / "format1"
+RUN = TESTS / "store" / "format1"
 LOG = RUN / "jobs" / "two_lanes-0-p3-0" / "stderr.log"
 RACY = f"{TESTS}/programs/racing_graphs.py:last_writer"
 BLOCKED = f"{TESTS}/speed/programs/blocked.py:sums_in_variable"

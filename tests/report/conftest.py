@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from loopbench.commands.run import measure
 from loopbench.findings.results import Findings
-from loopbench.workflows.run import measure
 
 PROGRAMS = Path(__file__).parent / "programs"
 _FILES = ("odd_text", "two_lanes", "two_modes", "long", "scoped", "pipeline")

@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread, imsave
 
+from loopbench.commands.report import read, write_report
 from loopbench.errors import InputError
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES
 from loopbench.report.export import perfetto
-from loopbench.runs.own_files import replace
-from loopbench.workflows.report import read, write_report
+from loopbench.store.own_files import replace
 
 
 def test_each_experiment_has_the_plots_that_apply(run: Path) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from loopbench.commands.report import read, write_report
+from loopbench.commands.run import measure
 from loopbench.findings.results import Findings
 from loopbench.protocol.files import CALL_END, CALL_START
 from loopbench.report.export.derived import write_all
@@ -22,8 +24,6 @@ from loopbench.report.page.html import page
 from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
 from loopbench.report.text import printable
 from loopbench.variants import conditional
-from loopbench.workflows.report import read, write_report
-from loopbench.workflows.run import measure
 
 
 def text_of(run: Path) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
+from loopbench.commands.explain_passes import SURVEY
 from loopbench.execution import machine
 from loopbench.protocol.evidence import Load, Survey, Times
 from loopbench.protocol.jobs import SurveyJob
@@ -13,7 +14,6 @@ from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.tuning.measurements import Series
 from loopbench.stats.timings import Timings
-from loopbench.workflows.explain_passes import SURVEY
 
 PROGRAMS = Path(__file__).parent / "programs"
 # These files hold plain functions, so that each fits on a few lines.

@@ -6,8 +6,8 @@ What a computing loop lacks shows only on such a machine, so its tests read thes
 import gzip
 from pathlib import Path
 
-from loopbench.workflows.explain_passes import SURVEY
-from loopbench.workflows.one_program import one_program
+from loopbench.commands.explain_passes import SURVEY
+from loopbench.targets.program import one_program
 
 HERE = Path(__file__).parent
 NAMES = (

@@ -9,8 +9,8 @@ import pytest
 import loopbench
 from loopbench.execution import machine
 from loopbench.report.terminal.explain import explanation_lines
-from loopbench.runs.directory import Run
 from loopbench.speed.tuning.measurements import WRITTEN_ARM, trial_job
+from loopbench.store.directory import Run
 
 QUICK = ("-p", "16", "--threads", "16", "--budget", "0.1")
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from loopbench.commands.report import read
 from loopbench.findings.explained import explained
 from loopbench.findings.sentences.on_advice import Advice
 from loopbench.protocol.pools import Pools, own_pools
 from loopbench.report.terminal.explain import explanation_lines
 from loopbench.speed.explanation import AsWritten, Recommendation
-from loopbench.workflows.report import read
 
 LEFT = Recommendation(10, 2, 0.1, confirmed=True, over_written=1.0, as_written=True)
 WIDER = Recommendation(10, 8, 0.025, confirmed=True, over_written=4.0)
@@ -30,7 +30,7 @@ def advised(stored):
 
 @pytest.fixture(scope="module")
 def answer():
-    found = explained(read(Path(__file__).parents[1] / "runs" / "format1_explain")).explanation
+    found = explained(read(Path(__file__).parents[1] / "store" / "format1_explain")).explanation
     return replace(found, run=Path("run"))
 
 

@@ -2,18 +2,18 @@
 
 import pytest
 
-from loopbench.experiment.targets import resolve
 from loopbench.findings.tuned import tuned
 from loopbench.protocol.evidence import EagerRun, Gap, Load, Survey, Times, Tried
 from loopbench.protocol.files import write_json
 from loopbench.protocol.levers import Asked, Levers, Rewrite
 from loopbench.protocol.loop_graph import Source
-from loopbench.runs.directory import Run
-from loopbench.runs.manifest import plan
-from loopbench.runs.writing import mark_complete
 from loopbench.speed.options import contest
 from loopbench.speed.options.contest import Contest, Field
 from loopbench.speed.options.proposals import Proposal
+from loopbench.store.directory import Run
+from loopbench.store.manifest import plan
+from loopbench.store.writing import mark_complete
+from loopbench.targets.resolving import resolve
 
 LINE = (Source("loop.py", 3),)
 INTRA, POOL = Levers(intra_threads=1), Levers(threads=1)

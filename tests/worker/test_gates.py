@@ -5,13 +5,13 @@ import copy
 import pytest
 import tensorflow as tf
 
+from loopbench.commands.forcing import Forcing, survey_first_call
+from loopbench.logs.prints import read_calls
 from loopbench.orders.events import parse_order
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
-from loopbench.runs.prints import read_calls
 from loopbench.worker.gates import gating
 from loopbench.worker.gates.gate_table import GateTable
-from loopbench.workflows.forcing import Forcing, survey_first_call
 
 
 class Gated:

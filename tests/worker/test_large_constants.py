@@ -3,10 +3,10 @@
 import pytest
 
 import loopbench
+from loopbench.commands.check import check_program
+from loopbench.commands.forcing import survey_first_call
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE
 from loopbench.protocol.jobs import ObserveJob, SurveyJob
-from loopbench.workflows.check import check_program
-from loopbench.workflows.forcing import survey_first_call
 
 EXPECTED = [(1000 * row + 1) % 7 for row in range(3)]
 SCRIPT = """

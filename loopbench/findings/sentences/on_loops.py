@@ -9,7 +9,7 @@ from loopbench.findings.sentences.labels import by_place
 from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
-from loopbench.runs.prints import label_of
+from loopbench.logs.prints import label_of
 from loopbench.speed.headline import headline
 from loopbench.stats.speedup import Estimate
 from loopbench.wording import (

@@ -17,11 +17,11 @@ from loopbench.report.page.html import page
 from loopbench.report.page.tuning_section import after_tuning, tuning_section
 from loopbench.report.sections import Picture, Section, find
 from loopbench.report.text import spreadsheet_cell
-from loopbench.runs.directory import PAGE_FILE
-from loopbench.runs.manifest import Manifest
-from loopbench.runs.own_files import OwnFiles
-from loopbench.runs.permissions import require_writable
 from loopbench.speed.options.answer import DIFF_FILE, Tuning
+from loopbench.store.directory import PAGE_FILE
+from loopbench.store.manifest import Manifest
+from loopbench.store.own_files import OwnFiles
+from loopbench.store.permissions import require_writable
 from loopbench.wording import clipped
 
 _LEFT_OUT = ("orders", "stderr_tail")

@@ -6,9 +6,9 @@ import math
 from pathlib import Path
 from typing import TextIO
 
+from loopbench.logs import ParsedLog
+from loopbench.logs.record import Value
 from loopbench.report.text import spreadsheet_cell
-from loopbench.runs.logs import ParsedLog
-from loopbench.runs.logs.record import Value
 
 _BATCH = 10_000
 

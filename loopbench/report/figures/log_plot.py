@@ -6,10 +6,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from loopbench.logs import ParsedLog
+from loopbench.logs.record import NO_MESSAGE, NUMBERED
 from loopbench.report.figures.lane_drawing import draw_lanes
 from loopbench.report.figures.style import drawable, save, styled
-from loopbench.runs.logs import ParsedLog
-from loopbench.runs.logs.record import NO_MESSAGE, NUMBERED
 from loopbench.wording import counted
 
 _MOST_LANES = 40

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from loopbench.findings.results import Findings
 from loopbench.report.sections import Fold, Glance, Part, Section, Sentences, Table
 from loopbench.report.terminal.run import partial
-from loopbench.runs.manifest import Manifest
+from loopbench.store.manifest import Manifest
 from loopbench.thresholds import MARGIN
 
 _IN_BRIEF = (

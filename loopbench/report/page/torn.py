@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from loopbench.findings.results import ExperimentResult
+from loopbench.logs.prints import Output
 from loopbench.report import choosing
 from loopbench.report.sections import Beside, Fold, Preformatted, Sentences, Table
-from loopbench.runs.prints import Output
 from loopbench.wording import clipped
 
 _RECORDS = 8

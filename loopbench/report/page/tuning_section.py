@@ -8,8 +8,8 @@ from loopbench.report.figures.options_plot import options_plot
 from loopbench.report.figures.style import styled
 from loopbench.report.page.frame import doubts, provenance
 from loopbench.report.sections import Fold, Listing, Part, Preformatted, Section, Sentences, Table
-from loopbench.runs.manifest import Manifest
 from loopbench.speed.options.answer import DIFF_FILE, Option, Tuning
+from loopbench.store.manifest import Manifest
 
 _METHOD = (
     "Each option was called once from the same starting state as the program as written, and its "

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from loopbench.report import explain_text as text
 from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.report.terminal.columns import aligned
-from loopbench.runs.directory import page_of
 from loopbench.speed.explanation import Explanation, LoopAnswer
+from loopbench.store.directory import page_of
 from loopbench.thresholds import NOTABLE_SHARE
 from loopbench.wording import clipped, counted, first_few, listed, times
 

@@ -6,9 +6,9 @@ from itertools import islice
 
 from rich.cells import cell_len
 
+from loopbench.logs import ParsedLog, Record
+from loopbench.logs.record import NO_MESSAGE, NUMBERED
 from loopbench.report.text import printable
-from loopbench.runs.logs import ParsedLog, Record
-from loopbench.runs.logs.record import NO_MESSAGE, NUMBERED
 from loopbench.wording import counted, first_few
 
 _MOST_RECORDS = 20

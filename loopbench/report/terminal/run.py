@@ -7,7 +7,7 @@ from typing import Any
 from loopbench.findings.results import Effect, ExperimentResult, Findings
 from loopbench.report.terminal.check import wrapped
 from loopbench.report.terminal.columns import aligned
-from loopbench.runs.directory import page_of
+from loopbench.store.directory import page_of
 from loopbench.wording import counted
 
 _TAIL_LINES = 8

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from loopbench.report import tune_text as text
 from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.report.terminal.columns import aligned
-from loopbench.runs.directory import page_of
-from loopbench.runs.own_files import OwnFiles
 from loopbench.speed.options.answer import DIFF_FILE, Option, Tuning
+from loopbench.store.directory import page_of
+from loopbench.store.own_files import OwnFiles
 from loopbench.wording import clipped
 
 _LONGEST_REASON = 260

@@ -15,7 +15,6 @@ from typing import Literal, NamedTuple
 from loopbench.protocol.evidence import Failed, Message, Survey, Times, Tried
 from loopbench.protocol.levers import Levers, Rewrite
 from loopbench.races.verdicts import Check, read_check
-from loopbench.runs.directory import Run
 from loopbench.speed.explanation import Cause
 from loopbench.speed.options.proposals import Proposal, obstacle_to
 from loopbench.speed.options.soundness import Judged, Standard
@@ -23,6 +22,7 @@ from loopbench.speed.tuning.measurements import CHECK_FILE
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate, Noise
 from loopbench.stats.timings import FEWEST_PROCESSES
+from loopbench.store.directory import Run
 from loopbench.thresholds import (
     CLEAR_LOSS,
     FAR_BEHIND,

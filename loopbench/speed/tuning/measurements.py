@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from loopbench.protocol.evidence import Times
 from loopbench.protocol.jobs import CONTROL, Arm, TimingJob
-from loopbench.runs.directory import Run
-from loopbench.runs.manifest import PlannedBlock
 from loopbench.stats.speedup import Estimate
 from loopbench.stats.timings import Timings
+from loopbench.store.directory import Run
+from loopbench.store.manifest import PlannedBlock
 
 CHECK_FILE = "check.json"
 AS_FUNCTION_JOB = "as-function-survey"

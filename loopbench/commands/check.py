@@ -1,0 +1,202 @@
+"""`loopbench check`: can the result depend on the schedule?"""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from loopbench.commands.forcing import Forcing, survey_first_call
+from loopbench.commands.pipelines import with_pipelines
+from loopbench.errors import InternalError, ProgramError
+from loopbench.graph.body import Unmodelled
+from loopbench.graph.lengths import can_trace, cut_for, is_slow
+from loopbench.graph.shared_state import Pair, shared_state
+from loopbench.graph.unrolled import Unrolled
+from loopbench.protocol.evidence import GraphRun, PipelineRun, Survey
+from loopbench.races import verdicts
+from loopbench.races.accesses import Accesses
+from loopbench.races.description import finding_of
+from loopbench.races.search import RaceSearch, overlap_race
+from loopbench.races.verdicts import Check, read_check
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.check import check_lines
+from loopbench.report.text import printable
+from loopbench.store.directory import Run
+from loopbench.targets.program import OneProgram, one_program
+from loopbench.targets.resolving import TargetName
+from loopbench.targets.validation import require_iterations, require_window
+
+_CONTROL_S = 1.5  # for repeating each order of a witness
+_LEAST_REPEATS, _MOST_REPEATS = 2, 5
+_SWEEPS_S = 10.0  # for orders that swap the steps that the first few orders did not
+_LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
+
+
+def check(
+    target: TargetName,
+    parallel_iterations: int | None = None,
+    *,
+    iterations: int | None = None,
+    **overrides: Any,
+) -> Check:
+    """With no `parallel_iterations`, each loop keeps its own. Orders are forced on a copy whose
+    loops stop after `iterations`; without it, only a long call is shortened."""
+    require_window(parallel_iterations)
+    require_iterations(iterations)
+    with one_program(target, eager=True, pipelines="all", **overrides) as program:
+        return with_pipelines(_checked(program, parallel_iterations, iterations), program)
+
+
+def _checked(
+    program: OneProgram, window: int | None, iterations: int | None = None
+) -> Check | None:
+    """None if the program is an input pipeline."""
+    if program.call and program.call.is_pipeline:
+        return None
+    survey, folder = survey_first_call(program, iterations or cut_for(program.extent))
+    if isinstance(survey.execution, PipelineRun):
+        return None
+    return check_program(program, survey, folder, window, may_lengthen=not iterations)
+
+
+def assert_schedule_independent(
+    target: TargetName, parallel_iterations: int | None = None, **overrides: Any
+) -> Check:
+    """Raises AssertionError if the result varies, or if some of what could vary was not tried.
+
+    Unless `call` picks one, it checks every call with a loop that the program makes, and every
+    input pipeline that it reads.
+    """
+    __tracebackhide__ = True
+    require_window(parallel_iterations)
+    with one_program(target, eager=True, pipelines="all", **overrides) as program:
+        others = () if program.target.experiment.call else program.other_calls()
+        answers = [with_pipelines(_checked(program, parallel_iterations), program)]
+        answers += filter(None, (_checked(one, parallel_iterations) for one in others))
+    for answer in answers:
+        if answer.verdict in ("varies", "mismatched") or _left_untried(answer):
+            raise AssertionError(printable("\n".join(check_lines(answer))))
+    return answers[0]
+
+
+def _left_untried(answer: Check) -> bool:
+    if answer.pipelines and not answer.of_loops:
+        causes = (cause for one in answer.pipelines for cause in one.causes)
+        return any(c.race or c.symptom == "mismatched" for c in causes) or any(
+            one.error for one in answer.pipelines
+        )
+    return answer.verdict == "not_seen" and bool(answer.unvouched or not answer.orders_tried)
+
+
+def check_program(
+    program: OneProgram,
+    survey: Survey,
+    survey_folder: Path,
+    parallel_iterations: int | None = None,
+    may_lengthen: bool = True,
+) -> Check:
+    """Takes a survey that was made with `keep_graph=True`. If its first iterations settle nothing,
+    the whole call is checked, where that is short enough."""
+    try:
+        answer = _answer(program, survey, survey_folder, parallel_iterations)
+    except Unmodelled as error:
+        answer = verdicts.untried(
+            str(error), shared_state(survey.graph).unvouched if survey.graph else ()
+        )
+    if survey.cut and (extent := survey.extent):
+        unsettled = answer.verdict == "not_seen" and not answer.unvouched
+        if unsettled and may_lengthen and can_trace(extent) and not is_slow(extent):
+            whole = check_program(program, *survey_first_call(program), parallel_iterations)
+            if whole.verdict != "not_seen":
+                return whole
+        answer = verdicts.of_first_iterations(answer, survey.cut, extent)
+    return dataclasses.replace(
+        program.signed(answer),
+        program=program.target.experiment.program,
+        parallel_iterations=parallel_iterations,
+        replay_arguments=replay_arguments(program, parallel_iterations, answer.iterations),
+    )
+
+
+def stored_check(
+    run: Run, name: str, program: OneProgram, survey_job: str, window: int | None
+) -> Check:
+    """As `check_program`, for a run, which keeps the answer in the file with this name."""
+    if not (run.path / name).is_file():
+        survey = run.succeeded(survey_job, Survey)
+        assert survey
+        try:
+            answer = check_program(program, survey, run.folder(survey_job), window)
+        except (ProgramError, InternalError) as error:
+            answer = Check("not_seen", str(error), parallel_iterations=window)
+        # A run holds no path, so that it can be shared.
+        arguments = replay_arguments(program, window, answer.iterations, bare=True)
+        answer = dataclasses.replace(answer, replay_arguments=arguments)
+        if program.call:  # nor any of the weights that a recording holds
+            races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
+            answer = dataclasses.replace(answer, races=tuple(races))
+        run.own.write_json(name, answer.to_json())
+    return run.read(name, read_check)
+
+
+def _answer(program: OneProgram, survey: Survey, folder: Path, window: int | None) -> Check:
+    if not isinstance(run := survey.execution, GraphRun):
+        return verdicts.without_graph(survey)
+    if not (state := shared_state(run.graph)).conflicts:
+        return verdicts.without_conflicts(run.graph)
+    accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
+    if not (open_pairs := accesses.unordered()):
+        return verdicts.all_ordered(accesses)
+    if survey.cut and survey.cut.error:
+        raise Unmodelled(
+            "the call is too long to force orders on, and the program fails if its loops end "
+            f"early ({survey.cut.error}). Check it on a shorter input"
+        )
+    moved_on = set(survey.state) - {"variables"} and not run.first_call_only
+    if moved_on and not state.presumed_harmless(open_pairs):
+        return _answer(program, *survey_first_call(program, survey.iterations), window)
+    forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
+    return _tried(forcing, survey, accesses, open_pairs)
+
+
+def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pair]) -> Check:
+    repeats = min(_MOST_REPEATS, max(_LEAST_REPEATS, int(_CONTROL_S / survey.call_s)))
+    sweeps = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, int(_SWEEPS_S / survey.call_s)))
+    search = RaceSearch(accesses, forcing, repeats, sweeps)
+    races = search.races(pairs)
+    if not races and (race := overlap_race(accesses, forcing, search, pairs)):
+        races = [race]
+    if races:
+        in_session = survey.mode == "session"
+        findings = [finding_of(race, accesses, pairs, in_session) for race in races]
+        findings.sort(key=lambda finding: finding.rounding_only)
+        reason = "The result depends on how TensorFlow schedules the ops"
+        if findings[0].rounding_only:
+            reason += ", but only by floating-point rounding"
+        elif any(finding.state == "random stream" for finding in findings):
+            reason += ", even if you set a seed"
+        return Check(
+            "varies", f"{reason}.", races=tuple(findings), orders_tried=search.orders_tried
+        )
+    return verdicts.no_race(accesses, search, pairs)
+
+
+def replay_arguments(
+    program: OneProgram, parallel_iterations: int | None, iterations: int | None, bare: bool = False
+) -> tuple[str, ...]:
+    experiment, block = program.target.experiment, program.block
+    if not (target := program.target.spelling(bare)):
+        return ()
+    flags = [
+        ("-p", parallel_iterations),
+        ("--iterations", iterations),
+        ("--mode", block.mode),
+        *(("--param", f"{name}={json.dumps(value)}") for name, value in block.params.items()),
+        ("--scope", experiment.scope),
+        ("--call", program.call and program.call.others and program.call.name),
+        ("--seed", program.seed),
+    ]
+    return (*target, *(word for flag, value in flags if value for word in (flag, str(value))))
+
+
+shown_as(Check, check_lines)

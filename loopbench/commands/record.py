@@ -1,0 +1,98 @@
+"""`record`: keeps a recording, of a target or of a `with` block."""
+
+import contextlib
+import os
+import shutil
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from loopbench.errors import InputError
+from loopbench.execution import machine
+from loopbench.execution.leftovers import new_scratch_folder
+from loopbench.execution.local import LocalWorkers
+from loopbench.findings.calls import Calls
+from loopbench.protocol.recording import is_recording
+from loopbench.report.notebook import shown_as
+from loopbench.report.terminal.record import recording_lines
+from loopbench.store.permissions import require_writable
+from loopbench.store.writing import LOCK_FILE, claiming
+from loopbench.targets.grid import blocks
+from loopbench.targets.program import one_target, require_one_setting
+from loopbench.targets.recording import Recorder
+from loopbench.targets.recording_folder import has_calls, hearing_recorder
+from loopbench.targets.resolving import TargetName
+from loopbench.targets.validation import require_seed
+
+
+def record(
+    target: TargetName | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    say: Callable[[str], None] = lambda text: None,
+    **overrides: Any,
+) -> Any:
+    """Runs a target once and gives its calls with loops, which are a target in their turn.
+
+    With no target, it is a context manager that records what its block does. Without `out`, the
+    recording is removed once nothing refers to it.
+    """
+    if target is None:
+        if overrides:
+            raise InputError(
+                f"{', '.join(overrides)} applies only to a target, and none was given."
+            )
+        return _recording_block(out)
+    require_seed(seed)
+    found = one_target(target, **overrides)
+    require_one_setting(found, overrides)
+    if found.kind == "recording":
+        raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
+    with _new_calls(out) as calls, LocalWorkers(say) as workers:
+        recorder = Recorder(
+            found, blocks(found.experiment, machine.cores())[0], seed, workers, say, pipelines="all"
+        )
+        try:
+            recorder.record(calls.path, always=True)
+        except KeyboardInterrupt as error:
+            if has_calls(calls.path):
+                error.add_note(f"What was recorded is kept in {calls.path}.")
+            raise
+    return calls
+
+
+@contextlib.contextmanager
+def _new_calls(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
+    if out is None:
+        scratch = new_scratch_folder()
+        calls = Calls(Path(scratch, "recording"))
+        weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
+        yield calls
+        return
+    require_writable(path := Path(out))
+    with claiming(path):
+        if is_recording(path) and not has_calls(path):
+            raise InputError(
+                f"{path} holds a recording that was cut short. Delete the folder, or give --out a "
+                "new one."
+            )
+        if any(file.name != LOCK_FILE for file in path.iterdir()):
+            raise InputError(f"{path} is not empty. Give --out a new or empty folder.")
+        yield Calls(path)
+
+
+@contextlib.contextmanager
+def _recording_block(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
+    from loopbench.worker.recorder.in_process import recording
+
+    with (
+        _new_calls(out) as calls,
+        hearing_recorder(folder := calls.path.resolve()) as private,
+        recording(folder, private, "the recorded block", pipelines="all"),
+    ):
+        yield calls
+
+
+shown_as(Calls, recording_lines)

@@ -1,0 +1,249 @@
+"""What the order of a log's records shows about the loop that printed them.
+
+A log holds no iteration numbers, so a label's k-th record is taken as iteration k. Where the log
+speaks against that, the answer is the reason and no figure.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice, pairwise, repeat
+from operator import sub
+from typing import NamedTuple
+
+from loopbench.graph.in_flight import in_flight
+from loopbench.logs.ambiguities import Doubt, Doubts, label_flags
+from loopbench.logs.record import Record, Shows
+from loopbench.wording import counted, listed
+
+_Series = dict[str, list[Record]]
+_NO_FIGURE = "so the log cannot show how many iterations overlapped"
+
+
+class Finding(NamedTuple):
+    shows: Shows
+    summary: str
+    in_flight: int = 1
+    warnings: Sequence[str] = ()
+
+
+class _Obstacle(NamedTuple):
+    """A reason why a record's place among those of its label may not be its iteration."""
+
+    shows: Shows
+    summary: str
+    warning: str = ""
+
+
+def interpret(records: list[Record], containers: int, doubts: Doubts, named: bool) -> Finding:
+    """With `named`, the user chose the labels, so the answer asks for no others."""
+    series: _Series = defaultdict(list)
+    iterations = []
+    for record in records:
+        own = series[record[0]]
+        iterations.append(len(own))
+        own.append(record)
+    inseparable = Doubt.INSEPARABLE in doubts.counts
+    obstacles = [*_mixed_sources(containers, inseparable), *_misnumbered(series)]
+    warnings = [obstacle.warning for obstacle in obstacles if obstacle.warning]
+    if not obstacles and (widest := in_flight(zip(repeat(None), iterations))) > 1:
+        return _overlap(records, iterations, series, widest)
+    if not named and (summary := _unread_print(series, doubts)):
+        return Finding("unclear", summary, warnings=warnings)
+    if obstacles:
+        return Finding(obstacles[0].shows, obstacles[0].summary, warnings=warnings)
+    return _in_turn(series)
+
+
+def _unread_print(series: _Series, doubts: Doubts) -> str | None:
+    """A print that was skipped may be the very one that shows the loop, or that ran ahead."""
+    longest = max(map(len, series.values()), default=0)
+    # A few stray numbers are more likely the program's results than a print in its loop.
+    if doubts.counts[Doubt.UNLABELLED] > max(1, longest // 4) or Doubt.UNEVEN in doubts.counts:
+        return (
+            "The log seems to hold a print with no message, which is read only on request. "
+            f"To see which print ran ahead, add {label_flags(['', *series])}."
+        )
+    for label, times in doubts.guesses.most_common(1):
+        if times > 1 and (longest <= 1 or [label] == list(series)):
+            return (
+                f"The answer depends on skipped lines that start with {label!r}. "
+                f"If a print wrote them, add {label_flags([label])}."
+            )
+    return None
+
+
+def _overlap(records: list[Record], iterations: list[int], series: _Series, widest: int) -> Finding:
+    leader, highest = records[0], 0
+    for late, iteration in zip(records, iterations, strict=True):
+        if iteration > highest:
+            leader, highest = late, iteration
+        elif highest - iteration == widest - 1:
+            behind = late.label
+            break
+    ahead = leader.label
+    if _in_blocks(records, ahead, behind):
+        summary = (
+            f"{_name(ahead, 'The')} ran {widest:,} times in a row, and only then {_name(behind)} "
+            f"as often. If one loop prints both, at least {widest:,} iterations were in flight at "
+            "once, but two loops that ran one after the other would print the same."
+        )
+        return Finding("overlap_if_one_loop", summary, widest)
+    summary = (
+        f"{_name(ahead, 'The')} ran up to {counted(widest - 1, 'iteration')} ahead of "
+        f"{_name(behind)} (line {leader.line}), so at least {widest:,} iterations were in flight "
+        "at once."
+    )
+    return Finding("overlap", summary, widest)
+
+
+def _in_blocks(records: list[Record], ahead: str, behind: str) -> bool:
+    """Whether the two alternate in equal blocks, as a training and a validation loop would."""
+    labels = (record.label for record in records if record.label in (ahead, behind))
+    blocks = (sum(1 for _ in block) for _, block in groupby(labels))
+    return all(size > 1 and size == next(blocks, 0) for size in blocks)
+
+
+def _in_turn(series: _Series) -> Finding:
+    length = max(map(len, series.values()), default=0)
+    if length <= 1:
+        return Finding("no_loop", "Nothing in the log shows a loop: no label is printed twice.")
+    if len(series) > 1:
+        names = listed(repr(label) if label else "the one with no message" for label in series)
+        summary = (
+            f"Nothing shows overlap: the prints {names} took turns for {length:,} "
+            "iterations, and none ran ahead."
+        )
+        return Finding("no_overlap", summary)
+    ((label, own),) = series.items()
+    numbers = _whole_numbers(own)
+    counting = f", counting from {numbers[0]} to {numbers[-1]}" if _counts(numbers) else ""
+    summary = (
+        f"{_name(label, 'The')} ran {length:,} times{counting}. Nothing shows overlap, "
+        "but it takes a second print in the loop to see one run ahead of the other."
+    )
+    return Finding("no_overlap", summary)
+
+
+def _mixed_sources(containers: int, inseparable: bool) -> Iterator[_Obstacle]:
+    if containers > 1:
+        yield _Obstacle(
+            "unclear",
+            f"The output of {containers} containers is mixed, {_NO_FIGURE}.",
+            f"The lines come from {containers} containers. Save the log of one container.",
+        )
+    if inseparable:
+        yield _Obstacle("unclear", f"Prints with no message cannot be told apart, {_NO_FIGURE}.")
+
+
+def _misnumbered(series: _Series) -> Iterator[_Obstacle]:
+    numbers = {label: _whole_numbers(own) for label, own in series.items() if len(own) > 2}
+    others = [label for label in numbers if not _counts(numbers[label])]
+    shuffled = [label for label in others if _counts(sorted(numbers[label]))]
+    restarts = (
+        _restart(series[label], numbers[label], beside_counter=len(others) < len(numbers))
+        for label in others
+        if label not in shuffled
+    )
+    if restart := next(filter(None, restarts), None):
+        yield restart
+    if len({len(own) for own in series.values()}) > 1:
+        yield _unequal(series)
+    if shuffled:
+        yield _out_of_order(series[shuffled[0]], numbers[shuffled[0]])
+
+
+def _unequal(series: _Series) -> _Obstacle:
+    by_length = defaultdict(list)
+    for label, own in series.items():
+        by_length[len(own)].append(label)
+    most, least = max(by_length), min(by_length)
+    alike = [by_length[n] for n in sorted(by_length) if n > 1 and len(by_length[n]) > 1]
+    return _Obstacle(
+        "unclear",
+        f"{_name(by_length[most][0], 'The')} has {most:,} records but "
+        f"{_name(by_length[least][0])} has {least:,}, {_NO_FIGURE}.",
+        "Records can be matched to iterations only if each label prints once an iteration, and "
+        "the log holds the whole loop. Name the labels of one loop"
+        + (f", as in {label_flags(alike[-1])}." if alike else " with --label."),
+    )
+
+
+def _out_of_order(own: list[Record], numbers: list[int]) -> _Obstacle:
+    rising = numbers.index(min(numbers)) < numbers.index(max(numbers))
+    at = next(n for n in range(1, len(own)) if (numbers[n] < numbers[n - 1]) == rising)
+    name = _name(own[0].label)
+    return _Obstacle(
+        "out_of_order",
+        f"The values of {name} are out of order: {numbers[at]} comes after {numbers[at - 1]}, on "
+        f"line {own[at].line}. If they count the loop's iterations, then iterations overlapped.",
+        f"The values of {name} look like a counter that printed out of order, so a record's place "
+        "in the log does not tell its iteration.",
+    )
+
+
+def _restart(own: list[Record], numbers: list[int], beside_counter: bool) -> _Obstacle | None:
+    name = _name(own[0].label)
+    if at := _counter_falls_back(numbers):
+        what = f"The counter in {name} starts again after {numbers[at - 1]}"
+    # Data may repeat by chance, and a counter that runs on shows that it did.
+    elif not beside_counter and (at := _opening_repeats(own) or _shuffle_repeats(numbers)):
+        what = f"The values of {name} start again"
+    else:
+        return None
+    return _Obstacle(
+        "restart",
+        f"{what}, on line {own[at].line}. That points to a new call, epoch or inner loop, and "
+        "says nothing about overlap.",
+        f"The log may hold several calls or a nested loop, because {name} starts again. To see "
+        "whether iterations overlap, save a log of one call.",
+    )
+
+
+def _counter_falls_back(numbers: list[int]) -> int | None:
+    """The first place where numbers that mostly go by one step jump the other way."""
+    steps = list(map(sub, islice(numbers, 1, None), numbers))
+    if len(steps) < 3:
+        return None
+    ((usual, times),) = Counter(steps).most_common(1)
+    if 2 * times <= len(steps) or (usual, usual) not in pairwise(steps):
+        return None
+    odd = [at for at, step in enumerate(steps, 1) if step != usual]
+    if odd and all(steps[at - 1] * usual < 0 for at in odd):
+        return odd[0]
+    return None
+
+
+def _opening_repeats(own: list[Record]) -> int | None:
+    first, second = own[0].values, own[1].values
+    pairs = enumerate(pairwise(own)) if first != second else ()
+    return next((at for at, (a, b) in pairs if at and a[1] == first and b[1] == second), None)
+
+
+def _shuffle_repeats(numbers: list[int]) -> int | None:
+    """The first repeat of a counter that ran through its values several times, in any order."""
+    times = Counter(numbers)
+    if len(times) < 3 or len(set(times.values())) > 1 or not _counts(sorted(times)):
+        return None
+    first_at: dict[int, int] = {}
+    at = next(at for at, number in enumerate(numbers) if first_at.setdefault(number, at) != at)
+    return at if at >= len(times) else None
+
+
+def _whole_numbers(own: list[Record]) -> list[int]:
+    """The first value of each record, or nothing unless they are all whole numbers."""
+    numbers = []
+    for record in own:
+        if not (values := record[1]) or not isinstance(values[0], int):
+            return []
+        numbers.append(values[0])
+    return numbers
+
+
+def _counts(numbers: list[int]) -> bool:
+    """Whether the numbers go up or down by one fixed step."""
+    steps = set(map(sub, islice(numbers, 1, None), numbers))
+    return len(steps) == 1 and steps != {0}
+
+
+def _name(label: str, article: str = "the") -> str:
+    return f"{article} print {label!r}" if label else f"{article} print with no message"

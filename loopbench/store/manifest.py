@@ -1,0 +1,211 @@
+"""What a run set out to measure, and with what. It holds no user name, path or argument."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    model_validator,
+)
+
+from loopbench.execution import machine
+from loopbench.protocol.evidence import Mode
+from loopbench.protocol.levers import Asked
+from loopbench.protocol.recording import ChosenCall
+from loopbench.targets.grid import Block, blocks
+from loopbench.targets.resolving import Target
+from loopbench.targets.schema import Experiment
+from loopbench.targets.validation import require_seed
+
+FORMAT = 3  # format 2 holds a script's arguments in place of their digest
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
+
+
+class PlannedBlock(BaseModel):
+    name: Name
+    survey: Name  # the job that surveys it, shared by blocks that differ only in threads
+    mode: Mode | None
+    params: dict[str, Any]
+    threads: int
+    parallel_iterations: Annotated[list[int], Field(min_length=1)]
+    intra_threads: int | None = None
+    call: ChosenCall | None = None  # if its program was recorded
+
+    def observe_job(self, parallel_iterations: int, part: int) -> str:
+        return f"{self.name}-p{parallel_iterations}-{part}"
+
+    def trace_job(self, parallel_iterations: int) -> str:
+        """Only a long call has one. It traces a shortened copy."""
+        return f"{self.name}-p{parallel_iterations}-trace"
+
+    def timing_job(self, number: int) -> str:
+        return f"{self.name}-timing-{number}"
+
+    def size_job(self) -> str:
+        return f"{self.survey.removesuffix('-survey')}-size"
+
+    def drain_job(self) -> str:
+        return f"{self.name}-drain"
+
+
+def _digest(args: list[str], salt: str) -> str:
+    """It is slow and salted, so that a short password cannot be found by trying them all."""
+    slow = hashlib.scrypt(json.dumps(args).encode(), salt=salt.encode(), n=1 << 14, r=8, p=1)
+    return f"{salt}:{slow.hex()[:32]}"
+
+
+class PlannedExperiment(BaseModel):
+    name: Name
+    experiment: Experiment
+    digest: str | None  # of the program's source
+    blocks: Annotated[list[PlannedBlock], Field(min_length=1)]
+    args_digest: str | None = None  # of a script's arguments, which may be secrets
+
+    @model_validator(mode="after")
+    def _digest_args(self) -> Self:
+        if self.experiment.args and not self.args_digest:
+            self.args_digest = _digest(self.experiment.args, secrets.token_hex(8))
+        return self
+
+    @field_serializer("experiment", mode="wrap")
+    def _without_args(
+        self, experiment: Experiment, serialise: SerializerFunctionWrapHandler
+    ) -> Any:
+        return serialise(experiment.model_copy(update={"args": []}))
+
+    def had_args(self, args: list[str]) -> bool:
+        if not self.args_digest:
+            return not args
+        return self.args_digest == _digest(args, self.args_digest.partition(":")[0])
+
+    def block(self, planned: PlannedBlock) -> Block:
+        windows = tuple(planned.parallel_iterations)
+        return Block(
+            self.experiment,
+            planned.mode,
+            planned.params,
+            planned.threads,
+            windows,
+            planned.intra_threads,
+            planned.call.number if planned.call else None,
+        )
+
+    @cached_property
+    def intra_baselines(self) -> dict[str, str]:
+        """By name: for each block that differs from an earlier one only in intra-op threads, the
+        first of those."""
+        firsts: dict[str, str] = {}
+        found = {
+            one.name: firsts.setdefault(json.dumps([one.mode, one.params, one.threads]), one.name)
+            for one in self.blocks
+        }
+        return {name: first for name, first in found.items() if name != first}
+
+
+def _has_cores(hardware: dict[str, Any]) -> dict[str, Any]:
+    if type(hardware.get("cores")) is not int:
+        raise ValueError("it has no number of cores")
+    return hardware
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    command: str = "run"
+    created: str
+    seed: int
+    versions: dict[str, str | None]
+    hardware: Annotated[dict[str, Any], AfterValidator(_has_cores)]
+    experiments: list[PlannedExperiment]
+    tuning: Asked | None = None
+
+    def changes(self, now: "Manifest") -> Iterator[str]:
+        """The fields that differ and would make new jobs incomparable with the finished ones."""
+        yield from _changed("the command", self.command, now.command)
+        yield from _changed(
+            "the TensorFlow version", *(m.versions.get("tensorflow") for m in (self, now))
+        )
+        yield from _changed("seed", self.seed, now.seed)
+        if self.tuning and now.tuning:
+            yield from _changed("levers", self.tuning.levers, now.tuning.levers)
+            for key, value in self.tuning.tolerance:
+                yield from _changed(key, value, getattr(now.tuning.tolerance, key))
+        for key in ("processor", "cores"):
+            yield from _changed(f"the machine's {key}", self.hardware.get(key), now.hardware[key])
+        names = [[one.experiment.name for one in m.experiments] for m in (self, now)]
+        if names[0] != names[1]:
+            yield from _changed("the list of experiments", *names)
+            return
+        for old, new in zip(self.experiments, now.experiments, strict=True):
+            before, after = (one.experiment.model_dump(exclude=_MAY_CHANGE) for one in (old, new))
+            for key in before:
+                yield from _changed(
+                    f"{key} of the experiment {old.experiment.name}", before[key], after[key]
+                )
+            if not old.had_args(new.experiment.args):
+                yield f"the arguments of {old.experiment.program} have changed"
+            if old.digest != new.digest:
+                yield f"the source of the program {old.experiment.program} has changed"
+
+
+_MAY_CHANGE: dict[str, Any] = dict.fromkeys(
+    ("timeout", "budget", "shows", "allow_network", "in_place", "args"), True
+) | {"expect": {"__all__": {"says"}}}
+
+
+def _changed(field: str, before: Any, after: Any) -> Iterator[str]:
+    was, now = (json.dumps(value, ensure_ascii=False) for value in (before, after))
+    if was != now:
+        yield f"{field} was {was[:120]} and is now {now[:120]}"
+
+
+def plan(
+    targets: Sequence[Target],
+    seed: int,
+    command: str = "run",
+    environment: machine.Environment | None = None,
+) -> Manifest:
+    require_seed(seed)
+    versions, hardware = environment or machine.environment()
+    experiments: list[PlannedExperiment] = []
+    for number, target in enumerate(targets, 1):
+        name = re.sub(r"[^a-z0-9_]+", "_", target.experiment.name.lower())[:40]
+        name = f"{name}-e{number}" if any(one.name == name for one in experiments) else name
+        surveys: dict[str, str] = {}
+        planned = [
+            PlannedBlock(
+                name=f"{name}-{n}",
+                survey=surveys.setdefault(
+                    json.dumps([block.mode, block.params, block.intra_threads]),
+                    f"{name}-{n}-survey",
+                ),
+                mode=block.mode,
+                params=block.params,
+                threads=block.threads,
+                parallel_iterations=list(block.parallel_iterations),
+                intra_threads=block.intra_threads,
+            )
+            for n, block in enumerate(blocks(target.experiment, hardware["cores"]))
+        ]
+        experiments.append(
+            PlannedExperiment(
+                name=name, experiment=target.experiment, digest=target.digest(), blocks=planned
+            )
+        )
+    return Manifest(
+        command=command,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        seed=seed,
+        versions=versions,
+        hardware=hardware,
+        experiments=experiments,
+    )

@@ -1,0 +1,75 @@
+"""Looks after a recording's folder while a recorder writes it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from loopbench.execution import endings, surroundings
+from loopbench.execution.leftovers import scratch_folder
+from loopbench.protocol.files import write_json
+from loopbench.protocol.recording import (
+    DATA_FOLDER,
+    RECORDING_FILE,
+    Aside,
+    is_recording,
+    read_recording,
+)
+from loopbench.targets.schema import Experiment
+
+_SHORTEST_SECRET = 6
+
+
+def has_calls(folder: Path) -> bool:
+    """Whether the folder holds a recording of a call that came to its end, or of a pipeline."""
+    if not is_recording(folder):
+        return False
+    recording = read_recording(folder)
+    return any(call.count for call in recording.calls) or any(p.saved for p in recording.pipelines)
+
+
+@contextlib.contextmanager
+def hearing_recorder(folder: Path) -> Iterator[Path]:
+    """Gives the recorder's private folder. A recording that could not be written is removed, and
+    that error then stands in place of any other."""
+    with scratch_folder() as private:
+        Aside.make_room(private)
+        try:
+            yield private
+        finally:
+            aside = Aside.read(private)
+            surroundings.remember(folder, aside.environments)
+            if aside.errno:
+                clear(folder)
+                raise endings.full_disk(folder, aside.errno) from None
+
+
+def finish(folder: Path, wrote: bool, experiment: Experiment) -> None:
+    """Adds what only the parent knows, and takes any secret out of the program's error."""
+    recording = read_recording(folder)
+    variables = (one.values() for one in surroundings.remembered(folder).values())
+    secrets = [word.partition("=")[2] if word.startswith("-") else word for word in experiment.args]
+    secrets += [value for values in variables for value in values if value]
+    found = {
+        "wrote": wrote,
+        "in_place": experiment.in_place and not experiment.to_end,
+        "error": _without(secrets, recording.error),
+        "complaint": _without(secrets, recording.complaint),
+    }
+    write_json(folder / RECORDING_FILE, recording.model_copy(update=found).model_dump(mode="json"))
+
+
+def _without(secrets: Sequence[str], text: str | None) -> str | None:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if text and len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "…")
+    return text
+
+
+def clear(folder: Path) -> None:
+    """Removes a recording, and leaves anything that the program itself wrote beside it."""
+    digest = "[0-9a-f]" * 64
+    for own in (RECORDING_FILE, f"{DATA_FOLDER}/{digest}"):
+        for file in (*folder.glob(own), *folder.glob(f"{own}.part")):
+            file.unlink()
+    with contextlib.suppress(OSError):
+        (folder / DATA_FOLDER).rmdir()
