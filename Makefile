@@ -5,13 +5,18 @@ OLDEST := 'tensorflow==2.16.*' 'keras==3.3.*'
 # Many tests wait for a sleeping program, so three processes suit two cores.
 SIDE_BY_SIDE := -n 3
 
-.PHONY: run test lint benchmarks test-oldest
+.PHONY: run test test-slow test-all lint benchmarks test-oldest
 
 run: .venv/installed
 	$(BIN)/loopbench run
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(SIDE_BY_SIDE)
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow
+
+test-all: test test-slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

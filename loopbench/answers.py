@@ -2,7 +2,9 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
+
+from pydantic import SerializerFunctionWrapHandler, TypeAdapter, computed_field, model_serializer
 
 from loopbench.protocol.recording import ChosenCall
 
@@ -28,14 +30,34 @@ class Shown:
         return as_html(self)
 
 
-@dataclass(frozen=True)
-class Answer(Shown):
-    """Both are None unless the answer is for a recorded call."""
+class AsJson:
+    """For a dataclass. Its JSON has its fields, and the properties marked `computed_field`."""
 
-    call: str | None = field(default=None, kw_only=True)
+    flattened: ClassVar[tuple[str, ...]] = ()  # fields whose own keys stand in their place
+
+    def to_json(self) -> dict[str, Any]:
+        kind: type = type(self)
+        return _adapter(kind).dump_python(self, mode="json", by_alias=True)
+
+    @model_serializer(mode="wrap")
+    def _flatten(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        data = serialise(self)
+        for name in self.flattened:
+            data |= data.pop(name) or {}
+        return data
+
+
+@functools.cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+@dataclass(frozen=True)
+class Answer(Shown, AsJson):
     recording: ChosenCall | None = field(default=None, kw_only=True, repr=False)
 
-
-def of_call(call: ChosenCall | None) -> dict[str, Any]:
-    """The fields of an answer for this call."""
-    return {"call": call.name if call else None, "recording": call}
+    @computed_field
+    @property
+    def call(self) -> str | None:
+        """The name of the recorded call that the answer is for, if it is for one."""
+        return self.recording.name if self.recording else None

@@ -14,11 +14,27 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from loopbench.cli import main
+from loopbench.commands import explain, run, tune
 from loopbench.execution.local import LocalWorkers
-from loopbench.targets.program import OneProgram, one_target
+from loopbench.findings.explained import explained
+from loopbench.findings.reading import derive
+from loopbench.findings.tables import Tables
+from loopbench.findings.tuned import tuned
+from loopbench.protocol.levers import LEVERS, Asked, Tolerance
+from loopbench.store.directory import Run
+from loopbench.targets.opening import first_block, one_target
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+LocalWorkers.warm_scripts = True
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """Starts scripts as for a user: in a new interpreter that has yet to import TensorFlow."""
+    monkeypatch.setattr(LocalWorkers, "warm_scripts", False)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +44,7 @@ def open_program(tmp_path_factory):
     def opened(name, **overrides):
         place = Path(__file__).parent / "programs" / name if ":" in str(name) else name
         scratch = tmp_path_factory.mktemp("jobs")
-        return OneProgram(one_target(place, **overrides), 0, Borrowing(), scratch)
+        return first_block(one_target(place, **overrides), 0, Borrowing(), scratch)
 
     return opened
 
@@ -36,9 +52,9 @@ def open_program(tmp_path_factory):
 class Borrowing:
     """Holds the worker server only during a job, so that all tests share one."""
 
-    def run(self, task):
+    def run_all(self, tasks):
         with LocalWorkers() as workers:
-            return workers.run(task)
+            yield from workers.run_all(tasks)
 
 
 FORMAT_1 = Path(__file__).parent / "store" / "format1"
@@ -91,6 +107,25 @@ class Command:
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
+
+    # These answer as the functions of `loopbench` do, and draw no report.
+
+    def run(self, *targets, **options):
+        with contextlib.chdir(self.folder), run.measured(targets, **options) as stored:
+            return Tables(derive(Run(stored.path.resolve())))
+
+    def explain(self, target, out=None, **overrides):
+        with contextlib.chdir(self.folder):
+            found = one_target(target, **overrides)
+            with explain.measured(found, out) as (stored, model):
+                return explained(derive(stored), model).explanation
+
+    def tune(self, target, out=None, levers=LEVERS, tolerance=None, **overrides):
+        asked = Asked(levers=levers, tolerance=tolerance or Tolerance())
+        with contextlib.chdir(self.folder):
+            found = one_target(target, **overrides)
+            with tune.measured(found, asked, out) as (stored, diagnosis):
+                return tuned(stored, diagnosis)
 
 
 @pytest.fixture

@@ -27,8 +27,8 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.record import record
+    from loopbench.execution.results_folder import new_folder
     from loopbench.report.terminal.record import recording_lines
-    from loopbench.store.writing import new_folder
 
     made = None if flags["out"] else new_folder("recording")
     try:

@@ -22,7 +22,8 @@ from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable
 from loopbench.store.directory import Run
-from loopbench.targets.program import OneProgram, one_program
+from loopbench.targets.opening import open_program, other_calls
+from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_iterations, require_window
 
@@ -43,13 +44,11 @@ def check(
     loops stop after `iterations`; without it, only a long call is shortened."""
     require_window(parallel_iterations)
     require_iterations(iterations)
-    with one_program(target, eager=True, pipelines="all", **overrides) as program:
+    with open_program(target, eager=True, pipelines="all", **overrides) as program:
         return with_pipelines(_checked(program, parallel_iterations, iterations), program)
 
 
-def _checked(
-    program: OneProgram, window: int | None, iterations: int | None = None
-) -> Check | None:
+def _checked(program: Program, window: int | None, iterations: int | None = None) -> Check | None:
     """None if the program is an input pipeline."""
     if program.call and program.call.is_pipeline:
         return None
@@ -69,8 +68,8 @@ def assert_schedule_independent(
     """
     __tracebackhide__ = True
     require_window(parallel_iterations)
-    with one_program(target, eager=True, pipelines="all", **overrides) as program:
-        others = () if program.target.experiment.call else program.other_calls()
+    with open_program(target, eager=True, pipelines="all", **overrides) as program:
+        others = () if program.experiment.call else other_calls(program)
         answers = [with_pipelines(_checked(program, parallel_iterations), program)]
         answers += filter(None, (_checked(one, parallel_iterations) for one in others))
     for answer in answers:
@@ -89,7 +88,7 @@ def _left_untried(answer: Check) -> bool:
 
 
 def check_program(
-    program: OneProgram,
+    program: Program,
     survey: Survey,
     survey_folder: Path,
     parallel_iterations: int | None = None,
@@ -112,21 +111,23 @@ def check_program(
         answer = verdicts.of_first_iterations(answer, survey.cut, extent)
     return dataclasses.replace(
         program.signed(answer),
-        program=program.target.experiment.program,
+        program=program.name,
         parallel_iterations=parallel_iterations,
         replay_arguments=replay_arguments(program, parallel_iterations, answer.iterations),
     )
 
 
-def stored_check(
-    run: Run, name: str, program: OneProgram, survey_job: str, window: int | None
-) -> Check:
+def stored_check(run: Run, name: str, program: Program, window: int | None) -> Check:
     """As `check_program`, for a run, which keeps the answer in the file with this name."""
     if not (run.path / name).is_file():
-        survey = run.succeeded(survey_job, Survey)
+        survey, folder = (
+            run.succeeded(program.block.survey, Survey),
+            run.folder(program.block.survey),
+        )
         assert survey
         try:
-            answer = check_program(program, survey, run.folder(survey_job), window)
+            with program.in_scratch() as checked:
+                answer = check_program(checked, survey, folder, window)
         except (ProgramError, InternalError) as error:
             answer = Check("not_seen", str(error), parallel_iterations=window)
         # A run holds no path, so that it can be shared.
@@ -135,11 +136,11 @@ def stored_check(
         if program.call:  # nor any of the weights that a recording holds
             races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
             answer = dataclasses.replace(answer, races=tuple(races))
-        run.own.write_json(name, answer.to_json())
+        run.write(name, answer.to_json())
     return run.read(name, read_check)
 
 
-def _answer(program: OneProgram, survey: Survey, folder: Path, window: int | None) -> Check:
+def _answer(program: Program, survey: Survey, folder: Path, window: int | None) -> Check:
     if not isinstance(run := survey.execution, GraphRun):
         return verdicts.without_graph(survey)
     if not (state := shared_state(run.graph)).conflicts:
@@ -182,9 +183,9 @@ def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pai
 
 
 def replay_arguments(
-    program: OneProgram, parallel_iterations: int | None, iterations: int | None, bare: bool = False
+    program: Program, parallel_iterations: int | None, iterations: int | None, bare: bool = False
 ) -> tuple[str, ...]:
-    experiment, block = program.target.experiment, program.block
+    experiment, block = program.experiment, program.block
     if not (target := program.target.spelling(bare)):
         return ()
     flags = [

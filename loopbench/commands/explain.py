@@ -1,24 +1,28 @@
 """`explain`: survey, predict, check, measure, confirm and report."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from loopbench.commands.explain_passes import Passes
+from loopbench.commands.explain_jobs import ExplainJobs
 from loopbench.commands.report import store
-from loopbench.errors import LoopbenchError
 from loopbench.execution.local import LocalWorkers
+from loopbench.execution.runner import JobRunner, Progress
 from loopbench.findings.explained import explained
 from loopbench.findings.reading import derive
-from loopbench.measure.passes import Measurer, Progress
+from loopbench.graph.body import Unmodelled
+from loopbench.measure.passes import programs_of
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.explain import explanation_lines
 from loopbench.speed.explanation import Explanation
+from loopbench.speed.predict.prediction import Model
+from loopbench.store.directory import Run
 from loopbench.store.manifest import plan
-from loopbench.store.writing import discard, discarding_if_unmeasured, mark_complete, writing
-from loopbench.targets.program import one_target
+from loopbench.store.writing import mark_complete, writing
+from loopbench.targets.opening import one_target
+from loopbench.targets.recording import Wanted
 from loopbench.targets.resolving import Target, TargetName
 
 
@@ -40,42 +44,48 @@ def explain(
     explained. A race raises nothing; it is in `race`.
     """
     found = one_target(target, **overrides)
+    with measured(found, out, seed, resume, progress, say) as (run, model):
+        if progress:
+            progress("writing the report", 1, 1)
+        findings = derive(run)
+        answer = explained(findings, model)
+        assert answer
+        store(findings, answer)
+    return _with_args(answer.explanation, found)
+
+
+@contextlib.contextmanager
+def measured(
+    target: Target,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    progress: Progress | None = None,
+    say: Callable[[str], None] = lambda text: None,
+) -> Iterator[tuple[Run, Model | Unmodelled | None]]:
+    """Gives the complete run, still locked, and the model of its loops if one was built."""
     with LocalWorkers(say) as workers:
-        manifest = plan([found], seed, command="explain")
-        (one,) = manifest.experiments
-        del one.blocks[1:]
-        roots = {one.name: found.root}
-        with writing(Path(out) if out else None, manifest, roots, resume) as run:
+        workers.start_server()
+        manifest = plan([target], seed, command="explain")
+        del manifest.experiments[0].blocks[1:]
+        with writing(out, manifest, [target], resume) as run:
             model = None
             if not run.complete:
-                measurer = Measurer(run, workers, roots, None)
-                with discarding_if_unmeasured(run):
-                    measurer.record(one, found, workers, say, eager=True)
-                passes = Passes(measurer, one, progress, found.kind == "function", workers)
-                try:
-                    passes.survey()
-                except LoopbenchError:
-                    discard(run)  # the corrected command can then use the same --out
-                    raise
-                with measurer.for_checking(one.blocks[0], found, workers) as program:
-                    passes.measure(program)
+                planned, runner = run.manifest.experiments[0], JobRunner(workers, run)
+                (program,) = programs_of(run, planned, target, runner, workers, Wanted(eager=True))
+                jobs = ExplainJobs(run, program, workers, progress)
+                jobs.measure()
                 mark_complete(run)
-                model = passes.model
-            if progress:
-                progress("writing the report", 1, 1)
-            findings = derive(run)
-            answer = explained(findings, model)
-            assert answer
-            store(findings, answer)
-    return _with_args(answer.explanation, found)
+                model = jobs.model
+            yield run, model
 
 
 def _with_args(explanation: Explanation, target: Target) -> Explanation:
     """The run holds none of a script's arguments, and `replay` needs them."""
-    if not (explanation.check and (stored := explanation.check.get("replay_arguments"))):
+    if not (explanation.check and (stored := explanation.check.replay_arguments)):
         return explanation
-    words = [word for word in stored if not word.startswith("--arg=")] + target.spelt_args()
-    return replace(explanation, check=explanation.check | {"replay_arguments": words})
+    words = (*(word for word in stored if not word.startswith("--arg=")), *target.spelt_args())
+    return replace(explanation, check=replace(explanation.check, replay_arguments=words))
 
 
 shown_as(Explanation, explanation_lines)

@@ -12,10 +12,10 @@ from loopbench.protocol.evidence import Access, Failed, Forced, GraphRun, Survey
 from loopbench.protocol.files import VALUES_FILE
 from loopbench.protocol.jobs import ForceJob, SurveyJob
 from loopbench.races.search import Outcome
-from loopbench.targets.program import OneProgram
+from loopbench.targets.program import Program
 
 
-def survey_first_call(program: OneProgram, iterations: int | None = None) -> tuple[Survey, Path]:
+def survey_first_call(program: Program, iterations: int | None = None) -> tuple[Survey, Path]:
     """Forced calls begin in the starting state, so the model must come from a call that did."""
     return program.survey(SurveyJob(keep_graph=True, first_call_only=True), iterations)
 
@@ -25,7 +25,7 @@ class Forcing:
 
     def __init__(
         self,
-        program: OneProgram,
+        program: Program,
         survey: Survey,
         survey_folder: Path,
         ops: Collection[str],
@@ -34,7 +34,7 @@ class Forcing:
         assert isinstance(survey.execution, GraphRun)
         self._program, self._surveyed, graph = program, survey.execution, survey.execution.graph
         self._job = ForceJob(
-            survey=os.path.relpath(survey_folder, program.scratch),
+            survey=os.path.relpath(survey_folder, program.runner.folders.folder("")),
             ops=list(ops),
             windows={
                 node.name: windows.get(node.enters) or graph.loops[node.enters].parallel_iterations
@@ -62,7 +62,7 @@ class Forcing:
             if result.fault == "program" and result.status != "timed_out" and self._gates_fail:
                 raise InternalError(own_fault("force an order on this program", result.error))
             if result.status != "failed" or result.fault != "program" or not result.mode:
-                require_ok(result, self._program.target.experiment.program)
+                require_ok(result, self._program.name)
         return result, folder
 
     def _send(

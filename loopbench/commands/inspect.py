@@ -6,7 +6,7 @@ from loopbench.findings.contents import Contents, contents
 from loopbench.protocol.jobs import ListJob
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.inspect import listing as listed
-from loopbench.targets.program import one_program, one_target
+from loopbench.targets.opening import one_target, open_program
 from loopbench.targets.resolving import TargetName
 
 
@@ -16,7 +16,7 @@ def inspect(
     """The program's loops, ops and trainable variables that lie in `scope`."""
     scope = one_target(target, **overrides).experiment.scope or ""
     overrides["scope"] = ""
-    with one_program(target, seed, **overrides) as program:
+    with open_program(target, seed, **overrides) as program:
         listing, _ = program.run(ListJob())
     return program.signed(contents(listing, scope, tensorflow_matching))
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from loopbench.answers import of_call
 from loopbench.errors import InputError
 from loopbench.graph.lengths import cut_for
 from loopbench.orders.allowed import AllowedOrders
@@ -13,7 +12,7 @@ from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.orders import summary
-from loopbench.targets.program import one_program
+from loopbench.targets.opening import open_program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_window
 
@@ -39,9 +38,9 @@ def allowed_orders(
     for name, number in {"listing": listing, "sample": sample}.items():
         if type(number) is not int or number < 0:
             raise InputError(f"{name} is {number!r}; give a number of orders, such as {name}=10.")
-    with one_program(target, seed, **overrides) as program:
+    with open_program(target, seed, **overrides) as program:
         survey, folder = program.survey(SurveyJob(), cut_for(program.extent, exact=True))
-        experiment = program.target.experiment
+        experiment = program.experiment
         stderr = None if ops else (folder / STDERR_FILE).read_bytes()
     model = OrderModel(survey, stderr, experiment.scope or "")
     allowed = model.at(parallel_iterations)
@@ -68,7 +67,7 @@ def allowed_orders(
         claims=allowed.claims(),
         orders=sorted(map(order_text, allowed.listing(min(listing, most)))),
         sample=[order_text(order) for order in allowed.sample(sample, seed)],
-        **of_call(program.call),
+        recording=program.call,
     )
 
 

@@ -1,5 +1,6 @@
 """Drains a program's input pipelines, and adds their answers to that of `check`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from loopbench.errors import LoopbenchError, ProgramError
@@ -9,7 +10,8 @@ from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.jobs import DrainJob
 from loopbench.races.verdicts import Check, PipelineCheck
-from loopbench.targets.program import OneProgram
+from loopbench.targets.opening import at_call
+from loopbench.targets.program import Program
 from loopbench.targets.schema import Experiment
 from loopbench.targets.words import placed
 
@@ -26,10 +28,18 @@ def drain_job(experiment: Experiment, brief: bool) -> DrainJob:
     )
 
 
-def with_pipelines(of_loops: Check | None, program: OneProgram) -> Check:
+def drain(programs: Sequence[Program]) -> None:
+    """Reads the pipeline of each block, for a run."""
+    first = programs[0]
+    job = drain_job(first.experiment, brief=bool(first.call))
+    tasks = [program.task(program.block.drain_job(), job) for program in programs]
+    first.runner.run(tasks, f"{first.experiment.name}: reading the pipeline")
+
+
+def with_pipelines(of_loops: Check | None, program: Program) -> Check:
     """Takes None if the program is a pipeline itself. Beside a loop, only a pipeline's race
     changes the verdict, which says whether the result depends on the schedule."""
-    experiment = program.target.experiment
+    experiment = program.experiment
     names = program.call.pipelines if program.call and not experiment.call else ()
     if not of_loops and names:
         assert program.call
@@ -50,9 +60,9 @@ def with_pipelines(of_loops: Check | None, program: OneProgram) -> Check:
     return program.signed(answer)
 
 
-def _checked(program: OneProgram) -> PipelineCheck:
-    drained, _ = program.attempt(drain_job(program.target.experiment, brief=True))
-    call, name = program.call, program.target.experiment.program
+def _checked(program: Program) -> PipelineCheck:
+    drained, _ = program.attempt(drain_job(program.experiment, brief=True))
+    call, name = program.call, program.name
     if isinstance(drained, Failed) and drained.status == "timed_out":
         raise ProgramError(
             f"{name}: its input pipeline could not be read in {drained.timeout:g} s. Raise "
@@ -72,9 +82,9 @@ def _checked(program: OneProgram) -> PipelineCheck:
     return PipelineCheck(call.name, call.source, result)
 
 
-def _checked_beside(program: OneProgram, name: str) -> PipelineCheck:
+def _checked_beside(program: Program, name: str) -> PipelineCheck:
     """A pipeline that cannot be read must not cost the answers for the rest of the program."""
     try:
-        return _checked(program.at_call(name))
+        return _checked(at_call(program, name))
     except LoopbenchError as error:
         return PipelineCheck(name, None, None, str(error))

@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from loopbench.errors import InputError
-from loopbench.execution import machine
-from loopbench.execution.leftovers import new_scratch_folder
+from loopbench.execution.leftovers import new_scratch_folder, scratch_folder
 from loopbench.execution.local import LocalWorkers
+from loopbench.execution.results_folder import require_writable
 from loopbench.findings.calls import Calls
 from loopbench.protocol.recording import is_recording
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.record import recording_lines
-from loopbench.store.permissions import require_writable
 from loopbench.store.writing import LOCK_FILE, claiming
-from loopbench.targets.grid import blocks
-from loopbench.targets.program import one_target, require_one_setting
-from loopbench.targets.recording import Recorder
+from loopbench.targets.opening import first_block, one_target, require_one_setting
+from loopbench.targets.recording import ProgramRecorder, Wanted
 from loopbench.targets.recording_folder import has_calls, hearing_recorder
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_seed
@@ -50,10 +48,9 @@ def record(
     require_one_setting(found, overrides)
     if found.kind == "recording":
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
-    with _new_calls(out) as calls, LocalWorkers(say) as workers:
-        recorder = Recorder(
-            found, blocks(found.experiment, machine.cores())[0], seed, workers, say, pipelines="all"
-        )
+    with _new_calls(out) as calls, LocalWorkers(say) as workers, scratch_folder() as scratch:
+        program = first_block(found, seed, workers, scratch)
+        recorder = ProgramRecorder(program, workers, Wanted(pipelines="all"))
         try:
             recorder.record(calls.path, always=True)
         except KeyboardInterrupt as error:

@@ -23,8 +23,8 @@ from loopbench.races.accesses import FREE, SERIAL, Accesses, last_iteration, nam
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.replay import replay_lines
-from loopbench.targets.grid import DEFAULT_TIMEOUT_S
-from loopbench.targets.program import OneProgram, one_program
+from loopbench.targets.opening import open_program
+from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_iterations, require_window
 from loopbench.wording import count_text
@@ -60,13 +60,13 @@ def replay(
         raise InputError('Give either an order, as in --order "i i x x", or --all.')
     if order is not None and not (isinstance(order, str) and order.strip()):
         raise InputError(f'The order is {order!r}. Write it as text, such as "i i x x".')
-    with one_program(target, **overrides) as program:
+    with open_program(target, **overrides) as program:
         answer = replay_program(program, order, parallel_iterations, ops, progress, iterations)
         return program.signed(answer)
 
 
 def replay_program(
-    program: OneProgram,
+    program: Program,
     order: str | None,
     parallel_iterations: int | None,
     ops: bool = False,
@@ -89,11 +89,11 @@ def replay_program(
             answer = events.one(order)
         return replace(answer, iterations=survey.iterations)
     except Unmodelled as error:
-        name = program.target.experiment.program
+        name = program.name
         raise InputError(f"No order of {name} can be forced: {error}.") from None
 
 
-def _length_for(program: OneProgram, order: str | None) -> int | None:
+def _length_for(program: Program, order: str | None) -> int | None:
     last, usual = last_iteration(order or ""), cut_for(program.extent)
     if last is not None and usual and last < usual:
         return usual
@@ -102,7 +102,7 @@ def _length_for(program: OneProgram, order: str | None) -> int | None:
 
 
 def _replay_accesses(
-    program: OneProgram, survey: Survey, folder: Path, text: str, window: int | None
+    program: Program, survey: Survey, folder: Path, text: str, window: int | None
 ) -> Replay:
     accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
     if not accesses.steps:
@@ -130,11 +130,11 @@ def _replay_accesses(
 
 class EventReplays:
     def __init__(
-        self, program: OneProgram, survey: Survey, folder: Path, window: int | None, ops: bool
+        self, program: Program, survey: Survey, folder: Path, window: int | None, ops: bool
     ) -> None:
         self._program, self._survey, self._window = program, survey, window
         stderr = (folder / STDERR_FILE).read_bytes()
-        scope = program.target.experiment.scope or ""
+        scope = program.experiment.scope or ""
         self._model = model = OrderModel(survey, None if ops else stderr, scope)
         if not model.events:
             raise Unmodelled(model.unknown or "a call runs no prints or ops to put in order")
@@ -162,7 +162,7 @@ class EventReplays:
         state = set(self._survey.state)
         alone = "other" in state or not self._forcing  # nothing puts a queue or an iterator back
         count = self._count(MOST_SLOW_ORDERS if alone or self._needs_trace else MOST_ORDERS)
-        job_s = _SHARE_OF_TIMEOUT * (self._program.target.experiment.timeout or DEFAULT_TIMEOUT_S)
+        job_s = _SHARE_OF_TIMEOUT * self._program.timeout
         size = int(job_s / (self._survey.call_s + _TRACE_S * self._needs_trace))
         orders = self._allowed.listing()
         waiting: list[Order] = []

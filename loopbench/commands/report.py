@@ -13,6 +13,7 @@ from loopbench.findings.tuned import tuned
 from loopbench.protocol.evidence import Survey
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.run import summary
+from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Tuning
 from loopbench.store.directory import Run
 
@@ -49,10 +50,10 @@ def rewrite_tuning(run: RunName) -> tuple[Tuning, list[Path]] | None:
     return store_tuning(opened) if opened.manifest.command == "tune" else None
 
 
-def store_tuning(run: Run) -> tuple[Tuning, list[Path]]:
+def store_tuning(run: Run, diagnosis: Diagnosis | None = None) -> tuple[Tuning, list[Path]]:
     from loopbench.report.export.derived import write_tuning
 
-    answer = tuned(run)
+    answer = tuned(run, diagnosis)
     survey = run.succeeded(run.manifest.experiments[0].blocks[0].survey, Survey)
     return answer, write_tuning(answer, run.manifest, survey.excerpts if survey else ())
 

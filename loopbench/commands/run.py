@@ -1,25 +1,32 @@
 """`run`: plan, measure, store and report."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from loopbench.commands.pipelines import drain
 from loopbench.commands.report import prepare_to_store, store
 from loopbench.errors import InputError
 from loopbench.execution.local import LocalWorkers
+from loopbench.execution.runner import JobRunner, Progress
 from loopbench.execution.tasks import Executor
 from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
-from loopbench.measure.passes import Measurer, Progress
-from loopbench.protocol.evidence import Failed, Survey
-from loopbench.protocol.pipeline import KeptPipelines
+from loopbench.graph.lengths import whole_s
+from loopbench.measure import passes
+from loopbench.measure.blocks import BlockTimer, budget_of, least_timing_s
+from loopbench.measure.engine import USUAL_PROCESSES
+from loopbench.protocol.evidence import Failed, PipelineRun, Survey
 from loopbench.store.directory import MANIFEST_FILE, Run
 from loopbench.store.manifest import plan
-from loopbench.store.writing import discard, discarding_if_unmeasured, mark_complete, writing
-from loopbench.targets.resolving import TargetName, resolve
+from loopbench.store.writing import discard, mark_complete, writing
+from loopbench.targets.program import Program
+from loopbench.targets.recording import Wanted
+from loopbench.targets.resolving import Target, TargetName, resolve
 
 
 def run(
@@ -41,6 +48,19 @@ def run(
 
 
 def measure(
+    names: Sequence[TargetName], progress: Progress | None = None, **options: Any
+) -> Findings:
+    """As `run`, with the options of `measured`."""
+    with measured(names, progress=progress, meanwhile=prepare_to_store, **options) as stored:
+        if progress:
+            progress("writing the report", 1, 1)
+        findings = derive(stored)
+        store(findings)
+    return findings
+
+
+@contextlib.contextmanager
+def measured(
     names: Sequence[TargetName],
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
@@ -48,8 +68,10 @@ def measure(
     cluster: str | None = None,
     progress: Progress | None = None,
     say: Callable[[str], None] = lambda text: None,
+    meanwhile: Callable[[], None] = lambda: None,
     **overrides: Any,
-) -> Findings:
+) -> Iterator[Run]:
+    """Gives the complete run, still locked. `meanwhile` is called while TensorFlow is imported."""
     if resume and not out:
         runs = [
             n for n in names if isinstance(n, str | Path) and (Path(n) / MANIFEST_FILE).is_file()
@@ -57,32 +79,67 @@ def measure(
         names, out = [name for name in names if name not in runs], next(iter(runs), None)
     targets = resolve(names, **overrides)
     with ExitStack() as workers, ExitStack() as directory:
-        executor = workers.enter_context(_executor(cluster, say))
+        local = workers.enter_context(LocalWorkers(say))  # the user's own code always runs here
+        executor: Executor = local
+        if cluster is None:
+            local.start_server()
+        else:
+            from loopbench.execution.cluster import ClusterWorkers
+
+            executor = workers.enter_context(ClusterWorkers(cluster, say))
         manifest = plan(targets, seed, environment=executor.environment())
-        roots = {one.name: t.root for one, t in zip(manifest.experiments, targets, strict=True)}
-        stored = directory.enter_context(
-            writing(Path(out) if out else None, manifest, roots, resume)
-        )
-        prepare_to_store()
+        stored = directory.enter_context(writing(out, manifest, targets, resume))
+        meanwhile()
         if not stored.complete:
             with workers:  # they end before the directory is unlocked
-                measurer = Measurer(stored, executor, roots, progress)
-                with discarding_if_unmeasured(stored):
-                    local = executor if isinstance(executor, LocalWorkers) else LocalWorkers(say)
-                    workers.callback(local.__exit__)
-                    for one, target in zip(manifest.experiments, targets, strict=True):
-                        kept: KeptPipelines = "all" if one.experiment.call else "if_no_loop"
-                        measurer.record(one, target, local, say, pipelines=kept)
-                for one in manifest.experiments:  # not the stored ones: --timeout may have changed
-                    measurer.measure(one)
-                measurer.time(manifest.experiments)  # with what the settled ones left over
+                _run_jobs(stored, targets, JobRunner(executor, stored, progress), local)
             _refuse_if_only_bad_input(stored)
             mark_complete(stored)
-        if progress:
-            progress("writing the report", 1, 1)
-        findings = derive(stored)
-        store(findings)
-    return findings
+        yield stored
+
+
+def _run_jobs(
+    stored: Run, targets: Sequence[Target], runner: JobRunner, local: LocalWorkers
+) -> None:
+    experiments, programs = stored.manifest.experiments, dict[str, Program]()
+    for planned, target in zip(experiments, targets, strict=True):
+        wanted = Wanted(pipelines="all" if target.experiment.call else "if_no_loop")
+        for program in passes.programs_of(stored, planned, target, runner, local, wanted):
+            programs[program.block.name] = program
+    runner.expected = sum(_usual_jobs(program) + 1 for program in programs.values())
+    timer = BlockTimer(stored, runner, programs)
+    for planned in experiments:
+        own, name = [programs[block.name] for block in planned.blocks], planned.experiment.name
+        (first,) = passes.survey(own[:1])
+        if isinstance(first, Survey) and isinstance(first.execution, PipelineRun):
+            runner.expected -= sum(map(_usual_jobs, own))
+            drain(own)
+            continue
+        passes.survey(own)
+        left_s = sum(_least_s(stored, program, timer) for program in own)
+        passes.observe(own, passes.with_time_left(f"{name}: printing and tracing", left_s))
+        runner.expected -= USUAL_PROCESSES * (len(own) - len(timer.timed_blocks(planned)))
+        timer.time([planned], f"{name}: timing")
+    timer.time(experiments, "timing")  # with what the settled ones left over
+
+
+def _usual_jobs(program: Program) -> int:
+    return len(program.block.parallel_iterations) + USUAL_PROCESSES
+
+
+def _least_s(stored: Run, program: Program, timer: BlockTimer) -> float:
+    """What the calls of a slow program take, with the fewest timing processes."""
+    survey, extent = stored.succeeded(program.block.survey, Survey), program.known_extent
+    if not (survey and extent) or (call_s := whole_s(survey)) < passes.SLOW_CALL_S:
+        return 0.0
+    settings, build_s = len(program.block.parallel_iterations), extent.seconds - extent.looping_s
+    observing_s = settings * ((program.experiment.calls or 1) * call_s + build_s)
+    if not budget_of(program.experiment):
+        return observing_s
+    copy = timer.shortened_copy(program.block.name)
+    return observing_s + least_timing_s(
+        settings, call_s * (copy.share if copy else 1) + build_s / 2
+    )
 
 
 def planned_settings(names: Sequence[TargetName], **overrides: Any) -> list[dict[str, Any]]:
@@ -100,14 +157,6 @@ def planned_settings(names: Sequence[TargetName], **overrides: Any) -> list[dict
         for block in one.blocks
         for p in block.parallel_iterations
     ]
-
-
-def _executor(cluster: str | None, say: Callable[[str], None]) -> AbstractContextManager[Executor]:
-    if cluster is None:
-        return LocalWorkers(say)
-    from loopbench.execution.cluster import ClusterWorkers
-
-    return ClusterWorkers(cluster, say)
 
 
 def _refuse_if_only_bad_input(stored: Run) -> None:

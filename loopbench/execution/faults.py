@@ -6,7 +6,7 @@ from typing import Any
 from loopbench.errors import own_fault
 from loopbench.execution.endings import FLOODED
 from loopbench.protocol.evidence import Failed, Finished
-from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, SizeJob, TimingJob
+from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, TimingJob
 
 _AGAIN = (
     " (The first call succeeds, but a later one fails. loopbench calls the program many times in "
@@ -21,8 +21,8 @@ def blamed(
     """`attempt` runs a job on the same program, in a fresh process."""
     if failure.at_every_setting or failure.status == "timed_out" or failure.error == FLOODED.error:
         return failure
-    if isinstance(job, SizeJob):  # the survey that follows it meets any real fault again
-        return failure
+    if isinstance(job, CallJob) and not job.compares:
+        return failure  # the survey that follows a first call meets any real fault again
     # A forced order is put to its own test, and a pipeline is drained untouched.
     if not isinstance(job, ForceJob | DrainJob):
         seconds = min(failure.job_s, _LONGEST_REPEATED_S)

@@ -7,19 +7,21 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from filelock import FileLock, Timeout
 
 from loopbench.execution import endings, machine, refusals, surroundings
 from loopbench.execution.faults import blamed
 from loopbench.execution.leftovers import scratch_folder
-from loopbench.execution.server import Server, end_process
+from loopbench.execution.scripts import ScriptEnding, run_script
+from loopbench.execution.server import Server, end_process, forks
 from loopbench.execution.tasks import Task
 from loopbench.protocol.containment import Effects, FileChanges
 from loopbench.protocol.evidence import Ended, Failed, Finished, Recorded, Times
 from loopbench.protocol.files import RESULT_FILE, write_json
 from loopbench.protocol.jobs import CallJob, Launch, R, Request, TimingJob
+from loopbench.protocol.recording import ScriptRequest
 
 _LOOK_EVERY_S = 0.1
 WAITING = "Another loopbench is timing on this machine. The two take turns, so this takes longer."
@@ -29,14 +31,21 @@ _POLL_S = 0.02
 class LocalWorkers:
     """Use it in a `with` block: leaving the block ends any job that is still running."""
 
+    # The tests set this, to spare each script its import of TensorFlow. Users' scripts never start
+    # so, since what a script sets before that import would have no effect.
+    warm_scripts: ClassVar[bool] = False
+
     def __init__(self, say: Callable[[str], None] = lambda text: None) -> None:
         self._server: Server | None = None
         self._switched: dict[str, Server] = {}  # for programs that set TensorFlow's switches
-        self._say, self._said = say, set[str]()
+        self.say, self._said = say, set[str]()
 
     def __enter__(self) -> Self:
-        self._server = Server.take()
         return self
+
+    def start_server(self) -> None:
+        """Begins the import of TensorFlow, which the first job would otherwise wait for."""
+        self._server = _living(self._server, {})
 
     def __exit__(self, *error: object) -> None:
         while self._switched:
@@ -67,13 +76,19 @@ class LocalWorkers:
             with scratch_folder() as scratch:
                 return self._watch(Task(setup, job, scratch / "call", task.root))
 
-        with timing_turn(self._say) if isinstance(task.job, TimingJob) else nullcontext():
+        with timing_turn(self.say) if isinstance(task.job, TimingJob) else nullcontext():
             result = self._watch(task)
         # An option of `tune` that fails has given its answer.
         if isinstance(result, Failed) and not task.setup.rewrite:
             result = blamed(result, task.job, attempt)
         write_json(task.folder / RESULT_FILE, result.model_dump())
         return result
+
+    def run_script(
+        self, request: ScriptRequest, folder: Path, timeout: float | None
+    ) -> ScriptEnding:
+        server = self._server_with({}) if self.warm_scripts and forks() else None
+        return run_script(request, folder, timeout, server)
 
     def _watch(self, task: Task[R]) -> R | Failed:
         task.prepare()
@@ -123,7 +138,7 @@ class LocalWorkers:
             return Failed(**known, error=error, fault="input")
         if (note := refusals.carried_on(effects.refusal)) not in self._said:
             self._said.add(note)
-            self._say(note)
+            self.say(note)
         return result
 
 
@@ -132,7 +147,7 @@ def _living(server: Server | None, switches: dict[str, str]) -> Server:
         return server
     if server:
         server.close()
-    return Server(switches)
+    return Server(switches) if switches else Server.take()
 
 
 def _follow(task: Task[R], server: Server, launch: Launch) -> R | Failed:

@@ -12,8 +12,10 @@ from typing import IO, Any, NamedTuple
 
 from loopbench.execution.endings import is_full
 from loopbench.execution.leftovers import KeptProcess, scratch_folder
+from loopbench.execution.server import Server
 from loopbench.protocol.containment import Effects
-from loopbench.protocol.recording import ScriptRequest, is_recording
+from loopbench.protocol.files import STDERR_FILE, STDOUT_FILE
+from loopbench.protocol.recording import ScriptLaunch, ScriptRequest, is_recording
 
 _TO_CLEAN_UP_S = 20.0  # after Ctrl-C or a timeout; a script inside one long call cannot notice
 _TO_SPEAK_S = 3.0
@@ -25,12 +27,33 @@ class ScriptEnding(NamedTuple):
     filled_disk: bool  # the one that holds its private files
 
 
-def run_script(request: ScriptRequest, folder: Path, timeout: float | None) -> ScriptEnding:
-    """Ctrl-C is passed on, and then raised."""
+def run_script(
+    request: ScriptRequest, folder: Path, timeout: float | None, server: Server | None = None
+) -> ScriptEnding:
+    """Ctrl-C is passed on, and then raised. With a `server`, the script starts in a fork of it."""
     with scratch_folder() as scratch:
         Effects.make_room(scratch)
-        exit_code = _run(request.model_copy(update={"scratch": str(scratch)}), folder, timeout)
+        request = request.model_copy(update={"scratch": str(scratch)})
+        exit_code = (
+            _run_forked(server, request, folder) if server else _run(request, folder, timeout)
+        )
         return ScriptEnding(exit_code, Effects.read(scratch), is_full(scratch))
+
+
+def _run_forked(server: Server, request: ScriptRequest, folder: Path) -> int | None:
+    with scratch_folder() as output:
+        server.start_job(
+            ScriptLaunch(request=request, root=str(folder.resolve()), folder=str(output))
+        )
+        exit_code = server.exit_code(None)
+        echo_output(output)
+    return exit_code
+
+
+def echo_output(folder: Path) -> None:
+    """Shows what a program printed into a job's folder."""
+    for name, stream in ((STDOUT_FILE, sys.stdout), (STDERR_FILE, sys.stderr)):
+        stream.write((folder / name).read_text("utf-8", "replace"))
 
 
 def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | None:

@@ -18,6 +18,7 @@ from loopbench.errors import InternalError
 from loopbench.execution import machine
 from loopbench.execution.leftovers import KeptProcess
 from loopbench.protocol.jobs import Launch
+from loopbench.protocol.recording import ScriptLaunch
 
 LISTENER = "loopbench server listener"  # a thread that holds nothing which a forked child needs
 _idle: queue.SimpleQueue["Server"] = queue.SimpleQueue()
@@ -93,7 +94,7 @@ class Server:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def start_job(self, launch: Launch) -> int | None:
+    def start_job(self, launch: Launch | ScriptLaunch) -> int | None:
         """The id of the process that runs the job. None if it was refused one."""
         assert self._process.stdin
         self._has_job = True

@@ -8,11 +8,9 @@ from typing import Any, Generic, Protocol
 
 from loopbench.errors import InputError, InternalError, ProgramError
 from loopbench.execution.machine import Environment
-from loopbench.graph.lengths import patience
 from loopbench.protocol.containment import FOR_REAL, Terms
 from loopbench.protocol.evidence import Failed
-from loopbench.protocol.extent import Extent
-from loopbench.protocol.files import JOB_FILE, write_json
+from loopbench.protocol.files import JOB_FILE, RUN_FORMAT, write_json
 from loopbench.protocol.jobs import Job, R, RecordJob, Setup
 
 
@@ -34,7 +32,7 @@ class Task(Generic[R]):
         self.folder.mkdir(parents=True)
         stored = self.request()
         del stored["setup"]["args"]  # they may be secrets
-        write_json(self.folder / JOB_FILE, stored)
+        write_json(self.folder / JOB_FILE, {"format": RUN_FORMAT} | stored)
 
     def request(self) -> dict[str, Any]:
         return {"setup": self.setup.model_dump(), "job": self.job.model_dump()}
@@ -44,10 +42,6 @@ class Task(Generic[R]):
         if self.setup.is_shipped:
             return FOR_REAL
         return self.job.terms if isinstance(self.job, RecordJob) else self.setup.terms
-
-
-def patient(setup: Setup, extent: Extent | None) -> Setup:
-    return setup.model_copy(update={"timeout": patience(setup.timeout, extent)})
 
 
 def require_ok(result: R | Failed, program: str) -> R:

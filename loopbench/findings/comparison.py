@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopbench.answers import Shown
+from loopbench.comparing import same_result
 from loopbench.errors import InputError
-from loopbench.findings.results import BlockResult, Findings, SettingResult, same_result
+from loopbench.findings.results import BlockResult, Findings, SettingResult
 from loopbench.stats.speedup import Estimate, speedup_across, speedup_json
 from loopbench.wording import counted, listed
 

@@ -45,7 +45,7 @@ class Contents(Answer):
         difference = self.tensorflow_difference and vars(self.tensorflow_difference)
         recording = self.recording and dataclasses.asdict(self.recording)
         plain = {"tensorflow_difference": difference, "recording": recording}
-        return vars(self) | {"variables": self.variables} | plain
+        return vars(self) | {"variables": self.variables, "call": self.call} | plain
 
 
 def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:

@@ -2,21 +2,20 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
-from loopbench.answers import of_call
 from loopbench.findings.results import Findings
-from loopbench.findings.sentences import on_explanations, on_lengths
-from loopbench.findings.sentences.on_advice import Advice
 from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
+from loopbench.measure.candidates import Measurements, timed_processes
+from loopbench.measure.recommendation import SweepTimes, cure_of, recommend_untimed
 from loopbench.protocol.evidence import Observed, Survey
+from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.pools import own_pools
-from loopbench.protocol.recording import own_threads
-from loopbench.races.verdicts import Check, read_check
+from loopbench.races.verdicts import read_check
+from loopbench.speed import words
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
 from loopbench.speed.explanation import (
@@ -25,35 +24,21 @@ from loopbench.speed.explanation import (
     Diagnosis,
     Explanation,
     LoopAnswer,
+    RaceCure,
     Recommendation,
     Setting,
     Speedups,
     TimeBasis,
 )
+from loopbench.speed.next_steps import Advice
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
-from loopbench.speed.tuning.measurements import (
-    AS_FUNCTION_JOB,
-    CHECK_FILE,
-    MEMORY_JOB,
-    Measurements,
-    Own,
-)
-from loopbench.speed.tuning.recommendation import (
-    Race,
-    confirmed_windows,
-    race_of,
-    recommend,
-    recommend_untimed,
-    timed_as_written,
-)
-from loopbench.speed.tuning.sweep import (
-    narrowest_windows,
-    own_windows,
-    usual_windows,
-)
+from loopbench.speed.settings import OwnSettings, lowest_for_each_loop, usual_settings
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import ALL_LOOPING
 from loopbench.wording import size
+
+AS_FUNCTION_JOB = "as-function-survey"
+MEMORY_JOB = "recommended-memory"
 
 
 class TracedCall(NamedTuple):
@@ -84,23 +69,20 @@ class _ExplanationReader:
     ) -> None:
         self.findings, self.run, self.result = findings, findings.run, findings.experiments[0]
         self.block = self.result.blocks[0]
-        self.survey, self.windows = survey, self.block.planned.parallel_iterations
-        if not self.result.experiment.parallel_iterations:
-            self.windows = sorted({*self.windows, *usual_windows(survey)})
+        self.survey, planned = survey, self.block.planned
         self.cores: int = self.run.manifest.hardware["cores"]
-        modelled = model or model_of(self.survey, self.cores)
+        self.pools = own_pools(planned.call, survey, self.cores)
+        self.own = OwnSettings.of(survey, self.pools.inter)
+        self.settings = planned.parallel_iterations
+        if not self.result.experiment.parallel_iterations:
+            self.settings = sorted({*self.settings, *usual_settings(self.own)})
+        modelled = model or model_of(survey, self.cores)
         self.model = modelled if isinstance(modelled, Model) else None
-        self.measured = Measurements.read(self.run, self.block.planned)
-        self.sweep = self.measured.sweep
-        self.pools = own_pools(self.block.planned.call, survey, self.cores)
-        self.own = Own(own_windows(survey), self.pools.inter)
-        found = diagnose(survey, modelled, self.windows, self.sweep, self.own.threads)
+        self.times = SweepTimes(Measurements(timed_processes(self.run)), planned, self.own)
+        self.sweep = self.times.sweep
+        found = diagnose(survey, modelled, self.settings, self.sweep, self.own.threads)
         self.diagnosis = self._with_price(found)
-
-    @cached_property
-    def check(self) -> Check | None:
-        stored = (self.run.path / CHECK_FILE).is_file()
-        return self.run.read(CHECK_FILE, read_check) if stored else None
+        self.check = self.run.read_if_there(CHECK_FILE, read_check)
 
     def _with_price(self, diagnosis: Diagnosis) -> Diagnosis:
         survey = self.run.result(AS_FUNCTION_JOB, Survey)
@@ -114,23 +96,25 @@ class _ExplanationReader:
         diagnosis, model, settings = self.diagnosis, self.model, self.block.settings
         differing = [s.parallel_iterations or 1 for s in settings if s.same_result is False]
         differing = differing if self.survey.swept else []
-        race, obstacle = race_of(self.check, bool(differing)), reach(self.survey).obstacle
+        race, obstacle = cure_of(self.check, bool(differing)), reach(self.survey).obstacle
         reached = obstacle != "eager_caller"
         best, predicted = self._recommendation(race), self._predicted()
         written, scoped = self._as_written(), bool(self.result.experiment.scope)
         advice = Advice(self.survey, diagnosis, self.pools, written, best, race, scoped)
-        steps = tuple(advice.next_steps())
-        estimates = {str(p): e for p in self.sweep.windows if (e := self.sweep.speedup(p))}
-        if not reached:  # every setting then timed the same program
-            estimates = {}
+        estimates = {
+            str(setting): gain
+            for setting in self.sweep.timings.settings
+            if reached and (gain := self.sweep.speedup(setting))  # else all timed the same program
+        }
         measured = {window: estimate.value for window, estimate in estimates.items()}
         peaks = {str(s.parallel_iterations): s.peak_bytes for s in settings if s.peak_bytes}
         observed = next((s.iterations for s in settings if s.iterations), None)
         growth = bytes_per_iteration(peaks, model, observed) if model else None
         failures = {
-            f"Timing at --threads {series.threads}: {failure.error}": failure.fault
-            for series in (*self.measured.trials, *self.measured.fresh)
-            for failure in series.timings.failures
+            f"Timing at --threads {pool.threads}: {failure.error}": failure.fault
+            for pool in self.times.pools
+            if pool.threads != self.sweep.threads  # the sweep's are among the run's problems
+            for failure in pool.timings.failures
             if not obstacle or failure.fault == "loopbench"  # the answer then needs no timing
         }
         return Explanation(
@@ -148,32 +132,28 @@ class _ExplanationReader:
             estimates=estimates,
             recommended=best,
             loops=self._loops(best, diagnosis.loops),
-            findings=self._loops(best, diagnosis.merged or diagnosis.loops),
             settings=tuple(self._settings()),
             peak_bytes={} if observed else peaks,
             bytes_per_iteration=growth,
-            check=self.check.to_json() if self.check else None,
-            race=on_explanations.race(self.check, differing),
+            check=self.check,
+            race=words.race(self.check, differing),
             summary=advice.summary,
-            headline=on_explanations.lead(diagnosis, predicted, self.sweep)
-            if reached
-            else on_explanations.UNREACHED,
-            advice=(*steps, *self._remarks(race, growth)),
-            next_steps=steps,
+            next_steps=tuple(advice.next_steps()),
+            remarks=tuple(self._remarks(race, growth)),
             warnings=tuple(self._warnings(predicted, estimates)),
             problems=(*self.result.problems, *failures),
             own_fault=self.findings.own_fault or "loopbench" in failures.values(),
             as_written=written,
             basis=self._basis(),
-            **of_call(self.block.planned.call),
+            recording=self.block.planned.call,
         )
 
     def _basis(self) -> Basis:
         survey, timings = self.survey, self.sweep.timings
-        said = list(on_lengths.traced(survey, bool(self.model and self.model.drifts)))
+        said = list(words.traced_in_part(survey, bool(self.model and self.model.drifts)))
         wanted = self.result.experiment.budget != 0 and not reach(survey).obstacle
         if copy := timings.shortened:
-            said.append(on_lengths.timed(copy))
+            said.append(words.timed_shortened(copy))
         elif (
             wanted
             and survey.extent
@@ -181,7 +161,7 @@ class _ExplanationReader:
             and not self.result.problems
             and not timings.results
         ):
-            said.append(on_lengths.untimed(survey.extent.seconds))
+            said.append(words.too_slow_to_time(survey.extent.seconds))
         return Basis(
             "shortened" if copy else "whole" if timings.results else "nothing",
             copy.iterations if copy else None,
@@ -192,19 +172,20 @@ class _ExplanationReader:
     def _as_written(self) -> AsWritten:
         intra = self.block.planned.intra_threads or self.pools.intra
         seconds, basis = self._time_as_written(intra == self.pools.intra)
-        return AsWritten(seconds, self.own.window, self.own.threads, intra, basis)
+        return AsWritten(seconds, self.own.parallel_iterations, self.own.threads, intra, basis)
 
     def _time_as_written(self, own_intra: bool) -> tuple[float | None, TimeBasis]:
         """The time of a call as written, and which evidence gave it. The best available is used."""
         call, survey, extent = self.block.planned.call, self.survey, self.survey.extent
-        if timed := timed_as_written([*self.measured.fresh, *self.measured.searched], self.own):
-            return timed.seconds, "shortened" if timed.series.timings.shortened else "timed"
+        if written := self.times.written:
+            shortened = self.times.pool(self.own.threads).timings.shortened
+            return self.times.seconds(written), "shortened" if shortened else "timed"
         if call and call.typical_s and own_intra:
             return call.typical_s, "seen"
         if survey.mode == "eager" and survey.call_s:
             return survey.call_s, "seen"
         # A first call also builds, and is made before an imported program's pool is known.
-        in_own_pool = own_threads(call, self.cores) == self.own.threads
+        in_own_pool = ((call and call.threads) or self.cores) == self.own.threads
         if extent and in_own_pool and extent.looping_s >= ALL_LOOPING * extent.seconds:
             return extent.seconds, "seen"
         if self.model and self.model.swept:
@@ -213,19 +194,19 @@ class _ExplanationReader:
 
     def _predicted(self) -> Speedups:
         if (model := self.model) and model.swept:
-            return {str(p): model.speedup(model.at(p), self.sweep.threads) for p in self.windows}
+            return {str(p): model.speedup(model.at(p), self.sweep.threads) for p in self.settings}
         no_effect = self.diagnosis.cause in ("xla", "eager", "no_loop")
-        return dict.fromkeys(map(str, self.windows), 1.0) if no_effect else {}
+        return dict.fromkeys(map(str, self.settings), 1.0) if no_effect else {}
 
     def _settings(self) -> Iterator[Setting]:
-        for series in sorted(self.measured.searched, key=lambda series: series.threads):
-            for window in series.windows:
-                gain = series.speedup(window)
-                timed = (window, series.threads, series.seconds(window))
+        for pool in self.times.pools:
+            for setting in pool.timings.settings:
+                gain = pool.speedup(setting)
+                timed = (setting, pool.threads, pool.seconds(setting))
                 yield Setting(*timed, gain.value, vague=gain.is_vague) if gain else Setting(*timed)
 
-    def _recommendation(self, race: Race | None) -> Recommendation:
-        if not (best := recommend(self.measured, self.own, race)):
+    def _recommendation(self, race: RaceCure | None) -> Recommendation:
+        if not (best := self.times.recommendation(race)):
             sound = [s.parallel_iterations or 1 for s in self.block.settings if not s.error]
             # A prediction that the timing has contradicted is no ground for a change.
             model = None if self.diagnosis.cause == "unclear" else self.model
@@ -242,7 +223,7 @@ class _ExplanationReader:
         )
 
     def _weighed(self, best: Recommendation) -> bool:
-        """An earlier version may have measured the memory of another recommendation."""
+        """The rule that picks it may have changed since the run measured one's memory."""
         asked = self.run.request(MEMORY_JOB)
         assert isinstance(asked.job, ObserveJob)
         setting = (asked.job.parallel_iterations, asked.setup.threads)
@@ -250,13 +231,13 @@ class _ExplanationReader:
 
     def _loops(self, best: Recommendation, loops: Sequence[LoopAnswer]) -> tuple[LoopAnswer, ...]:
         window = best.parallel_iterations
-        if best.as_written or window == self.own.window:
+        if best.as_written or window == self.own.parallel_iterations:
             return tuple(
                 dataclasses.replace(loop, recommended=loop.parallel_iterations) for loop in loops
             )
-        own = confirmed_windows(self.measured, window)
+        own = self.times.confirmed_for_each_loop(window, best.threads)
         if self.model and best.seconds is None:
-            own = narrowest_windows(self.model, window, best.threads)
+            own = lowest_for_each_loop(self.model, window, best.threads)
         return tuple(
             dataclasses.replace(
                 loop, recommended=max(own.get(n, window) for n in (loop.name, *loop.gradients))
@@ -266,28 +247,28 @@ class _ExplanationReader:
             for loop in loops
         )
 
-    def _remarks(self, race: Race | None, growth: float | None) -> Iterator[str]:
+    def _remarks(self, race: RaceCure | None, growth: float | None) -> Iterator[str]:
         if reach(self.survey).obstacle:
             return
         if race:
-            if (fastest := recommend(self.measured, self.own, None)) and not fastest.as_written:
-                yield on_explanations.without_the_race(fastest)
+            if fastest := self.times.favourite():
+                yield words.without_the_race(fastest)
         elif self.model and self.diagnosis.cause == "parallel":
-            timed = timed_as_written(self.measured.searched, self.own)
-            gain = timed.series.speedup(timed.arm) if timed else None
+            written, pool = self.times.written, self.times.pool(self.own.threads)
+            gain = pool.speedup(written.parallel_iterations) if written else None
             measured = gain.value if gain and not gain.is_vague else None
-            yield on_explanations.as_written(self.model, self.own, measured)
+            yield words.as_written(self.model, self.own, measured)
         if growth:
             yield f"Memory grows by about {size(growth)} for each iteration that runs at once."
         if self.model:
-            yield from on_explanations.outside_loops(self.model)
+            yield from words.outside_loops(self.model)
 
     def _warnings(self, predicted: Speedups, estimates: dict[str, Estimate]) -> Iterator[str]:
         if self.check and self.check.verdict == "not_seen":
             yield f"`check` could not prove that the result never varies. {self.check.reason}"
         busy = self.sweep.timings.busy
         if self.survey.swept:
-            yield from on_explanations.disagreement(predicted, estimates, self.diagnosis, busy)
+            yield from words.disagreement(predicted, estimates, self.diagnosis, busy)
         if self.model and self.model.costs.busy and not busy:
             yield (
                 "Other processes were using the cores while the program was profiled, so the "

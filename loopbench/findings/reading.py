@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from loopbench.comparing import same_result
 from loopbench.findings import expectations
 from loopbench.findings.overview import overview
 from loopbench.findings.printing import examine
@@ -12,13 +13,14 @@ from loopbench.findings.results import (
     ExperimentResult,
     Findings,
     SettingResult,
-    same_result,
 )
 from loopbench.findings.sentences import cautions, on_loops
 from loopbench.findings.sentences.headlines import headlines
 from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
 from loopbench.logs.prints import read_calls
+from loopbench.measure.blocks import intra_op_speedups
+from loopbench.measure.candidates import Measurements, ProcessLevers, timed_processes
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import (
@@ -29,24 +31,24 @@ from loopbench.protocol.evidence import (
     Observed,
     PipelineRun,
     Survey,
-    Times,
     Trace,
 )
 from loopbench.stats.timings import Timings
 from loopbench.store.directory import Run
-from loopbench.store.manifest import PlannedBlock, PlannedExperiment
+from loopbench.store.manifest import PlannedExperiment
+from loopbench.targets.grid import Block
 
 
 def derive(run: Run) -> Findings:
     run.require_all_jobs()
-    return Findings(
-        run, [_ExperimentReader(run, one).experiment() for one in run.manifest.experiments]
-    )
+    times = Measurements(timed_processes(run))
+    readers = (_ExperimentReader(run, planned, times) for planned in run.manifest.experiments)
+    return Findings(run, [reader.experiment() for reader in readers])
 
 
 class _ExperimentReader:
-    def __init__(self, run: Run, planned: PlannedExperiment) -> None:
-        self.run = run
+    def __init__(self, run: Run, planned: PlannedExperiment, times: Measurements) -> None:
+        self.run, self.times = run, times
         self.planned = planned
         self.scope = planned.experiment.scope or ""
         self._model = functools.cache(self._build_model)
@@ -76,15 +78,14 @@ class _ExperimentReader:
         for name, base in self.planned.intra_baselines.items():
             block = by_name[name]
             block.intra_baseline = by_name[base]
-            gains = block.timings.speedups_over(
-                by_name[base].timings, len(self.planned.intra_baselines)
-            )
+            comparisons = len(self.planned.intra_baselines)
+            gains = intra_op_speedups(self.times, block.planned, by_name[base].planned, comparisons)
             for setting in block.settings:
-                setting.intra_speedup = gains.get(str(setting.parallel_iterations))
+                setting.intra_speedup = gains.get(setting.parallel_iterations or 0)
 
     def _setting(
         self,
-        block: PlannedBlock,
+        block: Block,
         p: int | None,
         jobs: Sequence[Finished | Failed],
         survey: Ended | None = None,
@@ -100,16 +101,16 @@ class _ExperimentReader:
             setting.status = "ok"
         return setting
 
-    def _pipeline_block(self, block: PlannedBlock) -> BlockResult:
+    def _pipeline_block(self, block: Block) -> BlockResult:
         job = self.run.result(block.drain_job(), Drained)
         setting = self._setting(block, None, [job] if job else [])
         setting.pipeline = diagnose(job) if isinstance(job, Drained) else None
         return BlockResult(block, [setting], None, Timings([]))
 
-    def _loop_block(self, block: PlannedBlock) -> BlockResult:
+    def _loop_block(self, block: Block) -> BlockResult:
         surveyed = self.run.result(block.survey, Survey)
         survey = self.run.succeeded(block.survey, Survey)
-        timings = Timings(self.run.series(block.timing_job, Times).values())
+        timings = self.times.timings(ProcessLevers.of(block))
         settings = [self._loop_setting(block, p, surveyed) for p in block.parallel_iterations]
         result = BlockResult(block, settings, survey, timings, model=self._model(block.survey))
         result.survey_failure = surveyed if isinstance(surveyed, Failed) else None
@@ -126,9 +127,7 @@ class _ExperimentReader:
                     setting.timed_iterations = copy.iterations if copy else None
         return result
 
-    def _loop_setting(
-        self, block: PlannedBlock, p: int, survey: Survey | Failed | None
-    ) -> SettingResult:
+    def _loop_setting(self, block: Block, p: int, survey: Survey | Failed | None) -> SettingResult:
         jobs = self.run.series(functools.partial(block.observe_job, p), Observed)
         if not jobs and isinstance(survey, Failed) and survey.at_every_setting:
             return self._setting(block, p, [survey])

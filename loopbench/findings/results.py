@@ -16,7 +16,7 @@ from loopbench.protocol.recording import ChosenCall
 from loopbench.stats.speedup import Estimate, speedup_json
 from loopbench.stats.timings import Timings
 from loopbench.store.directory import Run
-from loopbench.store.manifest import PlannedBlock
+from loopbench.targets.grid import Block
 from loopbench.targets.schema import Experiment
 from loopbench.wording import listed
 
@@ -107,22 +107,11 @@ class SettingResult:
         }
 
 
-def same_result(
-    results: list[Any], baseline: list[Any], window: int | None, survey: Survey | None
-) -> bool | None:
-    """Whether a setting's distinct results are those of a baseline, which ran at `window`.
-
-    None if the baseline does not even agree with itself. At 1, the survey is one more of its calls.
-    """
-    again = [survey.result] if survey and window == 1 and not survey.cut else baseline
-    return results == baseline if results and len(baseline) == 1 and baseline == again else None
-
-
 @dataclass
 class BlockResult:
     """Settings that differ only in parallel_iterations, ascending."""
 
-    planned: PlannedBlock
+    planned: Block
     settings: list[SettingResult]
     survey: Survey | None  # None if it failed, or has yet to run
     timings: Timings

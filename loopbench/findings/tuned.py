@@ -4,35 +4,40 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loopbench.answers import of_call
 from loopbench.errors import InputError
-from loopbench.findings.sentences import on_options
 from loopbench.findings.sentences.cautions import delayed
+from loopbench.measure.options import WRITTEN, OptionEvidence
 from loopbench.protocol.evidence import Times, Tried
-from loopbench.speed.options.answer import Option, Tuning, Written
-from loopbench.speed.options.contest import FIELD_FILE, WRITTEN, Contest, call_s
+from loopbench.protocol.files import OPTIONS_FILE
+from loopbench.protocol.jobs import WRITTEN_ARM, Stage
+from loopbench.speed.explanation import Diagnosis, TimeBasis
+from loopbench.speed.options import words
+from loopbench.speed.options.answer import Option, Tuning, WrittenOption
+from loopbench.speed.options.proposals import Proposer
 from loopbench.speed.options.soundness import spoken_gap, trains
-from loopbench.speed.tuning.measurements import Own
-from loopbench.speed.tuning.sweep import own_windows
-from loopbench.stats.timings import FEWEST_PROCESSES, delayed_share, is_busy, other_cores
+from loopbench.speed.settings import OwnSettings
+from loopbench.stats.timings import call_seconds, delayed_share, is_busy, other_cores
 from loopbench.store.directory import Run
 
 
-def tuned(run: Run) -> Tuning:
+def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
+    """`diagnosis` saves making it again."""
     run.require_all_jobs()
-    if not (run.path / FIELD_FILE).is_file() and not run.complete:
+    if not (run.path / OPTIONS_FILE).is_file() and not run.complete:
         raise InputError(
             f"{run.path} has measured nothing yet. Repeat its `tune` command with --resume."
         )
-    contest, planned = Contest(run), run.manifest.experiments[0]
-    written, winner = _written(contest), contest.winner
-    rows = {number: _option(contest, number, written.seconds) for number in contest.options}
-    best = rows[winner] if winner and run.complete else None
+    evidence, planned = OptionEvidence(run), run.manifest.experiments[0]
+    standard, cores = evidence.standard, run.manifest.hardware["cores"]
+    diagnosis = diagnosis or Proposer(standard.survey, evidence.pools, cores).diagnosis
+    written = _written(evidence)
+    rows = {n: _option(evidence, n, written.seconds, diagnosis) for n in evidence.options}
+    winners = (n for n, found in evidence.contenders.items() if found == evidence.contest.winner)
+    best = next((rows[number] for number in winners), None) if run.complete else None
 
-    def rank(one: Option) -> tuple[bool, float, bool]:
-        return one is not best, -(one.speedup or 0.0), one.status == "skipped"
+    def rank(option: Option) -> tuple[bool, float, bool]:
+        return option is not best, -(option.speedup or 0.0), option.status == "skipped"
 
-    options, standard = tuple(sorted(rows.values(), key=rank)), contest.standard
     tolerance = run.manifest.tuning and run.manifest.tuning.tolerance
     answer = Tuning(
         program=planned.experiment.program,
@@ -40,59 +45,69 @@ def tuned(run: Run) -> Tuning:
         summary="",
         as_written=written,
         best=best,
-        options=options,
-        cause=contest.field.cause,
-        suggestion=contest.field.suggestion,
+        options=tuple(sorted(rows.values(), key=rank)),
+        cause=diagnosis.cause,
+        suggestion=words.suggestion(diagnosis),
         rtol=tolerance.rtol if tolerance else None,
         atol=tolerance.atol if tolerance else None,
-        race=on_options.race(standard.own) if standard.own and standard.races else None,
-        warnings=tuple(_warnings(contest)),
+        race=words.race(standard.own) if standard.own and standard.races else None,
+        warnings=tuple(_warnings(evidence)),
         partial=not run.complete,
-        **of_call(planned.blocks[0].call),
+        recording=planned.blocks[0].call,
     )
-    return replace(answer, summary=on_options.summary(answer))
+    return replace(answer, summary=words.summary(answer))
 
 
-def _written(contest: Contest) -> Written:
-    """Timed beside the winner if there is one, so that the two times give its speed-up."""
-    field, tried = contest.field, contest.tried(WRITTEN)
-    times = _written_times(contest)
-    seconds = list(map(call_s, times))
-    if contest.winner:
-        seconds = [pair.written for pair in contest.pairs("confirm", contest.winner)]
-    seen = tried.call_s if tried else None
-    return Written(
-        statistics.geometric_mean(seconds) if seconds else seen,
-        Own(own_windows(contest.standard.survey), field.threads).window,
-        field.threads,
-        field.intra_threads,
-        "timed" if seconds else "seen" if tried else "nothing",
+def _written(evidence: OptionEvidence) -> WrittenOption:
+    """Its time is from beside the winner if there is one. Each option's time follows from this one
+    and its speed-up, so that the figures agree."""
+    tried, pools = evidence.tried(WRITTEN), evidence.pools
+    times = _written_times(evidence, "confirm" if evidence.contest.winner else None)
+    seconds = tried.call_s if tried else None
+    basis: TimeBasis = "seen" if tried else "nothing"
+    if times:
+        seconds = statistics.geometric_mean(call_seconds(found, WRITTEN_ARM) for found in times)
+        basis = "timed"
+    return WrittenOption(
+        seconds,
+        OwnSettings.of(evidence.standard.survey, pools.inter).parallel_iterations,
+        pools.inter,
+        pools.intra,
+        basis,
         peak_bytes=tried.peak_bytes if tried else None,
         compile_seconds=_compile_s(tried),
     )
 
 
-def _written_times(contest: Contest) -> list[Times]:
-    return [*contest.times("search", WRITTEN), *contest.times("confirm", WRITTEN)]
+def _written_times(evidence: OptionEvidence, stage: Stage | None = None) -> list[Times]:
+    processes = evidence.measurements.of(evidence.candidate(WRITTEN).process, stage)
+    return [
+        timed.result
+        for timed in processes
+        if timed.round >= 0 and WRITTEN_ARM in timed.arms and isinstance(timed.result, Times)
+    ]
 
 
 def _compile_s(tried: Tried | None) -> float | None:
     return max(0.0, tried.first_s - tried.second_s) if tried and tried.second_s else None
 
 
-def _option(contest: Contest, number: int, written_s: float | None) -> Option:
-    one, standard = contest.options[number], contest.standard
-    if one.lever:
-        return Option(on_options.UNTRIED[one.lever], {one.lever: None}, "skipped", one.skipped)
-    name = on_options.name(one.levers, standard.survey, contest.field.rewrites)
-    row = Option(name, on_options.levers_json(one.levers, standard.survey), "pending")
-    if one.skipped:
-        return replace(row, status="skipped", reason=one.skipped)
-    if failure := contest.failure(number):
+def _option(
+    evidence: OptionEvidence, number: int, written_s: float | None, diagnosis: Diagnosis
+) -> Option:
+    option, standard = evidence.options[number], evidence.standard
+    skipped = words.skipped(option.skipped, standard.survey, diagnosis) if option.skipped else None
+    if option.lever:
+        return Option(words.UNTRIED[option.lever], {option.lever: None}, "skipped", skipped)
+    name = words.name(option.levers, standard.survey, evidence.listed.rewrites)
+    row = Option(name, words.levers_json(option.levers, standard.survey), "pending")
+    if option.skipped:
+        return replace(row, status="skipped", reason=skipped)
+    if failure := evidence.failure(number):
         return replace(row, status=failure.status, reason=failure.error)
-    if not (tried := contest.tried(number)):
+    if not (tried := evidence.tried(number)):
         return row
-    judged = contest.sound[number]
+    judged = evidence.sound[number]
     row = replace(
         row,
         reason=judged.reason,
@@ -101,19 +116,19 @@ def _option(contest: Contest, number: int, written_s: float | None) -> Option:
         largest_gap=judged.gap.largest if judged.gap else 0.0,
         peak_bytes=tried.peak_bytes,
         compile_seconds=_compile_s(tried),
-        caveats=tuple(standard.caveats(one.levers)),
+        caveats=tuple(standard.caveats(option.levers)),
     )
-    if one.change:
+    if option.change:
         row = replace(
             row,
-            change=str(one.change),
-            diff=one.change.diff,
-            diff_folder=one.change.folder,
-            paste=one.change.paste,
+            change=str(option.change),
+            diff=option.change.diff,
+            diff_folder=option.change.folder,
+            paste=option.change.paste,
         )
-    fresh = contest.confirmed(number)
-    confirmed = fresh is not None and fresh.processes >= FEWEST_PROCESSES
-    if not (gain := fresh if confirmed else contest.searched.get(number)):
+    contest, contender = evidence.contest, evidence.contenders[number]
+    confirmed = contest.is_confirmed(contender)
+    if not (gain := contest.fresh[contender] if confirmed else contest.searched.get(contender)):
         return row
     return replace(
         row,
@@ -128,23 +143,23 @@ def _option(contest: Contest, number: int, written_s: float | None) -> Option:
     )
 
 
-def _warnings(contest: Contest) -> Iterator[str]:
-    if gap := contest.standard.unsteady:
+def _warnings(evidence: OptionEvidence) -> Iterator[str]:
+    if gap := evidence.standard.unsteady:
         yield (
             f"Two runs of the program as written differ: {spoken_gap(gap)}. Seed its random "
             "numbers, or raise --rtol, so that each option's result can be compared with it."
         )
-    if (tried := contest.tried(WRITTEN)) and not tried.arrays:
+    if (tried := evidence.tried(WRITTEN)) and not tried.arrays:
         yield "The call returns nothing and has no variables, so there was no result to compare."
-    if tried and not tried.moved and trains(contest.standard.survey):
+    if tried and not tried.moved and trains(evidence.standard.survey):
         yield (
             "This training step left every weight as it was, as at a learning rate of 0. Its "
             "gradients were therefore not compared."
         )
-    times = _written_times(contest)
+    times = _written_times(evidence)
     if share := delayed_share(times):
         yield delayed(share)
-    if is_busy(loads := [one.load for one in times]):
+    if is_busy(loads := [found.load for found in times]):
         yield (
             f"Other processes used {other_cores(loads):.1f} cores during the timing, which favours "
             "options with fewer threads. Measure again on a quiet machine."

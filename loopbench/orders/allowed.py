@@ -154,4 +154,4 @@ class AllowedOrders(Answer):
     sample: list[str]
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"allowed": count_json(self.allowed)}
+        return asdict(self) | {"allowed": count_json(self.allowed), "call": self.call}

@@ -13,6 +13,7 @@ from loopbench.protocol.pipeline import Frozen, Reading, Reference, Traits, Tria
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
 Fault = Literal["input", "program", "loopbench"]
+Reproduced = Literal["identical", "rounding", "different"]  # a recorded call's result
 Leftover = Literal["variables", "streams", "python", "other"]  # what a call leaves changed
 Access = tuple[str, tuple[int, ...]]  # an op, and its iteration in each loop around it
 
@@ -157,8 +158,15 @@ class Excerpt(Message):
     lines: list[str]
 
 
-class Sized(Finished):
-    extent: Extent | None  # None for a program that is not one graph call
+class Called(Finished):
+    """A plain call of the program. Only what its job asked for is set."""
+
+    extent: Extent | None = None  # stays None for a program that is not one graph call
+    seconds: float = 0.0
+    warm: bool = False  # `seconds` is not that of a first call, which also builds
+    reproduced: Reproduced | None = None
+    unsteady: list[Node] = []  # if it was not reproduced: the ops that need not give the same twice
+    in_loops: float | None = None  # their share of the time
 
 
 class Survey(Finished):
@@ -293,17 +301,6 @@ class Forced(Finished):
 class Recorded(Finished):
     kept: bool  # False for a function that is measured as it stands
     wrote: bool = False  # as a Recording has it
-
-
-class Rehearsed(Finished):
-    """A recorded call, made again and held against what it gave the program."""
-
-    reproduced: Literal["identical", "rounding", "different"]
-    unsteady: list[Node]  # the ops that need not give the same twice
-    seconds: float
-    warm: bool  # `seconds` is not that of a first call, which also builds
-    in_loops: float | None  # their share of the time
-    extent: Extent | None = None
 
 
 class Drained(Finished):

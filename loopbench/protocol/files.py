@@ -1,9 +1,16 @@
-"""The files in a job's folder, and the marks that a worker leaves on stderr."""
+"""The files of a run and its jobs, and the marks that a worker leaves on stderr."""
 
 import json
 import os
 from pathlib import Path
 from typing import Any
+
+RUN_FORMAT = 3  # `migrations` converts the earlier ones
+
+# Beside the jobs
+CHECK_FILE = "check.json"
+WIDE_CHECK_FILE = "check-wide.json"
+OPTIONS_FILE = "options.json"
 
 JOB_FILE = "job.json"
 RESULT_FILE = "result.json"  # renamed into place last: a job with one is finished

@@ -18,6 +18,14 @@ Prints = Literal["keep", "capture", "drop"]
 Arm = int | dict[str, int]  # a parallel_iterations for all swept loops, or one for each by name
 
 CONTROL = "control"  # the timing arm that is a second copy of the baseline
+WRITTEN_ARM = "as written"  # every loop at the program's own setting
+Stage = Literal["search", "confirm"]  # the second is timed after a choice was made from the first
+
+
+def arm_name(arm: Arm) -> str:
+    if isinstance(arm, int):
+        return str(arm)
+    return ", ".join(f"{loop}={value}" for loop, value in sorted(arm.items())) or WRITTEN_ARM
 
 
 class Setup(Message):
@@ -52,11 +60,16 @@ class ListJob(Job[evidence.Listing]):
     kind: Literal["list"] = "list"
 
 
-class SizeJob(Job[evidence.Sized]):
-    """Calls the program once with its own settings, to learn how long its loops are."""
+class CallJob(Job[evidence.Called]):
+    """Calls the program with its own settings, and traces nothing."""
 
-    gives = evidence.Sized
-    kind: Literal["size"] = "size"
+    gives = evidence.Called
+    kind: Literal["call"] = "call"
+    counts: bool = False  # the iterations of its loops, which later jobs are planned from
+    compares: bool = False  # a recorded call's outcome with the one that the program got
+    weighs: bool = False  # finds how much of its time its loops take
+    copied: Prints | None = None  # calls an unchanged copy, and not the untouched program
+    seconds: float = 0  # for how long to go on calling
 
 
 class SurveyJob(Job[evidence.Survey]):
@@ -99,7 +112,10 @@ class TimingJob(Job[evidence.Times]):
 
     gives = evidence.Times
     kind: Literal["timing"] = "timing"
-    arms: dict[str, Arm]
+    block: str
+    stage: Stage
+    round: int  # processes of the same round are compared with one another
+    arms: dict[str, Arm]  # by `arm_name`, or CONTROL
     keep_prints: bool
     seconds: float
     call_s: float  # as the survey found it
@@ -111,7 +127,7 @@ class TrialJob(Job[evidence.Tried]):
 
     gives = evidence.Tried
     kind: Literal["trial"] = "trial"
-    windows: dict[str, int]
+    parallel_iterations: dict[str, int]  # by loop
     reference: str  # the file with that outcome, seen from the job's folder
     is_reference: bool = False  # writes the file
     once: bool = False  # the call is slow, and a first one costs little more than a later one
@@ -172,27 +188,8 @@ class LiveCall:
     kwargs: Mapping[str, Any]
 
 
-class RehearseJob(Job[evidence.Rehearsed]):
-    """Makes a recorded call as it stands, to see whether it gives what it gave the program."""
-
-    gives = evidence.Rehearsed
-    kind: Literal["rehearse"] = "rehearse"
-    weigh: bool = False  # also finds how much of its time its loops take
-    size: bool = False  # makes it as a SizeJob does, which saves a slow call
-
-
-class CallJob(Job[evidence.Finished]):
-    """Only calls the program, to tell whose fault another job's failure was."""
-
-    gives = evidence.Finished
-    kind: Literal["call"] = "call"
-    copied: Prints | None = None  # None calls the untouched program, and not a copy
-    seconds: float = 0  # for how long to go on calling
-
-
 AnyJob = (
     ListJob
-    | SizeJob
     | SurveyJob
     | ObserveJob
     | TimingJob
@@ -201,7 +198,6 @@ AnyJob = (
     | ForceJob
     | CallJob
     | RecordJob
-    | RehearseJob
 )
 
 

@@ -35,7 +35,7 @@ class Retracing(Message):
 class Levers(Message):
     """One way to run a program. What is left out stays as written."""
 
-    windows: dict[str, int] = {}  # the parallel_iterations of loops, by their names as written
+    parallel_iterations: dict[str, int] = {}  # by the names that the loops have as written
     threads: int | None = None
     intra_threads: int | None = None
     rewrite: Rewrite = Rewrite()
@@ -45,7 +45,7 @@ class Levers(Message):
         used: dict[Lever, object] = {
             "vectorize": self.rewrite.vectorized,
             "xla": self.rewrite.compiled or self.rewrite.jit_compile is not None,
-            "parallel_iterations": self.windows,
+            "parallel_iterations": self.parallel_iterations,
             "threads": self.threads,
             "intra_threads": self.intra_threads,
         }

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from loopbench.protocol.evidence import Survey
-from loopbench.protocol.recording import ChosenCall, own_threads
+from loopbench.protocol.recording import ChosenCall
 
 
 class Pools(NamedTuple):
@@ -15,8 +15,6 @@ class Pools(NamedTuple):
 def own_pools(call: ChosenCall | None, survey: Survey, cores: int) -> Pools:
     """A recorded call holds the pools that it ran in, and an imported program's survey those that
     it asked for."""
-    return Pools(
-        own_threads(call, survey.own_threads or cores),
-        (call and call.intra_threads) or survey.own_intra_threads or cores,
-        bool(own_threads(call, survey.own_threads or 0)),
-    )
+    inter = (call and call.threads) or survey.own_threads
+    intra = (call and call.intra_threads) or survey.own_intra_threads
+    return Pools(inter or cores, intra or cores, bool(inter))

@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 
 from loopbench.errors import InputError
 from loopbench.protocol.containment import FileChanges, Terms
-from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message
+from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message, Reproduced
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import KeptPipelines
@@ -249,6 +249,14 @@ class ScriptRequest(Message):
     scratch: str = ""  # a folder that is removed once the script has ended
 
 
+class ScriptLaunch(Message):
+    """What the worker server is sent to run a script in a fork of itself."""
+
+    request: ScriptRequest
+    root: str  # the script's working directory
+    folder: str  # for what it prints
+
+
 @dataclass(frozen=True)
 class ChosenCall:
     """What an answer keeps of a recording. It holds none of the user's data."""
@@ -261,7 +269,7 @@ class ChosenCall:
     threads: int | None
     intra_threads: int | None
     device: str
-    reproduced: Literal["identical", "rounding", "different"] | None  # None if it is eager
+    reproduced: Reproduced | None  # None if it is eager
     others: tuple[str, ...]  # the names of the program's other calls with loops
     notes: tuple[str, ...]
     number: int  # its place in the recording
@@ -309,8 +317,3 @@ def damaged(folder: Path, what: str) -> InputError:
         f"The recording {folder.name} is damaged: {what}. Restore it from a copy, or make it "
         "again with `loopbench record`."
     )
-
-
-def own_threads(call: RecordedCall | ChosenCall | None, cores: int) -> int:
-    """The inter-op pool of the program as written."""
-    return (call and call.threads) or cores

@@ -32,9 +32,6 @@ class Replay(Answer):
     printed: str = ""
     iterations: int | None = None  # if it was forced on a copy whose loops stop after these
 
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
 
 @dataclass(frozen=True)
 class ReplayAll(Answer):
@@ -45,9 +42,6 @@ class ReplayAll(Answer):
     results: list[Any] | None  # the distinct ones; None if the calls did not all start alike
     failures: list[Replay]  # it gives up after a few
     reason: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
 
 def judged(replay: Replay, call: ForcedCall) -> Replay:

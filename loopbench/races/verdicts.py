@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, computed_field
 
 from loopbench.answers import Answer
 from loopbench.graph.effects import effect_of, has
@@ -75,16 +75,19 @@ class Check(Answer):
         ranked = sorted(self.pipelines, key=lambda one: one.verdict != self.verdict)
         return tuple(cause for one in ranked for cause in one.causes)
 
+    @computed_field
     @property
     def lines(self) -> list[int]:
         racing = {place.line for race in self.races for place in race.places}
         faults = (c for c in self._causes if c.seen and (c.race or c.symptom == "mismatched"))
         return sorted((racing | {cause.line or 0 for cause in faults}) - {0})
 
+    @computed_field
     @property
     def witness(self) -> list[str] | None:
         return list(self.races[0].witness) if self.races else None
 
+    @computed_field
     @property
     def results(self) -> list[Any] | None:
         return list(self.races[0].results) if self.races else None
@@ -95,7 +98,7 @@ class Check(Answer):
         if self.pipelines:
             headline |= first_cause_json(self._causes)
             own["pipelines"] = [one.to_json() for one in self.pipelines]
-        return _listed({"verdict": self.verdict} | headline | own)
+        return _listed({"verdict": self.verdict, "call": self.call} | headline | own)
 
 
 def read_check(data: dict[str, Any]) -> Check:

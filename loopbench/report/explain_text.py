@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from loopbench.findings.sentences.on_explanations import CAPS
 from loopbench.protocol.loop_graph import Source
-from loopbench.races.verdicts import read_check
 from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.thresholds import MARGIN
+from loopbench.speed.words import CAPS
 from loopbench.wording import counted, figure, interval, seconds, size, times
 
 SWEEP_HEADER = ("parallel_iterations", "predicted", "measured", "interval", "a call", "peak memory")
@@ -28,7 +26,7 @@ def cause(answer: Explanation | LoopAnswer) -> str:
 
 
 def race_fixes(answer: Explanation) -> list[str]:
-    races = read_check(answer.check).races if answer.check else ()
+    races = answer.check.races if answer.check else ()
     return list(dict.fromkeys(f"Fix: {race.fix}" for race in races))
 
 
@@ -39,17 +37,12 @@ def link_says(link: Link) -> str:
 
 def fix(found: Fix, beside_race: bool = False) -> str:
     lead = "Fix for speed, once the race is gone" if beside_race else "Fix"
-    if found.alone is None or found.over_written is None or found.threads is None:
+    if found.over_written is None:
         return f"{lead}: {found.advice}"
-    wide = (
-        f"parallel_iterations={found.parallel_iterations} and "
-        f"{counted(found.threads, 'inter-op thread')}"
-    )
-    gain = f"{times(found.alone)} faster than now"
-    if found.needs_settings and found.alone < MARGIN:
-        gain = f"{times(found.over_written)} faster than now, but only with {wide}"
-    elif found.needs_settings:
-        gain += f", or {times(found.over_written)} with {wide}"
+    gain = f"{times(found.over_written)} faster than now"
+    if found.threads:
+        threads = counted(found.threads, "inter-op thread")
+        gain += f", with parallel_iterations={found.parallel_iterations} and {threads}"
     return f"{lead}: {found.advice} Predicted with this fix: {gain}. {found.caveat or ''}".rstrip()
 
 

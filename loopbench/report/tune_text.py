@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from loopbench.findings.sentences.on_options import RESULTS
 from loopbench.speed.options.answer import Option, Tuning
+from loopbench.speed.options.words import RESULTS
 from loopbench.thresholds import USUAL_RTOL, VAGUE_IF_CLEAR
 from loopbench.wording import counted, seconds, size, span, times
 

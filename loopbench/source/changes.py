@@ -67,7 +67,7 @@ class Editor:
 
     def _steps(self, levers: Levers) -> Iterator[_Step]:
         """Of two lines that go in at one place, the earlier step's comes first."""
-        yield from self._windows(levers.windows)
+        yield from self._windows(levers.parallel_iterations)
         pools: dict[Pool, int | None] = {"inter": levers.threads, "intra": levers.intra_threads}
         for pool, count in pools.items():
             if count:

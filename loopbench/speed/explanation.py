@@ -1,15 +1,16 @@
 """What `explain` answers, as data. Reports show it and decide nothing."""
 
-import dataclasses
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from loopbench.answers import Answer
+from pydantic import Field, computed_field, field_serializer
+
+from loopbench.answers import Answer, AsJson
 from loopbench.protocol.loop_graph import Source
+from loopbench.races.verdicts import Check
 from loopbench.speed.predict.prediction import Cap
-from loopbench.stats.speedup import Estimate, speedup_json
+from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import WORTH_A_LEVER
 
 Cause = Literal[
@@ -27,6 +28,8 @@ Cause = Literal[
 ]
 # "seen" is a call that was made for another purpose, such as the script's own.
 TimeBasis = Literal["timed", "shortened", "seen", "predicted", "nothing"]
+RaceCure = Literal["cured by 1", "also at 1"]  # whether parallel_iterations=1 ends a race
+PRICED_AT = 16  # the parallel_iterations, and the least threads, at which a fix is priced
 Speedups = dict[str, float]  # by parallel_iterations, over 1
 
 
@@ -43,32 +46,35 @@ class Link:
 @dataclass(frozen=True)
 class Fix:
     advice: str
-    predicted: float | None = None  # the speed-up once it is made, over the program as it is at 1
-    parallel_iterations: int | None = None
+    over_written: float | None = None  # the predicted speed-up over the program as written
+    parallel_iterations: int | None = None  # that `over_written` needs; None for the program's own
     threads: int | None = None
-    caveat: str | None = None  # what to bear in mind about `predicted`
-    over_written: float | None = None  # the same speed-up, over the program as written
-    conditional: bool = False  # the graph cannot show that it is possible; the gains are ceilings
-    alone: float | None = None  # over the program as written, if it keeps its setting and its pool
+    caveat: str | None = None  # what to bear in mind about the speed-up
+    conditional: bool = False  # the graph cannot show that it is possible; the gain is a ceiling
+    # For the plot: its speed-up at PRICED_AT, over the program without it at 1.
+    plotted: Annotated[float | None, Field(exclude=True)] = field(default=None, repr=False)
 
     @property
     def is_sure(self) -> bool:
         """Whether the graph shows both that it is possible and what it gains."""
         return bool(self.over_written) and not self.conditional
 
-    @property
-    def needs_settings(self) -> bool:
-        """Whether the setting and the pool of `over_written` are worth an edit of their own."""
-        return (self.over_written or 0) > WORTH_A_LEVER * (self.alone or math.inf)
-
-    @property
-    def gain(self) -> float | None:
-        """Over the program as written, with those settings only if it needs them."""
-        return self.over_written if self.needs_settings else self.alone
+    def priced(self, alone: float, raised: float, threads: int, plotted: float) -> "Fix":
+        """Takes its gain with the program's own settings, and that at PRICED_AT with these threads.
+        The settings become part of the fix only if they are worth an edit of their own."""
+        if raised <= WORTH_A_LEVER * alone:
+            return replace(self, over_written=alone, plotted=plotted)
+        return replace(
+            self,
+            over_written=raised,
+            parallel_iterations=PRICED_AT,
+            threads=threads,
+            plotted=plotted,
+        )
 
 
 @dataclass(frozen=True)
-class LoopAnswer:
+class LoopAnswer(AsJson):
     """Its speed-ups are those of the whole call, when only this loop's setting changes."""
 
     name: str
@@ -91,15 +97,14 @@ class LoopAnswer:
     gradients: tuple[str, ...] = ()  # loops that compute its gradient, if it stands for them too
     computes: bool = False  # most of its time is in TensorFlow's ops, not in Python or in waiting
 
+    @computed_field
     @property
     def line(self) -> int | None:
         return (self.blamed.line or None) if self.blamed else None
 
-    def to_json(self) -> dict[str, Any]:
-        data = dataclasses.asdict(self)
-        recommended = {"parallel_iterations": self.recommended}
-        lists = {name: list(data[name]) for name in ("chain", "vague", "gradients")}
-        return data | lists | {"line": self.line, "recommended": recommended}
+    @field_serializer("recommended")
+    def _as_setting(self, value: int) -> dict[str, int]:
+        return {"parallel_iterations": value}
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,8 @@ class Diagnosis:
     reason: str
     blamed: Source | None = None
     fix: Fix | None = None
-    loops: tuple[LoopAnswer, ...] = ()
+    loops: tuple[LoopAnswer, ...] = ()  # a forward loop and its gradients count as one
     deciding: LoopAnswer | None = None
-    merged: tuple[LoopAnswer, ...] = ()  # `loops`, each forward loop with its gradients as one
 
 
 @dataclass(frozen=True)
@@ -172,31 +176,17 @@ class Explanation(Answer):
     measured: Speedups
     estimates: dict[str, Estimate]  # `measured`, with its intervals
     recommended: Recommendation
-    loops: tuple[LoopAnswer, ...]
+    loops: tuple[LoopAnswer, ...]  # a forward loop and its gradients count as one
     settings: tuple[Setting, ...]  # all that were timed, at any thread count
     peak_bytes: dict[str, int]
     bytes_per_iteration: float | None  # for each iteration in flight
-    check: dict[str, Any] | None  # the answer of `check`, as JSON
+    check: Check | None  # for races, at the widest setting
     race: str | None  # a warning, if the setting changes the result
     summary: str  # the time as written, and what to do
-    headline: str  # what the setting gains over 1
-    advice: tuple[str, ...]  # what to set, in sentences: `next_steps`, and then remarks
-    next_steps: tuple[str, ...]
+    next_steps: tuple[str, ...]  # how to act on it
+    remarks: tuple[str, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # jobs that failed
     own_fault: bool = False  # one of those was loopbench's doing
     as_written: AsWritten | None = None
     basis: Basis | None = None
-    findings: tuple[LoopAnswer, ...] = ()  # `loops`, each forward loop with its gradients as one
-
-    def to_json(self) -> dict[str, Any]:
-        sentences = ("advice", "next_steps", "warnings", "problems")
-        lists = {name: list(getattr(self, name)) for name in sentences}
-        return dataclasses.asdict(self) | {
-            "run": str(self.run),
-            "estimates": {p: speedup_json(estimate) for p, estimate in self.estimates.items()},
-            "loops": [loop.to_json() for loop in self.loops],
-            "findings": [loop.to_json() for loop in self.findings],
-            "settings": [dataclasses.asdict(setting) for setting in self.settings],
-            **lists,
-        }

@@ -4,9 +4,10 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field, computed_field
 from scipy.special import stdtrit
 
 from loopbench.thresholds import (
@@ -31,13 +32,14 @@ _ALIKE = 3  # a ratio of variances that a few processes often show by chance
 
 @dataclass(frozen=True)
 class Estimate:
-    value: float
+    value: Annotated[float, Field(serialization_alias="speedup")]
     low: float | None  # None with a single process
     high: float | None
     processes: int
     outliers: int  # flagged, and still counted
-    least: float | None = None  # the lowest figure of any one process
+    least: Annotated[float | None, Field(exclude=True)] = None  # the lowest of any one process
 
+    @computed_field
     @property
     def verdict(self) -> Verdict:
         """For a speed-up: where its whole interval lies against the margin."""

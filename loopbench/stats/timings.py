@@ -1,18 +1,18 @@
-"""What a block's timing processes say together. An arm is one timed copy of the program."""
+"""What some processes say together of their arms. An arm is one timed copy of the program."""
 
 import dataclasses
 import math
 import statistics
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 from loopbench.protocol.evidence import Failed, Load, Shortened, Times
-from loopbench.protocol.jobs import CONTROL
+from loopbench.protocol.jobs import CONTROL, WRITTEN_ARM
 from loopbench.stats import speedup
 from loopbench.stats.speedup import Estimate, Noise
 from loopbench.thresholds import BUSY_CORES, BUSY_SHARE, DELAYED_SHARE
 
 FEWEST_PROCESSES = 3
-MOST_PROCESSES = 24
 
 
 def other_cores(loads: Sequence[Load]) -> float:
@@ -32,24 +32,65 @@ def delayed_share(results: Sequence[Times]) -> float:
     return share if share > DELAYED_SHARE else 0.0
 
 
+def call_seconds(times: Times, arm: str) -> float:
+    """What one process found a whole call to take.
+
+    Only its first arm is taken as timed. The others follow from their ratios to that one, which are
+    formed round by round. So the times of any two arms agree with the speed-up between them.
+    """
+    first = times.nanoseconds[min(times.nanoseconds, key=_place)]
+    share = times.shortened.share if times.shortened else 1
+    gain = math.exp(speedup.log_ratio(first, times.nanoseconds[arm]))
+    return speedup.typical(first) / gain / 1e9 / share
+
+
+def _place(arm: str) -> tuple[float, bool, bool, str]:
+    return int(arm) if arm.isdigit() else math.inf, arm != WRITTEN_ARM, arm == CONTROL, arm
+
+
 class Timings:
-    def __init__(self, results: Collection[Times | Failed]) -> None:
+    def __init__(
+        self, results: Collection[Times | Failed], fresh: Collection[Times | Failed] = ()
+    ) -> None:
+        """`fresh` processes timed some of the arms again. They set the level of all the times, so
+        that each arm has one time, and leave the speed-ups as they are."""
         # A block that lost its host starts again on another; times from two hosts never mix.
         sound = [result for result in results if isinstance(result, Times)]
-        self.results = [result for result in sound if result.host == sound[-1].host]
-        self.failures = [result for result in results if isinstance(result, Failed)]
+        self.results = [
+            result
+            for result in sound
+            if result.host == sound[-1].host
+            and result.nanoseconds.keys() == sound[-1].nanoseconds.keys()
+        ]
+        self.failures = [result for result in (*results, *fresh) if isinstance(result, Failed)]
         self.loads = [result.load for result in self.results]
         self.arms: list[str] = sorted(self.results[0].nanoseconds) if self.results else []
-        self._against: dict[str, dict[str, tuple[list[float], Noise]]] = {}
+        self._fresh = [result for result in fresh if isinstance(result, Times)]
+        self._searched: dict[str, list[float]] = {}
+        self._noise: dict[str, Noise] = {}
+
+    @property
+    def settings(self) -> list[int]:
+        """The arms that give every loop the same parallel_iterations."""
+        return sorted(int(arm) for arm in self.arms if arm.isdigit())
+
+    def _own_seconds(self, arm: str) -> list[float]:
+        if arm not in self._searched:
+            self._searched[arm] = [call_seconds(result, arm) for result in self.results]
+        return self._searched[arm]
+
+    @cached_property
+    def _level(self) -> float:
+        shared = [arm for arm in self.arms if all(arm in f.nanoseconds for f in self._fresh)]
+        if not shared or len(self._fresh) < FEWEST_PROCESSES:
+            return 1.0
+        # The quickest is the one that the fresh processes were started for.
+        before, arm = min((statistics.geometric_mean(self._own_seconds(a)), a) for a in shared)
+        return statistics.geometric_mean(call_seconds(fresh, arm) for fresh in self._fresh) / before
 
     def seconds(self, arm: str) -> list[float]:
         """The time of a whole call, as one figure for each process."""
-        return [
-            speedup.typical(one.nanoseconds[arm])
-            / 1e9
-            / (one.shortened.share if one.shortened else 1)
-            for one in self.results
-        ]
+        return [seconds * self._level for seconds in self._own_seconds(arm)]
 
     @property
     def shortened(self) -> Shortened | None:
@@ -59,43 +100,18 @@ class Timings:
     def duration(self, arm: str) -> Estimate:
         return speedup.duration(self.seconds(arm))
 
+    def _log_speedups(self, arm: str, baseline: str) -> list[float]:
+        pairs = zip(self._own_seconds(baseline), self._own_seconds(arm), strict=True)
+        return [math.log(before / after) for before, after in pairs]
+
     def speedup(self, arm: str, baseline: str) -> Estimate:
-        if baseline not in self._against:
-            times = [result.nanoseconds for result in self.results]
-            table = [
-                [speedup.log_ratio(arms[baseline], arms[name]) for arms in times]
-                for name in self.arms
-            ]
-            rows = zip(table, speedup.noise_of_others(table), strict=True)
-            self._against[baseline] = dict(zip(self.arms, rows, strict=True))
-        ratios, others = self._against[baseline][arm]
+        logs = self._log_speedups(arm, baseline)
         if arm == baseline:
-            return dataclasses.replace(speedup.speedup(ratios, 1), low=1.0, high=1.0)
-        return speedup.speedup(ratios, len(set(self.arms) - {baseline, CONTROL}), others)
-
-    def speedups_over(self, other: "Timings", comparisons: int) -> dict[str, Estimate]:
-        """Of the narrowest and the widest setting, over those of a block that took turns with this
-        one. Processes are paired as they ran, so that slow drift cancels."""
-        shared = sorted(set(self.arms) & set(other.arms) - {CONTROL}, key=int)
-        gains = {}
-        for arm in dict.fromkeys(shared[:1] + shared[-1:]):
-            pairs = zip(other.seconds(arm), self.seconds(arm), strict=False)
-            gains[arm] = speedup.speedup([math.log(a / b) for a, b in pairs], 2 * comparisons)
-        return gains
-
-    def speedups(self, baseline: str) -> list[Estimate]:
-        return [self.speedup(arm, baseline) for arm in self.arms if arm != baseline]
-
-    @property
-    def can_go_on(self) -> bool:
-        return not self.failures and len(self.results) < MOST_PROCESSES
-
-    def is_finished(self, baseline: str) -> bool:
-        """The stopping rule: whether another process would be wasted, whatever the budget."""
-        if not self.can_go_on:
-            return True
-        settled = (gain.is_settled for gain in self.speedups(baseline))
-        return len(self.results) >= FEWEST_PROCESSES and all(settled)
+            return dataclasses.replace(speedup.speedup(logs, 1), low=1.0, high=1.0)
+        if not self._noise:
+            table = [self._log_speedups(name, baseline) for name in self.arms]
+            self._noise = dict(zip(self.arms, speedup.noise_of_others(table), strict=True))
+        return speedup.speedup(logs, len(set(self.arms) - {baseline, CONTROL}), self._noise[arm])
 
     def control(self, baseline: str) -> Estimate | None:
         """The baseline against a second copy of itself. Any gap is the instrument's own."""

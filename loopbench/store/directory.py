@@ -1,6 +1,7 @@
 """Opens a run directory and reads its evidence. It reads only JSON and text, and runs nothing."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -15,10 +16,10 @@ from pydantic import BaseModel, ValidationError
 
 from loopbench.errors import InputError
 from loopbench.protocol.evidence import Failed
-from loopbench.protocol.files import JOB_FILE, RESULT_FILE, STDERR_FILE
-from loopbench.protocol.format1 import converted
+from loopbench.protocol.files import JOB_FILE, RESULT_FILE, RUN_FORMAT, STDERR_FILE
 from loopbench.protocol.jobs import R, Request, read_result
-from loopbench.store.manifest import FORMAT, Manifest
+from loopbench.protocol.migrations import runs as migrations
+from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import OwnFiles
 
 MANIFEST_FILE = "manifest.json"
@@ -46,13 +47,14 @@ class Run:
             raise InputError(
                 f"{self.path} is not a loopbench run: its {MANIFEST_FILE} has no format version."
             )
-        if found > FORMAT:
+        if found > RUN_FORMAT:
             raise InputError(
                 f"{self.path} has format {found}, which is newer than this loopbench reads "
-                f"({FORMAT}). Upgrade loopbench to open it."
+                f"({RUN_FORMAT}). Upgrade loopbench to open it."
             )
         self.manifest = self.read(MANIFEST_FILE, Manifest.model_validate)
         self._results: dict[str, Any] = {}
+        self._requests: dict[str, Request] = {}
 
     @cached_property
     def own(self) -> OwnFiles:
@@ -65,6 +67,9 @@ class Run:
     def folder(self, job: str) -> Path:
         return self.path / "jobs" / job
 
+    def claim(self, job: str) -> None:
+        self.own.claim(self.folder(job))
+
     def has_finished(self, job: str) -> bool:
         return self._has(f"jobs/{job}/{RESULT_FILE}")
 
@@ -75,16 +80,33 @@ class Run:
     def result(self, job: str, gives: type[R]) -> R | Failed | None:
         """None until the job has finished."""
         if job not in self._results and self.has_finished(job):
-            self._results[job] = self.read(
-                f"jobs/{job}/{RESULT_FILE}", lambda data: read_result(gives, converted(data))
-            )
+            with self._reading(f"jobs/{job}/{RESULT_FILE}"):
+                self._results[job] = read_result(gives, migrations.result(self._stored, job))
         return self._results.get(job)
 
     def succeeded(self, job: str, gives: type[R]) -> R | None:
         return None if isinstance(result := self.result(job, gives), Failed) else result
 
     def request(self, job: str) -> Request:
-        return self.read(f"jobs/{job}/{JOB_FILE}", lambda data: Request(**converted(data)))
+        if job not in self._requests:
+            with self._reading(f"jobs/{job}/{JOB_FILE}"):
+                self._requests[job] = Request.model_validate(migrations.request(self._stored, job))
+        return self._requests[job]
+
+    @property
+    def _stored(self) -> migrations.StoredRun:
+        return migrations.StoredRun(
+            self.manifest.command,
+            self._first_block,
+            self.has_finished,
+            lambda job, file: self._json(f"jobs/{job}/{file}"),
+        )
+
+    @cached_property
+    def _first_block(self) -> dict[str, Any]:
+        return (
+            self.manifest.experiments[0].blocks[0].model_dump(include={"name", "survey", "threads"})
+        )
 
     def series(self, name_of: Callable[[int], str], gives: type[R]) -> dict[str, R | Failed]:
         """The results of numbered jobs, by name, up to the first that has not finished."""
@@ -92,14 +114,27 @@ class Run:
         return {name: result for name in names if (result := self.result(name, gives))}
 
     def read(self, name: str, into_type: Callable[[dict[str, Any]], T]) -> T:
+        """Reads a file beside the jobs."""
+        with self._reading(name):
+            return into_type(migrations.other_file(name, self._json(name)))
+
+    def read_if_there(self, name: str, into_type: Callable[[dict[str, Any]], T]) -> T | None:
+        return self.read(name, into_type) if (self.path / name).is_file() else None
+
+    def write(self, name: str, data: dict[str, Any]) -> None:
+        """Writes a file beside the jobs."""
+        self.own.write_json(name, data | {"format": RUN_FORMAT})
+
+    @contextlib.contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
         """Only here can a file be found damaged. Any error after this is loopbench's own."""
         try:
-            return into_type(self._json(name))
+            yield
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
             raise self.damaged(f"{name}, {place}: {first['msg']}") from None
-        except (LookupError, TypeError, AttributeError) as error:  # while converting format 1
+        except (LookupError, TypeError, AttributeError) as error:  # in a migration
             raise self.damaged(f"{name} does not hold what was written ({error!r:.200})") from None
 
     def stderr(self, job: str) -> bytes:
@@ -139,11 +174,14 @@ class Run:
         with self._archive() as archive:
             return {name for name in archive.namelist() if name.startswith("jobs/")}
 
+    @cached_property
+    def _zip(self) -> zipfile.ZipFile:
+        return zipfile.ZipFile(io.BytesIO((self.path / PACKED_JOBS).read_bytes()))
+
     @contextlib.contextmanager
     def _archive(self) -> Iterator[zipfile.ZipFile]:
         try:
-            with zipfile.ZipFile(self.path / PACKED_JOBS) as archive:
-                yield archive
+            yield self._zip
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise self.damaged(f"{PACKED_JOBS} cannot be read ({error})") from None
 

@@ -19,43 +19,12 @@ from pydantic import (
 )
 
 from loopbench.execution import machine
-from loopbench.protocol.evidence import Mode
+from loopbench.protocol.files import RUN_FORMAT
 from loopbench.protocol.levers import Asked
-from loopbench.protocol.recording import ChosenCall
-from loopbench.targets.grid import Block, blocks
+from loopbench.targets.grid import Block, Name, blocks
 from loopbench.targets.resolving import Target
 from loopbench.targets.schema import Experiment
 from loopbench.targets.validation import require_seed
-
-FORMAT = 3  # format 2 holds a script's arguments in place of their digest
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
-
-
-class PlannedBlock(BaseModel):
-    name: Name
-    survey: Name  # the job that surveys it, shared by blocks that differ only in threads
-    mode: Mode | None
-    params: dict[str, Any]
-    threads: int
-    parallel_iterations: Annotated[list[int], Field(min_length=1)]
-    intra_threads: int | None = None
-    call: ChosenCall | None = None  # if its program was recorded
-
-    def observe_job(self, parallel_iterations: int, part: int) -> str:
-        return f"{self.name}-p{parallel_iterations}-{part}"
-
-    def trace_job(self, parallel_iterations: int) -> str:
-        """Only a long call has one. It traces a shortened copy."""
-        return f"{self.name}-p{parallel_iterations}-trace"
-
-    def timing_job(self, number: int) -> str:
-        return f"{self.name}-timing-{number}"
-
-    def size_job(self) -> str:
-        return f"{self.survey.removesuffix('-survey')}-size"
-
-    def drain_job(self) -> str:
-        return f"{self.name}-drain"
 
 
 def _digest(args: list[str], salt: str) -> str:
@@ -68,7 +37,7 @@ class PlannedExperiment(BaseModel):
     name: Name
     experiment: Experiment
     digest: str | None  # of the program's source
-    blocks: Annotated[list[PlannedBlock], Field(min_length=1)]
+    blocks: Annotated[list[Block], Field(min_length=1)]
     args_digest: str | None = None  # of a script's arguments, which may be secrets
 
     @model_validator(mode="after")
@@ -87,18 +56,6 @@ class PlannedExperiment(BaseModel):
         if not self.args_digest:
             return not args
         return self.args_digest == _digest(args, self.args_digest.partition(":")[0])
-
-    def block(self, planned: PlannedBlock) -> Block:
-        windows = tuple(planned.parallel_iterations)
-        return Block(
-            self.experiment,
-            planned.mode,
-            planned.params,
-            planned.threads,
-            windows,
-            planned.intra_threads,
-            planned.call.number if planned.call else None,
-        )
 
     @cached_property
     def intra_baselines(self) -> dict[str, str]:
@@ -119,7 +76,7 @@ def _has_cores(hardware: dict[str, Any]) -> dict[str, Any]:
 
 
 class Manifest(BaseModel):
-    format: int = FORMAT
+    format: int = RUN_FORMAT
     command: str = "run"
     created: str
     seed: int
@@ -180,22 +137,7 @@ def plan(
     for number, target in enumerate(targets, 1):
         name = re.sub(r"[^a-z0-9_]+", "_", target.experiment.name.lower())[:40]
         name = f"{name}-e{number}" if any(one.name == name for one in experiments) else name
-        surveys: dict[str, str] = {}
-        planned = [
-            PlannedBlock(
-                name=f"{name}-{n}",
-                survey=surveys.setdefault(
-                    json.dumps([block.mode, block.params, block.intra_threads]),
-                    f"{name}-{n}-survey",
-                ),
-                mode=block.mode,
-                params=block.params,
-                threads=block.threads,
-                parallel_iterations=list(block.parallel_iterations),
-                intra_threads=block.intra_threads,
-            )
-            for n, block in enumerate(blocks(target.experiment, hardware["cores"]))
-        ]
+        planned = blocks(target.experiment, hardware["cores"], name)
         experiments.append(
             PlannedExperiment(
                 name=name, experiment=target.experiment, digest=target.digest(), blocks=planned

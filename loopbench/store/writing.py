@@ -2,33 +2,37 @@
 
 import contextlib
 import hashlib
-import itertools
-from collections.abc import Iterator, Mapping
-from datetime import datetime
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from loopbench.errors import InputError, LoopbenchError
+from loopbench.execution.results_folder import RESULTS, new_folder, require_writable
 from loopbench.protocol.evidence import Survey
+from loopbench.protocol.files import RUN_FORMAT
 from loopbench.store.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
-from loopbench.store.manifest import FORMAT, Manifest
+from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import LIST_FILE, OwnFiles
-from loopbench.store.permissions import require_writable
+from loopbench.targets.resolving import Target
 
-RESULTS = Path("results")
 RECORDINGS = "recordings"  # in a run, until it is complete
 LOCK_FILE = ".lock"
 
 
 @contextlib.contextmanager
 def writing(
-    out: Path | None, manifest: Manifest, roots: Mapping[str, Path], resume: bool = False
+    out: str | os.PathLike[str] | None,
+    manifest: Manifest,
+    targets: Sequence[Target],
+    resume: bool = False,
 ) -> Iterator[Run]:
-    """`roots` gives the folder of each experiment's program, by the experiment's name."""
-    names = [one.name for one in manifest.experiments]
-    name = names[0] if len(names) == 1 else "suite"
-    path = out or (_latest_unfinished() if resume else new_folder(name))
+    """`targets` are those that the manifest was planned from."""
+    pairs = zip(manifest.experiments, targets, strict=True)
+    roots = {planned.name: target.root for planned, target in pairs}
+    name = next(iter(roots)) if len(roots) == 1 else "suite"
+    path = Path(out) if out else _latest_unfinished() if resume else new_folder(name)
     require_writable(path, is_run=resume)
     if not (path / MANIFEST_FILE).exists():
         _require_empty(path)
@@ -54,7 +58,9 @@ def _start(path: Path, manifest: Manifest, roots: Mapping[str, Path], resume: bo
         _require_unchanged(earlier := Run(path), manifest, roots)
         own.adopt(MANIFEST_FILE)
         # The new jobs are written in today's format, whichever the run began in.
-        own.write_json(MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": FORMAT})
+        own.write_json(
+            MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": RUN_FORMAT}
+        )
         # A complete run has given up its recording, so nothing can be added to it.
         blocks = (block for one in earlier.manifest.experiments for block in one.blocks)
         if earlier.complete and not any(block.call for block in blocks):
@@ -104,24 +110,13 @@ def discard(run: Run) -> None:
 
 
 @contextlib.contextmanager
-def discarding_if_unmeasured(run: Run) -> Iterator[None]:
+def discarding_on_error(run: Run, unless_measured: bool = False) -> Iterator[None]:
     try:
         yield
     except LoopbenchError:
-        if not run.finished_jobs():
+        if not (unless_measured and run.finished_jobs()):
             discard(run)
         raise
-
-
-def new_folder(name: str) -> Path:
-    require_writable(RESULTS)
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
-    for number in itertools.count(1):
-        path = RESULTS / (stem if number == 1 else f"{stem}-{number}")
-        with contextlib.suppress(FileExistsError):
-            path.mkdir(parents=True)
-            break
-    return path
 
 
 def _latest_unfinished() -> Path:

@@ -3,51 +3,51 @@
 import itertools
 import json
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
 
 from loopbench.errors import InputError
-from loopbench.protocol.containment import Terms
 from loopbench.protocol.evidence import Mode
-from loopbench.protocol.jobs import Setup
+from loopbench.protocol.recording import ChosenCall
 from loopbench.targets.schema import Experiment, Grid
 
 DEFAULT_PARALLEL_ITERATIONS = [1, 2, 4, 10, 16, 32]
-DEFAULT_TIMEOUT_S = 60.0
 MOST_SETTINGS = 10_000
 
 
-@dataclass(frozen=True)
-class Block:
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]  # safe as a file's name
+
+
+class Block(BaseModel):
     """Settings that differ only in parallel_iterations, and so can be timed in one process."""
 
-    experiment: Experiment
+    name: Name
+    survey: Name  # the job that surveys it, shared by blocks that differ only in threads
     mode: Mode | None  # None until the program has been loaded
     params: dict[str, Any]
     threads: int
-    parallel_iterations: tuple[int, ...]  # ascending
+    parallel_iterations: Annotated[list[int], Field(min_length=1)]  # ascending
     intra_threads: int | None = None  # None leaves it to the program, or else to TensorFlow
+    call: ChosenCall | None = None  # if its program was recorded
 
-    call: int | None = None  # its place in a recording, once the program has been recorded
+    def observe_job(self, parallel_iterations: int, part: int) -> str:
+        return f"{self.name}-p{parallel_iterations}-{part}"
 
-    def setup(self, seed: int, threads: int | None = None) -> Setup:
-        return Setup(
-            program=self.experiment.program,
-            mode=self.mode,
-            params=self.params,
-            threads=threads or self.threads,
-            intra_threads=self.intra_threads,
-            seed=seed,
-            timeout=self.experiment.timeout or DEFAULT_TIMEOUT_S,
-            scope=self.experiment.scope or "",
-            args=self.experiment.args,
-            terms=Terms(real_files=self.experiment.in_place, network=self.experiment.allow_network),
-            call=self.call,
-        )
+    def trace_job(self, parallel_iterations: int) -> str:
+        """Only a long call has one. It traces a shortened copy."""
+        return f"{self.name}-p{parallel_iterations}-trace"
+
+    def size_job(self) -> str:
+        return f"{self.survey.removesuffix('-survey')}-size"
+
+    def drain_job(self) -> str:
+        return f"{self.name}-drain"
 
 
-def blocks(experiment: Experiment, default_threads: int) -> list[Block]:
-    windows: dict[str, set[int]] = {}
+def blocks(experiment: Experiment, default_threads: int, name: str = "program") -> list[Block]:
+    """The names of their jobs begin with `name`."""
+    settings: dict[str, set[int]] = {}
     total = 0
     for grid in (Grid(), *experiment.also):
         params = experiment.params | grid.params
@@ -71,9 +71,21 @@ def blocks(experiment: Experiment, default_threads: int) -> list[Block]:
         for mode, threads, intra, *values in itertools.product(*axes):
             # As JSON, since 1, 1.0 and true are different params but equal keys.
             key = json.dumps([mode, dict(zip(params, values, strict=True)), threads, intra])
-            windows.setdefault(key, set()).update(swept)
-    found = ((json.loads(key), tuple(sorted(swept))) for key, swept in windows.items())
-    return [
-        Block(experiment, mode, params, threads, swept, intra)
-        for (mode, params, threads, intra), swept in found
-    ]
+            settings.setdefault(key, set()).update(swept)
+    found: list[Block] = []
+    surveys: dict[str, str] = {}
+    for number, (key, distinct) in enumerate(settings.items()):
+        mode, params, threads, intra = json.loads(key)
+        survey = surveys.setdefault(json.dumps([mode, params, intra]), f"{name}-{number}-survey")
+        found.append(
+            Block(
+                name=f"{name}-{number}",
+                survey=survey,
+                mode=mode,
+                params=params,
+                threads=threads,
+                parallel_iterations=sorted(distinct),
+                intra_threads=intra,
+            )
+        )
+    return found

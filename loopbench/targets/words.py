@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from loopbench.protocol.evidence import Rehearsed
+from loopbench.protocol.evidence import Called
 from loopbench.protocol.recording import ChosenCall, RecordedCall, RecordedPipeline, Recording
 from loopbench.thresholds import COPY_SLACK_S, UNLIKE_CALLS
 from loopbench.wording import counted, first_few, listed, seconds
@@ -101,7 +101,7 @@ def eager_only(call: RecordedCall) -> str:
 def chosen(
     recording: Recording,
     call: RecordedCall,
-    rehearsed: Rehearsed | None,
+    rehearsed: Called | None,
     tensorflow: str | None,
     asked: bool,
 ) -> Iterator[str]:
@@ -147,7 +147,7 @@ def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
         )
 
 
-def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
+def _faithfulness(call: RecordedCall, rehearsed: Called) -> str:
     if rehearsed.reproduced == "identical":
         return "When loopbench repeats that call, it gives the program's own result, bit for bit."
     if rehearsed.reproduced == "rounding":
@@ -167,7 +167,7 @@ def _faithfulness(call: RecordedCall, rehearsed: Rehearsed) -> str:
     )
 
 
-def _unlike(call: RecordedCall, rehearsed: Rehearsed) -> Iterator[str]:
+def _unlike(call: RecordedCall, rehearsed: Called) -> Iterator[str]:
     if call.typical_s and rehearsed.warm and call.device == "CPU":
         quick, slow = sorted((call.typical_s, rehearsed.seconds))
         if slow > UNLIKE_CALLS * quick + 10 * COPY_SLACK_S:

@@ -15,10 +15,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from loopbench.protocol.files import REPLY_FILE
+from pydantic import TypeAdapter
+
+from loopbench.protocol.files import REPLY_FILE, STDERR_FILE, STDOUT_FILE
 from loopbench.protocol.jobs import Launch, RecordJob
+from loopbench.protocol.recording import ScriptLaunch
 from loopbench.worker.containment import starting
-from loopbench.worker.keeper import end_as
+from loopbench.worker.keeper import adopt_orphans, die_with, end_as, see_out
+from loopbench.worker.recorder import script
+
+_LAUNCH: TypeAdapter[Launch | ScriptLaunch] = TypeAdapter(Launch | ScriptLaunch)
 
 
 class ForkServer:
@@ -44,7 +50,8 @@ class ForkServer:
             self.import_tensorflow()
         warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
         for line in self.inbox:
-            exit_code = self.run(Launch.model_validate(json.loads(line)))
+            launch = _LAUNCH.validate_python(json.loads(line))
+            exit_code = self.run(launch) if isinstance(launch, Launch) else self.run_script(launch)
             if self.once:
                 end_as(exit_code)
             self.say(exit_code=exit_code)
@@ -65,9 +72,26 @@ class ForkServer:
             return 1
         return child.wait() if child else self.become_job(launch)
 
+    def run_script(self, launch: ScriptLaunch) -> int:
+        adopt_orphans()
+        server = os.getpid()
+        if pid := os.fork():
+            return see_out(pid)
+        die_with(server)
+        self.leave_server()
+        os.chdir(launch.root)
+        for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
+            os.dup2(os.open(Path(launch.folder, name), os.O_WRONLY | os.O_CREAT), descriptor)
+        script.start(launch.request)
+        sys.exit()  # Python then waits for the script's threads, and runs its exit handlers
+
     def become_job(self, launch: Launch) -> NoReturn:
         if self.once:
             self.import_tensorflow()
+        self.leave_server()
+        self.run_job(launch)
+
+    def leave_server(self) -> None:
         self.say(pid=os.getpid(), import_s=self.import_s)
         self.inbox.close()
         os.close(self.outbox)
@@ -75,7 +99,6 @@ class ForkServer:
             os.setsid()
             # When memory runs out, the job goes first.
             Path("/proc/self/oom_score_adj").write_text("1000")
-        self.run_job(launch)
 
 
 if __name__ == "__main__":

@@ -30,9 +30,7 @@ from loopbench.protocol.jobs import (
     ListJob,
     ObserveJob,
     RecordJob,
-    RehearseJob,
     Setup,
-    SizeJob,
     SurveyJob,
     TimingJob,
     TrialJob,
@@ -46,8 +44,6 @@ from loopbench.worker.passes import (
     force,
     observe,
     record,
-    rehearse,
-    sizing,
     survey,
     timing,
     trial,
@@ -61,14 +57,12 @@ from loopbench.worker.saved import surroundings
 
 _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     ListJob: survey.listing,
-    SizeJob: sizing.run,
     SurveyJob: survey.run,
     ObserveJob: observe.run,
     TimingJob: timing.run,
     TrialJob: trial.run,
     DrainJob: draining.run,
     ForceJob: force.run,
-    RehearseJob: rehearse.run,
     CallJob: calling.run,
 }
 

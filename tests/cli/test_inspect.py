@@ -4,7 +4,7 @@ import loopbench
 from loopbench.findings.contents import contents
 from loopbench.protocol.jobs import ListJob, SurveyJob
 from loopbench.report.terminal.inspect import listing
-from loopbench.targets.program import one_program
+from loopbench.targets.opening import open_program
 
 NETWORK = """
 import tensorflow.compat.v1 as tf
@@ -25,7 +25,7 @@ KERNELS = [f"net/{block}/kernel:0" for block in ("block1", "block1_1", "block2")
 @pytest.fixture(scope="module")
 def survey(module_command):
     module_command.write("network.py", NETWORK)
-    with one_program(f"{module_command.folder}/network.py:main") as program:
+    with open_program(f"{module_command.folder}/network.py:main") as program:
         return program.run(ListJob())[0]
 
 
@@ -121,7 +121,7 @@ def test_a_scope_inside_a_loop_picks_that_loop_in_every_command(command, name, m
     found = loopbench.inspect(target, scope=scope, **keys)
     (loop,), (other,) = found.loops, found.other_loops
     assert loop["name"].endswith("busy") and other.endswith("idle")
-    with one_program(target, scope=scope, **keys) as program:
+    with open_program(target, scope=scope, **keys) as program:
         assert program.run(SurveyJob())[0].swept == [loop["name"]]
 
 

@@ -43,7 +43,7 @@ def test_an_endless_trainer_is_stopped_and_its_loop_is_one_finding_with_its_grad
     assert "loopbench stopped" in done.stdout and "--to-end" in done.stdout
 
     answer = command.json("explain", "kept", *UNTIMED)
-    (loop,) = answer["findings"]
+    (loop,) = answer["loops"]
     assert [one["line"] for one in answer["loops"]] == [line, line]
     assert (answer["call"], answer["cause"]) == ("train_step", "carried_dependency")
     assert answer["line"] == loop["source"]["line"] == line

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import pytest
 
-from loopbench.commands.explain_passes import SURVEY
 from loopbench.execution import machine
+from loopbench.measure.passes import PROFILING_SURVEY
 from loopbench.protocol.evidence import Load, Survey, Times
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.predict.prediction import Model, model_of
-from loopbench.speed.tuning.measurements import Series
+from loopbench.speed.settings import PoolTimes
 from loopbench.stats.timings import Timings
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -40,9 +40,9 @@ def surveyed(open_program):
     def diagnosed(name, **overrides):
         if name.startswith(TRACED):
             overrides.setdefault("mode", "function")
-        job = SurveyJob(traces=SURVEY.traces, measure_costs=True)
+        job = SurveyJob(traces=PROFILING_SURVEY.traces, measure_costs=True)
         return _diagnosed(
-            open_program(PROGRAMS / name, **overrides).run(job, 1)[0], machine.cores()
+            open_program(PROGRAMS / name, **overrides).run(job, threads=1)[0], machine.cores()
         )
 
     return diagnosed
@@ -61,22 +61,22 @@ def stored():
 
 def _diagnosed(survey, cores):
     model = model_of(survey, cores)
-    return Surveyed(survey, model, diagnose(survey, model, [1, 16], Series(16)))
+    return Surveyed(survey, model, diagnose(survey, model, [1, 16], PoolTimes(16)))
 
 
 @pytest.fixture
 def timed():
-    """Makes a series of timing processes from the seconds that each arm takes."""
+    """Makes the times of one pool from the seconds that each arm takes."""
 
-    def series(threads, seconds, noise=lambda: 1.0, other_cores=0.0, processes=6):
+    def pool(threads, seconds, noise=lambda: 1.0, other_cores=0.0, processes=6):
         def process():
             times = {str(arm): [[round(1e9 * one * noise())]] for arm, one in seconds.items()}
             load = Load(wall_s=1.0, other_cpu_s=other_cores, cores=2)
             return Times(nanoseconds=times, cpu_nanoseconds=dict.fromkeys(times, 0), load=load)
 
-        return Series(threads, Timings([process() for _ in range(processes)]))
+        return PoolTimes(threads, Timings([process() for _ in range(processes)]))
 
-    return series
+    return pool
 
 
 @pytest.fixture(scope="session")

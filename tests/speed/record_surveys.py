@@ -6,8 +6,8 @@ What a computing loop lacks shows only on such a machine, so its tests read thes
 import gzip
 from pathlib import Path
 
-from loopbench.commands.explain_passes import SURVEY
-from loopbench.targets.program import one_program
+from loopbench.measure.passes import PROFILING_SURVEY
+from loopbench.targets.opening import open_program
 
 HERE = Path(__file__).parent
 NAMES = (
@@ -17,7 +17,7 @@ NAMES = (
 
 if __name__ == "__main__":
     for name in NAMES:
-        with one_program(HERE / f"programs/computing.py:{name}", mode="function") as program:
-            survey, _ = program.run(SURVEY, threads=1)
+        with open_program(HERE / f"programs/computing.py:{name}", mode="function") as program:
+            survey, _ = program.run(PROFILING_SURVEY, threads=1)
         data = survey.model_dump_json(exclude={"host"}).encode()
         (HERE / "surveys" / f"{name}.json.gz").write_bytes(gzip.compress(data, mtime=0))

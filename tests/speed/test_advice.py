@@ -8,7 +8,7 @@ import loopbench
 from loopbench.speed.causes import advice
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
-from loopbench.speed.tuning.measurements import Series
+from loopbench.speed.settings import PoolTimes
 from loopbench.thresholds import WORTHWHILE_FIX
 
 
@@ -30,7 +30,7 @@ from loopbench.thresholds import WORTHWHILE_FIX
 def test_the_fix_frees_the_loop(surveyed, blocked, words, repaired):
     before, after = surveyed(blocked).diagnosis, surveyed(repaired).diagnosis
     assert words in before.fix.advice
-    assert before.deciding.predicted["16"] < 1.5 < before.fix.predicted
+    assert before.deciding.predicted["16"] < 1.5 < before.fix.plotted
     assert before.fix.over_written >= WORTHWHILE_FIX
     assert after.cause == "parallel"
 
@@ -82,16 +82,18 @@ def test_many_small_loops_are_freed_together_and_outweigh_a_larger_chain(surveye
 
 def test_a_fix_says_what_it_gains_in_the_programs_own_pool(surveyed):
     survey, model, _ = surveyed("blocked.py:stateful_callback")
-    narrow, wide = (diagnose(survey, model, [1, 16], Series(16), own).fix for own in (1, 4))
-    assert narrow.alone < WORTHWHILE_FIX < wide.alone
-    assert narrow.needs_settings and narrow.gain == narrow.over_written
+    narrow, wide = (diagnose(survey, model, [1, 16], PoolTimes(16), own).fix for own in (1, 4))
+    assert (narrow.parallel_iterations, narrow.threads) == (16, 16)
+    assert narrow.over_written >= WORTHWHILE_FIX and wide.over_written >= WORTHWHILE_FIX
+    ample = diagnose(survey, model, [1, 16], PoolTimes(16), 16).fix
+    assert ample.over_written <= narrow.over_written
 
 
 def test_a_fix_that_would_only_uncover_the_lock_leads_with_the_lock(stored):
     found = stored("stateful_python_arithmetic").diagnosis
     assert found.cause == "side_effect"
     assert found.fix.advice.startswith(advice.LOCK_BEHIND)
-    assert found.fix.predicted is None
+    assert found.fix.over_written is None
 
 
 def test_a_cheap_loop_that_prints_is_not_sent_to_xla(surveyed):
@@ -105,7 +107,7 @@ def test_tf_function_gives_an_eager_loop_a_window(surveyed):
     assert traced.diagnosis.cause == "parallel"
     assert traced.survey.result == eager.survey.result
     priced = priced_as_function(eager.diagnosis, 1.0, traced.survey, 2, 2)
-    assert priced.fix.predicted > 1.5
+    assert priced.fix.over_written > 1.5
     assert priced_as_function(eager.diagnosis, 0.0, traced.survey, 2, 2).fix is None
 
 

@@ -79,12 +79,18 @@ def test_blames_no_line_where_none_is_at_fault(surveyed, name, cause):
         ("rounds_of_independent_work", ["carried_dependency", "parallel"]),
         ("stateful_grid", ["side_effect", "side_effect"]),
         ("short_chain_then_map", ["carried_dependency", "parallel"]),
-        ("pure_gradient", ["parallel", "parallel"]),
-        ("stateful_gradient", ["parallel", "side_effect"]),
     ],
 )
 def test_each_loop_gets_its_own_answer(surveyed, name, causes):
     assert [loop.cause for loop in surveyed(f"several.py:{name}").alone().loops] == causes
+
+
+def test_a_loop_and_its_gradient_count_as_one_with_the_weightier_cause(surveyed):
+    (pure,) = surveyed("several.py:pure_gradient").alone().loops
+    (stateful,) = surveyed("several.py:stateful_gradient").alone().loops
+    assert (pure.cause, stateful.cause) == ("parallel", "side_effect")
+    assert len(pure.gradients) == len(stateful.gradients) == 1
+    assert "its gradient matters most" in stateful.reason and "gradient" not in pure.reason
 
 
 def test_a_scope_picks_the_loop_that_is_explained(surveyed):

@@ -8,8 +8,8 @@ import pytest
 
 import loopbench
 from loopbench.execution import machine
+from loopbench.protocol.jobs import WRITTEN_ARM
 from loopbench.report.terminal.explain import explanation_lines
-from loopbench.speed.tuning.measurements import WRITTEN_ARM, trial_job
 from loopbench.store.directory import Run
 
 QUICK = ("-p", "16", "--threads", "16", "--budget", "0.1")
@@ -41,7 +41,7 @@ def test_report_gives_the_explanation_again(blocked, module_command):
     (run / "report.html").unlink()
     shown = " ".join(module_command("report", "run").stdout.split())
     assert shown.startswith(blocked["summary"])
-    assert blocked["headline"] in " ".join(
+    assert "a call at a setting of 1" in " ".join(
         module_command("report", "run", "--verbose").stdout.split()
     )
     assert f"side_effect, at blocked.py:{blocked['line']}" in shown
@@ -88,7 +88,7 @@ def test_a_busy_machine_is_not_taken_for_a_dependency(command, programs):
 def test_an_eager_loop_has_its_fix_priced_without_timing(command, programs):
     answer = command.json("explain", programs / "inert.py:eager", "-p", "16", "--budget", "0")
     assert (answer["cause"], answer["measured"]) == ("eager", {})
-    assert answer["fix"]["predicted"] > 1
+    assert answer["fix"]["over_written"] > 1
 
 
 def test_an_imported_program_is_timed_with_its_own_settings_and_pools(command):
@@ -109,7 +109,7 @@ def test_an_imported_program_is_timed_with_its_own_settings_and_pools(command):
     written = command.json("explain", "own.py:main", "--out", "run", *QUICK)["as_written"]
     assert (written["parallel_iterations"], written["basis"]) == (None, "timed")
     assert (written["threads"], written["intra_threads"]) == (3, 5)
-    asked = Run(command.folder / "run").request(trial_job(3, 0))
+    asked = Run(command.folder / "run").request("threads3-timing-0")
     assert (asked.setup.threads, asked.job.arms[WRITTEN_ARM]) == (3, {})
 
 

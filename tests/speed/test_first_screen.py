@@ -8,10 +8,12 @@ import pytest
 
 from loopbench.commands.report import read
 from loopbench.findings.explained import explained
-from loopbench.findings.sentences.on_advice import Advice
 from loopbench.protocol.pools import Pools, own_pools
 from loopbench.report.terminal.explain import explanation_lines
-from loopbench.speed.explanation import AsWritten, Recommendation
+from loopbench.speed.explanation import AsWritten, Diagnosis, Recommendation
+from loopbench.speed.next_steps import Advice
+from loopbench.speed.words import disagreement
+from loopbench.stats.speedup import Estimate
 
 LEFT = Recommendation(10, 2, 0.1, confirmed=True, over_written=1.0, as_written=True)
 WIDER = Recommendation(10, 8, 0.025, confirmed=True, over_written=4.0)
@@ -85,10 +87,10 @@ def test_the_pools_as_written_are_the_programs_or_else_one_thread_a_core(stored)
 
 
 def test_a_crowded_answer_fits_one_screen_and_verbose_has_the_rest(answer):
-    (loop,) = answer.findings
+    (loop,) = answer.loops
     loops = [replace(loop, name=f"while_{n}", share=1 / 40) for n in range(40)]
     warnings = tuple(f"Doubt {n}. {'More words. ' * 30}" for n in range(9))
-    crowded = replace(answer, findings=tuple(loops), warnings=warnings, problems=("x" * 300,))
+    crowded = replace(answer, loops=tuple(loops), warnings=warnings, problems=("x" * 300,))
     lines = list(explanation_lines(crowded))
     assert len(lines) <= 24 and max(map(len, lines)) <= 100
     assert lines[0] == answer.summary
@@ -103,3 +105,16 @@ def test_whatever_is_left_out_is_announced(answer, count):
     lines = list(explanation_lines(replace(answer, warnings=("A doubt.",) * count)))
     assert len(lines) <= 24
     assert lines.count("Warning: A doubt.") == count or any("--verbose" in one for one in lines)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "busy", "words"),
+    [(3.8, 4.2, False, "Trust"), (2.0, 8.0, False, "too noisy"), (3.8, 4.2, True, "busy")],
+)
+def test_a_disagreement_says_what_to_believe(low, high, busy, words):
+    measured, found = {"16": Estimate(4.0, low, high, 6, 0)}, Diagnosis("parallel", "")
+    (text,) = disagreement({"16": 8.0}, measured, found, busy)
+    assert words in text
+    assert not list(disagreement({"16": 4.4}, measured, found, busy))
+    vague = {"16": Estimate(4.0, 1.5, 11, 6, 0)}
+    assert not list(disagreement({"16": 8.0}, vague, found, busy))

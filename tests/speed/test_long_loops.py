@@ -9,14 +9,14 @@ import pytest
 import loopbench
 from loopbench.graph import lengths
 from loopbench.graph.unrolled import Executions
+from loopbench.measure.planning import plans, shortest_copy
+from loopbench.measure.sweep import choose_sweep
 from loopbench.protocol.evidence import Trace
 from loopbench.protocol.extent import Extent, Trips
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.speed.causes.diagnosis import diagnose, is_settled
 from loopbench.speed.predict.prediction import Model
-from loopbench.speed.tuning.measurements import WRITTEN_ARM, Series
-from loopbench.speed.tuning.planning import plans, shortest_copy
-from loopbench.speed.tuning.sweep import choose_sweep
+from loopbench.speed.settings import OwnSettings, PoolTimes
 
 FILE = Path(__file__).parent.parent / "programs" / "long_loops.py"
 JOB = SurveyJob(measure_costs=True)
@@ -85,14 +85,14 @@ def test_a_trace_is_no_larger_for_a_longer_loop(opened):
     surveys = [surveyed(opened("pure", n=n)) for n in (5_000, 100_000)]
     short, long = (len(survey.execution.traces[0].op) for survey in surveys)
     assert long <= short
-    (loop,) = diagnose(surveys[1], Model(surveys[1], 2), [1, 16], Series(16)).loops
+    (loop,) = diagnose(surveys[1], Model(surveys[1], 2), [1, 16], PoolTimes(16)).loops
     assert (loop.cause, loop.iterations) == ("too_cheap", 100_000)
 
 
 def test_work_that_only_later_iterations_do_decides_the_cause(opened):
     survey = surveyed(opened("slows_down"))
     model = Model(survey, 2)
-    found = diagnose(survey, model, [1, 16], Series(16))
+    found = diagnose(survey, model, [1, 16], PoolTimes(16))
     assert survey.cut.iterations < 750 and model.drifts
     assert found.cause == "carried_dependency"
     assert model.seconds(model.at(1), 1) > 0.5 * 750 * 0.003
@@ -102,14 +102,16 @@ def test_work_that_only_later_iterations_do_decides_the_cause(opened):
 def test_a_chain_gets_one_comparison_and_a_slow_call_a_shorter_copy(opened):
     chain = with_fixed_costs(opened("chain", n=40).survey(JOB, 8)[0])
     assert is_settled(Model(chain, 2))
-    sweep = choose_sweep(chain, Model(chain, 2), 2, settled=True)
-    assert (list(sweep.arms), sweep.trials, sweep.searches) == (["1", "16", WRITTEN_ARM], {}, False)
+    sweep = choose_sweep(chain, Model(chain, 2), 2, OwnSettings.of(chain, 2), settled=True)
+    assert (sweep.arms(), sweep.purpose) == ({sweep.threads: [1, 16, {}]}, "check")
 
     free = with_fixed_costs(opened("waits", n=2000, each=0.0).survey(JOB, 16)[0])
     model = Model(free, 2)
     assert not is_settled(model)
-    whole, *others = plans(free, model, choose_sweep(free, model, 2), may_trim=True)
-    assert whole.shortened is None and whole.sweep.searches
+    whole, *others = plans(
+        free, model, choose_sweep(free, model, 2, OwnSettings.of(free, 2)), may_trim=True
+    )
+    assert whole.shortened is None and whole.sweep.purpose == "search"
     assert others[-1].least_s(0, 0) < whole.least_s(0, 0) / 10
     assert 8 * 14 <= others[-1].shortened.iterations < 2000
 

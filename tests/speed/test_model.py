@@ -3,9 +3,11 @@ only the bounds that the graph sets."""
 
 import pytest
 
+from loopbench.measure.recommendation import recommend_untimed
+from loopbench.measure.sweep import choose_sweep
 from loopbench.protocol.evidence import Load
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration
-from loopbench.speed.tuning.sweep import choose_sweep, narrowest_windows
+from loopbench.speed.settings import OwnSettings, lowest_for_each_loop
 
 
 @pytest.mark.parametrize(("window", "threads"), [(1, 16), (2, 16), (4, 16), (16, 1), (16, 2)])
@@ -29,23 +31,42 @@ def test_few_iterations_are_capped_by_their_number(surveyed):
 def test_a_loop_that_cannot_overlap_is_kept_narrow(surveyed):
     model = surveyed("several.py:rounds_of_independent_work").model
     outer, inner = sorted(model.swept, key=lambda name: len(model.graph.nesting(name)))
-    windows = narrowest_windows(model, 16, 16)
+    windows = lowest_for_each_loop(model, 16, 16)
     assert windows[outer] < windows[inner] <= 8
 
 
 def test_the_sweep_tries_a_wider_pool_and_the_default_one(surveyed):
     survey, model, _ = surveyed("overlapping.py:pure_callback")
-    sweep = choose_sweep(survey, model, 2)
+    sweep = choose_sweep(survey, model, 2, OwnSettings.of(survey, 2))
     assert sweep.threads >= 16
-    assert 2 in sweep.trials
-    assert {1, 10, 16} <= set(sweep.windows)
+    assert 2 in sweep.other_pools
+    assert {1, 10, 16} <= set(sweep.settings)
 
 
 def test_given_settings_replace_the_sweep_but_keep_the_baseline(surveyed):
     survey, model, _ = surveyed("overlapping.py:pure_callback")
-    sweep = choose_sweep(survey, model, 2, [3, 5], [4, 6])
-    assert (sweep.windows, sweep.threads) == ([1, 3, 5], 6)
-    assert sweep.trials == {4: {"1": 1, "3": 3, "5": 5}, 2: {"as written": {}}}
+    sweep = choose_sweep(survey, model, 2, OwnSettings.of(survey, 2), [3, 5], [4, 6])
+    assert (sweep.settings, sweep.threads) == ([1, 3, 5], 6)
+    assert sweep.arms() == {6: [1, 3, 5], 4: [1, 3, 5], 2: [{}]}
+
+
+def test_a_prediction_changes_the_program_only_for_a_large_gain(stored):
+    def best(name, threads):
+        own = OwnSettings({10}, threads)
+        return recommend_untimed(stored(name).model, own, None, [1, 16], None)
+
+    assert best("large_products", 2).as_written
+    assert best("eigenvalues", 2).as_written
+    assert best("eigenvalues", 1).threads > 1
+
+
+@pytest.mark.parametrize("settled", [False, True])
+@pytest.mark.parametrize(("settings", "threads"), [(None, None), ([4], None), ([4], [8])])
+def test_every_sweep_times_the_program_as_written(stored, settings, threads, settled):
+    survey, model, _ = stored("eigenvalues")
+    own = OwnSettings.of(survey, 3)
+    beside = choose_sweep(survey, model, 2, own, settings, threads, settled).arms()[3]
+    assert own.parallel_iterations in beside or {} in beside
 
 
 def test_memory_grows_only_up_to_the_trip_count(surveyed):

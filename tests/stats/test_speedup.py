@@ -1,6 +1,9 @@
+import itertools
+
 import numpy as np
 import pytest
 
+from loopbench.measure.stopping import Budget, Pairing, seconds_allowed
 from loopbench.protocol.evidence import Times
 from loopbench.stats import speedup
 from loopbench.stats.timings import Timings
@@ -23,9 +26,19 @@ def process(rng, gains, rounds=20, host="a", other_cpu_s=0.0):
     return Times(host=host, nanoseconds=times, cpu_nanoseconds={}, load=load)
 
 
+def speedups(timings):
+    return [timings.speedup(arm, "1") for arm in timings.arms if arm != "1"]
+
+
+def goes_on(results):
+    """As the engine decides it, with time to spare."""
+    pairings = (Pairing(None, None, gain) for gain in speedups(Timings(results)))
+    return any(seconds_allowed(pairing, Budget(1.0)) > 0 for pairing in pairings)
+
+
 def sequentially(draw):
     results = [draw()]
-    while not Timings(results).is_finished("1"):
+    while goes_on(results):
         results.append(draw())
     return Timings(results)
 
@@ -48,7 +61,7 @@ def test_equal_settings_are_rarely_called_different(rounds):
     gains = dict.fromkeys(ARMS, 1)
     blocks = [sequentially(lambda: process(rng, gains, rounds)) for _ in range(100)]
     assert np.mean([some_setting_differs(timings) for timings in blocks]) <= 0.05
-    estimates = [one for timings in blocks for one in timings.speedups("1")]
+    estimates = [one for timings in blocks for one in speedups(timings)]
     assert np.mean([one.low <= 1 <= one.high for one in estimates]) >= 0.95
 
 
@@ -63,7 +76,7 @@ def test_the_guarantee_holds_at_any_noise_and_any_budget(settings, usual, noisie
     wrong = []
     for _ in range(600 if budget_ends_at == 3 else 60):
         results = [plain_process(rng, spreads) for _ in range(3)]
-        while len(results) < budget_ends_at and not Timings(results).is_finished("1"):
+        while len(results) < budget_ends_at and goes_on(results):
             results.append(plain_process(rng, spreads))
         wrong.append(some_setting_differs(Timings(results)))
     assert np.mean(wrong) <= 0.05
@@ -147,6 +160,14 @@ def test_times_from_two_hosts_never_mix():
         for _ in range(2)
     ]
     assert Timings(results).speedup("2", "1").value == pytest.approx(2, rel=0.1)
+
+
+def test_the_times_of_any_two_arms_agree_with_the_speedup_between_them():
+    rng = np.random.default_rng(0)
+    timings = Timings([process(rng, dict.fromkeys(ARMS, 1), rounds=3) for _ in range(4)])
+    for arm, baseline in itertools.permutations(ARMS, 2):
+        ratio = timings.duration(baseline).value / timings.duration(arm).value
+        assert timings.speedup(arm, baseline).value == pytest.approx(ratio)
 
 
 def test_other_work_is_noticed():

@@ -19,7 +19,9 @@ def read(tmp_path):
 
 
 def grid(experiment):
-    return [(b.mode, b.params, b.threads, b.parallel_iterations) for b in blocks(experiment, 2)]
+    return [
+        (b.mode, b.params, b.threads, tuple(b.parallel_iterations)) for b in blocks(experiment, 2)
+    ]
 
 
 def test_lists_are_crossed_and_further_grids_merged(read):

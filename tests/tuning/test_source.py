@@ -141,7 +141,9 @@ def test_a_file_that_has_changed_gets_lines_to_paste(tmp_path):
     (path := tmp_path / "program.py").write_text("\n" + PROGRAM, "utf-8")
     loop = BuiltLoop("map/while", None, 4, at(PROGRAM, "tf.map_fn"))
     survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=[loop])
-    change = Editor(survey, UserFiles([str(path)])).change(Levers(windows={loop.name: 8}))
+    change = Editor(survey, UserFiles([str(path)])).change(
+        Levers(parallel_iterations={loop.name: 8})
+    )
     assert not change.diff
     assert [one.lines for one in change.paste] == ["with loopbench.parallel_iterations(8):"]
 
@@ -150,7 +152,7 @@ def test_one_of_a_librarys_loops_is_named_by_its_scope():
     names = ["StatefulPartitionedCall/net/lstm/while", "net/gru/while", "net/gru/while/body/inner"]
     built = [BuiltLoop(name, None, 32) for name in names]
     survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=built)
-    (paste,) = Editor(survey, UserFiles(())).change(Levers(windows={names[0]: 1})).paste
+    (paste,) = Editor(survey, UserFiles(())).change(Levers(parallel_iterations={names[0]: 1})).paste
     assert paste.lines == "with loopbench.parallel_iterations(1, scope='net/lstm/while'):"
 
 
@@ -169,9 +171,11 @@ def test_a_loop_is_set_apart_from_another_in_its_statement(tmp_path):
         BuiltLoop("left/while", None, 10, at(text, "a, name")),
         BuiltLoop("map/while", None, 10, at(text, "f, b")),
     ]
-    added = changed(tmp_path, text, Levers(windows={"left/while": 32}), built)
+    added = changed(tmp_path, text, Levers(parallel_iterations={"left/while": 32}), built)
     assert "with loopbench.parallel_iterations(32, scope='left/while'):" in added
-    added = changed(tmp_path, text, Levers(windows={"left/while": 32, "map/while": 32}), built)
+    added = changed(
+        tmp_path, text, Levers(parallel_iterations={"left/while": 32, "map/while": 32}), built
+    )
     assert len(added) == 2 and all("parallel_iterations=32" in line for line in added)
 
 

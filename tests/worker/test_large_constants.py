@@ -24,7 +24,7 @@ SCRIPT = """
 )
 def test_no_copy_of_the_graph_holds_it(open_program, mode, v1):
     program = open_program("long_loops.py:table", mode=mode, params={"v1": v1})
-    survey, folder = program.run(SurveyJob(keep_graph=True, control=True), 1)
+    survey, folder = program.run(SurveyJob(keep_graph=True, control=True), threads=1)
     assert survey.result == EXPECTED
     assert (folder / EXECUTED_GRAPH_FILE).stat().st_size < 1e6
     assert "ImmutableConst" not in {node.op for node in survey.graph.nodes.values()}

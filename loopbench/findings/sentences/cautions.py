@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from loopbench.findings.results import BlockResult, ExperimentResult
-from loopbench.findings.sentences import on_lengths
 from loopbench.findings.sentences.labels import by_place
 from loopbench.graph.effects import is_print, starts_loop
 from loopbench.graph.reach import hiding, out_of_sight
 from loopbench.orders.events import order_text
 from loopbench.protocol.evidence import GraphRun, TooLong
+from loopbench.speed.words import timed_shortened, traced_in_part
 from loopbench.stats.timings import delayed_share, other_cores
 from loopbench.thresholds import COPY_SLACK_S, COPY_TOLERANCE
 from loopbench.wording import counted, seconds, with_interval
@@ -74,9 +74,9 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
     if caller := hiding(run.graph, lambda node: starts_loop(node) or is_print(node.op)):
         yield f"{out_of_sight(caller, 'prints and iterations')}."
     if block.timings.shortened and not explained:
-        yield on_lengths.timed(block.timings.shortened)
+        yield timed_shortened(block.timings.shortened)
     if block.survey.cut and not explained:
-        yield " ".join(on_lengths.traced(block.survey, drifts=False))
+        yield " ".join(traced_in_part(block.survey, drifts=False))
     copied = run.control
     if copied and copied.same_result is False:
         yield (

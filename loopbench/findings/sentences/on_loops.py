@@ -1,7 +1,7 @@
 """An experiment's findings in plain sentences, computed from its data."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
@@ -10,19 +10,14 @@ from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.logs.prints import label_of
-from loopbench.speed.headline import headline
-from loopbench.stats.speedup import Estimate
+from loopbench.speed.words import speed_sentence
 from loopbench.wording import (
     TOO_NOISY,
     count_text,
     counted,
-    figure,
     first_few,
-    interval,
     listed,
-    seconds,
     spoken,
-    times,
     verdict,
     with_interval,
 )
@@ -93,30 +88,6 @@ def no_effect(block: BlockResult) -> str | None:
     found = reach(block.survey) if block.survey else Reach()
     place = f" See {found.source}." if found.source else ""
     return f"{found.sentence}{place} {found.remedy}" if found.obstacle else None
-
-
-def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: float) -> str:
-    """The headline of `run` and of `explain`."""
-    start = f"{seconds(call_s)} a call at a setting of {baseline}"
-    if not (found := headline(gains)):
-        return f"It takes {start}."
-    if found.gain.is_vague:
-        at = "" if found.answer == "shows no clear gain" else f" at {found.window}"
-        return (
-            f"parallel_iterations {found.answer}{at}, and the times are {TOO_NOISY} (about "
-            f"{start}). Measure on a quiet machine, or with a larger --budget."
-        )
-    size = verdict(found.gain) if found.gain.is_slight else times(found.gain.value)
-    gain = f"{size} at {found.window} ({interval(found.gain)}), compared with {start}"
-    ending = "."
-    if found.slower:
-        ending = f", but a setting of {found.slower} is slower ({figure(gains[found.slower])})."
-    elif found.answer == "helps" and found.window != max(gains):
-        ending = ", and higher settings add nothing clear."
-    elif found.answer in ("seems to help", "shows no clear gain"):
-        ending = ". A larger --budget narrows the interval."
-    best = "at best " * (found.answer == "does not help")
-    return f"parallel_iterations {found.answer}: {best}{gain}{ending}"
 
 
 def speed(block: BlockResult) -> str | None:

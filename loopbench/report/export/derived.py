@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from loopbench.execution.results_folder import require_writable
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES, Tables
 from loopbench.protocol.evidence import Excerpt
@@ -21,7 +22,6 @@ from loopbench.speed.options.answer import DIFF_FILE, Tuning
 from loopbench.store.directory import PAGE_FILE
 from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import OwnFiles
-from loopbench.store.permissions import require_writable
 from loopbench.wording import clipped
 
 _LEFT_OUT = ("orders", "stderr_tail")

@@ -7,7 +7,7 @@ from loopbench.report.figures import layout
 from loopbench.report.figures.layout import value_axis, window_axis
 from loopbench.report.figures.style import GREY, MARKERS, colour
 from loopbench.report.sections import Plot
-from loopbench.speed.explanation import Explanation
+from loopbench.speed.explanation import PRICED_AT, Explanation
 from loopbench.wording import TOO_NOISY, counted
 
 _REACH = 1.3  # an interval may stretch the axis by this factor, and beyond it runs off the panel
@@ -69,9 +69,9 @@ def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artis
             fillstyle="none",
             linestyle="",
         )
-    if (fix := answer.fix) and fix.predicted and fix.parallel_iterations:
-        windows = [*windows, fix.parallel_iterations]
-        point = {str(fix.parallel_iterations): fix.predicted}
+    if (fix := answer.fix) and fix.plotted:
+        windows = [*windows, PRICED_AT]
+        point = {str(PRICED_AT): fix.plotted}
         line(
             point,
             "predicted after the fix",

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from loopbench.findings.explained import Explained
 from loopbench.protocol.evidence import Excerpt
-from loopbench.races.verdicts import read_check
 from loopbench.report import explain_text as text
 from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.style import styled
@@ -23,6 +22,7 @@ from loopbench.report.sections import (
 )
 from loopbench.report.terminal.check import check_lines
 from loopbench.speed.explanation import LoopAnswer
+from loopbench.speed.words import gain_over_one
 from loopbench.wording import counted
 
 
@@ -34,11 +34,11 @@ def explanation_section(explained: Explained, excerpts: Sequence[Excerpt]) -> Se
 
 
 def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part | None]:
-    answer, several = explained.explanation, len(explained.explanation.findings) > 1
+    answer, several = explained.explanation, len(explained.explanation.loops) > 1
     yield Sentences([answer.summary], "answer")
     if answer.race:
         yield Sentences([" ".join([answer.race, *text.race_fixes(answer)])], "problem")
-        if answer.check and (check := read_check(answer.check)).races:
+        if (check := answer.check) and check.races:
             found = Preformatted(
                 "", "\n".join(check_lines(replace(check, recording=None), not answer.recording))
             )
@@ -48,15 +48,21 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
                 [found, *[Sentences(add, "aside")] * explained.had_args],
             )
     fix = [text.fix(answer.fix, bool(answer.race))] if answer.fix else []
-    origin = [] if several else [one for loop in answer.findings for one in text.loop_origin(loop)]
+    origin = [] if several else [one for loop in answer.loops for one in text.loop_origin(loop)]
     said = Sentences(
-        [" ".join([f"Cause: {text.cause(answer)}", *origin]), *fix, *answer.advice], "finding"
+        [
+            " ".join([f"Cause: {text.cause(answer)}", *origin]),
+            *fix,
+            *answer.next_steps,
+            *answer.remarks,
+        ],
+        "finding",
     )
-    blamed = [answer.blamed, *(link.source for loop in answer.findings for link in loop.chain)]
+    blamed = [answer.blamed, *(link.source for loop in answer.loops for link in loop.chain)]
     yield Beside([said, Listing(excerpts, {str(s) for s in blamed if s})]) if excerpts else said
     if not several:
-        yield from map(_chain, answer.findings)
-    yield Sentences([answer.headline, *text.basis(answer)])
+        yield from map(_chain, answer.loops)
+    yield Sentences([gain_over_one(answer), *text.basis(answer)])
     if text.has_sweep(answer):
         yield prediction_plot(answer)
     if explained.traced:
@@ -66,7 +72,7 @@ def _parts(explained: Explained, excerpts: Sequence[Excerpt]) -> Iterator[Part |
         note = " ".join(text.other_pools(answer))
         yield Table(title, text.SWEEP_HEADER, text.sweep_rows(answer), note, folded=True)
     if several:
-        yield from (Fold(text.loop_title(loop), _loop(loop)) for loop in answer.findings)
+        yield from (Fold(text.loop_title(loop), _loop(loop)) for loop in answer.loops)
     yield from doubts(answer.warnings)
 
 

@@ -8,6 +8,7 @@ from loopbench.report import explain_text as text
 from loopbench.report.terminal.check import call_lines, wrapped
 from loopbench.report.terminal.columns import aligned
 from loopbench.speed.explanation import Explanation, LoopAnswer
+from loopbench.speed.words import gain_over_one
 from loopbench.store.directory import page_of
 from loopbench.thresholds import NOTABLE_SHARE
 from loopbench.wording import clipped, counted, first_few, listed, times
@@ -73,7 +74,7 @@ def _parts(answer: Explanation) -> Iterator[_Part]:
     yield from _loop_parts(answer)
     if text.has_sweep(answer):
         yield _Part(_CAUSE, "table", ["", *_curve(answer)])
-    for remark in (*text.basis(answer), *answer.advice[len(answer.next_steps) :]):
+    for remark in (*text.basis(answer), *answer.remarks):
         yield _Part(_ASIDE, "remark", _short(remark))
     for warning in answer.warnings:
         yield _Part(_DOUBT, "warning", _short(warning, "Warning: ", 3))
@@ -87,7 +88,7 @@ def _parts(answer: Explanation) -> Iterator[_Part]:
 def _loop_parts(answer: Explanation) -> Iterator[_Part]:
     """The lines behind the cause, then the loops. Those with one cause count as one."""
     alike: defaultdict[str, list[LoopAnswer]] = defaultdict(list)
-    for loop in answer.findings:
+    for loop in answer.loops:
         alike[loop.cause].append(loop)
     main = alike[answer.cause]
     telling = [loop for loop in main if loop.blamed == answer.blamed]
@@ -97,7 +98,7 @@ def _loop_parts(answer: Explanation) -> Iterator[_Part]:
         lines = [clipped(code, SCREEN_COLUMNS), *_short(text.link_says(link), " " * 6, 2)]
         rank = _CAUSE if link.source == answer.blamed else _EVIDENCE if n < 2 else _ASIDE
         yield _Part(rank, "source line", lines)
-    if len(answer.findings) < 2:
+    if len(answer.loops) < 2:
         return
     minor = 0
     for loops in sorted(filter(None, alike.values()), key=lambda loops: loops is not main):
@@ -160,15 +161,15 @@ def _in_full(answer: Explanation) -> Iterator[str]:
         yield from _paragraphs(text.race_fixes(answer), "  ")
     yield from _paragraphs(answer.problems, "Problem: ")
     yield from _paragraphs([text.fix(answer.fix, bool(answer.race))] if answer.fix else [])
-    yield from _paragraphs(answer.advice)
+    yield from _paragraphs((*answer.next_steps, *answer.remarks))
     yield ""
     yield from wrapped(f"Cause: {text.cause(answer)}", "")
-    several = len(answer.findings) > 1
-    for loop in answer.findings:
+    several = len(answer.loops) > 1
+    for loop in answer.loops:
         yield from _loop(loop) if several else _chain(loop, "  ")
         yield from _paragraphs(() if several else text.loop_origin(loop), "  ")
     yield ""
-    yield from wrapped(answer.headline, "")
+    yield from wrapped(gain_over_one(answer), "")
     if text.has_sweep(answer):
         yield f"With {counted(answer.threads, 'inter-op thread')}:"
         yield from aligned(text.SWEEP_HEADER, text.sweep_rows(answer))

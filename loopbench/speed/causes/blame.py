@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from loopbench.graph.body import behind_identities
@@ -12,12 +11,11 @@ from loopbench.protocol.loop_graph import Node, Source
 from loopbench.speed.causes import advice
 from loopbench.speed.causes.carried import may_split, recurs
 from loopbench.speed.causes.profile import Lines, Profile, place_of
-from loopbench.speed.explanation import Cause, Fix, Link
+from loopbench.speed.explanation import PRICED_AT, Cause, Fix, Link
 from loopbench.speed.predict import side_effects
 from loopbench.speed.predict.waits import Needs
 from loopbench.thresholds import NOTABLE_SHARE, NOTABLE_WORK, WORTHWHILE_FIX
 
-PRICED_AT = 16
 _MOST_LINES = 4
 
 
@@ -76,14 +74,7 @@ def _priced(fix: Fix, profile: Profile, needs: Needs, pricing: Pricing) -> Fix |
         return None
     own = pricing.own_threads
     alone_s = model.seconds(model.at(1), own) / model.speedup_with(needs, {}, own)
-    return replace(
-        fix,
-        predicted=gain,
-        parallel_iterations=PRICED_AT,
-        threads=threads,
-        over_written=written_s / fixed_s,
-        alone=written_s / alone_s,
-    )
+    return fix.priced(written_s / alone_s, written_s / fixed_s, threads, gain)
 
 
 def _unpriced(text: str | None, profile: Profile) -> tuple[Fix | None, str]:
@@ -147,11 +138,12 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
     culprit, *others = blocking_effects(profile)
     slow_line, blamed = profile.chain_lines.first, culprit.source or profile.source
     needing = side_effects.users(model.graph, slow)
-    links = []
+    links, stateful = [], set()
     for node in (culprit, *others[: _MOST_LINES - 1]):
         share = profile.lines.seconds_at(node.source) / profile.seconds
         if node == slow or (share >= NOTABLE_SHARE and node not in needing):
             does = f"takes {share:.0%} of the time and is stateful, so"
+            stateful.add(place_of(node.source))
         elif node in needing or side_effects.is_awaited(node):
             does = f"waits for {_line(slow_line, node.source)}, and"
         else:
@@ -159,7 +151,6 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
                 f"makes the cond, call or loop around {_line(slow_line, node.source)} stateful, so"
             )
         links.append(Link(node.source, node.op, share, f"{does} the next iteration waits for it"))
-    stateful = {place_of(link.source) for link in links if link.says.startswith("takes")}
     work = _links(profile, profile.chain_lines, "takes {share} of the time")
     links = [link for link in work if place_of(link.source) not in stateful] + links
     if _feeds_back(profile):

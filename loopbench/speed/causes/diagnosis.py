@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
+from loopbench.protocol.jobs import Arm, arm_name
 from loopbench.speed.causes.blame import Pricing, account_for
 from loopbench.speed.causes.judgement import Seen, judge
 from loopbench.speed.causes.profile import Profile
@@ -13,8 +14,7 @@ from loopbench.speed.causes.unprofiled import compiled_loops, unreached, without
 from loopbench.speed.explanation import Diagnosis, LoopAnswer
 from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model
-from loopbench.speed.tuning.measurements import BASELINE, Series, alone_arm
-from loopbench.speed.tuning.sweep import USUAL_WINDOWS, widest_usual
+from loopbench.speed.settings import USUAL_SETTINGS, PoolTimes, raised_alone, widest_usual
 from loopbench.thresholds import CHAINED, LIKELY_GAIN, NOTABLE_SHARE, SEEN_SHARE
 
 _CHAIN_CAUSES = ("carried_dependency", "side_effect")
@@ -26,7 +26,7 @@ def diagnose(
     survey: Survey,
     model: Model | Unmodelled,
     windows: Sequence[int],
-    sweep: Series,
+    sweep: PoolTimes,
     own_threads: int | None = None,
 ) -> Diagnosis:
     """`sweep` may hold no timings; the answer then rests on the survey alone. Fixes are priced
@@ -51,18 +51,15 @@ def diagnose(
         one = merged[one.name]
     order = [loop.name for loop in survey.loops]
     heads = [merged[names[0]] for names in families.values()]
-    loops, findings = (
-        tuple(sorted([*some, *compiled], key=lambda loop: order.index(loop.name)))
-        for some in (answers.values(), heads)
-    )
-    mixed = any(loop.cause != one.cause for loop in findings)
+    loops = tuple(sorted([*heads, *compiled], key=lambda loop: order.index(loop.name)))
+    mixed = any(loop.cause != one.cause for loop in loops)
     reason = f"The loop {one.name} matters most. {one.reason}" if mixed else one.reason
-    return Diagnosis(one.cause, reason, one.blamed, one.fix, loops, one, findings)
+    return Diagnosis(one.cause, reason, one.blamed, one.fix, loops, one)
 
 
 def is_settled(model: Model) -> bool:
     """Whether the graph alone shows that no setting gains: a chain, or a trivial body."""
-    wide = USUAL_WINDOWS[-1]
+    wide = USUAL_SETTINGS[-1]
     if not model.swept or model.speedup(model.at(wide), wide) >= LIKELY_GAIN:
         return False
     notable = (one for name in model.swept if (one := Profile(model, name)).share >= NOTABLE_SHARE)
@@ -93,25 +90,25 @@ def _answer(
     families: Mapping[str, Sequence[str]],
     head: str,
     windows: Sequence[int],
-    sweep: Series,
+    sweep: PoolTimes,
     pricing: Pricing,
 ) -> LoopAnswer:
     model, name, wide = profile.model, profile.name, widest_usual(windows)
     only_loop, widest = len(families) == 1, sorted({wide, max(windows)})
     predicted = {
-        str(window): model.speedup(
-            model.at(1) | dict.fromkeys(families[head], window), sweep.threads
-        )
+        str(window): model.speedup(raised_alone(model, families[head], window), sweep.threads)
         for window in (windows if only_loop or profile.share >= _NEGLIGIBLE_SHARE else widest)
     }
-    arms = {str(p): str(p) for p in windows} if only_loop else {str(wide): alone_arm(head)}
+    arms: dict[str, Arm] = {str(wide): raised_alone(model, families[head], wide)}
+    if only_loop:
+        arms = {str(setting): setting for setting in windows}
     measured = {p: estimate for p, arm in arms.items() if (estimate := sweep.speedup(arm))}
-    best = headline({int(window): gain for window, gain in measured.items() if window != BASELINE})
+    best = headline({int(window): gain for window, gain in measured.items() if window != "1"})
     telling = str(best.window if best and best.gain.is_gain else wide)
     seen = Seen(
         predicted.get(telling, 1.0),
         measured.get(telling) if profile.share >= SEEN_SHARE else None,
-        sweep.timings.cores_used(BASELINE) if measured else None,
+        sweep.timings.cores_used(arm_name(1)) if measured else None,
         model.costs.busy,
         sweep.timings.busy,
     )

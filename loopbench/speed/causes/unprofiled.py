@@ -5,12 +5,11 @@ import dataclasses
 from loopbench.graph.reach import COMPILED, Obstacle, Reach
 from loopbench.protocol.evidence import BuiltLoop, Failed, GraphRun, Survey, TooLong, XlaRun
 from loopbench.speed.causes import advice
-from loopbench.speed.causes.blame import PRICED_AT
 from loopbench.speed.causes.judgement import Seen
-from loopbench.speed.explanation import Cause, Diagnosis, Fix, LoopAnswer
+from loopbench.speed.explanation import PRICED_AT, Cause, Diagnosis, Fix, LoopAnswer
 from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model, model_of
-from loopbench.speed.tuning.measurements import BASELINE, Series
+from loopbench.speed.settings import PoolTimes
 from loopbench.thresholds import CHEAP_OP_S, WORTHWHILE_FIX
 from loopbench.wording import seconds
 
@@ -48,7 +47,7 @@ def priced_as_function(
     if (gain := model.speedup(wide, PRICED_AT)) < WORTHWHILE_FIX:
         return eager
     alone = model.speedup({}, own_threads)
-    fix = Fix(text, gain, PRICED_AT, PRICED_AT, over_written=gain, alone=alone)
+    fix = Fix(text).priced(alone, gain, PRICED_AT, gain)
     return dataclasses.replace(eager, fix=fix)
 
 
@@ -81,12 +80,12 @@ def _share_of_call(model: Model, loop: str) -> float:
     return held / sum(model.costs.seconds)
 
 
-def without_model(survey: Survey, why: str, sweep: Series) -> Diagnosis:
+def without_model(survey: Survey, why: str, sweep: PoolTimes) -> Diagnosis:
     best = headline(sweep.gains)
     seen = Seen(measured=best.gain if best else None, busy_timing=sweep.timings.busy)
     traces = survey.execution.traces if isinstance(survey.execution, GraphRun) else []
     too_long = any(isinstance(trace, TooLong) for trace in traces)
-    call_s = sweep.seconds(BASELINE) if seen.measured else survey.call_s
+    call_s = sweep.seconds(1) if seen.measured else survey.call_s
     lacking = f"loopbench cannot predict a gain or name a line, because {why}."
     if seen.gained:
         found = Diagnosis("parallel", f"The iterations overlap. {lacking}")

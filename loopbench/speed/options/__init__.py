@@ -1,5 +1,5 @@
-"""`tune`: which ways to run a program are worth trying, and which is fastest with the same result.
+"""`tune`: which ways to run a program are worth trying, and do they keep its result?
 
-`proposals` plans the options, `contest` reads what their jobs found and says who goes on,
-`soundness` judges their results, and `answer` is what the user gets.
+`editing` finds what the source allows, `proposals` plans the options, `soundness` judges their
+results, and `answer` is what the user gets. `measure.options` has them timed.
 """

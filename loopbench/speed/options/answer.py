@@ -1,11 +1,10 @@
 """The answer of `tune`, as data. Reports show it and decide nothing."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from loopbench.answers import Answer
+from loopbench.answers import Answer, AsJson
 from loopbench.protocol.evidence import Status
 from loopbench.protocol.levers import Paste
 from loopbench.speed.explanation import AsWritten, Cause
@@ -16,7 +15,7 @@ Result = Literal["identical", "close", "different", "random_streams", "race", "u
 
 
 @dataclass(frozen=True)
-class Option:
+class Option(AsJson):
     """One way to run the program, held against the program as written."""
 
     name: str
@@ -41,13 +40,9 @@ class Option:
     paste: tuple[Paste, ...] = field(default=(), repr=False)
     caveats: tuple[str, ...] = ()
 
-    def to_json(self) -> dict[str, Any]:
-        lists = {"paste": [one.model_dump() for one in self.paste], "caveats": list(self.caveats)}
-        return dataclasses.asdict(self) | lists
-
 
 @dataclass(frozen=True)
-class Written(AsWritten):
+class WrittenOption(AsWritten):
     peak_bytes: int | None = None
     compile_seconds: float | None = None
 
@@ -57,7 +52,7 @@ class Tuning(Answer):
     program: str
     run: Path
     summary: str
-    as_written: Written
+    as_written: WrittenOption
     best: Option | None  # None to leave the program as it is
     options: tuple[Option, ...]  # the best, then the others from the fastest down
     cause: Cause  # as `explain` predicts it
@@ -67,11 +62,3 @@ class Tuning(Answer):
     race: str | None  # a warning, if the result varies as written
     warnings: tuple[str, ...]
     partial: bool = False
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(dataclasses.replace(self, best=None, options=())) | {
-            "run": str(self.run),
-            "best": self.best.to_json() if self.best else None,
-            "options": [one.to_json() for one in self.options],
-            "warnings": list(self.warnings),
-        }

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Literal
 
 from loopbench.graph.effects import effect_of
 from loopbench.graph.reach import reach
@@ -9,11 +10,11 @@ from loopbench.protocol.evidence import EagerRun, Message, Survey
 from loopbench.protocol.levers import Change, Lever, Levers, Rewrite
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.pools import Pools
-from loopbench.speed.explanation import Cause, Diagnosis
-from loopbench.speed.predict.prediction import Model
-from loopbench.speed.tuning.sweep import narrowest_windows, predicted_best
+from loopbench.speed.causes.diagnosis import diagnose
+from loopbench.speed.explanation import Cause
+from loopbench.speed.predict.prediction import Model, model_of
+from loopbench.speed.settings import USUAL_SETTINGS, PoolTimes, lowest_for_each_loop, predicted_best
 from loopbench.thresholds import CLEAR_LOSS, MARGIN, NO_GAIN, SURELY
-from loopbench.wording import times
 
 _WIDE = 32  # the setting and the pool to try where there is no prediction
 _FIRST: dict[Cause, tuple[Lever, ...]] = {
@@ -24,146 +25,164 @@ _FIRST: dict[Cause, tuple[Lever, ...]] = {
 }
 
 
+class Skipped(Message):
+    """Why an option is not tried. `words.skipped` says it."""
+
+    why: Literal[
+        "needs_source",
+        "unreached",
+        "high_enough",
+        "no_gain",
+        "slower",
+        "no_intra_op_work",
+        "callback_in_batch",
+        "dependent_iterations",
+        "callback_under_xla",
+    ]
+    op: str | None = None  # the one in the way, with its line
+    ratio: float | None = None  # how much slower it is predicted to be
+
+
 class Proposal(Message):
     levers: Levers
     lever: Lever | None = None  # names a row that is skipped and has no value to show
-    skipped: str | None = None  # the reason, as a sentence
+    skipped: Skipped | None = None
     change: Change | None = None
     combines: bool = False  # it joins options that were measured before it
 
 
 class Proposer:
-    def __init__(
-        self,
-        survey: Survey,
-        model: Model | None,
-        diagnosis: Diagnosis,
-        pools: Pools,
-        cores: int,
-    ) -> None:
-        self._survey, self._model, self._diagnosis, self._cores = survey, model, diagnosis, cores
+    def __init__(self, survey: Survey, pools: Pools, cores: int) -> None:
+        model = model_of(survey, cores)
+        untimed = PoolTimes(USUAL_SETTINGS[-1])
+        self.diagnosis = diagnose(survey, model, USUAL_SETTINGS, untimed, pools.inter)
+        self._survey, self._cores = survey, cores
+        self._model = model if isinstance(model, Model) else None
         self._threads, self._intra = pools.inter, pools.intra
-        self._own = {one.name: one.parallel_iterations for one in survey.loops}
+        self._own = {loop.name: loop.parallel_iterations for loop in survey.loops}
 
     def first(self, rewrites: Sequence[Rewrite], allowed: Collection[Lever]) -> list[Proposal]:
         """One lever at a time, but for those that only work together."""
-        alone = (one for one in rewrites if len(Levers(rewrite=one).names) == 1)
         found = [*self._wider(allowed), *self._narrower(), *self._intra_threads()]
-        found += [self._rewritten(one) for one in alone if not (one.compiled and self._has_whole)]
-        order = _FIRST.get(self._diagnosis.cause, ())
+        # Outside a Session, XLA is tried on the whole call before it is on its loops alone.
+        whole_first = self._survey.mode != "session"
+        for rewrite in rewrites:
+            levers = Levers(rewrite=rewrite)
+            if len(levers.names) == 1 and not (rewrite.compiled and whole_first):
+                found.append(Proposal(levers=levers, skipped=obstacle_to(rewrite, self._survey)))
+        order = _FIRST.get(self.diagnosis.cause, ())
 
-        def rank(one: Proposal) -> int:
-            return min((order.index(n) for n in one.levers.names if n in order), default=len(order))
+        def rank(option: Proposal) -> int:
+            places = (order.index(lever) for lever in option.levers.names if lever in order)
+            return min(places, default=len(order))
 
-        def is_allowed(one: Proposal) -> bool:
-            return {one.lever, *one.levers.names} <= {None, *allowed}
+        def is_allowed(option: Proposal) -> bool:
+            return {option.lever, *option.levers.names} <= {None, *allowed}
 
         return sorted(filter(is_allowed, found), key=rank)
-
-    @property
-    def _has_whole(self) -> bool:
-        """Whether XLA can be tried on the whole call, before it is on its loops alone."""
-        return self._survey.mode != "session"
 
     def _gain(self, levers: Levers) -> float | None:
         if not (model := self._model):
             return None
-        then = model.seconds(levers.windows, levers.threads or self._threads)
+        then = model.seconds(levers.parallel_iterations, levers.threads or self._threads)
         return model.seconds({}, self._threads) / then
 
     def _wider(self, allowed: Collection[Lever]) -> Iterator[Proposal]:
-        if (found := reach(self._survey)).obstacle:
-            yield Proposal(levers=Levers(), lever="parallel_iterations", skipped=found.sentence)
+        if reach(self._survey).obstacle:
+            yield _untried("parallel_iterations", Skipped(why="unreached"))
             return
-        windows, threads = dict.fromkeys(self._survey.swept, _WIDE), _WIDE
+        settings, threads = dict.fromkeys(self._survey.swept, _WIDE), _WIDE
         if model := self._model:
             given = None if "threads" in allowed else [self._threads]
-            window, threads = predicted_best(model, threads=given)
-            windows = narrowest_windows(model, window, threads)
-        wider = self._by_line({n: p for n, p in windows.items() if p > self._own[n]})
+            best, threads = predicted_best(model, threads=given)
+            settings = lowest_for_each_loop(model, best, threads)
+        wider = self._by_line({loop: p for loop, p in settings.items() if p > self._own[loop]})
         pool = threads if threads > self._threads and "threads" in allowed else None
-        wanted = [Levers(windows=wider, threads=pool)] * bool(wider)
+        wanted = [Levers(parallel_iterations=wider, threads=pool)] if wider else []
         if pool:
             fewer = predicted_best(model, [max(self._own.values())])[1] if model else pool
-            wanted += [Levers(threads=fewer)] * (fewer > self._threads)
-        gaining = [one for one in wanted if (self._gain(one) or MARGIN) >= MARGIN]
-        yield from (Proposal(levers=one) for one in gaining)
-        if not any(one.windows for one in gaining):
-            yield Proposal(levers=Levers(), lever="parallel_iterations", skipped=self._why_not())
+            if fewer > self._threads:
+                wanted.append(Levers(threads=fewer))
+        gaining = [levers for levers in wanted if (self._gain(levers) or MARGIN) >= MARGIN]
+        yield from (Proposal(levers=levers) for levers in gaining)
+        if not any(levers.parallel_iterations for levers in gaining):
+            yield _untried("parallel_iterations", self._why_not_wider())
 
-    def _why_not(self) -> str:
-        found = self._diagnosis
-        at_one = self._gain(Levers(windows=dict.fromkeys(self._survey.swept, 1))) or 1.0
-        if found.cause == "parallel" or (found.cause == "too_cheap" and at_one < 1 / NO_GAIN):
-            return "It is predicted to gain nothing: the program's own setting is high enough."
-        at = f" See {found.blamed}." if found.blamed else ""
-        reason = found.deciding.reason if found.deciding else found.reason
-        return f"It is predicted to gain nothing. {reason}{at}"
+    def _why_not_wider(self) -> Skipped:
+        cause = self.diagnosis.cause
+        serial = Levers(parallel_iterations=dict.fromkeys(self._survey.swept, 1))
+        gains_already = cause == "too_cheap" and (self._gain(serial) or 1.0) < 1 / NO_GAIN
+        return Skipped(why="high_enough" if cause == "parallel" or gains_already else "no_gain")
 
-    def _by_line(self, windows: Mapping[str, int]) -> dict[str, int]:
+    def _by_line(self, settings: Mapping[str, int]) -> dict[str, int]:
         """One edit sets all the loops that a line builds, and their gradients."""
         survey = self._survey
         lines = {
-            one.name: one.source and (str(one.source), one.source.library) for one in survey.loops
+            loop.name: loop.source and (str(loop.source), loop.source.library)
+            for loop in survey.loops
         }
         groups: defaultdict[object, list[str]] = defaultdict(list)
-        for head, names in survey.families(survey.swept).items():
-            groups[lines[head] or head] += names
-        widest = ((names, max(windows.get(n, 0) for n in names)) for names in groups.values())
-        return {name: window for names, window in widest if window for name in names}
+        for head, loops in survey.families(survey.swept).items():
+            groups[lines[head] or head] += loops
+        found: dict[str, int] = {}
+        for loops in groups.values():
+            if widest := max(settings.get(loop, 0) for loop in loops):
+                found |= dict.fromkeys(loops, widest)
+        return found
 
     def _narrower(self) -> Iterator[Proposal]:
         """Handing work to another thread costs time, which the prediction does not count."""
         if reach(self._survey).obstacle:
             return
-        above = {name: 1 for name in self._survey.swept if self._own[name] > 1}
-        wanted = [Levers(windows=self._by_line(above))] * bool(above)
+        wanted = []
+        if above := {loop: 1 for loop in self._survey.swept if self._own[loop] > 1}:
+            wanted.append(Levers(parallel_iterations=self._by_line(above)))
         # With one thread, an op that waits for another would wait for ever.
         waits = any(effect_of(node).does in ("call", "take") for node in ops_of(self._survey))
-        wanted += [Levers(threads=1)] * (self._threads > 1 and not waits)
-        for one in wanted:
-            gain = self._gain(one) or 1.0
-            slower = f"It is predicted to be {times(1 / gain)} slower."
-            yield Proposal(levers=one, skipped=slower if gain < CLEAR_LOSS else None)
+        if self._threads > 1 and not waits:
+            wanted.append(Levers(threads=1))
+        for levers in wanted:
+            gain = self._gain(levers) or 1.0
+            slower = Skipped(why="slower", ratio=1 / gain) if gain < CLEAR_LOSS else None
+            yield Proposal(levers=levers, skipped=slower)
 
     def _intra_threads(self) -> Iterator[Proposal]:
         if self._model:
             costs = self._model.costs
             outside = sum(use.waiting + use.locked for use in costs.uses.values())
             if outside > SURELY * sum(costs.seconds):
-                why = (
-                    "The call spends its time waiting or in Python, where intra-op threads are not "
-                    "used."
-                )
-                yield Proposal(levers=Levers(), lever="intra_threads", skipped=why)
+                yield _untried("intra_threads", Skipped(why="no_intra_op_work"))
                 return
         counts = sorted({1, self._cores // 2, self._cores} - {0, self._intra})
         yield from (Proposal(levers=Levers(intra_threads=count)) for count in counts)
         # Iterations that compute can have the cores that each op gives up.
-        narrow = {n: self._cores for n in self._survey.swept if self._own[n] < self._cores}
-        if narrow and 1 in counts and self._diagnosis.cause in ("parallel", "cores_saturated"):
+        narrow = {loop: self._cores for loop in self._survey.swept if self._own[loop] < self._cores}
+        if narrow and 1 in counts and self.diagnosis.cause in ("parallel", "cores_saturated"):
             pool = self._cores if self._threads < self._cores else None
-            levers = Levers(windows=self._by_line(narrow), threads=pool, intra_threads=1)
+            levers = Levers(
+                parallel_iterations=self._by_line(narrow), threads=pool, intra_threads=1
+            )
             yield Proposal(levers=levers)
 
-    def _rewritten(self, rewrite: Rewrite) -> Proposal:
-        return Proposal(levers=Levers(rewrite=rewrite), skipped=obstacle_to(rewrite, self._survey))
+
+def _untried(lever: Lever, skipped: Skipped) -> Proposal:
+    return Proposal(levers=Levers(), lever=lever, skipped=skipped)
 
 
-def obstacle_to(rewrite: Rewrite, survey: Survey) -> str | None:
+def obstacle_to(rewrite: Rewrite, survey: Survey) -> Skipped | None:
     """Why a rewrite cannot work, or would change what the program does besides computing."""
     if rewrite.vectorized:
         for node in ops_of(survey, Rewrite(vectorized=rewrite.vectorized)):
             effect = effect_of(node)
             own = effect.state == "tensor array" or effect.does == "draw"
             if effect.does == "call":
-                return f"A call to Python cannot be vectorised: {node.place}."
+                return Skipped(why="callback_in_batch", op=node.place)
             if (effect.changes and not own) or effect.does == "print":
-                return f"The iterations are not independent, because of {node.place}."
+                return Skipped(why="dependent_iterations", op=node.place)
     if rewrite.jit_compile or rewrite.compiled:
         for node in ops_of(survey, rewrite):
             if effect_of(node).does == "call":
-                return f"XLA cannot compile a call to Python: {node.place}."
+                return Skipped(why="callback_under_xla", op=node.place)
     return None
 
 

@@ -69,7 +69,7 @@ class Standard:
 
     def widens(self, levers: Levers) -> bool:
         own = {loop.name: loop.parallel_iterations for loop in self.survey.loops}
-        return any(window > own[name] for name, window in levers.windows.items())
+        return any(value > own[loop] for loop, value in levers.parallel_iterations.items())
 
     def _check_for(self, levers: Levers) -> Check | None:
         """None for an option that lets no more run at once than the program does."""

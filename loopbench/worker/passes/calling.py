@@ -1,18 +1,160 @@
-"""Calls the program and measures nothing, to see whether it runs at all."""
+"""A plain call of the program, with its own settings.
 
+It shows whether the program runs at all, how often each loop goes round, and whether a recorded
+call gives what it gave the program. Nothing is traced but a few short slices.
+"""
+
+import contextlib
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from loopbench.protocol.evidence import Finished
+import numpy as np
+import tensorflow as tf
+
+from loopbench.graph.effects import effect_of
+from loopbench.graph.lengths import can_trace, cut_for
+from loopbench.protocol.evidence import Called, Reproduced, Trace
+from loopbench.protocol.extent import OWN_OPS, Extent, op_key
 from loopbench.protocol.jobs import CallJob
-from loopbench.worker.program.programs import Program
+from loopbench.protocol.loop_graph import Node
+from loopbench.protocol.recording import Glimpse
+from loopbench.thresholds import REPLAY_ULPS
+from loopbench.worker.edits.conditions import Counters
+from loopbench.worker.probes.meters import clocked
+from loopbench.worker.probes.slices import Follower
+from loopbench.worker.probes.tracing import trace
+from loopbench.worker.program.node_defs import frames_of
+from loopbench.worker.program.programs import Copy, Program
+from loopbench.worker.saved.programs import Replayed
+from loopbench.worker.saved.store import glimpse
+
+_LONGEST_RECOUNTED_S, _LONGEST_RETIMED_S = 1.5, 3.0
+_MOST_NAMED = 20
 
 
-def run(program: Program, job: CallJob, folder: Path) -> Finished:
-    copy = program.copy({}, job.copied) if job.copied else program.untouched()
+def run(program: Program, job: CallJob, folder: Path) -> Called:
+    if job.counts and not program.catalogue:
+        return Called()
     deadline = time.perf_counter() + job.seconds
-    copy.call()
+    counted, extent = CountedCopy(program) if job.counts else None, None
+    if counted:
+        extent, returned = counted.call()
+        copy, seconds = counted.copy, extent.seconds
+    else:
+        copy = program.copy({}, job.copied) if job.copied else program.untouched()
+        values: list[Any] = []
+        seconds = clocked(lambda: values.append(copy.call())).wall_s
+        returned = values[0]
+    reproduced = _reproduced(program, copy, returned) if job.compares else None
+    if counted and extent:
+        extent = _warmed(program, counted, extent)
+    if warm := job.compares and seconds < _LONGEST_RETIMED_S:
+        seconds = min(seconds, _call_again(copy), _call_again(copy))
     while time.perf_counter() < deadline:
-        copy.reset()
-        copy.call()
-    return Finished()
+        _call_again(copy)
+    return Called(
+        extent=extent,
+        seconds=seconds,
+        warm=warm,
+        reproduced=reproduced,
+        unsteady=_unsteady(program) if reproduced == "different" else [],
+        in_loops=_share_in_loops(program, extent) if job.weighs and warm else None,
+    )
+
+
+def _call_again(copy: Copy) -> float:
+    copy.reset()
+    return clocked(copy.call).wall_s
+
+
+class CountedCopy:
+    def __init__(self, program: Program) -> None:
+        assert program.catalogue
+        self._catalogue, self._threads = program.catalogue, program.recipe.setup.threads
+        self._counters = Counters(program.catalogue)
+        self.copy = program.copy({}, "drop", self._counters)
+
+    def call(self) -> tuple[Extent, Any]:
+        """Makes the call. Gives its extent and what it returned."""
+        counters, returned = self._counters, list[Any]()
+        counts = counters.cell.create(self.copy.session)
+        self.copy.reset()
+        with Follower(lambda: counters.trips(counts()), self._key_of) as follower:
+            seconds = clocked(lambda: returned.append(self.copy.call())).wall_s
+        looping_s, slices = min(seconds, follower.looping_s), follower.slices
+        extent = Extent(seconds, looping_s, self._threads, counters.trips(counts()), slices)
+        return extent, returned[0]
+
+    def _key_of(self, name: str) -> str | None:
+        site = self._catalogue.site_of(name)[0]
+        ours = site and site.loop and OWN_OPS not in name
+        return op_key(self._catalogue.path_of(name)) if ours else None
+
+
+def _warmed(program: Program, counted: CountedCopy, first: Extent) -> Extent:
+    """Much of a short first call goes to fetching memory, which says nothing of later calls."""
+    if cut_for(first) and first.looping_s < _LONGEST_RECOUNTED_S and "other" not in program.state:
+        with contextlib.suppress(tf.errors.OpError):
+            warm = counted.call()[0]
+            if warm.loops == first.loops:
+                return replace(warm, seconds=first.seconds)
+    return first
+
+
+def _reproduced(program: Program, copy: Copy, returned: Any) -> Reproduced:
+    assert isinstance(program, Replayed)
+    variables = map(np.asarray, copy.read_variables().values())
+    outcome = list(map(glimpse, (*program.arrays(returned), *variables)))
+    if len(outcome) != len(program.saved.outcome):
+        return "different"
+    pairs = list(zip(outcome, program.saved.outcome, strict=True))
+    if all(now.digest == recorded.digest for now, recorded in pairs):
+        return "identical"
+    return "rounding" if all(_close(*pair) for pair in pairs) else "different"
+
+
+def _close(one: Glimpse, other: Glimpse) -> bool:
+    if one.digest == other.digest:
+        return True
+    if not one.sample or not other.sample or len(one.sample) != len(other.sample):
+        return False
+    if one.sample == other.sample:  # they differ somewhere else, by who knows how much
+        return False
+    gap = np.abs(np.subtract(one.sample, other.sample)).max()
+    return bool(gap <= min(REPLAY_ULPS * one.epsilon, 0.01) * np.abs(other.sample).max())
+
+
+def _unsteady(program: Program) -> list[Node]:
+    assert program.catalogue
+    sites = program.catalogue.sites.values()
+    nodes = (Node(s.path, s.node.op, s.path, loop=s.loop, source=s.source) for s in sites)
+    moving = filter(_can_differ, nodes)
+    return list({node.place: node for node in moving}.values())[:_MOST_NAMED]
+
+
+def _can_differ(node: Node) -> bool:
+    effect = effect_of(node)
+    may_race = bool(node.loop) and effect.changes and effect.state == "variable"
+    moves_on = effect.state in ("random stream", "Python state", "iterator")
+    return may_race or moves_on or node.op == "Timestamp"
+
+
+def _share_in_loops(program: Program, extent: Extent | None) -> float | None:
+    """All of a call's time but that in which some op outside every loop is running."""
+    if program.compiled_at or (extent and not can_trace(extent)):
+        return None
+    copy = program.copy({}, "drop")
+    copy.reset()
+    nodes = {node.name: node for graph in copy.first_call()[1] for node in graph.node}
+    frames = frames_of(nodes)
+    copy.reset()
+    traced = trace(copy.call, {name for name in nodes if not frames[name]}, warm=True)
+    if not isinstance(traced, Trace) or not any(frames.values()):
+        return None
+    outside = reached = 0
+    for start, duration in zip(traced.start, traced.duration, strict=True):
+        outside += max(0, start + duration - max(start, reached))
+        reached = max(reached, start + duration)
+    return max(0.0, 1 - outside / 1e9 / traced.wall_s)

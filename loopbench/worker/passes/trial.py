@@ -14,7 +14,7 @@ from loopbench.worker.program.programs import Copy, Program
 
 def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     """Memory is read before the outcome is, and before a second copy could add to it."""
-    copy = program.copy(job.windows, "keep")
+    copy = program.copy(job.parallel_iterations, "keep")
     copy.reset()
     returned: list[Any] = []
     first_s = clocked(lambda: returned.append(copy.call())).wall_s

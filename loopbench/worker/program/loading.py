@@ -16,7 +16,7 @@ import tensorflow as tf
 from loopbench.errors import InputError, did_you_mean
 from loopbench.packages import package_of
 from loopbench.protocol.files import SCRATCH
-from loopbench.protocol.jobs import Job, RehearseJob, Setup, SurveyJob
+from loopbench.protocol.jobs import CallJob, Job, Setup, SurveyJob
 from loopbench.protocol.recording import RecordedCall, read_recording
 from loopbench.worker import internals
 from loopbench.worker.pipelines.lines import noting_datasets
@@ -91,7 +91,7 @@ def _load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Pro
     sys.argv = [recording.program, *setup.args]
     surroundings.enter(recording.surroundings(setup.call), folder / SCRATCH)
     if isinstance(recorded, RecordedCall):
-        store = Store(root, verify=isinstance(job, RehearseJob))
+        store = Store(root, verify=isinstance(job, CallJob) and job.compares)
         return saved_program(Recipe(setup, job), recorded, store, folder / SCRATCH)
     store = Store(root, verify=isinstance(job, SurveyJob))
     return SavedPipelineProgram(Recipe(setup, job), recorded, store)

@@ -18,14 +18,29 @@ from pathlib import Path
 from loopbench.packages import package_of
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import ScriptRequest
+from loopbench.worker.containment import starting
 from loopbench.worker.failures import describe
+from loopbench.worker.keeper import end_as
 from loopbench.worker.recorder.watching import Recorder, Stopped
 from loopbench.worker.retracing.edited_code import edited_code, importing_edited
 
 _GRACE_S = 10.0  # for the threads that a stopped script leaves running
 
 
-def run(request: ScriptRequest) -> None:
+def start(request: ScriptRequest) -> None:
+    """Returns only in the process that ran the script. Its supervisor ends as that one does."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the script, which asks for it again
+    scratch = Path(request.scratch)
+    conditions = starting.Conditions(request.terms, scratch, Path.cwd(), is_recorded=True)
+    try:
+        if child := starting.fork(conditions):
+            end_as(child.wait())
+    except starting.CannotContain:
+        sys.exit(1)
+    _run(request)
+
+
+def _run(request: ScriptRequest) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     script = os.path.abspath(request.script) if request.script else ""
     folder, retracing = Path(request.out), request.retracing

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.levers import Lever, Levers, Rewrite
 from loopbench.races.verdicts import Check
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Result, Tuning
+from loopbench.speed.options.proposals import Skipped
 from loopbench.thresholds import LIKELY_GAIN
 from loopbench.wording import counted, listed, seconds, span, times
 
@@ -46,10 +48,8 @@ def name(levers: Levers, survey: Survey, rewrites: Sequence[Rewrite]) -> str:
     if rewrite.jit_compile is not None:
         without = "tf.function" if survey.mode == "eager" else "XLA off"
         parts.append("XLA" if rewrite.jit_compile else without)
-    if levers.windows:
-        parts.append(
-            f"parallel_iterations={'/'.join(map(str, sorted({*levers.windows.values()})))}"
-        )
+    if values := sorted(set(levers.parallel_iterations.values())):
+        parts.append(f"parallel_iterations={'/'.join(map(str, values))}")
     for count, pool in ((levers.threads, "inter"), (levers.intra_threads, "intra")):
         parts += [counted(count, f"{pool}-op thread")] if count else []
     return " and ".join(parts)
@@ -57,17 +57,48 @@ def name(levers: Levers, survey: Survey, rewrites: Sequence[Rewrite]) -> str:
 
 def levers_json(levers: Levers, survey: Survey) -> dict[str, Any]:
     """A setting that all the changed loops share is one number, and otherwise a table by loop."""
-    rewrite, windows = levers.rewrite, set(levers.windows.values())
+    rewrite, settings = levers.rewrite, set(levers.parallel_iterations.values())
     values: dict[str, Any] = {
         "vectorize": True,
         "xla": bool(rewrite.compiled or rewrite.jit_compile),
-        "parallel_iterations": min(windows) if len(windows) == 1 else levers.windows,
+        "parallel_iterations": min(settings) if len(settings) == 1 else levers.parallel_iterations,
         "threads": levers.threads,
         "intra_threads": levers.intra_threads,
     }
     found = {lever: values[lever] for lever in map(str, levers.names)}
     is_graphed = survey.mode == "eager" and rewrite.jit_compile is not None
     return found | ({"tf_function": True} if is_graphed else {})
+
+
+def skipped(reason: Skipped, survey: Survey, diagnosis: Diagnosis) -> str:
+    match reason.why:
+        case "needs_source":
+            return (
+                "That needs the program's Python source, which a recording does not hold. Give "
+                "`tune` the script."
+            )
+        case "unreached":
+            return reach(survey).sentence
+        case "high_enough":
+            return "It is predicted to gain nothing: the program's own setting is high enough."
+        case "no_gain":
+            at = f" See {diagnosis.blamed}." if diagnosis.blamed else ""
+            return (
+                f"It is predicted to gain nothing. {(diagnosis.deciding or diagnosis).reason}{at}"
+            )
+        case "slower":
+            return f"It is predicted to be {times(reason.ratio or 1)} slower."
+        case "no_intra_op_work":
+            return (
+                "The call spends its time waiting or in Python, where intra-op threads are not "
+                "used."
+            )
+        case "callback_in_batch":
+            return f"A call to Python cannot be vectorised: {reason.op}."
+        case "dependent_iterations":
+            return f"The iterations are not independent, because of {reason.op}."
+        case "callback_under_xla":
+            return f"XLA cannot compile a call to Python: {reason.op}."
 
 
 def summary(answer: Tuning) -> str:

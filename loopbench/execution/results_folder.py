@@ -1,11 +1,16 @@
-"""Refuses a folder that cannot be written to, before any work is done for it."""
+"""The folders that commands write to."""
 
+import contextlib
+import itertools
 import os
+from datetime import datetime
 from pathlib import Path
 
 from loopbench.errors import InputError
 
 _WRITTEN_INTO = ("jobs", "plots", "tables")  # in a run
+
+RESULTS = Path("results")
 
 
 def require_writable(path: Path, is_run: bool = False) -> None:
@@ -29,3 +34,14 @@ def _read_only(folder: Path, otherwise: str) -> str:
         f"{name} is read-only for you, so loopbench cannot write there. Make it writable "
         f"(chmod -R u+w, if it is yours), or {otherwise}."
     )
+
+
+def new_folder(name: str) -> Path:
+    require_writable(RESULTS)
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    for number in itertools.count(1):
+        path = RESULTS / (stem if number == 1 else f"{stem}-{number}")
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    return path

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.pools import Pools
-from loopbench.speed.explanation import AsWritten, Diagnosis, Recommendation
-from loopbench.speed.tuning.recommendation import Race
-from loopbench.speed.tuning.sweep import own_windows
+from loopbench.speed.explanation import AsWritten, Diagnosis, RaceCure, Recommendation
+from loopbench.speed.settings import OwnSettings
 from loopbench.thresholds import MARGIN, WORTHWHILE_FIX
 from loopbench.wording import counted, listed, seconds, size, times
 
@@ -27,7 +26,7 @@ class Advice:
     pools: Pools
     written: AsWritten
     best: Recommendation
-    race: Race | None
+    race: RaceCure | None
     scoped: bool  # the setting is meant for only some of the loops
 
     @property
@@ -59,7 +58,7 @@ class Advice:
 
     @property
     def _rough(self) -> str:
-        return "a predicted " if self.best.seconds is None else "about " * (not self.best.confirmed)
+        return "a predicted " if self.best.seconds is None else ""
 
     @property
     def _action(self) -> str:
@@ -67,9 +66,9 @@ class Advice:
         change = f"Change {found.blamed}" if found.blamed else "Change the loop"
         if found.cause == "eager":
             change = "Add @tf.function"
-        gain = fix.gain if fix else None
+        gain = fix.over_written if fix else None
         if fix and gain and fix.is_sure and gain >= WORTHWHILE_FIX * self._gain:
-            both = f" and {self._widened}" * fix.needs_settings
+            both = f" and {self._widened}" if fix.parallel_iterations else ""
             return f"{change}{both} for a predicted {times(gain)}."
         if not best.as_written:
             return self._change
@@ -101,7 +100,7 @@ class Advice:
     def _pool_for_fix(self) -> int | None:
         """A fix is priced in a wide pool, which the user must be told how to get."""
         fix = self.diagnosis.fix
-        wider = fix and fix.needs_settings and (fix.threads or 0) > self.written.threads
+        wider = fix and (fix.threads or 0) > self.written.threads
         return fix.threads if fix and wider and not self.race else None
 
     @property
@@ -149,7 +148,7 @@ class Advice:
             yield _TUNE
 
     def _left(self) -> str:
-        best, own = self.best, listed(sorted(own_windows(self.survey)))
+        best, own = self.best, listed(sorted(OwnSettings.of(self.survey, self.pools.inter).values))
         lead = "Recommended until it is fixed" if self._fixable else "Recommended"
         said = f"{lead}: leave it as it is, at {_setting(own, best.threads)}."
         if best.seconds is None:
@@ -169,13 +168,8 @@ class Advice:
         if best.seconds is None:
             return f"{said}, without any timing{f'; predicted: {against}' * bool(against)}."
         memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
-        proof = " Confirmed by timing it in fresh processes."
-        if self.race:  # 1 is chosen for the result, which no timing has to bear out
-            proof = ""
-        elif not best.confirmed:
-            proof = (
-                " Not confirmed by timing it in fresh processes; a larger --budget may settle it."
-            )
+        # Beside a race, 1 is chosen for the result, which no timing has to bear out.
+        proof = "" if self.race else " Confirmed by timing it in fresh processes."
         return f"{said}: {seconds(best.seconds)} a call, {against}{memory}.{proof}"
 
     def _how_to_set(self) -> str:

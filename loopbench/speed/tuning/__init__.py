@@ -1,1 +1,0 @@
-"""Picks the settings to time, and the one to recommend. Start at `sweep`."""
