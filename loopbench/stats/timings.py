@@ -81,12 +81,14 @@ class Timings:
 
     @cached_property
     def _level(self) -> float:
-        shared = [arm for arm in self.arms if all(arm in f.nanoseconds for f in self._fresh)]
-        if not shared or len(self._fresh) < FEWEST_PROCESSES:
-            return 1.0
-        # The quickest is the one that the fresh processes were started for.
-        before, arm = min((statistics.geometric_mean(self._own_seconds(a)), a) for a in shared)
-        return statistics.geometric_mean(call_seconds(fresh, arm) for fresh in self._fresh) / before
+        ratios = [
+            call_seconds(result, arm) / statistics.geometric_mean(self._own_seconds(arm))
+            for result in self._fresh
+            for arm in result.nanoseconds
+            if arm in self.arms
+        ]
+        enough = ratios and len(self._fresh) >= FEWEST_PROCESSES
+        return statistics.geometric_mean(ratios) if enough else 1.0
 
     def seconds(self, arm: str) -> list[float]:
         """The time of a whole call, as one figure for each process."""
