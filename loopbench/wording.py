@@ -114,3 +114,19 @@ def count_text(count: int) -> str:
 def count_json(count: int | None) -> int | str | None:
     """A number, or its exact digits as a string if it is too long to be read back as one."""
     return count if count is None or count < 10**_MOST_DIGITS_IN_JSON else str(Decimal(count))
+
+
+def differing(grid: Iterable[dict[str, Any]]) -> list[str]:
+    rows = list(grid)
+    names = dict.fromkeys(name for params in rows for name in params)
+    return [name for name in names if len({shown(params, name) for params in rows}) > 1]
+
+
+def shown(params: dict[str, Any], name: str) -> str:
+    """A param's value as it would be typed; `default` where the setting leaves it alone."""
+    value = params.get(name, "default")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def label(params: dict[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{name}={shown(params, name)}" for name in names if name in params)

@@ -48,14 +48,14 @@ def check(
         return with_pipelines(_checked(program, parallel_iterations, iterations), program)
 
 
-def _checked(program: Program, window: int | None, iterations: int | None = None) -> Check | None:
+def _checked(program: Program, setting: int | None, iterations: int | None = None) -> Check | None:
     """None if the program is an input pipeline."""
     if program.call and program.call.is_pipeline:
         return None
     survey, folder = survey_first_call(program, iterations or cut_for(program.extent))
     if isinstance(survey.execution, PipelineRun):
         return None
-    return check_program(program, survey, folder, window, may_lengthen=not iterations)
+    return check_program(program, survey, folder, setting, may_lengthen=not iterations)
 
 
 def assert_schedule_independent(
@@ -117,7 +117,7 @@ def check_program(
     )
 
 
-def stored_check(run: Run, name: str, program: Program, window: int | None) -> Check:
+def stored_check(run: Run, name: str, program: Program, setting: int | None) -> Check:
     """As `check_program`, for a run, which keeps the answer in the file with this name."""
     if not (run.path / name).is_file():
         survey, folder = (
@@ -127,11 +127,11 @@ def stored_check(run: Run, name: str, program: Program, window: int | None) -> C
         assert survey
         try:
             with program.in_scratch() as checked:
-                answer = check_program(checked, survey, folder, window)
+                answer = check_program(checked, survey, folder, setting)
         except (ProgramError, InternalError) as error:
-            answer = Check("not_seen", str(error), parallel_iterations=window)
+            answer = Check("not_seen", str(error), parallel_iterations=setting)
         # A run holds no path, so that it can be shared.
-        arguments = replay_arguments(program, window, answer.iterations, bare=True)
+        arguments = replay_arguments(program, setting, answer.iterations, bare=True)
         answer = dataclasses.replace(answer, replay_arguments=arguments)
         if program.call:  # nor any of the weights that a recording holds
             races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
@@ -140,12 +140,12 @@ def stored_check(run: Run, name: str, program: Program, window: int | None) -> C
     return run.read(name, read_check)
 
 
-def _answer(program: Program, survey: Survey, folder: Path, window: int | None) -> Check:
+def _answer(program: Program, survey: Survey, folder: Path, setting: int | None) -> Check:
     if not isinstance(run := survey.execution, GraphRun):
         return verdicts.without_graph(survey)
     if not (state := shared_state(run.graph)).conflicts:
         return verdicts.without_conflicts(run.graph)
-    accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
+    accesses = Accesses(Unrolled.of_survey(survey), survey.loop_settings(setting))
     if not (open_pairs := accesses.unordered()):
         return verdicts.all_ordered(accesses)
     if survey.cut and survey.cut.error:
@@ -155,8 +155,8 @@ def _answer(program: Program, survey: Survey, folder: Path, window: int | None) 
         )
     moved_on = set(survey.state) - {"variables"} and not run.first_call_only
     if moved_on and not state.presumed_harmless(open_pairs):
-        return _answer(program, *survey_first_call(program, survey.iterations), window)
-    forcing = Forcing(program, survey, folder, state.verbs, accesses.windows)
+        return _answer(program, *survey_first_call(program, survey.iterations), setting)
+    forcing = Forcing(program, survey, folder, state.verbs, accesses.settings)
     return _tried(forcing, survey, accesses, open_pairs)
 
 

@@ -21,7 +21,7 @@ def survey_first_call(program: Program, iterations: int | None = None) -> tuple[
 
 
 class Forcing:
-    """`ops` get gates; `windows` replace the loops' own settings."""
+    """`ops` get gates; `settings` replace the loops' own settings."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Forcing:
         survey: Survey,
         survey_folder: Path,
         ops: Collection[str],
-        windows: Mapping[str, int],
+        settings: Mapping[str, int],
     ) -> None:
         assert isinstance(survey.execution, GraphRun)
         self._program, self._surveyed, graph = program, survey.execution, survey.execution.graph
@@ -37,7 +37,7 @@ class Forcing:
             survey=os.path.relpath(survey_folder, program.runner.folders.folder("")),
             ops=list(ops),
             windows={
-                node.name: windows.get(node.enters) or graph.loops[node.enters].parallel_iterations
+                node.name: settings.get(node.enters) or graph.loops[node.enters].parallel_iterations
                 for node in graph.nodes.values()
                 if node.enters
             },

@@ -52,14 +52,14 @@ def allowed_orders(
         )
     loops = model.unrolled.graph.loops.values() if model.unrolled else ()
     own = {loop.name: loop.parallel_iterations for loop in loops}
-    given = survey.windows(parallel_iterations)
+    given = survey.loop_settings(parallel_iterations)
     shared = set(own.values())
     return AllowedOrders(
         experiment=experiment.name,
         mode=survey.mode,
         params=program.block.params,
         parallel_iterations=parallel_iterations or (shared.pop() if len(shared) == 1 else None),
-        windows={name: given.get(name, window) for name, window in own.items()},
+        windows={name: given.get(name, setting) for name, setting in own.items()},
         allowed=allowed.count,
         unknown=allowed.unknown,
         traced=model.traced,

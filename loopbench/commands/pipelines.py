@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from loopbench.errors import LoopbenchError, ProgramError
 from loopbench.execution.tasks import require_ok
-from loopbench.findings.sentences.on_pipelines import symptom_sentences
 from loopbench.pipelines.causes import diagnose
+from loopbench.pipelines.words import symptom_sentences
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.jobs import DrainJob
 from loopbench.races.verdicts import Check, PipelineCheck

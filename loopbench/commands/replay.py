@@ -102,9 +102,9 @@ def _length_for(program: Program, order: str | None) -> int | None:
 
 
 def _replay_accesses(
-    program: Program, survey: Survey, folder: Path, text: str, window: int | None
+    program: Program, survey: Survey, folder: Path, text: str, setting: int | None
 ) -> Replay:
-    accesses = Accesses(Unrolled.of_survey(survey), survey.windows(window))
+    accesses = Accesses(Unrolled.of_survey(survey), survey.loop_settings(setting))
     if not accesses.steps:
         raise Unmodelled("the order names uses of shared state, and a call has none")
     if (text := text.strip()) in (SERIAL, FREE):
@@ -114,7 +114,7 @@ def _replay_accesses(
         text, planned = accesses.text(named), accesses.completed(named)
         if violation := accesses.forbidden(named):
             return Replay("forbidden", text, reason=str(violation))
-    forcing = Forcing(program, survey, folder, accesses.labels, accesses.windows)
+    forcing = Forcing(program, survey, folder, accesses.labels, accesses.settings)
     result = forcing.attempt([planned], trace=text != FREE)[0]
     if isinstance(result, Failed):
         return Replay("failed", text, reason=result.error)
@@ -130,15 +130,15 @@ def _replay_accesses(
 
 class EventReplays:
     def __init__(
-        self, program: Program, survey: Survey, folder: Path, window: int | None, ops: bool
+        self, program: Program, survey: Survey, folder: Path, setting: int | None, ops: bool
     ) -> None:
-        self._program, self._survey, self._window = program, survey, window
+        self._program, self._survey, self._setting = program, survey, setting
         stderr = (folder / STDERR_FILE).read_bytes()
         scope = program.experiment.scope or ""
         self._model = model = OrderModel(survey, None if ops else stderr, scope)
         if not model.events:
             raise Unmodelled(model.unknown or "a call runs no prints or ops to put in order")
-        self._allowed = model.at(window)
+        self._allowed = model.at(setting)
         self._messages: list[str] | None = None
         self._steps: dict[Event, Access] = {}
         self._forcing: Forcing | None = None  # an eager program has one order, and needs no gates
@@ -147,10 +147,10 @@ class EventReplays:
             found = [model.unrolled.steps[number].access for number in model.steps]
             self._steps = dict(zip(model.events, found, strict=True))
             gated = dict.fromkeys(name for name, _ in found)
-            self._forcing = Forcing(program, survey, folder, gated, survey.windows(window))
+            self._forcing = Forcing(program, survey, folder, gated, survey.loop_settings(setting))
         surveyed = read_calls(stderr, self._messages).outputs[0].records
         # Prints whose text and place do not give their iteration away leave it to the profiler.
-        self._needs_trace = model.identify(surveyed, window) is None
+        self._needs_trace = model.identify(surveyed, setting) is None
 
     def one(self, text: str) -> Replay:
         order = parse_order(text, self._model.events)
@@ -232,7 +232,7 @@ class EventReplays:
             steps = traced_steps(call, [self._steps[event] for event in order]) or ()
             observed: Order | None = tuple(events[step] for step in steps if step in events)
         else:
-            observed = self._model.identify(output.records, self._window)
+            observed = self._model.identify(output.records, self._setting)
         replay = Replay(
             "replayed",
             order_text(order),

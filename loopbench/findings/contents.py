@@ -9,7 +9,7 @@ from loopbench import scopes
 from loopbench.answers import Answer
 from loopbench.errors import InputError
 from loopbench.graph.scope import Member, in_scope, loops_in_scope, loops_matching
-from loopbench.protocol.evidence import Listing, Mode
+from loopbench.protocol.evidence import Listed, Mode
 from loopbench.protocol.loop_graph import LoopGraph
 
 Item = dict[str, Any]  # as the JSON has it, which is how the Python API gives it too
@@ -48,7 +48,7 @@ class Contents(Answer):
         return vars(self) | {"variables": self.variables, "call": self.call} | plain
 
 
-def contents(listing: Listing, scope: str, like_tensorflow: bool) -> Contents:
+def contents(listing: Listed, scope: str, like_tensorflow: bool) -> Contents:
     """The loops are those that the other commands would sweep with this scope."""
     loops, ops = {loop.name: loop for loop in listing.loops}, listing.ops
     variables = [variable.name for variable in listing.variables]

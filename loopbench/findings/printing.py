@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from loopbench.logs.prints import Calls, Output, Printed
+from loopbench.logs.prints import Output, Printed, PrintedCalls
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.events import Order, by_position, order_text
 from loopbench.orders.model import OrderModel
@@ -16,7 +16,7 @@ from loopbench.wording import count_json
 
 @dataclass
 class Printing:
-    calls: Calls
+    calls: PrintedCalls
     sessions: list[int]  # the number of calls in each fresh session, in turn
     order_of: list[Order] = field(default_factory=list)  # for each of `calls.outputs`
     numbered: bool = True  # False if the iterations are only guessed: a label's k-th record is k
@@ -29,7 +29,7 @@ class Printing:
 
     @staticmethod
     def none() -> "Printing":
-        return Printing(Calls([], []), [])
+        return Printing(PrintedCalls([], []), [])
 
     @cached_property
     def _calls_of_output(self) -> Counter[int]:
@@ -74,7 +74,7 @@ class Printing:
 
 
 def examine(
-    calls: Calls, sessions: list[int], model: OrderModel | None, p: int, trace: Trace | None
+    calls: PrintedCalls, sessions: list[int], model: OrderModel | None, p: int, trace: Trace | None
 ) -> Printing:
     """Where nothing prints, it is the traced call's ops that are checked."""
     printing = Printing(calls, sessions)

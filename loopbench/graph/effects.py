@@ -51,7 +51,7 @@ Trait = Literal[
 ]
 
 
-class Effect(NamedTuple):
+class OpEffect(NamedTuple):
     does: Action
     state: StateKind | None = None
     traits: tuple[Trait, ...] = ()
@@ -62,82 +62,84 @@ class Effect(NamedTuple):
         return self.does in ("write", "take", "draw", "call")
 
 
-_UNKNOWN, _PURE = Effect("unknown"), Effect("compute")
+_UNKNOWN, _PURE = OpEffect("unknown"), OpEffect("compute")
 
 # Each word is a regular expression for whole op names, and the first row that matches holds.
-_TABLE: dict[Effect, str] = {
-    Effect("route"): """(Ref)?(Enter|Exit|Merge|Switch|NextIteration|Identity) _SwitchN LoopCond
+_TABLE: dict[OpEffect, str] = {
+    OpEffect("route"): """(Ref)?(Enter|Exit|Merge|Switch|NextIteration|Identity) _SwitchN LoopCond
         IdentityN NoOp Const ControlTrigger _Arg _Retval""",
-    Effect("compute", None, ("copies",)): """Add(V2)? Sub Mul (Real|Floor|Truncate)?Div FloorMod
+    OpEffect("compute", None, ("copies",)): """Add(V2)? Sub Mul (Real|Floor|Truncate)?Div FloorMod
         Neg Abs Square Sqrt Rsqrt Pow Exp Log Sin Cos Tanh Sigmoid Relu Softmax Maximum Minimum
         (Less|Greater)(Equal)? (Not)?Equal Logical(And|Or|Not) (Batch|_Fused|_Mkl)?MatMul(V[23])?
         BiasAdd Conv[23]D Gather(V2|Nd)? Fill ZerosLike OnesLike StringFormat DeepCopy""",
     _PURE: """Empty GuaranteeConst DeviceIndex StatelessRandomGetAlg ComputeAccidentalHits
         _ParallelConcat(Start|Update) _ScopedAllocator(Concat|Split)? _(Host)?(Send|Recv)
         _XlaCompile DatasetCardinality (Unw|W)rapDatasetVariant DestroyTemporaryVariable""",
-    Effect("check"): """Assert CheckNumerics(V2)? DebugIdentityV[23] ImportEvent
+    OpEffect("check"): """Assert CheckNumerics(V2)? DebugIdentityV[23] ImportEvent
         Write(Audio|Graph|Histogram|Image|RawProto|Scalar)?Summary (Flush|Close)SummaryWriter
         CreateSummaryFileWriter""",
-    Effect("print"): "Print PrintV2",
-    Effect("call", "Python state"): "PyFunc",
-    Effect("call", "Python state", ("pure",)): "PyFuncStateless",
-    Effect("call", "Python state", ("eager",)): "EagerPyFunc",
-    Effect("read", "Python state"): "ReadFile MatchingFiles Restore(V2|Slice)?",
-    Effect("write", "Python state"): "WriteFile Save(V2|Slices)? MergeV2Checkpoints",
-    Effect("create", "variable"): "VarHandleOp Variable(V2)?",
-    Effect("create", "variable", ("fresh",)): "TemporaryVariable",
-    Effect("create", "tensor array", ("fresh",)): "TensorArrayV3 StackV2",
-    Effect("create", "tensor array"): "TensorArrayGrad(V3|WithShape)",
-    Effect("create", None, ("fresh",)): """AnonymousIterator(V[23])?
+    OpEffect("print"): "Print PrintV2",
+    OpEffect("call", "Python state"): "PyFunc",
+    OpEffect("call", "Python state", ("pure",)): "PyFuncStateless",
+    OpEffect("call", "Python state", ("eager",)): "EagerPyFunc",
+    OpEffect("read", "Python state"): "ReadFile MatchingFiles Restore(V2|Slice)?",
+    OpEffect("write", "Python state"): "WriteFile Save(V2|Slices)? MergeV2Checkpoints",
+    OpEffect("create", "variable"): "VarHandleOp Variable(V2)?",
+    OpEffect("create", "variable", ("fresh",)): "TemporaryVariable",
+    OpEffect("create", "tensor array", ("fresh",)): "TensorArrayV3 StackV2",
+    OpEffect("create", "tensor array"): "TensorArrayGrad(V3|WithShape)",
+    OpEffect("create", None, ("fresh",)): """AnonymousIterator(V[23])?
         Anonymous(Mutable(Dense)?)?HashTable(OfTensors)? Anonymous(Random)?SeedGenerator
         AnonymousMemoryCache Dummy(SeedGenerator|MemoryCache)""",
-    Effect("create"): """(Mutable(Dense)?)?HashTable(OfTensors)?(V2)? Iterator(V2)? MutexV2
+    OpEffect("create"): """(Mutable(Dense)?)?HashTable(OfTensors)?(V2)? Iterator(V2)? MutexV2
         (FIFO|PaddingFIFO|Priority|RandomShuffle)Queue(V2)? Barrier SummaryWriter
         (Sparse|Resource)?ConditionalAccumulator""",
-    Effect("read", "variable"): """ReadVariableOp _ReadVariablesOp ResourceGather(Nd)? VariableShape
+    OpEffect(
+        "read", "variable"
+    ): """ReadVariableOp _ReadVariablesOp ResourceGather(Nd)? VariableShape
         VarIsInitializedOp IsVariableInitialized DisableCopyOnRead""",
-    Effect("write", "variable", ("sums", "commutes")): "Assign(Add|Sub)VariableOp",
-    Effect("write", "variable", ("sums", "commutes", "unlocked")): """Assign(Add|Sub)
+    OpEffect("write", "variable", ("sums", "commutes")): "Assign(Add|Sub)VariableOp",
+    OpEffect("write", "variable", ("sums", "commutes", "unlocked")): """Assign(Add|Sub)
         (Resource)?Scatter(Nd)?(Add|Sub)""",
-    Effect("write", "variable", ("commutes", "unlocked")): "(Resource)?Scatter(Mul|Div)",
-    Effect("write", "variable", ("unlocked",)): """(Resource)?Scatter(Nd)?(Update|Min|Max)
+    OpEffect("write", "variable", ("commutes", "unlocked")): "(Resource)?Scatter(Mul|Div)",
+    OpEffect("write", "variable", ("unlocked",)): """(Resource)?Scatter(Nd)?(Update|Min|Max)
         (Resource)?(Sparse)?Apply[A-Za-z0-9]+""",
-    Effect("write", "variable"): """Assign AssignVariableOp (Resource)?StridedSliceAssign
+    OpEffect("write", "variable"): """Assign AssignVariableOp (Resource)?StridedSliceAssign
         (Resource)?CountUpTo""",
-    Effect("draw", "variable"): """Rng(ReadAnd)?Skip Stateful(StandardNormal(V2)?|TruncatedNormal)
+    OpEffect("draw", "variable"): """Rng(ReadAnd)?Skip Stateful(StandardNormal(V2)?|TruncatedNormal)
         StatefulUniform(Int|FullInt)? StatefulRandomBinomial""",
-    Effect("draw", "random stream"): """Random(Uniform(Int)?|StandardNormal|Gamma|Poisson(V2)?)
+    OpEffect("draw", "random stream"): """Random(Uniform(Int)?|StandardNormal|Gamma|Poisson(V2)?)
         Random(Shuffle|Crop) (Parameterized)?TruncatedNormal Multinomial Fractional(Avg|Max)Pool
         SampleDistortedBoundingBox(V2)? [A-Za-z]+CandidateSampler""",
-    Effect("read", "table"): "LookupTable(Find|Size|Export)(V2)?",
-    Effect("write", "table"): """LookupTable(Insert|Import|Remove)(V2)?
+    OpEffect("read", "table"): "LookupTable(Find|Size|Export)(V2)?",
+    OpEffect("write", "table"): """LookupTable(Insert|Import|Remove)(V2)?
         InitializeTable(FromTextFile)?(V2)?""",
-    Effect("take", "queue"): """QueueDequeue(Many|UpTo)?(V2)? BarrierTakeMany Unstage StagePeek
+    OpEffect("take", "queue"): """QueueDequeue(Many|UpTo)?(V2)? BarrierTakeMany Unstage StagePeek
         (Ordered)?Map(Unstage(NoKey)?|Peek) (Sparse|Resource)?AccumulatorTakeGradient""",
-    Effect("write", "queue"): """Queue(Enqueue(Many)?|Close)(V2)? Barrier(InsertMany|Close)
+    OpEffect("write", "queue"): """Queue(Enqueue(Many)?|Close)(V2)? Barrier(InsertMany|Close)
         Stage(Clear)? (Ordered)?Map(Stage|Clear)
         (Sparse|Resource)?Accumulator(ApplyGradient|SetGlobalStep)""",
-    Effect("read", "queue"): """Queue(Size|IsClosed)(V2)? Barrier(Incomplete|Ready)Size StageSize
+    OpEffect("read", "queue"): """Queue(Size|IsClosed)(V2)? Barrier(Incomplete|Ready)Size StageSize
         (Ordered)?Map(Incomplete)?Size (Resource)?AccumulatorNumAccumulated""",
-    Effect("take", "lock"): "MutexLock",
-    Effect("check", "lock"): "ConsumeMutexLock",
-    Effect("read", "tensor array"): "TensorArray(Read|Gather|Concat|Size)V3",
+    OpEffect("take", "lock"): "MutexLock",
+    OpEffect("check", "lock"): "ConsumeMutexLock",
+    OpEffect("read", "tensor array"): "TensorArray(Read|Gather|Concat|Size)V3",
     # Only a gradient's array lets two writes meet in one slot, and it adds them up.
-    Effect("write", "tensor array", ("sums", "commutes")): "TensorArray(Write|Scatter|Split)V3",
-    Effect("write", "tensor array"): "TensorArrayCloseV3 Stack(Push|Pop|Close)V2",
-    Effect("take", "iterator"): "IteratorGetNext(Sync|AsOptional)?",
-    Effect("write", "iterator", ("opens",)): "MakeIterator",
-    Effect("write", "iterator"): "DeleteIterator",
-    Effect(
+    OpEffect("write", "tensor array", ("sums", "commutes")): "TensorArray(Write|Scatter|Split)V3",
+    OpEffect("write", "tensor array"): "TensorArrayCloseV3 Stack(Push|Pop|Close)V2",
+    OpEffect("take", "iterator"): "IteratorGetNext(Sync|AsOptional)?",
+    OpEffect("write", "iterator", ("opens",)): "MakeIterator",
+    OpEffect("write", "iterator"): "DeleteIterator",
+    OpEffect(
         "run"
     ): "(Stateful)?PartitionedCall (Stateless|_)?If (Stateless)?Case XlaLaunch(V2)? _XlaRun",
-    Effect("run", None, ("loops",)): "(Stateless|_)?While For MapDefun",
-    Effect("run", None, ("opens",)): "ReduceDataset",
-    Effect("check", None, ("opens",)): "DatasetToSingleElement",
-    Effect("stage", None, ("opens",)): "OneShotIterator",
-    Effect("stage", "random stream"): """Shuffle(AndRepeat)?Dataset(V[23])? RandomDataset(V2)?
+    OpEffect("run", None, ("loops",)): "(Stateless|_)?While For MapDefun",
+    OpEffect("run", None, ("opens",)): "ReduceDataset",
+    OpEffect("check", None, ("opens",)): "DatasetToSingleElement",
+    OpEffect("stage", None, ("opens",)): "OneShotIterator",
+    OpEffect("stage", "random stream"): """Shuffle(AndRepeat)?Dataset(V[23])? RandomDataset(V2)?
         SamplingDataset""",
-    Effect(
+    OpEffect(
         "stage"
     ): """(Range|Tensor|TensorSlice|SparseTensorSlice|List|Generator|Map|FlatMap)Dataset
         (TextLine|TFRecord|FixedLengthRecord|CSV|MatchingFiles|ParseExample)Dataset(V2)?
@@ -145,8 +147,8 @@ _TABLE: dict[Effect, str] = {
         (Batch|PaddedBatch|ParallelBatch|DenseToSparseBatch|Unbatch|Rebatch)Dataset(V2)?
         (Prefetch|Options|Optimize|Model|Finalize|AssertCardinality|Concatenate)Dataset(V2)?
         (MaxIntraOpParallelism|PrivateThreadPool|Window|SlidingWindow|GroupByWindow)Dataset""",
-    Effect("stage", None, ("parallel",)): "(ParallelMap|ParallelFilter|MapAndBatch)Dataset(V2)?",
-    Effect("stage", None, ("parallel", "forks")): """(Zip|DirectedInterleave)Dataset
+    OpEffect("stage", None, ("parallel",)): "(ParallelMap|ParallelFilter|MapAndBatch)Dataset(V2)?",
+    OpEffect("stage", None, ("parallel", "forks")): """(Zip|DirectedInterleave)Dataset
         (Legacy)?(Parallel)?InterleaveDataset(V[234])?""",
     # Refused, though some of these are not marked stateful: they write into their input's memory,
     # read the clock, talk to other machines, or are too rare to have been studied.
@@ -167,16 +169,16 @@ _SEEDED = re.compile(r"Stateless(?!While|If|Case|RandomGet).+")
 
 
 @functools.cache
-def listed_effect(op: str) -> Effect | None:
+def listed_effect(op: str) -> OpEffect | None:
     """What the table says of an op type. None if it does not name it."""
     return next((effect for effect, names in _PATTERNS.items() if names.fullmatch(op)), None)
 
 
-def effect_of(node: Node) -> Effect:
+def effect_of(node: Node) -> OpEffect:
     if node.op == "_Arg" and node.calls:  # a dataset, or an iterator over one, made outside
-        return Effect("stage", None, ("opens",) if node.holds else ())
+        return OpEffect("stage", None, ("opens",) if node.holds else ())
     if node.op in node.calls:  # an old-style function is called by its own name
-        return Effect("run")
+        return OpEffect("run")
     unproven = node.stateful or node.state_inputs or node.calls
     return listed_effect(node.op) or (_UNKNOWN if unproven else _PURE)
 
@@ -187,11 +189,11 @@ def has(node: Node, trait: Trait) -> bool:
 
 def is_plumbing(node: Node) -> bool:
     """Whether the op only routes values or names a variable, and so does no work."""
-    return listed_effect(node.op) in (Effect("route"), Effect("create", "variable"))
+    return listed_effect(node.op) in (OpEffect("route"), OpEffect("create", "variable"))
 
 
 def is_print(op: str) -> bool:
-    return listed_effect(op) == Effect("print")
+    return listed_effect(op) == OpEffect("print")
 
 
 def is_random(node: Node) -> bool:

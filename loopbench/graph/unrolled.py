@@ -1,9 +1,9 @@
 """The executed graph with its loops unrolled: every op of every iteration, and what it waits for.
 
     unrolled = Unrolled.of_survey(survey)           # raises Unmodelled, with the reason
-    windows = survey.windows(4)                     # other loops keep their own setting
-    for number, step in enumerate(unrolled.steps):  # a topological order at any windows
-        for earlier, reason in unrolled.before(number, windows): ...
+    settings = survey.loop_settings(4)                     # other loops keep their own setting
+    for number, step in enumerate(unrolled.steps):  # a topological order at any settings
+        for earlier, reason in unrolled.before(number, settings): ...
 
 A step is known by its place in `steps`. Branches and trip counts are those of the traced call.
 """
@@ -22,12 +22,11 @@ from loopbench.protocol.extent import Cut
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node
 
 MOST_STEPS = 1_500_000
-Windows = Mapping[str, int]
-_WINDOW: tuple[Reason, ...] = ("window",)
+LoopSettings = Mapping[str, int]  # the parallel_iterations of some loops, by name
 Iteration = tuple[int, ...]  # one number for each loop around a node, outermost first
 
 
-class Step(NamedTuple):
+class UnrolledStep(NamedTuple):
     """An op in one iteration, or the moment at which an iteration starts or is done."""
 
     kind: Literal["op", "start", "done"]
@@ -44,11 +43,11 @@ class Step(NamedTuple):
 
 class Unrolled:
     def __init__(self, graph: LoopGraph, trace: Trace | TooLong, cut: Cut | None = None) -> None:
-        """The trace is of a call with every window at 1, and of a shortened copy if `cut`."""
+        """The trace is of a call with every setting at 1, and of a shortened copy if `cut`."""
         if graph.unknown:
             raise Unmodelled(graph.unknown)
         self.graph, self.cut = graph, cut
-        self.steps: list[Step] = []
+        self.steps: list[UnrolledStep] = []
         self._waits: list[tuple[int, ...]] = []
         self._reasons: list[tuple[Reason, ...]] = []
         self._dones: dict[int, list[int]] = {}  # for a start: the done steps of its frame
@@ -66,16 +65,16 @@ class Unrolled:
             raise Unmodelled(reach(survey).why)
         return Unrolled(run.graph, run.traces[0], survey.cut)
 
-    def window(self, loop: str, windows: Windows) -> int:
-        return windows.get(loop) or self.graph.loops[loop].parallel_iterations
+    def setting_of(self, loop: str, settings: LoopSettings) -> int:
+        return settings.get(loop) or self.graph.loops[loop].parallel_iterations
 
-    def before(self, step: int, windows: Windows) -> list[tuple[int, Reason]]:
-        """The steps that must end before this one begins. Only those of a start vary by window.
+    def before(self, step: int, settings: LoopSettings) -> list[tuple[int, Reason]]:
+        """The steps that must end before this one begins. Only those of a start vary by setting.
 
         Every edge into a done step or out of a start step has the reason "window" too.
         """
         edges = list(zip(self._waits[step], self._reasons[step], strict=False))
-        if (retired := self._retired(step, windows)) is not None:
+        if (retired := self._retired(step, settings)) is not None:
             edges.append((retired, "window"))
         return edges
 
@@ -96,7 +95,7 @@ class Unrolled:
     def happens_before(
         self,
         chosen: Sequence[int],
-        windows: Windows,
+        settings: LoopSettings,
         either_way: Collection[str] = (),
         strongest: bool = False,
     ) -> list[int]:
@@ -119,7 +118,7 @@ class Unrolled:
             if step in choices:
                 bits = functools.reduce(join, (reach[one] for one in choices[step]))
                 waits = waits[self._merged[step][1] :]
-            elif step in self._dones and (retired := self._retired(step, windows)) is not None:
+            elif step in self._dones and (retired := self._retired(step, settings)) is not None:
                 bits = reach[retired]
             for earlier in waits:
                 if (more := reach[earlier]) is not bits:
@@ -132,14 +131,14 @@ class Unrolled:
             reach.append(bits)
         return found
 
-    def _retired(self, step: int, windows: Windows) -> int | None:
+    def _retired(self, step: int, settings: LoopSettings) -> int | None:
         if step not in self._dones:
             return None
         start = self.steps[step]
-        number = start.iteration[-1] - self.window(start.loop or "", windows)
+        number = start.iteration[-1] - self.setting_of(start.loop or "", settings)
         return self._dones[step][number] if number >= 0 else None
 
-    def _add(self, step: Step, waits: tuple[int, ...], reasons: tuple[Reason, ...]) -> int:
+    def _add(self, step: UnrolledStep, waits: tuple[int, ...], reasons: tuple[Reason, ...]) -> int:
         self.steps.append(step)
         self._waits.append(waits)
         self._reasons.append(reasons)
@@ -159,14 +158,14 @@ class Unrolled:
             # Any one NextIteration starts an iteration, and each of them needs the condition.
             waits = (latest[body.condition],) if number and body.condition else ()
             start = self._add(
-                Step("start", None, loop, iteration, False, None), waits, ("control",)
+                UnrolledStep("start", None, loop, iteration, False, None), waits, ("control",)
             )
             self._dones[start] = dones
             ends = self._add_iteration(loop, iteration, start)
             ends += [latest[name] for name in body.ends]
             ends += dones[-1:] or [latest[name] for name in body.enters]
-            done = Step("done", None, loop, iteration, False, None)
-            dones.append(self._add(done, tuple(ends), _windows(len(ends))))
+            done = UnrolledStep("done", None, loop, iteration, False, None)
+            dones.append(self._add(done, tuple(ends), _setting_edges(len(ends))))
         # A dead Exit is held back until the whole frame is done.
         latest.update((name, dones[-1]) for name in body.exits if not self._live[name])
         return dones[-1]
@@ -197,7 +196,7 @@ class Unrolled:
             waits = tuple(map(latest.__getitem__, needs))
             if part.opens:
                 waits, reasons = (*waits, start), (*reasons, "window")
-            step = Step("op", node, loop, iteration, live, row)
+            step = UnrolledStep("op", node, loop, iteration, live, row)
             latest[node.name], is_live[node.name] = self._add(step, waits, reasons), live
         return inner
 
@@ -230,12 +229,14 @@ class Unrolled:
 
 
 @functools.cache
-def _windows(count: int) -> tuple[Reason, ...]:
-    return _WINDOW * count
+def _setting_edges(count: int) -> tuple[Reason, ...]:
+    """One tuple for all iterations, which keeps a long loop's memory small."""
+    reason: Reason = "window"
+    return (reason,) * count
 
 
 class Executions:
-    """A trace names only the innermost iteration. With every window at 1, the outer ones are
+    """A trace names only the innermost iteration. With every setting at 1, the outer ones are
     those that were seen last."""
 
     def __init__(self, graph: LoopGraph, trace: Trace | TooLong) -> None:

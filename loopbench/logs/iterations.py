@@ -19,7 +19,7 @@ _Series = dict[str, list[Record]]
 _NO_FIGURE = "so the log cannot show how many iterations overlapped"
 
 
-class Finding(NamedTuple):
+class LogVerdict(NamedTuple):
     shows: Shows
     summary: str
     in_flight: int = 1
@@ -34,7 +34,7 @@ class _Obstacle(NamedTuple):
     warning: str = ""
 
 
-def interpret(records: list[Record], containers: int, doubts: Doubts, named: bool) -> Finding:
+def interpret(records: list[Record], containers: int, doubts: Doubts, named: bool) -> LogVerdict:
     """With `named`, the user chose the labels, so the answer asks for no others."""
     series: _Series = defaultdict(list)
     iterations = []
@@ -48,9 +48,9 @@ def interpret(records: list[Record], containers: int, doubts: Doubts, named: boo
     if not obstacles and (widest := in_flight(zip(repeat(None), iterations))) > 1:
         return _overlap(records, iterations, series, widest)
     if not named and (summary := _unread_print(series, doubts)):
-        return Finding("unclear", summary, warnings=warnings)
+        return LogVerdict("unclear", summary, warnings=warnings)
     if obstacles:
-        return Finding(obstacles[0].shows, obstacles[0].summary, warnings=warnings)
+        return LogVerdict(obstacles[0].shows, obstacles[0].summary, warnings=warnings)
     return _in_turn(series)
 
 
@@ -72,7 +72,9 @@ def _unread_print(series: _Series, doubts: Doubts) -> str | None:
     return None
 
 
-def _overlap(records: list[Record], iterations: list[int], series: _Series, widest: int) -> Finding:
+def _overlap(
+    records: list[Record], iterations: list[int], series: _Series, widest: int
+) -> LogVerdict:
     leader, highest = records[0], 0
     for late, iteration in zip(records, iterations, strict=True):
         if iteration > highest:
@@ -87,13 +89,13 @@ def _overlap(records: list[Record], iterations: list[int], series: _Series, wide
             f"as often. If one loop prints both, at least {widest:,} iterations were in flight at "
             "once, but two loops that ran one after the other would print the same."
         )
-        return Finding("overlap_if_one_loop", summary, widest)
+        return LogVerdict("overlap_if_one_loop", summary, widest)
     summary = (
         f"{_name(ahead, 'The')} ran up to {counted(widest - 1, 'iteration')} ahead of "
         f"{_name(behind)} (line {leader.line}), so at least {widest:,} iterations were in flight "
         "at once."
     )
-    return Finding("overlap", summary, widest)
+    return LogVerdict("overlap", summary, widest)
 
 
 def _in_blocks(records: list[Record], ahead: str, behind: str) -> bool:
@@ -103,17 +105,17 @@ def _in_blocks(records: list[Record], ahead: str, behind: str) -> bool:
     return all(size > 1 and size == next(blocks, 0) for size in blocks)
 
 
-def _in_turn(series: _Series) -> Finding:
+def _in_turn(series: _Series) -> LogVerdict:
     length = max(map(len, series.values()), default=0)
     if length <= 1:
-        return Finding("no_loop", "Nothing in the log shows a loop: no label is printed twice.")
+        return LogVerdict("no_loop", "Nothing in the log shows a loop: no label is printed twice.")
     if len(series) > 1:
         names = listed(repr(label) if label else "the one with no message" for label in series)
         summary = (
             f"Nothing shows overlap: the prints {names} took turns for {length:,} "
             "iterations, and none ran ahead."
         )
-        return Finding("no_overlap", summary)
+        return LogVerdict("no_overlap", summary)
     ((label, own),) = series.items()
     numbers = _whole_numbers(own)
     counting = f", counting from {numbers[0]} to {numbers[-1]}" if _counts(numbers) else ""
@@ -121,7 +123,7 @@ def _in_turn(series: _Series) -> Finding:
         f"{_name(label, 'The')} ran {length:,} times{counting}. Nothing shows overlap, "
         "but it takes a second print in the loop to see one run ahead of the other."
     )
-    return Finding("no_overlap", summary)
+    return LogVerdict("no_overlap", summary)
 
 
 def _mixed_sources(containers: int, inseparable: bool) -> Iterator[_Obstacle]:

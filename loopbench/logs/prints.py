@@ -29,7 +29,7 @@ class Output:
 
 
 @dataclass
-class Calls:
+class PrintedCalls:
     outputs: list[Output]  # the distinct ones
     output_of: list[int]  # for each call in turn, its place in `outputs`
 
@@ -39,7 +39,7 @@ def label_of(message: str) -> str:
     return clean_label(message.removesuffix("["))
 
 
-def read_calls(stderr: bytes, messages: Sequence[str] | None) -> Calls:
+def read_calls(stderr: bytes, messages: Sequence[str] | None) -> PrintedCalls:
     """With no messages, as for an eager program, the records are found as in any saved log."""
     places: dict[bytes, int] = {}
     output_of = [
@@ -48,7 +48,7 @@ def read_calls(stderr: bytes, messages: Sequence[str] | None) -> Calls:
         if (end := chunk.find(CALL_END)) >= 0
     ]
     read = _guess if messages is None else _Known(messages).read
-    return Calls([read(chunk.decode(errors="replace")) for chunk in places], output_of)
+    return PrintedCalls([read(chunk.decode(errors="replace")) for chunk in places], output_of)
 
 
 def _guess(raw: str) -> Output:

@@ -44,7 +44,7 @@ def least_setting(
     def holds(setting: int) -> bool:
         return can_finish_first(needs_at(setting), ours, theirs)
 
-    # A narrower window shuts it out, and a wider one holds nothing back.
+    # A narrower setting shuts it out, and a wider one holds nothing back.
     settings = range(max(1, last - first + 1), last + 2)
     if holds(settings[0]):
         return settings[0]

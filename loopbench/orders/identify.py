@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from loopbench.graph.unrolled import Windows
+from loopbench.graph.unrolled import LoopSettings
 from loopbench.logs.prints import Printed
 from loopbench.orders.events import Event, Order
 from loopbench.orders.variation import Variation
@@ -96,7 +96,7 @@ class RecordMatcher:
 
 
 def record_keys(
-    graph: LoopGraph, labels: Mapping[str, str], variation: Variation, windows: Windows
+    graph: LoopGraph, labels: Mapping[str, str], variation: Variation, settings: LoopSettings
 ) -> dict[str, list[_Key]]:
     """By label: what can tell its records apart. Text counts only if every call prints the same.
 
@@ -107,7 +107,7 @@ def record_keys(
     for name, label in labels.items():
         shown[label].append(_shown(graph, graph.nodes[name]))
     values = {name for prints in shown.values() for each in prints for name in each}
-    varying = variation.varying(sorted(values), windows)
+    varying = variation.varying(sorted(values), settings)
     keys: dict[str, list[_Key]] = {}
     for label, prints in shown.items():
         parts = {

@@ -43,17 +43,19 @@ class GraphOrders:
         self.at = functools.cache(self._at)
         self._least_setting = functools.cache(self._find_least_setting)
 
-    def windows(self, parallel_iterations: int | None) -> dict[str, int]:
+    def settings(self, parallel_iterations: int | None) -> dict[str, int]:
         return dict.fromkeys(self._swept, parallel_iterations) if parallel_iterations else {}
 
     def counts(self) -> Counter[str] | None:
-        if not self._variation.branching(self.windows(UNBOUNDED)).same_events:
+        if not self._variation.branching(self.settings(UNBOUNDED)).same_events:
             return None
         return Counter(self._names[name] for name in self._event_nodes())
 
     def record_matcher(self, surveyed: Sequence[Printed], setting: int) -> RecordMatcher:
         """`surveyed` is in the order of the events."""
-        keys = record_keys(self.unrolled.graph, self._names, self._variation, self.windows(setting))
+        keys = record_keys(
+            self.unrolled.graph, self._names, self._variation, self.settings(setting)
+        )
         return RecordMatcher(self.lanes.events, self.at(setting).needs, surveyed, keys)
 
     def in_event_order(self, records: Sequence[Printed]) -> list[Printed]:
@@ -87,11 +89,11 @@ class GraphOrders:
 
     def _at(self, parallel_iterations: int | None) -> Allowed:
         unrolled, steps, events = self.unrolled, self.lanes.steps, self.lanes.events
-        windows = self.windows(parallel_iterations)
-        branching = self._variation.branching(windows)
+        settings = self.settings(parallel_iterations)
+        branching = self._variation.branching(settings)
         if branching.unknown:
             return Allowed(events, labels=self.labels, doubt=branching.unknown)
-        needs = unrolled.happens_before(steps, windows, branching.either_way)
+        needs = unrolled.happens_before(steps, settings, branching.either_way)
         doubt = unseen_wait(unrolled.graph, self._names)
         open_branches = [*branching.either_way.values()] + [
             f"the trace does not show which input {node.place} took"
@@ -99,10 +101,10 @@ class GraphOrders:
             if (node := unrolled.steps[number].node)
         ]
         if open_branches and needs != unrolled.happens_before(
-            steps, windows, branching.either_way, strongest=True
+            steps, settings, branching.either_way, strongest=True
         ):
             doubt = open_branches[0]
-        explainer = Explainer(unrolled, windows, dict(zip(steps, events, strict=True)))
+        explainer = Explainer(unrolled, settings, dict(zip(steps, events, strict=True)))
 
         def explain(early: int, missing: int) -> Violation:
             bits = enumerate(reversed(f"{missing:b}"))
@@ -163,7 +165,7 @@ class OrderModel:
         self, records: Sequence[Printed], parallel_iterations: int | None = None
     ) -> Order | None:
         """The events that a call's records are. None if they are not the model's, or if their
-        iterations cannot be told. Give the call's setting: a narrow window tells more apart."""
+        iterations cannot be told. Give the call's setting: a narrow setting tells more apart."""
         if self.unknown or self.traced:
             return None
         if self._graph:

@@ -8,7 +8,7 @@ from loopbench.graph.effects import differs_between_calls, effect_of
 from loopbench.graph.influence import Influence
 from loopbench.graph.shared_state import shared_state
 from loopbench.graph.touches import clashes
-from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.graph.unrolled import LoopSettings, Unrolled
 from loopbench.orders.lanes import MOST_EVENTS
 from loopbench.protocol.loop_graph import LoopGraph, Node
 
@@ -31,17 +31,17 @@ class Variation:
     def is_pure(self, names: Iterable[str]) -> bool:
         return self._influence.is_pure(names)
 
-    def varying(self, names: Collection[str], windows: Windows) -> dict[str, str]:
+    def varying(self, names: Collection[str], settings: LoopSettings) -> dict[str, str]:
         """Those of the named values that can differ between calls, each with its cause."""
         nodes, upstream = self._graph.nodes, self._influence.upstream(names)
         causes = {
             name: _moving(nodes[name]) for name in upstream if differs_between_calls(nodes[name])
         }
-        causes = dict(self._races(upstream, windows)) | causes
+        causes = dict(self._races(upstream, settings)) | causes
         reached = self._influence.downstream(causes)
         return {name: causes[reached[name]] for name in names if name in reached}
 
-    def branching(self, windows: Windows) -> Branching:
+    def branching(self, settings: LoopSettings) -> Branching:
         influence, graph = self._influence, self._graph
         conditions = [node for node in self._relevant if node.op == "LoopCond"]
         around = {loop for node in self._watched for loop in graph.nesting(node.loop)}
@@ -54,7 +54,7 @@ class Variation:
             if node.op == "Merge"
         }
         everything = [*of_events, *of_loops, *(p for each in of_merges.values() for p in each)]
-        causes = self.varying(dict.fromkeys(everything), windows)
+        causes = self.varying(dict.fromkeys(everything), settings)
         reasons = {name: f"{self._decision(name)} depends on {why}" for name, why in causes.items()}
         return Branching(
             next((reasons[name] for name in of_events + of_loops if name in reasons), None),
@@ -68,7 +68,7 @@ class Variation:
         return f"{what} at {node.source}" if node.source else f"{what} by {node.path}"
 
     def _can_delay(self, watched: Iterable[str]) -> list[Node]:
-        """All that an event may wait for. Through a window, that is any op of its loop."""
+        """All that an event may wait for. Through a setting, that is any op of its loop."""
         graph = self._graph
         conditions = {n.loop: n.name for n in graph.nodes.values() if n.op == "LoopCond"}
 
@@ -83,7 +83,9 @@ class Variation:
 
         return [graph.nodes[name] for name in closure(watched, earlier)]
 
-    def _races(self, upstream: Collection[str], windows: Windows) -> Iterator[tuple[str, str]]:
+    def _races(
+        self, upstream: Collection[str], settings: LoopSettings
+    ) -> Iterator[tuple[str, str]]:
         """The ops among `upstream` whose state another op may or may not have changed yet."""
         state, nodes = shared_state(self._graph), self._graph.nodes
         pairs = [
@@ -101,7 +103,7 @@ class Variation:
                 (name, "state that is used too often for loopbench to follow") for name in names
             )
             return
-        needs = self._unrolled.happens_before(list(uses), windows)
+        needs = self._unrolled.happens_before(list(uses), settings)
         for pair in state.unordered(list(uses.values()), needs, pairs):
             writer = nodes[max(pair, key=lambda name: state.verbs[name] != "read")]
             cause = f"a {state.conflicts[pair].kind} that {writer.place} changes in no fixed order"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from loopbench.graph.body import Reason
 from loopbench.graph.effects import is_plumbing
-from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.graph.unrolled import LoopSettings, Unrolled
 from loopbench.orders.events import Event
 from loopbench.protocol.loop_graph import Source
 
@@ -63,15 +63,17 @@ def in_program_order(early: Event, needed: Event) -> Violation:
 
 
 class Explainer:
-    def __init__(self, unrolled: Unrolled, windows: Windows, events: Mapping[int, Event]) -> None:
+    def __init__(
+        self, unrolled: Unrolled, settings: LoopSettings, events: Mapping[int, Event]
+    ) -> None:
         """`events` is by step."""
-        self._unrolled, self._windows, self._events = unrolled, windows, events
+        self._unrolled, self._settings, self._events = unrolled, settings, events
 
     def explain(self, early: int, missing: set[int]) -> Violation:
         """The step `early` needs all the `missing` ones."""
         needed, links = self._nearest(early, missing)
         for other in sorted(missing) if len(links) > 1 else ():
-            if because := self._outside_window(other, early):
+            if because := self._too_far_ahead(other, early):
                 link = WaitLink(self._stop(other), self._stop(early), "window", because)
                 return Violation(self._events[early], self._events[other], (link,))
         return Violation(self._events[early], self._events[needed], links)
@@ -83,7 +85,7 @@ class Explainer:
         while level:
             further: list[int] = []
             for step in level:
-                for earlier, reason in self._unrolled.before(step, self._windows):
+                for earlier, reason in self._unrolled.before(step, self._settings):
                     if earlier not in came_from:
                         came_from[earlier] = step, reason
                         if earlier in missing:
@@ -121,7 +123,7 @@ class Explainer:
         ends, steps = (self._stop(path[0]), self._stop(path[-1])), self._unrolled.steps
         for done, start in zip(path, path[1:], strict=False):
             if (steps[done].kind, steps[start].kind) == ("done", "start"):
-                return WaitLink(*ends, "window", self._outside_window(done, start) or "")
+                return WaitLink(*ends, "window", self._too_far_ahead(done, start) or "")
         if any(steps[number].kind == "done" for number in path):
             return WaitLink(
                 *ends, "control", "TensorFlow must finish a loop even in a branch that is not taken"
@@ -131,19 +133,19 @@ class Explainer:
         reason = next(reason for reason in _TELLING if reason in reasons)
         return WaitLink(*ends, reason, _BECAUSE[reason])
 
-    def _outside_window(self, earlier: int, later: int) -> str | None:
+    def _too_far_ahead(self, earlier: int, later: int) -> str | None:
         graph = self._unrolled.graph
         one, other = self._unrolled.steps[earlier], self._unrolled.steps[later]
         loops = zip(graph.nesting(one.loop), graph.nesting(other.loop), strict=False)
         for (loop, other_loop), low, high in zip(
             loops, one.iteration, other.iteration, strict=False
         ):
-            window = self._unrolled.window(loop, self._windows)
-            if loop == other_loop and high - low >= window:
+            setting = self._unrolled.setting_of(loop, self._settings)
+            if loop == other_loop and high - low >= setting:
                 where = f"at {source}" if (source := graph.loops[loop].source) else loop
                 return (
-                    f"with parallel_iterations={window}, iteration {high} of the loop {where} "
-                    f"cannot start until every iteration up to {high - window} is done"
+                    f"with parallel_iterations={setting}, iteration {high} of the loop {where} "
+                    f"cannot start until every iteration up to {high - setting} is done"
                 )
             if loop != other_loop or low != high:
                 break

@@ -9,7 +9,7 @@ from typing import Any
 from loopbench.pipelines.placement import late_samples, source_positions
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Drained
-from loopbench.protocol.pipeline import Reading, Reference, Traits
+from loopbench.protocol.pipeline import PipelineReading, Reference, Traits
 from loopbench.thresholds import TOO_FEW_SAMPLES
 
 LOWER_BOUND = "Some samples are equal, so the displacement is a lower bound."
@@ -108,7 +108,7 @@ def _worst(counts: Iterable[int | None]) -> int | None:
     return None if None in known else max(count or 0 for count in known)
 
 
-def _contents(drains: list[Reading]) -> int:
+def _contents(drains: list[PipelineReading]) -> int:
     return len({tuple(map(tuple, drain.columns)) for drain in drains})
 
 
@@ -138,7 +138,7 @@ def _has_one_order(traits: Traits) -> bool:
 
 
 def _orders(
-    drains: list[Reading], sources: list[_Sequence], arrivals: Sequence[tuple]
+    drains: list[PipelineReading], sources: list[_Sequence], arrivals: Sequence[tuple]
 ) -> int | None:
     if (contents := _contents(drains)) == 1:
         return 1
@@ -149,7 +149,7 @@ def _orders(
 
 
 def _repeats(
-    drains: list[Reading], traits: Traits, lost: int | None, notes: list[str]
+    drains: list[PipelineReading], traits: Traits, lost: int | None, notes: list[str]
 ) -> bool | None:
     """Drains that agree show repeatability only if nothing left the order to luck."""
     if len(drains) < 2:
@@ -188,7 +188,7 @@ def _source(reference: Reference, traits: Traits) -> _Sequence:
     return _Sequence(columns, slots, dropped, ended, reference.complete, len(readings) == 1)
 
 
-def _recognised(drain: Reading, source: _Sequence) -> bool:
+def _recognised(drain: PipelineReading, source: _Sequence) -> bool:
     if not source.columns:
         return not drain.columns
     pairs = zip(drain.columns, source.columns, strict=False)
@@ -200,7 +200,7 @@ def _samples(columns: list[list[int]]) -> list[Any]:
 
 
 def _judge(
-    drain: Reading, source: _Sequence, traits: Traits, in_place: bool, notes: list[str]
+    drain: PipelineReading, source: _Sequence, traits: Traits, in_place: bool, notes: list[str]
 ) -> _DrainFacts:
     verdict = _DrainFacts()
     count = sum(drain.batches)
@@ -296,7 +296,7 @@ def _holds_every_pair(source: _Sequence, traits: Traits) -> bool:
     return any(len(set(column)) == rows for column in source.columns)
 
 
-def _telling_column(drain: Reading, source: _Sequence) -> int:
+def _telling_column(drain: PipelineReading, source: _Sequence) -> int:
     """Of the tensors that have moved, the one with the most different values."""
 
     def rank(n: int) -> tuple[bool, int]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
-from loopbench.protocol.pipeline import Frozen, Reading, Reference, Traits, Trial
+from loopbench.protocol.pipeline import Frozen, PipelineReading, Reference, Traits, Trial
 
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
@@ -205,7 +205,7 @@ class Survey(Finished):
             found.setdefault(head, []).append(name)
         return found
 
-    def windows(self, parallel_iterations: int | None) -> dict[str, int]:
+    def loop_settings(self, parallel_iterations: int | None) -> dict[str, int]:
         """The setting of each swept loop. None leaves each loop at the program's own."""
         return dict.fromkeys(self.swept, parallel_iterations) if parallel_iterations else {}
 
@@ -224,7 +224,7 @@ class BuiltVariable(Message):
     dtype: str
 
 
-class Listing(Finished):
+class Listed(Finished):
     loops: list[BuiltLoop]
     ops: list[BuiltOp]
     variables: list[BuiltVariable]  # the trainable ones
@@ -305,7 +305,7 @@ class Recorded(Finished):
 
 class Drained(Finished):
     traits: Traits
-    drains: Annotated[list[Reading], Field(min_length=1)]
+    drains: Annotated[list[PipelineReading], Field(min_length=1)]
     references: list[Reference]  # one for all drains, or one for each; none if `unknown` says why
     unknown: str | None
     notes: list[str]

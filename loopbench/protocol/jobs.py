@@ -53,10 +53,10 @@ class Job(Message, Generic[R]):
     gives: ClassVar[Any]  # the class that R stands for
 
 
-class ListJob(Job[evidence.Listing]):
+class ListJob(Job[evidence.Listed]):
     """Builds the program and lists what it holds, without calling it."""
 
-    gives = evidence.Listing
+    gives = evidence.Listed
     kind: Literal["list"] = "list"
 
 

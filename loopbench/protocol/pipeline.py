@@ -94,7 +94,7 @@ class Traits:
 
 
 @dataclass
-class Reading:
+class PipelineReading:
     """One pass over a pipeline."""
 
     columns: list[list[int]] = field(default_factory=list)  # a tensor's value in each sample
@@ -102,7 +102,7 @@ class Reading:
     ended: bool = False  # with the data, not at a limit
     seconds: float = 0.0
 
-    def agrees_with(self, other: "Reading") -> bool:
+    def agrees_with(self, other: "PipelineReading") -> bool:
         """Whether both gave the same samples for as long as both lasted."""
         shared = min(sum(self.batches), sum(other.batches))
         if not shared:
@@ -114,12 +114,12 @@ class Reading:
 class Reference:
     """What a copy of the pipeline delivered once it was made sequential."""
 
-    readings: list[Reading]  # one for each producer that has data of its own
+    readings: list[PipelineReading]  # one for each producer that has data of its own
     complete: bool  # no last batch was dropped from it
 
     def agrees_with(self, other: "Reference") -> bool:
         return len(self.readings) == len(other.readings) and all(
-            map(Reading.agrees_with, self.readings, other.readings)
+            map(PipelineReading.agrees_with, self.readings, other.readings)
         )
 
 
@@ -130,7 +130,7 @@ class Frozen:
     Its samples can be recognised wherever they arrive, which randomly augmented ones cannot.
     """
 
-    drains: list[Reading]
+    drains: list[PipelineReading]
     reference: Reference
 
 
@@ -140,5 +140,5 @@ class Trial:
 
     stage: int  # its place in the traits
     alone: bool
-    drains: list[Reading] = field(default_factory=list)
-    frozen: list[Reading] = field(default_factory=list)
+    drains: list[PipelineReading] = field(default_factory=list)
+    frozen: list[PipelineReading] = field(default_factory=list)

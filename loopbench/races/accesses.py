@@ -17,7 +17,7 @@ from loopbench.errors import InputError, did_you_mean
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.effects import effect_of
 from loopbench.graph.shared_state import Pair, SharedState, pair_of, shared_state
-from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.graph.unrolled import LoopSettings, Unrolled
 from loopbench.logs.prints import label_of
 from loopbench.orders.events import Event
 from loopbench.orders.violation import Explainer, Violation
@@ -53,8 +53,8 @@ def names_accesses(text: str, survey: Survey) -> bool:
 
 
 class Accesses:
-    def __init__(self, unrolled: Unrolled, windows: Windows) -> None:
-        self.unrolled, self.windows, self.graph = unrolled, windows, unrolled.graph
+    def __init__(self, unrolled: Unrolled, settings: LoopSettings) -> None:
+        self.unrolled, self.settings, self.graph = unrolled, settings, unrolled.graph
         self.state = state = shared_state(self.graph)
         self.labels = _labels(self.graph, state)
         ran = {
@@ -85,12 +85,12 @@ class Accesses:
         line = math.inf if self.state.verbs[node.name] == "take" else _line(node.source)
         return [*key, (line, self.labels[node.name], 0)]
 
-    def _before(self, windows: Windows, strongest: bool) -> list[int]:
-        return self.unrolled.happens_before(self.numbers, windows, strongest=strongest)
+    def _before(self, settings: LoopSettings, strongest: bool) -> list[int]:
+        return self.unrolled.happens_before(self.numbers, settings, strongest=strongest)
 
     @cached_property
     def before(self) -> list[int]:
-        return self._before(self.windows, strongest=True)
+        return self._before(self.settings, strongest=True)
 
     @cached_property
     def _needs(self) -> list[list[int]]:
@@ -98,7 +98,7 @@ class Accesses:
 
     def unordered(self, one_at_a_time: bool = False) -> list[Pair]:
         """The conflicts of which the graph leaves some two steps free to swap."""
-        before = self._before(self._one_at_a_time if one_at_a_time else self.windows, False)
+        before = self._before(self._one_at_a_time if one_at_a_time else self.settings, False)
         return self.state.unordered(self.steps, before, self.state.conflicts)
 
     def passable(self, pairs: Collection[Pair]) -> list[int]:
@@ -156,7 +156,7 @@ class Accesses:
                     number: Event(self.labels[name], at)
                     for number, (name, at) in zip(self.numbers, self.steps, strict=True)
                 }
-                return Explainer(self.unrolled, self.windows, events).explain(
+                return Explainer(self.unrolled, self.settings, events).explain(
                     self.numbers[place], {self.numbers[n] for n in members(late)}
                 )
         return None

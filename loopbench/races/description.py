@@ -17,7 +17,7 @@ from loopbench.wording import listed
 
 
 @dataclass(frozen=True)
-class Finding:
+class RaceFinding:
     """Two steps whose order decides the outcome. Each tuple has an entry for each witness."""
 
     state: StateKind
@@ -35,7 +35,7 @@ class Finding:
 
 def finding_of(
     race: Race, accesses: Accesses, open_pairs: Sequence[Pair], in_session: bool
-) -> Finding:
+) -> RaceFinding:
     steps = [accesses.steps[place] for place in race.steps]
     nodes = [accesses.graph.nodes[name] for name, _ in steps]
     pair = accesses.pair(*race.steps)
@@ -60,7 +60,7 @@ def finding_of(
     fix = _ROUNDING_FIX if rounding_only else _fix(kind, culprits, also_at_one, in_session)
     if overlapping:
         fix = f"Make each update under a lock. Or: {fix}"
-    return Finding(
+    return RaceFinding(
         state=kind,
         places=tuple(sorted({n.source for n in nodes if n.source}, key=lambda s: s.line)),
         swapped=(accesses.text(steps[:1]), accesses.text(steps[1:])),

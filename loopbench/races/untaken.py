@@ -11,17 +11,19 @@ from collections.abc import Collection
 
 from loopbench.graph.influence import Influence
 from loopbench.graph.shared_state import Pair, shared_state
-from loopbench.graph.unrolled import Iteration, Step, Unrolled, Windows
+from loopbench.graph.unrolled import Iteration, LoopSettings, Unrolled, UnrolledStep
 from loopbench.protocol.loop_graph import Node
 from loopbench.races.accesses import MOST_ACCESSES, members
 
 
-def untaken_conflicts(unrolled: Unrolled, pairs: Collection[Pair], windows: Windows) -> set[str]:
+def untaken_conflicts(
+    unrolled: Unrolled, pairs: Collection[Pair], settings: LoopSettings
+) -> set[str]:
     """The nodes of those pairs for which the traced call is no proof of order."""
     if not pairs:
         return set()
     untaken = _Untaken(unrolled, {name for pair in pairs for name in pair})
-    return untaken.in_short_loops(pairs, windows) | untaken.in_branches(pairs, windows)
+    return untaken.in_short_loops(pairs, settings) | untaken.in_branches(pairs, settings)
 
 
 class _Untaken:
@@ -45,7 +47,7 @@ class _Untaken:
         branches = (name for name in predicates if self._graph.nodes[name].op != "LoopCond")
         return not all(map(self._is_fixed, branches))
 
-    def in_short_loops(self, pairs: Collection[Pair], windows: Windows) -> set[str]:
+    def in_short_loops(self, pairs: Collection[Pair], settings: LoopSettings) -> set[str]:
         """It takes two iterations to show whether one waits for the other."""
         most: defaultdict[str | None, int] = defaultdict(int)
         for (loop, _), trips in self._trips.items():
@@ -55,7 +57,7 @@ class _Untaken:
             for node in self._graph.nodes.values()
             if node.op == "LoopCond"
             and node.loop
-            and most[node.loop] < min(2, self._unrolled.window(node.loop, windows))
+            and most[node.loop] < min(2, self._unrolled.setting_of(node.loop, settings))
             and (not self._is_fixed(node.name) or self._may_run(node))
         }
         return {
@@ -65,7 +67,7 @@ class _Untaken:
             if short.intersection(self._graph.nesting(self._graph.nodes[name].loop))
         }
 
-    def in_branches(self, pairs: Collection[Pair], windows: Windows) -> set[str]:
+    def in_branches(self, pairs: Collection[Pair], settings: LoopSettings) -> set[str]:
         """The model holds the steps of a branch that was not taken, with all that they wait for."""
         nodes, steps = self._graph.nodes, self._unrolled.steps
         optional = {name for name in self._names if self._may_run(nodes[name])}
@@ -80,7 +82,7 @@ class _Untaken:
         ][:MOST_ACCESSES]
         numbers = [number for number, _ in chosen]
         merges = {name for name, node in nodes.items() if self._influence.deciders(node)}
-        before = self._unrolled.happens_before(numbers, windows, merges, strongest=True)
+        before = self._unrolled.happens_before(numbers, settings, merges, strongest=True)
         rivals = shared_state(self._graph).rivals([steps[n].access for n in numbers], pairs)
         found: set[str] = set()
         for place, (number, name) in enumerate(chosen):
@@ -91,12 +93,12 @@ class _Untaken:
                     break
         return found
 
-    def _in_a_body(self, step: Step) -> bool:
+    def _in_a_body(self, step: UnrolledStep) -> bool:
         """The last iteration of a loop only finds that the condition is false."""
         around = enumerate(self._graph.nesting(step.loop))
         return all(step.iteration[n] < self._trips[loop, step.iteration[:n]] for n, loop in around)
 
-    def _exclusive(self, one: Step, other: Step) -> bool:
+    def _exclusive(self, one: UnrolledStep, other: UnrolledStep) -> bool:
         """Whether they are on opposite sides of one decision."""
         assert one.node and other.node
         depths = (

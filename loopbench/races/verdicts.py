@@ -18,7 +18,7 @@ from loopbench.protocol.evidence import EagerRun, Survey, XlaRun
 from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.races.accesses import Accesses
-from loopbench.races.description import Finding
+from loopbench.races.description import RaceFinding
 from loopbench.races.search import RaceSearch, may_tear
 from loopbench.races.untaken import untaken_conflicts
 from loopbench.wording import first_few
@@ -59,7 +59,7 @@ class Check(Answer):
     verdict: RaceVerdict
     reason: str
     assumptions: tuple[str, ...] = ()
-    races: tuple[Finding, ...] = ()
+    races: tuple[RaceFinding, ...] = ()
     orders_tried: int = 0
     program: str = ""
     parallel_iterations: int | None = None  # None for the program's own
@@ -230,7 +230,7 @@ def all_ordered(accesses: Accesses) -> Check:
 def _unexercised(accesses: Accesses, tried: Collection[Pair]) -> str | None:
     state = accesses.state
     pairs = [p for p in state.conflicts if p not in tried and not state.presumed_harmless([p])]
-    names = untaken_conflicts(accesses.unrolled, pairs, accesses.windows)
+    names = untaken_conflicts(accesses.unrolled, pairs, accesses.settings)
     if not names:
         return None
     if accesses.unrolled.cut:

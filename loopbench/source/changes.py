@@ -15,11 +15,11 @@ from loopbench.protocol.evidence import BuiltLoop, Survey
 from loopbench.protocol.levers import Change, Levers, Paste
 from loopbench.protocol.loop_graph import Source
 from loopbench.source import loops, settings
-from loopbench.source.files import NoEdit, SourceFile, Splice, UserFiles
+from loopbench.source.files import NoEdit, SourceFile, TextEdit, UserFiles
 from loopbench.source.settings import Pool
 from loopbench.wording import listed
 
-Edits = Mapping[SourceFile, list[Splice]]
+Edits = Mapping[SourceFile, list[TextEdit]]
 _CALLERS = re.compile(r".*(PartitionedCall(_\d+)?|/(body|cond|then|else|branch\d+))/")
 
 
@@ -40,7 +40,7 @@ class Editor:
     signature: str | None = None  # of a SavedModel
 
     def change(self, levers: Levers) -> Change:
-        splices: defaultdict[SourceFile, list[Splice]] = defaultdict(list)
+        splices: defaultdict[SourceFile, list[TextEdit]] = defaultdict(list)
         paste = []
         for step in self._steps(levers):
             try:
@@ -67,7 +67,7 @@ class Editor:
 
     def _steps(self, levers: Levers) -> Iterator[_Step]:
         """Of two lines that go in at one place, the earlier step's comes first."""
-        yield from self._windows(levers.parallel_iterations)
+        yield from self._loop_settings(levers.parallel_iterations)
         pools: dict[Pool, int | None] = {"inter": levers.threads, "intra": levers.intra_threads}
         for pool, count in pools.items():
             if count:
@@ -86,7 +86,7 @@ class Editor:
             yield self._jit_compile(rewrite.jit_compile)
 
     def _at(
-        self, source: Source | None, edit: Callable[[SourceFile, Source], list[Splice]]
+        self, source: Source | None, edit: Callable[[SourceFile, Source], list[TextEdit]]
     ) -> Callable[[], Edits]:
         def edits() -> Edits:
             if not source:
@@ -151,22 +151,22 @@ class Editor:
         edit = partial(settings.jit_compiled, on=on, is_eager=is_eager)
         return _Step(self._at(defined_at, edit), paste)
 
-    def _windows(self, windows: Mapping[str, int]) -> Iterator[_Step]:
+    def _loop_settings(self, by_loop: Mapping[str, int]) -> Iterator[_Step]:
         forward = [one for one in self.survey.loops if not one.gradient_of and not one.compiled]
         fixed = []  # the loops whose setting is not in the user's hands
-        for loop in (one for one in forward if one.name in windows):
-            edits = self._at(loop.source, partial(loops.with_setting, window=windows[loop.name]))
+        for loop in (one for one in forward if one.name in by_loop):
+            edits = self._at(loop.source, partial(loops.with_setting, setting=by_loop[loop.name]))
             try:
                 edits()
-                if len({windows.get(one.name) for one in self._beside(loop, forward)}) > 1:
+                if len({by_loop.get(one.name) for one in self._beside(loop, forward)}) > 1:
                     raise NoEdit("its statement also builds a loop that is to have another setting")
             except NoEdit:
                 fixed.append(loop)
                 continue
-            line = f"parallel_iterations={windows[loop.name]}"
+            line = f"parallel_iterations={by_loop[loop.name]}"
             yield _Step(edits, Paste(where=f"Give the loop at {loop.source}", lines=line))
         if fixed:
-            yield self._under_setting(fixed, _scoped(fixed, forward, windows))
+            yield self._under_setting(fixed, _scoped(fixed, forward, by_loop))
 
     def _beside(self, loop: BuiltLoop, others: list[BuiltLoop]) -> Iterator[BuiltLoop]:
         """The loops that the same statement builds, including this one."""
@@ -182,13 +182,13 @@ class Editor:
                 yield one
 
     def _under_setting(self, fixed: list[BuiltLoop], wanted: list[tuple[int, str]]) -> _Step:
-        edit = partial(settings.under_setting, windows=wanted)
+        edit = partial(settings.under_setting, scoped=wanted)
         # A tf.function is traced where it is first called, and a Session's loop where it is built.
         called_at = self.called_at if self.survey.mode == "function" else None
         places = [called_at] if called_at else list(dict.fromkeys(one.source for one in fixed))
 
         def edits() -> Edits:
-            found: defaultdict[SourceFile, list[Splice]] = defaultdict(list)
+            found: defaultdict[SourceFile, list[TextEdit]] = defaultdict(list)
             for place in places:
                 for file, splices in self._at(place, edit)().items():
                     found[file] += splices
@@ -204,15 +204,15 @@ class Editor:
 
 
 def _scoped(
-    fixed: list[BuiltLoop], forward: list[BuiltLoop], windows: Mapping[str, int]
+    fixed: list[BuiltLoop], forward: list[BuiltLoop], by_loop: Mapping[str, int]
 ) -> list[tuple[int, str]]:
     """The settings for `loopbench.parallel_iterations`, each with its scope, outermost first."""
-    values = {windows.get(loop.name) for loop in forward}
+    values = {by_loop.get(loop.name) for loop in forward}
     if len(values) == 1:
-        return [(windows[fixed[0].name], "")]
+        return [(by_loop[fixed[0].name], "")]
     # While a loop is traced, its name lacks the functions and the loop bodies around it.
     traced = {loop.name: _CALLERS.sub("", loop.name) for loop in forward}
     wanted = [traced[loop.name] for loop in fixed]
     covered = (one for one in forward if scopes.places_within([traced[one.name]], wanted))
-    found = {traced[one.name]: windows.get(one.name, one.parallel_iterations) for one in covered}
+    found = {traced[one.name]: by_loop.get(one.name, one.parallel_iterations) for one in covered}
     return [(found[scope], scope) for scope in sorted(found, key=len)]

@@ -21,7 +21,7 @@ class NoEdit(Exception):
     """The source does not have the shape that the edit needs. The message is a clause on why."""
 
 
-class Splice(NamedTuple):
+class TextEdit(NamedTuple):
     """Replaces the characters from `start` to `end`."""
 
     start: int
@@ -86,8 +86,8 @@ class SourceFile:
     def spelling(self, node: ast.expr) -> str:
         return self.text[self.start(node) : self.end(node)]
 
-    def replacing(self, node: ast.expr, text: str) -> Splice:
-        return Splice(self.start(node), self.end(node), text)
+    def replacing(self, node: ast.expr, text: str) -> TextEdit:
+        return TextEdit(self.start(node), self.end(node), text)
 
     def indent(self, statement: ast.stmt) -> str:
         lead = self.text[self._starts[statement.lineno - 1] : self.start(statement)]
@@ -102,16 +102,16 @@ class SourceFile:
         leads = (re.match(r"[ \t]*", self.lines[body[0].lineno - 1]) for body in bodies if body)
         return next((lead[0] for lead in leads if lead and lead[0]), "    ")
 
-    def inserting(self, line: int, lines: Iterable[str], indent: str = "") -> Splice:
+    def inserting(self, line: int, lines: Iterable[str], indent: str = "") -> TextEdit:
         """Whole lines, above the one with this number."""
         at = self._starts[line - 1]
         unfinished = at == len(self.text) and not self.text.endswith(self._newline)
         text = "".join((indent + one if one else "") + self._newline for one in lines)
-        return Splice(at, at, self._newline * unfinished + text)
+        return TextEdit(at, at, self._newline * unfinished + text)
 
     def nesting(
         self, statement: ast.stmt, above: Sequence[str], below: Sequence[str] = ()
-    ) -> list[Splice]:
+    ) -> list[TextEdit]:
         """Puts the statement in a new block, which the lines `above` open."""
         indent, first, last = self.indent(statement), first_line(statement), statement.end_lineno
         assert last
@@ -120,21 +120,23 @@ class SourceFile:
         moved = (k for k in range(first, last + 1) if self.lines[k - 1].strip() and k not in quoted)
         return [
             self.inserting(first, above, indent),
-            *(Splice(self._starts[k - 1], self._starts[k - 1], self.step) for k in moved),
+            *(TextEdit(self._starts[k - 1], self._starts[k - 1], self.step) for k in moved),
             *([self.inserting(last + 1, below, indent)] if below else []),
         ]
 
-    def setting(self, call: ast.Call, name: str, value: object, place: int | None = None) -> Splice:
+    def setting(
+        self, call: ast.Call, name: str, value: object, place: int | None = None
+    ) -> TextEdit:
         """Gives a call this argument. `place` is where it stands if it is passed by position."""
         if given := argument(call, name, place):
             return self.replacing(given, str(value))
         if not (arguments := self.arguments(call)):
-            return Splice(self.end(call) - 1, self.end(call) - 1, f"{name}={value}")
+            return TextEdit(self.end(call) - 1, self.end(call) - 1, f"{name}={value}")
         comma = _COMMA.match(self.text, self.end(arguments[-1]), self.end(call))
         at = comma.end() if comma else self.end(call) - 1
         if not comma and "#" not in self.text[self.end(arguments[-1]) : at]:
             at = len(self.text[:at].rstrip())
-        return Splice(at, at, f", {name}={value}")
+        return TextEdit(at, at, f", {name}={value}")
 
     def arguments(self, call: ast.Call) -> list[ast.expr | ast.keyword]:
         """The call's arguments, in the order in which they are written."""
@@ -144,15 +146,15 @@ class SourceFile:
             raise NoEdit(f"the call on line {call.lineno} takes its arguments with * or **")
         return [*call.args, *call.keywords]
 
-    def dropping(self, call: ast.Call, unwanted: Sequence[ast.AST]) -> Iterator[Splice]:
+    def dropping(self, call: ast.Call, unwanted: Sequence[ast.AST]) -> Iterator[TextEdit]:
         arguments = self.arguments(call)
         if arguments and arguments[0] in unwanted:
             raise NoEdit(f"the call on line {call.lineno} has its arguments in an unusual order")
         for before, one in itertools.pairwise(arguments):
             if one in unwanted and (comma := _COMMA.match(self.text, self.end(before))):
-                yield Splice(comma.end(), self.end(one), "")
+                yield TextEdit(comma.end(), self.end(one), "")
 
-    def edited(self, splices: Iterable[Splice]) -> str:
+    def edited(self, splices: Iterable[TextEdit]) -> str:
         """Splices at one place keep their order, and one that is given twice counts once."""
         parts, reached = [], 0
         for start, end, text in sorted(dict.fromkeys(splices), key=lambda one: one[:2]):
@@ -167,7 +169,7 @@ class SourceFile:
             raise NoEdit(f"the edit would not be valid Python: {error.msg}") from None
         return changed
 
-    def diff(self, splices: Iterable[Splice], name: str) -> str:
+    def diff(self, splices: Iterable[TextEdit], name: str) -> str:
         """The edits as a diff, in the form in which `patch -p0` and `git apply -p0` read it."""
         old, new = (_LINE.findall(self._mark + text) for text in (self.text, self.edited(splices)))
         name += "\t" * (" " in name)  # which tells patch where such a name ends

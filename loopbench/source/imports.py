@@ -3,13 +3,13 @@
 import ast
 from pathlib import Path
 
-from loopbench.source.files import SourceFile, Splice
+from loopbench.source.files import SourceFile, TextEdit
 
 _TENSORFLOW = ("tensorflow", "tensorflow.compat.v1", "tensorflow.compat.v2")
 _BRINGS_TENSORFLOW = ("tensorflow", "keras", "tf_keras", "tensorflow_probability")
 
 
-def tensorflow(file: SourceFile, above: int | None = None) -> tuple[str, list[Splice]]:
+def tensorflow(file: SourceFile, above: int | None = None) -> tuple[str, list[TextEdit]]:
     """Its name in the file, and the import that it takes if there is none `above` that line."""
     for statement in file.tree.body:
         if isinstance(statement, ast.Import) and statement.lineno < (above or len(file.lines) + 1):
@@ -19,7 +19,7 @@ def tensorflow(file: SourceFile, above: int | None = None) -> tuple[str, list[Sp
     return "tf", [importing(file, "import tensorflow as tf")]
 
 
-def importing(file: SourceFile, line: str) -> Splice:
+def importing(file: SourceFile, line: str) -> TextEdit:
     return file.inserting(before_any_op(file), [line])
 
 

@@ -4,7 +4,7 @@ import ast
 
 from loopbench.protocol.loop_graph import Source
 from loopbench.source import imports
-from loopbench.source.files import NoEdit, SourceFile, Splice, argument, called_name, calls_in
+from loopbench.source.files import NoEdit, SourceFile, TextEdit, argument, called_name, calls_in
 
 _JACOBIANS = ("jacobian", "batch_jacobian")
 _PFOR = ("experimental_use_pfor", 4)
@@ -43,10 +43,10 @@ def _is_true(node: ast.expr | None) -> bool:
     return isinstance(node, ast.Constant) and node.value is True
 
 
-def vectorized(file: SourceFile, source: Source) -> list[Splice]:
+def vectorized(file: SourceFile, source: Source) -> list[TextEdit]:
     found = _builder(file, source)
     calls = found if isinstance(found, list) else []
-    splices: list[Splice] = []
+    splices: list[TextEdit] = []
     for call in calls:
         if called_name(call) == "map_fn":
             if (given := argument(call, "back_prop", 4)) and not _is_true(given):
@@ -64,13 +64,13 @@ def vectorized(file: SourceFile, source: Source) -> list[Splice]:
     return splices
 
 
-def compiled(file: SourceFile, source: Source) -> list[Splice]:
+def compiled(file: SourceFile, source: Source) -> list[TextEdit]:
     """Puts the loop in a tf.function of its own, which XLA compiles."""
     found, (name, splices) = _builder(file, source), imports.tensorflow(file)
     if isinstance(found, list):
         start, end = file.start(found[0]), file.end(found[0])
         opening, closing = f"{name}.function(lambda: ", ", jit_compile=True)()"
-        return [*splices, Splice(start, start, opening), Splice(end, end, closing)]
+        return [*splices, TextEdit(start, start, opening), TextEdit(end, end, closing)]
     if any(isinstance(node, ast.Return | ast.Yield | ast.Nonlocal) for node in ast.walk(found)):
         raise NoEdit(f"the loop at {source} returns from its function")
     given, carried = map(", ".join, _carried(file, found))
@@ -105,12 +105,12 @@ def _carried(file: SourceFile, loop: ast.For | ast.While) -> tuple[list[str], li
     return [n for n in inside if n in earlier], [n for n in inside if n in earlier | read]
 
 
-def with_setting(file: SourceFile, source: Source, window: int) -> list[Splice]:
+def with_setting(file: SourceFile, source: Source, setting: int) -> list[TextEdit]:
     if isinstance(found := _builder(file, source), list):
-        return [file.setting(c, _SETTING, window, _BUILDERS[called_name(c) or ""]) for c in found]
+        return [file.setting(c, _SETTING, setting, _BUILDERS[called_name(c) or ""]) for c in found]
     first = found.body[0]
     if isinstance(first, ast.Expr) and (given := calls_in(first, ["set_loop_options"])):
-        return [file.setting(given[0], _SETTING, window, 0)]
+        return [file.setting(given[0], _SETTING, setting, 0)]
     name, splices = imports.tensorflow(file)
-    line = f"{name}.autograph.experimental.set_loop_options({_SETTING}={window})"
+    line = f"{name}.autograph.experimental.set_loop_options({_SETTING}={setting})"
     return [*splices, file.inserting(first.lineno, [line], file.indent(first))]

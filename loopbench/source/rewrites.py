@@ -10,10 +10,10 @@ from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.source import loops
-from loopbench.source.files import NoEdit, SourceFile, Splice, UserFiles
+from loopbench.source.files import NoEdit, SourceFile, TextEdit, UserFiles
 
 _MOST_ALONE = 3
-_Edit = Callable[[SourceFile, Source], list[Splice]]
+_Edit = Callable[[SourceFile, Source], list[TextEdit]]
 
 
 def possible_rewrites(
@@ -49,7 +49,7 @@ def _groups(
     yield from ((line,) for line in list(lines)[:_MOST_ALONE] if len(lines) > 1)
 
 
-def splices_of(rewrite: Rewrite, file: SourceFile) -> list[Splice]:
+def splices_of(rewrite: Rewrite, file: SourceFile) -> list[TextEdit]:
     """The rewrite's edits to this file. There are none if it holds no line of the rewrite."""
     kinds = ((loops.vectorized, rewrite.vectorized), (loops.compiled, rewrite.compiled))
     edits = (edit(file, line) for edit, lines in kinds for line in lines if file.has(line))

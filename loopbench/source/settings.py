@@ -9,7 +9,7 @@ from loopbench.source import imports
 from loopbench.source.files import (
     NoEdit,
     SourceFile,
-    Splice,
+    TextEdit,
     argument,
     called_name,
     calls_in,
@@ -24,7 +24,7 @@ def threads_line(pool: Pool, count: int, tensorflow: str = "tf") -> str:
     return f"{tensorflow}.config.threading.set_{pool}_op_parallelism_threads({count})"
 
 
-def threads_replaced(file: SourceFile, pool: Pool, count: int, in_session: bool) -> list[Splice]:
+def threads_replaced(file: SourceFile, pool: Pool, count: int, in_session: bool) -> list[TextEdit]:
     """Wherever the file already decides the size of the pool. A ConfigProto always does."""
     key = f"{pool}_op_parallelism_threads"
     splices = [
@@ -39,7 +39,7 @@ def threads_replaced(file: SourceFile, pool: Pool, count: int, in_session: bool)
     return splices + [file.setting(call, key, count) for call in configs]
 
 
-def threads_added(file: SourceFile, pool: Pool, count: int) -> list[Splice]:
+def threads_added(file: SourceFile, pool: Pool, count: int) -> list[TextEdit]:
     if any(argument(call, "config", 2) for call in calls_in(file.tree, ["Session"])):
         raise NoEdit("the Session's config is made elsewhere")
     line = imports.before_any_op(file)
@@ -47,7 +47,7 @@ def threads_added(file: SourceFile, pool: Pool, count: int) -> list[Splice]:
     return [*splices, file.inserting(line, [threads_line(pool, count, name)])]
 
 
-def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool) -> list[Splice]:
+def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool) -> list[TextEdit]:
     """Sets it on the tf.function that the function has, or gives it one if it `is_eager`."""
     function = file.statement_at(defined_at)
     if isinstance(function, ast.FunctionDef):
@@ -65,12 +65,12 @@ def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool)
     if isinstance(found[0], ast.Call):
         old = "experimental_compile"
         return [file.setting(found[0], old if argument(found[0], old) else "jit_compile", on)]
-    return [Splice(file.end(found[0]), file.end(found[0]), f"(jit_compile={on})")]
+    return [TextEdit(file.end(found[0]), file.end(found[0]), f"(jit_compile={on})")]
 
 
 def keras_compiled(
     file: SourceFile, called_at: Source, on: bool, earlier: Sequence[Source]
-) -> list[Splice]:
+) -> list[TextEdit]:
     """Keras reads the setting when a model first takes such a step, which `earlier` calls may."""
     if not (model := _model_at(file, called_at)):
         raise NoEdit(f"{called_at} does not name the model")
@@ -90,18 +90,18 @@ def _model_at(file: SourceFile, source: Source) -> str | None:
     return None
 
 
-def with_line(windows: Sequence[tuple[int, str]]) -> str:
+def with_line(scoped: Sequence[tuple[int, str]]) -> str:
     """Takes each setting with its scope, which may be empty."""
     calls = (
-        f"loopbench.parallel_iterations({window}{f', scope={scope!r}' * bool(scope)})"
-        for window, scope in windows
+        f"loopbench.parallel_iterations({setting}{f', scope={scope!r}' * bool(scope)})"
+        for setting, scope in scoped
     )
     return f"with {', '.join(calls)}:"
 
 
 def under_setting(
-    file: SourceFile, source: Source, windows: Sequence[tuple[int, str]]
-) -> list[Splice]:
+    file: SourceFile, source: Source, scoped: Sequence[tuple[int, str]]
+) -> list[TextEdit]:
     """Puts the statement that traces the loops in a `with` block."""
-    nested = file.nesting(file.statement_at(source), [with_line(windows)])
+    nested = file.nesting(file.statement_at(source), [with_line(scoped)])
     return [imports.importing(file, "import loopbench"), *nested]

@@ -4,10 +4,10 @@ from itertools import permutations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.pipelines.causes import diagnose
+from loopbench.pipelines.words import pipeline_sentences
 from loopbench.protocol.evidence import Drained
-from loopbench.protocol.pipeline import Reading, Reference, Traits
+from loopbench.protocol.pipeline import PipelineReading, Reference, Traits
 from loopbench.report.figures.arrivals_plot import arrival_figures
 from loopbench.report.figures.style import save, styled
 
@@ -16,7 +16,7 @@ SOURCE = list(range(12))
 
 def reading(values, ended=True, size=1):
     batches = [len(values[start : start + size]) for start in range(0, len(values), size)]
-    return Reading([values] if values else [], batches, ended, seconds=2)
+    return PipelineReading([values] if values else [], batches, ended, seconds=2)
 
 
 def judge(source, *drains, ended=True, size=1, **traits):

@@ -29,7 +29,7 @@ class Gated:
     def force(self, steps, window):
         """The call, and the labels that it printed."""
         ops = [node.name for node in self.graph.prints]
-        windows = self.survey.windows(window)
+        windows = self.survey.loop_settings(window)
         result, folder = Forcing(self.program, self.survey, self.folder, ops, windows).attempt(
             [steps]
         )

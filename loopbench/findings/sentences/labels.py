@@ -2,28 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from loopbench.findings.results import BlockResult, SettingResult
-from loopbench.wording import counted, first_few, listed
-
-Params = dict[str, Any]
-
-
-def differing(grid: Iterable[Params]) -> list[str]:
-    rows = list(grid)
-    names = dict.fromkeys(name for params in rows for name in params)
-    return [name for name in names if len({shown(params, name) for params in rows}) > 1]
-
-
-def shown(params: Params, name: str) -> str:
-    """A param's value as it would be typed; `default` where the setting leaves it alone."""
-    value = params.get(name, "default")
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def label(params: Params, names: Iterable[str]) -> str:
-    return ", ".join(f"{name}={shown(params, name)}" for name in names if name in params)
+from loopbench.wording import counted, differing, first_few, label, listed
 
 
 def label_blocks(blocks: Sequence[BlockResult]) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.sentences.labels import by_place
-from loopbench.findings.sentences.on_pipelines import pipeline_sentences
 from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.logs.prints import label_of
+from loopbench.pipelines.words import pipeline_sentences
 from loopbench.speed.words import speed_sentence
 from loopbench.wording import (
     TOO_NOISY,

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
-from loopbench.findings.sentences.labels import label, shown
-from loopbench.findings.sentences.on_pipelines import DrainedSetting, sweeps, varying
+from loopbench.pipelines.words import DrainedSetting, sweeps, varying
 from loopbench.report.choosing import spread
 from loopbench.report.figures.style import GREY, MARKERS, colour, short
+from loopbench.wording import label, shown
 
 _MOST_PANELS = 12
 _MOST_POINTS = 4000  # of one drain

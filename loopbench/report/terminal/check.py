@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loopbench.answers import Answer
-from loopbench.findings.sentences import on_pipelines
-from loopbench.races.description import Finding
+from loopbench.pipelines.words import symptom_sentences
+from loopbench.races.description import RaceFinding
 from loopbench.races.verdicts import Check, PipelineCheck
 from loopbench.wording import LONGEST_VALUE, value
 
@@ -35,7 +35,7 @@ def _pipeline_lines(pipeline: PipelineCheck, program: str) -> Iterator[str]:
     if not (result := pipeline.result):
         yield from wrapped(f"Nothing was tried: {pipeline.error}")
         return
-    yield from wrapped(" ".join(on_pipelines.symptom_sentences([({}, result)])))
+    yield from wrapped(" ".join(symptom_sentences([({}, result)])))
     if not result.causes and result.repeatable:
         yield from wrapped(
             "No stage of its graph can race. This is the best answer that a pipeline can get, as "
@@ -90,7 +90,7 @@ def wrapped(text: str, lead: str = "  ") -> list[str]:
     )
 
 
-def _race_lines(race: Finding, replay_arguments: Sequence[str], values: bool) -> Iterator[str]:
+def _race_lines(race: RaceFinding, replay_arguments: Sequence[str], values: bool) -> Iterator[str]:
     for place in race.places:
         yield f"  {place}  {place.text}"
     first, second = race.swapped

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.lengths import looping_s
-from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.graph.unrolled import LoopSettings, Unrolled
 from loopbench.protocol.evidence import GraphRun, Survey
 from loopbench.protocol.extent import Extent
 from loopbench.speed.predict import schedule
@@ -115,32 +115,32 @@ class Model:
         timed = zip(self.unrolled.steps, self.costs.seconds, strict=True)
         return sum(seconds * shares[step.loop] for step, seconds in timed if step.loop)
 
-    def seconds(self, windows: Windows, threads: int, cores: int | None = None) -> float:
+    def seconds(self, windows: LoopSettings, threads: int, cores: int | None = None) -> float:
         # Any window beyond the trip count is the same window.
         widths = (
-            min(self.unrolled.window(n, windows), self.trips(n) + 1) for n in self.graph.loops
+            min(self.unrolled.setting_of(n, windows), self.trips(n) + 1) for n in self.graph.loops
         )
         key = (*widths, threads, cores)
         if key not in self._known:
             self._known[key] = self._play(self.waits.unlimited, windows, threads, cores)
         return self._known[key]
 
-    def speedup(self, windows: Windows, threads: int) -> float:
+    def speedup(self, windows: LoopSettings, threads: int) -> float:
         return self.seconds(self.at(1), threads) / self.seconds(windows, threads)
 
-    def speedup_with(self, needs: Needs, windows: Windows, threads: int) -> float:
+    def speedup_with(self, needs: Needs, windows: LoopSettings, threads: int) -> float:
         """The speed-up of a changed program over the unchanged one at parallel_iterations=1."""
         return self.seconds(self.at(1), threads) / self._play(needs, windows, threads)
 
     def _play(
-        self, needs: Needs, windows: Windows, threads: int, cores: int | None = None
+        self, needs: Needs, windows: LoopSettings, threads: int, cores: int | None = None
     ) -> float:
         if self._steady:
             return self._steady.duration(needs, windows, threads, cores or self.cores)
         windowed = self.waits.windowed(needs, windows)
         return schedule.duration(windowed, self.costs, threads, cores or self.cores)
 
-    def cap(self, windows: Windows, threads: int, loops: Collection[str]) -> Cap:
+    def cap(self, windows: LoopSettings, threads: int, loops: Collection[str]) -> Cap:
         """What keeps these loops from gaining more: the first limit whose lifting would help."""
         now, wide = self.seconds(windows, threads), {**windows, **dict.fromkeys(loops, UNLIMITED)}
         best = self.seconds(wide, UNLIMITED)
@@ -163,7 +163,7 @@ class Model:
         other = sum(seconds[n] for n in self._critical(wide) if steps[n].loop not in inside)
         return "other work" if other > best / 2 else "trip count"
 
-    def _critical(self, windows: Windows) -> list[int]:
+    def _critical(self, windows: LoopSettings) -> list[int]:
         needs = self.waits.windowed(self.waits.unlimited, windows)
         return longest_path(needs, self.costs.seconds, range(len(needs)))[1]
 

@@ -11,7 +11,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 
-from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.graph.unrolled import LoopSettings, Unrolled
 from loopbench.speed.predict import schedule
 from loopbench.speed.predict.costs import Costs
 from loopbench.speed.predict.waits import UNLIMITED, Needs, Span, Waits
@@ -43,13 +43,13 @@ class SteadyState:
         by_loop = {loop: self._weight(loop, stretch) for loop in (None, *self._graph.loops)}
         return [by_loop[step.loop] for step in self._unrolled.steps]
 
-    def duration(self, needs: Needs, windows: Windows, threads: int, cores: int) -> float:
+    def duration(self, needs: Needs, windows: LoopSettings, threads: int, cores: int) -> float:
         delays: dict[int, float] = {}
         known: dict[tuple[int, ...], list[float]] = {}
 
         def play(serial_down_to: int, threads: int) -> list[float]:
             widths = {
-                loop: 1 if depth <= serial_down_to else self._unrolled.window(loop, windows)
+                loop: 1 if depth <= serial_down_to else self._unrolled.setting_of(loop, windows)
                 for loop, depth in self._depths.items()
             }
             if (key := (*widths.values(), threads, len(delays))) not in known:
@@ -70,12 +70,18 @@ class SteadyState:
         return self._costs.call_overhead_s + whole
 
     def _delay_s(
-        self, loop: str, spans: list[Span], windows: Windows, play: _Play, threads: int, cores: int
+        self,
+        loop: str,
+        spans: list[Span],
+        windows: LoopSettings,
+        play: _Play,
+        threads: int,
+        cores: int,
     ) -> float:
         """What the untraced iterations add to one entry: by their waits, or by the machine."""
         if not (traced := len(spans) - 1):
             return 0.0
-        depth, window = self._depths[loop], self._unrolled.window(loop, windows)
+        depth, window = self._depths[loop], self._unrolled.setting_of(loop, windows)
         trips, ends_in = traced * self._stretch[loop], functools.partial(self._ends, spans)
         ends, in_turn = ends_in(play(depth - 1, threads)), ends_in(play(depth, threads))
         alone = [later - earlier for earlier, later in itertools.pairwise([0.0, *in_turn])]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from loopbench.graph.unrolled import Unrolled, Windows
+from loopbench.graph.unrolled import LoopSettings, Unrolled
 from loopbench.speed.predict.costs import takes_input
 from loopbench.speed.predict.side_effects import ordering_edges
 
@@ -56,10 +56,10 @@ class Waits:
     def steps_in(self, loop: str) -> list[range]:
         return [range(spans[0].start, spans[-1].done + 1) for spans in self.entries[loop]]
 
-    def windowed(self, needs: Needs, windows: Windows) -> Needs:
+    def windowed(self, needs: Needs, windows: LoopSettings) -> Needs:
         needs = list(needs)
         for loop, entries in self.entries.items():
-            window = self._unrolled.window(loop, windows)
+            window = self._unrolled.setting_of(loop, windows)
             for spans in entries:
                 for retired, span in zip(spans, spans[window:], strict=False):
                     needs[span.start] += (retired.done,)

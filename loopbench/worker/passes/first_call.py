@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from loopbench.graph.effects import Effect, listed_effect
+from loopbench.graph.effects import OpEffect, listed_effect
 from loopbench.graph.lengths import can_trace, is_slow
 from loopbench.protocol.extent import Cut
 from loopbench.protocol.files import STDERR_FILE
@@ -55,7 +55,7 @@ def first_call(program: Program, job: SurveyJob, folder: Path) -> FirstCall:
         return attempt(job.iterations)
     # It might wait for ever for what the missing iterations would have put in the queue.
     effects = {listed_effect(site.node.op) for site in catalogue.sites.values()}
-    if {Effect("write", "queue"), Effect("take", "queue")} <= effects and can_trace(extent):
+    if {OpEffect("write", "queue"), OpEffect("take", "queue")} <= effects and can_trace(extent):
         return attempt(None)
     try:
         return attempt(job.iterations)

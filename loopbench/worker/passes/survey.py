@@ -20,7 +20,7 @@ from loopbench.protocol.evidence import (
     Control,
     EagerRun,
     GraphRun,
-    Listing,
+    Listed,
     PipelineRun,
     Survey,
     TooLong,
@@ -92,9 +92,9 @@ def run(program: Program, job: SurveyJob, folder: Path) -> Survey:
     )
 
 
-def listing(program: Program, job: ListJob, folder: Path) -> Listing:
+def listing(program: Program, job: ListJob, folder: Path) -> Listed:
     catalogue = program.catalogue
-    return Listing(
+    return Listed(
         loops=catalogue.built_loops() if catalogue else [],
         ops=[
             BuiltOp(

@@ -20,7 +20,7 @@ from loopbench.pipelines.suspects import (
 )
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.jobs import DrainJob
-from loopbench.protocol.pipeline import Frozen, Reading, Reference, Trial
+from loopbench.protocol.pipeline import Frozen, PipelineReading, Reference, Trial
 from loopbench.worker.containment.inside import rewind_files
 from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
 from loopbench.worker.pipelines.samples import Recorder
@@ -100,7 +100,7 @@ class _Drainer:
         return found.model_copy(update={"notes": list(dict.fromkeys(self._recorder.notes))})
 
     def _reference(
-        self, source: Feed, drains: list[Reading], search: bool, frozen: bool = False
+        self, source: Feed, drains: list[PipelineReading], search: bool, frozen: bool = False
     ) -> Reference:
         # A random value is not to be found further on, however long the search.
         search = search and (frozen or not (self._freezes or self._traits.keeps_order))
@@ -210,7 +210,7 @@ class _Drainer:
 
     def _read(
         self, change: Change | None, source: Feed | None = None, most_s: float = math.inf
-    ) -> Reading:
+    ) -> PipelineReading:
         began = time.monotonic()
         with (source or self._fresh()).open(change) as stream:
             reading = _read(stream, self._recorder, self._most_batches, most_s)
@@ -218,9 +218,9 @@ class _Drainer:
         return reading
 
 
-def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) -> Reading:
+def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) -> PipelineReading:
     """Holds batches and digests them afterwards: a slow reader would change order and rate."""
-    reading = Reading(ended=True)
+    reading = PipelineReading(ended=True)
     held, held_bytes = [], 0
     start = time.perf_counter()
     for count, batch in enumerate(stream):

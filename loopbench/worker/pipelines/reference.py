@@ -9,7 +9,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from loopbench.errors import ProgramError
-from loopbench.protocol.pipeline import Reading, Reference, Traits
+from loopbench.protocol.pipeline import PipelineReading, Reference, Traits
 from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import Change, Feed
 
@@ -25,7 +25,7 @@ def take_reference(
     source: Feed,
     traits: Traits,
     recorder: Recorder,
-    drains: list[Reading],
+    drains: list[PipelineReading],
     search: bool = True,
     frozen: bool = False,
     until: float = math.inf,
@@ -41,7 +41,7 @@ def take_reference(
     longest = max(len(drain.batches) for drain in drains)
     # Later ops may insist on full batches; then do without the last one.
     for keep_remainder in (True, False) if traits.drops_remainder else (False,):
-        readings: list[Reading] = []
+        readings: list[PipelineReading] = []
         chosen = (n for n, one in enumerate(stages) if keep_remainder or one.kind != "last_batch")
         change = Change(frozenset(chosen), frozen, patience_s=patience_s(drains))
         try:
@@ -58,19 +58,19 @@ def take_reference(
     raise NoReference(f"its sequential copy failed with {type(failure).__name__}")
 
 
-def patience_s(drains: list[Reading]) -> float:
+def patience_s(drains: list[PipelineReading]) -> float:
     """How long a copy's queue may take over one batch, before it is taken to be stuck."""
     return 10 + 10 * max(drain.seconds for drain in drains)
 
 
-def _same_data(one: Reading, other: Reading) -> bool:
+def _same_data(one: PipelineReading, other: PipelineReading) -> bool:
     return one.columns == other.columns if one.ended or other.ended else one.agrees_with(other)
 
 
 class _Wanted:
     """What the drains delivered, and a reference should therefore read on to find."""
 
-    def __init__(self, drains: list[Reading], traits: Traits, search: bool) -> None:
+    def __init__(self, drains: list[PipelineReading], traits: Traits, search: bool) -> None:
         self.search, self._by_tensor = search, traits.can_mismatch
         self.endless = not all(drain.ended for drain in drains)
         self.counts: Counter[Hashable] = Counter()
@@ -86,9 +86,9 @@ class _Wanted:
 
 def _read(
     source: Feed, change: Change, recorder: Recorder, wanted: _Wanted, longest: int, until: float
-) -> Reading:
+) -> PipelineReading:
     left, missing = wanted.counts.copy(), wanted.counts.total()
-    reading = Reading()
+    reading = PipelineReading()
     with source.open(change) as stream:
         for batch in stream:
             recorder.add(reading, batch)

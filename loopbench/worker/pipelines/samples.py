@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from loopbench.errors import ProgramError
-from loopbench.protocol.pipeline import Reading, Traits
+from loopbench.protocol.pipeline import PipelineReading, Traits
 
 
 class Recorder:
@@ -18,7 +18,7 @@ class Recorder:
         self._kept: list[int] | None = None  # the tensors that have a row a sample
         self._split = False
 
-    def add(self, reading: Reading, batch: list[np.ndarray]) -> None:
+    def add(self, reading: PipelineReading, batch: list[np.ndarray]) -> None:
         if self._kept is None:
             self._kept = self._choose(batch)
         parts = [batch[i] if self._split else batch[i][np.newaxis] for i in self._kept]

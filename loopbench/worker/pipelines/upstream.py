@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.graph.effects import Effect, listed_effect
+from loopbench.graph.effects import OpEffect, listed_effect
 
 
 @dataclass
@@ -31,7 +31,8 @@ def is_pipeline(outputs: Any, graph: tf.Graph | None) -> bool:
         # An iterator that a loop reads is that loop's input, and the loop is what to measure.
         op.name in queues
         or (
-            listed_effect(op.type) == Effect("take", "iterator") and op.inputs[0].op.type != "Enter"
+            listed_effect(op.type) == OpEffect("take", "iterator")
+            and op.inputs[0].op.type != "Enter"
         )
         for op in ancestors(tensor.op for tensor in _graph_tensors(outputs))
     )
@@ -68,7 +69,7 @@ def taken_from(op: tf.Operation) -> tf.Operation | None:
     """The queue or the iterator that the op takes its next element from, if it does."""
     if op.type.startswith("ReaderRead"):
         return op.inputs[1].op
-    takes = listed_effect(op.type) in (Effect("take", "queue"), Effect("take", "iterator"))
+    takes = listed_effect(op.type) in (OpEffect("take", "queue"), OpEffect("take", "iterator"))
     return op.inputs[0].op if takes and op.inputs else None
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-from loopbench.graph.effects import Effect, effect_of, listed_effect
+from loopbench.graph.effects import OpEffect, effect_of, listed_effect
 from loopbench.protocol.loop_graph import Node, Nodes, Source
 from loopbench.worker import internals
 from loopbench.worker.program.node_defs import (
@@ -63,7 +63,7 @@ class NodeReader:
         inputs, outputs = (signature.input_arg, signature.output_arg) if signature else ((), ())
         # Of an op that takes any type, only one that runs functions can use a handle.
         handed = _handles(node, inputs, any_type=bool(calls))
-        routes = op != "_Arg" and listed_effect(op) == Effect("route")
+        routes = op != "_Arg" and listed_effect(op) == OpEffect("route")
         return Node(
             name=node.name,
             op=op,

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 
-from loopbench.findings.sentences.labels import differing, label, shown
 from loopbench.pipelines.disorder import LOWER_BOUND
 from loopbench.pipelines.result import Cause, PipelineResult
-from loopbench.wording import counted, listed
+from loopbench.wording import counted, differing, label, listed, shown
 
 DrainedSetting = tuple[dict, PipelineResult]
 _MOST_NAMED = 3
