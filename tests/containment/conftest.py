@@ -10,7 +10,7 @@ import pytest
 from loopbench.protocol.containment import Effects
 
 PROGRAMS = Path(__file__).parent / "programs"
-collect_ignore_glob = ["*.py"] * (sys.platform != "linux")
+collect_ignore_glob = [] if sys.platform == "linux" else ["*.py"]
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,7 @@ def text(done):
     return " ".join((done.stdout + done.stderr).split())
 
 
+@pytest.mark.slow
 def test_a_long_script_is_stopped_and_every_command_repeats_its_call_harmlessly(
     command, project, tmp_path
 ):
@@ -63,6 +64,11 @@ def test_a_long_script_is_stopped_and_every_command_repeats_its_call_harmlessly(
     ):
         assert "Your own are untouched" in text(command(*words, "results/kept")), words
         assert project(), words
+
+
+def test_a_script_and_the_repeats_of_its_call_change_nothing(command, project):
+    said = text(command("check", "train.py", "--", 2))
+    assert "read back 4.0" in said and "Your own are untouched" in said and project()
 
 
 def test_a_function_is_contained_from_its_import_on(command, project):
@@ -85,6 +91,7 @@ def test_a_script_that_is_killed_changes_nothing(command, project):
     assert project()
 
 
+@pytest.mark.slow
 def test_killing_loopbench_and_all_its_helpers_changes_nothing(command, project, tmp_path):
     words = [sys.executable, "-m", "loopbench", "record", "train.py", "--", "1", "wait"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -92,16 +99,16 @@ def test_killing_loopbench_and_all_its_helpers_changes_nothing(command, project,
     with subprocess.Popen(words, cwd=command.folder, env=env, text=True, **pipes) as process:
         assert "read back" in process.stdout.readline()
         family = [top := psutil.Process(process.pid), *top.children(recursive=True)]
-        (script,) = [
-            one for one in family if not one.children() and "recorder" in str(one.cmdline())
-        ]
-        for one in (one for one in family if one != script):
+        childless = [member for member in family if not member.children()]
+        (script,) = [member for member in childless if "recorder" in str(member.cmdline())]
+        for helper in (member for member in family if member != script):
             with contextlib.suppress(psutil.NoSuchProcess):
-                one.send_signal(signal.SIGKILL)
+                helper.send_signal(signal.SIGKILL)
     psutil.wait_procs(family, timeout=10)
     assert project()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("user", ["this user", "an unprivileged user"])
 def test_a_container_without_namespaces_gives_the_same_protection(command, project, user):
     before, env = (*RESTRICTED, "namespaces"), {}
@@ -117,6 +124,7 @@ def test_a_container_without_namespaces_gives_the_same_protection(command, proje
     assert project()
 
 
+@pytest.mark.slow
 def test_a_machine_with_no_protection_runs_only_what_is_shipped_or_allowed(command, project):
     before = (*RESTRICTED, "ptrace")
     for target in (("train.py", "--", 1), ("train.py:step", "--mode", "function")):
@@ -144,6 +152,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_tune_runs_a_session_again_but_only_the_first_run_is_real(command, monkeypatch):
     command.write("answers.py", SESSION)
     monkeypatch.chdir(command.folder)
@@ -156,9 +165,8 @@ def test_tune_runs_a_session_again_but_only_the_first_run_is_real(command, monke
         loopbench.tune(answer, args=(20,), **keys),
     ):
         options = tuned.to_json()["options"]
-        assert [one["same_result"] for one in options if one["levers"] == {"vectorize": True}] == [
-            True
-        ]
+        (vectorized,) = [option for option in options if option["levers"] == {"vectorize": True}]
+        assert vectorized["same_result"] is True
     assert Path("answers.csv").read_text() == "160.0\n" * 2
 
 
@@ -216,6 +224,6 @@ step()
 def test_a_forked_child_ends_as_it_would_under_python(command):
     command.write("forks.py", FORKS)
     assert "status 3\nstatus 1\n" in command("record", "forks.py").stdout
-    command("run", "forks.py:step", "--calls", 1, *UNTIMED, "--out", "run")
+    command.run("forks.py:step", calls=1, parallel_iterations=2, budget=0, out="run")
     logs = {file.read_text() for file in command.folder.glob("run/jobs/*/stdout.log")}
     assert logs == {"status 3\nstatus 1\n"}

@@ -31,9 +31,17 @@ def fill(folder):
     return folder
 
 
-@settings(max_examples=15, phases=[Phase.generate])  # shrinking would take minutes
-@given(st.lists(st.lists(STEPS, min_size=8, max_size=25), min_size=10, max_size=10))
-def test_any_operations_give_what_they_give_on_a_real_disk(contained, state_of, cases):
+@pytest.mark.parametrize("examples", [3, pytest.param(15, marks=pytest.mark.slow)])
+def test_any_operations_give_what_they_give_on_a_real_disk(contained, state_of, examples):
+    @settings(max_examples=examples, phases=[Phase.generate])  # shrinking would take minutes
+    @given(st.lists(st.lists(STEPS, min_size=8, max_size=25), min_size=10, max_size=10))
+    def each_example(cases):
+        assert_as_on_a_real_disk(contained, state_of, cases)
+
+    each_example()
+
+
+def assert_as_on_a_real_disk(contained, state_of, cases):
     with tempfile.TemporaryDirectory() as name:
         for number in range(len(cases)):
             fill(Path(name, str(number)))

@@ -66,12 +66,14 @@ def test_a_callback_that_autograph_converted_is_named_by_its_own_line(command, s
     assert "nested.py:7 tried to connect" in command("check", target, status=2).stderr
 
 
+@pytest.mark.slow
 def test_python_is_refused_even_on_a_machine_with_no_protection(command, shop):
     command.write("orders.py", ORDERS.format(request=FROM_PYTHON.format(shop.port)))
     done = command("check", "orders.py", "--in-place", status=2, before=(*RESTRICTED, "ptrace"))
     assert "orders.py:7 tried to connect" in done.stderr and shop.orders == 2
 
 
+@pytest.mark.slow
 def test_a_download_is_cached_and_a_refusal_before_the_call_is_only_reported(
     command, shop, tmp_path
 ):

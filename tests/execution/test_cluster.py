@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 pytest.importorskip("distributed")
+pytestmark = pytest.mark.slow
 
 PROGRAM = """
 import os, pathlib, subprocess

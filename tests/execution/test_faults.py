@@ -1,4 +1,4 @@
-"""Real faults, each under a cap on memory and time."""
+"""Real faults. Those that could exhaust the machine run under a cap on memory and time."""
 
 import json
 import shutil
@@ -80,18 +80,31 @@ def here(command):
     return command
 
 
-def test_each_fault_becomes_its_settings_status(here):
-    faults = [word for fault in OUTCOMES for word in ("--param", f"fault={fault}")]
-    flags = ("-p", 2, "--timeout", 6, "--budget", 0, "--out", "run")
-    settings = here.json("run", "faulty.py:main", *faults, *flags, status=1, before=CAPPED)[
-        "settings"
-    ]
-    for setting, (status, words) in zip(settings, OUTCOMES.values(), strict=True):
+def assert_outcomes(settings, faults):
+    for setting, fault in zip(settings, faults, strict=True):
+        status, words = OUTCOMES[fault]
         assert setting["status"] == status and words in (setting["error"] or ""), setting
-    assert all("last words" in setting["stderr_tail"] for setting in settings[:3])
-    assert sum(f.stat().st_size for f in here.folder.glob("run/**/*")) < 20 << 20
+        if fault in ("endless", "segfault", "killed"):
+            assert "last words" in setting["stderr_tail"]
 
 
+def test_each_sudden_end_becomes_its_settings_status(here):
+    faults = ["segfault", "killed", "vanishes", "exits", "none"]
+    keys = {"params": {"fault": faults}, "parallel_iterations": 2, "calls": 1, "budget": 0}
+    assert_outcomes(here.run("faulty.py:main", **keys).to_json()["settings"], faults)
+
+
+@pytest.mark.slow
+def test_each_excess_becomes_its_settings_status(here):
+    faults = ["endless", "greedy", "chatty", "none"]
+    flags = [f"--param=fault={fault}" for fault in faults]
+    flags += ["-p", 2, "--timeout", 6, "--budget", 0, "--out", "run"]
+    answer = here.json("run", "faulty.py:main", *flags, status=1, before=CAPPED)
+    assert_outcomes(answer["settings"], faults)
+    assert sum(file.stat().st_size for file in here.folder.glob("run/**/*")) < 20 << 20
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("fresh", ["0", "1"])
 def test_no_worker_outlives_a_killed_parent(here, fresh):
     arguments = ("run", "faulty.py:main", "--param", "fault=hangs", "--out", "run")
@@ -113,6 +126,7 @@ def test_no_worker_outlives_a_killed_parent(here, fresh):
     wait_until(lambda: all(map(gone, family)), 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_is_partial_and_resumes(here, blow):
     with here.start("run", "faulty.py:main", *QUICK, before=CAPPED) as parent:
@@ -133,7 +147,7 @@ def test_resuming_refuses_what_has_changed(here):
     here.write("helper.py", "STEP = 1")
     here.write("faulty.py", "import helper\n" + FAULTY)
     start = ("run", "faulty.py:main", "-p", 1, "--budget", 0, "--out", "run")
-    here(*start)
+    here.run("faulty.py:main", parallel_iterations=1, budget=0, out="run")
 
     def refusal(*flags):
         return here(*start, "--resume", *flags, status=2).stderr
@@ -150,6 +164,7 @@ def test_resuming_refuses_what_has_changed(here):
     assert 'the TensorFlow version was "2.0.0"' in refusal()
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_no_finished_job(here):
     private = ("unshare", "--map-root-user", "--mount")
     (here.folder / "disk").mkdir()
@@ -177,6 +192,7 @@ def test_a_full_disk_loses_no_finished_job(here):
     assert before.items() <= finished(here.folder).items()
 
 
+@pytest.mark.slow
 def test_timing_waits_for_another_runs_turn(here, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(here.folder))
     arguments = ("run", "counter", "-p", 1, "--budget", 0.1, "--out", "run")

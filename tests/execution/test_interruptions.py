@@ -103,6 +103,7 @@ def finished(command):
     return {file: file.read_bytes() for file in command.folder.glob("run/jobs/*/result.json")}
 
 
+@pytest.mark.slow
 @BLOWS
 @pytest.mark.parametrize(
     "words", [("explain", "-p", 2), ("tune", "--levers", "intra_threads")], ids=lambda w: w[0]
@@ -121,6 +122,7 @@ def test_measuring_keeps_its_jobs_and_resumes(command, strike, words, blow):
     assert [path.name for path in command.folder.glob("run/.*")] in ([], [".lock"])
 
 
+@pytest.mark.slow
 @BLOWS
 @pytest.mark.parametrize("words", [("check",), ("replay", "--all")], ids=lambda w: w[0])
 def test_a_question_leaves_nothing_behind(command, strike, words, blow):
@@ -128,6 +130,7 @@ def test_a_question_leaves_nothing_behind(command, strike, words, blow):
     assert not (command.folder / "results").exists()
 
 
+@pytest.mark.slow
 @BLOWS
 def test_a_recording_that_was_cut_short_says_so(command, strike, blow):
     strike(blow, "between calls", "record", "script.py", "--out", "kept")
@@ -150,6 +153,7 @@ def test_a_recording_killed_before_any_call_is_not_taken_for_a_program_without_l
     assert "was cut short" in command(*again, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_recording_reports_nothing_and_records_again(command, strike):
     arguments = ("explain", "script.py", "-p", 2, "--budget", 0, "--out", "run")
     strike(signal.SIGKILL, "between calls", *arguments)

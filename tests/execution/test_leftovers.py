@@ -55,6 +55,7 @@ def left_in(temp):
     return sorted(path.name for path in temp.iterdir() if path.name != "step.txt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fresh", "statuses"),
     [("0", {"well": "ok", "hangs": "timed_out", "killed": "crashed"}), ("1", {"well": "ok"})],
@@ -67,15 +68,23 @@ def test_jobs_leave_nothing_and_still_find_the_temp_folder(command, temp, fresh,
         env={"TMPDIR": str(temp), "LOOPBENCH_FRESH_PROCESSES": fresh},
         status=int(len(statuses) > 1),
     )["settings"]
-    assert [one["status"] for one in settings] == list(statuses.values())
+    assert [setting["status"] for setting in settings] == list(statuses.values())
     assert settings[0]["results"] == [4]
     assert (left_in(temp), command.sleepers()) == ([], [])
 
 
-@pytest.mark.parametrize(("how", "for_real"), [("well", 0), ("killed", 0), ("killed", 1)])
+@pytest.mark.parametrize(
+    ("how", "for_real"),
+    [
+        pytest.param("well", False, marks=pytest.mark.slow),
+        pytest.param("killed", False, marks=pytest.mark.slow),
+        ("killed", True),
+    ],
+)
 def test_a_script_leaves_only_the_files_that_it_means_to_keep(command, temp, how, for_real):
     last_lines = f"count()\nprint(tempfile.mkdtemp())\nend(b'{how}')"
     command.write("loop.py", PROGRAM + last_lines)
     env = {"TMPDIR": str(temp), "PYTHONDONTWRITEBYTECODE": ""}
-    said = command("record", "loop.py", *["--to-end"] * for_real, env=env).stdout
-    assert (left_in(temp), command.sleepers()) == ([Path(said.split()[0]).name] * for_real, [])
+    flags = ["--to-end"] if for_real else []
+    made = Path(command("record", "loop.py", *flags, env=env).stdout.split()[0])
+    assert (left_in(temp), command.sleepers()) == ([made.name] if for_real else [], [])

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-UNTIMED = ("--budget", 0, "-p", 4)
-ONCE = ("--budget", 0, "-p", 2, "--calls", 1)
+UNTIMED = {"budget": 0, "parallel_iterations": [4]}
+ONCE = {"budget": 0, "parallel_iterations": 2, "calls": 1}
 
 
 class Decoder(tf.Module):
@@ -54,7 +54,7 @@ def command(module_command):
 
 
 def test_a_saved_model_is_explained_on_made_up_inputs_by_its_ops_paths_and_shapes(command):
-    answer = command.json("explain", "model", *UNTIMED)
+    answer = command.explain("model", **UNTIMED).to_json()
     assert (answer["cause"], answer["line"]) == ("carried_dependency", None)
     assert answer["blamed"]["file"] == "while/matmul"
     assert "float32[512,512]" in answer["blamed"]["text"]
@@ -62,11 +62,12 @@ def test_a_saved_model_is_explained_on_made_up_inputs_by_its_ops_paths_and_shape
 
 
 def test_a_signature_is_picked_and_given_its_input(command):
-    answer = command.json("run", "model", "--signature", "lengths", "--input", "words.npy", *ONCE)
+    answer = command.run("model", signature="lengths", inputs="words.npy", **ONCE).to_json()
     assert answer["settings"][0]["results"] == [{"lengths": [1, 3]}]
     assert not any("made up" in note for note in answer["recordings"][0]["notes"])
 
 
+@pytest.mark.slow
 def test_a_keras_file_is_called_as_a_graph(command):
     inputs = {
         "series": keras.Input((None, 256), name="series"),
@@ -74,7 +75,7 @@ def test_a_keras_file_is_called_as_a_graph(command):
     }
     state = keras.layers.LSTM(256)(inputs["series"]) + inputs["extra"]
     keras.Model(inputs, state).save(command.folder / "lstm.keras")
-    answer = command.json("explain", "lstm.keras", *UNTIMED)
+    answer = command.explain("lstm.keras", **UNTIMED).to_json()
     assert answer["cause"] == "carried_dependency"
     assert answer["loops"][0]["source"]["library"].startswith("keras/")
     assert answer["fix"] is None
@@ -83,16 +84,17 @@ def test_a_keras_file_is_called_as_a_graph(command):
 
 
 @pytest.mark.parametrize(
-    ("words", "result"),
+    ("function", "keys", "result"),
     [
-        (["steps.py:step", "--input", "both.npz", "--param", "offset=1.0"], [11, 21]),
-        (["steps.py:step", "--input", "x=both.npz", "--param", "y=2.0"], [2, 4]),
-        (["steps.py:graph", "--mode", "session", "--input", "x=floats.npy", "--param", "y=4"], [2]),
-        (["steps.py:graph", "--mode", "session", "--input", "both.npz"], [10, 20]),
+        ("step", {"inputs": "both.npz", "params": {"offset": 1.0}}, [11, 21]),
+        ("step", {"inputs": {"x": "both.npz"}, "params": {"y": 2.0}}, [2, 4]),
+        ("graph", {"mode": "session", "inputs": {"x": "floats.npy"}, "params": {"y": 4}}, [2]),
+        ("graph", {"mode": "session", "inputs": "both.npz"}, [10, 20]),
     ],
 )
-def test_inputs_serve_tensor_arguments_and_placeholders(command, words, result):
-    assert command.json("run", *words, *ONCE)["settings"][0]["results"] == [result]
+def test_inputs_serve_tensor_arguments_and_placeholders(command, function, keys, result):
+    run = command.run(f"steps.py:{function}", **keys, **ONCE)
+    assert run.to_json()["settings"][0]["results"] == [result]
 
 
 @pytest.mark.parametrize(
@@ -132,5 +134,5 @@ def test_a_function_in_a_package_imports_as_part_of_it(command):
             return tf.map_fn(tf.square, tf.range(SIZE))
         """,
     )
-    answer = command.json("run", "kit/loops/squares.py:main", *ONCE)
+    answer = command.run("kit/loops/squares.py:main", **ONCE).to_json()
     assert answer["settings"][0]["results"] == [[0, 1, 4]]

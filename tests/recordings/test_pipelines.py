@@ -39,7 +39,7 @@ with tf.Session() as session:
 """,
     )
     recorded = command.json("record", "score.py", "--out", "kept")
-    assert [one["name"] for one in recorded["pipelines"]] == ["pipeline"]
+    assert [pipeline["name"] for pipeline in recorded["pipelines"]] == ["pipeline"]
     answer = command.json("check", "kept", status=1)
     assert (answer["verdict"], answer["cause"], answer["line"]) == (
         "mismatched",
@@ -47,13 +47,14 @@ with tf.Session() as session:
         13,
     )
     assert answer["confirmed"] and "one call" in answer["fix"]
-    (setting,) = command.json("run", "kept")["settings"]
+    (setting,) = command.run("kept").to_json()["settings"]
     assert (setting["cause"], setting["line"], setting["paired"]) == ("separate_fetches", 13, False)
     assert "use `loopbench check`" in command("explain", "kept", status=2).stderr
     with pytest.raises(AssertionError, match="score.py:13 and score.py:14"):
         loopbench.assert_schedule_independent(command.folder / "kept")
 
 
+@pytest.mark.slow
 def test_keras_script_with_a_loop_and_two_pipelines(command):
     command.write(
         "fit.py",
@@ -76,7 +77,7 @@ def test_keras_script_with_a_loop_and_two_pipelines(command):
     command("record", "fit.py", "--out", "kept")
     for file in command.folder.glob("cached*"):
         file.unlink()
-    (setting,) = command.json("run", "kept", "--call", "pipeline")["settings"]
+    (setting,) = command.run("kept", call="pipeline").to_json()["settings"]
     assert setting["cause"] == "shared_random" and not list(command.folder.glob("cached*"))
     answer = loopbench.check(command.folder / "kept").to_json()
     train, held_out = answer["pipelines"]
@@ -126,7 +127,7 @@ def test_an_iterator_is_a_pipeline_for_each_of_its_datasets(tmp_path):
                 session.run(iterator.make_initializer(dataset))
                 session.run(taken)
     answers = loopbench.check(calls).to_json()["pipelines"]
-    assert [one["cause"] for one in answers] == [None, "unseeded_shuffle"]
+    assert [answer["cause"] for answer in answers] == [None, "unseeded_shuffle"]
 
 
 def test_a_script_that_fails_is_not_answered_for_its_pipeline(command):
@@ -190,5 +191,5 @@ def test_a_dataset_that_a_function_loops_over_is_found(tmp_path):
         captured = tf.data.Dataset.range(6)
         assert total(passed) == 10
         assert tf.function(lambda: total.python_function(captured))() == 15
-    texts = [one["source"]["text"] for one in calls.to_json()["pipelines"]]
+    texts = [pipeline["source"]["text"] for pipeline in calls.to_json()["pipelines"]]
     assert [text.split()[0] for text in texts] == ["passed", "captured"]

@@ -45,8 +45,8 @@ THRICE = Scaler(3)  # TensorFlow holds a method's object only weakly
         (THRICE.traced, {"inputs": {"x": X}}),
     ],
 )
-def test_any_callable_is_a_target(function, keys, tmp_path):
-    run = loopbench.run(function, parallel_iterations=2, calls=1, budget=0, out=tmp_path, **keys)
+def test_any_callable_is_a_target(command, function, keys):
+    run = command.run(function, parallel_iterations=2, calls=1, budget=0, **keys)
     assert run.to_json()["settings"][0]["results"] == [[3, 6]]
 
 
@@ -73,11 +73,11 @@ def augment(images):
 
 
 def augment_as_advised(images):
-    def one(pair):
+    def brighten(pair):
         image, i = pair
         return tf.image.stateless_random_brightness(image, 0.5, seed=[7, i])
 
-    return tf.map_fn(one, (images, tf.range(len(images))), fn_output_signature=tf.float32)
+    return tf.map_fn(brighten, (images, tf.range(len(images))), fn_output_signature=tf.float32)
 
 
 def test_an_unseeded_augmentation_varies_and_the_op_that_is_named_cures_it():
@@ -133,6 +133,7 @@ def pages(n):
 ]
 
 
+@pytest.mark.slow
 def test_a_notebooks_function_is_explained_and_the_answers_display(tmp_path):
     manager, client = start_new_kernel(startup_timeout=300, cwd=str(tmp_path))
     messages = []

@@ -23,7 +23,8 @@ def calls_in(folder):
     return json.loads(file.read_text())["calls"] if file.exists() else []
 
 
-def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(command):
+@pytest.fixture
+def shop(command):
     (command.folder / "shop").mkdir()
     command.write("shop/__init__.py", "")
     command.write("shop/prices.py", "FACTOR = 7")
@@ -42,15 +43,24 @@ def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(comma
             print("total", tf.function(lambda x: tf.map_fn(lambda v: v * FACTOR, x))(rows).numpy())
         """,
     )
+
+
+@pytest.mark.slow
+def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(command, shop, cold):
     flags = ("-p", "1,2", "--calls", 2, "--budget", 0.1, "--json", "--out", "out")
     own = ("--json", "a b", "--", "-m")
     done = command("run", "-m", "shop.total", *flags, "--", *own)
-    assert [one["results"] for one in json.loads(done.stdout)["settings"]] == [
+    assert [setting["results"] for setting in json.loads(done.stdout)["settings"]] == [
         [[0, 7, 14, 21, 28]]
     ] * 2
     assert "total [ 0  7 14 21 28]" in done.stderr
     resumed = command("run", "-m", "shop.total", *flags, "--resume", "--", *own)
     assert (done.stderr + resumed.stderr).count(f"{list(own)} shop\n") == 1
+
+
+def test_a_script_in_a_package_imports_as_part_of_it_and_its_output_stays_visible(
+    command, shop, cold
+):
     assert "total [" in command("record", "shop/total.py").stdout
 
 
@@ -68,6 +78,7 @@ def test_however_a_script_ends_what_was_recorded_is_kept(command, last_line, end
     assert command.json("check", "kept")["verdict"] == "cannot_vary"
 
 
+@pytest.mark.slow
 def test_a_script_is_stopped_through_its_except_blocks_unless_it_may_finish(command):
     rest = """
     end = time.monotonic() + float(sys.argv[1])
@@ -84,6 +95,7 @@ def test_a_script_is_stopped_through_its_except_blocks_unless_it_may_finish(comm
     assert "the end" in command("record", "loop.py", "--to-end", "--", 7).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, number):
     rest = """
@@ -103,7 +115,7 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
         finally:
             process.kill()
     psutil.wait_procs(started, timeout=5)
-    assert all(not one.is_running() or one.status() == psutil.STATUS_ZOMBIE for one in started)
+    assert all(not left.is_running() or left.status() == psutil.STATUS_ZOMBIE for left in started)
     assert calls_in(command.folder / "kept")[0]["saved"]
     if number == signal.SIGINT:
         assert process.returncode == 130 and "kept in kept" in said and "Traceback" not in said
@@ -124,7 +136,9 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
         ("import tensorflow as tf\ntf.function(tf.square)(2.0)", 2, "none has a loop"),
     ],
 )
-def test_a_script_with_nothing_to_record_gets_the_cause(command, text, status, said):
+def test_a_script_with_nothing_to_record_gets_the_cause(command, request, text, status, said):
+    if "tensorflow" not in text:
+        request.getfixturevalue("cold")
     command.write("bad.py", text)
     done = command("explain", "bad.py", "--out", "out", status=status)
     assert said in done.stderr and "Traceback" not in done.stderr
@@ -154,7 +168,7 @@ def test_an_experiment_file_names_a_script_with_its_arguments(command):
     (command.folder / "study").mkdir()
     command.write("study/loop.py", LOOP + "    count(tf.constant(int(sys.argv[1])))\n")
     command.write("study/a.toml", 'program = "loop.py"\nargs = [40]\ncall = "count"\n')
-    answer = command.json("run", "study/a.toml", "-p", 1, "--calls", 1, "--budget", 0)
+    answer = command.run("study/a.toml", parallel_iterations=1, calls=1, budget=0).to_json()
     assert answer["settings"][0]["results"] == [40]
 
 

@@ -30,8 +30,8 @@ def in_function(term):
     return tf.function(lambda: summing(term))()
 
 
-def replayed(calls, tmp_path):
-    run = loopbench.run(calls, parallel_iterations=[1], calls=6, budget=0.1, out=tmp_path / "run")
+def replayed(calls, command):
+    run = command.run(calls, parallel_iterations=[1], calls=6, budget=0.1)
     assert not run.problems
     answer = run.to_json()
     assert answer["recordings"][0]["reproduced"] == "identical"
@@ -141,11 +141,11 @@ def session_callable_with_a_fed_inner_tensor():
         session_callable_with_a_fed_inner_tensor,
     ],
 )
-def test_every_call_of_a_recording_gives_the_programs_own_result(program, tmp_path):
+def test_every_call_of_a_recording_gives_the_programs_own_result(program, command):
     with loopbench.record() as calls:
         own = float(program())
     assert float(program()) == own  # recording did not change what the program computes
-    assert replayed(calls, tmp_path) == own
+    assert replayed(calls, command) == own
 
 
 def test_a_resource_that_cannot_be_saved_gets_a_fix_that_works(tmp_path):
@@ -181,6 +181,7 @@ def test_a_large_tensor_is_stored_once_and_too_much_is_refused(tmp_path, monkeyp
         loopbench.check(lambda: in_function(lambda i: weights))
 
 
+@pytest.mark.slow
 def test_a_report_shows_no_data_or_weights_and_reading_a_run_unpickles_nothing(
     tmp_path, monkeypatch
 ):

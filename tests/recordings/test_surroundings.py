@@ -83,7 +83,8 @@ def test_a_block_keeps_the_temporary_files_that_its_call_reads():
     assert loopbench.inspect(calls).recording.reproduced == "identical"
 
 
-def test_the_environment_reaches_the_repeats_and_only_switches_are_stored(command):
+@pytest.mark.slow
+def test_the_environment_reaches_the_repeats_and_only_switches_are_stored(command, cold):
     command.write("neighbour.py", "OFFSET = 1")
     command.write(
         "switched.py",
@@ -164,6 +165,7 @@ raise ValueError(f"the key {KEY} was refused")
 """
 
 
+@pytest.mark.slow
 def test_no_argument_and_no_unused_part_of_a_module_is_stored(command, monkeypatch):
     monkeypatch.setenv("STORE_PASSWORD", "hunter2")
     command.write("settings.py", SETTINGS)
@@ -236,6 +238,7 @@ def test_a_summary_writer_in_a_sessions_loop_gets_a_stand_in(tmp_path):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == logs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("free_k", "flags"), [(0, ()), (64, ()), (64, ("--to-end",))])
 def test_a_full_disk_is_not_the_scripts_fault_and_leaves_no_files(command, free_k, flags):
     private = ("unshare", "--map-root-user", "--mount", "sh", "-c")
@@ -261,7 +264,7 @@ def test_a_full_disk_is_not_the_scripts_fault_and_leaves_no_files(command, free_
     before = (*private, f'{mount} && "$@"; status=$?; find disk; exit $status', "sh")
     done = command("record", "big.py", "--out", "disk/kept", *flags, status=2, before=before)
     assert "No space left on device" in done.stderr and "big.py failed" not in done.stderr
-    assert done.stdout.split("\n") == [*["the end"] * len(flags), "disk", "disk/filler", ""]
+    assert done.stdout.split("\n") == [*(["the end"] if flags else []), "disk", "disk/filler", ""]
 
 
 def test_a_second_record_into_one_folder_is_refused(command):
