@@ -5,13 +5,14 @@ import os
 import shutil
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.execution.leftovers import new_scratch_folder, scratch_folder
 from loopbench.execution.local import LocalWorkers
-from loopbench.execution.results_folder import require_writable
+from loopbench.execution.results_folder import new_folder, require_writable
 from loopbench.findings.calls import Calls
 from loopbench.protocol.recording import is_recording
 from loopbench.report.notebook import shown_as
@@ -37,18 +38,28 @@ def record(
     With no target, it is a context manager that records what its block does. Without `out`, the
     recording is removed once nothing refers to it.
     """
-    if target is None:
-        if overrides:
-            raise InputError(
-                f"{', '.join(overrides)} applies only to a target, and none was given."
-            )
-        return _recording_block(out)
+    new_calls = _temporary_calls() if out is None else kept_calls(out)
+    if target is not None:
+        return record_target(target, new_calls, seed=seed, say=say, **overrides)
+    if overrides:
+        raise InputError(f"{', '.join(overrides)} applies only to a target, and none was given.")
+    return _recording_block(new_calls)
+
+
+def record_target(
+    target: TargetName,
+    new_calls: AbstractContextManager[Calls],
+    say: Callable[[str], None],
+    seed: int = 0,
+    **overrides: Any,
+) -> Calls:
+    """`new_calls` makes the recording's folder, once the target is known to be sound."""
     require_seed(seed)
     found = one_target(target, **overrides)
     require_one_setting(found, overrides)
     if found.kind == "recording":
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
-    with _new_calls(out) as calls, LocalWorkers(say) as workers, scratch_folder() as scratch:
+    with new_calls as calls, LocalWorkers(say) as workers, scratch_folder() as scratch:
         program = first_block(found, seed, workers, scratch)
         recorder = ProgramRecorder(program, workers, Wanted(pipelines="all"))
         try:
@@ -61,15 +72,19 @@ def record(
 
 
 @contextlib.contextmanager
-def _new_calls(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
-    if out is None:
-        scratch = new_scratch_folder()
-        calls = Calls(Path(scratch, "recording"))
-        weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
-        yield calls
-        return
-    require_writable(path := Path(out))
-    with claiming(path):
+def _temporary_calls() -> Iterator[Calls]:
+    scratch = new_scratch_folder()
+    calls = Calls(Path(scratch, "recording"))
+    weakref.finalize(calls, shutil.rmtree, scratch, ignore_errors=True)
+    yield calls
+
+
+@contextlib.contextmanager
+def kept_calls(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
+    """An empty recording in `out`, or else in a new folder in results/."""
+    path = new_folder("recording") if out is None else Path(out)
+    require_writable(path)
+    with claiming(path, is_own=out is None):
         if is_recording(path) and not has_calls(path):
             raise InputError(
                 f"{path} holds a recording that was cut short. Delete the folder, or give --out a "
@@ -81,11 +96,11 @@ def _new_calls(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
 
 
 @contextlib.contextmanager
-def _recording_block(out: str | os.PathLike[str] | None) -> Iterator[Calls]:
+def _recording_block(new_calls: AbstractContextManager[Calls]) -> Iterator[Calls]:
     from loopbench.worker.recorder.in_process import recording
 
     with (
-        _new_calls(out) as calls,
+        new_calls as calls,
         hearing_recorder(folder := calls.path.resolve()) as private,
         recording(folder, private, "the recorded block", pipelines="all"),
     ):

@@ -15,7 +15,7 @@ from loopbench.execution import endings, machine, refusals, surroundings
 from loopbench.execution.faults import blamed
 from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.scripts import ScriptEnding, run_script
-from loopbench.execution.server import Server, end_process, forks
+from loopbench.execution.server import Server, forks
 from loopbench.execution.tasks import Task
 from loopbench.protocol.containment import Effects, FileChanges
 from loopbench.protocol.evidence import Ended, Failed, Finished, Recorded, Times
@@ -162,7 +162,7 @@ def _follow(task: Task[R], server: Server, launch: Launch) -> R | Failed:
         elif time.monotonic() - start > timeout:
             stopped = endings.timed_out(timeout)
         if stopped and pid:
-            end_process(pid)
+            server.end_job(pid)
     known = {"job_s": time.monotonic() - start, "timeout": timeout, "host": machine.host()}
     return endings.result_of(task, exit_code, stopped).model_copy(update=known)
 

@@ -5,14 +5,13 @@ import contextlib
 import json
 import os
 import queue
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Mapping
 from typing import Any
-
-import psutil
 
 from loopbench.errors import InternalError
 from loopbench.execution import machine
@@ -51,7 +50,7 @@ class Server:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until close())
         self._process = KeptProcess(
             "loopbench.worker",
-            ["--once"] * self.once,
+            ["--once"] if self.once else [],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -112,6 +111,14 @@ class Server:
             'Check that `python -c "import tensorflow"` works here.'
         )
 
+    def end_job(self, pid: int) -> None:
+        """Takes what `start_job` gave. `worker.keeper` then ends all that the job started."""
+        if sys.platform != "linux":  # the job has no process of its own, and is the whole server
+            self._process.terminate()
+            return
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
     def exit_code(self, wait: float | None) -> int | None:
         """The job's, or None if it is still running."""
         try:
@@ -129,12 +136,3 @@ class Server:
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
         self._log.close()
-
-
-def end_process(pid: int) -> None:
-    """Kills a process and all that it started."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        top = psutil.Process(pid)
-        for process in [*top.children(recursive=True), top]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()

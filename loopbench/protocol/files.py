@@ -1,4 +1,4 @@
-"""The files of a run and its jobs, and the marks that a worker leaves on stderr."""
+"""The files of a run and its jobs, the marks on a job's stderr, and how a file is written."""
 
 import json
 import os
@@ -24,12 +24,22 @@ VALUES_FILE = "values.npz"  # the floating-point results of a forced order
 CALL_START = b"#loopbench call\n"
 CALL_END = b"#loopbench done\n"
 
+UNFINISHED = ".????????.part"  # matches what a kill in the middle of `write_whole` leaves
 
-def write_json(path: Path, data: Any) -> None:
-    """Writes whole or not at all, so that a kill or a full disk leaves no half file."""
-    unfinished = path.with_name(path.name + ".part")
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Writes all or nothing, so that a kill or a full disk leaves no half file.
+
+    A link is itself replaced, and its target is left alone.
+    """
+    unfinished = path.with_name(f".{os.urandom(4).hex()}.part")
     try:
-        unfinished.write_text(json.dumps(data, allow_nan=False), encoding="utf-8")
+        with unfinished.open("xb") as file:
+            file.write(content)
         os.replace(unfinished, path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def write_json(path: Path, data: Any) -> None:
+    write_whole(path, json.dumps(data, allow_nan=False).encode())

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import secrets
 import shutil
 from collections import defaultdict
 from collections.abc import Collection
@@ -12,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from loopbench.errors import InputError
+from loopbench.protocol.files import write_whole
 
 LIST_FILE = "written.jsonl"
 _CLAIMED = "claimed"  # in place of a digest, for a file or a folder that workers write
@@ -34,7 +34,7 @@ class OwnFiles:
 
     def begin(self) -> None:
         """For a new run."""
-        replace(self._run / LIST_FILE, b"")
+        write_whole(self._run / LIST_FILE, b"")
         self._digests.clear()
         self._predates_list = False
 
@@ -51,7 +51,7 @@ class OwnFiles:
         path = self.place(name)
         path.parent.mkdir(exist_ok=True)
         self._note(path.relative_to(self._run).as_posix(), _digest(content))
-        replace(path, content)
+        write_whole(path, content)
         return path
 
     def write_json(self, name: str, data: Any) -> None:
@@ -106,17 +106,6 @@ class OwnFiles:
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
             with open(os.open(self._run / LIST_FILE, flags, 0o666), "w", encoding="ascii") as file:
                 print(json.dumps([name, digest]), file=file)
-
-
-def replace(path: Path, content: bytes) -> None:
-    """Writes whole or not at all. A link is itself replaced, and its target is left alone."""
-    unfinished = path.with_name(f".{secrets.token_hex(4)}.part")
-    try:
-        with unfinished.open("xb") as file:
-            file.write(content)
-        os.replace(unfinished, path)
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 def _is_no_folder(path: Path) -> bool:

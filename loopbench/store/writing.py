@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from loopbench.errors import InputError, LoopbenchError
 from loopbench.execution.results_folder import RESULTS, new_folder, require_writable
 from loopbench.protocol.evidence import Survey
-from loopbench.protocol.files import RUN_FORMAT
+from loopbench.protocol.files import RUN_FORMAT, UNFINISHED
 from loopbench.store.directory import COMPLETE_FILE, MANIFEST_FILE, Run, runs_in
 from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import LIST_FILE, OwnFiles
@@ -130,7 +130,7 @@ def _latest_unfinished() -> Path:
 
 
 def _lasting_files(path: Path) -> set[Path]:
-    return set(path.glob("*")) - set(path.glob(".????????.part"))
+    return set(path.glob("*")) - set(path.glob(UNFINISHED))
 
 
 def _require_empty(path: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loopbench.execution import endings, surroundings
 from loopbench.execution.leftovers import scratch_folder
-from loopbench.protocol.files import write_json
+from loopbench.protocol.files import UNFINISHED, write_json
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
@@ -46,7 +46,7 @@ def hearing_recorder(folder: Path) -> Iterator[Path]:
 def finish(folder: Path, wrote: bool, experiment: Experiment) -> None:
     """Adds what only the parent knows, and takes any secret out of the program's error."""
     recording = read_recording(folder)
-    variables = (one.values() for one in surroundings.remembered(folder).values())
+    variables = (environment.values() for environment in surroundings.remembered(folder).values())
     secrets = [word.partition("=")[2] if word.startswith("-") else word for word in experiment.args]
     secrets += [value for values in variables for value in values if value]
     found = {
@@ -68,8 +68,9 @@ def _without(secrets: Sequence[str], text: str | None) -> str | None:
 def clear(folder: Path) -> None:
     """Removes a recording, and leaves anything that the program itself wrote beside it."""
     digest = "[0-9a-f]" * 64
-    for own in (RECORDING_FILE, f"{DATA_FOLDER}/{digest}"):
-        for file in (*folder.glob(own), *folder.glob(f"{own}.part")):
+    own = (RECORDING_FILE, UNFINISHED, f"{DATA_FOLDER}/{digest}", f"{DATA_FOLDER}/{UNFINISHED}")
+    for pattern in own:
+        for file in folder.glob(pattern):
             file.unlink()
     with contextlib.suppress(OSError):
         (folder / DATA_FOLDER).rmdir()

@@ -1,4 +1,4 @@
-"""Reads TOML as people save it, also where they pasted it from a web page, a chat or a document."""
+"""Reads an experiment file. Where it is not TOML, the error names the line and the character."""
 
 import re
 import tomllib
@@ -12,17 +12,8 @@ _MOST_BYTES = 1 << 20
 _SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
 _UNSEEN = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
 _HIDDEN = re.compile(f"[{_SPACES}{_UNSEEN}]")
-# Outside text and comments none of the named parts is valid TOML, so a valid file is never changed.
-_PART = re.compile(
-    rf"""
-      \"\"\"(?:\\.|[^\\])*?(?:"{{3,5}}|\Z) | '''.*?(?:'{{3,5}}|\Z)
-    | "(?:\\.|[^"\\\n])*"? | '[^'\n]*'? | \#[^\n]*
-    | (?P<fence>(?:```+|~~~+)[\w ]*(?=[^\S\n]*$))
-    | [“„”](?P<double>[^“„”"\n]*)[”“] | [‘‚’](?P<single>[^‘‚’'\n]*)[’‘]
-    | (?P<space>[{_SPACES}]) | (?P<unseen>[{_UNSEEN}])
-    """,
-    re.VERBOSE | re.DOTALL | re.MULTILINE,
-)
+_CURLY_QUOTE = re.compile("[“„”‘‚’]")
+_PLACE = re.compile(r"at line (\d+), column (\d+)")  # only tomllib's message holds it
 _NAMES = ("program", "args", "inputs", "scope", "call", "signature", "mode")
 
 
@@ -30,7 +21,7 @@ def read_toml(file: Path) -> dict[str, Any]:
     if file.stat().st_size > _MOST_BYTES:
         raise InputError(f"{file.name} is over 1 MiB, the limit for an experiment file.")
     try:
-        text = _PART.sub(_as_meant, file.read_text(encoding="utf-8-sig") + "\n")
+        text = file.read_text(encoding="utf-8-sig") + "\n"
         data = tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
@@ -44,21 +35,19 @@ def read_toml(file: Path) -> dict[str, Any]:
     return data
 
 
-def _as_meant(part: re.Match[str]) -> str:
-    """Every line keeps its number."""
-    double, single = f'"{part["double"]}"', f"'{part['single']}'"
-    plain = {"fence": "", "unseen": "", "space": " ", "double": double, "single": single}
-    return plain.get(part.lastgroup or "", part[0])
-
-
 def _line_at_fault(text: str, error: str) -> str:
-    if not (place := re.search(r"at line (\d+), column (\d+)", error)):
+    if not (place := _PLACE.search(error)):
         return ""
     line, column = text.split("\n")[int(place[1]) - 1], int(place[2])
-    near = [line[column - 1 : column], *re.findall("[“„”‘‚’]", line)]
-    odd = next((character for character in near if not character.isascii()), None)
-    named = f"\nIt has {_named(odd)}, which TOML takes only inside straight quotes." if odd else ""
-    return f"\n    {line.strip()[:120]}{named}"
+    shown = f"\n    {line.strip()[:120]}"
+    if line.strip().startswith(("```", "~~~")):
+        return f"{shown}\nIt has {_named(line.strip()[0])}, as in a code fence. Delete the line."
+    # A curly quote that closes a straight one is only noticed at the end of its line.
+    for character in (line[column - 1 : column], *_CURLY_QUOTE.findall(line)):
+        if not character.isascii():
+            odd = _named(character)
+            return f"{shown}\nIt has {odd}, which TOML takes only inside straight quotes."
+    return shown
 
 
 def _require_visible_names(name: str, text: str, data: dict[str, Any]) -> None:
@@ -76,7 +65,9 @@ def _require_visible_names(name: str, text: str, data: dict[str, Any]) -> None:
 
 def _texts(value: Any) -> list[str]:
     values = list(value.values()) if isinstance(value, dict) else value
-    return [one for one in (values if isinstance(values, list) else [values]) if type(one) is str]
+    return [
+        item for item in (values if isinstance(values, list) else [values]) if type(item) is str
+    ]
 
 
 def _named(character: str) -> str:

@@ -16,8 +16,8 @@ from loopbench.commands.report import read, write_report
 from loopbench.errors import InputError
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES
+from loopbench.protocol.files import write_whole
 from loopbench.report.export import perfetto
-from loopbench.store.own_files import replace
 
 
 def test_each_experiment_has_the_plots_that_apply(run: Path) -> None:
@@ -126,5 +126,5 @@ def test_a_run_with_its_jobs_zipped_reads_the_same(small_copy: Path) -> None:
 def test_a_failed_write_leaves_the_old_file(tmp_path: Path) -> None:
     (tmp_path / "file").write_text("old")
     with pytest.raises(TypeError):
-        replace(tmp_path / "file", None)
+        write_whole(tmp_path / "file", None)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

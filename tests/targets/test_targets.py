@@ -47,18 +47,30 @@ def test_a_file_saved_on_windows_reads_the_same(read):
 
 
 CLEAN = PROGRAM + """threads = [1, 2]  # it's "few"\n[params]\nword = 'a b'\n"""
+SAVED = {
+    "carriage returns alone": CLEAN.replace("\n", "\r"),
+    "blank lines": "\n \n" + CLEAN.replace("\n", "\n\t\n\n"),
+    "no last line end": CLEAN.rstrip(),
+}
 PASTED = {
-    "non-breaking spaces": CLEAN.replace(" = ", "\u00a0=\u202f").replace(", ", ",\u00a0"),
-    "zero-width spaces": CLEAN.replace("threads", "\ufeffthre\u200bads").replace("2]", "2\u2060]"),
-    "curly quotes": CLEAN.replace('"loop.py:main"', "“loop.py:main”").replace("'a b'", "‘a b’"),
-    "a fence": f"```toml\n{CLEAN}```",
-    "an indented fence of tildes": f"  ~~~ toml\r\n{CLEAN}  ~~~\u00a0\r\n",
+    "line 1.*no-break space": CLEAN.replace(" = ", "\u00a0=\u202f"),
+    "line 2.*zero width space": CLEAN.replace("threads", "thre\u200bads"),
+    "line 1.*left double quotation mark": CLEAN.replace('"loop.py:main"', "“loop.py:main”"),
+    "line 4.*left single quotation mark": CLEAN.replace("'a b'", "‘a b’"),
+    "line 1.*grave accent.*Delete the line": f"```toml\n{CLEAN}```",
+    "line 5.*tilde.*Delete the line": f"{CLEAN}  ~~~\r\n",
 }
 
 
-@pytest.mark.parametrize("text", PASTED.values(), ids=PASTED)
-def test_a_pasted_file_reads_the_same(read, text):
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_line_ends_and_blank_lines_change_nothing(read, text):
     assert read(text) == read(CLEAN)
+
+
+@pytest.mark.parametrize("message", PASTED)
+def test_what_pasting_added_is_named_with_its_line(read, message):
+    with pytest.raises(InputError, match=f"(?s){message}"):
+        read(PASTED[message])
 
 
 def test_what_is_inside_quotes_is_kept(read):
@@ -94,7 +106,7 @@ def test_the_ends_of_the_range_are_accepted(read):
         (PROGRAM + 'mode = "sesion"', "Did you mean session"),
         (PROGRAM + "timeout = 0", "timeout has 0"),
         ("My sweep\n" + PROGRAM, "not valid TOML.*line 1"),
-        (f"```\n{PROGRAM}```\nHope this helps!", "line 4.*\n +Hope this helps"),
+        (f"{PROGRAM}Hope this helps!", "line 2.*\n +Hope this helps"),
         (PROGRAM + "params.n = \u22121", "(?s)line 2.*minus sign"),
         (PROGRAM + 'mode = "eager”', "(?s)line 2.*right double quotation mark"),
         (PROGRAM + 'args = "--rows\u00a03"', "line 2: args has an invisible.*no-break space"),
