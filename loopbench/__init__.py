@@ -20,7 +20,7 @@ _HOMES = {
     "assert_schedule_independent": "commands.check",
     "explain": "commands.explain",
     "tune": "commands.tune",
-    "parallel_iterations": "worker.retracing.loop_setting",
+    "parallel_iterations": "worker.tf_private.patch_parallel_iterations",
     "inspect": "commands.inspect",
     "record": "commands.record",
     "select": "scopes",

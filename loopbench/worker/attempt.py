@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -35,12 +35,12 @@ from loopbench.protocol.jobs import (
     TimingJob,
     TrialJob,
 )
-from loopbench.worker import internals
 from loopbench.worker.containment.inside import note_converted_lines, uncontained
-from loopbench.worker.edits import large_constants
 from loopbench.worker.failures import describe
+from loopbench.worker.graphdef import large_constants
 from loopbench.worker.passes import (
     calling,
+    drain,
     force,
     observe,
     record,
@@ -48,12 +48,12 @@ from loopbench.worker.passes import (
     timing,
     trial,
 )
-from loopbench.worker.pipelines import draining
-from loopbench.worker.probes.meters import count_memory
-from loopbench.worker.program.loading import load
+from loopbench.worker.passes.probes.meters import count_memory
+from loopbench.worker.program.loading import load_imported
 from loopbench.worker.program.programs import Program
-from loopbench.worker.program.sources import is_installed
-from loopbench.worker.saved import surroundings
+from loopbench.worker.saved.programs import load_recorded
+from loopbench.worker.sources import is_installed
+from loopbench.worker.tf_private.python_callbacks import converted_lines
 
 _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     ListJob: survey.listing,
@@ -61,7 +61,7 @@ _PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
     ObserveJob: observe.run,
     TimingJob: timing.run,
     TrialJob: trial.run,
-    DrainJob: draining.run,
+    DrainJob: drain.run,
     ForceJob: force.run,
     CallJob: calling.run,
 }
@@ -73,7 +73,7 @@ def run_job(launch: Launch) -> NoReturn:
     root = Path(launch.root) if request.setup.call is None else uncontained(Path(launch.root))
     try:
         _capture_output(folder)
-        surroundings.set_environment(launch.environment)
+        _set_environment(launch.environment)
         reply = _attempt(request.setup, request.job, folder, root)
         if os.getpid() == process:
             write_json(folder / REPLY_FILE, reply.model_dump())
@@ -87,6 +87,14 @@ def run_job(launch: Launch) -> NoReturn:
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit(exit_code)
+
+
+def _set_environment(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _capture_output(folder: Path) -> None:
@@ -105,9 +113,12 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
         with large_constants.set_aside(folder / SCRATCH):
             if isinstance(job, RecordJob):
                 return record.run(setup, job, root)
-            program = load(setup, job, root, folder)
+            if setup.call is None:
+                program = load_imported(setup, job, root)
+            else:
+                program = load_recorded(setup, job, root, folder)
         mode = program.mode
-        note_converted_lines(internals.converted_lines())
+        note_converted_lines(converted_lines())
         write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
         return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
     except BaseException as error:

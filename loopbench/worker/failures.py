@@ -4,7 +4,7 @@ import re
 import traceback
 
 from loopbench.errors import LoopbenchError
-from loopbench.worker.program.sources import is_installed, shown_name
+from loopbench.worker.sources import is_installed, shown_name
 
 _EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")
 _NO_XLA_KERNEL = re.compile(r"No registered '(\w+)' OpKernel for XLA_.*?\{\{node (.+?)\}\}")

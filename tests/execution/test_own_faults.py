@@ -25,7 +25,7 @@ def rewritten(*arguments, real=function_mode.rewritten):
 function_mode.rewritten = rewritten
 """
 BROKEN_GATES = """
-from loopbench.worker.gates import gate_table
+from loopbench.worker.graphdef import gate_table
 
 gate_table.GateTable.rows = lambda self, order: np.zeros((1, 4), np.int32)
 """

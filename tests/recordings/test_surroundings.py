@@ -278,7 +278,7 @@ def test_a_second_record_into_one_folder_is_refused(command):
 
 
 def test_a_fault_in_loopbenchs_own_pipelines_is_not_the_users():
-    from loopbench.worker.program.sources import is_installed
+    from loopbench.worker.sources import is_installed
 
     package = Path(loopbench.__file__).parent
     own = [file for file in package.rglob("*.py") if not is_installed(os.fspath(file))]

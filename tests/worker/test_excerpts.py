@@ -1,6 +1,6 @@
 """Which lines of a user's file a report gets."""
 
-from loopbench.worker.program.excerpts import excerpts
+from loopbench.worker.sources import excerpts
 
 SOURCE = """SECRET = 1
 

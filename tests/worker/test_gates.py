@@ -10,8 +10,8 @@ from loopbench.logs.prints import read_calls
 from loopbench.orders.events import parse_order
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
-from loopbench.worker.gates import gating
-from loopbench.worker.gates.gate_table import GateTable
+from loopbench.worker.graphdef import gating
+from loopbench.worker.graphdef.gate_table import GateTable
 
 
 class Gated:

@@ -16,7 +16,7 @@ import psutil
 from loopbench.protocol.containment import Effects, RefusedConnection
 from loopbench.worker.containment.ptrace import StoppedCall
 from loopbench.worker.containment.stacks import Stacks
-from loopbench.worker.program.sources import current_stack
+from loopbench.worker.sources import current_stack
 
 Address = str | tuple[str, int]  # a Unix socket's name, or a host and a port
 # Libraries ask these for user names, logging, a screen and a GPU.

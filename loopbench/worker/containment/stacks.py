@@ -9,7 +9,7 @@ import signal
 from collections.abc import Iterable
 from pathlib import Path
 
-from loopbench.worker.program.sources import is_installed, shown_name
+from loopbench.worker.sources import is_installed, shown_name
 
 SHOW_STACKS = signal.SIGURG  # a process that has no handler for it ignores it
 _FRAME = re.compile(r'File "(.+)", line (\d+)')

@@ -21,11 +21,11 @@ from loopbench.protocol.jobs import CallJob
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.recording import Glimpse
 from loopbench.thresholds import REPLAY_ULPS
-from loopbench.worker.edits.conditions import Counters
-from loopbench.worker.probes.meters import clocked
-from loopbench.worker.probes.slices import Follower
-from loopbench.worker.probes.tracing import trace
-from loopbench.worker.program.node_defs import frames_of
+from loopbench.worker.graphdef.conditions import Counters
+from loopbench.worker.graphdef.nodes import frames_of
+from loopbench.worker.passes.probes.meters import clocked
+from loopbench.worker.passes.probes.slices import Follower
+from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program.programs import Copy, Program
 from loopbench.worker.saved.programs import Replayed
 from loopbench.worker.saved.store import glimpse

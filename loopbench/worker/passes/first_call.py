@@ -11,10 +11,10 @@ from loopbench.graph.lengths import can_trace, is_slow
 from loopbench.protocol.extent import Cut
 from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import SurveyJob
-from loopbench.worker.edits.conditions import ENDLESS
 from loopbench.worker.failures import describe
-from loopbench.worker.probes.meters import LoadMeter, captured, clocked
-from loopbench.worker.probes.tracing import trace
+from loopbench.worker.graphdef.conditions import ENDLESS
+from loopbench.worker.passes.probes.meters import LoadMeter, captured, clocked
+from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program.programs import Copy, Program
 
 

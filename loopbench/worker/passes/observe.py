@@ -8,9 +8,10 @@ from loopbench.protocol.evidence import Observed
 from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.loop_graph import Node
-from loopbench.worker.probes.meters import captured, peak_bytes
-from loopbench.worker.probes.tracing import trace
-from loopbench.worker.program import executed, fingerprints
+from loopbench.worker.graphdef import executed
+from loopbench.worker.passes.probes.meters import captured, peak_bytes
+from loopbench.worker.passes.probes.tracing import trace
+from loopbench.worker.program import fingerprints
 from loopbench.worker.program.programs import Copy, Program
 
 MOST_RESULTS = 20

@@ -13,10 +13,10 @@ from loopbench.protocol.evidence import Recorded
 from loopbench.protocol.jobs import RecordJob, Setup
 from loopbench.worker.failures import describe
 from loopbench.worker.program import loading
+from loopbench.worker.program.edited_code import importing_edited
 from loopbench.worker.program.session_mode import fetchable
 from loopbench.worker.recorder.in_process import record_packed, recording
 from loopbench.worker.recorder.invoking import Invocation, is_layer, is_traced, placeholders_behind
-from loopbench.worker.retracing.edited_code import importing_edited
 
 _USUAL_SIGNATURE = "serving_default"
 

@@ -30,17 +30,17 @@ from loopbench.protocol.evidence import (
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE
 from loopbench.protocol.jobs import ListJob, SurveyJob
 from loopbench.stats.timings import is_busy
+from loopbench.worker.graphdef import executed
+from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.passes.first_call import FirstCall, first_call
-from loopbench.worker.probes.callbacks import profile_callbacks
-from loopbench.worker.probes.eager_ops import EagerWatch
-from loopbench.worker.probes.meters import LoadMeter, captured, clocked
-from loopbench.worker.probes.tracing import trace
-from loopbench.worker.program import executed
+from loopbench.worker.passes.probes.callbacks import profile_callbacks
+from loopbench.worker.passes.probes.eager_ops import EagerWatch
+from loopbench.worker.passes.probes.meters import LoadMeter, captured, clocked
+from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program.fingerprints import fingerprint
-from loopbench.worker.program.node_reader import NodeReader
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program
-from loopbench.worker.program.sources import is_installed
 from loopbench.worker.saved.programs import EagerLoop, Replayed
+from loopbench.worker.sources import is_installed
 
 _LONGEST_CONTROLLED_S = 2.0
 _LONGEST_CONTROLLED_CUT_S = 0.3  # its four whole calls would outlast the rest of the survey

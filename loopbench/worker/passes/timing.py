@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopbench.protocol.evidence import Times
 from loopbench.protocol.jobs import Prints, TimingJob
-from loopbench.worker.probes.meters import LoadMeter
+from loopbench.worker.passes.probes.meters import LoadMeter
 from loopbench.worker.program.programs import Copy, Program
 
 MOST_ROUNDS = 1000

@@ -7,7 +7,7 @@ import numpy as np
 
 from loopbench.protocol.evidence import Tried
 from loopbench.protocol.jobs import TrialJob
-from loopbench.worker.probes.meters import clocked, peak_bytes
+from loopbench.worker.passes.probes.meters import clocked, peak_bytes
 from loopbench.worker.program import outcomes
 from loopbench.worker.program.programs import Copy, Program
 

@@ -5,10 +5,8 @@ import itertools
 import math
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import get_args
 
-from loopbench.errors import InputError
 from loopbench.pipelines.result import Symptom
 from loopbench.pipelines.suspects import (
     expected_of,
@@ -21,11 +19,9 @@ from loopbench.pipelines.suspects import (
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.jobs import DrainJob
 from loopbench.protocol.pipeline import Frozen, PipelineReading, Reference, Trial
-from loopbench.worker.containment.inside import rewind_files
 from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
 from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import Change, Feed, Stream
-from loopbench.worker.program.programs import PipelineProgram, Program
 
 _HELD_BYTES = 256 << 20
 _BRIEF_SHARE = 1 / 60  # of the timeout; the whole job may take some thirty drains
@@ -34,21 +30,6 @@ _USABLE_SHARE = 0.7  # of the timeout, after which no further copy is drained
 _WAITING_S = 2.0  # for a race that the graph allows to show itself
 _MOST_FURTHER = 60
 _DRAINS_A_TRIAL = 3
-
-
-def run(program: Program, job: DrainJob, folder: Path) -> Drained:
-    setup = program.recipe.setup
-    if not isinstance(program, PipelineProgram):
-        raise InputError(
-            f"{setup.program} returns batches for some params and not for these. "
-            "Put them in an experiment of their own."
-        )
-
-    def fresh() -> Feed:
-        rewind_files()  # a pipeline may move or remove the files that it has read
-        return program.rebuild()
-
-    return drain(fresh, job, setup.timeout)
 
 
 def drain(fresh: Callable[[], Feed], job: DrainJob, timeout_s: float) -> Drained:

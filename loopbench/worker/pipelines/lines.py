@@ -10,10 +10,11 @@ from contextlib import AbstractContextManager
 import tensorflow as tf
 
 from loopbench.protocol.loop_graph import Source
-from loopbench.worker import internals
+from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.pipelines.nodes import Lines, Site
-from loopbench.worker.program.origins import LiveOrigins
-from loopbench.worker.program.sources import current_stack, source_of
+from loopbench.worker.sources import current_stack, source_of
+from loopbench.worker.tf_private.datasets import dataset_name
+from loopbench.worker.tf_private.patch_datasets import naming_datasets
 
 Stack = tuple[tuple[str, int], ...]
 _names: dict[Stack, bytes] = {}
@@ -22,7 +23,7 @@ made_by: weakref.WeakKeyDictionary[tf.data.Dataset, Stack] = weakref.WeakKeyDict
 
 
 def noting_datasets() -> AbstractContextManager[None]:
-    return internals.naming_datasets(_name)
+    return naming_datasets(_name)
 
 
 def _name(dataset: tf.data.Dataset, own: bytes) -> bytes:
@@ -39,7 +40,7 @@ def live_lines(graph: tf.Graph | None, program_file: str) -> Lines:
     origins = LiveOrigins(graph, program_file)
 
     def line(site: Site) -> Source | None:
-        if stack := _stacks.get(internals.dataset_name(site.node)):
+        if stack := _stacks.get(dataset_name(site.node)):
             return source_of(stack, program_file)
         return origins.source(site.scope.function, site.node.name)
 

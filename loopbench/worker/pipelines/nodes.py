@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from loopbench.graph.body import closure
 from loopbench.protocol.loop_graph import Source
-from loopbench.worker.program.node_defs import (
+from loopbench.worker.graphdef.nodes import (
     data_inputs,
     endpoint,
     function_attributes,

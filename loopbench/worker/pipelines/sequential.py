@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from loopbench.worker.graphdef.nodes import control_inputs, data_inputs
 from loopbench.worker.pipelines import nodes
 from loopbench.worker.pipelines.nodes import Site
 from loopbench.worker.pipelines.stages import SEED_INPUT, Part, state_of
-from loopbench.worker.program.node_defs import control_inputs, data_inputs
 
 _DATASET_ATTRS = ("output_types", "output_shapes")
 _QUEUE_ATTRS = ("component_types", "shapes", "capacity", "container", "shared_name")

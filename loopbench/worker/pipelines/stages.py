@@ -6,11 +6,11 @@ from typing import Any
 
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.pipeline import Shared, SharedKind, Stage, StageKind, Traits
-from loopbench.worker import internals
+from loopbench.worker.graphdef.nodes import keeps_order
+from loopbench.worker.graphdef.origins import name_of
 from loopbench.worker.pipelines import nodes
 from loopbench.worker.pipelines.nodes import Lines, Scope, Site
-from loopbench.worker.program.node_defs import keeps_order
-from loopbench.worker.program.origins import name_of
+from loopbench.worker.tf_private.eager import has_op_determinism
 
 _SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
 _CHOOSING = ("Filter", "While", "GroupBy", "Unique")
@@ -107,7 +107,7 @@ def _parallel(site: Site, sloppy_by_default: bool, lines: Lines) -> Stage | None
         return None
     kind: StageKind = "interleave" if "Interleave" in node.op else "map"
     # With op determinism, TensorFlow itself makes a stage sequential where that could matter.
-    if (kind == "map" and calls == 1) or internals.has_op_determinism():
+    if (kind == "map" and calls == 1) or has_op_determinism():
         return None
     shares = shared_by(scope.within([node]), lines)
     if not (overtakes or shares):

@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.protocol.pipeline import Stage, Traits
-from loopbench.worker.edits.rewrite import rename_functions
+from loopbench.worker.graphdef.node_reader import serialised
+from loopbench.worker.graphdef.rewrite import rename_functions
 from loopbench.worker.pipelines import sequential
 from loopbench.worker.pipelines.lines import live_lines
 from loopbench.worker.pipelines.nodes import Lines, Scope, Site, reachable
@@ -23,7 +24,6 @@ from loopbench.worker.pipelines.upstream import (
     sources_of,
     trace,
 )
-from loopbench.worker.program.node_reader import serialised
 
 v1 = tf.compat.v1
 Stream = Iterator[list[np.ndarray]]

@@ -15,14 +15,14 @@ import tensorflow as tf
 from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node, Source
-from loopbench.worker import internals
-from loopbench.worker.edits.rewrite import Length, rename_functions, rewritten
-from loopbench.worker.program.catalogue import Catalogue, variables_among
-from loopbench.worker.program.node_defs import make_placeholder, must_compile, needed_nodes
-from loopbench.worker.program.node_reader import NodeReader
-from loopbench.worker.program.origins import LiveOrigins, Origins
+from loopbench.worker.graphdef.catalogue import Catalogue, variables_among
+from loopbench.worker.graphdef.node_reader import NodeReader
+from loopbench.worker.graphdef.nodes import make_placeholder, must_compile, needed_nodes
+from loopbench.worker.graphdef.origins import LiveOrigins, Origins
+from loopbench.worker.graphdef.rewrite import Length, rename_functions, rewritten
 from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
-from loopbench.worker.program.sources import jit_source, source_at
+from loopbench.worker.sources import jit_source, source_at
+from loopbench.worker.tf_private.functions import WRAPPER, default_inputs, register_functions
 
 
 def add_call(graph: Any, function: Any) -> None:
@@ -33,7 +33,7 @@ def add_call(graph: Any, function: Any) -> None:
     inputs = [argument.type for argument in function.signature.input_arg]
     for index, dtype in enumerate(inputs):
         graph.node.add(name=f"input{index}", op="Placeholder").attr["dtype"].type = dtype
-    call = graph.node.add(name=internals.WRAPPER, op="StatefulPartitionedCall")
+    call = graph.node.add(name=WRAPPER, op="StatefulPartitionedCall")
     call.input.extend(f"input{index}" for index in range(len(inputs)))
     call.attr["f"].func.name = function.signature.name
     call.attr["Tin"].list.SetInParent()
@@ -85,7 +85,7 @@ class FunctionProgram(EagerlyCalled):
             self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, top, length
         )
         rename_functions(graph)
-        internals.register_functions(graph.library)
+        register_functions(graph.library)
         compiles = must_compile(self._function_def.attr)
         # An older XLA refuses a placeholder, even one whose place an input has taken.
         for node in (node for node in graph.node if compiles and node.op == "Placeholder"):
@@ -95,7 +95,7 @@ class FunctionProgram(EagerlyCalled):
         @tf.function(autograph=False, jit_compile=compiles or None)
         def wrapper() -> Any:
             inputs = {f"input{n}": x for n, x in enumerate(self._capture_inputs())}
-            (call,) = tf.import_graph_def(graph, inputs, [internals.WRAPPER], name="")
+            (call,) = tf.import_graph_def(graph, inputs, [WRAPPER], name="")
             return call.outputs[0] if len(call.outputs) == 1 else call.outputs
 
         return self.plain_copy(wrapper, has_graph=True)
@@ -103,7 +103,7 @@ class FunctionProgram(EagerlyCalled):
     def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
         graph = deepcopy(graph)
         rename_functions(graph)
-        internals.register_functions(graph.library)
+        register_functions(graph.library)
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
         arguments = {node.attr["index"].i: node for node in graph.node if node.op == "_Arg"}
         for node in arguments.values():
@@ -168,7 +168,7 @@ class TracedFunction(FunctionProgram):
 
     @functools.cached_property
     def _inputs(self) -> list[tf.Tensor]:
-        given = internals.default_inputs(self._function, self._concrete, self.recipe.setup.params)
+        given = default_inputs(self._function, self._concrete, self.recipe.setup.params)
         with tf.init_scope():  # a copy may ask for these while it is being traced
             return list(map(tf.convert_to_tensor, (*given, *self._concrete.captured_inputs)))
 

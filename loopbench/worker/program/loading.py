@@ -15,33 +15,26 @@ import tensorflow as tf
 
 from loopbench.errors import InputError, did_you_mean
 from loopbench.packages import package_of
-from loopbench.protocol.files import SCRATCH
-from loopbench.protocol.jobs import CallJob, Job, Setup, SurveyJob
-from loopbench.protocol.recording import RecordedCall, read_recording
-from loopbench.worker import internals
+from loopbench.protocol.jobs import Job, Setup
 from loopbench.worker.pipelines.lines import noting_datasets
 from loopbench.worker.pipelines.streams import Feed, feed_of
 from loopbench.worker.pipelines.upstream import is_pipeline
+from loopbench.worker.program.edited_code import importing_edited
 from loopbench.worker.program.function_mode import TracedFunction
 from loopbench.worker.program.programs import EagerProgram, PipelineProgram, Program, Recipe
 from loopbench.worker.program.session_mode import BuiltGraph
-from loopbench.worker.retracing.edited_code import importing_edited
-from loopbench.worker.saved import surroundings
-from loopbench.worker.saved.pipelines import SavedPipelineProgram
-from loopbench.worker.saved.programs import saved_program
-from loopbench.worker.saved.store import Store
+from loopbench.worker.tf_private.functions import untraced_twin
+from loopbench.worker.tf_private.patch_thread_pools import fix_thread_counts
 
 
-def load(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
-    """`root` is the folder of the program's file, or its recording. `folder` is the job's."""
-    if setup.call is not None:
-        return _load_recorded(setup, job, root, folder)
+def load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
+    """`root` is the folder of the program's file."""
     with importing_edited(setup.rewrite):
-        return _load_imported(setup, job, root)
+        return _import_and_build(setup, job, root)
 
 
-def _load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
-    own_pools = _fix_thread_counts(setup.threads, setup.intra_threads)
+def _import_and_build(setup: Setup, job: Job[Any], root: Path) -> Program:
+    own_pools = fix_thread_counts(setup.threads, setup.intra_threads)
     enter(root)
     tf.random.set_seed(setup.seed)
     variables: list[Any] = []
@@ -68,9 +61,7 @@ def _load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
             return BuiltGraph(recipe, graph, outputs)
         traced = isinstance(function, tf.types.experimental.PolymorphicFunction)
         if setup.rewrite and (jit_compile := setup.rewrite.jit_compile) is not None:
-            twin = internals.untraced_twin(
-                function if traced else tf.function(function), jit_compile
-            )
+            twin = untraced_twin(function if traced else tf.function(function), jit_compile)
             return TracedFunction(recipe, twin)
         if setup.mode == "function" or (setup.mode is None and traced):
             program: Program = TracedFunction(recipe, function if traced else tf.function(function))
@@ -82,48 +73,9 @@ def _load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
     return program
 
 
-def _load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
-    assert setup.call is not None
-    recording = read_recording(root)
-    recorded = recording.at(setup.call)
-    own_intra_threads = recorded.intra_threads if isinstance(recorded, RecordedCall) else None
-    _fix_thread_counts(setup.threads, setup.intra_threads or own_intra_threads)
-    sys.argv = [recording.program, *setup.args]
-    surroundings.enter(recording.surroundings(setup.call), folder / SCRATCH)
-    if isinstance(recorded, RecordedCall):
-        store = Store(root, verify=isinstance(job, CallJob) and job.compares)
-        return saved_program(Recipe(setup, job), recorded, store, folder / SCRATCH)
-    store = Store(root, verify=isinstance(job, SurveyJob))
-    return SavedPipelineProgram(Recipe(setup, job), recorded, store)
-
-
 def enter(root: Path) -> None:
     os.chdir(root)
     sys.path.insert(0, str(root))
-
-
-def _fix_thread_counts(threads: int, intra_threads: int | None) -> dict[str, int]:
-    """A program's own choice would silently replace the one that results are filed under. It is
-    only noted, in the table that this gives."""
-    asked: dict[str, int] = {}
-
-    def fix(pool: str, count: int | None) -> None:
-        name = f"set_{pool}_op_parallelism_threads"
-        setter = getattr(tf.config.threading, name)
-
-        def note(num_threads: int) -> None:
-            asked[pool] = max(0, num_threads)
-            if not count:
-                setter(num_threads)
-
-        if count:
-            setter(count)
-        for module in (tf.config.threading, tf.compat.v1.config.threading):
-            setattr(module, name, note)
-
-    fix("inter", threads)
-    fix("intra", intra_threads)
-    return asked
 
 
 def _rebuild(setup: Setup, root: Path, in_graph: bool) -> Feed:

@@ -13,15 +13,15 @@ from loopbench.graph.effects import StateKind, effect_of
 from loopbench.protocol.evidence import BuiltVariable, Excerpt, Leftover, Mode
 from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, SurveyJob, TimingJob
 from loopbench.protocol.loop_graph import Node, Source
-from loopbench.worker import internals
-from loopbench.worker.edits.rewrite import Length
+from loopbench.worker.graphdef.catalogue import Catalogue
+from loopbench.worker.graphdef.node_reader import NodeReader
+from loopbench.worker.graphdef.origins import LiveOrigins, Origins
+from loopbench.worker.graphdef.rewrite import Length
 from loopbench.worker.pipelines.streams import Feed
 from loopbench.worker.program import fingerprints
-from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.excerpts import excerpts
-from loopbench.worker.program.node_reader import NodeReader
-from loopbench.worker.program.origins import LiveOrigins, Origins
-from loopbench.worker.program.sources import definition_of, places_of
+from loopbench.worker.sources import definition_of, excerpts, places_of
+from loopbench.worker.tf_private.eager import eager_seed
+from loopbench.worker.tf_private.functions import call_with_executed_graphs
 
 GATED = "gated"  # the scope that a gated graph is imported under
 
@@ -158,7 +158,7 @@ class EagerlyCalled(Program):
 
     def plain_copy(self, call: Any, has_graph: bool = False) -> Copy:
         def first_call() -> tuple[Any, list[Any]]:
-            return internals.call_with_executed_graphs(call) if has_graph else (call(), [])
+            return call_with_executed_graphs(call) if has_graph else (call(), [])
 
         def read_variables() -> dict[str, Any]:
             return {f"{v.name}#{n}": v.numpy() for n, v in enumerate(self.variables)}
@@ -175,7 +175,7 @@ class EagerProgram(EagerlyCalled):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.state = {"variables", "python"}  # there is no graph to say otherwise
-        self._seed = internals.eager_seed()
+        self._seed = eager_seed()
         self.remember_start()
         # Only a call shows what it returns. Nothing is fetched from a Dataset by making it.
         if isinstance(recipe.job, ListJob | SurveyJob | DrainJob):

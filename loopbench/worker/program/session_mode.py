@@ -12,20 +12,20 @@ from loopbench.errors import InputError
 from loopbench.protocol.evidence import BuiltVariable, Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
-from loopbench.worker import internals
-from loopbench.worker.edits.cells import Cell
-from loopbench.worker.edits.large_constants import hold
-from loopbench.worker.edits.rewrite import Length, rename_functions, rewritten
-from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import (
+from loopbench.worker.graphdef.catalogue import Catalogue
+from loopbench.worker.graphdef.cells import Cell
+from loopbench.worker.graphdef.large_constants import hold
+from loopbench.worker.graphdef.node_reader import NodeReader
+from loopbench.worker.graphdef.nodes import (
     HELD,
     function_attributes,
     make_placeholder,
     needed_nodes,
 )
-from loopbench.worker.program.node_reader import NodeReader
-from loopbench.worker.program.origins import LiveOrigins, Origins
+from loopbench.worker.graphdef.origins import LiveOrigins, Origins
+from loopbench.worker.graphdef.rewrite import Length, rename_functions, rewritten
 from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe, built_variable
+from loopbench.worker.tf_private.graphs import optimised_functions
 
 v1 = tf.compat.v1
 _ARGUMENT, _IMPORTABLE = re.compile(r"^(\^?)_arg_"), r"\1loopbench_arg_"  # no name may start with _
@@ -92,7 +92,7 @@ class SessionProgram(Program):
         called = {one.name for node in graph.node for _, one in function_attributes(node)}
         if called - {function.signature.name for function in self.definition.library.function}:
             surveyed = self._imported({}, "capture")
-            graph.library.function.extend(internals.optimised_functions(surveyed, self._fetches))
+            graph.library.function.extend(optimised_functions(surveyed, self._fetches))
         rename_functions(graph)
         # A Session numbers its feeds by their sorted names.
         fed, names = {}, sorted(self._feeds)

@@ -2,28 +2,21 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import tensorflow as tf
 
 from loopbench.protocol.recording import SavedFunction
-from loopbench.worker import internals
+from loopbench.worker.graphdef.catalogue import Given, variables_among
+from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
-from loopbench.worker.program.catalogue import Given, variables_among
-from loopbench.worker.program.origins import LiveOrigins
 from loopbench.worker.recorder.saving import Size, Start, add_functions
 from loopbench.worker.saved.function_inputs import InputSaver
 from loopbench.worker.saved.store import Store
+from loopbench.worker.tf_private.functions import registered_function, variables_of
+from loopbench.worker.tf_private.patch_function_calls import Caller
 
 _DECORATION = re.compile(r"^(__inference_|__forward_|signature_wrapper_)+|(_\d+)+$")
-
-
-class Caller(NamedTuple):
-    """A tf.function, and the arguments that Python called it with."""
-
-    function: Any
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
 
 
 class FunctionCall:
@@ -57,7 +50,7 @@ class FunctionCall:
 
     @property
     def given(self) -> Given:
-        return variables_among(self._inputs, internals.variables_of(self._function.graph))
+        return variables_among(self._inputs, variables_of(self._function.graph))
 
     def run(self) -> Any:
         return self._run()
@@ -69,7 +62,7 @@ class FunctionCall:
     def definition(self) -> tuple[Any, tf.Graph, str]:
         graph, top = tf.compat.v1.GraphDef(), tf.compat.as_str(self._function.name)
         graph.versions.CopyFrom(self._function.graph.graph_def_versions)
-        add_functions(graph, [top], internals.registered_function)
+        add_functions(graph, [top], registered_function)
         return graph, self._function.graph, top
 
     def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start:
@@ -77,7 +70,7 @@ class FunctionCall:
         # A retrace lists the inputs of the first trace first, so each variable keeps its place.
         first = self.stands_for
         earlier = [] if first is self else list(map(tf.convert_to_tensor, first._inputs))
-        known = [*internals.variables_of(graph), *internals.variables_of(first._function.graph)]
+        known = [*variables_of(graph), *variables_of(first._function.graph)]
         saver = InputSaver(store, [*earlier, *inputs], known)
         threading = tf.config.threading
         return Start(

@@ -14,12 +14,12 @@ from loopbench.protocol.jobs import LiveCall, RecordJob, Setup
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.worker.failures import describe
+from loopbench.worker.program.edited_code import running_edited
 from loopbench.worker.program.session_mode import fetchable
-from loopbench.worker.program.sources import files_seen
 from loopbench.worker.recorder.invoking import Invocation, is_traced
 from loopbench.worker.recorder.watching import Recorder, Stopped
-from loopbench.worker.retracing.edited_code import running_edited
 from loopbench.worker.saved import callbacks
+from loopbench.worker.sources import files_seen
 
 _open: list[Recorder] = []
 

@@ -21,6 +21,8 @@ from loopbench.worker.recorder.inputs import (
     spelt,
 )
 from loopbench.worker.recorder.watching import Recorder
+from loopbench.worker.tf_private.eager import eager_mode
+from loopbench.worker.tf_private.keras_inputs import input_name
 
 v1 = tf.compat.v1
 
@@ -45,7 +47,7 @@ class Invocation:
     given: dict[str, tf.Tensor] = field(default_factory=dict)  # all that was read or made up
 
     def inputs(self, specs: Specs, optional: Sequence[str] = ()) -> dict[str, tf.Tensor]:
-        with tf.init_scope(), _eagerly():
+        with tf.init_scope(), eager_mode():
             self.given = read_inputs(self.files, specs, self.name)
             missing = {k: v for k, v in specs.items() if k not in self.given and k not in optional}
             made, notes = made_inputs(missing, self.name, self.seed)
@@ -104,7 +106,7 @@ class Invocation:
 
     def _model_inputs(self, model: Any) -> Any:
         known = getattr(model, "inputs", None) or []
-        names = [getattr(one, "_keras_history", [one])[0].name.partition(":")[0] for one in known]
+        names = [input_name(tensor) for tensor in known]
         specs: Specs = {
             name: tf.TensorSpec(one.shape, one.dtype)
             for name, one in zip(names, known, strict=True)
@@ -123,7 +125,7 @@ class Invocation:
         specs, _ = _parameters(function, args, kwargs)
         files = self.files if specs else ()  # otherwise they are all for its own placeholders
         arrays = {k: v for k, v in read_arrays(files, specs).items() if k in specs}
-        with _eagerly():
+        with eager_mode():
             tensors = {name: fitted(name, array, None) for name, array in arrays.items()}
         return {name: v1.placeholder(x.dtype, x.shape, name) for name, x in tensors.items()}
 
@@ -153,10 +155,6 @@ def placeholders_behind(fetches: Sequence[Any]) -> dict[str, tf.Tensor]:
 
 def _place(tensor: Any, among: Sequence[Any]) -> int:
     return next(n for n, one in enumerate(among) if one is tensor)
-
-
-def _eagerly() -> Any:
-    return tf.__internal__.eager_context.eager_mode()
 
 
 def _run_eagerly(call: Callable[[], Any]) -> Any:

@@ -14,14 +14,11 @@ from loopbench.graph.body import closure
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import RecordedPipeline, SavedLines, SavedPipeline, Step
-from loopbench.worker import internals
+from loopbench.worker.graphdef.origins import name_of
 from loopbench.worker.pipelines import nodes
 from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
 from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, taken_from
-from loopbench.worker.program.excerpts import excerpts
-from loopbench.worker.program.origins import name_of
-from loopbench.worker.program.sources import is_installed, places_of, source_of, stack_of
 from loopbench.worker.recorder.fetches import Fetch, Fetches, separate
 from loopbench.worker.recorder.saving import GraphCall, add_functions, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
@@ -29,6 +26,9 @@ from loopbench.worker.recorder.surroundings import Lookout, Moment
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.session_state import fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable, refusal
+from loopbench.worker.sources import excerpts, is_installed, places_of, source_of, stack_of
+from loopbench.worker.tf_private.datasets import input_datasets
+from loopbench.worker.tf_private.functions import function_definition
 
 MOST_PIPELINES = 6
 _WRAPPING = re.compile(r"data_adapter|[/\\]distribute[/\\]")
@@ -96,7 +96,7 @@ class Pipelines:
     ) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline], Moment]]:
         for identity, dataset in self._datasets.items():
             # A look at the first few elements of another pipeline adds nothing to that one.
-            whole = internals.input_datasets(dataset) if "Take" in type(dataset).__name__ else []
+            whole = input_datasets(dataset) if "Take" in type(dataset).__name__ else []
             if not (whole and _identity(whole[0]) in self._datasets):
                 yield (
                     "eager",
@@ -119,7 +119,7 @@ class Pipelines:
 
 def _identity(dataset: tf.data.Dataset) -> Hashable:
     """Equal for pipelines that the same lines built with the same flags, whatever their data."""
-    parts = closure([dataset], internals.input_datasets)
+    parts = closure([dataset], input_datasets)
     if not any(part in made_by for part in parts):
         return id(dataset)
     return tuple((made_by.get(part), *_flags(part)) for part in parts)
@@ -139,7 +139,7 @@ def _flags(dataset: tf.data.Dataset) -> Iterator[Hashable]:
 
 
 def _made_at(dataset: tf.data.Dataset) -> Stack:
-    while dataset not in made_by and len(inputs := internals.input_datasets(dataset)) == 1:
+    while dataset not in made_by and len(inputs := input_datasets(dataset)) == 1:
         dataset = inputs[0]
     return made_by.get(dataset, ())
 
@@ -147,7 +147,7 @@ def _made_at(dataset: tf.data.Dataset) -> Stack:
 def _users_part(dataset: tf.data.Dataset) -> tf.data.Dataset | None:
     """Leaves out what Keras, tf.distribute or a traced function added in order to read it."""
     while tf.is_symbolic_tensor(tf.data.experimental.to_variant(dataset)) or _wraps(dataset):
-        if len(inputs := internals.input_datasets(dataset)) != 1:
+        if len(inputs := input_datasets(dataset)) != 1:
             return None
         dataset = inputs[0]
     return dataset
@@ -194,7 +194,7 @@ def _saved_fetches(
     _require_own_data(needed, fed)
     definition = tf.compat.v1.GraphDef(versions=graph.graph_def_versions)
     definition.node.extend(op.node_def for op in graph.get_operations() if op in needed)
-    add_functions(definition, [], lambda name: internals.function_definition(graph, name))
+    add_functions(definition, [], lambda name: function_definition(graph, name))
     names = {name: name for name in fed if graph.get_tensor_by_name(name).op in needed}
     in_order = [op for known in fetches.starters.values() for op in known if op in starters]
     return _saved(

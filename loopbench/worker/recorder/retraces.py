@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,16 +18,19 @@ from loopbench.protocol.levers import Levers, Retracing, Rewrite
 from loopbench.protocol.recording import Retraced
 from loopbench.source.files import NoEdit, UserFiles
 from loopbench.source.rewrites import possible_rewrites
-from loopbench.worker import internals
 from loopbench.worker.failures import describe
-from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.node_defs import must_compile
-from loopbench.worker.program.sources import files_seen
+from loopbench.worker.graphdef.catalogue import Catalogue
+from loopbench.worker.graphdef.nodes import must_compile
+from loopbench.worker.program.edited_code import running_edited
 from loopbench.worker.recorder.function_call import FunctionCall
-from loopbench.worker.recorder.hooks import intercepting
 from loopbench.worker.recorder.saving import GraphCall, Saving, read
-from loopbench.worker.retracing.edited_code import running_edited
 from loopbench.worker.saved.store import Store
+from loopbench.worker.sources import files_seen
+from loopbench.worker.tf_private.assumptions import broken_assumption
+from loopbench.worker.tf_private.functions import made_variables, untraced_twin
+from loopbench.worker.tf_private.patch_function_cache import tracing_afresh
+from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
+from loopbench.worker.tf_private.patching import live_objects
 
 _MOST_S = 30.0  # for one call, after which no further trace is begun
 
@@ -71,12 +75,12 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
 @contextlib.contextmanager
 def _unnoticed() -> Iterator[None]:
     """Tracing may draw from Python's generators, and pfor warns of each op that it cannot batch."""
-    own = (one for one in internals.alive(random.Random) if type(one) is random.Random)
+    own = (one for one in live_objects(random.Random) if type(one) is random.Random)
     resets = [
         *(partial(one.setstate, one.getstate()) for one in own),
         *(
             partial(setattr, one, "state", one.state)
-            for one in internals.alive(np.random.BitGenerator)
+            for one in live_objects(np.random.BitGenerator)
         ),
         partial(np.random.set_state, np.random.get_state(legacy=False)),
     ]
@@ -93,21 +97,22 @@ def _unnoticed() -> Iterator[None]:
 def _retraced(call: FunctionCall, rewrite: Rewrite) -> FunctionCall:
     assert call.caller
     function, args, kwargs = call.caller
-    twin = internals.untraced_twin(function, rewrite.jit_compile)
+    twin = untraced_twin(function, rewrite.jit_compile)
 
-    def catch(made: GraphCall) -> object:
-        if isinstance(made, FunctionCall) and made.caller and made.caller.function is twin:
+    def catch(*intercepted: Any) -> object:
+        made = FunctionCall(*intercepted)
+        if made.caller and made.caller.function is twin:
             raise _Traced(made)
         return made.run()
 
-    with internals.tracing_afresh():
+    with tracing_afresh():
         twin.get_concrete_function(*args, **kwargs)
-        if internals.made_variables(twin):
+        if made_variables(twin):
             raise NoEdit("the function makes new variables each time that it is traced")
         try:
-            with intercepting(catch, lambda run, eager: run()):
+            with intercepting_function_calls(catch):
                 twin(*args, **kwargs)
         except _Traced as traced:
             traced.args[0].stands_for = call
             return traced.args[0]
-    raise internals.broken_assumption("catch the call of a function that it traced again")
+    raise broken_assumption("catch the call of a function that it traced again")

@@ -23,24 +23,25 @@ from loopbench.protocol.recording import (
     SavedLines,
     SavedSession,
 )
-from loopbench.worker import internals
 from loopbench.worker.failures import describe
-from loopbench.worker.program.catalogue import Catalogue
-from loopbench.worker.program.excerpts import excerpts
-from loopbench.worker.program.node_defs import all_nodes, function_attributes, must_compile
-from loopbench.worker.program.origins import LiveOrigins, name_of
-from loopbench.worker.program.sources import (
+from loopbench.worker.graphdef.catalogue import Catalogue
+from loopbench.worker.graphdef.nodes import all_nodes, function_attributes, must_compile
+from loopbench.worker.graphdef.origins import LiveOrigins, name_of
+from loopbench.worker.recorder.surroundings import Moment
+from loopbench.worker.saved import callbacks
+from loopbench.worker.saved.store import Store, Unsavable, glimpse
+from loopbench.worker.sources import (
     current_stack,
     definition_of,
+    excerpts,
     jit_source,
     library_line,
     places_of,
     source_of,
     stack_of,
 )
-from loopbench.worker.recorder.surroundings import Moment
-from loopbench.worker.saved import callbacks
-from loopbench.worker.saved.store import Store, Unsavable, glimpse
+from loopbench.worker.tf_private.eager import off_the_tape
+from loopbench.worker.tf_private.graphs import op_definition
 
 _IMPORTED = re.compile(r"tensorflow.python.(saved_model.function_deser|framework.importer)")
 _OF_DATASET = re.compile("Dataset|Iterator")
@@ -115,7 +116,7 @@ def add_functions(graph: Any, names: Iterable[str], find: Callable[[str], Any]) 
 
     def called(nodes: Iterable[Any]) -> Iterable[str]:
         for node in nodes:
-            yield from [node.op] if internals.op_definition(node.op) is None else ()
+            yield from [node.op] if op_definition(node.op) is None else ()
             yield from (function.name for _, function in function_attributes(node))
 
     waiting = list(dict.fromkeys([*names, *called(graph.node)]))
@@ -187,7 +188,7 @@ class Saving:
         self._unsaved: str | None = None
         self._result: list[Any] = []
         try:
-            with internals.off_the_tape():
+            with off_the_tape():
                 self._begin(reading or read(call, file, True), file)
         except Exception as error:
             self._give_up(error)
@@ -256,7 +257,7 @@ class Saving:
         Saving._under_way -= 1
         if (start := self._start) and self._result:
             try:
-                with internals.off_the_tape():
+                with off_the_tape():
                     outcome = list(map(glimpse, start.outcome(self._result[0])))
                 saved = self._saved.model_copy(update={"outcome": outcome})
                 facts = {

@@ -21,8 +21,8 @@ from loopbench.protocol.recording import ScriptRequest
 from loopbench.worker.containment import starting
 from loopbench.worker.failures import describe
 from loopbench.worker.keeper import end_as
+from loopbench.worker.program.edited_code import edited_code, importing_edited
 from loopbench.worker.recorder.watching import Recorder, Stopped
-from loopbench.worker.retracing.edited_code import edited_code, importing_edited
 
 _GRACE_S = 10.0  # for the threads that a stopped script leaves running
 

@@ -12,14 +12,15 @@ import tensorflow as tf
 
 from loopbench.graph.body import closure
 from loopbench.protocol.recording import SavedSession, Step
-from loopbench.worker import internals
+from loopbench.worker.graphdef.nodes import endpoint
+from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
-from loopbench.worker.program.node_defs import endpoint
-from loopbench.worker.program.origins import LiveOrigins
 from loopbench.worker.recorder.saving import Size, Start, add_functions
 from loopbench.worker.saved.function_inputs import OUTSIDE
 from loopbench.worker.saved.session_state import ITERATORS, SessionState, fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable
+from loopbench.worker.tf_private.functions import function_definition
+from loopbench.worker.tf_private.graphs import graph_key, session_config
 
 _TAKES_INPUT = re.compile(r"QueueDequeue(Many|UpTo)?(V2)?|IteratorGetNext(Sync)?|ReaderRead\w*")
 _INPUT_KEPT = (
@@ -46,7 +47,7 @@ class SessionCall:
         """`proceed` makes the run, and fetches any further tensors after the program's own."""
         self.session, self._graph = session, session.graph
         self._fetches, self._targets, self.feeds, self._proceed = fetches, targets, feeds, proceed
-        self.key: Hashable = (internals.graph_key(self._graph), *fetches, *targets, *sorted(feeds))
+        self.key: Hashable = (graph_key(self._graph), *fetches, *targets, *sorted(feeds))
 
     @property
     def name(self) -> str:
@@ -109,7 +110,7 @@ class SessionCall:
             controls = [f"^{c.name}" for c in op.control_inputs if c.name in kept_names]
             node.input[:] = [*(name.removesuffix(":0") for name in inputs), *controls]
             graph.node.append(node)
-        add_functions(graph, [], lambda name: internals.function_definition(self._graph, name))
+        add_functions(graph, [], lambda name: function_definition(self._graph, name))
         return graph, names
 
     def _openers(self) -> list[tuple[tf.Operation, dict[str, Any]]]:
@@ -143,7 +144,7 @@ class SessionCall:
         cut = [x for x in cut if x.name in names and x.name not in self.feeds]
         present = {node.name for node in graph.node if node.op != "Placeholder"}
         own = [n for n, name in enumerate(self._fetches) if endpoint(name)[0] in present]
-        config = deepcopy(internals.session_config(self.session))
+        config = deepcopy(session_config(self.session))
         form = SavedSession(
             fetches=[self._fetches[n] for n in own] + [t for t in self._targets if t in present],
             feeds=fed_as_saved(self.feeds, self._graph, store, names),

@@ -19,9 +19,9 @@ from loopbench.protocol.containment import FileChanges
 from loopbench.protocol.recording import Surroundings
 from loopbench.worker.containment.inside import file_changes, layer_folder, uncontained
 from loopbench.worker.containment.layer_folder import Log, add_tree, is_within, pinned
-from loopbench.worker.program.sources import is_installed
-from loopbench.worker.recorder.patching import patched
+from loopbench.worker.sources import is_installed
 from loopbench.worker.temp_files import AUTOGRAPH
+from loopbench.worker.tf_private.patching import patched
 
 if TYPE_CHECKING:
     from loopbench.worker.saved.store import Store
@@ -106,7 +106,7 @@ class Moment:
         environment: dict[str, str | None],
         switches_at_import: dict[str, str],
     ) -> None:
-        from loopbench.worker import internals
+        from loopbench.worker.tf_private.eager import has_op_determinism
 
         self._changes, self._folder, self._temporary = changes, folder, temporary
         self._moved, self.environment = moved, environment
@@ -117,7 +117,7 @@ class Moment:
             import_paths=[os.path.abspath(path) for path in sys.path if _is_users(path)],
             switches_at_import=switches_at_import,
             switches=_switches(environment),
-            op_determinism=internals.has_op_determinism(),
+            op_determinism=has_op_determinism(),
             auto_jit=bool(sys.modules["tensorflow"].config.optimizer.get_jit()),
         )
 

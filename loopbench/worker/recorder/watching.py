@@ -24,9 +24,9 @@ from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import RECORDING_FILE, Aside, Ending, RecordedCall, Recording
 from loopbench.worker.containment.inside import close_caches, uncontained
-from loopbench.worker.program.sources import current_stack, files_seen, source_of
-from loopbench.worker.recorder import layers
 from loopbench.worker.recorder.surroundings import Lookout, Moment
+from loopbench.worker.sources import current_stack, files_seen, source_of
+from loopbench.worker.tf_private import patch_keras_layers
 
 if TYPE_CHECKING:
     from loopbench.worker.recorder.pipelines import Pipelines
@@ -122,8 +122,8 @@ class Recorder:
         self._hooks = contextlib.ExitStack()
         self._hooks.enter_context(self._lookout.noting_temporary_files())
         self._when_imported("tensorflow", self._tensorflow_hooks)
-        for name in layers.MODULES:
-            self._when_imported(name, layers.noting_lines)
+        for name in patch_keras_layers.MODULES:
+            self._when_imported(name, patch_keras_layers.noting_lines)
         self._write()
 
     def _when_imported(self, name: str, hooks: Callable[[Any], Any]) -> None:
@@ -133,13 +133,29 @@ class Recorder:
 
         wrapt.register_post_import_hook(install, name)
 
-    def _tensorflow_hooks(self, _: Any) -> Any:
-        from loopbench.worker.recorder.hooks import intercepting
+    @contextlib.contextmanager
+    def _tensorflow_hooks(self, _: Any) -> Iterator[None]:
+        from loopbench.worker.pipelines.lines import noting_datasets
+        from loopbench.worker.recorder.function_call import FunctionCall
         from loopbench.worker.recorder.pipelines import Pipelines
+        from loopbench.worker.recorder.session_call import SessionCall
+        from loopbench.worker.tf_private.patch_datasets import watching_dataset_reads
+        from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
+        from loopbench.worker.tf_private.patch_session_runs import intercepting_session_runs
+        from loopbench.worker.tf_private.patch_while_loop import intercepting_loops
 
         self._lookout.on_tensorflow_import()
         self._pipelines = Pipelines(self._lookout)
-        return intercepting(self._on_call, self._on_loop, self.on_dataset)
+        with (
+            noting_datasets(),
+            watching_dataset_reads(self.on_dataset),
+            intercepting_function_calls(
+                lambda *call: self._on_call(FunctionCall(*call)), self.on_dataset
+            ),
+            intercepting_session_runs(lambda *run: self._on_call(SessionCall(*run))),
+            intercepting_loops(self._on_loop),
+        ):
+            yield
 
     def on_dataset(self, dataset: Any) -> None:
         if self._pipelines and not self._looks_away:

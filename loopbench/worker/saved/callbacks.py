@@ -18,10 +18,16 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.worker import internals
 from loopbench.worker.containment.inside import note_converted_lines
 from loopbench.worker.saved.store import Unsavable
 from loopbench.worker.saved.used_names import UsedNames, holds_settings, is_users_module
+from loopbench.worker.tf_private.eager import resource_behind
+from loopbench.worker.tf_private.python_callbacks import (
+    converted_lines,
+    reduce_for_pickle,
+    register_callbacks,
+    registered_callback,
+)
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _OF_SYS = ("stdout", "stderr", "argv")  # each process has its own
@@ -38,7 +44,7 @@ class _Pickler(cloudpickle.Pickler):
     def persistent_id(self, thing: Any) -> int | str | None:
         """A variable that the graph uses too must stay one variable."""
         if issubclass(type(thing), tf.Variable) and self._variables:
-            return self._variables.get(internals.resource_behind(thing.handle).name)
+            return self._variables.get(resource_behind(thing.handle).name)
         if thing is os.environ:
             return "environ"
         return next((name for name in _OF_SYS if thing is getattr(sys, name)), None)
@@ -62,7 +68,7 @@ class _Pickler(cloudpickle.Pickler):
             if isinstance(thing, types.ModuleType):
                 return types.ModuleType, (thing.__name__,), self._used.of(thing)
             return type(thing), (), self._used.of(thing)
-        return internals.reduced(thing) or super().reducer_override(thing)
+        return reduce_for_pickle(thing) or super().reducer_override(thing)
 
 
 def _without_texts(method: types.FunctionType, made: set[Any]) -> types.FunctionType:
@@ -103,10 +109,10 @@ def unpickled(content: bytes, variables: Mapping[int, Any]) -> Any:
 
 def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
     """`places` says where each token's callback is used."""
-    callbacks = {token: internals.callback(token) for token in places}
+    callbacks = {token: registered_callback(token) for token in places}
     try:  # together, so that the state which they share stays shared
         state = random.getstate(), np.random.get_state()
-        return by_value((callbacks, *state, internals.converted_lines()), variables)
+        return by_value((callbacks, *state, converted_lines()), variables)
     except Exception as error:
         cause, guilty = error, list(callbacks)
     for token, callback in callbacks.items():
@@ -130,7 +136,7 @@ def install(content: bytes, variables: Mapping[int, Any]) -> None:
     _alive.append(callbacks)
     for converted in lines:  # format 1 has none
         note_converted_lines(converted)
-    internals.register_callbacks(callbacks)
+    register_callbacks(callbacks)
     random.setstate(python)
     np.random.set_state(numpy)
 

@@ -20,9 +20,10 @@ from loopbench.protocol.recording import (
     SavedVariable,
     StandIn,
 )
-from loopbench.worker import internals
-from loopbench.worker.program.node_reader import IGNORE_EXTERNAL_STATE, is_dataset, serialised
+from loopbench.worker.graphdef.node_reader import IGNORE_EXTERNAL_STATE, is_dataset, serialised
 from loopbench.worker.saved.store import Store, Unsavable, bytes_of, refusal
+from loopbench.worker.tf_private.datasets import flat_specs, handle_of, iterated_datasets
+from loopbench.worker.tf_private.eager import resource_behind
 
 RESTARTED = (
     "The position of an iterator could not be saved, so each replay reads its dataset from the "
@@ -61,7 +62,7 @@ class InputSaver:
             return SavedDataset(graph=self._dataset(tensor))
         if tensor.dtype != tf.resource:
             return self._store.put_tensor(tensor)
-        resource = internals.resource_behind(tensor)
+        resource = resource_behind(tensor)
         if resource.dtype:
             known = self._known.get(resource.name)
             return SavedVariable(
@@ -89,7 +90,7 @@ class InputSaver:
         return self._store.put_graph(self.graphs[-1])
 
     def _iterator(self, handle: tf.Tensor, name: str) -> SavedIterator:
-        if (dataset := internals.iterated_datasets().get(name)) is None:
+        if (dataset := iterated_datasets().get(name)) is None:
             raise Unsavable(f"it reads an iterator whose dataset cannot be found. {OUTSIDE}")
         graph, position = self._dataset(tf.data.experimental.to_variant(dataset)), None
         with contextlib.suppress(tf.errors.OpError):
@@ -97,7 +98,7 @@ class InputSaver:
         self.notes += [RESTARTED] * (position is None)
         elements = [
             (spec.dtype.name, None if spec.shape.rank is None else spec.shape.as_list())
-            for spec in internals.flat_specs(dataset)
+            for spec in flat_specs(dataset)
         ]
         return SavedIterator(graph=graph, elements=elements, position=position)
 
@@ -148,11 +149,11 @@ def move_to(iterator: tf.Tensor, position: tf.Tensor) -> Any:
 
 
 def _name(handle: tf.Tensor) -> str:
-    return internals.resource_behind(handle).name
+    return resource_behind(handle).name
 
 
 def _dtype(handle: tf.Tensor) -> tf.DType | None:
-    return internals.resource_behind(handle).dtype
+    return resource_behind(handle).dtype
 
 
 def _read(handle: tf.Tensor) -> tf.Tensor:
@@ -208,7 +209,7 @@ def _restored_table(saved: SavedTable, store: Store) -> Restored:
 def _restored_iterator(saved: SavedIterator, variant: tf.Tensor, store: Store) -> Restored:
     specs = tuple(tf.TensorSpec(shape, dtype) for dtype, shape in saved.elements)
     iterator = iter(tf.data.experimental.from_variant(variant, specs))
-    handle = internals.handle_of(iterator)
+    handle = handle_of(iterator)
     position = store.tensor(saved.position) if saved.position else None
 
     def reset() -> None:

@@ -1,8 +1,10 @@
-"""Makes a program of a saved call. No pass can tell it from one that was imported."""
+"""Makes a program of a saved call or pipeline. No pass can tell it from one that was imported."""
 
 import contextlib
 import functools
 import importlib
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,27 +13,81 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.protocol.evidence import BuiltVariable, Excerpt, Mode
+from loopbench.protocol.files import SCRATCH
+from loopbench.protocol.jobs import CallJob, Job, Setup, SurveyJob
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.pipeline import Stage
 from loopbench.protocol.recording import (
     RecordedCall,
+    RecordedPipeline,
     SavedCall,
     SavedFunction,
+    SavedPipeline,
     SavedSession,
     SavedTensor,
+    Surroundings,
     parsed,
+    read_recording,
 )
-from loopbench.worker import internals
-from loopbench.worker.edits.large_constants import hold
-from loopbench.worker.edits.rewrite import rename_functions
+from loopbench.worker.graphdef.large_constants import hold
+from loopbench.worker.graphdef.nodes import all_nodes, must_compile
+from loopbench.worker.graphdef.origins import Origins, SavedOrigins
+from loopbench.worker.graphdef.rewrite import rename_functions
+from loopbench.worker.pipelines import sequential
+from loopbench.worker.pipelines.nodes import Site
+from loopbench.worker.pipelines.streams import DatasetFeed, Feed, GraphFeed
 from loopbench.worker.program.function_mode import FunctionProgram, add_call
-from loopbench.worker.program.node_defs import all_nodes, must_compile
-from loopbench.worker.program.origins import Origins, SavedOrigins
-from loopbench.worker.program.programs import Copy, Program, Recipe
+from loopbench.worker.program.programs import Copy, PipelineProgram, Program, Recipe
 from loopbench.worker.program.session_mode import SessionProgram, SetUp
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.function_inputs import restored
 from loopbench.worker.saved.rewritten import rewritten_call
 from loopbench.worker.saved.store import Store
+from loopbench.worker.tf_private.functions import call_function, register_functions
+from loopbench.worker.tf_private.graphs import op_definition
+from loopbench.worker.tf_private.patch_thread_pools import fix_thread_counts
+from loopbench.worker.tf_private.protos import QueueRunnerDef
+
+
+def load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
+    """`root` is the recording's folder, and `folder` the job's."""
+    assert setup.call is not None
+    recording = read_recording(root)
+    recorded = recording.at(setup.call)
+    own_intra_threads = recorded.intra_threads if isinstance(recorded, RecordedCall) else None
+    fix_thread_counts(setup.threads, setup.intra_threads or own_intra_threads)
+    sys.argv = [recording.program, *setup.args]
+    _enter(recording.surroundings(setup.call), folder / SCRATCH)
+    if isinstance(recorded, RecordedCall):
+        store = Store(root, verify=isinstance(job, CallJob) and job.compares)
+        return _saved_call(Recipe(setup, job), recorded, store, folder / SCRATCH)
+    store = Store(root, verify=isinstance(job, SurveyJob))
+    return SavedPipelineProgram(Recipe(setup, job), recorded, store)
+
+
+def _enter(surroundings: Surroundings, scratch: Path) -> None:
+    """A path to a data file may be relative. Elsewhere, the program does without its folder."""
+    scratch.mkdir()
+    os.chdir(surroundings.directory if os.path.isdir(surroundings.directory) else scratch)
+    sys.path += surroundings.import_paths
+    if surroundings.op_determinism:
+        tf.config.experimental.enable_op_determinism()
+    if surroundings.auto_jit:
+        tf.config.optimizer.set_jit(True)
+
+
+def _saved_call(recipe: Recipe, call: RecordedCall, store: Store, scratch: Path) -> Program:
+    if not call.saved:
+        return EagerLoop(recipe, call)
+    saved = parsed(SavedCall, store.get(call.saved), store.folder)
+    graph = store.graph(saved.graph)
+    if recipe.setup.rewrite:
+        saved, graph = rewritten_call(saved, graph, recipe.setup.rewrite, call.retraced, store)
+    require_ops(graph, saved.op_modules)
+    tf.config.optimizer.set_experimental_options(saved.optimiser)
+    if isinstance(saved.form, SavedSession):
+        return SavedSessionCall(recipe, saved, graph, store, scratch)
+    return SavedFunctionCall(recipe, saved, graph, store, scratch)
 
 
 class Replayed(Program):
@@ -88,9 +144,9 @@ class SavedFunctionCall(Replayed, FunctionProgram):
         graph = tf.compat.v1.GraphDef()
         graph.CopyFrom(self.definition)
         rename_functions(graph)
-        internals.register_functions(graph.library)
+        register_functions(graph.library)
         name, signature = graph.node[-1].attr["f"].func.name, self._function_def.signature
-        call = functools.partial(internals.call_function, name, self._inputs, signature)
+        call = functools.partial(call_function, name, self._inputs, signature)
         return self.plain_copy(call)
 
 
@@ -129,18 +185,48 @@ class EagerLoop(Program):
         self.call = call
 
 
-def saved_program(recipe: Recipe, call: RecordedCall, store: Store, scratch: Path) -> Program:
-    if not call.saved:
-        return EagerLoop(recipe, call)
-    saved = parsed(SavedCall, store.get(call.saved), store.folder)
-    graph = store.graph(saved.graph)
-    if recipe.setup.rewrite:
-        saved, graph = rewritten_call(saved, graph, recipe.setup.rewrite, call.retraced, store)
-    require_ops(graph, saved.op_modules)
-    tf.config.optimizer.set_experimental_options(saved.optimiser)
-    if isinstance(saved.form, SavedSession):
-        return SavedSessionCall(recipe, saved, graph, store, scratch)
-    return SavedFunctionCall(recipe, saved, graph, store, scratch)
+class SavedPipelineProgram(PipelineProgram):
+    def __init__(self, recipe: Recipe, recorded: RecordedPipeline, store: Store) -> None:
+        assert recorded.saved
+        super().__init__(recipe, recorded.mode, self._feed)
+        self._saved = saved = parsed(SavedPipeline, store.get(recorded.saved), store.folder)
+        self._store = store
+        if saved.op_determinism:
+            tf.config.experimental.enable_op_determinism()
+        require_ops(store.graph(saved.graph), saved.op_modules)
+
+    def excerpts(
+        self, loops: Iterable[Source | None], in_loops: Iterable[Source | None]
+    ) -> list[Excerpt]:
+        return self._saved.lines.excerpts
+
+    def _line(self, site: Site) -> Source | None:
+        return SavedOrigins(self._saved.lines).source(site.scope.function, site.node.name)
+
+    def _feed(self) -> Feed:
+        saved, store = self._saved, self._store
+        if saved.python:  # anew, so that each drain finds the callbacks in the same state
+            callbacks.install(store.get(saved.python), {})
+        if not saved.calls:
+            dtypes = list(map(tf.as_dtype, saved.dtypes))
+            return DatasetFeed(lambda: store.graph(saved.graph), dtypes, self._line)
+        definition = store.graph(saved.graph)
+        sequential.keep_off_disk(definition)
+        with tf.Graph().as_default() as graph:
+            tf.import_graph_def(definition, name="")
+            for runner in saved.runners:
+                proto = QueueRunnerDef.FromString(store.get(runner))
+                tf.compat.v1.train.add_queue_runner(
+                    tf.compat.v1.train.QueueRunner.from_proto(proto)
+                )
+        calls = [list(map(graph.get_tensor_by_name, call)) for call in saved.calls]
+        set_up = [
+            (step.ops, {name: store.array(value) for name, value in step.feeds.items()})
+            for step in saved.steps
+        ]
+        at = tuple(saved.fetched_at)
+        fetching = Stage("fetches", at[0], len(at), others=at) if at else None
+        return GraphFeed(calls, set_up, self.recipe.setup.threads, self._line, fetching)
 
 
 def require_ops(graph: Any, modules: Iterable[str]) -> None:
@@ -148,13 +234,13 @@ def require_ops(graph: Any, modules: Iterable[str]) -> None:
     ops = {node.op for _, node in all_nodes(graph)} - functions
 
     def unknown() -> list[str]:
-        return sorted(op for op in ops if not internals.op_definition(op))
+        return sorted(op for op in ops if not op_definition(op))
 
     for module in modules:
         if unknown():
             with contextlib.suppress(ImportError):
                 importlib.import_module(module)
-            internals.op_definition.cache_clear()
+            op_definition.cache_clear()
     if unknown():
         raise InputError(
             f"The recorded call uses the op {unknown()[0]}, which TensorFlow {tf.__version__} "

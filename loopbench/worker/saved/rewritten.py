@@ -10,7 +10,7 @@ import tensorflow as tf
 from loopbench.errors import ProgramError
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import Retraced, SavedCall, SavedFunction, SavedSession, parsed
-from loopbench.worker.program.node_defs import all_nodes
+from loopbench.worker.graphdef.nodes import all_nodes
 from loopbench.worker.saved.store import Store
 
 _MOST_OF_A_SHAPE = 16  # whole numbers; a longer list of them is data

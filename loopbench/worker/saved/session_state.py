@@ -9,8 +9,7 @@ import tensorflow as tf
 from loopbench.graph.effects import effect_of, listed_effect
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.recording import SavedTensor, Step
-from loopbench.worker import internals
-from loopbench.worker.program.catalogue import RESTORING
+from loopbench.worker.graphdef.catalogue import RESTORING
 from loopbench.worker.program.programs import built_variable
 from loopbench.worker.saved.function_inputs import (
     OUTSIDE,
@@ -21,6 +20,7 @@ from loopbench.worker.saved.function_inputs import (
     position_of,
 )
 from loopbench.worker.saved.store import Store, Unsavable, bytes_of
+from loopbench.worker.tf_private.graphs import extending
 
 v1 = tf.compat.v1
 VARIABLES = ("VariableV2", "Variable", "VarHandleOp")
@@ -63,7 +63,7 @@ class SessionState:
             plain = not read.control_inputs and op.graph.is_fetchable(read)
             if read.type == "ReadVariableOp" and plain:
                 return read.outputs[0]
-        with internals.extending(op.graph):
+        with extending(op.graph):
             return tf.raw_ops.ReadVariableOp(resource=op.outputs[0], dtype=op.get_attr("dtype"))
 
     def _initialised(self) -> dict[tf.Operation, Any]:
@@ -82,7 +82,7 @@ class SessionState:
 
     def _export(self, op: tf.Operation) -> None:
         types = op.get_attr("key_dtype"), op.get_attr("value_dtype")
-        with internals.extending(op.graph):
+        with extending(op.graph):
             exported = tf.raw_ops.LookupTableExportV2(
                 table_handle=op.outputs[0], Tkeys=types[0], Tvalues=types[1]
             )
@@ -90,7 +90,7 @@ class SessionState:
             self._others[op] = list(zip(self._session.run(list(exported)), types, strict=True))
 
     def _note_position(self, op: tf.Operation) -> None:
-        with internals.extending(op.graph):
+        with extending(op.graph):
             position = position_of(op.outputs[0])
         try:
             self._others[op] = [(self._session.run(position), tf.string)]

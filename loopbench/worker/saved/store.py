@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from loopbench.protocol import recording
 from loopbench.protocol.recording import DATA_FOLDER, Glimpse, SavedGraph, SavedTensor, damaged
 from loopbench.wording import size
-from loopbench.worker.edits import large_constants
+from loopbench.worker.graphdef import large_constants
+from loopbench.worker.graphdef.nodes import all_nodes
+from loopbench.worker.graphdef.origins import name_of
 from loopbench.worker.program.fingerprints import digest
-from loopbench.worker.program.node_defs import all_nodes
-from loopbench.worker.program.origins import name_of
+from loopbench.worker.tf_private.protos import TensorProto
 
 _LARGE_CONSTANT = 1 << 16
 _SAMPLED = 500  # elements of an array

@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from loopbench.worker.program.sources import codes_within, is_installed, library_line
+from loopbench.worker.sources import codes_within, is_installed, library_line
 from loopbench.worker.temp_files import AUTOGRAPH
 
 _LOOKS_INSIDE = ("getattr", "hasattr", "vars", "dir", "eval")

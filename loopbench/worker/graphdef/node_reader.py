@@ -1,0 +1,186 @@
+"""Reads TensorFlow's nodes into plain data, with the functions and datasets that they run."""
+
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from loopbench.graph.effects import OpEffect, effect_of, listed_effect
+from loopbench.protocol.loop_graph import Node, Nodes, Source
+from loopbench.worker.graphdef.nodes import (
+    HELD,
+    control_inputs,
+    data_inputs,
+    endpoint,
+    function_attributes,
+    keeps_order,
+    must_compile,
+)
+from loopbench.worker.graphdef.origins import Origins
+from loopbench.worker.tf_private.datasets import iterated_datasets
+from loopbench.worker.tf_private.eager import resource_behind
+from loopbench.worker.tf_private.functions import registered_function
+from loopbench.worker.tf_private.graphs import op_definition
+
+_RESOURCE = tf.resource.as_datatype_enum
+_REF_FORM = re.compile(r"Ref(?=Enter|Exit|Merge|Switch|NextIteration|Identity)")
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name that means "share nothing"
+IGNORE_EXTERNAL_STATE = 1
+
+
+def serialised(dataset: tf.Tensor) -> Any:
+    """The GraphDef that would build the dataset which a variant tensor holds."""
+    data = tf.raw_ops.DatasetToGraphV2(
+        input_dataset=dataset,
+        external_state_policy=IGNORE_EXTERNAL_STATE,
+        strip_device_assignment=True,
+    )
+    return tf.compat.v1.GraphDef.FromString(data.numpy())
+
+
+class NodeReader:
+    """`functions` gathers all that the nodes run. They get source lines from `origins`."""
+
+    def __init__(self, library: Iterable[Any], origins: Origins | None = None) -> None:
+        self.functions: dict[str, Nodes] = {}
+        self._library = {function.signature.name: function for function in library}
+        self._origins = origins
+        self._iterated = functools.cache(iterated_datasets)
+        self._datasets = itertools.count()
+
+    def node(self, node: Any) -> Node:
+        if HELD in node.name and node.op in ("VarHandleOp", "ReadVariableOp"):
+            after = tuple(endpoint(text)[0] for text in node.input)
+            return Node(node.name, "Const", node.name, controls=after)
+        definition = op_definition(node.op)
+        names = [function.name for _, function in function_attributes(node)]
+        calls = tuple(map(self.function, names if definition else [node.op, *names]))
+        called = [self._library[name] for name in calls if name in self._library]
+        op = _REF_FORM.sub("", node.op) if definition else calls[0]
+        signature = definition or (called[0].signature if called else None)
+        inputs, outputs = (signature.input_arg, signature.output_arg) if signature else ((), ())
+        # Of an op that takes any type, only one that runs functions can use a handle.
+        handed = _handles(node, inputs, any_type=bool(calls))
+        routes = op != "_Arg" and listed_effect(op) == OpEffect("route")
+        return Node(
+            name=node.name,
+            op=op,
+            path=node.name,
+            inputs=tuple(map(endpoint, data_inputs(node))),
+            controls=tuple(name[1:] for name in control_inputs(node)),
+            stateful=signature is None or signature.is_stateful,
+            holds=None if routes else next(filter(None, _handles(node, outputs, True)), None),
+            state_inputs=tuple(place for place, handle in enumerate(handed) if handle),
+            resource=_resource_name(node),
+            calls=calls,
+            compiled=op.startswith("XlaLaunch")
+            or any(must_compile(n.attr) for n in (node, *called)),
+            sloppy=keeps_order(node) is False,
+        )
+
+    def function(self, name: str) -> str:
+        """Reads a function as the program built it, and gives its own name. Copying and
+        optimising add to that name."""
+        own = max((one for one in self._library if name.startswith(one)), key=len, default=name)
+        if name not in self._library and own == name and (found := registered_function(name)):
+            self._library[name] = found
+        if own in self._library and own not in self.functions:
+            definition = self._library[own]
+            nodes = self.functions[own] = {
+                one.name: Node(
+                    one.name, "_Arg", one.name, holds="resource" if one.type == _RESOURCE else None
+                )
+                for one in definition.signature.input_arg
+            }
+            for node in map(self.node, definition.node_def):
+                pure = effect_of(node).does in ("route", "compute") and not node.holds
+                nodes[node.name] = (
+                    node if pure else replace(node, source=self._source(own, node.name))
+                )
+        return own
+
+    def _source(self, function: str, name: str | None = None) -> Source | None:
+        """The source line of one op, or else the line that had the function traced."""
+        if not self._origins or not (definition := self._library.get(function)):
+            return None
+        first = (one.name for one in (*definition.signature.input_arg, *definition.node_def))
+        sources = (self._origins.source(definition, node) for node in ([name] if name else first))
+        return next(filter(None, sources), None)
+
+    def captured(self, node: Node, tensor: tf.Tensor, read_at: Source | None = None) -> Node:
+        """Adds to an argument what it brings in: a resource's name, or a dataset."""
+        if tensor.dtype == tf.resource:
+            resource = resource_behind(tensor)
+            node = replace(node, resource=resource.name, holds="resource")
+            if not resource.is_iterator:
+                return node
+            dataset = self._iterated().get(resource.name)
+            tensor = None if dataset is None else tf.data.experimental.to_variant(dataset)
+        elif tensor.dtype != tf.variant or not is_dataset(tensor):
+            return node
+        name = f"dataset {next(self._datasets)}"
+        with contextlib.suppress(tf.errors.OpError):  # then it counts as an unseen function
+            if tensor is not None:
+                self.functions[name] = self._stages(serialised(tensor), read_at)
+        return replace(node, calls=(name,), source=read_at)
+
+    def _stages(self, graph: Any, read_at: Source | None) -> Nodes:
+        """The other nodes only rebuild copies of the variables and tables that the stages use."""
+        self._library |= {function.signature.name: function for function in graph.library.function}
+        stages = (self.node(node) for node in graph.node if "Dataset" in node.op)
+        return {
+            stage.name: replace(
+                stage,
+                inputs=(),
+                controls=(),
+                source=next(filter(None, map(self._source, stage.calls)), read_at),
+            )
+            for stage in stages
+        }
+
+
+def is_dataset(variant: tf.Tensor) -> bool:
+    try:
+        tf.raw_ops.DatasetCardinality(input_dataset=variant)
+    except tf.errors.InvalidArgumentError:
+        return False
+    return True
+
+
+def _handles(node: Any, arguments: Any, any_type: bool) -> list[Literal["ref", "resource"] | None]:
+    """For each tensor that an OpDef's arguments stand for, the kind of handle that it is."""
+    found: list[Literal["ref", "resource"] | None] = []
+    for argument in arguments:
+        types = [argument.type]
+        if argument.type_list_attr in node.attr:
+            types = node.attr[argument.type_list_attr].list.type
+        elif argument.type_attr in node.attr:
+            types = [node.attr[argument.type_attr].type]
+        if argument.number_attr in node.attr:
+            types = types * node.attr[argument.number_attr].i
+        counts = any_type or argument.type == _RESOURCE
+        for dtype in types:
+            found.append(
+                "ref" if argument.is_ref else "resource" if counts and dtype == _RESOURCE else None
+            )
+    return found
+
+
+def _resource_name(node: Any) -> str | None:
+    """TensorFlow finds a resource by its container and shared_name, and not by its node."""
+    if node.op.startswith("TensorArrayGrad"):
+        return node.attr["source"].s.decode(errors="replace")
+    container, name = (
+        node.attr[key].s.decode(errors="replace") if key in node.attr else ""
+        for key in ("container", "shared_name")
+    )
+    by_node = "use_node_name_sharing" in node.attr and node.attr["use_node_name_sharing"].b
+    if by_node or node.op in ("Variable", "VariableV2"):
+        name = name or node.name
+    named = (name or node.op == "VarHandleOp") and name != _ANONYMOUS
+    return f"{container or 'localhost'}/{name}" if named else None

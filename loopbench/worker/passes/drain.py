@@ -1,0 +1,26 @@
+"""Drains a program that returns batches."""
+
+from pathlib import Path
+
+from loopbench.errors import InputError
+from loopbench.protocol.evidence import Drained
+from loopbench.protocol.jobs import DrainJob
+from loopbench.worker.containment.inside import rewind_files
+from loopbench.worker.pipelines.draining import drain
+from loopbench.worker.pipelines.streams import Feed
+from loopbench.worker.program.programs import PipelineProgram, Program
+
+
+def run(program: Program, job: DrainJob, folder: Path) -> Drained:
+    setup = program.recipe.setup
+    if not isinstance(program, PipelineProgram):
+        raise InputError(
+            f"{setup.program} returns batches for some params and not for these. "
+            "Put them in an experiment of their own."
+        )
+
+    def fresh() -> Feed:
+        rewind_files()  # a pipeline may move or remove the files that it has read
+        return program.rebuild()
+
+    return drain(fresh, job, setup.timeout)

@@ -1,0 +1,47 @@
+"""What a dataset is made from, and which dataset an iterator reads."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from loopbench.worker.tf_private.assumptions import assuming
+from loopbench.worker.tf_private.eager import resource_behind
+from loopbench.worker.tf_private.patching import live_objects
+from loopbench.worker.tf_private.protos import DatasetMetadata
+
+with assuming("import the internals of tf.data"):
+    from tensorflow.python.data.ops import iterator_ops
+
+
+def handle_of(iterator: Any) -> tf.Tensor:
+    with assuming("find an iterator's resource"):
+        return iterator._iterator_resource
+
+
+def flat_specs(dataset: tf.data.Dataset) -> list[tf.TensorSpec]:
+    with assuming("read the types of a dataset's elements"):
+        return list(map(tf.TensorSpec, dataset._flat_shapes, dataset._flat_types))
+
+
+def dataset_name(node: Any) -> bytes:
+    with assuming("name a dataset's op"):
+        given = node.attr["metadata"].s if "metadata" in node.attr else b""
+        return DatasetMetadata.FromString(given).name
+
+
+def input_datasets(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
+    with assuming("find what a dataset is made from"):
+        return list(dataset._inputs())
+
+
+def iterated_datasets() -> dict[str, tf.data.Dataset | None]:
+    """The dataset that each eager iterator reads, by the name of the iterator's resource."""
+    with assuming("find the dataset behind an iterator"):
+        handles = (
+            (one._iterator_resource, one) for one in live_objects(iterator_ops.OwnedIterator)
+        )
+        return {
+            resource_behind(handle).name: getattr(iterator, "_dataset", None)
+            for handle, iterator in handles
+            if not tf.is_symbolic_tensor(handle)
+        }
