@@ -37,12 +37,7 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     from loopbench.report.terminal.replay import replay_lines
 
     with progress_bar(as_json) as (advance, say):
-        answer = replay(
-            target,
-            progress=lambda done, allowed: advance("forcing orders", done, allowed),
-            say=say,
-            **options.given(flags),
-        )
+        answer = replay(target, progress=advance, say=say, **options.given(flags))
     options.echo_answer(answer, replay_lines(answer), as_json)
     if answer.status != "replayed":
         sys.exit(1)

@@ -15,9 +15,9 @@ from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.evidence import GraphRun, PipelineRun, Survey
 from loopbench.races import verdicts
 from loopbench.races.accesses import Accesses
+from loopbench.races.answer import Check, Ground, as_stored, read_check
 from loopbench.races.description import finding_of
 from loopbench.races.search import RaceSearch, overlap_race
-from loopbench.races.verdicts import Check, read_check
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.check import check_lines
 from loopbench.report.text import printable
@@ -71,7 +71,7 @@ def assert_schedule_independent(
     with open_program(target, eager=True, pipelines="all", **overrides) as program:
         others = () if program.experiment.call else other_calls(program)
         answers = [with_pipelines(_checked(program, parallel_iterations), program)]
-        answers += filter(None, (_checked(one, parallel_iterations) for one in others))
+        answers += filter(None, (_checked(other, parallel_iterations) for other in others))
     for answer in answers:
         if answer.verdict in ("varies", "mismatched") or _left_untried(answer):
             raise AssertionError(printable("\n".join(check_lines(answer))))
@@ -80,10 +80,9 @@ def assert_schedule_independent(
 
 def _left_untried(answer: Check) -> bool:
     if answer.pipelines and not answer.of_loops:
-        causes = (cause for one in answer.pipelines for cause in one.causes)
-        return any(c.race or c.symptom == "mismatched" for c in causes) or any(
-            one.error for one in answer.pipelines
-        )
+        causes = (cause for pipeline in answer.pipelines for cause in pipeline.causes)
+        unread = any(pipeline.error for pipeline in answer.pipelines)
+        return unread or any(cause.race or cause.symptom == "mismatched" for cause in causes)
     return answer.verdict == "not_seen" and bool(answer.unvouched or not answer.orders_tried)
 
 
@@ -99,9 +98,8 @@ def check_program(
     try:
         answer = _answer(program, survey, survey_folder, parallel_iterations)
     except Unmodelled as error:
-        answer = verdicts.untried(
-            str(error), shared_state(survey.graph).unvouched if survey.graph else ()
-        )
+        unvouched = shared_state(survey.graph).unvouched if survey.graph else ()
+        answer = verdicts.untried(Ground("unmodelled", message=str(error)), unvouched=unvouched)
     if survey.cut and (extent := survey.extent):
         unsettled = answer.verdict == "not_seen" and not answer.unvouched
         if unsettled and may_lengthen and can_trace(extent) and not is_slow(extent):
@@ -129,14 +127,16 @@ def stored_check(run: Run, name: str, program: Program, setting: int | None) -> 
             with program.in_scratch() as checked:
                 answer = check_program(checked, survey, folder, setting)
         except (ProgramError, InternalError) as error:
-            answer = Check("not_seen", str(error), parallel_iterations=setting)
+            answer = Check(
+                "not_seen", (Ground("message", message=str(error)),), parallel_iterations=setting
+            )
         # A run holds no path, so that it can be shared.
         arguments = replay_arguments(program, setting, answer.iterations, bare=True)
         answer = dataclasses.replace(answer, replay_arguments=arguments)
         if program.call:  # nor any of the weights that a recording holds
             races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
             answer = dataclasses.replace(answer, races=tuple(races))
-        run.write(name, answer.to_json())
+        run.write(name, as_stored(answer))
     return run.read(name, read_check)
 
 
@@ -149,10 +149,8 @@ def _answer(program: Program, survey: Survey, folder: Path, setting: int | None)
     if not (open_pairs := accesses.unordered()):
         return verdicts.all_ordered(accesses)
     if survey.cut and survey.cut.error:
-        raise Unmodelled(
-            "the call is too long to force orders on, and the program fails if its loops end "
-            f"early ({survey.cut.error}). Check it on a shorter input"
-        )
+        failure = Ground("needs_all_iterations", message=survey.cut.error)
+        return verdicts.untried(failure, unvouched=state.unvouched)
     moved_on = set(survey.state) - {"variables"} and not run.first_call_only
     if moved_on and not state.presumed_harmless(open_pairs):
         return _answer(program, *survey_first_call(program, survey.iterations), setting)
@@ -169,16 +167,8 @@ def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pai
         races = [race]
     if races:
         in_session = survey.mode == "session"
-        findings = [finding_of(race, accesses, pairs, in_session) for race in races]
-        findings.sort(key=lambda finding: finding.rounding_only)
-        reason = "The result depends on how TensorFlow schedules the ops"
-        if findings[0].rounding_only:
-            reason += ", but only by floating-point rounding"
-        elif any(finding.state == "random stream" for finding in findings):
-            reason += ", even if you set a seed"
-        return Check(
-            "varies", f"{reason}.", races=tuple(findings), orders_tried=search.orders_tried
-        )
+        findings = (finding_of(race, accesses, pairs, in_session) for race in races)
+        return verdicts.with_races(findings, search.orders_tried)
     return verdicts.no_race(accesses, search, pairs)
 
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 from loopbench.errors import LoopbenchError, ProgramError
 from loopbench.execution.tasks import require_ok
 from loopbench.pipelines.causes import diagnose
-from loopbench.pipelines.words import symptom_sentences
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.jobs import DrainJob
-from loopbench.races.verdicts import Check, PipelineCheck
+from loopbench.races.answer import Check, Ground, PipelineCheck
 from loopbench.targets.opening import at_call
 from loopbench.targets.program import Program
 from loopbench.targets.schema import Experiment
@@ -37,27 +36,31 @@ def drain(programs: Sequence[Program]) -> None:
 
 
 def with_pipelines(of_loops: Check | None, program: Program) -> Check:
-    """Takes None if the program is a pipeline itself. Beside a loop, only a pipeline's race
-    changes the verdict, which says whether the result depends on the schedule."""
-    experiment = program.experiment
-    names = program.call.pipelines if program.call and not experiment.call else ()
-    if not of_loops and names:
-        assert program.call
-        names = (program.call.name, *names)
-    found = [] if of_loops or names else [_checked(program)]
-    found += [_checked_beside(program, name) for name in names]
+    """Takes the answer for the program's loops, or None if the program is a pipeline itself."""
+    call = program.call
+    others = call.pipelines if call and not program.experiment.call else ()
     if of_loops:
-        if not found:
-            return of_loops
-        verdict = "varies" if any(one.verdict == "varies" for one in found) else of_loops.verdict
-        return replace(of_loops, verdict=verdict, of_loops=of_loops.verdict, pipelines=tuple(found))
-    gravest = min(found, key=lambda one: _GRAVEST_FIRST.index(one.verdict))
-    if not any(one.result for one in found):
-        raise ProgramError("\n".join(str(one.error) for one in found))
-    said = symptom_sentences([({}, gravest.result)]) if gravest.result else [str(gravest.error)]
-    reason = " ".join([*said, *(cause.why for cause in gravest.causes[:1])])
-    answer = Check(gravest.verdict, reason, program=experiment.program, pipelines=tuple(found))
-    return program.signed(answer)
+        return _beside_loops(of_loops, [_checked_beside(program, name) for name in others])
+    if call and others:
+        found = [_checked_beside(program, name) for name in (call.name, *others)]
+    else:
+        found = [_checked(program)]
+    if not any(pipeline.result for pipeline in found):
+        raise ProgramError("\n".join(str(pipeline.error) for pipeline in found))
+    verdict = min((pipeline.verdict for pipeline in found), key=_GRAVEST_FIRST.index)
+    name = program.experiment.program
+    return program.signed(
+        Check(verdict, (Ground("symptoms"),), program=name, pipelines=tuple(found))
+    )
+
+
+def _beside_loops(of_loops: Check, pipelines: Sequence[PipelineCheck]) -> Check:
+    """The verdict says whether the result depends on the schedule, so only a race changes it."""
+    if not pipelines:
+        return of_loops
+    races = any(pipeline.verdict == "varies" for pipeline in pipelines)
+    verdict = "varies" if races else of_loops.verdict
+    return replace(of_loops, verdict=verdict, of_loops=of_loops.verdict, pipelines=tuple(pipelines))
 
 
 def _checked(program: Program) -> PipelineCheck:

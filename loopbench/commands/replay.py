@@ -3,13 +3,14 @@
 import itertools
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loopbench.commands.forcing import Forcing, survey_first_call
 from loopbench.errors import InputError
+from loopbench.execution.runner import Progress
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.lengths import cut_for
 from loopbench.graph.unrolled import Unrolled
@@ -21,6 +22,7 @@ from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.races.accesses import FREE, SERIAL, Accesses, last_iteration, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
+from loopbench.races.words import UNFORCED
 from loopbench.report.notebook import shown_as
 from loopbench.report.terminal.replay import replay_lines
 from loopbench.targets.opening import open_program
@@ -29,7 +31,6 @@ from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_iterations, require_window
 from loopbench.wording import count_text
 
-_UNFORCED = "No order was forced, so another call may give another result."
 MOST_ORDERS = 50_000
 MOST_SLOW_ORDERS = 2_000  # where each order needs a trace, or a process of its own
 _MOST_FAILURES = 5
@@ -46,7 +47,7 @@ def replay(
     all_orders: bool = False,
     ops: bool = False,
     iterations: int | None = None,
-    progress: Callable[[int, int], None] = lambda done, allowed: None,
+    progress: Progress = lambda *_: None,
     **overrides: Any,
 ) -> Replay | ReplayAll:
     """Forces an order of prints, a witness from `check`, or with `all_orders` each allowed order.
@@ -70,7 +71,7 @@ def replay_program(
     order: str | None,
     parallel_iterations: int | None,
     ops: bool = False,
-    progress: Callable[[int, int], None] = lambda done, allowed: None,
+    progress: Progress = lambda *_: None,
     iterations: int | None = None,
 ) -> Replay | ReplayAll:
     """With no order, forces each allowed one."""
@@ -86,7 +87,7 @@ def replay_program(
             events = EventReplays(program, meant, folder, parallel_iterations, ops)
             if order is None:
                 return events.each(progress)
-            answer = events.one(order)
+            answer = events.given(order)
         return replace(answer, iterations=survey.iterations)
     except Unmodelled as error:
         name = program.name
@@ -120,7 +121,7 @@ def _replay_accesses(
         return Replay("failed", text, reason=result.error)
     call = result.calls[0]
     if text == FREE:
-        return judged(Replay("replayed", text, text, reason=_UNFORCED), call)
+        return judged(Replay("replayed", text, text, reason=UNFORCED), call)
     seen = traced_steps(call, planned)
     if seen is not None:
         seen = list(filter(set(named).__contains__, seen))
@@ -152,13 +153,13 @@ class EventReplays:
         # Prints whose text and place do not give their iteration away leave it to the profiler.
         self._needs_trace = model.identify(surveyed, setting) is None
 
-    def one(self, text: str) -> Replay:
+    def given(self, text: str) -> Replay:
         order = parse_order(text, self._model.events)
         if violation := self._allowed.forbidden(order):
             return Replay("forbidden", order_text(order), reason=str(violation))
         return self._forced([order])[0]
 
-    def each(self, progress: Callable[[int, int], None]) -> ReplayAll:
+    def each(self, progress: Progress) -> ReplayAll:
         state = set(self._survey.state)
         alone = "other" in state or not self._forcing  # nothing puts a queue or an iterator back
         count = self._count(MOST_SLOW_ORDERS if alone or self._needs_trace else MOST_ORDERS)
@@ -185,7 +186,7 @@ class EventReplays:
                     results.setdefault(json.dumps(replay.result), replay.result)
                 else:
                     failures.append(replay)
-            progress(replayed + len(failures), count)
+            progress("forcing orders", replayed + len(failures), count)
         return ReplayAll(
             status=failures[0].status if failures else "replayed",
             allowed=count,

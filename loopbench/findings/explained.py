@@ -14,7 +14,7 @@ from loopbench.protocol.evidence import Observed, Survey
 from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.pools import own_pools
-from loopbench.races.verdicts import read_check
+from loopbench.races.answer import read_check
 from loopbench.speed import words
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopbench.graph.effects import starts_loop
+from loopbench.graph.words import out_of_sight
 from loopbench.protocol.evidence import EagerRun, GraphRun, Survey, XlaRun
 from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 
@@ -33,6 +34,17 @@ COMPILED = Reach(
     "Leave the setting alone. Do not remove jit_compile for its sake without timing both: XLA's "
     "fused code is often faster than overlapping iterations.",
 )
+PIPELINE = Reach(
+    "pipeline",
+    "the program is an input pipeline, which has no parallel_iterations",
+    "Its own settings, such as num_parallel_calls, decide; `loopbench run` sweeps them.",
+)
+EAGER_CALLER = Reach(
+    "eager_caller",
+    "the program runs eagerly and calls a graph with a loop in it. The setting may well matter "
+    "there, but loopbench cannot reach it",
+    "Leave out --mode eager, and loopbench records the call that holds the loop.",
+)
 
 
 def reach(survey: Survey) -> Reach:
@@ -42,19 +54,13 @@ def reach(survey: Survey) -> Reach:
     if isinstance(run, XlaRun):
         return dataclasses.replace(COMPILED, source=run.asked_at)
     if not isinstance(run, EagerRun):
-        why = "the program is an input pipeline, which has no parallel_iterations"
-        remedy = (
-            "Its own settings, such as num_parallel_calls, decide; `loopbench run` sweeps them."
-        )
-        return Reach("pipeline", why, remedy)
-    if run.hidden_loop:
-        why = (
-            "the program runs eagerly and calls a graph with a loop in it. The setting may well "
-            "matter there, but loopbench cannot reach it"
-        )
-        remedy = "Leave out --mode eager, and loopbench records the call that holds the loop."
-        return Reach("eager_caller", why, remedy)
-    loop = f"the loop at {run.loop}" if run.loop else "any loop in it"
+        return PIPELINE
+    return EAGER_CALLER if run.hidden_loop else eager_reach(str(run.loop or ""))
+
+
+def eager_reach(place: str) -> Reach:
+    """Takes the place of the program's loop, or an empty string if it has none."""
+    loop = f"the loop at {place}" if place else "any loop in it"
     why = f"the program runs eagerly, so {loop} is plain Python and ignores parallel_iterations"
     return Reach("eager", why, "Decorate the function with @tf.function.")
 
@@ -63,17 +69,6 @@ def hiding(graph: LoopGraph, wanted: Callable[[Node], bool]) -> Node | None:
     """An op that runs functions as one op, with a wanted op somewhere in them."""
     callers = (node for node in graph.nodes.values() if node.calls and not node.compiled)
     return next((n for n in callers if any(map(wanted, (n, *graph.inside(n))))), None)
-
-
-def out_of_sight(node: Node, what: str) -> str:
-    fix = (
-        "take the tf.function off what it calls"
-        if node.op.endswith("Call")
-        else "give loopbench the function that holds them, as file.py:function"
-    )
-    return (
-        f"TensorFlow runs {node.place} as one op, which hides the {what} in it; to see them, {fix}"
-    )
 
 
 def _of_graph(survey: Survey, run: GraphRun) -> Reach:

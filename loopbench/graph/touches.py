@@ -10,25 +10,20 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from pydantic import Field, computed_field
+
+from loopbench.graph import words
 from loopbench.graph.body import behind_identities, closure
 from loopbench.graph.effects import StateKind, effect_of, has
 from loopbench.graph.handles import ANY, Arrivals, Handle, argument, arrivals, passes_on
-from loopbench.protocol.loop_graph import LoopGraph, Node, Nodes, Source
+from loopbench.protocol.loop_graph import LoopGraph, Node, Nodes, Source, place_of
 
 OUTSIDE = "Python and files"
 _BLIND = ("_Retval", "Shape", "ShapeN", "Size", "Rank")  # they never look at a tensor's elements
 
 Gap = Literal["unknown_op", "unseen_function", "hidden_race", "sloppy_dataset", "dataset_threads"]
-_GAPS: dict[Gap, str] = {
-    "unknown_op": "loopbench does not know every side effect of {}",
-    "unseen_function": "loopbench cannot look inside the function or dataset of {}",
-    "hidden_race": "{} is in a function that TensorFlow runs as one op, where its order can "
-    "neither be proved nor forced",
-    "sloppy_dataset": "{} lets a dataset's elements overtake one another on tf.data's own threads",
-    "dataset_threads": "tf.data runs {} on its own threads, whose order loopbench cannot control",
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,16 @@ class Unvouched:
     gap: Gap
     op: str
     source: Source | None
-    reason: str  # a clause that names the op and its line
+    path: Annotated[str, Field(exclude=True)]  # names the op if it has no source
+
+    @property
+    def place(self) -> str:
+        return place_of(self.op, self.source, self.path)
+
+    @computed_field
+    @property
+    def reason(self) -> str:
+        return words.unvouched(self)
 
 
 class Touch(NamedTuple):
@@ -74,10 +78,10 @@ class Touches:
         found = self._read(graph.nodes, "", compiled=False)
         self._check_datasets(found)
         self.in_graph = [touch for touch in found if not touch.stages]
-        self.unvouched = list({gap.reason: gap for gap in self._gaps}.values())
+        self.unvouched = list({(op.gap, op.place): op for op in self._gaps}.values())
 
     def _note(self, gap: Gap, node: Node) -> None:
-        self._gaps.append(Unvouched(gap, node.op, node.source, _GAPS[gap].format(node.place)))
+        self._gaps.append(Unvouched(gap, node.op, node.source, node.path))
 
     def _read(self, nodes: Nodes, function: str, compiled: bool) -> list[Touch]:
         arrived = arrivals(self._graph, nodes, function)

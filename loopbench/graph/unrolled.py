@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from loopbench.graph import words
 from loopbench.graph.body import SWITCHES, Reason, Slot, Unmodelled, bodies, predicate_of
 from loopbench.graph.effects import is_plumbing
 from loopbench.graph.reach import reach
@@ -45,7 +46,7 @@ class Unrolled:
     def __init__(self, graph: LoopGraph, trace: Trace | TooLong, cut: Cut | None = None) -> None:
         """The trace is of a call with every setting at 1, and of a shortened copy if `cut`."""
         if graph.unknown:
-            raise Unmodelled(graph.unknown)
+            raise Unmodelled(words.opaque(graph.unknown))
         self.graph, self.cut = graph, cut
         self.steps: list[UnrolledStep] = []
         self._waits: list[tuple[int, ...]] = []
@@ -241,7 +242,7 @@ class Executions:
 
     def __init__(self, graph: LoopGraph, trace: Trace | TooLong) -> None:
         if isinstance(trace, TooLong):
-            raise Unmodelled(trace.missing)
+            raise Unmodelled(words.TOO_LONG)
         self._graph = graph
         self.rows: dict[str, dict[Iteration, int]] = {name: {} for name in graph.nodes}
         self.last: dict[tuple[str, Iteration], int] = {}  # by loop and the iteration around it

@@ -19,7 +19,7 @@ from loopbench.protocol.evidence import Failed, Load, Message, Survey, Times, Tr
 from loopbench.protocol.files import CHECK_FILE, OPTIONS_FILE, WIDE_CHECK_FILE
 from loopbench.protocol.levers import Levers, Rewrite
 from loopbench.protocol.pools import own_pools
-from loopbench.races.verdicts import read_check
+from loopbench.races.answer import read_check
 from loopbench.speed.options.proposals import Proposal, obstacle_to
 from loopbench.speed.options.soundness import Judged, Standard
 from loopbench.store.directory import Run

@@ -7,7 +7,7 @@ from functools import cached_property
 from loopbench.measure.candidates import Candidate, Measurements, ProcessLevers
 from loopbench.measure.contest import Contender, Contest
 from loopbench.protocol.jobs import CONTROL
-from loopbench.races.verdicts import Check
+from loopbench.races.answer import Check
 from loopbench.speed.explanation import RaceCure, Recommendation
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.settings import OwnSettings, PoolTimes, predicted_best

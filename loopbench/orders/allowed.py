@@ -4,9 +4,11 @@ import bisect
 import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from pydantic import field_serializer
 
 from loopbench.answers import Answer
 from loopbench.orders.claims import Claim
@@ -144,7 +146,7 @@ class AllowedOrders(Answer):
     mode: Mode | None
     params: dict[str, Any]
     parallel_iterations: int | None  # None if none was given and the loops do not share one
-    windows: dict[str, int]  # of each loop that ran
+    windows: dict[str, int]  # the parallel_iterations of each loop that ran
     allowed: int | None
     unknown: str | None  # why `allowed` is None
     traced: bool  # the events are ops, not prints
@@ -153,5 +155,6 @@ class AllowedOrders(Answer):
     orders: list[str]  # as many as were asked for, or all if there are fewer
     sample: list[str]
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"allowed": count_json(self.allowed), "call": self.call}
+    @field_serializer("allowed")
+    def _count_that_json_can_hold(self, count: int | None) -> int | str | None:
+        return count_json(count)

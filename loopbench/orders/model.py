@@ -14,8 +14,9 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.effects import is_print
 from loopbench.graph.in_flight import in_flight
 from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace, ops_run
-from loopbench.graph.reach import hiding, out_of_sight, reach
+from loopbench.graph.reach import hiding, reach
 from loopbench.graph.unrolled import Unrolled
+from loopbench.graph.words import out_of_sight
 from loopbench.logs.prints import Printed, read_calls
 from loopbench.orders import claims, events, lanes
 from loopbench.orders.allowed import Allowed

@@ -1,4 +1,4 @@
-"""Says of a stage and its symptom what happens, how that is known, and what to do."""
+"""The words for each cause: what happens, how that is known, and what to do."""
 
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,8 @@ from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import Shared, Stage, StageKind, Traits
 from loopbench.wording import listed
 
-Ground = Literal[
+# How well the drains back the blame on a stage.
+Support = Literal[
     "cured",  # the symptom went once the stage was sequential
     "alone",  # it stayed once all the other stages were
     "suspect",  # it showed, no other stage could cause it, and the copies settled nothing
@@ -49,7 +50,7 @@ class _Said(NamedTuple):
     source: Source | None = None  # if it is not the stage's own
 
 
-def cause_of(stage: Stage, symptom: Symptom, ground: Ground, drains: int, varies: bool) -> Cause:
+def cause_of(stage: Stage, symptom: Symptom, support: Support, drains: int, varies: bool) -> Cause:
     """`varies` tells whether drains differed with only this stage left as it was written."""
     racing = is_racing(stage) and (stage.kind != "shuffle_queue" or (stage.seeded and varies))
     said = _of_race(stage, symptom) if racing else _of_design(stage, symptom)
@@ -57,11 +58,11 @@ def cause_of(stage: Stage, symptom: Symptom, ground: Ground, drains: int, varies
         name=said.name,
         symptom=symptom,
         source=said.source or stage.source,
-        seen=ground in ("cured", "alone", "suspect"),
-        confirmed=ground in ("cured", "alone"),
+        seen=support in ("cured", "alone", "suspect"),
+        confirmed=support in ("cured", "alone"),
         race=racing,
         why=said.why,
-        evidence=_evidence(stage, symptom, ground, drains),
+        evidence=_evidence(stage, symptom, support, drains),
         fix=said.fix,
     )
 
@@ -152,19 +153,18 @@ def _of_race(stage: Stage, symptom: Symptom) -> _Said:
         said = _of_race(stage, "reordered")
         also = f"If the code{_at(stage.shares.source)} draws random numbers, that is not enough: "
         return said._replace(fix=f"{said.fix} {also}seed them by the element's index.")
-    parted = symptom == "mismatched"
     if stage.source and "sloppy" in stage.source.text:
         keep_order = "leave out sloppy=True"
     else:
         keep_order = f"pass deterministic=True to the {stage.kind}"
-    return _Said(
-        _OF_CALLS[stage.kind],
+    why = (
         f"{_workers(stage)} hand on each sample as soon as it is ready, as deterministic is False."
-        + " The other parts of the sample are joined to it only afterwards." * parted,
-        f"Zip the parts before the {stage.kind}, or {keep_order}."
-        if parted
-        else f"To keep the order, {keep_order}. The calls still run in parallel.",
     )
+    fix = f"To keep the order, {keep_order}. The calls still run in parallel."
+    if symptom == "mismatched":
+        why += " The other parts of the sample are joined to it only afterwards."
+        fix = f"Zip the parts before the {stage.kind}, or {keep_order}."
+    return _Said(_OF_CALLS[stage.kind], why, fix)
 
 
 def _of_threads(stage: Stage, symptom: Symptom) -> _Said:
@@ -277,17 +277,17 @@ def _of_design(stage: Stage, symptom: Symptom) -> _Said:
     return _Said("shuffle", f"The shuffle{at} moves the samples, as it is meant to.", fix)
 
 
-def _evidence(stage: Stage, symptom: Symptom, ground: Ground, drains: int) -> str:
-    if ground == "cured":
+def _evidence(stage: Stage, symptom: Symptom, support: Support, drains: int) -> str:
+    if support == "cured":
         change = _STRAIGHTENED.get(stage.kind, f"just that {stage.kind} made sequential")
         return f"Confirmed: a copy with {change} {_WELL[symptom]}."
-    if ground == "alone":
+    if support == "alone":
         return (
             "Confirmed: it still happens in a copy with all other stages made sequential. Another "
             "stage does the same, so mending this one alone is not enough."
         )
-    if ground == "unseen":
+    if support == "unseen":
         return f"The graph allows this, but it did not happen in {drains} readings."
-    if ground == "suspect":
+    if support == "suspect":
         return "Not confirmed: the graph points here, but no changed copy settled it."
     return "Not confirmed: this is read from the graph alone."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import get_args
 
-from loopbench.pipelines.advice import Ground, cause_beyond_stages, cause_in_python, cause_of
+from loopbench.pipelines.advice import Support, cause_beyond_stages, cause_in_python, cause_of
 from loopbench.pipelines.disorder import summarise
 from loopbench.pipelines.result import Cause, CauseName, PipelineResult, Symptom
 from loopbench.pipelines.suspects import (
@@ -50,24 +50,24 @@ def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:
 
 def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
     stages = evidence.traits.stages or []
-    trials = {(one.stage, one.alone): in_trial(evidence, one) for one in evidence.trials}
+    trials = {(trial.stage, trial.alone): in_trial(evidence, trial) for trial in evidence.trials}
     drains = len(evidence.drains) + evidence.further
     named: dict[int, set[Symptom]] = {n: set() for n in range(len(stages))}
 
-    def blame(n: int, symptom: Symptom, ground: Ground) -> Iterator[Cause]:
+    def blame(n: int, symptom: Symptom, support: Support) -> Iterator[Cause]:
         # Once a stage has parted or doubled the samples, their order is beside the point.
         if not named[n] & {symptom, "mismatched", "duplicated"}:
             named[n].add(symptom)
             varies = trials.get((n, True), seen)["differs"]
-            yield cause_of(stages[n], symptom, ground, drains, bool(varies))
+            yield cause_of(stages[n], symptom, support, drains, bool(varies))
 
     if evidence.irregular and evidence.traits.python:
         yield cause_in_python(evidence.traits.python)
     for symptom in (symptom for symptom in get_args(Symptom) if seen[symptom]):
-        for n, ground in _guilty(suspects(evidence, symptom), symptom, trials):
-            explained = named[n] or (ground in ("suspect", "graph") and any(named.values()))
+        for n, support in _guilty(suspects(evidence, symptom), symptom, trials):
+            explained = named[n] or (support in ("suspect", "graph") and any(named.values()))
             if symptom != "differs" or not explained:
-                yield from blame(n, symptom, ground)
+                yield from blame(n, symptom, support)
     for n, stage in enumerate(stages):
         for symptom in expected_of(stage):
             if "differs" not in named[n]:
@@ -79,7 +79,7 @@ def _causes(evidence: Drained, seen: Symptoms) -> Iterator[Cause]:
             yield from blame(n, "changed" if stage.kind == "random" else "reordered", "graph")
 
 
-def _guilty(stages: list[int], symptom: Symptom, trials: _Trials) -> list[tuple[int, Ground]]:
+def _guilty(stages: list[int], symptom: Symptom, trials: _Trials) -> list[tuple[int, Support]]:
     """A race can miss a few drains, so a cure counts by itself only if no other stage could be
     the cause. Otherwise the symptom must also show with the stage left alone."""
 
@@ -92,5 +92,5 @@ def _guilty(stages: list[int], symptom: Symptom, trials: _Trials) -> list[tuple[
         return [(n, "cured") for n in sure]
     if enough:
         return [(n, "alone") for n in enough]
-    ground: Ground = "suspect" if len(stages) == 1 else "graph"
-    return [(n, ground) for n in cured or (n for n in stages if shown(n, False) is None)]
+    support: Support = "suspect" if len(stages) == 1 else "graph"
+    return [(n, support) for n in cured or (n for n in stages if shown(n, False) is None)]

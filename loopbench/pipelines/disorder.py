@@ -7,16 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loopbench.pipelines.placement import late_samples, source_positions
-from loopbench.pipelines.result import PipelineResult
+from loopbench.pipelines.result import Loss, PipelineResult, Remark
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.pipeline import PipelineReading, Reference, Traits
 from loopbench.thresholds import TOO_FEW_SAMPLES
-
-LOWER_BOUND = "Some samples are equal, so the displacement is a lower bound."
-_UNRECOGNISED = (
-    "Source positions are unknown: the samples differ from those of a sequential copy. They may "
-    "be random, depend on their batch, or come from further on in the source."
-)
 
 
 @dataclass
@@ -28,7 +22,7 @@ class _DrainFacts:
     late: int | None = None
     duplicated: int | None = None
     lost: int | None = None
-    lost_reason: str | None = None
+    loss: Loss | None = None
     paired: bool | None = None
 
 
@@ -45,53 +39,50 @@ class _Sequence:
 
 
 def summarise(evidence: Drained, by_graph: bool = True) -> PipelineResult:
-    """With `by_graph`, values that vary keep their places where no stage could move them."""
+    """With `by_graph`, the graph is trusted: if no stage can move a sample, each is taken to be in
+    its place, even though its values vary."""
     drains, traits, frozen = evidence.drains, evidence.traits, evidence.frozen
-    notes = list(evidence.notes)
+    remarks = [Remark(note.kind, note.numbers) for note in evidence.notes]
     followed, references = (
         (frozen.drains, [frozen.reference]) if frozen else (drains, evidence.references)
     )
     sources = [_source(reference, traits) for reference in references]
     in_place = by_graph and traits.keeps_order and not frozen
     if frozen:
-        notes.append(
-            "Samples were followed in a copy whose random ops always give the same numbers."
-        )
+        remarks.append(Remark("frozen"))
     if sources:
         judged = replace(traits, random=False) if frozen else traits
-        verdicts = [
-            _judge(drain, sources[index % len(sources)], judged, in_place, notes)
+        all_facts = [
+            _judge(drain, sources[index % len(sources)], judged, in_place, remarks)
             for index, drain in enumerate(followed)
         ]
     else:
-        verdicts = [_DrainFacts() for _ in drains]
-        notes.append(f"Source positions are unknown: {evidence.unknown}.")
+        all_facts = [_DrainFacts() for _ in drains]
+    if unknown := evidence.unknown:
+        remarks.append(Remark(unknown.kind, error=unknown.error))
     counts = [sum(drain.batches) for drain in drains]
     if min(counts) < max(counts):
-        notes.append(f"The readings delivered between {min(counts)} and {max(counts)} samples.")
+        remarks.append(Remark("uneven", (min(counts), max(counts))))
     stopped_at = max((len(d.batches) for d in drains if not d.ended), default=None)
     if stopped_at is not None:
-        notes.append(
-            f"Stopped after {stopped_at} batches, before the pipeline ended. "
-            "A sample that had not come by then may only be late, so losses are unknown."
-        )
-    arrivals = tuple(v.arrivals for v in verdicts if v.arrivals is not None)
+        remarks.append(Remark("stopped", (stopped_at,)))
+    arrivals = tuple(facts.arrivals for facts in all_facts if facts.arrivals is not None)
     placed = len(arrivals) == len(followed)
     changed = _changed(evidence, sources)
-    pairings = {verdict.paired for verdict in verdicts}
+    pairings = {facts.paired for facts in all_facts}
     if frozen and changed != 0:  # an image and its mask may have been flipped differently
         pairings.add(None)
-    lost = _worst(verdict.lost for verdict in verdicts)
+    lost = _worst(facts.lost for facts in all_facts)
     rates = [n / d.seconds for n, d in zip(counts, drains, strict=True) if n and d.seconds]
-    repeatable = False if _contents(drains) > 1 else _repeats(drains, traits, lost, notes)
+    repeatable = False if _contents(drains) > 1 else _repeats(drains, traits, lost, remarks)
     return PipelineResult(
         delivered=min(counts),
-        max_displacement=_worst(verdict.displacement for verdict in verdicts),
-        late=_worst(verdict.late for verdict in verdicts),
+        max_displacement=_worst(facts.displacement for facts in all_facts),
+        late=_worst(facts.late for facts in all_facts),
         changed=changed,
-        duplicated=_worst(verdict.duplicated for verdict in verdicts),
+        duplicated=_worst(facts.duplicated for facts in all_facts),
         lost=lost,
-        lost_reason=next(v.lost_reason for v in verdicts if v.lost == lost) if lost else None,
+        loss=next(facts.loss for facts in all_facts if facts.lost == lost) if lost else None,
         distinct_orders=1 if in_place and placed else _orders(followed, sources, arrivals),
         repeatable=repeatable,
         paired=False if False in pairings else None if None in pairings else True,
@@ -99,8 +90,15 @@ def summarise(evidence: Drained, by_graph: bool = True) -> PipelineResult:
         stopped_at=stopped_at,
         drains=len(drains),
         arrivals=arrivals if placed else None,
-        notes=tuple(dict.fromkeys(notes)),
+        widths=_widths(traits),
+        remarks=tuple(dict.fromkeys(remarks)),
     )
+
+
+def _widths(traits: Traits) -> frozenset[int]:
+    of_stages = (stage.width for stage in traits.stages or () if not stage.divides)
+    of_queues = (hazard.threads for hazard in traits.hazards)
+    return frozenset(filter(None, (*of_stages, *of_queues)))
 
 
 def _worst(counts: Iterable[int | None]) -> int | None:
@@ -126,7 +124,8 @@ def _changed(evidence: Drained, sources: list[_Sequence]) -> int | None:
         return 0
     # The order varies too, so only the totals of drains that held the same samples can tell.
     held = [Counter(_samples(drain.columns)) for drain in frozen.drains] if frozen else []
-    if held and all(one == held[0] for one in held) and all(drain.ended for drain in drains):
+    same_samples = bool(held) and all(samples == held[0] for samples in held)
+    if same_samples and all(drain.ended for drain in drains):
         return max((Counter(first) - Counter(other)).total() for other in later)
     return None
 
@@ -149,22 +148,21 @@ def _orders(
 
 
 def _repeats(
-    drains: list[PipelineReading], traits: Traits, lost: int | None, notes: list[str]
+    drains: list[PipelineReading], traits: Traits, lost: int | None, remarks: list[Remark]
 ) -> bool | None:
     """Drains that agree show repeatability only if nothing left the order to luck."""
     if len(drains) < 2:
-        notes.append("One reading cannot show whether the order repeats.")
+        remarks.append(Remark("one_reading"))
         return None
-    delivered = sum(drains[0].batches)
-    doubts = list(traits.races)
+    delivered, agreed = sum(drains[0].batches), (len(drains),)
+    doubts = [Remark("hazard", agreed, hazard=hazard) for hazard in traits.hazards]
     held = traits.least_held_back
     if held is not None and (not drains[0].ended or held < delivered + (lost or 0)):
-        doubts.append("a shuffle queue draws from whatever has reached it by then")
+        doubts.append(Remark("shuffle_queue", agreed))
     different = len(set(zip(*drains[0].columns, strict=True)))
     if (traits.shuffles or traits.random) and different < TOO_FEW_SAMPLES:
-        doubts.append("so few different samples could agree by chance")
-    if doubts:
-        notes.append(f"All {len(drains)} readings agreed, but another may not: {doubts[0]}.")
+        doubts.append(Remark("few_samples", agreed))
+    remarks += doubts[:1]
     return None if doubts else True
 
 
@@ -200,9 +198,9 @@ def _samples(columns: list[list[int]]) -> list[Any]:
 
 
 def _judge(
-    drain: PipelineReading, source: _Sequence, traits: Traits, in_place: bool, notes: list[str]
+    drain: PipelineReading, source: _Sequence, traits: Traits, in_place: bool, remarks: list[Remark]
 ) -> _DrainFacts:
-    verdict = _DrainFacts()
+    facts = _DrainFacts()
     count = sum(drain.batches)
     own = drain
     if in_place and traits.stateful and count <= len(source.slots):
@@ -219,70 +217,63 @@ def _judge(
     if not _recognised(drain, source) or (
         by_chance and (not finished or Counter(arrived) - Counter(offered))
     ):
-        notes.append(_UNRECOGNISED)
+        remarks.append(Remark("unrecognised"))
         if finished and source.dropped and len(arrived) == len(source.slots):
-            verdict.lost = sum(source.dropped)
-            verdict.lost_reason = _lost_reason(verdict.lost, source, traits)
-        return verdict
+            facts.lost = sum(source.dropped)
+            facts.loss = _loss(facts.lost, source, traits)
+        return facts
     if len(drain.columns) > 1 and set(arrived) <= set(offered):
-        verdict.paired = True if drain == own else None
+        facts.paired = True if drain == own else None
     elif len(drain.columns) > 1:
         telling = _telling_column(drain, source)
         arrived, offered = drain.columns[telling], source.columns[telling]
         if traits.can_mismatch and _holds_every_pair(source, traits):
-            verdict.paired = False
-            notes.append(f"The tensors came apart, so positions are those of tensor {telling + 1}.")
+            facts.paired = False
+            remarks.append(Remark("came_apart", (telling + 1,)))
         elif len(set(offered)) == len(offered) and len(set(arrived)) == len(arrived):
-            notes.append(
-                "Some tensors may depend on where a sample arrives, so positions are those of "
-                f"tensor {telling + 1}."
-            )
+            remarks.append(Remark("depends_on_place", (telling + 1,)))
         else:
-            notes.append(_UNRECOGNISED)
-            return verdict
+            remarks.append(Remark("unrecognised"))
+            return facts
     if any(stage.divides for stage in traits.stages or ()):
-        notes.append("Source positions are unknown: each fetch takes a sample of its own.")
-        return verdict
+        remarks.append(Remark("separate_fetches"))
+        return facts
 
     surplus = (Counter(arrived) - Counter(offered)).total()
     missing = len(offered) - (len(arrived) - surplus)
     repeats = len(set(arrived)) < len(arrived)
     if traits.selects and not in_order and (surplus or not finished):
-        notes.append(
-            "Source positions are unknown: the pipeline takes or skips samples by position, "
-            "so another order selects other samples."
-        )
-        return verdict
+        remarks.append(Remark("selects"))
+        return facts
     if source.ended and (source.complete or not surplus):
-        verdict.duplicated = surplus
+        facts.duplicated = surplus
     elif in_order or not repeats:
-        verdict.duplicated = 0
+        facts.duplicated = 0
     else:
-        notes.append("Duplicates are unknown: a repeat may belong to a later epoch.")
+        remarks.append(Remark("duplicates_unknown"))
     if finished and source.complete:
-        verdict.lost, verdict.lost_reason = missing, _lost_reason(missing, source, traits)
+        facts.lost, facts.loss = missing, _loss(missing, source, traits)
     elif finished:
-        notes.append("Losses are unknown: the last batch is dropped unless full, and later ops "
-                     "accept only full ones, so it could not be seen.")  # fmt: skip
+        remarks.append(Remark("losses_unknown"))
 
     if not source.ordered:
-        notes.append("Source positions are unknown: each thread reads data of its own.")
+        remarks.append(Remark("own_data"))
     elif len(set(offered)) == 1 < len(offered) and not in_place:
-        notes.append("Source positions are unknown: all samples are equal.")
-    elif verdict.duplicated is None and (surplus or traits.producers > 1):
-        notes.append("Source positions are unknown, since duplicates cannot be told apart.")
+        remarks.append(Remark("all_equal"))
+    elif facts.duplicated is None and (surplus or traits.producers > 1):
+        remarks.append(Remark("duplicates_alike"))
     elif not arrived:
-        verdict.arrivals, verdict.late = (), 0
+        facts.arrivals, facts.late = (), 0
     else:
-        verdict.arrivals, verdict.displacement = source_positions(arrived, offered, source.slots)
-        if in_order or (drain.ended and not verdict.displacement):
-            verdict.late = 0
-        elif not verdict.duplicated:
-            due = sorted(verdict.arrivals) if drain.ended else source.slots
-            verdict.late = late_samples(verdict.arrivals, due, drain.batches)
-        if _ambiguous(offered, verdict.displacement) and not in_place:
-            notes.append(LOWER_BOUND)
-    return verdict
+        facts.arrivals, facts.displacement = source_positions(arrived, offered, source.slots)
+        if in_order or (drain.ended and not facts.displacement):
+            facts.late = 0
+        elif not facts.duplicated:
+            due = sorted(facts.arrivals) if drain.ended else source.slots
+            facts.late = late_samples(facts.arrivals, due, drain.batches)
+        if _ambiguous(offered, facts.displacement) and not in_place:
+            remarks.append(Remark("lower_bound"))
+    return facts
 
 
 def _holds_every_pair(source: _Sequence, traits: Traits) -> bool:
@@ -316,12 +307,9 @@ def _ambiguous(offered: list[Hashable], displacement: int) -> bool:
     return not epochs or displacement >= period
 
 
-def _lost_reason(lost: int, source: _Sequence, traits: Traits) -> str | None:
+def _loss(lost: int, source: _Sequence, traits: Traits) -> Loss | None:
     if not lost:
         return None
     if lost != sum(source.dropped):
-        return "in the source but never delivered"
-    size = f" of {traits.batch_size}" if traits.batch_size else ""
-    if len(source.dropped) == 1:
-        return f"dropped last batch: {lost} did not fill a batch{size}"
-    return f"dropped last batch of {len(source.dropped)} passes: none filled a batch{size}"
+        return Loss()
+    return Loss(tuple(source.dropped), traits.batch_size)

@@ -1,9 +1,14 @@
 """The answer for one setting of an input pipeline."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
+from pydantic import Field, computed_field, field_serializer
+
+from loopbench.answers import AsJson
+from loopbench.pipelines import words
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.pipeline import DrainNoteKind, Hazard, UnreferencedKind
 
 # The gravest comes first. "differs" is for batches that vary in a way that cannot be told.
 Symptom = Literal["mismatched", "duplicated", "changed", "reordered", "lost", "differs"]
@@ -28,6 +33,47 @@ CauseName = Literal[
     "unseeded_shuffle",
     "shuffle",
 ]
+RemarkKind = Literal[
+    # Why source positions are unknown, although there is a sequential copy
+    "unrecognised",
+    "separate_fetches",
+    "selects",
+    "own_data",
+    "all_equal",
+    "duplicates_alike",
+    # What the counts mean
+    "frozen",
+    "lower_bound",
+    "came_apart",  # numbers: the tensor whose positions are given
+    "depends_on_place",  # numbers: the same
+    "uneven",  # numbers: the fewest and the most samples of a reading
+    "stopped",  # numbers: the batches that were read
+    "duplicates_unknown",
+    "losses_unknown",
+    # Why readings that agree do not show that the order repeats. Numbers: how many agreed.
+    "one_reading",
+    "hazard",
+    "shuffle_queue",
+    "few_samples",
+]
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something to bear in mind about a result."""
+
+    kind: RemarkKind | DrainNoteKind | UnreferencedKind
+    numbers: tuple[int, ...] = ()
+    error: str | None = None
+    hazard: Hazard | None = None
+
+
+@dataclass(frozen=True)
+class Loss:
+    """How samples of the source failed to arrive."""
+
+    dropped: tuple[int, ...] = ()  # the sizes of the last batches, if dropping them explains it all
+    batch_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,17 +88,34 @@ class Cause:
     evidence: str
     fix: str
 
+    @computed_field
     @property
     def line(self) -> int | None:
         return (self.source and self.source.line) or None
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"line": self.line}
+
+@dataclass(frozen=True)
+class FirstCause:
+    """The cause to mend first, as the JSON leads with it."""
+
+    cause: CauseName | None = None
+    line: int | None = None
+    fix: str | None = None
+    confirmed: bool | None = None
+
+    @staticmethod
+    def among(causes: tuple[Cause, ...]) -> "FirstCause":
+        if not causes:
+            return FirstCause()
+        first = causes[0]
+        return FirstCause(first.name, first.line, first.fix, first.confirmed)
 
 
 @dataclass(frozen=True)
-class PipelineResult:
+class PipelineResult(AsJson):
     """One setting's drains. A count is that of the worst drain; None means unknown."""
+
+    flattened = ("first_cause",)
 
     delivered: int
     max_displacement: int | None
@@ -60,26 +123,37 @@ class PipelineResult:
     changed: int | None  # samples whose values differed between drains
     duplicated: int | None
     lost: int | None
-    lost_reason: str | None
+    loss: Annotated[Loss | None, Field(serialization_alias="lost_reason")]
     distinct_orders: int | None
     repeatable: bool | None
     paired: bool | None
     samples_per_s: float | None
     stopped_at: int | None  # batches, if the pipeline had not ended
     drains: int
-    arrivals: tuple[tuple[int, ...], ...] | None  # for each drain, each arrival's source position
-    notes: tuple[str, ...] = ()
+    # For each drain, the source position of each sample that arrived.
+    arrivals: Annotated[tuple[tuple[int, ...], ...] | None, Field(exclude=True)]
+    # The numbers of threads and of parallel calls that its racing stages have.
+    widths: Annotated[frozenset[int], Field(exclude=True)]
+    remarks: Annotated[tuple[Remark, ...], Field(serialization_alias="notes")] = ()
     causes: tuple[Cause, ...] = ()  # the one to mend first leads
 
-    def to_json(self) -> dict[str, Any]:
-        """Every field but `arrivals`."""
-        kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "arrivals"}
-        lists = {"notes": list(self.notes), "causes": [cause.to_json() for cause in self.causes]}
-        return kept | lists | first_cause_json(self.causes)
+    @property
+    def lost_reason(self) -> str | None:
+        return words.loss(self.loss) if self.loss else None
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(map(words.remark, self.remarks))
 
-def first_cause_json(causes: tuple[Cause, ...]) -> dict[str, Any]:
-    if not causes:
-        return dict.fromkeys(("cause", "line", "fix", "confirmed"))
-    first = causes[0]
-    return {"cause": first.name, "line": first.line, "fix": first.fix, "confirmed": first.confirmed}
+    @computed_field
+    @property
+    def first_cause(self) -> FirstCause:
+        return FirstCause.among(self.causes)
+
+    @field_serializer("loss")
+    def _loss_in_words(self, _: object) -> str | None:
+        return self.lost_reason
+
+    @field_serializer("remarks")
+    def _remarks_in_words(self, _: object) -> tuple[str, ...]:
+        return self.notes

@@ -1,17 +1,91 @@
-"""Says in a few sentences what a pipeline's settings delivered, why, and what to do."""
+"""Says what a pipeline's settings delivered. `advice` has the words for each cause."""
 
-import re
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
+from typing import TYPE_CHECKING
 
-from loopbench.pipelines.disorder import LOWER_BOUND
-from loopbench.pipelines.result import Cause, PipelineResult
+from loopbench.protocol.pipeline import Hazard
 from loopbench.wording import counted, differing, label, listed, shown
 
-DrainedSetting = tuple[dict, PipelineResult]
+if TYPE_CHECKING:
+    from loopbench.pipelines.result import Cause, Loss, PipelineResult, Remark
+
+DrainedSetting = tuple[dict, "PipelineResult"]  # its params, and what it delivered
 _MOST_NAMED = 3
-_CONCURRENCY = re.compile("thread|parallel|worker", re.IGNORECASE)
+_SHUFFLES = ("shuffle", "unseeded_shuffle", "shuffle_queue", "shuffle_before_zip")
+
+# In these texts, {0} and {1} are a remark's numbers.
+_WHY_UNPLACED = {
+    "irregular": "two sequential copies gave different samples.",
+    "no_time": "there was no time to read a sequential copy; raise --timeout.",
+    "shared_producer": "several queues take turns at one producer, so each gets only some of its "
+    "samples.",
+    "copy_failed": "its sequential copy failed with {error}.",
+    "unrecognised": "the samples differ from those of a sequential copy. They may be random, "
+    "depend on their batch, or come from further on in the source.",
+    "separate_fetches": "each fetch takes a sample of its own.",
+    "selects": "the pipeline takes or skips samples by position, so another order selects other "
+    "samples.",
+    "own_data": "each thread reads data of its own.",
+    "all_equal": "all samples are equal.",
+}
+_AGREED = "All {0} readings agreed, but another may not: "
+_REMARKS = {kind: f"Source positions are unknown: {why}" for kind, why in _WHY_UNPLACED.items()} | {
+    "duplicates_alike": "Source positions are unknown, since duplicates cannot be told apart.",
+    "unbatched": "No batch of samples was found, so each element counts as one.",
+    "other_batch_size": "The first batch has {0} rows where the batch size is {1}; each row counts "
+    "as a sample.",
+    "tensors_left_out": "Left out {0} of {1} tensors: no row a sample.",
+    "digests_timed": "The rate includes the time taken to digest large batches.",
+    "new_data": "The program makes different data each time it is called, before the pipeline sees "
+    "it.",
+    "stages_untried": "There was no time to try every stage. Raise --timeout, or lower "
+    "--max-batches.",
+    "frozen": "Samples were followed in a copy whose random ops always give the same numbers.",
+    "lower_bound": "Some samples are equal, so the displacement is a lower bound.",
+    "came_apart": "The tensors came apart, so positions are those of tensor {0}.",
+    "depends_on_place": "Some tensors may depend on where a sample arrives, so positions are those "
+    "of tensor {0}.",
+    "uneven": "The readings delivered between {0} and {1} samples.",
+    "stopped": "Stopped after {0} batches, before the pipeline ended. A sample that had not come "
+    "by then may only be late, so losses are unknown.",
+    "duplicates_unknown": "Duplicates are unknown: a repeat may belong to a later epoch.",
+    "losses_unknown": "Losses are unknown: the last batch is dropped unless full, and later ops "
+    "accept only full ones, so it could not be seen.",
+    "one_reading": "One reading cannot show whether the order repeats.",
+    "hazard": _AGREED + "{hazard}.",
+    "shuffle_queue": _AGREED + "a shuffle queue draws from whatever has reached it by then.",
+    "few_samples": _AGREED + "so few different samples could agree by chance.",
+}
+_HAZARDS = {
+    "threads": "{threads} threads fill one queue",
+    "shared_producer": "the threads of several queues read one producer",
+    "overtakes": "a parallel {stage} is not deterministic",
+    "shares": "the calls of a parallel {stage} share a random generator or a variable",
+    "unread_graph": "its graph could not be read",
+}
+
+
+def remark(said: Remark) -> str:
+    hazard = _hazard(said.hazard) if said.hazard else None
+    return _REMARKS[said.kind].format(*said.numbers, error=said.error, hazard=hazard)
+
+
+def _hazard(hazard: Hazard) -> str:
+    stage = hazard.stage or "tf.data step"
+    return _HAZARDS[hazard.kind].format(threads=hazard.threads, stage=stage)
+
+
+def loss(lost: Loss) -> str:
+    if not lost.dropped:
+        return "in the source but never delivered"
+    size = f" of {lost.batch_size}" if lost.batch_size else ""
+    if len(lost.dropped) == 1:
+        return f"dropped last batch: {lost.dropped[0]} did not fill a batch{size}"
+    return f"dropped last batch of {len(lost.dropped)} passes: none filled a batch{size}"
 
 
 def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
@@ -31,13 +105,21 @@ def pipeline_headlines(settings: Sequence[DrainedSetting]) -> list[str]:
     """What is wrong, then its cause and its fix, then the rest."""
     if not settings:
         return []
-    concurrent = (name for name in varying(settings) if _CONCURRENCY.search(name))
+    concurrent = (name for name in varying(settings) if _sets_width(settings, name))
     order = [text for name in concurrent if (text := _effect(settings, name))] or _order(settings)
     found = _faults(settings) + order + _losses(settings)
     causes = _causes(settings, lambda result: result.causes[:1], False)
     if causes and len(settings) == 1:
         found = [" ".join(found)]
     return [found[0], *causes, *found[1:], *_soundness(settings), *_repeatability(settings)]
+
+
+def _sets_width(settings: Sequence[DrainedSetting], name: str) -> bool:
+    """Whether the param is a number of threads or parallel calls, as the pipelines' graphs show."""
+    parallel = [(params.get(name), result.widths) for params, result in settings if result.widths]
+    return bool(parallel) and all(
+        type(value) is int and value in widths for value, widths in parallel
+    )
 
 
 def _causes(
@@ -54,7 +136,7 @@ def _causes(
             return any(why == other.why for other in result.causes)
 
         lead = ("Cause" if cause.seen else "Possible cause") + _where(settings, has)
-        evidence = f" {cause.evidence}" * (with_evidence or not cause.confirmed)
+        evidence = f" {cause.evidence}" if with_evidence or not cause.confirmed else ""
         sentences += [f"{lead}: {cause.why}{evidence}", f"Fix: {cause.fix}"]
     return sentences
 
@@ -127,19 +209,28 @@ def _order(settings: Sequence[DrainedSetting]) -> list[str]:
         places = "1 place" if furthest == 1 else f"up to {furthest:,} places"
         sentences.append(f"Samples were out of order{where}, by {places}.")
     # To say of a shuffle that it makes samples late would add nothing.
-    unshuffled = (r for _, r in settings if not any("shuffle" in cause.name for cause in r.causes))
+    unshuffled = (r for _, r in settings if not any(cause.name in _SHUFFLES for cause in r.causes))
     if late := max((result.late or 0 for result in unshuffled), default=0):
-        count = "As many as " * (len(settings) > 1) + counted(late, "sample")
+        count = ("As many as " if len(settings) > 1 else "") + counted(late, "sample")
         sentences.append(f"{count} came late, by a batch or more.")
-    if any(LOWER_BOUND in result.notes for _, result in settings):
-        sentences.append(LOWER_BOUND)
+    remarks = [said for _, result in settings for said in result.remarks]
+    if any(said.kind == "lower_bound" for said in remarks):
+        sentences.append(_REMARKS["lower_bound"])
     if None in moves:
         where = _where(settings, lambda r: r.max_displacement is None)
-        notes = [note for _, result in settings for note in result.notes]
-        reasons = {note.partition(": ")[2] for note in notes if note.startswith("Source positions")}
-        reason = reasons.pop() if len(reasons) == 1 else ""
+        reason = _why_unplaced(remarks)
         sentences.append(f"The order is unknown{where}" + (f": {reason}" if reason else "."))
     return [" ".join(sentences)]
+
+
+def _why_unplaced(remarks: Sequence[Remark]) -> str | None:
+    """The reason why source positions are unknown, if all settings have the same."""
+    reasons = {
+        _WHY_UNPLACED.get(said.kind, "").format(error=said.error)
+        for said in remarks
+        if said.kind in _WHY_UNPLACED or said.kind == "duplicates_alike"
+    }
+    return reasons.pop() if len(reasons) == 1 else None
 
 
 def _effect(settings: Sequence[DrainedSetting], name: str) -> str | None:
@@ -170,8 +261,7 @@ def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
     for dropped in (False, True):
 
         def holds(result: PipelineResult, dropped: bool = dropped) -> bool:
-            named = (result.lost_reason or "").startswith("dropped last batch")
-            return bool(result.lost) and named == dropped
+            return result.loss is not None and bool(result.loss.dropped) == dropped
 
         if lost := [result.lost for _, result in settings if holds(result)]:
             count = "1 sample was" if set(lost) == {1} else f"{_span(lost)} samples were"
@@ -188,8 +278,9 @@ def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
 
 
 def _repeatability(settings: Sequence[DrainedSetting]) -> list[str]:
+    readings = _span(result.drains for _, result in settings)
     phrases = {
-        True: f"All {_span(one.drains for _, one in settings)} readings gave the same batches",
+        True: f"All {readings} readings gave the same batches",
         False: "The batches changed from one reading to the next",
         None: "Whether the order repeats is not shown",
     }
@@ -199,11 +290,8 @@ def _repeatability(settings: Sequence[DrainedSetting]) -> list[str]:
         def holds(result: PipelineResult, answer: bool | None = answer) -> bool:
             return result.repeatable is answer
 
-        chosen = [params for params, result in settings if holds(result)]
-        if chosen:
-            seeded = answer is False and all(params.get("seed") is not None for params in chosen)
-            ending = ", despite the seed." if seeded else "."
-            sentences.append(phrase + _where(settings, holds) + ending)
+        if any(holds(result) for _, result in settings):
+            sentences.append(f"{phrase}{_where(settings, holds)}.")
     return [" ".join(sentences)]
 
 

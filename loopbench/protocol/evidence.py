@@ -8,7 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
-from loopbench.protocol.pipeline import Frozen, PipelineReading, Reference, Traits, Trial
+from loopbench.protocol.pipeline import (
+    DrainNote,
+    Frozen,
+    PipelineReading,
+    Reference,
+    Traits,
+    Trial,
+    Unreferenced,
+)
 
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
@@ -87,7 +95,7 @@ class Trace(Clocks):
 class TooLong(Clocks):
     """Stands for the trace of a call that ran too many ops."""
 
-    missing: str  # the reason, as a clause
+    too_long: Literal[True]  # has no default, so that a damaged trace cannot pass for this
 
 
 class CallbackUse(Message):
@@ -307,9 +315,12 @@ class Drained(Finished):
     traits: Traits
     drains: Annotated[list[PipelineReading], Field(min_length=1)]
     references: list[Reference]  # one for all drains, or one for each; none if `unknown` says why
-    unknown: str | None
-    notes: list[str]
-    irregular: bool = False  # two sequential copies differed, though all TensorFlow's ops had seeds
+    unknown: Unreferenced | None
+    notes: list[DrainNote]
     frozen: Frozen | None = None
     trials: list[Trial] = []
     further: int = 0  # drains that were made to catch a race, and not kept as they showed none
+
+    @property
+    def irregular(self) -> bool:
+        return self.unknown == Unreferenced("irregular")

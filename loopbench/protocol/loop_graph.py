@@ -27,6 +27,10 @@ class Source:
         return f"{self} (called from {self.called_from})" if self.called_from else str(self)
 
 
+def place_of(op: str, source: Source | None, path: str) -> str:
+    return f"{op} at {source}" if source else f"{op} ({path})"
+
+
 @dataclass(frozen=True)
 class Node:
     name: str  # in the executed graph
@@ -49,7 +53,7 @@ class Node:
 
     @property
     def place(self) -> str:
-        return f"{self.op} at {self.source}" if self.source else f"{self.op} ({self.path})"
+        return place_of(self.op, self.source, self.path)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,14 @@ class Loop:
     source: Source | None = None
 
 
+@dataclass(frozen=True)
+class Opaque:
+    """Why a graph does not show the iterations of its loops."""
+
+    kind: Literal["devices", "unplaced_loop", "while_op"]
+    name: str | None = None  # of the loop or the op
+
+
 Nodes = dict[str, Node]  # by name
 
 
@@ -67,7 +79,7 @@ Nodes = dict[str, Node]  # by name
 class LoopGraph:
     nodes: Nodes
     loops: dict[str, Loop]
-    unknown: str | None = None  # why this graph cannot be modelled, if so
+    unknown: Opaque | None = None  # why this graph cannot be modelled, if so
     functions: dict[str, Nodes] = field(default_factory=dict)  # those that some node `calls`
 
     def __post_init__(self) -> None:
@@ -89,6 +101,7 @@ class LoopGraph:
         """The ops of the functions that the node runs, and of those that they run in turn."""
         names = list(node.calls)
         for name in names:
-            called = (call for one in self.functions.get(name, {}).values() for call in one.calls)
+            nodes = self.functions.get(name, {}).values()
+            called = (call for inner in nodes for call in inner.calls)
             names += [call for call in dict.fromkeys(called) if call not in names]
-        return [one for name in names for one in self.functions.get(name, {}).values()]
+        return [inner for name in names for inner in self.functions.get(name, {}).values()]

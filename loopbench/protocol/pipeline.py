@@ -21,6 +21,20 @@ StageKind = Literal[
 ]
 KeptPipelines = Literal["none", "if_no_loop", "all"]  # which of them a recording holds
 SharedKind = Literal["random", "variable", "python"]
+DrainNoteKind = Literal[
+    "unbatched",
+    "other_batch_size",  # numbers: the rows of the first batch, and the stated batch size
+    "tensors_left_out",  # numbers: how many have no row for each sample, and how many there are
+    "digests_timed",  # the rate includes the time taken to digest batches
+    "new_data",  # each build of the pipeline makes different data
+    "stages_untried",  # the time ran out before every suspect had its trial
+]
+UnreferencedKind = Literal[
+    "irregular",  # two sequential copies differed, though all TensorFlow's ops had seeds
+    "no_time",
+    "shared_producer",
+    "copy_failed",
+]
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,15 @@ class Stage:
         return self.kind in ("fetches", "takes")
 
 
+@dataclass(frozen=True)
+class Hazard:
+    """A way in which the schedule could change what a pipeline delivers."""
+
+    kind: Literal["threads", "shared_producer", "overtakes", "shares", "unread_graph"]
+    stage: StageKind | None = None  # of a parallel tf.data stage, if it is known
+    threads: int | None = None  # that fill one queue
+
+
 @dataclass
 class Traits:
     """What a pipeline's graph says of it."""
@@ -72,7 +95,7 @@ class Traits:
     random: bool = False  # draws random numbers for something other than a shuffle
     producers: int = 1  # the most different enqueue ops that fill one queue
     least_held_back: int | None = None  # the smallest min_after_dequeue of a shuffle queue
-    races: list[str] = field(default_factory=list)  # why a schedule could change the order
+    hazards: list[Hazard] = field(default_factory=list)
     stages: list[Stage] | None = None  # None if they could not be read
     python: Shared | None = None  # the first of its Python callbacks and generators
     state: Shared | None = None  # the first of its random ops, or else of its changing variables
@@ -121,6 +144,22 @@ class Reference:
         return len(self.readings) == len(other.readings) and all(
             map(PipelineReading.agrees_with, self.readings, other.readings)
         )
+
+
+@dataclass(frozen=True)
+class Unreferenced:
+    """Why no sequential copy shows the source's order."""
+
+    kind: UnreferencedKind
+    error: str | None = None  # the name of the exception that the copy raised
+
+
+@dataclass(frozen=True)
+class DrainNote:
+    """Something that came up while the pipeline was read."""
+
+    kind: DrainNoteKind
+    numbers: tuple[int, ...] = ()
 
 
 @dataclass

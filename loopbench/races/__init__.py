@@ -1,1 +1,1 @@
-"""Can the result depend on the schedule? Start at `verdicts`, then `search`."""
+"""Can the result depend on the schedule? Start at `answer`, then `verdicts` and `search`."""

@@ -1,36 +1,17 @@
-"""Describes a race in the user's terms: the lines, both outcomes and the fix."""
+"""Describes a race in the user's terms: its lines, both outcomes, and what the fix needs."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from loopbench.graph.effects import StateKind, effect_of, has
 from loopbench.graph.shared_state import Pair
-from loopbench.protocol.loop_graph import LoopGraph, Node, Source
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.races.accesses import FREE, SERIAL, Accesses
+from loopbench.races.answer import Culprits, RaceFinding
 from loopbench.races.search import Race
 from loopbench.thresholds import ROUNDING_ULPS
-from loopbench.wording import listed
-
-
-@dataclass(frozen=True)
-class RaceFinding:
-    """Two steps whose order decides the outcome. Each tuple has an entry for each witness."""
-
-    state: StateKind
-    places: tuple[Source, ...]
-    swapped: tuple[str, str]  # the two steps, as an order spells them
-    witness: tuple[str, str]
-    results: tuple[Any, Any]
-    variables: tuple[dict[str, Any], dict[str, Any]]  # those that end differently
-    errors: tuple[str | None, str | None]
-    overlapping: bool  # no order shows it: the two steps have to run at the same time
-    rounding_only: bool
-    also_at_one: bool  # parallel_iterations=1 would leave the two unordered
-    fix: str
 
 
 def finding_of(
@@ -49,7 +30,7 @@ def finding_of(
         and _is_rounding(race, _only_summed(accesses.graph, pair, open_pairs))
     )
     also_at_one = pair in accesses.unordered(one_at_a_time=True)
-    one, other = race.outcomes
+    first, second = race.outcomes
     ends = [
         {n: v for n, v in outcome.variables.items() if f"variable {n}" in race.differing}
         for outcome in race.outcomes
@@ -57,9 +38,6 @@ def finding_of(
     alike = (p for p in open_pairs if accesses.state.conflicts[p].kind == kind == "random stream")
     # One edit cures all of a loop's draws, so the fix names them together.
     culprits = [accesses.graph.nodes[name] for pair in alike for name in pair] or nodes
-    fix = _ROUNDING_FIX if rounding_only else _fix(kind, culprits, also_at_one, in_session)
-    if overlapping:
-        fix = f"Make each update under a lock. Or: {fix}"
     return RaceFinding(
         state=kind,
         places=tuple(sorted({n.source for n in nodes if n.source}, key=lambda s: s.line)),
@@ -67,13 +45,13 @@ def finding_of(
         witness=(accesses.text(race.witness[0]), accesses.text(race.witness[1]))
         if race.witness
         else (SERIAL, FREE),
-        results=(one.result, other.result),
+        results=(first.result, second.result),
         variables=(ends[0], ends[1]),
-        errors=(one.error, other.error),
+        errors=(first.error, second.error),
         overlapping=overlapping,
         rounding_only=rounding_only,
         also_at_one=also_at_one,
-        fix=f"{fix} {_NO_SETTING if also_at_one else _SETTING}",
+        culprits=_culprits(kind, culprits, in_session),
     )
 
 
@@ -100,14 +78,6 @@ def _close(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.isclose(one, other, rtol=ulps, atol=0, equal_nan=True).all())
 
 
-_SETTING = "Setting parallel_iterations=1 also cures it, but then iterations cannot overlap."
-_NO_SETTING = "Setting parallel_iterations=1 does not cure it."
-_ROUNDING_FIX = (
-    "Floating-point sums depend on the order of their terms. If the last digits matter, carry the "
-    "sum as a loop variable, or collect the terms and add them after the loop."
-)
-
-
 _DRAWS = re.compile(
     r"\b(?:(?P<image>random_(?:crop|flip_left_right|flip_up_down|brightness|contrast|hue|saturation"
     r"|jpeg_quality)|sample_distorted_bounding_box)|(?P<dropout>dropout))\("
@@ -132,45 +102,10 @@ def _stateless_twin(node: Node) -> str:
     return f"tf.image.stateless_{called['image']}"
 
 
-def _fix(kind: StateKind, nodes: Sequence[Node], also_at_one: bool, in_session: bool) -> str:
+def _culprits(kind: StateKind, nodes: Sequence[Node], in_session: bool) -> Culprits:
     if kind == "random stream":
-        return (
-            "A seed fixes the numbers, but they go to whichever iteration asks first. Use "
-            f"{listed(sorted(set(map(_stateless_twin, nodes))))} with a seed for each iteration, "
-            "as in seed=[seed, i]; in a tf.map_fn, map over (elements, tf.range(n)) to get i, and "
-            "give it fn_output_signature. The "
-            "iterations still overlap, so that costs no speed."
-        )
-    if kind in ("queue", "iterator"):
-        return (
-            f"The {kind} serves whichever op comes first. Read the elements before the loop and "
-            "index them inside it, or order the ops with tf.control_dependencies."
-        )
-    if kind == "tensor array":
-        return (
-            "The reads and writes of a TF1 TensorArray are ordered only by its `flow` tensor. Use "
-            "the array that each write returns, or turn on control flow v2, whose arrays are plain "
-            "values."
-        )
-    if kind == "lock":
-        return (
-            "The lock stops the ops from running at once, but lets in whichever comes first. Carry "
-            "the value as a loop variable, or order the ops with tf.control_dependencies."
-        )
+        return Culprits(stateless=tuple(sorted(set(map(_stateless_twin, nodes)))))
     callbacks = [node for node in nodes if effect_of(node).does == "call"]
-    if kind == "Python state" and callbacks:
-        marked = not in_session and any(has(node, "pure") for node in callbacks)
-        return (
-            "The Python code keeps state between calls. Pass that state in and out as a loop "
-            "variable"
-            + (", or drop stateful=False, which says that it has none." if marked else ".")
-        )
-    if also_at_one:
-        return (
-            "Build the later op under tf.control_dependencies on the earlier one, and read a "
-            "variable there with read_value()."
-        )
-    return (
-        "Carry the value as a loop variable and store it after the loop, or make the loop's "
-        "counter wait for the write with tf.control_dependencies."
-    )
+    # A Session does not order stateful ops either, so there the mark is not to blame.
+    wrongly_pure = not in_session and any(has(node, "pure") for node in callbacks)
+    return Culprits(callback=bool(callbacks), wrongly_pure=wrongly_pure)

@@ -7,15 +7,10 @@ from typing import Any, Literal
 
 from loopbench.answers import Answer
 from loopbench.protocol.evidence import Access, ForcedCall, Trace
+from loopbench.races import words
 
 ReplayStatus = Literal["replayed", "forbidden", "unconfirmed", "failed"]
 Confirmation = Literal["prints", "trace", "gates"]
-_STALLED = "The call made no progress in this order, so loopbench stopped forcing it."
-_OTHER_STEPS = (
-    "The call did not run exactly the ops that this order names: it took other branches or ran "
-    "fewer iterations."
-)
-_NO_EVIDENCE = "What was printed or traced does not confirm the order."
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,10 @@ def judged(replay: Replay, call: ForcedCall) -> Replay:
     replay = dataclasses.replace(replay, result=call.result, variables=call.variables)
     if replay.observed == replay.order:
         return replay
-    reason = _STALLED if call.stalled else _NO_EVIDENCE if call.ran is None else _OTHER_STEPS
+    if call.stalled:
+        reason = words.STALLED
+    else:
+        reason = words.NO_EVIDENCE if call.ran is None else words.OTHER_STEPS
     return dataclasses.replace(replay, status="unconfirmed", confirmed_by=None, reason=reason)
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, computed_field, field_serializer
 
 from loopbench.answers import Answer, AsJson
 from loopbench.protocol.loop_graph import Source
-from loopbench.races.verdicts import Check
+from loopbench.races.answer import Check
 from loopbench.speed.predict.prediction import Cap
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import WORTH_A_LEVER

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from loopbench.graph.lengths import most_iterations
 from loopbench.protocol.evidence import Shortened, Survey
-from loopbench.races.verdicts import Check
+from loopbench.races.answer import Check
 from loopbench.speed.causes.profile import Lines
 from loopbench.speed.explanation import Diagnosis, Explanation, Recommendation, Speedups
 from loopbench.speed.headline import headline

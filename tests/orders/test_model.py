@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from loopbench.graph.words import TOO_LONG
 from loopbench.logs.prints import Printed
 from loopbench.orders.events import Event, order_text, parse_order
 from loopbench.orders.model import OrderModel
@@ -227,7 +228,7 @@ def test_damaged_evidence_gives_no_model(surveyed):
         return OrderModel(survey.model_copy(update={"execution": execution}), None)
 
     assert "records on stderr do not match" in OrderModel(survey, b"").unknown
-    assert with_trace(TooLong(missing="too long")).unknown == "too long"
+    assert with_trace(TooLong(too_long=True)).unknown == TOO_LONG
     trace = survey.execution.traces[0]
     row = next(n for n, (name, _) in enumerate(trace.rows()) if "Print" in name)
     lossy = {

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from loopbench.pipelines.causes import diagnose
 from loopbench.pipelines.words import pipeline_sentences
 from loopbench.protocol.evidence import Drained
-from loopbench.protocol.pipeline import PipelineReading, Reference, Traits
+from loopbench.protocol.pipeline import Hazard, PipelineReading, Reference, Traits
 from loopbench.report.figures.arrivals_plot import arrival_figures
 from loopbench.report.figures.style import save, styled
 
@@ -88,7 +88,7 @@ def test_repeatable_needs_agreement_and_nothing_left_to_luck():
     assert judge(SOURCE, SOURCE, SOURCE).repeatable is True
     assert judge(SOURCE, SOURCE, SOURCE[::-1]).repeatable is False
     assert judge(SOURCE, SOURCE).repeatable is None
-    assert judge(SOURCE, SOURCE, SOURCE, races=["4 threads fill one queue"]).repeatable is None
+    assert judge(SOURCE, SOURCE, SOURCE, hazards=[Hazard("threads", threads=4)]).repeatable is None
     assert judge(SOURCE, SOURCE, SOURCE, least_held_back=4).repeatable is None
     assert judge([0, 1], [1, 0], [1, 0], shuffles=True).repeatable is None
 

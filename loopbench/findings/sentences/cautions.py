@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.findings.sentences.labels import by_place
 from loopbench.graph.effects import is_print, starts_loop
-from loopbench.graph.reach import hiding, out_of_sight
+from loopbench.graph.reach import hiding
+from loopbench.graph.words import TOO_LONG, out_of_sight
 from loopbench.orders.events import order_text
 from loopbench.protocol.evidence import GraphRun, TooLong
 from loopbench.speed.words import timed_shortened, traced_in_part
@@ -94,7 +95,7 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
                 "editing the source."
             )
     if isinstance(run.traces[0], TooLong):
-        yield f"There is no timeline: {run.traces[0].missing}."
+        yield f"There is no timeline: {TOO_LONG}."
 
 
 def problems(result: ExperimentResult) -> list[str]:

@@ -8,8 +8,16 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from loopbench.protocol.files import JOB_FILE, OPTIONS_FILE, RESULT_FILE, RUN_FORMAT
+from loopbench.protocol.files import (
+    CHECK_FILE,
+    JOB_FILE,
+    OPTIONS_FILE,
+    RESULT_FILE,
+    RUN_FORMAT,
+    WIDE_CHECK_FILE,
+)
 from loopbench.protocol.jobs import CONTROL, WRITTEN_ARM, arm_name
+from loopbench.protocol.migrations import sentences
 
 Json = dict[str, Any]
 
@@ -55,7 +63,11 @@ def result(run: StoredRun, job: str) -> Json:
 
 def other_file(name: str, data: Json) -> Json:
     """Takes a file beside the jobs. Before format 3, only the manifest stated a format."""
-    if data.get("format", 2) < RUN_FORMAT and name == OPTIONS_FILE:
+    if data.get("format", 2) >= RUN_FORMAT:
+        return data
+    if name in (CHECK_FILE, WIDE_CHECK_FILE):
+        return sentences.check(data)
+    if name == OPTIONS_FILE:
         return data | {"options": [_option_as_format_3(option) for option in data["options"]]}
     return data
 
@@ -86,7 +98,14 @@ def _request_as_format_3(run: StoredRun, name: str, data: Json) -> Json:
 def _result_as_format_3(run: StoredRun, name: str, asked: Json, data: Json) -> Json:
     if data["status"] != "ok":
         return data
-    if asked["job"]["kind"] == "timing":
+    kind = asked["job"]["kind"]
+    if kind == "survey":
+        return sentences.survey(data)
+    if kind == "observe":
+        return data | {"trace": sentences.trace(data.get("trace"))}
+    if kind == "drain":
+        return sentences.drain(data)
+    if kind == "timing":
         names = _arm_names(run, name, asked)
         return data | {
             key: {names[arm]: value for arm, value in data[key].items()}

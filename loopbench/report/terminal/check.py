@@ -8,8 +8,7 @@ from typing import Any
 
 from loopbench.answers import Answer
 from loopbench.pipelines.words import symptom_sentences
-from loopbench.races.description import RaceFinding
-from loopbench.races.verdicts import Check, PipelineCheck
+from loopbench.races.answer import Check, PipelineCheck, RaceFinding
 from loopbench.wording import LONGEST_VALUE, value
 
 _WIDTH = 100

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from loopbench.graph.effects import effect_of, is_random
 from loopbench.protocol.evidence import Gap, Survey, Tried
 from loopbench.protocol.levers import Levers
-from loopbench.races.verdicts import Check
+from loopbench.races.answer import Check
 from loopbench.speed.options.answer import Result
 from loopbench.speed.options.proposals import ops_of
 from loopbench.wording import listed

@@ -6,7 +6,7 @@ from typing import Any
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.levers import Lever, Levers, Rewrite
-from loopbench.races.verdicts import Check
+from loopbench.races.answer import Check
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Result, Tuning
 from loopbench.speed.options.proposals import Skipped

@@ -7,7 +7,7 @@ from typing import Any
 from loopbench.errors import ProgramError
 from loopbench.graph.effects import has, is_print
 from loopbench.protocol.extent import OWN_OPS
-from loopbench.protocol.loop_graph import Loop, LoopGraph
+from loopbench.protocol.loop_graph import Loop, LoopGraph, Opaque
 from loopbench.worker.graphdef.catalogue import Catalogue, Site
 from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.graphdef.nodes import ENTERS, WHILES, frame_name, frames_of
@@ -21,13 +21,13 @@ def loop_graph(
     frames = frames_of(nodes)
     loops: dict[str, Loop] = {}
     names: dict[str | None, str | None] = {None: None}
-    unknown = "the graph runs on more than one device" if len(partitions) > 1 else None
+    unknown = Opaque("devices") if len(partitions) > 1 else None
     for enter in (node for node in nodes.values() if node.op in ENTERS):
         if (frame := frame_name(enter)) in names or OWN_OPS in enter.name:
             continue
         name = _loop_name(enter, catalogue)
         if name is None or name in loops:
-            name, unknown = frame, f"the loop {frame} cannot be traced back to the program"
+            name, unknown = frame, Opaque("unplaced_loop", frame)
         names[frame] = name
         built = catalogue.loops.get(name)
         loops[name] = Loop(
@@ -49,7 +49,7 @@ def loop_graph(
             message=_message(node, site) or None,
         )
         if node.op in WHILES:
-            unknown = f"{node.name} runs as one While op, whose iterations are not in the graph"
+            unknown = Opaque("while_op", node.name)
     readers = (node for node in read.values() if has(node, "opens") or "GetNext" in node.op)
     read_at = next((node.source for node in readers), None)
     for node in (node for node in nodes.values() if node.op == "_Arg" and captured):

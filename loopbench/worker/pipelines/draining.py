@@ -18,7 +18,14 @@ from loopbench.pipelines.suspects import (
 )
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.jobs import DrainJob
-from loopbench.protocol.pipeline import Frozen, PipelineReading, Reference, Trial
+from loopbench.protocol.pipeline import (
+    DrainNote,
+    Frozen,
+    PipelineReading,
+    Reference,
+    Trial,
+    Unreferenced,
+)
 from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
 from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import Change, Feed, Stream
@@ -58,19 +65,18 @@ class _Drainer:
             self._drains.append(self._read(None))
 
     def evidence(self) -> Drained:
-        references, unknown, irregular = [], None, False
+        references, unknown = [], None
         try:
             references = self._references()
-        except NoReference as reason:
-            unknown = str(reason)
+        except NoReference as refusal:
+            unknown = refusal.reason
         if not references and not unknown:
-            unknown, irregular = "two sequential copies gave different samples", True
+            unknown = Unreferenced("irregular")
         found = Drained(
             traits=self._traits,
             drains=self._drains,
             references=references,
             unknown=unknown,
-            irregular=irregular,
             frozen=self._frozen() if self._freezes and len(references) == 1 else None,
             notes=[],
         )
@@ -86,7 +92,7 @@ class _Drainer:
         # A random value is not to be found further on, however long the search.
         search = search and (frozen or not (self._freezes or self._traits.keeps_order))
         if self._brief and not self._has_time(1):
-            raise NoReference("there was no time to read a sequential copy; raise --timeout")
+            raise NoReference(Unreferenced("no_time"))
         until = self._end if self._brief else math.inf
         return take_reference(source, self._traits, self._recorder, drains, search, frozen, until)
 
@@ -107,9 +113,7 @@ class _Drainer:
             drains[n] = self._read(None, source)
             references.append(self._reference(source, drains[n : n + 1], True))
         self._fresh = lambda: source
-        self._recorder.notes.append(
-            "The program makes different data each time it is called, before the pipeline sees it."
-        )
+        self._recorder.notes.append(DrainNote("new_data"))
         return references
 
     def _frozen(self) -> Frozen | None:
@@ -176,9 +180,7 @@ class _Drainer:
         except FAILURES:
             return None
         if len(trial.drains) < 2:
-            self._recorder.notes.append(
-                "There was no time to try every stage. Raise --timeout, or lower --max-batches."
-            )
+            self._recorder.notes.append(DrainNote("stages_untried"))
             return None
         found.trials.append(trial)
         return trial
@@ -215,7 +217,7 @@ def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) 
         for part in batch:
             held_bytes += sum(map(len, part.flat)) if part.dtype == object else part.nbytes
         if held_bytes > _HELD_BYTES:
-            recorder.notes.append("The rate includes the time taken to digest large batches.")
+            recorder.notes.append(DrainNote("digests_timed"))
             while held:
                 recorder.add(reading, held.pop(0))
     for batch in held:

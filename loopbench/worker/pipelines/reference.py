@@ -9,7 +9,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from loopbench.errors import ProgramError
-from loopbench.protocol.pipeline import PipelineReading, Reference, Traits
+from loopbench.protocol.pipeline import PipelineReading, Reference, Traits, Unreferenced
 from loopbench.worker.pipelines.samples import Recorder
 from loopbench.worker.pipelines.streams import Change, Feed
 
@@ -18,7 +18,10 @@ FAILURES = (tf.errors.OpError, ValueError, ProgramError)
 
 
 class NoReference(Exception):
-    """Source positions cannot be known. The message is the reason, as a clause."""
+    """Source positions cannot be known."""
+
+    def __init__(self, reason: Unreferenced) -> None:
+        self.reason = reason
 
 
 def take_reference(
@@ -34,9 +37,7 @@ def take_reference(
     It stops early once the monotonic clock passes `until`."""
     stages = traits.stages or []
     if any(stage.kind == "shared_producer" for stage in stages):
-        raise NoReference(
-            "several queues take turns at one producer, so each gets only some of its samples"
-        )
+        raise NoReference(Unreferenced("shared_producer"))
     wanted = _Wanted(drains, traits, search)
     longest = max(len(drain.batches) for drain in drains)
     # Later ops may insist on full batches; then do without the last one.
@@ -55,7 +56,7 @@ def take_reference(
             failure = error
         else:
             return Reference(readings, complete=keep_remainder or not traits.drops_remainder)
-    raise NoReference(f"its sequential copy failed with {type(failure).__name__}")
+    raise NoReference(Unreferenced("copy_failed", type(failure).__name__))
 
 
 def patience_s(drains: list[PipelineReading]) -> float:

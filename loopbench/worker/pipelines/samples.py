@@ -5,14 +5,14 @@ import hashlib
 import numpy as np
 
 from loopbench.errors import ProgramError
-from loopbench.protocol.pipeline import PipelineReading, Traits
+from loopbench.protocol.pipeline import DrainNote, PipelineReading, Traits
 
 
 class Recorder:
     """Gives a value the same number in every reading."""
 
     def __init__(self, traits: Traits) -> None:
-        self.notes: list[str] = []
+        self.notes: list[DrainNote] = []
         self._traits = traits
         self._numbers: dict[bytes, int] = {}
         self._kept: list[int] | None = None  # the tensors that have a row a sample
@@ -37,21 +37,16 @@ class Recorder:
         lengths = [len(part) if part.ndim else None for part in batch]
         rows = [length for length in lengths if length is not None]
         if not (self._traits.batched and rows):
-            self.notes.append("No batch of samples was found, so each element counts as one.")
+            self.notes.append(DrainNote("unbatched"))
             return list(range(len(batch)))
         self._split = True
         stated = self._traits.batch_size
         size = stated if stated in rows else rows[0]
         if stated is not None and size != stated:
-            self.notes.append(
-                f"The first batch has {size} rows where the batch size is {stated}; "
-                "each row counts as a sample."
-            )
+            self.notes.append(DrainNote("other_batch_size", (size, stated)))
         kept = [index for index, length in enumerate(lengths) if length == size]
         if len(kept) < len(batch):
-            self.notes.append(
-                f"Left out {len(batch) - len(kept)} of {len(batch)} tensors: no row a sample."
-            )
+            self.notes.append(DrainNote("tensors_left_out", (len(batch) - len(kept), len(batch))))
         return kept
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loopbench.graph.effects import listed_effect
-from loopbench.protocol.pipeline import Shared, SharedKind, Stage, StageKind, Traits
+from loopbench.protocol.pipeline import Hazard, Shared, SharedKind, Stage, StageKind, Traits
 from loopbench.worker.graphdef.nodes import keeps_order
 from loopbench.worker.graphdef.origins import name_of
 from loopbench.worker.pipelines import nodes
@@ -139,7 +139,7 @@ def read_traits(
         selects=any(site.node.op in _SELECTING for site in sites),
         random="random" in states,
         least_held_back=min(held_back, default=None),
-        races=list(_races(stages)),
+        hazards=list(_hazards(stages)),
         stages=stages,
         python=python and Shared("python", lines(python)),
         state=shared_by((s for s in sites if state_of(s) != "python"), lines),
@@ -152,16 +152,16 @@ def read_traits(
     )
 
 
-def _races(stages: Iterable[Stage]) -> Iterator[str]:
+def _hazards(stages: Iterable[Stage]) -> Iterator[Hazard]:
     for stage in stages:
         if stage.kind == "threads":
-            yield f"{stage.width} threads fill one queue"
+            yield Hazard("threads", threads=stage.width)
         elif stage.kind == "shared_producer":
-            yield "the threads of several queues read one producer"
+            yield Hazard("shared_producer")
         elif stage.overtakes:
-            yield f"a parallel {stage.kind} is not deterministic"
+            yield Hazard("overtakes", stage.kind)
         elif stage.shares and stage.shares.kind != "python":
-            yield f"the calls of a parallel {stage.kind} share a random generator or a variable"
+            yield Hazard("shares", stage.kind)
 
 
 def _zipped(sites: Iterable[Site]) -> Iterator[Site]:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
-from loopbench.protocol.pipeline import Stage, Traits
+from loopbench.protocol.pipeline import Hazard, Stage, Traits
 from loopbench.worker.graphdef.node_reader import serialised
 from loopbench.worker.graphdef.rewrite import rename_functions
 from loopbench.worker.pipelines import sequential
@@ -199,7 +199,7 @@ class DatasetFeed:
         try:
             graph_def = self._definition()
         except tf.errors.OpError:
-            return Traits(races=["its graph could not be read"])
+            return Traits(hazards=[Hazard("unread_graph")])
         roots = _roots(graph_def)
         stages = [part.stage for part in parts_of(graph_def, roots, None, self._lines)]
         return read_traits(graph_def, roots, None, stages, self._lines)

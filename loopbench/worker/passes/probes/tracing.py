@@ -25,7 +25,6 @@ _SETTLE_S = 0.01  # a thread can close its last batch after the call returns; el
 _FOLDING_STEP = -1  # before a first call, TensorFlow runs constant ops, of any branch, to fold them
 _INTRA_OP_THREAD = "Eigen"
 _SHARD_MARKS = ("ThreadpoolListener::StartRegion", "ThreadpoolListener::StopRegion")
-TOO_LONG = "the call runs too many ops outside any graph loop that loopbench can shorten"
 
 
 class TracerLevel:
@@ -64,7 +63,7 @@ def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> 
                     gave_up.set()
                 stop(save=not gave_up.is_set())
         if gave_up.is_set() or any(f.stat().st_size > MOST_BYTES for f in _files(Path(folder))):
-            return TooLong(missing=TOO_LONG, **vars(clocks))
+            return TooLong(too_long=True, **vars(clocks))
         with assuming("read the profiler's file"):
             return _columns(_space(Path(folder)), ops, clocks)
 

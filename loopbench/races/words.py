@@ -1,0 +1,167 @@
+"""The sentences of `check` and `replay`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from loopbench.graph.reach import EAGER_CALLER, PIPELINE, eager_reach
+from loopbench.graph.words import TOO_LONG
+from loopbench.pipelines.words import symptom_sentences
+from loopbench.wording import first_few, listed
+
+if TYPE_CHECKING:
+    from loopbench.races.answer import Check, Ground, RaceFinding
+
+STALLED = "The call made no progress in this order, so loopbench stopped forcing it."
+OTHER_STEPS = (
+    "The call did not run exactly the ops that this order names: it took other branches or ran "
+    "fewer iterations."
+)
+NO_EVIDENCE = "What was printed or traced does not confirm the order."
+UNFORCED = "No order was forced, so another call may give another result."
+
+_MOST_GAPS = 3
+_VARIES = "The result depends on how TensorFlow schedules the ops"
+_UNTRIED = "Nothing was tried: "
+# In these texts, {0} and {1} are a ground's numbers.
+_GROUNDS = {
+    "schedule": _VARIES + ".",
+    "rounding": _VARIES + ", but only by floating-point rounding.",
+    "random_stream": _VARIES + ", even if you set a seed.",
+    "compiled": "XLA compiles the program, and runs one iteration after another in program order.",
+    "eager": "The program runs eagerly, one op after another, so parallel_iterations has no "
+    "effect.",
+    "no_conflicts": "No op changes state that another op or another iteration uses.",
+    "all_ordered": "Wherever the order of two uses of shared state could matter, the graph fixes "
+    "that order.",
+    "only_callbacks": "The graph leaves only Python callbacks unordered ({places}), and shows no "
+    "state that they share. {tried} forced orders agreed.",
+    "whole_ops": "Each op gives the same output for the same inputs and state.",
+    "same_dependencies": "The dependencies that order the ops of the traced call also order them "
+    "in longer or other calls.",
+    "marked_pure": "Python that is marked stateful=False keeps no state ({places}).",
+    "tame_callbacks": "Python callbacks start no threads and use none of the graph's variables.",
+    "steady_feed": "What feeds a queue or a dataset gives the same elements in the same order.",
+    "no_threads": "The program's Python starts no threads.",
+    "pipeline": f"{_UNTRIED}{PIPELINE.why}.",
+    "eager_caller": f"{_UNTRIED}{EAGER_CALLER.why}. {EAGER_CALLER.remedy}",
+    "too_long": f"{_UNTRIED}{TOO_LONG}.",
+    "needs_all_iterations": _UNTRIED + "the call is too long to force orders on, and the program "
+    "fails if its loops end early ({message}). Check it on a shorter input.",
+    "unmodelled": _UNTRIED + "{message}.",
+    "unvouched": _UNTRIED + "{gaps}.",
+    "nothing_to_swap": _UNTRIED + "the traced call had no ops whose order could be swapped.",
+    "swapped": "In {1:,} pairs of uses of shared state, the graph lets either go first ({places}). "
+    "loopbench swapped {0:,} of them and saw no difference that the order explains. Orders tried: "
+    "{tried}.",
+    "unrepeatable": "The outcome differed between calls, but not repeatably. It may depend on the "
+    "clock or on random numbers, which can hide a race.",
+    "stalled": "{0} of the forced orders stalled, as a lock or a queue does not allow them, and so "
+    "showed nothing.",
+    "serial_raised": "With its ops forced to run in the order of the source, the program raised: "
+    "{message}",
+    "no_proof": "No proof is possible: {gaps}.",
+    "later_branches": "Later iterations can take other branches, and then the ops at {places} may "
+    "race. Check more of them with --iterations.",
+    "other_branches": "Another call can take other branches or more iterations, and then the ops "
+    "at {places} may race. Check the program with inputs or variable values that make it do so.",
+    "unlocked": "Updates at {places} that run at the same instant can overwrite one another, "
+    "unless they take a lock or touch different elements.",
+    "message": "{message}",
+}
+
+
+def ground(fact: Ground, check: Check) -> str:
+    if fact.kind == "symptoms":
+        return _symptoms(check)
+    if fact.kind == "shortened":
+        return _shortened(check, *fact.numbers)
+    if fact.kind == "eager_unrecorded":
+        why = eager_reach(fact.places).why
+        return f"{_UNTRIED}{why}. Only graph calls are recorded, so there is no order to force."
+    return _GROUNDS[fact.kind].format(
+        *fact.numbers,
+        places=fact.places,
+        message=fact.message,
+        tried=check.orders_tried,
+        gaps=first_few((op.reason for op in check.unvouched), _MOST_GAPS, "; "),
+    )
+
+
+def _symptoms(check: Check) -> str:
+    decided = next(pipeline for pipeline in check.pipelines if pipeline.verdict == check.verdict)
+    if not decided.result:
+        return str(decided.error)
+    causes = (cause.why for cause in decided.causes[:1])
+    return " ".join([*symptom_sentences([({}, decided.result)]), *causes])
+
+
+def _shortened(check: Check, most: int) -> str:
+    said = (
+        f"Orders were forced on a copy whose loops stop after {check.iterations:,} iterations, out "
+        f"of up to {most:,}"
+    )
+    endings = {
+        "varies": ", and the results are that copy's.",
+        "not_seen": "; raise --iterations to check more.",
+    }
+    return said + endings.get(check.of_loops or check.verdict, ".")
+
+
+def fix(race: RaceFinding) -> str:
+    edit = _edit(race)
+    if race.overlapping:
+        edit = f"Make each update under a lock. Or: {edit}"
+    if race.also_at_one:
+        return f"{edit} Setting parallel_iterations=1 does not cure it."
+    return (
+        f"{edit} Setting parallel_iterations=1 also cures it, but then iterations cannot overlap."
+    )
+
+
+def _edit(race: RaceFinding) -> str:
+    if race.rounding_only:
+        return (
+            "Floating-point sums depend on the order of their terms. If the last digits matter, "
+            "carry the sum as a loop variable, or collect the terms and add them after the loop."
+        )
+    if race.state == "random stream":
+        return (
+            "A seed fixes the numbers, but they go to whichever iteration asks first. Use "
+            f"{listed(race.culprits.stateless)} with a seed for each iteration, as in seed=[seed, "
+            "i]; in a tf.map_fn, map over (elements, tf.range(n)) to get i, and give it "
+            "fn_output_signature. The iterations still overlap, so that costs no speed."
+        )
+    if race.state in ("queue", "iterator"):
+        return (
+            f"The {race.state} serves whichever op comes first. Read the elements before the loop "
+            "and index them inside it, or order the ops with tf.control_dependencies."
+        )
+    if race.state == "tensor array":
+        return (
+            "The reads and writes of a TF1 TensorArray are ordered only by its `flow` tensor. Use "
+            "the array that each write returns, or turn on control flow v2, whose arrays are plain "
+            "values."
+        )
+    if race.state == "lock":
+        return (
+            "The lock stops the ops from running at once, but lets in whichever comes first. Carry "
+            "the value as a loop variable, or order the ops with tf.control_dependencies."
+        )
+    if race.state == "Python state" and race.culprits.callback:
+        carry = (
+            "The Python code keeps state between calls. Pass that state in and out as a loop "
+            "variable"
+        )
+        if race.culprits.wrongly_pure:
+            return f"{carry}, or drop stateful=False, which says that it has none."
+        return f"{carry}."
+    if race.also_at_one:
+        return (
+            "Build the later op under tf.control_dependencies on the earlier one, and read a "
+            "variable there with read_value()."
+        )
+    return (
+        "Carry the value as a loop variable and store it after the loop, or make the loop's "
+        "counter wait for the write with tf.control_dependencies."
+    )
