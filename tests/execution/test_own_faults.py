@@ -25,9 +25,9 @@ def rewritten(*arguments, real=function_mode.rewritten):
 function_mode.rewritten = rewritten
 """
 BROKEN_GATES = """
-from loopbench.worker.graphdef import gate_table
+from loopbench.worker.graphdef import gating
 
-gate_table.GateTable.rows = lambda self, order: np.zeros((1, 4), np.int32)
+gating.GateTable.rows = lambda self, order: np.zeros((1, 4), np.int32)
 """
 FAILS = """
 @tf.function

@@ -11,7 +11,7 @@ from loopbench.orders.events import parse_order
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
 from loopbench.worker.graphdef import gating
-from loopbench.worker.graphdef.gate_table import GateTable
+from loopbench.worker.graphdef.gating import GateTable
 
 
 class Gated:

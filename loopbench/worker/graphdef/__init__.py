@@ -1,2 +1,6 @@
-"""Changes a copy of a program's GraphDef: its setting, its prints, the length of its loops, and
-where its large constants are kept. Start at `rewrite`."""
+"""Reads a GraphDef, and edits a copy of it.
+
+To read one, start at `catalogue`, which lists a program's ops and loops as they were built;
+`executed` reads the graph that TensorFlow ran. To edit one, start at `rewrite`. Every edit adds and
+changes nodes with `editing`, and finds its way about the functions with `library`.
+"""

@@ -13,22 +13,22 @@ from loopbench.graph.effects import is_print
 from loopbench.graph.scope import Member, loops_in_scope
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
+from loopbench.worker.graphdef.library import callees, functions_by_name
 from loopbench.worker.graphdef.nodes import (
     ENTERS,
     WHILES,
     data_inputs,
-    endpoint,
     frame_name,
-    function_attributes,
     must_compile,
+    node_name,
 )
 from loopbench.worker.graphdef.origins import Origins
 from loopbench.worker.tf_private.functions import WRAPPER
 from loopbench.worker.tf_private.graphs import op_definition
 
 RESTORING = "loopbench_restore"  # the scope of the ops that put a recording's state in place
-# For each attribute that names a function: what inlining calls that function's ops.
-_PARTS = {"body": "body/", "cond": "cond/", "then_branch": "then/", "else_branch": "else/", "f": ""}
+# The prefix that inlining gives a function's ops, where it is not the attribute's own name.
+_PARTS = {"then_branch": "then/", "else_branch": "else/", "f": "", "": ""}
 _INLINED_PART = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+(?=/)")
 _RUNS_IN_PLACE = re.compile(r"(Stateless)?(While|If|Case)|(Stateful)?PartitionedCall")
 _GRADIENT_OF = re.compile(r".*\bgradients(?:_\d+)?/(.+)_grad(?:_\d+)?/")
@@ -42,7 +42,7 @@ Given = Sequence[str | None]  # for each argument of a function, the variable th
 
 
 @dataclass
-class Site:
+class OpSite:
     """One op, at one place from which it is called."""
 
     node: Any  # its NodeDef
@@ -61,7 +61,7 @@ class Site:
     @cached_property
     def own_message(self) -> str:
         """For a print: the fixed text that it starts with."""
-        text, start = self.beside.get(endpoint(self.node.input[0])[0]), b""
+        text, start = self.beside.get(node_name(self.node.input[0])), b""
         if self.node.op == "Print":
             start = self.node.attr["message"].s
         elif text and text.op == "StringFormat":
@@ -84,19 +84,19 @@ class LoopSite:
     parent: str | None
     parallel_iterations: int
     compiled: bool  # inside XLA, which has no window
-    sites: list[Site] = field(default_factory=list)  # the ops that carry the setting
+    sites: list[OpSite] = field(default_factory=list)  # the ops that carry the setting
 
 
 class Catalogue:
     def __init__(self, definition: Any, origins: Origins, top: str = "", given: Given = ()) -> None:
         """Takes a GraphDef. `top` is the function in its library that is the program, if any, and
         `given` is what that function is called with."""
-        self.sites: dict[str, Site] = {}  # by the name that the op has once functions are inlined
+        self.sites: dict[str, OpSite] = {}  # by the name that the op has once functions are inlined
         self.loops: dict[str, LoopSite] = {}
-        self.calls_with_loops: list[Site] = []  # other than those that XLA compiles
+        self.calls_with_loops: list[OpSite] = []  # other than those that XLA compiles
         self.opaque: set[str] = set()  # the functions that XLA, tf.data or the like runs
         self._origins, self._definition = origins, definition
-        self._library = {one.signature.name: one for one in definition.library.function}
+        self._library = functions_by_name(definition)
         function = self._library[top] if top else None
         if compiled := bool(function and must_compile(function.attr)):
             self.opaque |= {"", top}
@@ -119,9 +119,9 @@ class Catalogue:
         arguments = [one.name for one in function.signature.input_arg] if function else []
         passed = dict(zip(arguments[::-1], given[::-1], strict=False))
         for name, node in beside.items():
-            before = (endpoint(text)[0] for text in node.input)
+            before = (node_name(text) for text in node.input)
             inside = next((frames[b] for b in before if b in frames), loop)
-            site = self.sites[key + name] = Site(
+            site = self.sites[key + name] = OpSite(
                 node, path + name, owner, inside, function, beside, self._origins
             )
             taken = [_variable_behind(text, beside, path, passed) for text in data_inputs(node)]
@@ -153,12 +153,12 @@ class Catalogue:
                     if has_loops and not in_xla and node.op.endswith("PartitionedCall"):
                         self.calls_with_loops.append(site)
 
-    def _add_loop(self, name: str, site: Site, compiled: bool) -> str:
+    def _add_loop(self, name: str, site: OpSite, compiled: bool) -> str:
         setting = site.node.attr["parallel_iterations"].i
         self.loops.setdefault(name, LoopSite(name, site.loop, setting, compiled)).sites.append(site)
         return name
 
-    def site_of(self, executed_name: str) -> tuple[Site | None, bool]:
+    def site_of(self, executed_name: str) -> tuple[OpSite | None, bool]:
         """The op that an executed node came from, and whether it is that op, not a part of it."""
         name = _INLINED_PART.sub(r"/\1", executed_name.replace(f"{WRAPPER}/", ""))
         name = name.removeprefix("Func/")
@@ -191,7 +191,7 @@ class Catalogue:
         forward = self.forward_loops.get(name)
         return self.source_of_loop(forward) if forward else self.loops[name].sites[0].source
 
-    def line_behind(self, site: Site) -> Source | None:
+    def line_behind(self, site: OpSite) -> Source | None:
         """An op of a gradient loop is built by the line that asks for the gradient, which says
         nothing of what it does. The line of its forward op is the one that can be changed."""
         if not site.loop:
@@ -210,14 +210,14 @@ class Catalogue:
         return self.source_of_loop(site.loop) if site.loop in self.forward_loops else site.source
 
     @cached_property
-    def _in_loops(self) -> dict[str, list[Site]]:
-        by_name: dict[str, list[Site]] = {}
+    def _in_loops(self) -> dict[str, list[OpSite]]:
+        by_name: dict[str, list[OpSite]] = {}
         for site in (site for site in self.sites.values() if site.loop):
             by_name.setdefault(site.node.name, []).append(site)
         return by_name
 
     @cached_property
-    def prints(self) -> list[Site]:
+    def prints(self) -> list[OpSite]:
         return [site for site in self.sites.values() if is_print(site.node.op)]
 
     def swept_loops(self, scope: str) -> list[str]:
@@ -228,7 +228,7 @@ class Catalogue:
         return [n for n in loops_in_scope(self.loops, ops, scope) if not self.loops[n].compiled]
 
     def built_loops(self) -> list[BuiltLoop]:
-        def asked_at(site: Site) -> Source | None:
+        def asked_at(site: OpSite) -> Source | None:
             return self._origins.asks_for_xla(site.function, site.node.name)
 
         return [
@@ -249,9 +249,9 @@ def _variable_behind(
     text: str, beside: dict[str, Any], path: str, passed: dict[str, str | None]
 ) -> str | None:
     """The name of the variable that an op's input is, if it is one."""
-    node = beside.get(name := endpoint(text)[0])
+    node = beside.get(name := node_name(text))
     while node and node.op in _PASSES_ON:
-        node = beside.get(name := endpoint(node.input[0])[0])
+        node = beside.get(name := node_name(node.input[0]))
     return f"{path}{name}:0" if node and node.op in _VARIABLES else passed.get(name)
 
 
@@ -261,13 +261,11 @@ def variables_among(inputs: Sequence[Any], variables: Sequence[Any]) -> Given:
 
 
 def _called_functions(node: Any) -> list[tuple[str, str]]:
-    """Each function that the op runs, after what inlining would call that function's ops."""
+    """Each function that the op runs, after the prefix that inlining gives that function's ops."""
     definition = op_definition(node.op)
-    if definition is None:  # an old-style function is called by its own name
-        return [("", node.op)]
-    if not any("func" in attribute.type for attribute in definition.attr):
+    if definition and not any("func" in attribute.type for attribute in definition.attr):
         return []
     return [
-        (f"branch{n}/" if key == "branches" else _PARTS.get(key, f"{key}/"), function.name)
-        for n, (key, function) in enumerate(function_attributes(node))
+        (f"branch{n}/" if key == "branches" else _PARTS.get(key, f"{key}/"), name)
+        for n, (key, name) in enumerate(callees(node))
     ]

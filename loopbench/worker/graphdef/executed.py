@@ -8,7 +8,7 @@ from loopbench.errors import ProgramError
 from loopbench.graph.effects import has, is_print
 from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Opaque
-from loopbench.worker.graphdef.catalogue import Catalogue, Site
+from loopbench.worker.graphdef.catalogue import Catalogue, OpSite
 from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.graphdef.nodes import ENTERS, WHILES, frame_name, frames_of
 
@@ -89,7 +89,7 @@ def _loop_name(node: Any, catalogue: Catalogue) -> str | None:
     return next(owners, None)
 
 
-def _message(node: Any, site: Site | None) -> str:
+def _message(node: Any, site: OpSite | None) -> str:
     if node.op == "Print":
         return node.attr["message"].s.decode(errors="replace") + "[" * bool(
             node.attr["U"].list.type

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.worker.graphdef.adding import Adder, set_attribute
 from loopbench.worker.graphdef.catalogue import Catalogue
-from loopbench.worker.graphdef.cells import Cell
-from loopbench.worker.graphdef.nodes import HELD, all_nodes
-from loopbench.worker.graphdef.origins import Origins, name_of
+from loopbench.worker.graphdef.editing import Cell, NodeBuilder, become, set_attributes
+from loopbench.worker.graphdef.library import GraphBody, all_nodes, name_of
+from loopbench.worker.graphdef.nodes import HELD
+from loopbench.worker.graphdef.origins import Origins
 from loopbench.worker.tf_private.patch_constants import replacing_constants
 
 LEAST_BYTES = 16 << 20
@@ -53,8 +53,7 @@ def point_to(node: Any, file: Path) -> None:
     """Makes a Const op, whose value has no content yet, stand for the content of a file."""
     shape = tf.TensorShape(node.attr.pop("value").tensor.tensor_shape)
     node.op = "ImmutableConst"
-    set_attribute(node.attr["shape"], shape)
-    set_attribute(node.attr[_FILE], str(file))
+    set_attributes(node, shape=shape, **{_FILE: str(file)})
 
 
 def content_of(node: Any) -> np.ndarray | None:
@@ -85,9 +84,9 @@ def hold(graph: Any, origins: Origins, top: str = "") -> list[Cell]:
             make_constant(node).tensor_content = array.tobytes()
             continue
         cells.append(cell := Cell(f"{HELD}_{len(cells)}", array))
-        adder = Adder(function.node_def if function else graph.node, bool(function), HELD)
-        handle = cell.handle(adder, *node.input)
-        node.op, node.input[:] = "Identity", [adder.add("ReadVariableOp", handle, dtype=cell.dtype)]
-        node.ClearField("attr")
-        set_attribute(node.attr["T"], cell.dtype)
+        builder = NodeBuilder(GraphBody(graph, function), HELD)
+        handle = cell.handle(builder, *node.input)
+        value = builder.add("ReadVariableOp", handle, dtype=cell.dtype)
+        del node.input[:]
+        become(node, "Identity", [value], T=cell.dtype)
     return cells

@@ -12,14 +12,20 @@ import tensorflow as tf
 
 from loopbench.graph.effects import OpEffect, effect_of, listed_effect
 from loopbench.protocol.loop_graph import Node, Nodes, Source
+from loopbench.worker.graphdef.library import (
+    called_by,
+    functions_behind,
+    functions_by_name,
+    name_of,
+)
 from loopbench.worker.graphdef.nodes import (
     HELD,
     control_inputs,
     data_inputs,
     endpoint,
-    function_attributes,
     keeps_order,
     must_compile,
+    node_name,
 )
 from loopbench.worker.graphdef.origins import Origins
 from loopbench.worker.tf_private.datasets import iterated_datasets
@@ -54,12 +60,18 @@ class NodeReader:
         self._datasets = itertools.count()
 
     def node(self, node: Any) -> Node:
+        """Also reads the functions that it runs."""
+        read = self._node(node)
+        for function in functions_behind(read.calls, self._unread):
+            self.functions[name_of(function)] = self._function(function)
+        return read
+
+    def _node(self, node: Any) -> Node:
         if HELD in node.name and node.op in ("VarHandleOp", "ReadVariableOp"):
-            after = tuple(endpoint(text)[0] for text in node.input)
+            after = tuple(node_name(text) for text in node.input)
             return Node(node.name, "Const", node.name, controls=after)
         definition = op_definition(node.op)
-        names = [function.name for _, function in function_attributes(node)]
-        calls = tuple(map(self.function, names if definition else [node.op, *names]))
+        calls = tuple(map(self._own_name, called_by([node])))
         called = [self._library[name] for name in calls if name in self._library]
         op = _REF_FORM.sub("", node.op) if definition else calls[0]
         signature = definition or (called[0].signature if called else None)
@@ -83,26 +95,28 @@ class NodeReader:
             sloppy=keeps_order(node) is False,
         )
 
-    def function(self, name: str) -> str:
-        """Reads a function as the program built it, and gives its own name. Copying and
-        optimising add to that name."""
-        own = max((one for one in self._library if name.startswith(one)), key=len, default=name)
-        if name not in self._library and own == name and (found := registered_function(name)):
-            self._library[name] = found
-        if own in self._library and own not in self.functions:
-            definition = self._library[own]
-            nodes = self.functions[own] = {
-                one.name: Node(
-                    one.name, "_Arg", one.name, holds="resource" if one.type == _RESOURCE else None
-                )
-                for one in definition.signature.input_arg
-            }
-            for node in map(self.node, definition.node_def):
-                pure = effect_of(node).does in ("route", "compute") and not node.holds
-                nodes[node.name] = (
-                    node if pure else replace(node, source=self._source(own, node.name))
-                )
-        return own
+    def _own_name(self, name: str) -> str:
+        """The name that the program gave a function. Copying and optimising add to that name."""
+        if built := [known for known in self._library if name.startswith(known)]:
+            return max(built, key=len)
+        if function := registered_function(name):
+            self._library[name] = function
+        return name
+
+    def _unread(self, name: str) -> Any:
+        name = self._own_name(name)
+        return None if name in self.functions else self._library.get(name)
+
+    def _function(self, function: Any) -> Nodes:
+        nodes = {}
+        for argument in function.signature.input_arg:
+            name, is_handle = argument.name, argument.type == _RESOURCE
+            nodes[name] = Node(name, "_Arg", name, holds="resource" if is_handle else None)
+        for node in map(self._node, function.node_def):
+            if node.holds or effect_of(node).does not in ("route", "compute"):
+                node = replace(node, source=self._source(name_of(function), node.name))
+            nodes[node.name] = node
+        return nodes
 
     def _source(self, function: str, name: str | None = None) -> Source | None:
         """The source line of one op, or else the line that had the function traced."""
@@ -131,7 +145,7 @@ class NodeReader:
 
     def _stages(self, graph: Any, read_at: Source | None) -> Nodes:
         """The other nodes only rebuild copies of the variables and tables that the stages use."""
-        self._library |= {function.signature.name: function for function in graph.library.function}
+        self._library |= functions_by_name(graph)
         stages = (self.node(node) for node in graph.node if "Dataset" in node.op)
         return {
             stage.name: replace(

@@ -20,6 +20,10 @@ def endpoint(text: str) -> tuple[str, int]:
     return name, int(rest[-1]) if rest and rest[-1].isdigit() else 0
 
 
+def node_name(text: str) -> str:
+    return endpoint(text)[0]
+
+
 def data_inputs(node: Any) -> list[str]:
     return [name for name in node.input if not name.startswith("^")]
 
@@ -30,8 +34,8 @@ def control_inputs(node: Any) -> list[str]:
 
 def needed_nodes(graph: Any, wanted: Iterable[str]) -> list[Any]:
     """The nodes of a GraphDef that must run to give the wanted ones, in the graph's order."""
-    inputs = {node.name: [endpoint(text)[0] for text in node.input] for node in graph.node}
-    needed = set(closure((endpoint(name)[0] for name in wanted), inputs.__getitem__))
+    inputs = {node.name: [node_name(text) for text in node.input] for node in graph.node}
+    needed = set(closure((node_name(name) for name in wanted), inputs.__getitem__))
     return [node for node in graph.node if node.name in needed]
 
 
@@ -40,21 +44,6 @@ def function_attributes(node: Any) -> Iterator[tuple[str, Any]]:
     for key, value in sorted(node.attr.items()):
         for function in [value.func] if value.HasField("func") else value.list.func:
             yield key, function
-
-
-def make_placeholder(argument: Any) -> None:
-    """Turns an executed graph's `_Arg` into a node that can be imported."""
-    dtype = argument.attr["T"].type
-    argument.op = "Placeholder"
-    argument.ClearField("attr")
-    argument.attr["dtype"].type = dtype
-
-
-def all_nodes(graph: Any) -> Iterator[tuple[Any, Any]]:
-    """Each node of a GraphDef and its library, after the FunctionDef that holds it, if any."""
-    yield from ((None, node) for node in graph.node)
-    for function in graph.library.function:
-        yield from ((function, node) for node in function.node_def)
 
 
 def must_compile(attributes: Any) -> bool:
@@ -81,7 +70,7 @@ def frames_of(nodes: Mapping[str, Any]) -> dict[str, str | None]:
     consumers: dict[str, list[str]] = {name: [] for name in nodes}
     for node in nodes.values():
         for name in node.input:
-            consumers[endpoint(name)[0]].append(node.name)
+            consumers[node_name(name)].append(node.name)
     stacks: dict[str, tuple[str, ...]] = {name: () for name, n in nodes.items() if not n.input}
     waiting = list(stacks)
     while waiting:

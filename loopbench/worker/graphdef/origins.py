@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import SavedLines
+from loopbench.worker.graphdef.library import name_of
 from loopbench.worker.graphdef.nodes import defined_names
 from loopbench.worker.sources import jit_source, source_of, stack_of
 from loopbench.worker.tf_private.functions import function_graph, traced_graphs
@@ -18,10 +19,6 @@ class Origins(Protocol):
     def source(self, function: Any, node: str) -> Source | None: ...
 
     def asks_for_xla(self, function: Any, node: str) -> Source | None: ...
-
-
-def name_of(function: Any) -> str:
-    return function.signature.name if function else ""
 
 
 class LiveOrigins:

@@ -21,7 +21,7 @@ from loopbench.protocol.jobs import CallJob
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.recording import Glimpse
 from loopbench.thresholds import REPLAY_ULPS
-from loopbench.worker.graphdef.conditions import Counters
+from loopbench.worker.graphdef.conditions import TripCounters
 from loopbench.worker.graphdef.nodes import frames_of
 from loopbench.worker.passes.probes.meters import clocked
 from loopbench.worker.passes.probes.slices import Follower
@@ -73,7 +73,7 @@ class CountedCopy:
     def __init__(self, program: Program) -> None:
         assert program.catalogue
         self._catalogue, self._threads = program.catalogue, program.recipe.setup.threads
-        self._counters = Counters(program.catalogue)
+        self._counters = TripCounters(program.catalogue)
         self.copy = program.copy({}, "drop", self._counters)
 
     def call(self) -> tuple[Extent, Any]:

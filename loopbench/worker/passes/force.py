@@ -14,7 +14,7 @@ from loopbench.protocol.evidence import Forced, ForcedCall, TooLong, Trace
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, VALUES_FILE
 from loopbench.protocol.jobs import ForceJob
 from loopbench.worker.graphdef import gating
-from loopbench.worker.graphdef.gate_table import GateTable
+from loopbench.worker.graphdef.gating import GateTable
 from loopbench.worker.passes.probes.meters import captured
 from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program import fingerprints

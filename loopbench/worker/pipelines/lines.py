@@ -10,8 +10,9 @@ from contextlib import AbstractContextManager
 import tensorflow as tf
 
 from loopbench.protocol.loop_graph import Source
+from loopbench.worker.graphdef.library import PlacedNode
 from loopbench.worker.graphdef.origins import LiveOrigins
-from loopbench.worker.pipelines.nodes import Lines, Site
+from loopbench.worker.pipelines.nodes import Lines
 from loopbench.worker.sources import current_stack, source_of
 from loopbench.worker.tf_private.datasets import dataset_name
 from loopbench.worker.tf_private.patch_datasets import naming_datasets
@@ -39,9 +40,9 @@ def _name(dataset: tf.data.Dataset, own: bytes) -> bytes:
 def live_lines(graph: tf.Graph | None, program_file: str) -> Lines:
     origins = LiveOrigins(graph, program_file)
 
-    def line(site: Site) -> Source | None:
+    def line(site: PlacedNode) -> Source | None:
         if stack := _stacks.get(dataset_name(site.node)):
             return source_of(stack, program_file)
-        return origins.source(site.scope.function, site.node.name)
+        return origins.source(site.body.function, site.node.name)
 
     return line

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from loopbench.worker.graphdef.nodes import control_inputs, data_inputs
-from loopbench.worker.pipelines import nodes
-from loopbench.worker.pipelines.nodes import Site
+from loopbench.worker.graphdef.editing import NodeBuilder, become
+from loopbench.worker.graphdef.library import PlacedNode, reachable
+from loopbench.worker.graphdef.nodes import data_inputs
 from loopbench.worker.pipelines.stages import SEED_INPUT, Part, state_of
 
 _DATASET_ATTRS = ("output_types", "output_shapes")
@@ -43,37 +43,36 @@ def make_sequential(graph_def: Any, parts: Iterable[Part]) -> None:
 
 def keep_off_disk(graph_def: Any) -> None:
     """A copy must neither read the program's cache files nor fill them in another order."""
-    for site in nodes.reachable(graph_def, None):
-        scope, node = site
+    for site in reachable(graph_def):
+        node = site.node
         if node.op.startswith("CacheDataset"):
-            in_memory = scope.add_constant(node, "", tf.string)
-            _become(node, "CacheDataset", [node.input[0], in_memory], _DATASET_ATTRS)
+            in_memory = _add_constant(site, "", tf.string)
+            become(node, "CacheDataset", [node.input[0], in_memory], _DATASET_ATTRS)
         elif node.op.startswith("SnapshotDataset"):
             _pass_on(site)
 
 
 def can_freeze(graph_def: Any, names: Collection[str] | None) -> bool:
     freezable = (*_STATELESS, *_ASSIGNING, "RngReadAndSkip")
-    return any(s.node.op in freezable and state_of(s) for s in nodes.reachable(graph_def, names))
+    return any(s.node.op in freezable and state_of(s) for s in reachable(graph_def, names))
 
 
 def freeze(graph_def: Any) -> None:
     """Makes each random op give the same numbers at every call, and stops variables changing."""
-    for site in list(filter(state_of, nodes.reachable(graph_def, None))):
-        scope, node = site
+    for site in list(filter(state_of, reachable(graph_def))):
+        node = site.node
         inputs = data_inputs(node)
         if node.op in _STATELESS:
             inputs.insert(
                 1 if node.op == "RandomUniformInt" else len(inputs),
-                scope.add_constant(node, [1, 2], tf.int64),
+                _add_constant(site, [1, 2], tf.int64),
             )
             if "Tout" in node.attr:
                 node.attr["dtype"].type = node.attr["Tout"].type
             kept = set(node.attr) - {"seed", "seed2", "Tout"}
-            _become(node, _STATELESS[node.op], inputs, kept)
-            node.attr["Tseed"].type = tf.int64.as_datatype_enum
+            become(node, _STATELESS[node.op], inputs, kept, Tseed=tf.int64)
         elif node.op in _ASSIGNING:
-            _become(node, "NoOp", [], ())
+            become(node, "NoOp", [])
         elif node.op == "RngReadAndSkip":  # it reads a tf.random.Generator, and then moves it on
             _set_input(site, -1, 0, tf.uint64)
         elif node.op in SEED_INPUT:
@@ -83,21 +82,19 @@ def freeze(graph_def: Any) -> None:
 def _share(first: Any, take: Any) -> None:
     """Makes a dequeue or a get_next give what the first one took."""
     if take is not first:
-        types = list(
-            first.attr["output_types" if "Iterator" in first.op else "component_types"].list.type
-        )
-        _become(take, "IdentityN", [f"{first.name}:{n}" for n in range(len(types))], ())
-        take.attr["T"].list.type.extend(types)
+        key = "output_types" if "Iterator" in first.op else "component_types"
+        types = list(map(tf.as_dtype, first.attr[key].list.type))
+        become(take, "IdentityN", [f"{first.name}:{n}" for n in range(len(types))], T=types)
 
 
-def _keep_remainder(site: Site) -> None:
+def _keep_remainder(site: PlacedNode) -> None:
     if site.node.op.startswith("Queue"):
         site.node.op = site.node.op.replace("Many", "UpTo")
     else:
         _set_input(site, -1, False, tf.bool)
 
 
-def _seed(site: Site) -> None:
+def _seed(site: PlacedNode) -> None:
     if (first := SEED_INPUT.get(site.node.op)) is None:
         site.node.attr["seed"].i = site.node.attr["seed2"].i = 1
     else:
@@ -105,8 +102,8 @@ def _seed(site: Site) -> None:
         _set_input(site, first + 1, 1, tf.int64)
 
 
-def _take_turns(site: Site, shares: bool) -> None:
-    scope, node = site
+def _take_turns(site: PlacedNode, shares: bool) -> None:
+    body, node = site
     if "deterministic" in node.attr and node.attr["deterministic"].HasField("s"):
         node.attr["deterministic"].s = b"true"
     if "sloppy" in node.attr:
@@ -117,41 +114,37 @@ def _take_turns(site: Site, shares: bool) -> None:
         _set_input(site, -2, 1, tf.int64)
     elif node.op == "ParallelInterleaveDatasetV4" and shares:
         # Left to TensorFlow, the cycle of a plain interleave may differ, and its order with it.
-        if (scope.constant(node, -5) or 0) > 0:
+        if (body.constant_input(node, -5) or 0) > 0:
             attrs = (*_DATASET_ATTRS, "f", "Targuments")
-            _become(node, "InterleaveDataset", data_inputs(node)[:-3], attrs)
+            become(node, "InterleaveDataset", data_inputs(node)[:-3], attrs)
         else:
             _set_input(site, -2, 0, tf.int64)
             _set_input(site, -1, 1, tf.int64)
 
 
-def _unshuffle(site: Site) -> None:
+def _unshuffle(site: PlacedNode) -> None:
     node, inputs = site.node, data_inputs(site.node)
     if node.op == "RandomShuffle":
-        _become(node, "Identity", inputs, ("T",))
+        become(node, "Identity", inputs, ("T",))
     elif node.op.startswith("RandomShuffleQueue"):
-        _become(node, node.op.replace("RandomShuffle", "FIFO"), inputs, _QUEUE_ATTRS)
+        become(node, node.op.replace("RandomShuffle", "FIFO"), inputs, _QUEUE_ATTRS)
     elif node.op.startswith("ShuffleAndRepeatDataset"):
-        _become(node, "RepeatDataset", [inputs[0], inputs[4]], _DATASET_ATTRS)
+        become(node, "RepeatDataset", [inputs[0], inputs[4]], _DATASET_ATTRS)
     elif "Dataset" in node.op:
         _pass_on(site)
 
 
-def _pass_on(site: Site) -> None:
-    nothing = site.scope.add_constant(site.node, 0, tf.int64)
-    _become(site.node, "SkipDataset", [site.node.input[0], nothing], _DATASET_ATTRS)
+def _pass_on(site: PlacedNode) -> None:
+    nothing = _add_constant(site, 0, tf.int64)
+    become(site.node, "SkipDataset", [site.node.input[0], nothing], _DATASET_ATTRS)
 
 
-def _become(node: Any, op: str, inputs: list[str], attrs: Collection[str]) -> None:
-    node.op = op
-    node.input[:] = inputs + control_inputs(node)
-    for name in set(node.attr) - set(attrs):
-        del node.attr[name]
+def _set_input(site: PlacedNode, place: int, value: Any, dtype: tf.DType) -> None:
+    site.node.input[place % len(data_inputs(site.node))] = _add_constant(site, value, dtype)
 
 
-def _set_input(site: Site, place: int, value: Any, dtype: tf.DType) -> None:
-    scope, node = site
-    node.input[place % len(data_inputs(node))] = scope.add_constant(node, value, dtype)
+def _add_constant(user: PlacedNode, value: Any, dtype: tf.DType) -> str:
+    return NodeBuilder(user.body, f"{user.node.name}/loopbench").constant(value, dtype)
 
 
 def _forget_shapes(graph_def: Any) -> None:
@@ -160,7 +153,7 @@ def _forget_shapes(graph_def: Any) -> None:
         function.attr.pop("_input_shapes", None)
         for argument in function.arg_attr.values():
             argument.attr.pop("_output_shapes", None)
-    for _, node in nodes.reachable(graph_def, None):
+    for _, node in reachable(graph_def):
         node.attr.pop("_output_shapes", None)
         if "output_shapes" in node.attr:
             for shape in node.attr["output_shapes"].list.shape:

@@ -6,10 +6,10 @@ from typing import Any
 
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.pipeline import Hazard, Shared, SharedKind, Stage, StageKind, Traits
+from loopbench.worker.graphdef.library import GraphBody, PlacedNode, name_of, reachable
 from loopbench.worker.graphdef.nodes import keeps_order
-from loopbench.worker.graphdef.origins import name_of
 from loopbench.worker.pipelines import nodes
-from loopbench.worker.pipelines.nodes import Lines, Scope, Site
+from loopbench.worker.pipelines.nodes import Lines
 from loopbench.worker.tf_private.eager import has_op_determinism
 
 _SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
@@ -27,7 +27,7 @@ class Part:
     """A stage, with what makes it up in one GraphDef."""
 
     stage: Stage
-    sites: list[Site] = field(default_factory=list)
+    sites: list[PlacedNode] = field(default_factory=list)
     queue: str | None = None  # that its threads fill
 
 
@@ -35,7 +35,7 @@ def parts_of(
     graph_def: Any, roots: list[str], names: Collection[str] | None, lines: Lines
 ) -> list[Part]:
     """Every build of one pipeline gives its parts in the same order."""
-    sites = list(nodes.reachable(graph_def, names))
+    sites = list(reachable(graph_def, names))
     ops = {site.node.op for site in sites}
     sloppy = any(n.op == "OptionsDataset" and keeps_order(n) is False for _, n in sites)
     parts, unseeded = [], []
@@ -61,14 +61,14 @@ def parts_of(
     return parts
 
 
-def _is_seeded(site: Site) -> bool:
-    scope, node = site
+def _is_seeded(site: PlacedNode) -> bool:
+    body, node = site
     if (first := SEED_INPUT.get(node.op)) is not None:
-        return (scope.constant(node, first), scope.constant(node, first + 1)) != (0, 0)
+        return (body.constant_input(node, first), body.constant_input(node, first + 1)) != (0, 0)
     return "seed2" not in node.attr or bool(node.attr["seed"].i or node.attr["seed2"].i)
 
 
-def state_of(site: Site) -> SharedKind | None:
+def state_of(site: PlacedNode) -> SharedKind | None:
     """What the node changes as it runs, so that its next output may differ."""
     effect = listed_effect(site.node.op)
     if not effect or "Shuffle" in site.node.op:
@@ -79,12 +79,12 @@ def state_of(site: Site) -> SharedKind | None:
         return "python"
     # Outside functions, variables are only given their first value, or count the epochs.
     written = effect.does == "write" and effect.state in ("variable", "table")
-    return "variable" if written and site.scope.function else None
+    return "variable" if written and site.body.function else None
 
 
-def shared_by(sites: Iterable[Site], lines: Lines) -> Shared | None:
+def shared_by(sites: Iterable[PlacedNode], lines: Lines) -> Shared | None:
     """Python comes last, as a callback seldom keeps state. Each call has its own inner datasets."""
-    found: dict[SharedKind | None, Site] = {}
+    found: dict[SharedKind | None, PlacedNode] = {}
     for site in sites:
         if site.node.op == "RandomShuffle":
             found.setdefault("random", site)
@@ -94,13 +94,13 @@ def shared_by(sites: Iterable[Site], lines: Lines) -> Shared | None:
     return next((Shared(kind, lines(found[kind])) for kind in kinds if kind in found), None)
 
 
-def _parallel(site: Site, sloppy_by_default: bool, lines: Lines) -> Stage | None:
-    scope, node = site
+def _parallel(site: PlacedNode, sloppy_by_default: bool, lines: Lines) -> Stage | None:
+    body, node = site
     if node.op == "MapAndBatchDataset":
-        calls, overtakes = scope.constant(node, -2), False
+        calls, overtakes = body.constant_input(node, -2), False
     elif "deterministic" in node.attr or "sloppy" in node.attr:
         counted = node.op.startswith(("ParallelMap", "ParallelInterleave", "ParallelFilter"))
-        calls = scope.constant(node, -1) if counted else None
+        calls = body.constant_input(node, -1) if counted else None
         kept = keeps_order(node)
         overtakes = kept is False or (kept is None and sloppy_by_default)
     else:
@@ -109,7 +109,7 @@ def _parallel(site: Site, sloppy_by_default: bool, lines: Lines) -> Stage | None
     # With op determinism, TensorFlow itself makes a stage sequential where that could matter.
     if (kind == "map" and calls == 1) or has_op_determinism():
         return None
-    shares = shared_by(scope.within([node]), lines)
+    shares = shared_by(body.with_callees([node]), lines)
     if not (overtakes or shares):
         return None
     kind = "batch" if node.op == "ParallelBatchDataset" else kind
@@ -125,8 +125,8 @@ def read_traits(
     lines: Lines,
 ) -> Traits:
     batching = nodes.last_batch_ops(graph_def, roots)
-    sizes = {scope.constant(node, nodes.BATCH_SIZE_INPUT[node.op]) for scope, node in batching}
-    sites = list(nodes.reachable(graph_def, names))
+    sizes = {body.constant_input(node, nodes.BATCH_SIZE_INPUT[node.op]) for body, node in batching}
+    sites = list(reachable(graph_def, names))
     states = [state_of(site) for site in sites]
     held_back = (n.attr["min_after_dequeue"].i for _, n in sites if "min_after_dequeue" in n.attr)
     choosing = (site for site in sites if any(word in site.node.op for word in _CHOOSING))
@@ -146,8 +146,8 @@ def read_traits(
         stateful=any(states),
         chooses_at_random=any(
             state_of(fed) in ("random", "variable")
-            for scope, node in choosing
-            for fed in scope.feeding(node)
+            for body, node in choosing
+            for fed in body.feeding(node)
         ),
     )
 
@@ -164,24 +164,24 @@ def _hazards(stages: Iterable[Stage]) -> Iterator[Hazard]:
             yield Hazard("shares", stage.kind)
 
 
-def _zipped(sites: Iterable[Site]) -> Iterator[Site]:
+def _zipped(sites: Iterable[PlacedNode]) -> Iterator[PlacedNode]:
     """All that feeds a zip of several datasets with data, and not just a count or random seeds."""
-    for scope, node in (site for site in sites if site.node.op == "ZipDataset"):
-        if len(data := [one for one in scope.inputs(node) if not _only_counts(scope, one)]) > 1:
-            yield from (site for one in data for site in scope.feeding(one))
+    for body, node in (site for site in sites if site.node.op == "ZipDataset"):
+        if len(data := [one for one in body.inputs(node) if not _only_counts(body, one)]) > 1:
+            yield from (site for one in data for site in body.feeding(one))
 
 
-def mark_joined(parts: Iterable[Part], joined: Iterable[Site]) -> None:
-    places = {(name_of(scope.function), node.name) for scope, node in joined}
+def mark_joined(parts: Iterable[Part], joined: Iterable[PlacedNode]) -> None:
+    places = {(name_of(body.function), node.name) for body, node in joined}
     for part in parts:
-        own = {(name_of(scope.function), node.name) for scope, node in part.sites}
+        own = {(name_of(body.function), node.name) for body, node in part.sites}
         if places & (own | {("", part.queue)}):
             part.stage = replace(part.stage, before_join=True)
 
 
-def _only_counts(scope: Scope, node: Any) -> bool:
-    while before := [one for one in scope.inputs(node) if "Dataset" in one.op]:
+def _only_counts(body: GraphBody, node: Any) -> bool:
+    while before := [one for one in body.inputs(node) if "Dataset" in one.op]:
         node = before[0]
     if node.op == "RangeDataset":
-        return (scope.constant(node, 1) or 0) > _ENDLESS
+        return (body.constant_input(node, 1) or 0) > _ENDLESS
     return node.op.startswith("RandomDataset") or node.op == "TensorDataset"

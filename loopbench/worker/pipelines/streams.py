@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.protocol.pipeline import Hazard, Stage, Traits
+from loopbench.worker.graphdef.library import GraphBody, PlacedNode, reachable, rename_functions
 from loopbench.worker.graphdef.node_reader import serialised
-from loopbench.worker.graphdef.rewrite import rename_functions
 from loopbench.worker.pipelines import sequential
 from loopbench.worker.pipelines.lines import live_lines
-from loopbench.worker.pipelines.nodes import Lines, Scope, Site, reachable
+from loopbench.worker.pipelines.nodes import Lines
 from loopbench.worker.pipelines.stages import Part, mark_joined, parts_of, read_traits, shared_by
 from loopbench.worker.pipelines.upstream import (
     ancestors,
@@ -49,7 +49,7 @@ class Change:
         return chosen
 
 
-def _no_lines(_: Site) -> None:
+def _no_lines(_: PlacedNode) -> None:
     return None
 
 
@@ -91,15 +91,15 @@ class GraphFeed:
         return traits
 
     def _parts(self, graph_def: Any, lines: Lines) -> list[Part]:
-        top = Scope(graph_def)
+        top = GraphBody(graph_def)
 
         def line(op: tf.Operation) -> Any:
-            return lines(Site(top, top.by_name[op.name]))
+            return lines(PlacedNode(top, top.by_name[op.name]))
 
         parts = parts_of(graph_def, self._fetches, self._upstream.names, lines)
         for queue, fills in self._fills().items():
             if len(fills) > 1:
-                work = top.within(top.by_name[op.name] for op in ancestors(fills[:1]))
+                work = top.with_callees(top.by_name[op.name] for op in ancestors(fills[:1]))
                 producers = tuple(map(line, sources_of(fills[:1])))
                 stage = Stage(
                     "threads",
@@ -117,7 +117,7 @@ class GraphFeed:
             mark_joined(parts, reachable(graph_def, names))
         for takes in self._divided:
             at = tuple(map(line, takes))
-            sites = [Site(top, top.by_name[op.name]) for op in takes]
+            sites = [PlacedNode(top, top.by_name[op.name]) for op in takes]
             parts.append(Part(Stage("takes", at[-1], len(at), others=at), sites))
         for source, readers in self._upstream.shared.items():
             others = tuple(map(line, readers))

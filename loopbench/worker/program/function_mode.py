@@ -16,10 +16,17 @@ from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.worker.graphdef.catalogue import Catalogue, variables_among
+from loopbench.worker.graphdef.editing import NodeBuilder, become, make_placeholder
+from loopbench.worker.graphdef.library import (
+    GraphBody,
+    functions_by_name,
+    name_of,
+    rename_functions,
+)
 from loopbench.worker.graphdef.node_reader import NodeReader
-from loopbench.worker.graphdef.nodes import make_placeholder, must_compile, needed_nodes
+from loopbench.worker.graphdef.nodes import must_compile, needed_nodes
 from loopbench.worker.graphdef.origins import LiveOrigins, Origins
-from loopbench.worker.graphdef.rewrite import Length, rename_functions, rewritten
+from loopbench.worker.graphdef.rewrite import Length, rewritten
 from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
 from loopbench.worker.sources import jit_source, source_at
 from loopbench.worker.tf_private.functions import WRAPPER, default_inputs, register_functions
@@ -27,19 +34,16 @@ from loopbench.worker.tf_private.functions import WRAPPER, default_inputs, regis
 
 def add_call(graph: Any, function: Any) -> None:
     """Adds to a GraphDef one call of a FunctionDef, with a placeholder for each input."""
-    for listed in graph.library.function:
-        if listed.signature.name == function.signature.name:
-            listed.attr.pop("_noinline", None)  # it would hide the whole program behind this call
-    inputs = [argument.type for argument in function.signature.input_arg]
-    for index, dtype in enumerate(inputs):
-        graph.node.add(name=f"input{index}", op="Placeholder").attr["dtype"].type = dtype
-    call = graph.node.add(name=WRAPPER, op="StatefulPartitionedCall")
-    call.input.extend(f"input{index}" for index in range(len(inputs)))
-    call.attr["f"].func.name = function.signature.name
-    call.attr["Tin"].list.SetInParent()
-    call.attr["Tin"].list.type.extend(inputs)
-    call.attr["Tout"].list.SetInParent()
-    call.attr["Tout"].list.type.extend(a.type for a in function.signature.output_arg)
+    # This attribute would hide the whole program behind the call.
+    functions_by_name(graph)[name_of(function)].attr.pop("_noinline", None)
+    builder, signature = NodeBuilder(GraphBody(graph)), function.signature
+    takes = [tf.as_dtype(argument.type) for argument in signature.input_arg]
+    gives = [tf.as_dtype(argument.type) for argument in signature.output_arg]
+    inputs = [
+        builder.add("Placeholder", name=f"input{n}", dtype=dtype) for n, dtype in enumerate(takes)
+    ]
+    call = builder.node("StatefulPartitionedCall", *inputs, name=WRAPPER, Tin=takes, Tout=gives)
+    call.attr["f"].func.name = signature.name
 
 
 class FunctionProgram(EagerlyCalled):
@@ -89,8 +93,7 @@ class FunctionProgram(EagerlyCalled):
         compiles = must_compile(self._function_def.attr)
         # An older XLA refuses a placeholder, even one whose place an input has taken.
         for node in (node for node in graph.node if compiles and node.op == "Placeholder"):
-            node.op = "NoOp"
-            node.ClearField("attr")
+            become(node, "NoOp", [])
 
         @tf.function(autograph=False, jit_compile=compiles or None)
         def wrapper() -> Any:

@@ -13,17 +13,13 @@ from loopbench.protocol.evidence import BuiltVariable, Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker.graphdef.catalogue import Catalogue
-from loopbench.worker.graphdef.cells import Cell
+from loopbench.worker.graphdef.editing import Cell, make_placeholder
 from loopbench.worker.graphdef.large_constants import hold
+from loopbench.worker.graphdef.library import functions_by_name, rename_functions
 from loopbench.worker.graphdef.node_reader import NodeReader
-from loopbench.worker.graphdef.nodes import (
-    HELD,
-    function_attributes,
-    make_placeholder,
-    needed_nodes,
-)
+from loopbench.worker.graphdef.nodes import HELD, function_attributes, needed_nodes
 from loopbench.worker.graphdef.origins import LiveOrigins, Origins
-from loopbench.worker.graphdef.rewrite import Length, rename_functions, rewritten
+from loopbench.worker.graphdef.rewrite import Length, rewritten
 from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe, built_variable
 from loopbench.worker.tf_private.graphs import optimised_functions
 
@@ -89,8 +85,8 @@ class SessionProgram(Program):
         graph = deepcopy(graph)
         # A Session leaves the functions out of the graph that it reports, and with them those
         # that its optimiser made for calls that it did not inline.
-        called = {one.name for node in graph.node for _, one in function_attributes(node)}
-        if called - {function.signature.name for function in self.definition.library.function}:
+        called = {callee.name for node in graph.node for _, callee in function_attributes(node)}
+        if called - functions_by_name(self.definition).keys():
             surveyed = self._imported({}, "capture")
             graph.library.function.extend(optimised_functions(surveyed, self._fetches))
         rename_functions(graph)

@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from loopbench.protocol.recording import SavedFunction
 from loopbench.worker.graphdef.catalogue import Given, variables_among
+from loopbench.worker.graphdef.library import fill_library
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
-from loopbench.worker.recorder.saving import Size, Start, add_functions
+from loopbench.worker.recorder.saving import Size, Start
 from loopbench.worker.saved.function_inputs import InputSaver
 from loopbench.worker.saved.store import Store
 from loopbench.worker.tf_private.functions import registered_function, variables_of
@@ -62,7 +63,7 @@ class FunctionCall:
     def definition(self) -> tuple[Any, tf.Graph, str]:
         graph, top = tf.compat.v1.GraphDef(), tf.compat.as_str(self._function.name)
         graph.versions.CopyFrom(self._function.graph.graph_def_versions)
-        add_functions(graph, [top], registered_function)
+        fill_library(graph, registered_function, top)
         return graph, self._function.graph, top
 
     def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start:

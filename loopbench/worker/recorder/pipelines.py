@@ -14,13 +14,12 @@ from loopbench.graph.body import closure
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import RecordedPipeline, SavedLines, SavedPipeline, Step
-from loopbench.worker.graphdef.origins import name_of
-from loopbench.worker.pipelines import nodes
+from loopbench.worker.graphdef.library import fill_library, name_of, reachable
 from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
 from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, taken_from
 from loopbench.worker.recorder.fetches import Fetch, Fetches, separate
-from loopbench.worker.recorder.saving import GraphCall, add_functions, op_modules, why_unsaved
+from loopbench.worker.recorder.saving import GraphCall, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.recorder.surroundings import Lookout, Moment
 from loopbench.worker.saved import callbacks
@@ -194,7 +193,7 @@ def _saved_fetches(
     _require_own_data(needed, fed)
     definition = tf.compat.v1.GraphDef(versions=graph.graph_def_versions)
     definition.node.extend(op.node_def for op in graph.get_operations() if op in needed)
-    add_functions(definition, [], lambda name: function_definition(graph, name))
+    fill_library(definition, lambda name: function_definition(graph, name))
     names = {name: name for name in fed if graph.get_tensor_by_name(name).op in needed}
     in_order = [op for known in fetches.starters.values() for op in known if op in starters]
     return _saved(
@@ -229,12 +228,12 @@ def _saved(
     places: dict[Source, int] = {}
     numbers: dict[str, dict[str, int]] = {}
     called = {}
-    for site in nodes.reachable(definition, None):
+    for site in reachable(definition):
         node, effect = site.node, listed_effect(site.node.op)
         # Only an op that holds or moves something can be named as a cause.
         telling = "Dataset" in node.op or (effect and effect.does not in ("compute", "route"))
         if source := line(site) if telling else None:
-            of_function = numbers.setdefault(name_of(site.scope.function), {})
+            of_function = numbers.setdefault(name_of(site.body.function), {})
             of_function[node.name] = places.setdefault(source, len(places))
         if "PyFunc" in node.op:
             called[node.attr["token"].s.decode()] = f"{node.op} at {source}"

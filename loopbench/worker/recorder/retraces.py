@@ -20,6 +20,7 @@ from loopbench.source.files import NoEdit, UserFiles
 from loopbench.source.rewrites import possible_rewrites
 from loopbench.worker.failures import describe
 from loopbench.worker.graphdef.catalogue import Catalogue
+from loopbench.worker.graphdef.library import functions_by_name
 from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.program.edited_code import running_edited
 from loopbench.worker.recorder.function_call import FunctionCall
@@ -49,8 +50,8 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
         loops, in_scope = reading.loops, catalogue.swept_loops(asked.scope)
     except Exception:  # it must not reach the program; measuring meets it again, and says so
         return []
-    functions = reading.definition.library.function
-    compiled = any(must_compile(f.attr) for f in functions if f.signature.name == reading.top)
+    top = functions_by_name(reading.definition).get(reading.top)
+    compiled = top is not None and must_compile(top.attr)
     paths, found, end = files_seen(), [], time.monotonic() + _MOST_S
     for rewrite in possible_rewrites(loops, in_scope, UserFiles(paths), False, compiled):
         if not set(Levers(rewrite=rewrite).names) <= set(asked.levers):

@@ -25,8 +25,9 @@ from loopbench.protocol.recording import (
 )
 from loopbench.worker.failures import describe
 from loopbench.worker.graphdef.catalogue import Catalogue
-from loopbench.worker.graphdef.nodes import all_nodes, function_attributes, must_compile
-from loopbench.worker.graphdef.origins import LiveOrigins, name_of
+from loopbench.worker.graphdef.library import all_nodes, name_of
+from loopbench.worker.graphdef.nodes import must_compile
+from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.recorder.surroundings import Moment
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.store import Store, Unsavable, glimpse
@@ -41,7 +42,6 @@ from loopbench.worker.sources import (
     stack_of,
 )
 from loopbench.worker.tf_private.eager import off_the_tape
-from loopbench.worker.tf_private.graphs import op_definition
 
 _IMPORTED = re.compile(r"tensorflow.python.(saved_model.function_deser|framework.importer)")
 _OF_DATASET = re.compile("Dataset|Iterator")
@@ -109,23 +109,6 @@ class GraphCall(Protocol):
         """What it runs: a GraphDef, the graph that built it, and its function, if it is one."""
 
     def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start: ...
-
-
-def add_functions(graph: Any, names: Iterable[str], find: Callable[[str], Any]) -> None:
-    """Fills a GraphDef's library with these functions and all that they or its nodes call."""
-
-    def called(nodes: Iterable[Any]) -> Iterable[str]:
-        for node in nodes:
-            yield from [node.op] if op_definition(node.op) is None else ()
-            yield from (function.name for _, function in function_attributes(node))
-
-    waiting = list(dict.fromkeys([*names, *called(graph.node)]))
-    for name in waiting:
-        if (function := find(name)) is not None:
-            graph.library.function.append(function)
-            waiting += [
-                one for one in dict.fromkeys(called(function.node_def)) if one not in waiting
-            ]
 
 
 class _UsersLines(LiveOrigins):

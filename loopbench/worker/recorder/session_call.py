@@ -12,10 +12,12 @@ import tensorflow as tf
 
 from loopbench.graph.body import closure
 from loopbench.protocol.recording import SavedSession, Step
-from loopbench.worker.graphdef.nodes import endpoint
+from loopbench.worker.graphdef.editing import NodeBuilder
+from loopbench.worker.graphdef.library import GraphBody, fill_library
+from loopbench.worker.graphdef.nodes import node_name
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
-from loopbench.worker.recorder.saving import Size, Start, add_functions
+from loopbench.worker.recorder.saving import Size, Start
 from loopbench.worker.saved.function_inputs import OUTSIDE
 from loopbench.worker.saved.session_state import ITERATORS, SessionState, fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable
@@ -51,7 +53,7 @@ class SessionCall:
 
     @property
     def name(self) -> str:
-        tops = (endpoint(name)[0].partition("/")[0] for name in (*self._fetches, *self._targets))
+        tops = (node_name(name).partition("/")[0] for name in (*self._fetches, *self._targets))
         return "+".join(list(dict.fromkeys(tops))[:3]).replace("-", "_")
 
     @property
@@ -97,6 +99,7 @@ class SessionCall:
         """A GraphDef of the ops, and the placeholder in it for each tensor that is fed or cut."""
         given, graph = set(fed), tf.compat.v1.GraphDef()
         graph.versions.CopyFrom(self._graph.graph_def_versions)
+        builder = NodeBuilder(GraphBody(graph))
         kept = {op for op in ops if not self.is_input(op) and op.type != "Placeholder"}
         kept_names, names = {op.name for op in kept}, dict[str, str]()
         for op in (op for op in self._graph.get_operations() if op in kept):
@@ -105,12 +108,12 @@ class SessionCall:
             for place, tensor in enumerate(op.inputs):
                 if tensor.name in given or tensor.op not in kept:
                     if tensor.name not in names:
-                        names[tensor.name] = _add_placeholder(graph, tensor, tensor.op in kept)
+                        names[tensor.name] = _add_placeholder(builder, tensor, tensor.op in kept)
                     inputs[place] = names[tensor.name]
             controls = [f"^{c.name}" for c in op.control_inputs if c.name in kept_names]
             node.input[:] = [*(name.removesuffix(":0") for name in inputs), *controls]
             graph.node.append(node)
-        add_functions(graph, [], lambda name: function_definition(self._graph, name))
+        fill_library(graph, lambda name: function_definition(self._graph, name))
         return graph, names
 
     def _openers(self) -> list[tuple[tf.Operation, dict[str, Any]]]:
@@ -143,7 +146,7 @@ class SessionCall:
         cut = [x for op in self.ops if self.is_input(op) for x in op.outputs]
         cut = [x for x in cut if x.name in names and x.name not in self.feeds]
         present = {node.name for node in graph.node if node.op != "Placeholder"}
-        own = [n for n, name in enumerate(self._fetches) if endpoint(name)[0] in present]
+        own = [n for n, name in enumerate(self._fetches) if node_name(name) in present]
         config = deepcopy(session_config(self.session))
         form = SavedSession(
             fetches=[self._fetches[n] for n in own] + [t for t in self._targets if t in present],
@@ -180,13 +183,11 @@ class SessionCall:
         return has_one and not all("CPU" in op.device.upper() for op in self.ops)
 
 
-def _add_placeholder(graph: Any, tensor: tf.Tensor, name_is_taken: bool) -> str:
+def _add_placeholder(builder: NodeBuilder, tensor: tf.Tensor, name_is_taken: bool) -> str:
     name = tensor.op.name
     if name_is_taken or tensor.value_index:
         name += f"/fed_{tensor.value_index}"
-    node = graph.node.add(name=name, op="Placeholder")
-    node.attr["dtype"].type = tensor.dtype.base_dtype.as_datatype_enum
-    node.attr["shape"].shape.CopyFrom(tensor.shape.as_proto())
+    builder.node("Placeholder", name=name, dtype=tensor.dtype.base_dtype, shape=tensor.shape)
     return f"{name}:0"
 
 

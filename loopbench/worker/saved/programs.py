@@ -30,11 +30,15 @@ from loopbench.protocol.recording import (
     read_recording,
 )
 from loopbench.worker.graphdef.large_constants import hold
-from loopbench.worker.graphdef.nodes import all_nodes, must_compile
+from loopbench.worker.graphdef.library import (
+    PlacedNode,
+    all_nodes,
+    functions_by_name,
+    rename_functions,
+)
+from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.graphdef.origins import Origins, SavedOrigins
-from loopbench.worker.graphdef.rewrite import rename_functions
 from loopbench.worker.pipelines import sequential
-from loopbench.worker.pipelines.nodes import Site
 from loopbench.worker.pipelines.streams import DatasetFeed, Feed, GraphFeed
 from loopbench.worker.program.function_mode import FunctionProgram, add_call
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program, Recipe
@@ -124,9 +128,7 @@ class SavedFunctionCall(Replayed, FunctionProgram):
         recipe.variables = list(variables.values())
         super().__init__(recipe)
         self._inputs = [self._values[place].tensor for place in form.inputs]
-        self._function_def = next(
-            f for f in graph.library.function if f.signature.name == form.name
-        )
+        self._function_def = functions_by_name(graph)[form.name]
         for cell in hold(graph, self.origins, form.name):
             cell.create()
         add_call(graph, self._function_def)
@@ -200,8 +202,8 @@ class SavedPipelineProgram(PipelineProgram):
     ) -> list[Excerpt]:
         return self._saved.lines.excerpts
 
-    def _line(self, site: Site) -> Source | None:
-        return SavedOrigins(self._saved.lines).source(site.scope.function, site.node.name)
+    def _line(self, site: PlacedNode) -> Source | None:
+        return SavedOrigins(self._saved.lines).source(site.body.function, site.node.name)
 
     def _feed(self) -> Feed:
         saved, store = self._saved, self._store
@@ -230,7 +232,7 @@ class SavedPipelineProgram(PipelineProgram):
 
 
 def require_ops(graph: Any, modules: Iterable[str]) -> None:
-    functions = {function.signature.name for function in graph.library.function}
+    functions = set(functions_by_name(graph))
     ops = {node.op for _, node in all_nodes(graph)} - functions
 
     def unknown() -> list[str]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from loopbench.errors import ProgramError
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import Retraced, SavedCall, SavedFunction, SavedSession, parsed
-from loopbench.worker.graphdef.nodes import all_nodes
+from loopbench.worker.graphdef.library import all_nodes, functions_by_name
 from loopbench.worker.saved.store import Store
 
 _MOST_OF_A_SHAPE = 16  # whole numbers; a longer list of them is data
@@ -32,7 +32,7 @@ def rewritten_call(
         raise ProgramError(found.error if found else "its Python could not be traced again")
     if rewrite.jit_compile is not None:
         assert isinstance(saved.form, SavedFunction)
-        top = next(f for f in graph.library.function if f.signature.name == saved.form.name)
+        top = functions_by_name(graph)[saved.form.name]
         top.attr["_XlaMustCompile"].b = rewrite.jit_compile
     return saved, graph
 

@@ -16,8 +16,7 @@ from loopbench.protocol import recording
 from loopbench.protocol.recording import DATA_FOLDER, Glimpse, SavedGraph, SavedTensor, damaged
 from loopbench.wording import size
 from loopbench.worker.graphdef import large_constants
-from loopbench.worker.graphdef.nodes import all_nodes
-from loopbench.worker.graphdef.origins import name_of
+from loopbench.worker.graphdef.library import all_nodes, name_of
 from loopbench.worker.program.fingerprints import digest
 from loopbench.worker.tf_private.protos import TensorProto
 
