@@ -146,24 +146,26 @@ def planned_settings(names: Sequence[TargetName], **overrides: Any) -> list[dict
     """What `run` would measure. A mode of None is decided when the program is loaded."""
     return [
         {
-            "experiment": one.experiment.name,
+            "experiment": planned.experiment.name,
             "mode": block.mode,
             "params": block.params,
             "parallel_iterations": p,
             "threads": block.threads,
             "intra_threads": block.intra_threads,
         }
-        for one in plan(resolve(names, **overrides), seed=0).experiments
-        for block in one.blocks
+        for planned in plan(resolve(names, **overrides), seed=0).experiments
+        for block in planned.blocks
         for p in block.parallel_iterations
     ]
 
 
 def _refuse_if_only_bad_input(stored: Run) -> None:
     """A missing function or param shows only once a worker has loaded the file."""
-    blocks = [block for one in stored.manifest.experiments for block in one.blocks]
+    blocks = [block for planned in stored.manifest.experiments for block in planned.blocks]
     surveys = [survey for block in blocks if (survey := stored.result(block.survey, Survey))]
-    errors = [one.error for one in surveys if isinstance(one, Failed) and one.fault == "input"]
+    errors = [
+        survey.error for survey in surveys if isinstance(survey, Failed) and survey.fault == "input"
+    ]
     if len(errors) == len(surveys):
         discard(stored)
         raise InputError("\n".join(dict.fromkeys(errors)))

@@ -106,7 +106,7 @@ class _ExplanationReader:
             for setting in self.sweep.timings.settings
             if reached and (gain := self.sweep.speedup(setting))  # else all timed the same program
         }
-        measured = {window: estimate.value for window, estimate in estimates.items()}
+        measured = {setting: estimate.value for setting, estimate in estimates.items()}
         peaks = {str(s.parallel_iterations): s.peak_bytes for s in settings if s.peak_bytes}
         observed = next((s.iterations for s in settings if s.iterations), None)
         growth = bytes_per_iteration(peaks, model, observed) if model else None
@@ -212,9 +212,9 @@ class _ExplanationReader:
             model = None if self.diagnosis.cause == "unclear" else self.model
             given = self.result.experiment.threads
             return recommend_untimed(model, self.own, race, [1, *sound], given)
-        window, planned = best.parallel_iterations, self.block.planned
-        swept = best.threads == self.sweep.threads and window in planned.parallel_iterations
-        name = planned.observe_job(window, 0) if swept else MEMORY_JOB
+        setting, planned = best.parallel_iterations, self.block.planned
+        swept = best.threads == self.sweep.threads and setting in planned.parallel_iterations
+        name = planned.observe_job(setting, 0) if swept else MEMORY_JOB
         job = self.run.succeeded(name, Observed)
         if job and not swept and not self._weighed(best):
             job = None
@@ -230,17 +230,17 @@ class _ExplanationReader:
         return setting == (best.parallel_iterations, best.threads)
 
     def _loops(self, best: Recommendation, loops: Sequence[LoopAnswer]) -> tuple[LoopAnswer, ...]:
-        window = best.parallel_iterations
-        if best.as_written or window == self.own.parallel_iterations:
+        setting = best.parallel_iterations
+        if best.as_written or setting == self.own.parallel_iterations:
             return tuple(
                 dataclasses.replace(loop, recommended=loop.parallel_iterations) for loop in loops
             )
-        own = self.times.confirmed_for_each_loop(window, best.threads)
+        own = self.times.confirmed_for_each_loop(setting, best.threads)
         if self.model and best.seconds is None:
-            own = lowest_for_each_loop(self.model, window, best.threads)
+            own = lowest_for_each_loop(self.model, setting, best.threads)
         return tuple(
             dataclasses.replace(
-                loop, recommended=max(own.get(n, window) for n in (loop.name, *loop.gradients))
+                loop, recommended=max(own.get(n, setting) for n in (loop.name, *loop.gradients))
             )
             if loop.name in self.survey.swept
             else loop
@@ -280,6 +280,6 @@ class _ExplanationReader:
         traced = [s for s in self.block.settings if s.timeline and len(s.timeline.ops)]
         if not (self.model and self.model.swept and traced):
             return None
-        window, timeline = traced[-1].parallel_iterations or 1, traced[-1].timeline
+        setting, timeline = traced[-1].parallel_iterations or 1, traced[-1].timeline
         assert timeline
-        return TracedCall(window, timeline, critical_rows(self.model, timeline, window))
+        return TracedCall(setting, timeline, critical_rows(self.model, timeline, setting))

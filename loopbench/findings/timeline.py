@@ -103,7 +103,7 @@ def critical_rows(model: Model, timeline: Timeline, window: int) -> list[int]:
     unmatched: defaultdict[tuple[str, int], deque[int]] = defaultdict(deque)
     for row, key in enumerate(zip(ops["node"], ops["iteration"], strict=True)):
         unmatched[key].append(row)
-    needs = model.waits.windowed(model.waits.unlimited, model.at(window))
+    needs = model.waits.limited_by(model.waits.unlimited, model.at(window))
     rows: dict[int, int] = {}
     finish: list[float] = []
     for number, step in enumerate(model.unrolled.steps):

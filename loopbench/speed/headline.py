@@ -28,22 +28,22 @@ class Headline(NamedTuple):
 def headline(gains: Mapping[int, Estimate]) -> Headline | None:
     """Takes the speed-up of each setting but the baseline. One that gains is enough for "helps",
     whatever the others do, since a user can pick that one."""
-    ranked = sorted(gains, key=lambda window: gains[window].value)
+    ranked = sorted(gains, key=lambda setting: gains[setting].value)
     if not ranked:
         return None
-    slower = [window for window in ranked if gains[window].verdict == "slower"]
-    clear = [window for window in ranked if gains[window].verdict == "faster"]
-    slight = [window for window in ranked if gains[window].is_slight]
-    likely = [window for window in ranked if gains[window].is_gain and window not in slight]
-    slight = [window for window in slight if gains[window].excludes_one]
-    if gaining := clear or likely or [window for window in slight if gains[window].value > 1]:
+    slower = [setting for setting in ranked if gains[setting].verdict == "slower"]
+    clear = [setting for setting in ranked if gains[setting].verdict == "faster"]
+    slight = [setting for setting in ranked if gains[setting].is_slight]
+    likely = [setting for setting in ranked if gains[setting].is_gain and setting not in slight]
+    slight = [setting for setting in slight if gains[setting].excludes_one]
+    if gaining := clear or likely or [setting for setting in slight if gains[setting].value > 1]:
         best = min(p for p in gaining if gains[p].value * MARGIN >= gains[gaining[-1]].value)
-        wider = min((window for window in slower if window > best), default=None)
+        wider = min((setting for setting in slower if setting > best), default=None)
         answer: Answer = "helps" if clear else "seems to help" if likely else "helps a little"
         return Headline(answer, best, gains[best], wider)
     if slower:
         return Headline("slows the loop", slower[0], gains[slower[0]])
-    if open_ones := [window for window in ranked if (gains[window].high or math.inf) > MARGIN]:
+    if open_ones := [setting for setting in ranked if (gains[setting].high or math.inf) > MARGIN]:
         return Headline("shows no clear gain", open_ones[-1], gains[open_ones[-1]])
     if slight:
         return Headline("slows the loop a little", slight[0], gains[slight[0]])

@@ -39,7 +39,7 @@ class Advice:
         if best.as_written:
             return f"{now}. Keep parallel_iterations at 1: above that, the result varies."
         slower = self._gain * MARGIN <= 1
-        cost = f" ({self._rough}{times(1 / self._gain)} slower)" * slower
+        cost = f" ({self._rough}{times(1 / self._gain)} slower)" if slower else ""
         return f"{now}, with a race. Fix it, or set parallel_iterations=1{cost}."
 
     @property
@@ -52,9 +52,10 @@ class Advice:
         if written.seconds is None:
             return "Not timed"
         how = {"timed": "", "predicted": "a predicted "}.get(written.basis, "about ")
-        given = f" with {counted(written.intra_threads, 'intra-op thread')}"
-        given *= written.intra_threads != self.pools.intra
-        return f"Now {how}{seconds(written.seconds)} a call{given}"
+        now = f"Now {how}{seconds(written.seconds)} a call"
+        if written.intra_threads == self.pools.intra:
+            return now
+        return f"{now} with {counted(written.intra_threads, 'intra-op thread')}"
 
     @property
     def _rough(self) -> str:
@@ -77,7 +78,7 @@ class Advice:
                 return "The loop's parallel_iterations could not be changed."
             if self._tunable:
                 return "parallel_iterations has no effect here; try `loopbench tune`."
-            graphed = f" {change}." * bool(fix and found.cause == "eager")
+            graphed = f" {change}." if fix and found.cause == "eager" else ""
             return f"parallel_iterations has no effect here.{graphed}"
         if self._tunable:
             return f"{_LEAVE}; try `loopbench tune`."
@@ -108,15 +109,15 @@ class Advice:
         return self.best.over_written or 1.0
 
     @property
-    def _sets_window(self) -> bool:
+    def _changes_setting(self) -> bool:
         own = self.written.parallel_iterations
         return not self.best.as_written and self.best.parallel_iterations != own
 
     @property
     def _change(self) -> str:
         best, threads = self.best, counted(self.best.threads, "inter-op thread")
-        if self._sets_window:
-            pool = f" with {threads}" * (best.threads != self.written.threads)
+        if self._changes_setting:
+            pool = f" with {threads}" if best.threads != self.written.threads else ""
             edit = f"Set parallel_iterations={best.parallel_iterations}{pool}"
         else:
             edit = f"Use {threads}"
@@ -139,7 +140,7 @@ class Advice:
             yield f"With the fix, {self._how_to_pool(self._pool_for_fix)}"
         if self._settable:
             yield self._left() if best.as_written else self._recommended()
-            if self._sets_window:
+            if self._changes_setting:
                 yield self._how_to_set()
             if best.threads != self.written.threads:
                 how = self._how_to_pool(best.threads)
@@ -166,19 +167,20 @@ class Advice:
         said = f"{lead}: {_setting(best.parallel_iterations, best.threads)}"
         against = _against_written(best.over_written) if best.over_written else None
         if best.seconds is None:
-            return f"{said}, without any timing{f'; predicted: {against}' * bool(against)}."
+            predicted = f"; predicted: {against}" if against else ""
+            return f"{said}, without any timing{predicted}."
         memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
         # Beside a race, 1 is chosen for the result, which no timing has to bear out.
         proof = "" if self.race else " Confirmed by timing it in fresh processes."
         return f"{said}: {seconds(best.seconds)} a call, {against}{memory}.{proof}"
 
     def _how_to_set(self) -> str:
-        window, survey = self.best.parallel_iterations, self.survey
+        setting, survey = self.best.parallel_iterations, self.survey
         heads = survey.families(survey.swept)
         sources = [loop.source for loop in survey.loops if loop.name in heads]
         if all(s and not s.library and _TAKES_THE_SETTING.search(s.text) for s in sources):
-            return f"Pass parallel_iterations={window} at {_places(sources)}."
-        block = f"`with loopbench.parallel_iterations({window}):`"
+            return f"Pass parallel_iterations={setting} at {_places(sources)}."
+        block = f"`with loopbench.parallel_iterations({setting}):`"
         if self.scoped:
             block += ", limited to the same scope,"
         if not any(source and source.line for source in sources):
@@ -203,8 +205,8 @@ def _places(sources: Sequence[object]) -> str:
     return listed(dict.fromkeys(map(str, sources)))
 
 
-def _setting(window: object, threads: int) -> str:
-    return f"parallel_iterations={window} with {counted(threads, 'inter-op thread')}"
+def _setting(parallel_iterations: object, threads: int) -> str:
+    return f"parallel_iterations={parallel_iterations} with {counted(threads, 'inter-op thread')}"
 
 
 def _against_written(gain: float) -> str:

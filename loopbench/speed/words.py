@@ -45,7 +45,7 @@ def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: 
         ending = ", and higher settings add nothing clear."
     elif found.answer in ("seems to help", "shows no clear gain"):
         ending = ". A larger --budget narrows the interval."
-    best = "at best " * (found.answer == "does not help")
+    best = "at best " if found.answer == "does not help" else ""
     return f"parallel_iterations {found.answer}: {best}{gain}{ending}"
 
 
@@ -157,13 +157,14 @@ def traced_in_part(survey: Survey, drifts: bool) -> Iterator[str]:
     if not (cut := survey.cut) or not (extent := survey.extent):
         return
     longest = max(
-        survey.loops, key=lambda one: extent.loops[one.name].mean if one.name in extent.loops else 0
+        survey.loops,
+        key=lambda loop: extent.loops[loop.name].mean if loop.name in extent.loops else 0,
     )
     several = sum(trips.mean > cut.iterations for trips in extent.loops.values()) > 1
     loop = f"The loop at {longest.source}" if longest.source else f"The loop {longest.name}"
     yield (
         f"{loop} runs {most_iterations(extent):,} iterations, so only the first "
-        f"{cut.iterations:,} iterations{' of each loop' * several} were traced."
+        f"{cut.iterations:,} iterations{' of each loop' if several else ''} were traced."
     )
     if drifts:
         yield (

@@ -27,8 +27,8 @@ def is_busy(loads: Sequence[Load]) -> bool:
 
 def delayed_share(results: Sequence[Times]) -> float:
     """How much of their time went to containing the program. It is 0 unless it matters."""
-    wall = sum(one.load.wall_s for one in results)
-    share = min(1.0, sum(one.delay_s for one in results) / wall) if results else 0.0
+    wall = sum(times.load.wall_s for times in results)
+    share = min(1.0, sum(times.delay_s for times in results) / wall) if results else 0.0
     return share if share > DELAYED_SHARE else 0.0
 
 

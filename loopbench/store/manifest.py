@@ -63,8 +63,10 @@ class PlannedExperiment(BaseModel):
         first of those."""
         firsts: dict[str, str] = {}
         found = {
-            one.name: firsts.setdefault(json.dumps([one.mode, one.params, one.threads]), one.name)
-            for one in self.blocks
+            block.name: firsts.setdefault(
+                json.dumps([block.mode, block.params, block.threads]), block.name
+            )
+            for block in self.blocks
         }
         return {name: first for name, first in found.items() if name != first}
 
@@ -98,12 +100,14 @@ class Manifest(BaseModel):
                 yield from _changed(key, value, getattr(now.tuning.tolerance, key))
         for key in ("processor", "cores"):
             yield from _changed(f"the machine's {key}", self.hardware.get(key), now.hardware[key])
-        names = [[one.experiment.name for one in m.experiments] for m in (self, now)]
+        names = [[planned.experiment.name for planned in m.experiments] for m in (self, now)]
         if names[0] != names[1]:
             yield from _changed("the list of experiments", *names)
             return
         for old, new in zip(self.experiments, now.experiments, strict=True):
-            before, after = (one.experiment.model_dump(exclude=_MAY_CHANGE) for one in (old, new))
+            before, after = (
+                planned.experiment.model_dump(exclude=_MAY_CHANGE) for planned in (old, new)
+            )
             for key in before:
                 yield from _changed(
                     f"{key} of the experiment {old.experiment.name}", before[key], after[key]
@@ -136,7 +140,7 @@ def plan(
     experiments: list[PlannedExperiment] = []
     for number, target in enumerate(targets, 1):
         name = re.sub(r"[^a-z0-9_]+", "_", target.experiment.name.lower())[:40]
-        name = f"{name}-e{number}" if any(one.name == name for one in experiments) else name
+        name = f"{name}-e{number}" if any(other.name == name for other in experiments) else name
         planned = blocks(target.experiment, hardware["cores"], name)
         experiments.append(
             PlannedExperiment(

@@ -62,7 +62,7 @@ def _start(path: Path, manifest: Manifest, roots: Mapping[str, Path], resume: bo
             MANIFEST_FILE, earlier.manifest.model_dump(mode="json") | {"format": RUN_FORMAT}
         )
         # A complete run has given up its recording, so nothing can be added to it.
-        blocks = (block for one in earlier.manifest.experiments for block in one.blocks)
+        blocks = (block for planned in earlier.manifest.experiments for block in planned.blocks)
         if earlier.complete and not any(block.call for block in blocks):
             (path / COMPLETE_FILE).unlink()
     else:
@@ -149,9 +149,9 @@ def _require_unchanged(run: Run, now: Manifest, roots: Mapping[str, Path]) -> No
 
 
 def _changed_modules(run: Run, roots: Mapping[str, Path]) -> Iterator[str]:
-    for one in run.manifest.experiments:
-        surveys = filter(None, (run.succeeded(block.survey, Survey) for block in one.blocks))
+    for planned in run.manifest.experiments:
+        surveys = filter(None, (run.succeeded(block.survey, Survey) for block in planned.blocks))
         for name, digest in {m for s in surveys for m in s.modules.items()}:
-            file = roots[one.name] / name
+            file = roots[planned.name] / name
             if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != digest:
-                yield f"{name}, which the program {one.experiment.program} imports, has changed"
+                yield f"{name}, which the program {planned.experiment.program} imports, has changed"

@@ -91,12 +91,13 @@ def _for_cheap_body(profile: Profile) -> str | None:
     does = {effect_of(node).does for node in side_effects.members(graph, loop)}
     compiles = not does & {"call", "print", "take"}  # XLA has no kernel for these
     vectorises = not does & {"write", "take"} and not recurs(graph, loop)
-    ways = [advice.COMPILE] * compiles + [advice.VECTORISE] * vectorises
+    possible = {advice.COMPILE: compiles, advice.VECTORISE: vectorises}
+    ways = [way for way, is_possible in possible.items() if is_possible]
     return " ".join(ways) or None
 
 
 def _in_place_of(text: str, profile: Profile) -> tuple[Fix | None, str]:
-    """What stands behind a fix that would gain little: another fix, or why there is none."""
+    """For a fix that would gain little: gives another fix, or the reason why there is none."""
     if profile.holds_lock:
         return _unpriced(f"{advice.LOCK_BEHIND} Only after that will this help: {text}", profile)
     return None, advice.CORES_BEHIND if profile.fills_cores else advice.GAINS_LITTLE
@@ -123,7 +124,9 @@ def _carried(profile: Profile, pricing: Pricing) -> Account:
     links += [link for link in beside if place_of(link.source) not in on_chain]
     if not by_condition:
         hidden = may_split(profile.model.graph, profile.name, profile.slowest_on_chain)
-        why = f"{advice.NEEDS_THE_LAST} {advice.SPLIT_CALLBACK * hidden}".rstrip()
+        why = (
+            f"{advice.NEEDS_THE_LAST} {advice.SPLIT_CALLBACK}" if hidden else advice.NEEDS_THE_LAST
+        )
         return Account(blamed, links, None, why)
     text = advice.CARRIED_BY_CONDITION
     freed = profile.model.waits.without_carried_values(profile.name)
@@ -163,10 +166,10 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
     text = " ".join(texts)
     fix = _priced(Fix(text), profile, profile.without_side_effects, pricing)
     held = pricing.held_by_effects
-    largest = max(held, key=lambda one: one.share, default=None)
+    largest = max(held, key=lambda loop: loop.share, default=None)
     if not fix and len(held) > 1 and (profile.share >= NOTABLE_SHARE or profile is largest):
         # Of several such loops in a row, none gains much until all are freed.
-        each = [one.without_side_effects for one in held if not _feeds_back(one)]
+        each = [loop.without_side_effects for loop in held if not _feeds_back(loop)]
         freed = [
             tuple(set(first).intersection(*rest))
             for first, *rest in zip(profile.without_side_effects, *each, strict=True)
@@ -227,7 +230,7 @@ def _awaited(profile: Profile, inside: list[Node]) -> Callable[[Node], bool]:
     names = {node.name for node in inside if side_effects.is_awaited(node)}
     if profile.model.in_session:  # only the program's own control dependencies order anything
         graph = profile.model.graph
-        ordered = {behind_identities(graph.nodes, n).name for one in inside for n in one.controls}
+        ordered = {behind_identities(graph.nodes, n).name for node in inside for n in node.controls}
         names &= ordered | {node.name for node in inside if node.op == "Print"}
     return lambda node: node.name in names
 

@@ -19,8 +19,8 @@ def recurs(graph: LoopGraph, loop: str) -> bool:
     for name, node in nodes.items():
         if node.loop == loop and carries(graph, node):
             cycle = closure([name], users.__getitem__).keys() & closure([name], inputs.__getitem__)
-            others = (nodes[one] for one in cycle if not _ACCUMULATES.match(nodes[one].op))
-            if any(effect_of(one).does != "route" for one in others):
+            others = (nodes[member] for member in cycle if not _ACCUMULATES.match(nodes[member].op))
+            if any(effect_of(node).does != "route" for node in others):
                 return True
     return False
 

@@ -8,7 +8,7 @@ from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.jobs import Arm, arm_name
 from loopbench.speed.causes.blame import Pricing, account_for
-from loopbench.speed.causes.judgement import Seen, judge
+from loopbench.speed.causes.judgement import TimedEffect, judge
 from loopbench.speed.causes.profile import Profile
 from loopbench.speed.causes.unprofiled import compiled_loops, unreached, without_model
 from loopbench.speed.explanation import Diagnosis, LoopAnswer
@@ -25,7 +25,7 @@ _NEGLIGIBLE_SHARE = 0.01
 def diagnose(
     survey: Survey,
     model: Model | Unmodelled,
-    windows: Sequence[int],
+    settings: Sequence[int],
     sweep: PoolTimes,
     own_threads: int | None = None,
 ) -> Diagnosis:
@@ -37,24 +37,30 @@ def diagnose(
         return without_model(survey, found.why or str(model), sweep)
     families = survey.families(model.swept)
     profiles = {name: Profile(model, name) for name in model.swept}
-    held = [one for one in profiles.values() if judge(one, Seen()).cause == "side_effect"]
+    held = [
+        profile
+        for profile in profiles.values()
+        if judge(profile, TimedEffect()).cause == "side_effect"
+    ]
     pricing = Pricing(sweep.threads, own_threads or model.cores, held)
     answers = {
-        name: _answer(profiles[name], families, head, windows, sweep, pricing)
+        name: _answer(profiles[name], families, head, settings, sweep, pricing)
         for head, names in families.items()
         for name in names
     }
     compiled = compiled_loops(survey, model)
-    one = _deciding([*answers.values(), *compiled])
+    deciding = _deciding([*answers.values(), *compiled])
     merged = {n: _as_one([answers[m] for m in names]) for names in families.values() for n in names}
-    if one.name in merged and merged[one.name].cause == one.cause:
-        one = merged[one.name]
+    if deciding.name in merged and merged[deciding.name].cause == deciding.cause:
+        deciding = merged[deciding.name]
     order = [loop.name for loop in survey.loops]
     heads = [merged[names[0]] for names in families.values()]
     loops = tuple(sorted([*heads, *compiled], key=lambda loop: order.index(loop.name)))
-    mixed = any(loop.cause != one.cause for loop in loops)
-    reason = f"The loop {one.name} matters most. {one.reason}" if mixed else one.reason
-    return Diagnosis(one.cause, reason, one.blamed, one.fix, loops, one)
+    mixed = any(loop.cause != deciding.cause for loop in loops)
+    reason = (
+        f"The loop {deciding.name} matters most. {deciding.reason}" if mixed else deciding.reason
+    )
+    return Diagnosis(deciding.cause, reason, deciding.blamed, deciding.fix, loops, deciding)
 
 
 def is_settled(model: Model) -> bool:
@@ -62,8 +68,10 @@ def is_settled(model: Model) -> bool:
     wide = USUAL_SETTINGS[-1]
     if not model.swept or model.speedup(model.at(wide), wide) >= LIKELY_GAIN:
         return False
-    notable = (one for name in model.swept if (one := Profile(model, name)).share >= NOTABLE_SHARE)
-    return all(judge(profile, Seen()).cause in _SETTLED_BY_THE_GRAPH for profile in notable)
+    notable = (
+        profile for name in model.swept if (profile := Profile(model, name)).share >= NOTABLE_SHARE
+    )
+    return all(judge(profile, TimedEffect()).cause in _SETTLED_BY_THE_GRAPH for profile in notable)
 
 
 def _as_one(family: Sequence[LoopAnswer]) -> LoopAnswer:
@@ -89,23 +97,23 @@ def _answer(
     profile: Profile,
     families: Mapping[str, Sequence[str]],
     head: str,
-    windows: Sequence[int],
+    settings: Sequence[int],
     sweep: PoolTimes,
     pricing: Pricing,
 ) -> LoopAnswer:
-    model, name, wide = profile.model, profile.name, widest_usual(windows)
-    only_loop, widest = len(families) == 1, sorted({wide, max(windows)})
+    model, name, wide = profile.model, profile.name, widest_usual(settings)
+    only_loop, widest = len(families) == 1, sorted({wide, max(settings)})
     predicted = {
-        str(window): model.speedup(raised_alone(model, families[head], window), sweep.threads)
-        for window in (windows if only_loop or profile.share >= _NEGLIGIBLE_SHARE else widest)
+        str(setting): model.speedup(raised_alone(model, families[head], setting), sweep.threads)
+        for setting in (settings if only_loop or profile.share >= _NEGLIGIBLE_SHARE else widest)
     }
     arms: dict[str, Arm] = {str(wide): raised_alone(model, families[head], wide)}
     if only_loop:
-        arms = {str(setting): setting for setting in windows}
+        arms = {str(setting): setting for setting in settings}
     measured = {p: estimate for p, arm in arms.items() if (estimate := sweep.speedup(arm))}
-    best = headline({int(window): gain for window, gain in measured.items() if window != "1"})
+    best = headline({int(setting): gain for setting, gain in measured.items() if setting != "1"})
     telling = str(best.window if best and best.gain.is_gain else wide)
-    seen = Seen(
+    seen = TimedEffect(
         predicted.get(telling, 1.0),
         measured.get(telling) if profile.share >= SEEN_SHARE else None,
         sweep.timings.cores_used(arm_name(1)) if measured else None,
@@ -127,11 +135,11 @@ def _answer(
         model.usual_trips(name),
         profile.chain_share,
         tuple(chain),
-        model.cap(model.at(max(windows)), sweep.threads, [name]) if cause == "parallel" else None,
+        model.cap(model.at(max(settings)), sweep.threads, [name]) if cause == "parallel" else None,
         fix,
         predicted,
-        {window: estimate.value for window, estimate in measured.items()},
-        tuple(window for window, estimate in measured.items() if estimate.is_vague),
+        {setting: estimate.value for setting, estimate in measured.items()},
+        tuple(setting for setting, estimate in measured.items() if estimate.is_vague),
         computes=profile.computes,
     )
 
@@ -142,11 +150,13 @@ def _deciding(loops: Sequence[LoopAnswer]) -> LoopAnswer:
     names = {loop.name for loop in loops}
     tops = [(top.share or 0.0, _in_nest(top, loops)) for top in loops if top.parent not in names]
     chained = [
-        (share * (one.chain_share or 0), one) for share, one in tops if one.cause in _CHAIN_CAUSES
+        (share * (loop.chain_share or 0), loop)
+        for share, loop in tops
+        if loop.cause in _CHAIN_CAUSES
     ]
     if chained and sum(share for share, _ in chained) >= CHAINED * sum(s for s, _ in tops):
         # One that can be freed for a gain comes first, or the answer would be to do nothing.
-        freeable = [(share, one) for share, one in chained if one.fix and one.fix.is_sure]
+        freeable = [(share, loop) for share, loop in chained if loop.fix and loop.fix.is_sure]
         return _weightiest(freeable or chained)
     return _weightiest(tops)
 
@@ -155,13 +165,13 @@ def _weightiest(shares: Sequence[tuple[float, LoopAnswer]]) -> LoopAnswer:
     """The largest loop of the cause that holds the most time."""
 
     def weight(pair: tuple[float, LoopAnswer]) -> tuple[float, float]:
-        return sum(share for share, one in shares if one.cause == pair[1].cause), pair[0]
+        return sum(share for share, loop in shares if loop.cause == pair[1].cause), pair[0]
 
     return max(shares, key=weight)[1]
 
 
 def _in_nest(outer: LoopAnswer, loops: Sequence[LoopAnswer]) -> LoopAnswer:
-    """Work that an inner loop holds overlaps if either loop lets it."""
+    """The loop that decides for a nest. An inner loop's work overlaps if either loop allows it."""
     inner = [loop for loop in loops if loop.parent == outer.name]
     heaviest = max(inner, key=lambda loop: loop.share or 0.0, default=None)
     if outer.cause == "parallel" or not heaviest or (heaviest.share or 0) < (outer.share or 0) / 2:

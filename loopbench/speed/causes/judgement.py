@@ -24,8 +24,8 @@ _QUIETER = "Measure again on a quiet machine."
 
 
 @dataclass(frozen=True)
-class Seen:
-    """What widening this loop's window alone did to the whole call."""
+class TimedEffect:
+    """What raising only this loop's parallel_iterations did to the whole call."""
 
     predicted: float = 1.0
     measured: Estimate | None = None
@@ -57,7 +57,7 @@ class Judgement(NamedTuple):
     reason: str
 
 
-def judge(profile: Profile, seen: Seen) -> Judgement:
+def judge(profile: Profile, seen: TimedEffect) -> Judgement:
     found = _from_profile(profile)
     if found.cause in ("no_loop", "unclear"):
         return found
@@ -131,7 +131,7 @@ def _saturated(used: float, cores: int) -> Judgement:
     )
 
 
-def _where_the_machine_decides(found: Judgement, profile: Profile, seen: Seen) -> Judgement:
+def _where_the_machine_decides(found: Judgement, profile: Profile, seen: TimedEffect) -> Judgement:
     """The graph lets the iterations overlap, and no clear gain was measured."""
     crowded = Judgement(
         "unclear",

@@ -45,7 +45,7 @@ class Lines:
 
 
 class Profile:
-    """A loop's time includes that of its inner loops, whose own windows count as unlimited."""
+    """A loop's time includes that of its inner loops, whose own settings count as unlimited."""
 
     def __init__(self, model: Model, name: str) -> None:
         self.model, self.name = model, name
@@ -117,7 +117,7 @@ class Profile:
         return sum(seconds[step] for step in others) < MOSTLY * self.seconds
 
     def _chained(self, needs: Needs) -> tuple[float, list[int]]:
-        """Even independent iterations take as long as the slowest, so that one does not count."""
+        """The slowest iteration is left out, since even independent ones must wait for it."""
         paths = [longest_path(needs, self.model.costs.work, steps) for steps in self._ranges]
         slowest, serial = sum(map(max, self._alone)), sum(map(sum, self._alone))
         if slowest >= ONE_ITERATION_ALONE * serial:

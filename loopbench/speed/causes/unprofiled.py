@@ -5,7 +5,7 @@ import dataclasses
 from loopbench.graph.reach import COMPILED, Obstacle, Reach
 from loopbench.protocol.evidence import BuiltLoop, Failed, GraphRun, Survey, TooLong, XlaRun
 from loopbench.speed.causes import advice
-from loopbench.speed.causes.judgement import Seen
+from loopbench.speed.causes.judgement import TimedEffect
 from loopbench.speed.explanation import PRICED_AT, Cause, Diagnosis, Fix, LoopAnswer
 from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model, model_of
@@ -82,7 +82,7 @@ def _share_of_call(model: Model, loop: str) -> float:
 
 def without_model(survey: Survey, why: str, sweep: PoolTimes) -> Diagnosis:
     best = headline(sweep.gains)
-    seen = Seen(measured=best.gain if best else None, busy_timing=sweep.timings.busy)
+    seen = TimedEffect(measured=best.gain if best else None, busy_timing=sweep.timings.busy)
     traces = survey.execution.traces if isinstance(survey.execution, GraphRun) else []
     too_long = any(isinstance(trace, TooLong) for trace in traces)
     call_s = sweep.seconds(1) if seen.measured else survey.call_s

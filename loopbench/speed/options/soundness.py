@@ -40,7 +40,7 @@ class Standard:
     @property
     def unsteady(self) -> Gap | None:
         """What differs between two processes with no change at all."""
-        return worst([one for one in self.again.gaps if not one.tolerated]) if self.again else None
+        return worst([gap for gap in self.again.gaps if not gap.tolerated]) if self.again else None
 
     def judge(self, levers: Levers, tried: Tried) -> Judged:
         gap = worst(tried.gaps)
@@ -49,12 +49,12 @@ class Standard:
         if levers.rewrite.lines or levers.rewrite.jit_compile is not None:
             # A mean of many draws may pass for the same, so a stream counts whatever the gap.
             ops = list(ops_of(self.survey, levers.rewrite))
-            drawing = [one for one in ops if effect_of(one).state == "random stream"]
+            drawing = [node for node in ops if effect_of(node).state == "random stream"]
             if gap and (levers.rewrite.jit_compile or levers.rewrite.compiled):
                 # XLA has its own generators, even for a given seed.
                 drawing += filter(is_random, ops)
             elif gap and not gap.tolerated:
-                drawing += [one for one in ops if effect_of(one).does == "draw"]
+                drawing += [node for node in ops if effect_of(node).does == "draw"]
             if drawing:
                 return Judged(
                     "random_streams", f"It changes the random numbers from {drawing[0].place}.", gap
@@ -106,8 +106,8 @@ def _is_race(check: Check | None) -> bool:
 def trains(survey: Survey) -> bool:
     """Whether the call takes gradients and writes variables."""
     ops = list(ops_of(survey))
-    writes = any(effect_of(one)[:2] == ("write", "variable") for one in ops)
-    return writes and any("gradient" in one.path for one in ops)
+    writes = any(effect_of(node)[:2] == ("write", "variable") for node in ops)
+    return writes and any("gradient" in node.path for node in ops)
 
 
 def worst(gaps: Sequence[Gap]) -> Gap | None:

@@ -41,8 +41,8 @@ def name(levers: Levers, survey: Survey, rewrites: Sequence[Rewrite]) -> str:
     """`rewrites` are all that the program allows. Lines are named where that tells them apart."""
     rewrite, parts = levers.rewrite, []
     if rewrite.vectorized:
-        several = len({one.vectorized for one in rewrites if one.vectorized}) > 1
-        parts.append("vectorising" + f" {listed(rewrite.vectorized)}" * several)
+        several = len({other.vectorized for other in rewrites if other.vectorized}) > 1
+        parts.append(f"vectorising {listed(rewrite.vectorized)}" if several else "vectorising")
     if rewrite.compiled:
         parts.append(f"XLA for {listed(rewrite.compiled)}")
     if rewrite.jit_compile is not None:
@@ -109,7 +109,7 @@ def summary(answer: Tuning) -> str:
 def _action(answer: Tuning) -> str:
     if best := answer.best:
         assert best.seconds and best.speedup and best.low and best.high
-        same = "same result" + " within tolerance" * (best.result == "close")
+        same = "same result within tolerance" if best.result == "close" else "same result"
         gain = f"{times(best.speedup)} faster ({span(best.low, best.high)})"
         return f"With {best.name}: {seconds(best.seconds)}, {gain}, {same}."
     if answer.partial:

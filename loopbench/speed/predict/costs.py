@@ -45,7 +45,9 @@ class Use(NamedTuple):
 class Costs:
     def __init__(self, unrolled: Unrolled, run: GraphRun, cores: int) -> None:
         self._run, self._cores, self._steps = run, cores, unrolled.steps
-        self._traces = [_with_waits(one, run.graph) for one in run.traces if isinstance(one, Trace)]
+        self._traces = [
+            _with_waits(trace, run.graph) for trace in run.traces if isinstance(trace, Trace)
+        ]
         self.busy = is_busy([run.load] if run.load else [])  # others held cores during the traces
         traced = self._durations(unrolled)
         # What a step does beyond being an op at all. Routing values is no work.
@@ -87,7 +89,7 @@ class Costs:
         ]
         durations = []
         for seen in zip(*columns, strict=True):
-            known = [] if seen[0] is None else [one for one in seen if one is not None]
+            known = [] if seen[0] is None else [value for value in seen if value is not None]
             durations.append(usual(known) / 1e9 if known else 0.0)
         return durations
 
@@ -95,7 +97,7 @@ class Costs:
         self, traced: list[float], costly: dict[int, float]
     ) -> tuple[list[float], float]:
         """Each step with its part of the executor's own time, and what a call adds to them all."""
-        trace = min(self._traces, key=lambda one: one.wall_s)
+        trace = min(self._traces, key=lambda trace: trace.wall_s)
         ends = map(operator.add, trace.start, trace.duration)
         holes = (
             min(after - end, _LONGEST_GAP_NS)
@@ -113,8 +115,8 @@ class Costs:
         if self._run.unprofiled and light > heavy / 3:
             share = min(most, max(least, (self._run.unprofiled.wall_s - heavy) / light))
         seconds = [
-            costly.get(n) or max(work, (one + gap) * share)
-            for n, (one, work) in enumerate(zip(traced, self.work, strict=True))
+            costly.get(n) or max(work, (seconds + gap) * share)
+            for n, (seconds, work) in enumerate(zip(traced, self.work, strict=True))
         ]
         return seconds, around * share
 
@@ -178,7 +180,7 @@ class Costs:
     def _cores_of_kernels(self, seconds: float, others: list[Use]) -> float:
         """Above 1 they use the intra-op pool; below it they wait, for a file or a queue."""
         idle = sum(use.seconds - use.cpu for use in others)
-        beyond = statistics.median(one.cpu_s - one.wall_s for one in self._traces) + idle
+        beyond = statistics.median(trace.cpu_s - trace.wall_s for trace in self._traces) + idle
         cores = 1 + beyond / seconds
         if cores < 1 and (cores > 0.7 or self.busy):
             return 1.0  # it waited for a core, which is not its own doing
@@ -209,8 +211,8 @@ def _with_waits(trace: Trace, graph: LoopGraph) -> Trace:
     durations, idle_from = list(trace.duration), 0
     pending: dict[str, int] = {}
     for row, (name, _) in enumerate(trace.rows() if waiting else ()):
-        needed = (*graph.nodes[name].controls, *(one for one, _ in graph.nodes[name].inputs))
-        if awaited := [pending.pop(one) for one in needed if one in pending]:
+        needed = (*graph.nodes[name].controls, *(source for source, _ in graph.nodes[name].inputs))
+        if awaited := [pending.pop(source) for source in needed if source in pending]:
             durations[max(awaited)] += max(0, trace.start[row] - idle_from)
         idle_from = max(idle_from, trace.start[row] + trace.duration[row])
         if name in waiting:

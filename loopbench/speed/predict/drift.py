@@ -61,7 +61,7 @@ def later_costs(
 ) -> dict[int, Use]:
     """New costs for steps, so that each loop's traced iterations cost what all do on average."""
     keys = {op_key(node.path) for node in unrolled.graph.nodes.values()}
-    timed = [(key in keys, s) for one in extent.slices for key, s in one.seconds.items()]
+    timed = [(key in keys, s) for sliced in extent.slices for key, s in sliced.seconds.items()]
     if sum(s for known, s in timed if known) < _LEAST_KNOWN * sum(s for _, s in timed):
         return {}
     found: dict[int, Use] = {}
@@ -107,24 +107,26 @@ def _weighed(extent: Extent, loop: str) -> Iterator[_Sample]:
     if loop not in extent.loops:
         return
     total = extent.loops[loop].iterations
-    passed = ((one, *one.loops[loop]) for one in extent.slices)
-    usable = [(one, a, b) for one, a, b in passed if b - a >= _LEAST_ITERATIONS]
-    between = [(one[2] + other[1]) / 2 for one, other in zip(usable, usable[1:], strict=False)]
+    passed = ((sliced, *sliced.loops[loop]) for sliced in extent.slices)
+    usable = [(sliced, a, b) for sliced, a, b in passed if b - a >= _LEAST_ITERATIONS]
+    between = [
+        (earlier[2] + later[1]) / 2 for earlier, later in zip(usable, usable[1:], strict=False)
+    ]
     edges = [0.0, *between, total]
-    for (one, before, after), low, high in zip(usable, edges, edges[1:], strict=False):
-        yield _Sample(one, after - before, (high - low) / total)
+    for (sliced, before, after), low, high in zip(usable, edges, edges[1:], strict=False):
+        yield _Sample(sliced, after - before, (high - low) / total)
 
 
 def _over_the_loop(key: str, weighed: Sequence[_Sample], always: bool) -> _Whole:
-    """An op that `always` runs counts iterations better than the condition, which runs ahead."""
+    """The condition runs ahead of the body, so an op that `always` runs is counted instead."""
     seconds = runs = overlap = cpu = 0.0
-    for one, iterations, stands_for in weighed:
-        weight = stands_for / (one.runs.get(key, 1) if always else iterations)
-        if share := weight * one.seconds.get(key, 0.0):
-            busy = sum(one.seconds.values())
-            seconds, runs = seconds + share, runs + weight * one.runs[key]
-            overlap += share * max(1.0, busy / one.wall_s)
-            cpu += share * one.cpu_s / max(busy, one.wall_s)
+    for sliced, iterations, stands_for in weighed:
+        weight = stands_for / (sliced.runs.get(key, 1) if always else iterations)
+        if share := weight * sliced.seconds.get(key, 0.0):
+            busy = sum(sliced.seconds.values())
+            seconds, runs = seconds + share, runs + weight * sliced.runs[key]
+            overlap += share * max(1.0, busy / sliced.wall_s)
+            cpu += share * sliced.cpu_s / max(busy, sliced.wall_s)
     return _Whole(seconds, runs, overlap / (seconds or 1), cpu / (seconds or 1))
 
 

@@ -83,12 +83,14 @@ class Model:
         cheap = [bool(step.loop) and n not in whole.uses for n, step in enumerate(steps)]
         cheap_s = sum(itertools.compress(whole.seconds, cheap))
         if cheap_s > (most := looping_s(extent)):
-            self.costs = self.costs.times([most / cheap_s if one else 1.0 for one in cheap])
+            self.costs = self.costs.times(
+                [most / cheap_s if is_cheap else 1.0 for is_cheap in cheap]
+            )
             self._steady = SteadyState(self.unrolled, self.waits, self.costs, self._stretch)
         self.costs = self._steady.whole
 
-    def at(self, window: int) -> dict[str, int]:
-        return dict.fromkeys(self.swept, window)
+    def at(self, setting: int) -> dict[str, int]:
+        return dict.fromkeys(self.swept, setting)
 
     def trips(self, loop: str) -> int:
         """The most iterations of any one entry to the loop, as far as that is known."""
@@ -115,36 +117,36 @@ class Model:
         timed = zip(self.unrolled.steps, self.costs.seconds, strict=True)
         return sum(seconds * shares[step.loop] for step, seconds in timed if step.loop)
 
-    def seconds(self, windows: LoopSettings, threads: int, cores: int | None = None) -> float:
-        # Any window beyond the trip count is the same window.
+    def seconds(self, settings: LoopSettings, threads: int, cores: int | None = None) -> float:
+        # All settings beyond the number of iterations are the same.
         widths = (
-            min(self.unrolled.setting_of(n, windows), self.trips(n) + 1) for n in self.graph.loops
+            min(self.unrolled.setting_of(n, settings), self.trips(n) + 1) for n in self.graph.loops
         )
         key = (*widths, threads, cores)
         if key not in self._known:
-            self._known[key] = self._play(self.waits.unlimited, windows, threads, cores)
+            self._known[key] = self._play(self.waits.unlimited, settings, threads, cores)
         return self._known[key]
 
-    def speedup(self, windows: LoopSettings, threads: int) -> float:
-        return self.seconds(self.at(1), threads) / self.seconds(windows, threads)
+    def speedup(self, settings: LoopSettings, threads: int) -> float:
+        return self.seconds(self.at(1), threads) / self.seconds(settings, threads)
 
-    def speedup_with(self, needs: Needs, windows: LoopSettings, threads: int) -> float:
+    def speedup_with(self, needs: Needs, settings: LoopSettings, threads: int) -> float:
         """The speed-up of a changed program over the unchanged one at parallel_iterations=1."""
-        return self.seconds(self.at(1), threads) / self._play(needs, windows, threads)
+        return self.seconds(self.at(1), threads) / self._play(needs, settings, threads)
 
     def _play(
-        self, needs: Needs, windows: LoopSettings, threads: int, cores: int | None = None
+        self, needs: Needs, settings: LoopSettings, threads: int, cores: int | None = None
     ) -> float:
         if self._steady:
-            return self._steady.duration(needs, windows, threads, cores or self.cores)
-        windowed = self.waits.windowed(needs, windows)
-        return schedule.duration(windowed, self.costs, threads, cores or self.cores)
+            return self._steady.duration(needs, settings, threads, cores or self.cores)
+        limited = self.waits.limited_by(needs, settings)
+        return schedule.duration(limited, self.costs, threads, cores or self.cores)
 
-    def cap(self, windows: LoopSettings, threads: int, loops: Collection[str]) -> Cap:
+    def cap(self, settings: LoopSettings, threads: int, loops: Collection[str]) -> Cap:
         """What keeps these loops from gaining more: the first limit whose lifting would help."""
-        now, wide = self.seconds(windows, threads), {**windows, **dict.fromkeys(loops, UNLIMITED)}
+        now, wide = self.seconds(settings, threads), {**settings, **dict.fromkeys(loops, UNLIMITED)}
         best = self.seconds(wide, UNLIMITED)
-        if now > LIFTING_HELPS * self.seconds(windows, UNLIMITED):
+        if now > LIFTING_HELPS * self.seconds(settings, UNLIMITED):
             return "thread pool"
         if now > LIFTING_HELPS * best:
             return "window"
@@ -163,8 +165,8 @@ class Model:
         other = sum(seconds[n] for n in self._critical(wide) if steps[n].loop not in inside)
         return "other work" if other > best / 2 else "trip count"
 
-    def _critical(self, windows: LoopSettings) -> list[int]:
-        needs = self.waits.windowed(self.waits.unlimited, windows)
+    def _critical(self, settings: LoopSettings) -> list[int]:
+        needs = self.waits.limited_by(self.waits.unlimited, settings)
         return longest_path(needs, self.costs.seconds, range(len(needs)))[1]
 
 
@@ -178,13 +180,13 @@ def model_of(survey: Survey, cores: int) -> Model | Unmodelled:
 def bytes_per_iteration(
     peaks: Mapping[str, int], model: Model, iterations: int | None = None
 ) -> float | None:
-    """The median slope, as the widest windows may never fill. None for loops within loops."""
+    """The median slope, as the highest settings may never be reached. None for nested loops."""
     if not model.swept or any(
         model.graph.loops[name].parent in model.swept for name in model.swept
     ):
         return None
     trips = min(iterations or UNLIMITED, max(map(model.trips, model.swept)))
-    points = [(min(int(window), trips), peak) for window, peak in peaks.items()]
+    points = [(min(int(setting), trips), peak) for setting, peak in peaks.items()]
     slopes = [
         (y2 - y1) / (x2 - x1)
         for (x1, y1), (x2, y2) in itertools.combinations(points, 2)

@@ -83,7 +83,7 @@ class _Machine:
         self._delays, self._finishes = delays, [0.0] * len(needs)
         self._uses, self._inline = costs.uses, inline_seconds(costs, threads)
         self._idle_threads, self._cores = threads, cores
-        self._missing = [len(one) for one in needs]
+        self._missing = [len(awaited) for awaited in needs]
         self._followers: list[list[int]] = [[] for _ in needs]
         for step, befores in enumerate(needs):
             for earlier in befores:

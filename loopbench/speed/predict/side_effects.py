@@ -38,7 +38,7 @@ def ordering_edges(graph: LoopGraph, loop: str) -> dict[str, set[str]]:
 
 
 def _stands_for_effect(graph: LoopGraph, name: str) -> bool:
-    """A stateful inner loop or cond is awaited as a whole, through an Exit or a Merge."""
+    """A stateful inner loop or cond is waited for as a whole, through an Exit or a Merge."""
     node = behind_identities(graph.nodes, name)
     return (
         is_stateful(node) or node.op == "Exit" or (node.op == "Merge" and not carries(graph, node))

@@ -16,7 +16,7 @@ from loopbench.speed.predict import schedule
 from loopbench.speed.predict.costs import Costs
 from loopbench.speed.predict.waits import UNLIMITED, Needs, Span, Waits
 
-_WINDOWS_TO_SETTLE = 4  # a loop shows its period once it has filled its window this often
+_FILLS_TO_SETTLE = 4  # a loop shows its period after so many times its parallel_iterations
 # Gives the time at which each step ends, with loops down to some depth at 1, and so many threads.
 _Play = Callable[[int, int], list[float]]
 
@@ -43,18 +43,18 @@ class SteadyState:
         by_loop = {loop: self._weight(loop, stretch) for loop in (None, *self._graph.loops)}
         return [by_loop[step.loop] for step in self._unrolled.steps]
 
-    def duration(self, needs: Needs, windows: LoopSettings, threads: int, cores: int) -> float:
+    def duration(self, needs: Needs, settings: LoopSettings, threads: int, cores: int) -> float:
         delays: dict[int, float] = {}
         known: dict[tuple[int, ...], list[float]] = {}
 
         def play(serial_down_to: int, threads: int) -> list[float]:
             widths = {
-                loop: 1 if depth <= serial_down_to else self._unrolled.setting_of(loop, windows)
+                loop: 1 if depth <= serial_down_to else self._unrolled.setting_of(loop, settings)
                 for loop, depth in self._depths.items()
             }
             if (key := (*widths.values(), threads, len(delays))) not in known:
-                windowed = self._waits.windowed(needs, widths)
-                known[key] = schedule.finishes(windowed, self._costs, threads, cores, delays)
+                limited = self._waits.limited_by(needs, widths)
+                known[key] = schedule.finishes(limited, self._costs, threads, cores, delays)
             return known[key]
 
         for depth in range(max(self._depths.values(), default=0), 0, -1):
@@ -63,7 +63,7 @@ class SteadyState:
                 step: seconds
                 for loop in loops
                 for spans in self._waits.entries[loop]
-                for seconds in [self._delay_s(loop, spans, windows, play, threads, cores)]
+                for seconds in [self._delay_s(loop, spans, settings, play, threads, cores)]
                 for step in self._exits(loop, spans[-1])
             }
         whole = max(*play(0, threads), self._least_s(range(len(needs)), threads, cores))
@@ -73,7 +73,7 @@ class SteadyState:
         self,
         loop: str,
         spans: list[Span],
-        windows: LoopSettings,
+        settings: LoopSettings,
         play: _Play,
         threads: int,
         cores: int,
@@ -81,18 +81,18 @@ class SteadyState:
         """What the untraced iterations add to one entry: by their waits, or by the machine."""
         if not (traced := len(spans) - 1):
             return 0.0
-        depth, window = self._depths[loop], self._unrolled.setting_of(loop, windows)
+        depth, setting = self._depths[loop], self._unrolled.setting_of(loop, settings)
         trips, ends_in = traced * self._stretch[loop], functools.partial(self._ends, spans)
         ends, in_turn = ends_in(play(depth - 1, threads)), ends_in(play(depth, threads))
         alone = [later - earlier for earlier, later in itertools.pairwise([0.0, *in_turn])]
         # The period is found as a share of the time that an iteration takes alone.
-        if traced >= _WINDOWS_TO_SETTLE * window:
-            settled = (traced - 1) // window * window
+        if traced >= _FILLS_TO_SETTLE * setting:
+            settled = (traced - 1) // setting * setting
             share = (ends[-1] - ends[-1 - settled]) / (sum(alone[-settled:]) or 1)
         elif (beyond_slowest := sum(alone) - max(alone)) > 0:
             # Even independent iterations take as long as the slowest, so that one does not count.
             # Nor does a rush for threads, which only the start of a loop has.
-            free = ends_in(play(depth - 1, UNLIMITED)) if 1 < threads < window else ends
+            free = ends_in(play(depth - 1, UNLIMITED)) if 1 < threads < setting else ends
             share = min(1.0, (free[-1] - max(alone)) / beyond_slowest)
         else:
             share = 1.0
@@ -102,7 +102,7 @@ class SteadyState:
         return max(
             0.0,
             (trips - traced) * share * latency,
-            math.ceil(round(trips, 6) / window) * latency - ends[-1],
+            math.ceil(round(trips, 6) / setting) * latency - ends[-1],
             self._least_s(steps, threads, cores) / around - ends[-1],
         )
 

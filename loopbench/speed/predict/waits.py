@@ -56,12 +56,12 @@ class Waits:
     def steps_in(self, loop: str) -> list[range]:
         return [range(spans[0].start, spans[-1].done + 1) for spans in self.entries[loop]]
 
-    def windowed(self, needs: Needs, windows: LoopSettings) -> Needs:
+    def limited_by(self, needs: Needs, settings: LoopSettings) -> Needs:
         needs = list(needs)
         for loop, entries in self.entries.items():
-            window = self._unrolled.setting_of(loop, windows)
+            setting = self._unrolled.setting_of(loop, settings)
             for spans in entries:
-                for retired, span in zip(spans, spans[window:], strict=False):
+                for retired, span in zip(spans, spans[setting:], strict=False):
                     needs[span.start] += (retired.done,)
         return needs
 
