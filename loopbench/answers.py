@@ -1,7 +1,9 @@
 """What the answers of all commands share."""
 
 import functools
+import importlib
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, ClassVar
 
 from pydantic import SerializerFunctionWrapHandler, TypeAdapter, computed_field, model_serializer
@@ -9,25 +11,19 @@ from pydantic import SerializerFunctionWrapHandler, TypeAdapter, computed_field,
 from loopbench.protocol.recording import ChosenCall
 
 
-@functools.singledispatch
-def as_text(answer: Any) -> str:
-    """`report.notebook` says how each kind of answer is shown."""
-    return repr(answer)
-
-
-@functools.singledispatch
-def as_html(answer: Any) -> str | None:
-    return None
-
-
 class Shown:
-    """IPython and Jupyter show it as the command line words it."""
+    """IPython shows it as the command line does, and Jupyter as a report does."""
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": as_text(self)}
+        return {"text/plain": _notebook().as_text(self)}
 
-    def _repr_html_(self) -> str | None:
-        return as_html(self)
+    def _repr_html_(self) -> str:
+        return _notebook().as_html(self)
+
+
+def _notebook() -> ModuleType:
+    """It knows every kind of answer, so it can be imported only after they all have been."""
+    return importlib.import_module("loopbench.report.notebook")
 
 
 class AsJson:

@@ -1,4 +1,7 @@
-"""The `loopbench` command: a file a command, and one place where errors are caught."""
+"""The `loopbench` command: a file for each command, and one place where errors are caught.
+
+A command calls its function in `commands`, and hands the answer to `output.show`.
+"""
 
 import errno
 import importlib

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("check", cls=options.TakesTarget)
 @options.target
-@options.one_window("The parallel_iterations to check. [default: the program's own]")
+@options.one_setting("The parallel_iterations to check. [default: the program's own]")
 @options.iterations
 @options.one_thread_count
 @options.program
@@ -28,10 +28,10 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     mismatched (exit status 1): the parts of a sample come apart.
     """
     from loopbench.commands.check import check
-    from loopbench.report.terminal.check import check_lines
+    from loopbench.report.documents.check import check_document
 
-    with options.output_aside(as_json):
-        answer = check(target, say=options.say, **options.given(flags))
-    options.echo_answer(answer, check_lines(answer), as_json)
+    with output.prints_aside(as_json):
+        answer = check(target, say=output.say, **options.given(flags))
+    output.show(answer, check_document, as_json)
     if answer.verdict in ("varies", "mismatched"):
         sys.exit(1)

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("compare")
@@ -29,9 +29,9 @@ def command(
     run, each of its settings is compared with the same setting in RUN.
     """
     from loopbench.commands.compare import compare
-    from loopbench.report.terminal.compare import tables
+    from loopbench.report.documents.compare import comparison_document
 
     comparison = compare(run, other, baseline=baseline)
     failed = fail_if_slower and comparison.regressed
-    options.echo_answer(comparison, tables(comparison), as_json)
+    output.show(comparison, comparison_document, as_json)
     sys.exit(1 if failed else 0)

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 from loopbench.errors import InternalError
 
 
 @click.command("explain", cls=options.TakesTarget)
 @options.target
-@options.windows(
+@options.settings(
     "The values of parallel_iterations to measure; 1 is always measured too. [default: 2, 4, 16, "
     "the program's own and the predicted best]"
 )
@@ -31,11 +31,10 @@ def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.explain import explain
-    from loopbench.report.terminal.explain import explanation_lines
+    from loopbench.report.documents.explain import explanation_document
 
     with progress_bar(as_json) as (advance, say):
         answer = explain(target, progress=advance, say=say, **options.given(flags))
-    lines = explanation_lines(answer, verbose)
-    options.echo_answer(answer, lines, as_json, answer.race, *answer.problems)
+    output.show(answer, explanation_document, as_json, verbose, [answer.race, *answer.problems])
     found = 1 if answer.race or answer.problems else 0
     sys.exit(InternalError.exit_status if answer.own_fault else found)

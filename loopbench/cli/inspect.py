@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("inspect", cls=options.TakesTarget)
@@ -20,8 +20,8 @@ from loopbench.cli import options
 def command(target: str, all_ops: bool, as_json: bool, **flags: Any) -> None:
     """List a program's loops, ops and trainable variables."""
     from loopbench.commands.inspect import inspect
-    from loopbench.report.terminal.inspect import listing
+    from loopbench.report.documents.inspect import contents_document
 
-    with options.output_aside(as_json):
-        contents = inspect(target, say=options.say, **options.given(flags))
-    options.echo_answer(contents, listing(contents, all_ops), as_json)
+    with output.prints_aside(as_json):
+        contents = inspect(target, say=output.say, **options.given(flags))
+    output.show(contents, lambda found: contents_document(found, all_ops), as_json)

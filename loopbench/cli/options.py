@@ -1,11 +1,8 @@
-"""The flags that several commands share. Each one's name is that of the workflow's argument."""
+"""The flags that several commands share. Each is named as its argument is in Python."""
 
-import contextlib
-import json
 import re
-import sys
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -100,13 +97,13 @@ def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-def windows(help: str) -> Callable[[F], F]:
+def settings(help: str) -> Callable[[F], F]:
     return click.option(
         "-p", "--parallel-iterations", multiple=True, callback=_numbers, metavar="N,...", help=help
     )
 
 
-def one_window(help: str) -> Callable[[F], F]:
+def one_setting(help: str) -> Callable[[F], F]:
     return click.option("-p", "--parallel-iterations", callback=_one_number, metavar="N", help=help)
 
 
@@ -264,29 +261,3 @@ program = _together(
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
-
-
-def output_aside(as_json: bool) -> contextlib.AbstractContextManager[Any]:
-    """Beside JSON, what a script prints goes to stderr."""
-    return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
-
-
-def echo_answer(answer: Any, lines: Iterable[str], as_json: bool, *problems: str | None) -> None:
-    """The lines already name the problems. Beside JSON, they go to stderr."""
-    if as_json:
-        echo_json(answer.to_json())
-    echo_lines(filter(None, problems) if as_json else lines, err=as_json)
-
-
-def say(text: str) -> None:
-    """Tells the user what is happening, on stderr, so that stdout holds only the answer."""
-    echo_lines([text], err=True)
-
-
-def echo_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
-
-
-def echo_lines(lines: Iterable[str], err: bool = False) -> None:
-    for line in lines:
-        click.echo(printable(line), err=err)

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 _MOST_LISTED = 20_000
 
 
 @click.command("orders", cls=options.TakesTarget)
 @options.target
-@options.one_window("The parallel_iterations to count orders for. [default: the program's own]")
+@options.one_setting("The parallel_iterations to count orders for. [default: the program's own]")
 @click.option("--list", "listed", is_flag=True, help=f"List the orders, up to {_MOST_LISTED:,}.")
 @click.option(
     "--sample",
@@ -28,10 +28,10 @@ def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:
     If the program prints nothing, the orders are those in which the ops of its loops can run.
     """
     from loopbench.commands.orders import allowed_orders
-    from loopbench.report.terminal.orders import summary
+    from loopbench.report.documents.orders import orders_document
 
-    with options.output_aside(as_json):
+    with output.prints_aside(as_json):
         found = allowed_orders(
-            target, listing=_MOST_LISTED * listed, say=options.say, **options.given(flags)
+            target, listing=_MOST_LISTED if listed else 0, say=output.say, **options.given(flags)
         )
-    options.echo_answer(found, summary(found), as_json)
+    output.show(found, orders_document, as_json)

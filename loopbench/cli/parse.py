@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -41,8 +41,8 @@ def command(
     standard input.
     """
     from loopbench.commands.parse import check_outputs, parse_log
+    from loopbench.report.documents.parse import log_document
     from loopbench.report.export import log_output
-    from loopbench.report.terminal import parse
 
     check_outputs(log, plot, csv)
     parsed = parse_log(log, labels)
@@ -55,8 +55,6 @@ def command(
     if as_json:
         log_output.write_json(parsed, sys.stdout, show_skipped)
     else:
-        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows has few characters
-        for line in parse.summary(parsed, show_skipped):
-            click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+        output.echo_document(log_document(parsed, show_skipped))
     for written in filter(None, (csv, plot)):
         click.echo(f"Wrote {click.format_filename(written)}", err=True)

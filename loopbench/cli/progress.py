@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from loopbench.cli.options import output_aside
+from loopbench.cli.output import prints_aside
 from loopbench.report.text import printable
 
 
@@ -42,7 +42,7 @@ def progress_bar(
             bar.start()
         bar.refresh()
 
-    with output_aside(as_json):
+    with prints_aside(as_json):
         try:
             yield advance, say
         finally:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("record", cls=options.TakesTarget)
@@ -27,8 +27,8 @@ def command(target: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.record import kept_calls, record_target
-    from loopbench.report.terminal.record import recording_lines
+    from loopbench.report.documents.record import recording_document
 
     with progress_bar(as_json) as (_, say):
         calls = record_target(target, kept_calls(out), say, **options.given(flags))
-    options.echo_answer(calls, recording_lines(calls), as_json)
+    output.show(calls, recording_document, as_json)

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("replay", cls=options.TakesTarget)
 @options.target
-@options.one_window("The parallel_iterations to run with. [default: the program's own]")
+@options.one_setting("The parallel_iterations to run with. [default: the program's own]")
 @click.option(
     "--order",
     metavar="TEXT",
@@ -34,10 +34,10 @@ def command(target: str, as_json: bool, **flags: Any) -> None:
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.replay import replay
-    from loopbench.report.terminal.replay import replay_lines
+    from loopbench.report.documents.replay import replay_document
 
     with progress_bar(as_json) as (advance, say):
         answer = replay(target, progress=advance, say=say, **options.given(flags))
-    options.echo_answer(answer, replay_lines(answer), as_json)
+    output.show(answer, replay_document, as_json)
     if answer.status != "replayed":
         sys.exit(1)

@@ -2,7 +2,7 @@
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("report")
@@ -15,24 +15,12 @@ def command(run: str, verbose: bool, as_json: bool) -> None:
     RUN is the folder that `loopbench run`, `explain` or `tune` wrote. The run need not have
     finished. Nothing is measured again.
     """
-    from loopbench.commands.report import rewrite, rewrite_tuning
-    from loopbench.report.terminal.explain import explanation_lines
-    from loopbench.report.terminal.run import partial, summary
-    from loopbench.report.terminal.tune import tuning_lines
+    from loopbench.commands.report import rewrite
 
-    if tuned := rewrite_tuning(run):
-        tuning, files = tuned
-        if as_json:
-            options.echo_json({"run": run, "partial": tuning.partial, "files": [*map(str, files)]})
-        else:
-            options.echo_lines(tuning_lines(tuning, verbose))
+    answer, document, files = rewrite(run)
+    if not as_json:
+        output.echo_document(document, verbose)
         return
-    findings, answer, files = rewrite(run)
-    if as_json:
-        written = list(map(str, files))
-        options.echo_json({"run": run, "partial": findings.partial, "files": written})
-        options.echo_lines(partial(findings), err=True)
-    elif answer:
-        options.echo_lines([*partial(findings), *explanation_lines(answer.explanation, verbose)])
-    else:
-        options.echo_lines(summary(findings, verbose))
+    output.echo_json({"run": run, "partial": answer.partial, "files": list(map(str, files))})
+    if answer.partial:
+        output.say("This run is partial. Repeat its command with --resume to complete it.")

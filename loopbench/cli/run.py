@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 from loopbench.errors import InternalError
 
 
 @click.command("run", cls=options.TakesTarget)
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
-@options.windows(
+@options.settings(
     "The values of parallel_iterations to measure. [default: the experiment's, or 1,2,4,10,16,32]"
 )
 @options.thread_counts
@@ -48,18 +48,18 @@ def command(
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.run import measure, planned_settings
-    from loopbench.report.terminal.run import plan, summary
+    from loopbench.report.documents.run import plan_document, run_document
 
     flags = options.given(flags)
     if dry_run:
         grid = {k: v for k, v in flags.items() if k not in ("out", "seed", "resume", "cluster")}
         settings = planned_settings(targets, **grid)
         if as_json:
-            options.echo_json({"run": None, "settings": settings})
+            output.echo_json({"run": None, "settings": settings})
         else:
-            options.echo_lines(plan(settings))
+            output.echo_document(plan_document(settings))
         return
     with progress_bar(as_json) as (advance, say):
         findings = measure(targets, progress=advance, say=say, **flags)
-    options.echo_answer(findings, summary(findings, verbose), as_json, *findings.problems)
+    output.show(findings, run_document, as_json, verbose, findings.problems)
     sys.exit(InternalError.exit_status if findings.own_fault else int(bool(findings.problems)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from loopbench.cli import options
+from loopbench.cli import options, output
 
 
 @click.command("tune", cls=options.TakesTarget)
@@ -56,8 +56,8 @@ def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.tune import tune
-    from loopbench.report.terminal.tune import tuning_lines
+    from loopbench.report.documents.tune import tuning_document
 
     with progress_bar(as_json) as (advance, say):
         answer = tune(target, progress=advance, say=say, **options.given(flags))
-    options.echo_answer(answer, tuning_lines(answer, verbose), as_json, answer.race)
+    output.show(answer, tuning_document, as_json, verbose, [answer.race])

@@ -18,9 +18,8 @@ from loopbench.races.accesses import Accesses
 from loopbench.races.answer import Check, Ground, as_stored, read_check
 from loopbench.races.description import finding_of
 from loopbench.races.search import RaceSearch, overlap_race
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.check import check_lines
-from loopbench.report.text import printable
+from loopbench.report.documents.check import check_document
+from loopbench.report.terminal import terminal_text
 from loopbench.store.directory import Run
 from loopbench.targets.opening import open_program, other_calls
 from loopbench.targets.program import Program
@@ -74,7 +73,7 @@ def assert_schedule_independent(
         answers += filter(None, (_checked(other, parallel_iterations) for other in others))
     for answer in answers:
         if answer.verdict in ("varies", "mismatched") or _left_untried(answer):
-            raise AssertionError(printable("\n".join(check_lines(answer))))
+            raise AssertionError(terminal_text(check_document(answer)))
     return answers[0]
 
 
@@ -188,6 +187,3 @@ def replay_arguments(
         ("--seed", program.seed),
     ]
     return (*target, *(word for flag, value in flags if value for word in (flag, str(value))))
-
-
-shown_as(Check, check_lines)

@@ -4,8 +4,6 @@ from loopbench.commands.report import RunName, read
 from loopbench.errors import InputError
 from loopbench.findings import comparison
 from loopbench.findings.comparison import Comparison
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.compare import tables
 
 
 def compare(
@@ -17,6 +15,3 @@ def compare(
     if baseline is not None:
         raise InputError("--baseline is for one run. With two, the first run is the baseline.")
     return comparison.across(read(run), read(other))
-
-
-shown_as(Comparison, tables)

@@ -14,8 +14,6 @@ from loopbench.findings.explained import explained
 from loopbench.findings.reading import derive
 from loopbench.graph.body import Unmodelled
 from loopbench.measure.passes import programs_of
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.explain import explanation_lines
 from loopbench.speed.explanation import Explanation
 from loopbench.speed.predict.prediction import Model
 from loopbench.store.directory import Run
@@ -86,6 +84,3 @@ def _with_args(explanation: Explanation, target: Target) -> Explanation:
         return explanation
     words = (*(word for word in stored if not word.startswith("--arg=")), *target.spelt_args())
     return replace(explanation, check=replace(explanation.check, replay_arguments=words))
-
-
-shown_as(Explanation, explanation_lines)

@@ -4,8 +4,6 @@ from typing import Any
 
 from loopbench.findings.contents import Contents, contents
 from loopbench.protocol.jobs import ListJob
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.inspect import listing as listed
 from loopbench.targets.opening import one_target, open_program
 from loopbench.targets.resolving import TargetName
 
@@ -19,6 +17,3 @@ def inspect(
     with open_program(target, seed, **overrides) as program:
         listing, _ = program.run(ListJob())
     return program.signed(contents(listing, scope, tensorflow_matching))
-
-
-shown_as(Contents, lambda found: listed(found, all_ops=False))

@@ -10,8 +10,6 @@ from loopbench.orders.events import order_text
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import SurveyJob
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.orders import summary
 from loopbench.targets.opening import open_program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_window
@@ -69,6 +67,3 @@ def allowed_orders(
         sample=[order_text(order) for order in allowed.sample(sample, seed)],
         recording=program.call,
     )
-
-
-shown_as(AllowedOrders, summary)

@@ -15,8 +15,6 @@ from loopbench.execution.local import LocalWorkers
 from loopbench.execution.results_folder import new_folder, require_writable
 from loopbench.findings.calls import Calls
 from loopbench.protocol.recording import is_recording
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.record import recording_lines
 from loopbench.store.writing import LOCK_FILE, claiming
 from loopbench.targets.opening import first_block, one_target, require_one_setting
 from loopbench.targets.recording import ProgramRecorder, Wanted
@@ -105,6 +103,3 @@ def _recording_block(new_calls: AbstractContextManager[Calls]) -> Iterator[Calls
         recording(folder, private, "the recorded block", pipelines="all"),
     ):
         yield calls
-
-
-shown_as(Calls, recording_lines)

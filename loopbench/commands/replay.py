@@ -23,8 +23,6 @@ from loopbench.protocol.jobs import ObserveJob
 from loopbench.races.accesses import FREE, SERIAL, Accesses, last_iteration, names_accesses
 from loopbench.races.replays import Replay, ReplayAll, judged, step_evidence, traced_steps
 from loopbench.races.words import UNFORCED
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.replay import replay_lines
 from loopbench.targets.opening import open_program
 from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
@@ -242,7 +240,3 @@ class EventReplays:
             printed=output.raw,
         )
         return judged(replay, call)
-
-
-shown_as(Replay, replay_lines)
-shown_as(ReplayAll, replay_lines)

@@ -3,6 +3,7 @@
 import importlib
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from loopbench.errors import InputError
 from loopbench.findings.explained import Explained, explained
@@ -11,13 +12,21 @@ from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
 from loopbench.findings.tuned import tuned
 from loopbench.protocol.evidence import Survey
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.run import summary
+from loopbench.report.document import Document
+from loopbench.report.documents.explain import explained_run_document
+from loopbench.report.documents.run import run_document
+from loopbench.report.documents.tune import tuning_document
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Tuning
 from loopbench.store.directory import Run
 
 RunName = str | os.PathLike[str] | Tables
+
+
+class WrittenReport(NamedTuple):
+    answer: Findings | Tuning
+    document: Document  # for the terminal
+    files: list[Path]
 
 
 def read(run: RunName) -> Findings:
@@ -41,40 +50,36 @@ def load(run: RunName) -> Tables:
 
 def write_report(run: RunName) -> list[Path]:
     """Writes the page, the plots, the CSV, the trace and the tables into the run; lists them."""
-    return found[1] if (found := rewrite_tuning(run)) else rewrite(run)[2]
+    return rewrite(run).files
 
 
-def rewrite_tuning(run: RunName) -> tuple[Tuning, list[Path]] | None:
-    """None unless `tune` made the run."""
+def rewrite(run: RunName) -> WrittenReport:
     opened = _opened(run)
-    return store_tuning(opened) if opened.manifest.command == "tune" else None
+    if opened.manifest.command == "tune":
+        answer, files = store_tuning(opened)
+        return WrittenReport(answer, tuning_document(answer), files)
+    findings = derive(opened)
+    return store(findings, explained(findings))
+
+
+def store(findings: Findings, answer: Explained | None = None) -> WrittenReport:
+    document = explained_run_document(answer, findings) if answer else run_document(findings)
+    return WrittenReport(findings, document, _write(findings.run, document, findings))
 
 
 def store_tuning(run: Run, diagnosis: Diagnosis | None = None) -> tuple[Tuning, list[Path]]:
-    from loopbench.report.export.derived import write_tuning
-
     answer = tuned(run, diagnosis)
     survey = run.succeeded(run.manifest.experiments[0].blocks[0].survey, Survey)
-    return answer, write_tuning(answer, run.manifest, survey.excerpts if survey else ())
+    document = tuning_document(answer, run.manifest, survey.excerpts if survey else ())
+    return answer, _write(run, document, answer)
 
 
-def rewrite(run: RunName) -> tuple[Findings, Explained | None, list[Path]]:
-    findings = read(run)
-    answer = explained(findings)
-    return findings, answer, store(findings, answer)
+def _write(run: Run, document: Document, data: Findings | Tuning) -> list[Path]:
+    from loopbench.report.export.derived import write_report_files  # matplotlib is slow to import
+
+    return write_report_files(run, document, data)
 
 
 def prepare_to_store() -> None:
     """Imports matplotlib while a worker imports TensorFlow, when there is nothing else to do."""
     importlib.import_module("loopbench.report.export.derived")
-
-
-def store(findings: Findings, answer: Explained | None = None) -> list[Path]:
-    from loopbench.report.export.derived import write_all  # matplotlib is slow to import
-    from loopbench.report.page.explanation_section import explanation_section
-
-    excerpts = findings.experiments[0].excerpts
-    return write_all(findings, explanation_section(answer, excerpts) if answer else None)
-
-
-shown_as(Tables, lambda tables: summary(tables._findings))

@@ -14,8 +14,6 @@ from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import JobRunner, Progress
 from loopbench.measure.passes import programs_of
 from loopbench.protocol.levers import LEVERS, Asked, Lever, Retracing, Tolerance
-from loopbench.report.notebook import shown_as
-from loopbench.report.terminal.tune import tuning_lines
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Tuning
 from loopbench.store.directory import Run
@@ -104,6 +102,3 @@ def _tolerance(**given: float | None) -> Tolerance:
         if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
             raise InputError(f"{name} is {value!r}; use a number that is 0 or more, such as 1e-5.")
     return Tolerance(**given)
-
-
-shown_as(Tuning, tuning_lines)

@@ -14,10 +14,10 @@ from loopbench.findings.results import (
     Findings,
     SettingResult,
 )
-from loopbench.findings.sentences import cautions, on_loops
-from loopbench.findings.sentences.headlines import headlines
-from loopbench.findings.sentences.labels import label_blocks
 from loopbench.findings.timeline import Timeline
+from loopbench.findings.words import cautions, on_loops
+from loopbench.findings.words.headlines import headlines
+from loopbench.findings.words.labels import label_blocks
 from loopbench.logs.prints import read_calls
 from loopbench.measure.blocks import intra_op_speedups
 from loopbench.measure.candidates import Measurements, ProcessLevers, timed_processes

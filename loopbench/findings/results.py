@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -146,7 +146,7 @@ class BlockResult:
         return self.timings.control(str(base.parallel_iterations)) if base and base.time else None
 
 
-class Effect(NamedTuple):
+class Influence(NamedTuple):
     answer: Literal["yes", "slightly", "always", "no", "unclear"]
     detail: str
 
@@ -154,9 +154,9 @@ class Effect(NamedTuple):
 class Overview(NamedTuple):
     """Whether the setting changes each of these. None where nothing was compared."""
 
-    order: Effect | None = None
-    time: Effect | None = None
-    result: Effect | None = None
+    order: Influence | None = None
+    time: Influence | None = None
+    result: Influence | None = None
 
 
 @dataclass
@@ -179,6 +179,11 @@ class ExperimentResult:
     def loop_blocks(self) -> list[BlockResult]:
         """The blocks in which some setting of a loop ran."""
         return [block for block in self.blocks if block.baseline and not block.baseline.pipeline]
+
+    @property
+    def pipelines(self) -> list[tuple[dict[str, Any], PipelineResult]]:
+        """Each setting of an input pipeline that was read, as its params and what it delivered."""
+        return [(setting.params, setting.pipeline) for setting in self.settings if setting.pipeline]
 
     @property
     def calls(self) -> list[ChosenCall]:
@@ -205,8 +210,16 @@ class Findings:
         return not self.run.complete
 
     @property
-    def settings(self) -> Iterator[SettingResult]:
-        return (setting for one in self.experiments for setting in one.settings)
+    def blocks(self) -> list[BlockResult]:
+        return [block for result in self.experiments for block in result.blocks]
+
+    @property
+    def settings(self) -> list[SettingResult]:
+        return [setting for block in self.blocks for setting in block.settings]
+
+    @property
+    def has_loops(self) -> bool:
+        return any(setting.parallel_iterations for setting in self.settings)
 
     @property
     def own_fault(self) -> bool:

@@ -24,7 +24,7 @@ class Tables(Shown):
     """Each table is built from the run's raw evidence when it is first used."""
 
     def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+        self.findings = findings
         self._settings = list(findings.settings)
         self.path: Path = findings.run.path
         self.partial: bool = findings.partial
@@ -41,7 +41,7 @@ class Tables(Shown):
 
     def to_json(self) -> dict[str, Any]:
         """What `loopbench run --json` prints."""
-        return self._findings.to_json()
+        return self.findings.to_json()
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -90,7 +90,7 @@ class Tables(Shown):
 
     def _timed_calls(self) -> Iterator[tuple[int, bool, int, int, float]]:
         numbers = {id(setting): number for number, setting in enumerate(self._settings)}
-        for block in (block for one in self._findings.experiments for block in one.blocks):
+        for block in (block for one in self.findings.experiments for block in one.blocks):
             arms = {str(s.parallel_iterations): numbers[id(s)] for s in block.settings}
             arms[CONTROL] = next((n for arm, n in arms.items() if arm in block.timings.arms), -1)
             for process, result in enumerate(block.timings.results):

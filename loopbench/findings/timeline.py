@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from loopbench.graph.in_flight import in_flight
@@ -70,6 +71,15 @@ class Timeline:
         seen = in_flight(zip(ops["loop"], ops["iteration"].tolist(), strict=True))
         # With all that were traced in flight, the whole loop may have had more.
         return seen if len(ops) and seen != self.iterations else None
+
+    @cached_property
+    def outermost_iterations(self) -> np.ndarray:
+        """Each op's iteration in its outermost loop, or -1 for an op that is not directly in one.
+
+        An inner loop's trace does not name the iteration around it.
+        """
+        outermost = [name for name, loop in self.graph.loops.items() if loop.parent is None]
+        return np.where(self.ops["loop"].isin(outermost), self.ops["iteration"], -1)
 
     @property
     def shown(self) -> str:

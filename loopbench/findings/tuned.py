@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from loopbench.errors import InputError
-from loopbench.findings.sentences.cautions import delayed
+from loopbench.findings.words.cautions import delayed
 from loopbench.measure.options import WRITTEN, OptionEvidence
 from loopbench.protocol.evidence import Times, Tried
 from loopbench.protocol.files import OPTIONS_FILE

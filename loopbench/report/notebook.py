@@ -1,40 +1,58 @@
-"""How an answer looks in IPython and Jupyter: in the words of the command line."""
+"""How an answer looks in IPython and Jupyter. `answers.Shown` calls this."""
 
-import base64
-import html
-from collections.abc import Callable, Iterable
-from typing import Any
-
-from loopbench.answers import as_html, as_text
-from loopbench.report.text import printable
+from loopbench.findings.calls import Calls
+from loopbench.findings.comparison import Comparison
+from loopbench.findings.contents import Contents
+from loopbench.findings.tables import Tables
+from loopbench.orders.allowed import AllowedOrders
+from loopbench.races.answer import Check
+from loopbench.races.replays import Replay, ReplayAll
+from loopbench.report.document import Document
+from loopbench.report.documents.check import check_document
+from loopbench.report.documents.compare import comparison_document
+from loopbench.report.documents.explain import explanation_document
+from loopbench.report.documents.inspect import contents_document
+from loopbench.report.documents.orders import orders_document
+from loopbench.report.documents.record import recording_document
+from loopbench.report.documents.replay import replay_document
+from loopbench.report.documents.run import run_document
+from loopbench.report.documents.tune import tuning_document
+from loopbench.report.terminal import terminal_text
 from loopbench.speed.explanation import Explanation
 from loopbench.speed.options.answer import Tuning
 
-_PLOTS = {
-    Explanation: (
-        "explain-run-prediction.png",
-        "Predicted and measured speed-up against parallel_iterations",
-    ),
-    Tuning: ("tune-run-options.png", "The speed-up of each option over the program as written"),
-}
+
+def as_text(answer: object) -> str:
+    return terminal_text(_document_of(answer))
 
 
-def shown_as(kind: type, lines: Callable[[Any], Iterable[str]]) -> None:
-    def text(answer: Any) -> str:
-        return "\n".join(map(printable, lines(answer)))
+def as_html(answer: object) -> str:
+    # IPython in a terminal never asks for HTML, and need not wait for matplotlib.
+    from loopbench.report.figures.plots import draw_plots
+    from loopbench.report.page.html import notebook_output
 
-    def page(answer: Any) -> str:
-        words = f'<pre style="white-space: pre-wrap">{html.escape(text(answer))}</pre>'
-        return words + (_plot(answer) if type(answer) in _PLOTS else "")
-
-    as_text.register(kind, text)
-    as_html.register(kind, page)
+    document = _document_of(answer)
+    return notebook_output(document, draw_plots(document))
 
 
-def _plot(answer: Explanation | Tuning) -> str:
-    name, alt = _PLOTS[type(answer)]
-    file = answer.run / "plots" / name
-    if not file.is_file():
-        return ""
-    png = base64.b64encode(file.read_bytes()).decode()
-    return f'<img alt="{alt}" style="max-width: min(100%, 48em)" src="data:image/png;base64,{png}">'
+def _document_of(answer: object) -> Document:
+    match answer:
+        case AllowedOrders():
+            return orders_document(answer)
+        case Calls():
+            return recording_document(answer)
+        case Check():
+            return check_document(answer)
+        case Comparison():
+            return comparison_document(answer)
+        case Contents():
+            return contents_document(answer)
+        case Explanation():
+            return explanation_document(answer)
+        case Replay() | ReplayAll():
+            return replay_document(answer)
+        case Tables():
+            return run_document(answer.findings)
+        case Tuning():
+            return tuning_document(answer)
+    raise TypeError(f"{type(answer).__name__} has no document.")

@@ -3,7 +3,8 @@ import pytest
 import loopbench
 from loopbench.findings.contents import contents
 from loopbench.protocol.jobs import ListJob, SurveyJob
-from loopbench.report.terminal.inspect import listing
+from loopbench.report.documents.inspect import contents_document
+from loopbench.report.terminal import terminal_lines
 from loopbench.targets.opening import open_program
 
 NETWORK = """
@@ -46,7 +47,7 @@ def test_variables_that_tensorflow_takes_twice_are_named(survey):
         3,
         [KERNELS[1]],
     )
-    assert f"    {KERNELS[1]}" in listing(found, all_ops=False)
+    assert f"    {KERNELS[1]}" in terminal_lines(contents_document(found))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from loopbench.commands.report import read
 from loopbench.findings import expectations
 from loopbench.findings.overview import overview
-from loopbench.findings.sentences.headlines import headlines
+from loopbench.findings.words.headlines import headlines
 from loopbench.stats.speedup import Estimate
 from loopbench.targets.schema import Expectation
 

@@ -8,7 +8,7 @@ from loopbench.pipelines.causes import diagnose
 from loopbench.pipelines.words import pipeline_sentences
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.pipeline import Hazard, PipelineReading, Reference, Traits
-from loopbench.report.figures.arrivals_plot import arrival_figures
+from loopbench.report.figures.arrivals_plot import arrivals_plot, sweep_plot
 from loopbench.report.figures.style import save, styled
 
 SOURCE = list(range(12))
@@ -114,9 +114,10 @@ def test_sentences_follow_the_data():
 
 
 def test_figures_need_known_positions(tmp_path):
-    assert arrival_figures([({}, judge(SOURCE, [99]))]) == []
+    unknown = [({}, judge(SOURCE, [99]))]
+    assert (arrivals_plot(unknown), sweep_plot(unknown)) == (None, None)
+    swept = [({"capacity": n}, judge(SOURCE, SOURCE)) for n in (2, 8)]
     with styled():
-        figures = arrival_figures([({"capacity": n}, judge(SOURCE, SOURCE)) for n in (2, 8)])
-        for stem, _, figure in figures:
+        for stem, _, figure in (arrivals_plot(swept), sweep_plot(swept)):
             save(figure, tmp_path / f"{stem}.png")
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["arrivals", "capacity"]

@@ -2,7 +2,8 @@ import pytest
 
 from loopbench.commands.replay import replay, replay_program
 from loopbench.errors import InputError
-from loopbench.report.terminal.replay import replay_lines
+from loopbench.report.documents.replay import replay_document
+from loopbench.report.terminal import terminal_lines
 
 COUNTER_FIRST = "i i i i i x x x x x"
 
@@ -34,7 +35,7 @@ def test_every_allowed_order_is_confirmed(open_program, name, overrides, window,
     answer = replay_program(open_program(name, **overrides), None, window)
     assert (answer.status, answer.allowed, answer.replayed) == ("replayed", count, count)
     assert len(answer.results) == 1
-    assert f"{count} of {count}" in next(replay_lines(answer))
+    assert f"{count} of {count}" in terminal_lines(replay_document(answer))[0]
 
 
 @pytest.mark.parametrize("v2", [False, True])
@@ -108,4 +109,4 @@ def test_a_call_too_long_to_trace_is_confirmed_by_the_gates_and_says_so(open_pro
     draw = f"draw:{line_of(program, 'racing_functions.py', 'def long_noise(n=1500):') + 1}"
     answer = replay_program(program, f"{draw}@1 {draw}@0", None, iterations=8_500)
     assert (answer.status, answer.confirmed_by) == ("replayed", "gates")
-    assert "too long to trace" in "".join(replay_lines(answer))
+    assert "too long to trace" in "".join(terminal_lines(replay_document(answer)))

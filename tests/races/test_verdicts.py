@@ -7,7 +7,8 @@ from loopbench.commands.check import assert_schedule_independent, check_program
 from loopbench.commands.forcing import survey_first_call
 from loopbench.commands.replay import replay_program
 from loopbench.protocol.jobs import SurveyJob
-from loopbench.report.terminal.check import check_lines
+from loopbench.report.documents.check import check_document
+from loopbench.report.terminal import terminal_lines
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
 GRAPHS, FUNCTIONS = "racing_graphs.py:", "racing_functions.py:"
@@ -121,7 +122,7 @@ def test_a_race_inside_a_callback_needs_steps_that_overlap(open_program):
     serial, free = (replay_program(program, order, None) for order in answer.witness)
     assert (serial.status, serial.confirmed_by, serial.result) == ("replayed", "trace", 6)
     assert (free.status, free.confirmed_by) == ("replayed", None) and free.result < 6
-    assert "at the same time" in " ".join(map(str.strip, check_lines(answer)))
+    assert "at the same time" in " ".join(map(str.strip, terminal_lines(check_document(answer))))
 
 
 def test_the_setting_decides(open_program):
@@ -155,7 +156,7 @@ def test_an_order_that_makes_the_program_raise_counts(open_program):
         "replayed",
         "failed",
     ]
-    assert "fails:" in "\n".join(check_lines(answer))
+    assert "fails:" in "\n".join(terminal_lines(check_document(answer)))
 
 
 def test_a_clock_in_one_result_hides_no_race_in_another(open_program):

@@ -7,7 +7,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from loopbench.findings.results import ExperimentResult, Findings
-from loopbench.report.figures.lattice_plot import region_plot
+from loopbench.report.figures.lattice_plot import lattice_plot
 from loopbench.report.figures.order_plot import order_plot
 from loopbench.report.figures.speed_plot import speed_plot
 from loopbench.report.figures.style import styled
@@ -19,7 +19,9 @@ def named(findings: Findings, name: str) -> ExperimentResult:
     return next(one for one in findings.experiments if one.name == name)
 
 
-@pytest.mark.parametrize("kind", [order_plot, variety_plot, region_plot, timeline_plot, speed_plot])
+@pytest.mark.parametrize(
+    "kind", [order_plot, variety_plot, lattice_plot, timeline_plot, speed_plot]
+)
 def test_no_text_is_cut_off(findings: Findings, kind) -> None:
     for one in findings.experiments[:4]:
         with styled():

@@ -8,6 +8,9 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from loopbench.report.page.experiment_section import experiment_section
+from loopbench.report.page.frame import opening
+from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
 from matplotlib.figure import Figure
 
 from loopbench.commands.report import read, write_report
@@ -17,11 +20,8 @@ from loopbench.protocol.files import CALL_END, CALL_START
 from loopbench.report.export.derived import write_all
 from loopbench.report.figures.style import styled
 from loopbench.report.figures.timeline_plot import draw_gantt
-from loopbench.report.page.experiment_section import experiment_section
 from loopbench.report.page.explorer import exploration_json
-from loopbench.report.page.frame import opening
 from loopbench.report.page.html import page
-from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
 from loopbench.report.text import printable
 from loopbench.variants import conditional
 

@@ -9,7 +9,8 @@ import pytest
 import loopbench
 from loopbench.execution import machine
 from loopbench.protocol.jobs import WRITTEN_ARM
-from loopbench.report.terminal.explain import explanation_lines
+from loopbench.report.documents.explain import explanation_document
+from loopbench.report.terminal import terminal_lines
 from loopbench.store.directory import Run
 
 QUICK = ("-p", "16", "--threads", "16", "--budget", "0.1")
@@ -61,7 +62,9 @@ def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_pat
     assert machine.cores() in {threads for _, threads in timed}
     assert min(best.peak_bytes, *answer.peak_bytes.values()) >= 2 << 20
     assert json.loads(json.dumps(answer.to_json(), allow_nan=False))["cause"] == answer.cause
-    assert any(line.startswith("Recommended") for line in explanation_lines(answer))
+    assert any(
+        line.startswith("Recommended") for line in terminal_lines(explanation_document(answer))
+    )
 
 
 def test_a_race_comes_first_and_keeps_the_setting_at_1(command, programs):

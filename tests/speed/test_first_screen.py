@@ -9,7 +9,8 @@ import pytest
 from loopbench.commands.report import read
 from loopbench.findings.explained import explained
 from loopbench.protocol.pools import Pools, own_pools
-from loopbench.report.terminal.explain import explanation_lines
+from loopbench.report.documents.explain import explanation_document
+from loopbench.report.terminal import terminal_lines
 from loopbench.speed.explanation import AsWritten, Diagnosis, Recommendation
 from loopbench.speed.next_steps import Advice
 from loopbench.speed.words import disagreement
@@ -91,10 +92,13 @@ def test_a_crowded_answer_fits_one_screen_and_verbose_has_the_rest(answer):
     loops = [replace(loop, name=f"while_{n}", share=1 / 40) for n in range(40)]
     warnings = tuple(f"Doubt {n}. {'More words. ' * 30}" for n in range(9))
     crowded = replace(answer, loops=tuple(loops), warnings=warnings, problems=("x" * 300,))
-    lines = list(explanation_lines(crowded))
+    lines = terminal_lines(explanation_document(crowded))
     assert len(lines) <= 24 and max(map(len, lines)) <= 100
     assert lines[0] == answer.summary
-    shown, whole = " ".join(lines), " ".join(explanation_lines(crowded, verbose=True))
+    shown, whole = (
+        " ".join(lines),
+        " ".join(terminal_lines(explanation_document(crowded), verbose=True)),
+    )
     assert "40 loops at shipping.py" in shown and "--verbose" in shown
     assert "Fix: " in shown and "Cause: " in shown
     assert "while_39" in whole and "Doubt 8." in whole
@@ -102,9 +106,9 @@ def test_a_crowded_answer_fits_one_screen_and_verbose_has_the_rest(answer):
 
 @pytest.mark.parametrize("count", range(14))
 def test_whatever_is_left_out_is_announced(answer, count):
-    lines = list(explanation_lines(replace(answer, warnings=("A doubt.",) * count)))
+    lines = terminal_lines(explanation_document(replace(answer, warnings=("A doubt.",) * count)))
     assert len(lines) <= 24
-    assert lines.count("Warning: A doubt.") == count or any("--verbose" in one for one in lines)
+    assert lines.count("Warning: A doubt.") == count or any("--verbose" in line for line in lines)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from loopbench.findings.results import BlockResult, SettingResult
-from loopbench.findings.sentences import on_loops
+from loopbench.findings.words import on_loops
 from loopbench.speed import words as on_explanations
 from loopbench.speed.headline import headline
 from loopbench.stats.speedup import Estimate

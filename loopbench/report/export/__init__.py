@@ -1,1 +1,1 @@
-"""The files that are derived from a run or a log. Start at `derived`."""
+"""Which files does a report consist of? Start at `derived`, which writes them into a run."""

@@ -22,7 +22,9 @@ def write_json(log: ParsedLog, out: TextIO, with_skipped: bool = False) -> None:
             {"label": label, "values": _finite(values), "truncated": truncated, "line": line}
             for label, values, truncated, line in log.records[start : start + _BATCH]
         ]
-        out.write(", " * bool(start) + json.dumps(batch)[1:-1])
+        if start:
+            out.write(", ")
+        out.write(json.dumps(batch)[1:-1])
     rest = {
         "torn_lines": log.torn_lines,
         "skipped_lines": log.skipped_lines,

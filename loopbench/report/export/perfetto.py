@@ -19,20 +19,20 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 def trace_json(findings: Findings) -> bytes:
     numbers = {id(setting): number for number, setting in enumerate(findings.settings)}
     traced = [
-        (numbers[id(s)] + 1, f"{one.experiment.name}: {place(block, s)}", s.timeline)
-        for one in findings.experiments
-        for block in one.blocks
+        (numbers[id(s)] + 1, f"{result.experiment.name}: {place(block, s)}", s.timeline)
+        for result in findings.experiments
+        for block in result.blocks
         for s in block.settings
         if s.timeline
     ]
     kept = spread(traced, MOST_SETTINGS)
-    notes = ["The run is partial."] * findings.partial
+    notes = ["The run is partial."] if findings.partial else []
     if len(kept) < len(traced):
         notes.append(f"Holds {len(kept)} of {len(traced):,} traced settings.")
     lines: list[str] = []
     left, cut = MOST_BYTES, 0
     # The shortest go first, so that the longest share what they leave.
-    for done, (pid, name, timeline) in enumerate(sorted(kept, key=lambda one: len(one[2].ops))):
+    for done, (pid, name, timeline) in enumerate(sorted(kept, key=lambda call: len(call[2].ops))):
         events = list(_within(_events(pid, timeline), left // (len(kept) - done)))
         left -= sum(len(event) + 2 for event in events)
         name = _text(name)

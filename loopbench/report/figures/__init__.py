@@ -1,1 +1,1 @@
-"""The plots, each in a file named after it. Start at `plots`, which lists them."""
+"""The plots, drawn with matplotlib. Start at `plots`, which lists their kinds and renders them."""

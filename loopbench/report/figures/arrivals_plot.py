@@ -1,6 +1,7 @@
-"""Where each sample arrived against where it stood in the source."""
+"""A pipeline's plots: where each sample arrived, and what a swept param changes."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from loopbench.pipelines.words import DrainedSetting, sweeps, varying
 from loopbench.report.choosing import spread
-from loopbench.report.figures.style import GREY, MARKERS, colour, short
+from loopbench.report.figures.style import GREY, MARKERS, Drawing, colour, short
 from loopbench.wording import label, shown
 
 _MOST_PANELS = 12
@@ -19,13 +20,8 @@ _MOST_DRAINS = 3
 _MOST_LINES = 6
 
 
-def arrival_figures(settings: Sequence[DrainedSetting]) -> list[tuple[str, str, Figure]]:
-    """Each figure with its file stem and caption; none where positions are unknown."""
-    figures = [_arrivals(settings), _capacity(settings)]
-    return [figure for figure in figures if figure]
-
-
-def _arrivals(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | None:
+def arrivals_plot(settings: Sequence[DrainedSetting]) -> Drawing | None:
+    """None where no sample's place in the source is known."""
     known = [setting for setting in settings if any(setting[1].arrivals or ())]
     if not known:
         return None
@@ -63,7 +59,7 @@ def _arrivals(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | N
         caption += f" Shows {len(drawn)} of {len(settings)} settings."
     if any(len(drain) > _MOST_POINTS for _, result in drawn for drain in result.arrivals or ()):
         caption += f" Long readings are thinned to about {_MOST_POINTS:,} samples."
-    return "arrivals", caption, figure
+    return Drawing("arrivals", caption, figure)
 
 
 def _panel(axes: Axes, arrivals: Sequence[Sequence[int]]) -> None:
@@ -92,28 +88,47 @@ def _panel(axes: Axes, arrivals: Sequence[Sequence[int]]) -> None:
         axis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _capacity(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | None:
-    sized = [s for s in settings if type(s[0].get("capacity")) is int and s[0]["capacity"] > 0]
-    groups = sweeps(sized, "capacity")
-    if not groups:
+def _sized(settings: Sequence[DrainedSetting], param: str) -> list[DrainedSetting]:
+    """The settings in which the param is a size or a count."""
+    return [(params, result) for params, result in settings if _is_size(params.get(param))]
+
+
+def _is_size(value: object) -> bool:
+    return type(value) is int and value > 0
+
+
+def _longest_sweep(settings: Sequence[DrainedSetting]) -> str | None:
+    """The size or count that took the most values while the other params stayed the same."""
+    lengths = {
+        param: max(map(len, groups))
+        for param in varying(settings)
+        if (groups := sweeps(_sized(settings, param), param))
+    }
+    return max(lengths, key=lengths.__getitem__, default=None)
+
+
+def sweep_plot(settings: Sequence[DrainedSetting]) -> Drawing | None:
+    if not (swept := _longest_sweep(settings)):
         return None
-    names = [name for name in varying(sized) if name != "capacity"]
+    sized = _sized(settings, swept)
+    groups = sweeps(sized, swept)
+    names = [name for name in varying(sized) if name != swept]
     drawn = spread(groups, _MOST_LINES)
     height = 3.2 + 0.2 * len(drawn)
     figure = Figure(figsize=(8, height))
     figure.subplots_adjust(0.09, 0.55 / height, 0.98, 3.0 / height, wspace=0.28)
     moves, rates = figure.subplots(1, 2)
     for index, group in enumerate(drawn):
-        group = sorted(group, key=lambda setting: setting[0]["capacity"])
-        capacities = [params["capacity"] for params, _ in group]
+        group = sorted(group, key=lambda setting: setting[0][swept])
+        sizes = [params[swept] for params, _ in group]
         name = ", ".join(short(f"{name}={shown(group[0][0], name)}") for name in names[:4])
         style = {"marker": MARKERS[index], "color": colour(index), "clip_on": False}
-        moves.plot(capacities, [r.max_displacement for _, r in group], label=name, **style)
-        rates.plot(capacities, [r.samples_per_s or math.nan for _, r in group], **style)
-    every = sorted({params["capacity"] for group in drawn for params, _ in group})
+        moves.plot(sizes, [r.max_displacement for _, r in group], label=name, **style)
+        rates.plot(sizes, [r.samples_per_s or math.nan for _, r in group], **style)
+    every = sorted({params[swept] for group in drawn for params, _ in group})
     ticks = spread(every, 7)
     for axes, unit in ((moves, "furthest move (places)"), (rates, "rate (samples a second)")):
-        axes.set(xscale="log", xlabel="capacity (samples)", ylabel=unit)
+        axes.set(xscale="log", xlabel=short(swept), ylabel=unit)
         axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.set_ylim(0, max(1, 1.08 * axes.dataLim.ymax))
@@ -121,9 +136,10 @@ def _capacity(settings: Sequence[DrainedSetting]) -> tuple[str, str, Figure] | N
     if names:
         figure.legend(loc="upper left", fontsize=8)
     caption = (
-        "What capacity changes: the furthest that a sample moved in any reading, and the median "
+        f"What {swept} changes: the furthest that a sample moved in any reading, and the median "
         "rate, start-up included. The rate has no interval, so small differences mean nothing."
     )
     if len(drawn) < len(groups):
         caption += f" Shows {len(drawn)} of {len(groups)} sweeps."
-    return "capacity", caption, figure
+    fit_for_a_file = re.fullmatch(r"\w{1,40}", swept, re.ASCII) and swept != "arrivals"
+    return Drawing(swept if fit_for_a_file else "sweep", caption, figure)

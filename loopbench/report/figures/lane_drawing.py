@@ -43,7 +43,7 @@ def draw_lanes(
         _dots(axes, rows, min(step, 9))
         _some_numbers(axes, rows, iterations, needed / step, lane_height, rise=0, pad=5)
     else:
-        _strokes(axes, rows, iterations * one_loop, step)
+        _strokes(axes, rows, iterations if one_loop else np.zeros_like(iterations), step)
         _some_numbers(axes, rows, iterations, 3 * needed / step, lane_height, rise=0.3, pad=1)
 
 
@@ -53,9 +53,9 @@ def room_for(inches: float) -> int:
 
 
 def _frame(axes: Axes, count: int, lanes: Sequence[str]) -> None:
-    names, families = drawable(short_apart(lanes))
+    names = drawable(short_apart(lanes))
     names = short_apart(names, 40)
-    axes.set_yticks(range(len(lanes)), names, fontfamily=families, parse_math=False)
+    axes.set_yticks(range(len(lanes)), names, parse_math=False)
     axes.set_ylim(max(len(lanes), 1) - 0.5, -0.65)
     margin = max(0.7, count / 100)
     axes.set_xlim(1 - margin, max(count, 1) + margin)

@@ -16,13 +16,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from loopbench.findings.printing import Printing
 from loopbench.findings.results import ExperimentResult
 from loopbench.orders.allowed import Lattice
 from loopbench.orders.events import Order
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.style import COLOURS, GREY, drawable, short_apart
-from loopbench.report.sections import Plot
+from loopbench.report.figures.style import COLOURS, GREY, Drawing, drawable, short_apart
 from loopbench.wording import count_text
 
 _MOST_SETTINGS = 3
@@ -35,20 +35,20 @@ _MOST_CELLS = 100  # along each axis
 _MOST_FORBIDDEN = 20
 
 
-def region_plot(experiment: ExperimentResult) -> Plot | None:
+def lattice_plot(experiment: ExperimentResult) -> Drawing | None:
     if not (block := choosing.most_varied(experiment.blocks)):
         return None
     checked = [pair for pair in block.printed if pair[1].checked]
     shown = [
         (setting, printing, lattice)
         for setting, printing in choosing.spread(checked, _MOST_SETTINGS)
-        if printing.allowed and (lattice := printing.allowed.lattice())
+        if (lattice := choosing.lattice_of(printing))
     ]
-    if all(printing.allowed_json == 1 and not printing.forbidden for _, printing, _ in shown):
+    if all(_has_one_path(printing) for _, printing, _ in shown):
         return None
     # A single long path would only fill its panel.
-    long = is_long(shown[0][2])
-    shown = [one for one in shown if not long or one[1].allowed_json != 1 or one[1].forbidden]
+    if long := is_long(shown[0][2]):
+        shown = [panel for panel in shown if not _has_one_path(panel[1])]
     figure, (row,) = layout.panels(
         [2.3],
         len(shown),
@@ -56,7 +56,7 @@ def region_plot(experiment: ExperimentResult) -> Plot | None:
         top=0.5,
         bottom=0.65,
         gaps=(0.85, 0),
-        right=4 * (len(shown) == 1),
+        right=4 if len(shown) == 1 else 0,
     )
     caption = (
         "Each order of the prints is a path from left to right, with one segment for each print "
@@ -75,11 +75,15 @@ def region_plot(experiment: ExperimentResult) -> Plot | None:
             label.set_text(textwrap.fill(label.get_text(), _LABEL_WIDTH))
         count = printing.allowed_count
         allowed = f", {count_text(count)} allowed" if count else ""
-        window = f"parallel_iterations={setting.parallel_iterations}"
-        layout.title(axes, window, f"{count_text(len(printing.counts))} seen{allowed}")
+        name = f"parallel_iterations={setting.parallel_iterations}"
+        layout.title(axes, name, f"{count_text(len(printing.counts))} seen{allowed}")
     if thinned:
         caption += " Only the most frequent orders are drawn."
-    return Plot("lattice", caption, figure)
+    return Drawing("lattice", caption, figure)
+
+
+def _has_one_path(printing: Printing) -> bool:
+    return printing.allowed_count == 1 and not printing.forbidden
 
 
 def is_long(lattice: Lattice) -> bool:
@@ -93,8 +97,8 @@ def draw_lattice(
 
     A long loop is sheared, so that height is the first lane's lead, and its paths become shades.
     """
-    (first, second), families = drawable(short_apart(lattice.lanes))
-    text: dict[str, Any] = {"fontfamily": families, "parse_math": False}
+    first, second = drawable(short_apart(lattice.lanes))
+    text: dict[str, Any] = {"parse_math": False}
     paths = [(_path(lattice, order), calls) for order, calls in seen.items()]
     broken = [_path(lattice, order) for order in itertools.islice(forbidden, _MOST_FORBIDDEN)]
     handles: list[Any] = [Patch(facecolor=_REGION, edgecolor=GREY, label="allowed")]
@@ -102,19 +106,20 @@ def draw_lattice(
         _draw_band(axes, lattice)
         _draw_shades(axes, [(_sheared(lattice, path), calls) for path, calls in paths])
         broken = [_sheared(lattice, path) for path in broken]
-        handles += [Patch(facecolor=_SEEN, label="seen; darker if often")] * bool(seen)
+        if seen:
+            handles.append(Patch(facecolor=_SEEN, label="seen; darker if often"))
         axes.set_ylabel(f"lead of {first} over {second} (prints)", **text)
     else:
         _draw_grid(axes, lattice)
         _draw_steps(axes, paths)
-        handles += [Line2D([], [], color=_SEEN, lw=2.5, label="seen; heavier if often")] * bool(
-            seen
-        )
+        if seen:
+            handles.append(Line2D([], [], color=_SEEN, lw=2.5, label="seen; heavier if often"))
         axes.set_ylabel(f"prints of {second} so far", **text)
     style: dict[str, Any] = {"lw": 0.5} if long else {"lw": 1.3, "linestyle": "--"}
     for path in broken:
         axes.plot(*path.T, color=_FORBIDDEN, zorder=3, **style)
-    handles += [Line2D([], [], color=_FORBIDDEN, label="forbidden", **style)] * bool(broken)
+    if broken:
+        handles.append(Line2D([], [], color=_FORBIDDEN, label="forbidden", **style))
     axes.set_xlabel(f"prints of {first} so far", **text)
     _frame(axes, handles, make_room=long)
 

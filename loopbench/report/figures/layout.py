@@ -43,39 +43,33 @@ def panels(
 
 
 def title(axes: Axes, *lines: str) -> None:
-    texts, families = drawable(lines)
     # A given y spares matplotlib from measuring every tick to place the title.
-    axes.set_title("\n".join(texts), loc="left", y=1.0, pad=4, fontfamily=families)
+    axes.set_title("\n".join(drawable(lines)), loc="left", y=1.0, pad=4)
 
 
 def legend(figure: Figure, keys: Sequence[Artist], columns: int) -> None:
     """Draws the legend at the top of the figure, where it needs `LINE` for each of its rows."""
     most = int(WIDTH / columns / CHARACTER) - 6
-    names, families = drawable(short_apart([str(key.get_label()) for key in keys], most))
+    names = drawable(short_apart([str(key.get_label()) for key in keys], most))
     figure.legend(
         keys,
         short_apart(names, most),
         loc="upper left",
         ncols=columns,
-        prop={"family": families, "size": 8.5},
+        fontsize=8.5,
         labelspacing=0.35,
         borderaxespad=0.2,
     )
 
 
-def time_unit(seconds: float) -> tuple[float, str]:
-    """The unit that suits a time, and how many of it make a second."""
-    return (1, "s") if seconds >= 2 else (1e3, "ms") if seconds >= 2e-3 else (1e6, "µs")
-
-
-def window_axis(axes: Axes, windows: Iterable[int]) -> None:
+def setting_axis(axes: Axes, swept: Iterable[int]) -> None:
     """Logarithmic, with ticks at the settings that have room for one."""
-    every = sorted(set(windows))
+    every = sorted(set(swept))
     room = math.log(every[-1] / every[0]) / (_MOST_TICKS if every[-1] < 1000 else 5)
     ticks = every[:1]
-    for window in every[1:]:
-        if math.log(window / ticks[-1]) >= room:
-            ticks.append(window)
+    for p in every[1:]:
+        if math.log(p / ticks[-1]) >= room:
+            ticks.append(p)
     ticks[-1] = every[-1]
     margin = max(1.2, (every[-1] / every[0]) ** 0.05)
     axes.set(xscale="log", xlim=(every[0] / margin, every[-1] * margin))

@@ -32,9 +32,9 @@ def write_plot(log: ParsedLog, path: Path) -> None:
     numbered = log.shows in NUMBERED
     with styled():
         figure = Figure(figsize=(11, 0.5 + height * len(views)), layout="constrained")
-        (answer,), families = drawable([log.summary])
+        (answer,) = drawable([log.summary])
         answer = textwrap.fill(answer, _TITLE_CHARS)
-        figure.suptitle(answer, x=0.01, ha="left", fontfamily=families, parse_math=False)
+        figure.suptitle(answer, x=0.01, ha="left", parse_math=False)
         for row, (title, shown) in enumerate(views, 1):
             axes = figure.add_subplot(len(views), 1, row)
             draw_lanes(axes, shown, lanes, one_loop=numbered)

@@ -3,10 +3,9 @@
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from loopbench.report import tune_text
+from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.style import GREY, colour, drawable, short
-from loopbench.report.sections import Plot
+from loopbench.report.figures.style import GREY, Drawing, colour, drawable, short
 from loopbench.speed.options.answer import Tuning
 
 _ROW, _LONGEST_NAME, _ROOM = 0.32, 52, 1.15
@@ -18,37 +17,37 @@ _KINDS = {
 }
 
 
-def options_plot(answer: Tuning) -> Plot | None:
-    if not (options := tune_text.timed(answer)):
+def options_plot(answer: Tuning) -> Drawing | None:
+    if not (options := choosing.timed_options(answer)):
         return None
-    names, families = drawable([short(one.name, _LONGEST_NAME) for one in options])
+    names = drawable([short(option.name, _LONGEST_NAME) for option in options])
     left = layout.CHARACTER * max(map(len, names)) + layout.EDGE
     figure, ((axes,),) = layout.panels([_ROW * (len(options) + 1)], 1, left, 0.3 + layout.LINE)
     keys = {"as written": axes.axvline(1, color=GREY, linestyle="--", label="as written")}
     reached = [1.0]
-    for row, one in enumerate(options):
-        assert one.speedup
-        kind = "same result" if one.same_result else "not the same result"
-        kind = "advised" if one is answer.best else kind
+    for row, option in enumerate(options):
+        assert option.speedup
+        kind = "same result" if option.same_result else "not the same result"
+        kind = "advised" if option is answer.best else kind
         shade, marker, size = _KINDS[kind]
         style = {"color": shade, "marker": marker, "markersize": size, "linestyle": ""}
         keys.setdefault(kind, Line2D([], [], label=kind, **style))  # type: ignore[arg-type]
-        axes.plot([one.speedup], [row], **style)  # type: ignore[arg-type]
-        reached.append(one.speedup)
-        if tune_text.has_interval(one) and one.low and one.high:
-            axes.hlines(row, one.low, one.high, color=shade)
-            reached += [one.low, one.high]
+        axes.plot([option.speedup], [row], **style)  # type: ignore[arg-type]
+        reached.append(option.speedup)
+        if choosing.has_interval(option) and option.low and option.high:
+            axes.hlines(row, option.low, option.high, color=shade)
+            reached += [option.low, option.high]
     least, most = min(reached) / _ROOM, max(reached) * _ROOM
     axes.set(xscale="log", xlim=(least, most), ylim=(len(options) - 0.3, -0.7))
     ticks = [tick for tick in _TICKS if least <= tick <= most]
     ticks = ticks if len(ticks) > 2 else [t / 10 for t in range(5, 20) if least <= t / 10 <= most]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_yticks(range(len(names)), names, fontfamily=families)
+    axes.set_yticks(range(len(names)), names)
     axes.set_xlabel("speed-up over the program as written, log scale")
     layout.legend(figure, list(keys.values()), len(_KINDS) + 1)
     caption = (
         "Each option was timed in fresh processes, and its bar is the confidence interval of its "
-        "speed-up. An option with no bar was dropped after too few timings to give one."
+        "speed-up. An option with no bar was dropped after too few timings to give option."
     )
-    return Plot("options", caption, figure)
+    return Drawing("options", caption, figure)

@@ -1,77 +1,131 @@
-"""Draws and renders the plots that apply to each experiment and have something to show."""
+"""Draws the plots that a document names, on several cores where that is safe."""
 
-import base64
 import contextlib
-import dataclasses
-import functools
 import io
-import json
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from typing import Any, NamedTuple
 
-from loopbench.findings.results import ExperimentResult
-from loopbench.report.figures.arrivals_plot import arrival_figures
-from loopbench.report.figures.lattice_plot import region_plot
+from loopbench.execution import machine
+from loopbench.execution.server import LISTENER
+from loopbench.report.document import Document, Plot, PlotKind, find
+from loopbench.report.figures.arrivals_plot import arrivals_plot, sweep_plot
+from loopbench.report.figures.lattice_plot import lattice_plot
+from loopbench.report.figures.options_plot import options_plot
 from loopbench.report.figures.order_plot import order_plot
+from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.speed_plot import speed_plot
-from loopbench.report.figures.style import save, styled
-from loopbench.report.figures.timeline_plot import timeline_plot
-from loopbench.report.figures.two_processes import shared
+from loopbench.report.figures.style import Drawing, save, styled
+from loopbench.report.figures.timeline_plot import critical_path_plot, timeline_plot
 from loopbench.report.figures.variety_plot import variety_plot
-from loopbench.report.sections import Holder, Part, Picture, Plot, Section
 
-_Drawer = Callable[[ExperimentResult], Plot | list[Plot] | None]
+# Each takes the plot's subject, and gives None if that has nothing to show.
+DRAWERS: dict[PlotKind, Callable[[Any], Drawing | None]] = {
+    "order": order_plot,
+    "variety": variety_plot,
+    "lattice": lattice_plot,
+    "timeline": timeline_plot,
+    "speed": speed_plot,
+    "arrivals": lambda experiment: arrivals_plot(experiment.pipelines),
+    "sweep": lambda experiment: sweep_plot(experiment.pipelines),
+    "prediction": prediction_plot,
+    "critical-path": critical_path_plot,
+    "options": options_plot,
+}
+_MOST_PROCESSES = 4
 
 
-def _pipeline_plots(experiment: ExperimentResult) -> list[Plot]:
-    drained = [(s.params, s.pipeline) for s in experiment.settings if s.pipeline]
-    return [Plot(*figure) for figure in arrival_figures(drained)]
+class Picture(NamedTuple):
+    file: str
+    caption: str
+    png: bytes
 
 
-_KINDS: tuple[_Drawer, ...] = (
-    *(order_plot, variety_plot, region_plot),
-    *(timeline_plot, speed_plot, _pipeline_plots),
-)
+Pictures = dict[Plot, Picture]
+
+
+def draw_plots(document: Document) -> Pictures:
+    with drawing_plots(document) as pictures:
+        return pictures()
 
 
 @contextlib.contextmanager
-def drawing(experiments: Sequence[ExperimentResult]) -> Iterator[Iterator[list[Picture]]]:
-    """Gives each experiment's pictures in turn. A child process may draw meanwhile."""
-    works = [functools.partial(_drawn, kind, one) for one in experiments for kind in _KINDS]
-    with shared(works) as results:
-        yield ([p for _ in _KINDS for p in _read(next(results))] for _ in experiments)
+def drawing_plots(document: Document) -> Iterator[Callable[[], Pictures]]:
+    """Starts to draw, and gives a function that waits for the pictures."""
+    plots = list(find(Plot, document.parts))
+    with _started_elsewhere(plots) as drawn_elsewhere:
+
+        def pictures() -> Pictures:
+            drawn: list[Picture | None] = []
+            with contextlib.suppress(BrokenExecutor):  # a process was killed, as for its memory
+                drawn.extend(drawn_elsewhere)
+            drawn.extend(map(_picture, plots[len(drawn) :]))
+            return {plot: picture for plot, picture in zip(plots, drawn, strict=True) if picture}
+
+        yield pictures
 
 
-def rendered(section: Section) -> Section:
-    """The section with a picture in place of each plot."""
-
-    def render(part: Part) -> Part:
-        if isinstance(part, Holder):
-            return dataclasses.replace(part, parts=[render(inner) for inner in part.parts])
-        return _picture(part, section.anchor) if isinstance(part, Plot) else part
-
-    with styled():
-        return dataclasses.replace(section, parts=[render(part) for part in section.parts])
-
-
-def _picture(plot: Plot, anchor: str) -> Picture:
+def _picture(plot: Plot) -> Picture | None:
     png = io.BytesIO()
-    name = f"{anchor}-{plot.stem}.png"
-    save(plot.figure, png)
-    alt = plot.caption.partition(". ")[0]
-    return Picture(name, plot.caption, alt, png.getvalue())
-
-
-def _drawn(kind: _Drawer, experiment: ExperimentResult) -> bytes:
-    """Pictures as JSON, in which they can come back from another process."""
     with styled():
-        plots = kind(experiment) or []
-        pictures = [
-            _picture(p, experiment.name) for p in (plots if isinstance(plots, list) else [plots])
-        ]
-    rows = [(p.file, p.caption, p.alt, base64.b64encode(p.png).decode()) for p in pictures]
-    return json.dumps(rows).encode()
+        if not (drawing := DRAWERS[plot.kind](plot.subject)):
+            return None
+        save(drawing.figure, png)
+    return Picture(f"{plot.prefix}-{drawing.stem}.png", drawing.caption, png.getvalue())
 
 
-def _read(drawn: bytes) -> list[Picture]:
-    rows = json.loads(drawn)
-    return [Picture(file, caption, alt, base64.b64decode(png)) for file, caption, alt, png in rows]
+@contextlib.contextmanager
+def _started_elsewhere(plots: Sequence[Plot]) -> Iterator[Iterator[Picture | None]]:
+    """Gives the pictures in turn, or none of them if no other process can draw.
+
+    The processes are forks. A new interpreter would take longer to import matplotlib and read the
+    run than it saves, and would need the caller's __main__ to be importable.
+    """
+    processes = min(machine.cores(), len(plots), _MOST_PROCESSES)
+    with contextlib.ExitStack() as stack:
+        pictures: Iterator[Picture | None] = iter(())
+        if processes > 1 and _can_fork():
+            # A sandbox may have no semaphores, or no processes to spare.
+            with contextlib.suppress(OSError, NotImplementedError), warnings.catch_warnings():
+                warnings.simplefilter(
+                    "ignore", DeprecationWarning
+                )  # it counts NumPy's idle threads
+                forks = multiprocessing.get_context("fork")
+                pool = ProcessPoolExecutor(processes, forks, _start_process, (plots,))
+                stack.callback(pool.shutdown, cancel_futures=True)
+                pictures = pool.map(_inherited_picture, range(len(plots)))
+        yield pictures
+
+
+def _can_fork() -> bool:
+    """A fork would inherit whatever locks other threads hold, such as TensorFlow's."""
+    threads = [thread for thread in threading.enumerate() if thread.name != LISTENER]
+    alone = len(threads) == 1 and "tensorflow" not in sys.modules
+    return alone and sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+_inherited: list[Plot] = []  # only in a drawing process, which so need not unpickle a whole run
+
+
+def _start_process(plots: Sequence[Plot]) -> None:
+    _inherited.extend(plots)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for loopbench, which ends the pool
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A pool's processes would otherwise wait for ever after loopbench is killed."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+def _inherited_picture(number: int) -> Picture | None:
+    return _picture(_inherited[number])

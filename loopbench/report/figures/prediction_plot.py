@@ -1,24 +1,23 @@
-"""The predicted speed-up over the measured one, and peak memory beside them."""
+"""The predicted speed-up over the measured setting, and peak memory beside them."""
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from loopbench.report.figures import layout
-from loopbench.report.figures.layout import value_axis, window_axis
-from loopbench.report.figures.style import GREY, MARKERS, colour
-from loopbench.report.sections import Plot
+from loopbench.report.figures.layout import setting_axis, value_axis
+from loopbench.report.figures.style import GREY, MARKERS, Drawing, colour
 from loopbench.speed.explanation import PRICED_AT, Explanation
 from loopbench.wording import TOO_NOISY, counted
 
 _REACH = 1.3  # an interval may stretch the axis by this factor, and beyond it runs off the panel
 
 
-def prediction_plot(answer: Explanation) -> Plot | None:
-    windows = sorted(map(int, {*answer.predicted, *answer.measured}))
-    if len(windows) < 2:
+def prediction_plot(answer: Explanation) -> Drawing | None:
+    swept = sorted(map(int, {*answer.predicted, *answer.measured}))
+    if len(swept) < 2:
         return None
     figure, (row,) = layout.panels([2.4], 1 + bool(answer.peak_bytes), top=0.3 + 2 * layout.LINE)
-    layout.legend(figure, _speedups(row[0], answer, windows), 3)
+    layout.legend(figure, _speedups(row[0], answer, swept), 3)
     caption = (
         "The speed-up over parallel_iterations=1, predicted and measured. The prediction uses only "
         "the graph and traces taken at 1, before any other setting was timed. Bars are confidence "
@@ -27,15 +26,15 @@ def prediction_plot(answer: Explanation) -> Plot | None:
     if any(gain.is_vague for gain in answer.estimates.values()):
         caption += f" A measurement that is {TOO_NOISY} is left out."
     if answer.peak_bytes:
-        _memory(row[1], answer, windows)
+        _memory(row[1], answer, swept)
         caption += (
             " Peak memory is that of TensorFlow's tensors, measured in a fresh process for each "
             "setting."
         )
-    return Plot("prediction", caption, figure)
+    return Drawing("prediction", caption, figure)
 
 
-def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artist]:
+def _speedups(axes: Axes, answer: Explanation, swept: list[int]) -> list[Artist]:
     keys: list[Artist] = []
     heights = [1.0]
 
@@ -46,20 +45,24 @@ def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artis
             keys.extend(axes.plot(xs, list(points.values()), label=label, **style))  # type: ignore[arg-type]
 
     pool = counted(answer.threads, "thread")
-    known = {window: gain for window, gain in answer.estimates.items() if not gain.is_vague}
-    measured = {window: gain.value for window, gain in known.items()}
+    known = {p: gain for p, gain in answer.estimates.items() if not gain.is_vague}
+    measured = {p: gain.value for p, gain in known.items()}
     # A line across settings that were only predicted would pass for their measurement.
     joined = "-" if set(answer.predicted) <= set(answer.measured) else "none"
     line(measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5, ls=joined)
     line(answer.predicted, f"predicted, {pool}", color=colour(1), linestyle="--", zorder=3)
-    for window, gain in known.items():
+    for p, gain in known.items():
         if gain.low and gain.high:
-            axes.vlines(int(window), gain.low, min(gain.high, 10 * gain.value), color=colour(0))
+            axes.vlines(int(p), gain.low, min(gain.high, 10 * gain.value), color=colour(0))
             heights.append(min(gain.high, _REACH * gain.value))
-    others = sorted({one.threads for one in answer.settings} - {answer.threads})
+    others = sorted({setting.threads for setting in answer.settings} - {answer.threads})
     for threads, marker in zip(others[-2:], MARKERS[1:], strict=False):
-        timed = (one for one in answer.settings if one.threads == threads and not one.vague)
-        gains = {str(one.parallel_iterations): one.speedup or 1.0 for one in timed}
+        timed = (
+            setting
+            for setting in answer.settings
+            if setting.threads == threads and not setting.vague
+        )
+        gains = {str(setting.parallel_iterations): setting.speedup or 1.0 for setting in timed}
         label = f"measured, {counted(threads, 'thread')}"
         line(
             gains if len(gains) > 1 else {},
@@ -70,7 +73,7 @@ def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artis
             linestyle="",
         )
     if (fix := answer.fix) and fix.plotted:
-        windows = [*windows, PRICED_AT]
+        swept = [*swept, PRICED_AT]
         point = {str(PRICED_AT): fix.plotted}
         line(
             point,
@@ -80,15 +83,15 @@ def _speedups(axes: Axes, answer: Explanation, windows: list[int]) -> list[Artis
             markersize=10,
             linestyle="",
         )
-    window_axis(axes, windows)
+    setting_axis(axes, swept)
     value_axis(axes, max(heights), max(heights), "speed-up (times)")
     return keys
 
 
-def _memory(axes: Axes, answer: Explanation, windows: list[int]) -> None:
+def _memory(axes: Axes, answer: Explanation, swept: list[int]) -> None:
     most = max(answer.peak_bytes.values())
     scale, unit = (2**20, "MiB") if most >= 2**21 else (2**10, "KiB")
     peaks = [peak / scale for peak in answer.peak_bytes.values()]
     axes.plot(list(map(int, answer.peak_bytes)), peaks, color=colour(0), marker="o", markersize=4.5)
-    window_axis(axes, windows)
+    setting_axis(axes, swept)
     value_axis(axes, max(peaks), max(peaks), f"peak memory ({unit})")

@@ -3,15 +3,14 @@
 import os.path
 import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager
-from matplotlib.ft2font import FT2Font
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from loopbench.report.text import printable
 
@@ -27,6 +26,12 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+
+
+class Drawing(NamedTuple):
+    stem: str  # the end of its file's name
+    caption: str  # its first sentence is also the picture's alternative text
+    figure: Figure
 
 
 def styled() -> AbstractContextManager[None]:
@@ -77,42 +82,15 @@ def save(figure: Figure, path: Path | BinaryIO) -> None:
         figure.savefig(path, dpi=110)
 
 
-def drawable(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The texts, and the font families that together draw them.
-
-    A character that no font has is spelled as its code, since empty boxes all look alike.
-    """
-    families = list(matplotlib.rcParams["font.family"])
+def drawable(texts: Sequence[str]) -> list[str]:
+    """Spells a character that matplotlib's fonts lack as its code, since empty boxes look alike."""
     missing = {ord(character) for text in texts for character in text}
-    missing -= _characters(str(findfont(FontProperties(family=families))))
-    for family, file in _installed() if missing else []:
-        if missing & _characters(file):
-            families.append(family)
-            missing -= _characters(file)
-        if not missing:
-            break
+    for family in matplotlib.rcParams["font.family"]:
+        missing -= _characters(findfont(FontProperties(family=[family])))
     codes = {code: chr(code).encode("unicode_escape").decode() for code in missing}
-    return [text.translate(codes) for text in texts], families
+    return [text.translate(codes) for text in texts]
 
 
 @cache
-def _installed() -> list[tuple[str, str]]:
-    """Plain faces, sans-serif first. Last Resort has only placeholders, the same for a script."""
-    # matplotlib lists the fonts once and keeps the list, so it misses those installed since.
-    for file in sorted({*findSystemFonts()} - {font.fname for font in fontManager.ttflist}):
-        with suppress(OSError, RuntimeError, ValueError):  # a kind that it cannot draw
-            fontManager.addfont(file)
-    plain = {
-        font.name: font.fname
-        for font in fontManager.ttflist
-        if (font.style, font.weight) == ("normal", 400) and "Last Resort" not in font.name
-    }
-    return sorted(plain.items(), key=lambda font: ("Sans" not in font[0], font[0]))
-
-
-@cache
-def _characters(file: str) -> frozenset[int]:
-    try:
-        return frozenset(FT2Font(file).get_charmap())
-    except (OSError, RuntimeError):  # removed since matplotlib listed it, or damaged
-        return frozenset()
+def _characters(font_file: str) -> frozenset[int]:
+    return frozenset(get_font(font_file).get_charmap())

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,38 +10,33 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from loopbench.findings.explained import TracedCall
+from loopbench.findings.explained import Explained
 from loopbench.findings.results import ExperimentResult, SettingResult
 from loopbench.findings.timeline import Timeline
 from loopbench.report import choosing
+from loopbench.report.choosing import MOST_LANES, TimelineRows, time_unit
 from loopbench.report.figures import layout
-from loopbench.report.figures.layout import time_unit
-from loopbench.report.figures.style import COLOURS, colour
-from loopbench.report.sections import Plot
+from loopbench.report.figures.style import Drawing, colour
 from loopbench.wording import counted, times, verdict
 
-_MOST_COMPARED_LANES = 5
 _KEY_COLUMNS = 2
-Rows = Literal["iteration", "thread"]
-MOST_LANES = len(COLOURS) - 1  # black is kept for the critical path
 _OTHER = "#C8C8C8"
 _SPAN = "#ECECEC"
 _CRITICAL = "#000000"
 _CELLS = (1200, 300)  # finer than the pixels of any panel
 _CRITICAL_KEY_COLUMNS = 3
 _SHOWN_SHARE = 0.02
+_MOST_HIDDEN_PATH = 0.25  # of the work; with more left out, the path would have wide gaps
 
 
-def timeline_plot(experiment: ExperimentResult) -> Plot | None:
+def timeline_plot(experiment: ExperimentResult) -> Drawing | None:
     if not (block := choosing.most_parallel(experiment.blocks)):
         return None
-    narrow, *others = choosing.traced(block)
-    settings = [narrow, max(reversed(others), key=choosing.gain)] if others else [narrow]
-    timelines = [setting.timeline for setting in settings if setting.timeline]
-    lanes = timelines[0].lanes(_MOST_COMPARED_LANES)
+    settings, timelines = zip(*choosing.lowest_and_fastest(block), strict=True)
+    lanes = choosing.op_lanes(experiment, block)
     end_s = max(map(length_s, timelines))
-    iterations = int(max(outermost_iterations(timeline).max() for timeline in timelines)) + 1
-    counts: dict[Rows, int] = {"iteration": iterations} if iterations else {}
+    iterations = int(max(timeline.outermost_iterations.max() for timeline in timelines)) + 1
+    counts: dict[TimelineRows, int] = {"iteration": iterations} if iterations else {}
     counts["thread"] = int(max(timeline.ops["thread"].max() for timeline in timelines)) + 1
     figure, rows = layout.panels(
         [min(2.4, 0.3 + 0.14 * count) for count in counts.values()],
@@ -75,7 +69,7 @@ def timeline_plot(experiment: ExperimentResult) -> Plot | None:
         "Tracing slows a call, and a single call varies by chance, so do not read speed from this "
         "plot."
     )
-    return Plot("timeline", caption, figure)
+    return Drawing("timeline", caption, figure)
 
 
 def _timed(setting: SettingResult) -> str:
@@ -87,7 +81,7 @@ def _timed(setting: SettingResult) -> str:
 def draw_gantt(
     axes: Axes,
     timeline: Timeline,
-    rows: Rows = "iteration",
+    rows: TimelineRows = "iteration",
     lanes: Sequence[str] | None = None,
     end_s: float | None = None,
     critical: Collection[tuple[str, int]] = (),
@@ -101,7 +95,7 @@ def draw_gantt(
     end_s = end_s or length_s(timeline)
     scale, unit = time_unit(end_s)
     ops = timeline.ops
-    row = outermost_iterations(timeline) if rows == "iteration" else ops["thread"].to_numpy()
+    row = timeline.outermost_iterations if rows == "iteration" else ops["thread"].to_numpy()
     bars = pd.DataFrame(
         {
             "row": row,
@@ -123,7 +117,8 @@ def draw_gantt(
     for lane in sorted(totals.index, key=lambda lane: (lane >= 0, totals[lane])):
         _bars(axes, bars[bars["lane"] == lane], extent, colour(lane) if lane >= 0 else _OTHER)
     keys = [Patch(color=colour(n), label=_named(ops, op)) for n, op in enumerate(lanes)]
-    keys += [Patch(color=_OTHER, label="other ops")] * (-1 in totals.index)
+    if -1 in totals.index:
+        keys.append(Patch(color=_OTHER, label="other ops"))
     if bars["critical"].any():
         _bars(axes, bars[bars["critical"]], extent, _CRITICAL, thickness=0.2)
         keys.append(Patch(color=_CRITICAL, label="critical path"))
@@ -138,15 +133,6 @@ def draw_gantt(
 def length_s(timeline: Timeline) -> float:
     ends = (timeline.ops["start_s"] + timeline.ops["duration_s"]).to_numpy()
     return float(ends.max(initial=1e-6))
-
-
-def outermost_iterations(timeline: Timeline) -> np.ndarray:
-    """Each op's iteration in its outermost loop, or -1 for an op that is not directly in one.
-
-    An inner loop's trace does not name the iteration around it.
-    """
-    outermost = [name for name, loop in timeline.graph.loops.items() if loop.parent is None]
-    return np.where(timeline.ops["loop"].isin(outermost), timeline.ops["iteration"], -1)
 
 
 def _named(ops: pd.DataFrame, op: str) -> str:
@@ -181,7 +167,10 @@ def _bars(
     axes.add_collection(drawn, autolim=False)
 
 
-def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
+def critical_path_plot(explained: Explained) -> Drawing | None:
+    if not (traced := explained.traced):
+        return None
+    threads = explained.explanation.threads
     ops, graph = traced.timeline.ops, traced.timeline.graph
     # Ops are named by their line, and marked by row: an inner loop repeats its iteration numbers.
     names = (ops["type"] + " " + ops["source"]).str.strip()
@@ -190,12 +179,11 @@ def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
     critical = {(str(row), ops["iteration"].iat[row]) for row in traced.critical}
     totals = ops.groupby("op")["duration_s"].sum().nlargest(MOST_LANES - 1)
     lanes = list(totals[totals >= _SHOWN_SHARE * ops["duration_s"].sum()].index)
-    iterations = outermost_iterations(timeline)
-    by_thread = ops["duration_s"][iterations < 0].sum() > ops["duration_s"].sum() / 4
-    count = int((ops["thread"] if by_thread else iterations).max()) + 1
+    rows = choosing.timeline_rows(timeline, _MOST_HIDDEN_PATH)
+    count = int((ops["thread"] if rows == "thread" else timeline.outermost_iterations).max()) + 1
     top = 0.4 + layout.LINE * math.ceil((len(lanes) + 2) / _CRITICAL_KEY_COLUMNS)
     figure, ((axes,),) = layout.panels([min(3.2, 0.8 + 0.14 * count)], 1, top=top)
-    keys = draw_gantt(axes, timeline, "thread" if by_thread else "iteration", lanes, None, critical)
+    keys = draw_gantt(axes, timeline, rows, lanes, None, critical)
     layout.title(
         axes,
         f"parallel_iterations={traced.parallel_iterations}, {counted(threads, 'inter-op thread')}",
@@ -211,4 +199,4 @@ def critical_path_plot(traced: TracedCall, threads: int) -> Plot:
             " A trace does not say in which outer iteration an inner loop ran, so the path is "
             "approximate."
         )
-    return Plot("critical-path", caption, figure)
+    return Drawing("critical-path", caption, figure)

@@ -1,4 +1,4 @@
-"""How often each order came up, and how far the loop ran ahead against its window."""
+"""How often each order came up, and how far the loop ran ahead against its setting."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,8 @@ from matplotlib.ticker import PercentFormatter
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.layout import MOST_LINES, block_line, value_axis, window_axis
-from loopbench.report.figures.style import GREY, colour, short
-from loopbench.report.sections import Plot
+from loopbench.report.figures.layout import MOST_LINES, block_line, setting_axis, value_axis
+from loopbench.report.figures.style import GREY, Drawing, colour, short
 
 _MOST_BARS = 10
 _MOST_PIECES = 150
@@ -23,7 +22,7 @@ _FORBIDDEN = colour(5)
 _REST = "#C8C8C8"
 
 
-def variety_plot(experiment: ExperimentResult) -> Plot | None:
+def variety_plot(experiment: ExperimentResult) -> Drawing | None:
     """Leaves out either half where it would show only a single order, or a single iteration."""
     varied = choosing.most_varied(experiment.blocks)
     if varied and all(len(printing.counts) < 2 for _, printing in varied.printed):
@@ -37,7 +36,12 @@ def variety_plot(experiment: ExperimentResult) -> Plot | None:
     columns = 4 if all(len(block.label) < 25 for block in lines) else 2
     top = 0.4 + layout.LINE * math.ceil((len(lines) + 1) / columns)
     figure, (row,) = layout.panels(
-        [2.1], bool(varied) + bool(lines), left=1.1, top=top, gaps=(1.5, 0), right=1.0 * (not lines)
+        [2.1],
+        bool(varied) + bool(lines),
+        left=1.1,
+        top=top,
+        gaps=(1.5, 0),
+        right=0 if lines else 1.0,
     )
     keys: list[Artist] = []
     captions = []
@@ -60,7 +64,7 @@ def variety_plot(experiment: ExperimentResult) -> Plot | None:
             captions.append(f"Shows {len(lines)} of {len(swept):,} lines.")
     if keys:
         layout.legend(figure, keys, columns)
-    return Plot("variety", " ".join(captions), figure)
+    return Drawing("variety", " ".join(captions), figure)
 
 
 def _in_flight(block: BlockResult) -> list[tuple[int, int]]:
@@ -94,8 +98,8 @@ def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
 
 def _run_ahead(axes: Axes, blocks: Sequence[BlockResult]) -> list[Artist]:
     lines = [_in_flight(block) for block in blocks]
-    windows = sorted({window for line in lines for window, _ in line})
-    window_axis(axes, windows)
+    swept = sorted({p for line in lines for p, _ in line})
+    setting_axis(axes, swept)
     most = max(count for line in lines for _, count in line)
     value_axis(axes, 1, 1.15 * most, "iterations in flight", whole=True)
     keys: list[Artist] = [
@@ -103,7 +107,7 @@ def _run_ahead(axes: Axes, blocks: Sequence[BlockResult]) -> list[Artist]:
         for index, (block, line) in enumerate(zip(blocks, lines, strict=True))
     ]
     keys += axes.plot(
-        windows, windows, "--", color=GREY, linewidth=1, zorder=1, label="the setting's limit"
+        swept, swept, "--", color=GREY, linewidth=1, zorder=1, label="the setting's limit"
     )
     layout.title(axes, "Running ahead")
     return keys

@@ -1,1 +1,1 @@
-"""`report.html`: what it says of a run, and how that becomes HTML."""
+"""The HTML renderer. Start at `html`; `explorer` has the data that the page's script draws."""

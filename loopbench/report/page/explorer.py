@@ -14,19 +14,14 @@ from jinja2.utils import htmlsafe_json_dumps
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.timeline import Timeline
-from loopbench.orders.events import Order
 from loopbench.protocol.loop_graph import Source
 from loopbench.report import choosing
-from loopbench.report.figures.layout import time_unit
-from loopbench.report.figures.timeline_plot import outermost_iterations
 from loopbench.report.text import printable
 from loopbench.wording import clipped, count_text, counted, seconds, verdict, with_interval
 
 _MOST_BLOCKS = 8
 _MOST_SETTINGS = 7
 _MOST_EVENTS = 60  # of an order
-_MOST_LANES = 6
-_OP_LANES = 4
 _MOST_OPS = 28  # of an order; few enough for each to show its number
 _MOST_STEPS = 20  # along each side of a lattice
 _MOST_ROWS = 24
@@ -35,7 +30,7 @@ _LONGEST_TEXT = 160
 
 
 @dataclass(frozen=True)
-class Mark:
+class Pointable:
     """What the reader is told on pointing at something."""
 
     says: str
@@ -43,20 +38,20 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Dot(Mark):
+class Dot(Pointable):
     lane: int
     iteration: str
 
 
 @dataclass(frozen=True)
-class Call:
+class DrawnCall:
     title: str
     lanes: list[str]
     dots: list[Dot]
 
 
 @dataclass(frozen=True)
-class Step(Mark):
+class LatticeStep(Pointable):
     across: int
     up: int
     lane: int
@@ -64,16 +59,16 @@ class Step(Mark):
 
 
 @dataclass(frozen=True)
-class Region:
+class DrawnLattice:
     title: str
     lanes: list[str]
     low: Sequence[int]
     high: Sequence[int]
-    steps: list[Step]
+    steps: list[LatticeStep]
 
 
 @dataclass(frozen=True)
-class Bar(Mark):
+class Bar(Pointable):
     row: int
     start: float
     length: float
@@ -81,7 +76,7 @@ class Bar(Mark):
 
 
 @dataclass(frozen=True)
-class Chart:
+class DrawnTimeline:
     title: str
     rows: str
     lanes: list[str]
@@ -89,44 +84,43 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Setting:
-    window: int
+class DrawnSetting:
+    parallel_iterations: int
     facts: str
-    calls: list[Call]
-    region: Region | None
-    chart: Chart | None
+    calls: list[DrawnCall]
+    region: DrawnLattice | None
+    chart: DrawnTimeline | None
 
 
 @dataclass(frozen=True)
-class Block:
+class DrawnBlock:
     label: str
-    settings: list[Setting]
+    settings: list[DrawnSetting]
     shares_axis: bool  # traced calls differ in length by chance, unless timing shows a gain
     scale: float  # how many of the timelines' unit make a second
     unit: str
 
 
 @dataclass(frozen=True)
-class Line:
+class QuotedLine:
     place: str
     text: str
 
 
 @dataclass(frozen=True)
 class Exploration:
-    blocks: list[Block]
+    blocks: list[DrawnBlock]
     first: int  # the block to show first
-    sources: list[Line]
+    sources: list[QuotedLine]
 
 
 def exploration_json(experiment: ExperimentResult) -> str | None:
     """What the script draws, as JSON that is safe inside a script element."""
-    drawable = [block for block in experiment.blocks if block.printed or choosing.traced(block)]
-    first = choosing.most_varied(drawable) or choosing.most_parallel(drawable)
-    if not first:
+    if not (first := choosing.main_block(experiment)):
         return None
+    drawable = [block for block in experiment.blocks if block.printed or choosing.traced(block)]
     chosen = choosing.spread_with(drawable, _MOST_BLOCKS, first)
-    explorer = _Explorer(by_ops=bool(experiment.experiment.scope))
+    explorer = _Explorer(experiment)
     blocks = [explorer.block(block) for block in chosen]
     place = next(n for n, block in enumerate(chosen) if block is first)
     whole = Exploration(blocks, place, list(explorer.sources))
@@ -134,27 +128,28 @@ def exploration_json(experiment: ExperimentResult) -> str | None:
 
 
 class _Explorer:
-    def __init__(self, by_ops: bool) -> None:
-        self._by_ops = by_ops
-        self.sources: dict[Line, int] = {}
+    def __init__(self, experiment: ExperimentResult) -> None:
+        self._experiment = experiment
+        self.sources: dict[QuotedLine, int] = {}
 
-    def block(self, block: BlockResult) -> Block:
+    def block(self, block: BlockResult) -> DrawnBlock:
         chosen = choosing.spread(block.sound, _MOST_SETTINGS)
-        traced = choosing.traced(block)
-        lanes = traced[0].timeline.lanes(_OP_LANES) if traced and traced[0].timeline else []
+        lanes = choosing.op_lanes(self._experiment, block)
         settings = [self._setting(block, setting, lanes) for setting in chosen]
         ends = (bar.start + bar.length for s in settings if s.chart for bar in s.chart.bars)
-        gains = max(map(choosing.gain, block.settings)) > 1
-        return Block(_text(block.label), settings, gains, *time_unit(max(ends, default=0)))
+        gains = choosing.best_gain(block) > 1
+        return DrawnBlock(
+            _text(block.label), settings, gains, *choosing.time_unit(max(ends, default=0))
+        )
 
-    def _setting(self, block: BlockResult, setting: SettingResult, ops: list[str]) -> Setting:
+    def _setting(self, block: BlockResult, setting: SettingResult, ops: list[str]) -> DrawnSetting:
         printing = setting.printing if setting.printing and setting.printing.lanes else None
         timeline = setting.timeline if setting.timeline and len(setting.timeline.ops) else None
-        if timeline and (self._by_ops or not printing):
+        if timeline and choosing.shows_ops(self._experiment, block):
             calls = [self._traced_call(timeline, ops)]
         else:
             calls = list(self._printed_calls(block, printing)) if printing else []
-        return Setting(
+        return DrawnSetting(
             setting.parallel_iterations or 1,
             " ".join(_facts(block, setting, printing)),
             [call for call in calls if call.dots],
@@ -165,14 +160,14 @@ class _Explorer:
     def _source(self, source: Source | None) -> int | None:
         if source is None:
             return None
-        line = Line(_text(str(source)), _text(source.text))
+        line = QuotedLine(_text(str(source)), _text(source.text))
         return self.sources.setdefault(line, len(self.sources))
 
-    def _printed_calls(self, block: BlockResult, printing: Printing) -> Iterator[Call]:
-        labels = Counter(event.label for event in next(iter(printing.counts)))
-        lanes = sorted(label for label, _ in labels.most_common(_MOST_LANES))
+    def _printed_calls(self, block: BlockResult, printing: Printing) -> Iterator[DrawnCall]:
+        telling = choosing.telling_orders(block, printing)
+        lanes = choosing.print_lanes(order for order, _ in telling)
         sources = block.model.sources if block.model and printing.numbered else {}
-        for order, title in _telling_orders(block, printing).items():
+        for order, title in telling:
             records = printing.calls.outputs[printing.order_of.index(order)].records
             pairs = [pair for pair in zip(order, records, strict=True) if pair[0].label in lanes]
             dots = []
@@ -184,16 +179,18 @@ class _Explorer:
                 dots.append(
                     Dot(says, self._source(sources.get(event)), lanes.index(event.label), number)
                 )
-            yield Call(title + _cut(len(dots), len(order), "prints"), list(map(_text, lanes)), dots)
+            yield DrawnCall(
+                title + _cut(len(dots), len(order), "prints"), list(map(_text, lanes)), dots
+            )
 
-    def _traced_call(self, timeline: Timeline, lanes: list[str]) -> Call:
+    def _traced_call(self, timeline: Timeline, lanes: list[str]) -> DrawnCall:
         ops = timeline.ops[timeline.ops["op"].isin(lanes)]
         dots = [
-            Dot(says, source, lanes.index(op["op"]), str(op["iteration"]) * bool(op["loop"]))
+            Dot(says, source, lanes.index(op["op"]), str(op["iteration"]) if op["loop"] else "")
             for op, says, source in self._described(timeline, _first_of_each_loop(timeline, ops))
         ]
         title = f"the slowest ops of {timeline.shown}" + _cut(len(dots), len(ops), "ops")
-        return Call(title, list(map(_text, lanes)), dots)
+        return DrawnCall(title, list(map(_text, lanes)), dots)
 
     def _described(
         self, timeline: Timeline, ops: pd.DataFrame
@@ -203,13 +200,13 @@ class _Explorer:
             says = (
                 f"{clipped(op['op'], _LONGEST_TEXT // 2)} ({op['type']}) took "
                 f"{seconds(op['duration_s'])} on thread {op['thread']}"
-                + f", in iteration {op['iteration']}"
-                * bool(op["loop"])
             )
+            if op["loop"]:
+                says += f", in iteration {op['iteration']}"
             yield op, _text(says), self._source(node.source if node else None)
 
-    def _region(self, block: BlockResult, printing: Printing) -> Region | None:
-        lattice = printing.allowed.lattice() if printing.allowed and printing.checked else None
+    def _region(self, block: BlockResult, printing: Printing) -> DrawnLattice | None:
+        lattice = choosing.lattice_of(printing)
         if not lattice or not block.model:
             return None
         taken: Counter[tuple[int, int, int]] = Counter()
@@ -231,19 +228,20 @@ class _Explorer:
                 f"{others} of {other}"
             )
             source = self._source(sources.get(label))
-            steps.append(Step(_text(says), source, across, up, lane, round(calls / total, 3)))
+            steps.append(
+                LatticeStep(_text(says), source, across, up, lane, round(calls / total, 3))
+            )
         low = [least for least in lattice.low[: _MOST_STEPS + 1] if least <= _MOST_STEPS]
         high = [min(most, _MOST_STEPS) for most in lattice.high[: len(low)]]
         whole = len(low) == len(lattice.low) and high[-1] == lattice.high[-1]
-        title = "Every order as a path: possible in grey, seen in blue" + " (first prints only)" * (
-            not whole
-        )
-        return Region(title, list(map(_text, lattice.lanes)), low, high, steps)
+        title = "Every order as a path: possible in grey, seen in blue"
+        if not whole:
+            title += " (first prints only)"
+        return DrawnLattice(title, list(map(_text, lattice.lanes)), low, high, steps)
 
-    def _chart(self, timeline: Timeline, lanes: list[str]) -> Chart:
-        iterations = outermost_iterations(timeline)
-        durations = timeline.ops["duration_s"]
-        by_thread = durations[iterations >= 0].sum() <= durations.sum() / 2
+    def _chart(self, timeline: Timeline, lanes: list[str]) -> DrawnTimeline:
+        iterations, rows = timeline.outermost_iterations, choosing.timeline_rows(timeline)
+        by_thread = rows == "thread"
         ops = timeline.ops.assign(row=timeline.ops["thread"] if by_thread else iterations)
         ops = ops[ops["row"] >= 0]
         early = ops.head(_MOST_BARS) if by_thread else ops[ops["row"] < _MOST_ROWS]
@@ -263,31 +261,9 @@ class _Explorer:
         part = _cut(len(bars), len(ops), "ops")
         if not (part or by_thread):
             part = "; the last row is the check of the condition that ends the loop"
-        rows = "thread" if by_thread else "iteration"
-        return Chart(
+        return DrawnTimeline(
             f"When each op ran in {timeline.shown}{part}", rows, list(map(_text, lanes)), bars
         )
-
-
-def _telling_orders(block: BlockResult, printing: Printing) -> dict[Order, str]:
-    """The commonest, and one that differs: forbidden, or with the most in flight, or the rarest."""
-    ranked = [order for order, _ in printing.counts.most_common()]
-    total = printing.counts.total()
-    if len(ranked) == 1 and not printing.forbidden:
-        return {ranked[0]: f"the order of all {total:,} calls" if total > 1 else "the one call"}
-    alike = printing.counts[ranked[0]] == printing.counts[ranked[-1]]
-    names = {ranked[0]: "one order" if alike else "the commonest order"}
-    if forbidden := next((order for order in ranked if order in printing.forbidden), None):
-        names[forbidden] = "an order that the graph should rule out"
-    elif (model := block.model) and (most := printing.in_flight or 1) > 1:
-        widest = next(order for order in ranked if model.in_flight(order) == most)
-        names.setdefault(widest, f"an order with {most:,} iterations at once")
-    if len(names) == 1:
-        names.setdefault(ranked[-1], "another order" if alike else "the rarest order")
-    return {
-        order: f"{name}, in {printing.counts[order]:,} of {total:,} calls"
-        for order, name in names.items()
-    }
 
 
 def _facts(block: BlockResult, setting: SettingResult, printing: Printing | None) -> Iterator[str]:
@@ -315,7 +291,7 @@ def _first_of_each_loop(timeline: Timeline, ops: pd.DataFrame) -> pd.DataFrame:
 
 
 def _cut(shown: int, total: int, what: str) -> str:
-    return f" ({shown} of {total:,} {what})" * (shown < total)
+    return f" ({shown} of {total:,} {what})" if shown < total else ""
 
 
 def _text(text: str) -> str:

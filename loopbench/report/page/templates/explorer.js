@@ -25,7 +25,7 @@
   }
   const wholeTicks = (end, most) => ticks(Math.max(end, most), most).filter(n => n <= end);
 
-  // Marks are often too thin to hit, so the nearest one answers. Arrow keys walk through them.
+  // Marks are often too thin to hit, so the nearest other answers. Arrow keys walk through them.
   function canvas(parent, title, height, tell) {
     add(parent, "p", {class: "caption"}, title);
     const width = parent.clientWidth, marks = [];
@@ -55,8 +55,8 @@
     return {svg, width, mark, write};
   }
 
-  function drawCall(parent, window, call, slots, tell) {
-    const title = `At parallel_iterations=${window}, ${call.title}`;
+  function drawCall(parent, p, call, slots, tell) {
+    const title = `At parallel_iterations=${p}, ${call.title}`;
     const {svg, width, mark, write} = canvas(parent, title, 22 * call.lanes.length + 2, tell);
     const names = call.lanes.map(lane => tail(lane, Math.floor(width / 4 / CHARACTER)));
     const left = 10 + CHARACTER * largest(names.map(name => name.length));
@@ -103,7 +103,7 @@
 
   function drawChart(parent, {title, rows, lanes, bars}, block, tell) {
     const {svg, width, mark, write} = canvas(parent, title, 190, tell);
-    const every = block.shares_axis ? block.settings.flatMap(one => one.chart?.bars ?? []) : bars;
+    const every = block.shares_axis ? block.settings.flatMap(other => other.chart?.bars ?? []) : bars;
     const end = largest(every.map(bar => bar.start + bar.length)) || 1e-6;
     const count = largest(bars.map(bar => bar.row)) + 1, pitch = Math.min(24, 152 / count);
     const x = time => 40 + time / end * (width - 56), y = row => 4 + pitch * row;
@@ -144,7 +144,7 @@
       [...section.querySelectorAll("[data-place]")].find(line => line.dataset.place === source?.place);
 
     function tell(shape, item) {
-      section.querySelectorAll(".pointed").forEach(one => one.classList.remove("pointed"));
+      section.querySelectorAll(".pointed").forEach(shown => shown.classList.remove("pointed"));
       readout.textContent = item?.says ?? HINT;
       shape?.classList.add("pointed");
       const source = sources[item?.source];
@@ -157,16 +157,16 @@
 
     function draw() {
       for (const button of buttons.querySelectorAll("button"))
-        button.setAttribute("aria-pressed", button.textContent === String(setting.window));
+        button.setAttribute("aria-pressed", button.textContent === String(setting.parallel_iterations));
       facts.textContent = setting.facts;
       drawing.replaceChildren();
       const [narrowest] = block.settings, orders = add(drawing, "div", {class: "orders"});
       const calls = [
-        ...(setting === narrowest || !setting.calls.length ? [] : narrowest.calls.slice(0, 1)).map(c => [narrowest.window, c]),
-        ...setting.calls.map(call => [setting.window, call]),
+        ...(setting === narrowest || !setting.calls.length ? [] : narrowest.calls.slice(0, 1)).map(c => [narrowest.parallel_iterations, c]),
+        ...setting.calls.map(call => [setting.parallel_iterations, call]),
       ];
       const slots = largest(calls.map(([, call]) => call.dots.length));
-      const numbered = calls.map(([window, call]) => drawCall(orders, window, call, slots, tell));
+      const numbered = calls.map(([p, call]) => drawCall(orders, p, call, slots, tell));
       const numbers = numbered.includes(true) ? " A dot's number is its iteration." : "";
       if (calls.length) add(orders, "p", {class: "key"}, `Each order reads from left to right.${numbers}`);
       const pair = add(drawing, "div", {class: "pair"});
@@ -180,18 +180,18 @@
 
     function choose(chosen) {
       block = chosen;
-      setting = block.settings.find(one => one.window === setting?.window)
-        ?? block.settings.findLast(one => one.calls.length || one.chart) ?? block.settings.at(-1);
+      setting = block.settings.find(other => other.parallel_iterations === setting?.parallel_iterations)
+        ?? block.settings.findLast(other => other.calls.length || other.chart) ?? block.settings.at(-1);
       buttons.replaceChildren();
       add(buttons, "code", {}, "parallel_iterations");
-      for (const one of block.settings)
-        add(buttons, "button", {type: "button"}, one.window).onclick = () => { setting = one; draw(); };
+      for (const other of block.settings)
+        add(buttons, "button", {type: "button"}, other.parallel_iterations).onclick = () => { setting = other; draw(); };
       draw();
     }
 
     if (blocks.length > 1) {
       const menu = add(controls, "select", {"aria-label": "Mode, params and threads"});
-      blocks.forEach(one => add(menu, "option", {}, one.label));
+      blocks.forEach(other => add(menu, "option", {}, other.label));
       menu.selectedIndex = first;
       menu.onchange = () => choose(blocks[menu.selectedIndex]);
     } else {

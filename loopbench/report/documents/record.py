@@ -1,19 +1,16 @@
-"""A recording's calls in the terminal."""
-
-from collections.abc import Iterator
+"""The answer of `record`: the calls and pipelines that a recording holds."""
 
 from loopbench.findings.calls import Calls, notes
 from loopbench.protocol.recording import RecordedCall, read_recording
-from loopbench.report.terminal.check import wrapped
-from loopbench.report.terminal.columns import aligned
+from loopbench.report.document import BlankLine, Document, Row, Table, Text
 from loopbench.wording import first_few, seconds
 
 _MOST_LOOPS = 3
 
 
-def recording_lines(calls: Calls) -> Iterator[str]:
+def recording_document(calls: Calls) -> Document:
     recording = read_recording(calls.path)
-    rows: list[tuple[object, ...]] = [
+    rows: list[Row] = [
         (
             call.name,
             call.source and str(call.source),
@@ -24,14 +21,12 @@ def recording_lines(calls: Calls) -> Iterator[str]:
         for call in recording.calls
     ]
     rows += [
-        (one.name, one.source and str(one.source), None, None, "an input pipeline")
-        for one in recording.pipelines
+        (pipeline.name, pipeline.source and str(pipeline.source), None, None, "an input pipeline")
+        for pipeline in recording.pipelines
     ]
-    yield from aligned(("call", "called at", "count", "time", "loops"), rows, "")
-    yield ""
-    for note in notes(recording):
-        yield from wrapped(note, "")
-    yield f"Recording: {calls.path}"
+    table = Table(("call", "called at", "count", "time", "loops"), rows)
+    folder = Text(f"Recording: {calls.path}", wraps=False)
+    return Document([table, BlankLine(), *map(Text, notes(recording)), folder])
 
 
 def _loops(call: RecordedCall) -> str:
@@ -39,7 +34,7 @@ def _loops(call: RecordedCall) -> str:
         return "eager"
     graded = {loop.gradient_of for loop in call.loops}
     forward = (
-        f"{loop.source or loop.name}" + " with its gradient" * (loop.name in graded)
+        f"{loop.source or loop.name}" + (" with its gradient" if loop.name in graded else "")
         for loop in call.loops
         if not loop.gradient_of
     )

@@ -1,10 +1,9 @@
-"""What stands around the experiments: the summary above, the primer and the versions below."""
+"""What a run's page says besides the answer: how the setting works, and where the run was made."""
 
 from collections.abc import Sequence
 
 from loopbench.findings.results import Findings
-from loopbench.report.sections import Fold, Glance, Part, Section, Sentences, Table
-from loopbench.report.terminal.run import partial
+from loopbench.report.document import Rank, Section, Table, Text
 from loopbench.store.manifest import Manifest
 from loopbench.thresholds import MARGIN
 
@@ -57,59 +56,57 @@ _TERMS_OF_PRINTS = (
     ),
     ("torn line", "A line of output that holds more than one print."),
 )
+_TUNING_METHOD = (
+    "Each option was called once from the same starting state as the program as written, and its "
+    "outputs and final variables were compared with that program's. One that changes them, changes "
+    "the random numbers or adds a race is never advised.",
+    "Options were then timed in rounds, each in a fresh process beside one with the program as "
+    "written, and clear losers were dropped. The fastest was timed again in new processes, since "
+    "the best of several noisy figures tends to be a lucky one. Its figure comes from those new "
+    "timings alone.",
+    "Peak memory is that of TensorFlow's tensors during one call. The compile time is what the "
+    "first call takes beyond a later one, to optimise the graph and to run XLA.",
+)
 
 
-def title(findings: Findings) -> str:
-    every = findings.experiments
-    return f"{len(every)} experiments" if every[1:] else every[0].experiment.name
+def in_brief(findings: Findings) -> list[Text]:
+    if not findings.has_loops:
+        return []
+    text = _IN_BRIEF
+    if any(result.pipelines for result in findings.experiments):
+        text += _OF_PIPELINES
+    return [Text(text, "aside", rank=Rank.BACKGROUND)]
 
 
-def opening(findings: Findings, answer: Section | None) -> Section:
-    """`answer` takes the place of the overview."""
-    loops = _has_loops(findings)
-    pipelines = any(setting.pipeline for setting in findings.settings)
-    parts: list[Part] = [
-        Sentences(findings.problems, "problem"),
-        Sentences(list(partial(findings)), "warning"),
-    ]
-    if loops:
-        parts.append(Sentences([_IN_BRIEF + _OF_PIPELINES * pipelines], "aside"))
-    notes = [note for one in findings.experiments for note in one.call_notes]
-    recorded = [Sentences(notes, "aside")] if notes else []
-    if answer:
-        return Section(answer.title, [*parts, *answer.parts, *recorded], "about-the-findings")
-    parts += [Glance(findings.experiments), *recorded, *doubts(findings.distinct_warnings)]
-    title = "What parallel_iterations changes" if loops else "What this run found"
-    return Section(title, parts, "about-the-findings")
-
-
-def doubts(warnings: Sequence[str]) -> list[Part]:
-    title = f"Reasons for doubt ({len(warnings)})"
-    return [Fold(title, [Sentences(warnings, "warning")])] if warnings else []
-
-
-def closing(findings: Findings) -> list[Section]:
+def run_background(findings: Findings) -> list[Section]:
     hosts = sorted({host for setting in findings.settings for host in setting.hosts})
     files = (
         "The run's folder also has summary.csv, with a row for each setting; trace.json, which "
         "Perfetto opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
     )
-    about = provenance(findings.run.manifest, files, hosts)
-    return [*[_primer(findings)] * _has_loops(findings), about]
+    provenance = _provenance(findings.run.manifest, files, hosts)
+    return [_primer(findings), provenance] if findings.has_loops else [provenance]
 
 
-def _has_loops(findings: Findings) -> bool:
-    return any(setting.parallel_iterations for setting in findings.settings)
+def tuning_background(manifest: Manifest) -> list[Section]:
+    files = (
+        "The run's folder also has summary.csv, with a row for each option; plots/; and the raw "
+        "evidence in jobs/."
+    )
+    paragraphs = [Text(text) for text in _TUNING_METHOD]
+    method = Section(paragraphs, "How it was measured", "about-the-method", rank=Rank.BACKGROUND)
+    return [method, _provenance(manifest, files)]
 
 
 def _primer(findings: Findings) -> Section:
-    prints = any(block.printed for one in findings.experiments for block in one.blocks)
-    words = sorted(_TERMS + _TERMS_OF_PRINTS * prints)
-    terms = Table("The words on this page", ("word", "meaning"), words, folded=True)
-    return Section("How the setting works", [Sentences(_PRIMER), terms], "about-the-setting")
+    prints = any(block.printed for block in findings.blocks)
+    terms = sorted((*_TERMS, *_TERMS_OF_PRINTS) if prints else _TERMS)
+    glossary = Table(("word", "meaning"), terms, "The words on this page", folded=True)
+    parts = [*map(Text, _PRIMER), glossary]
+    return Section(parts, "How the setting works", "about-the-setting", rank=Rank.BACKGROUND)
 
 
-def provenance(manifest: Manifest, files: str, hosts: Sequence[str] = ()) -> Section:
+def _provenance(manifest: Manifest, files: str, hosts: Sequence[str] = ()) -> Section:
     rows = [
         *manifest.versions.items(),
         *((key.replace("_gib", " (GiB)"), value) for key, value in manifest.hardware.items()),
@@ -117,5 +114,5 @@ def provenance(manifest: Manifest, files: str, hosts: Sequence[str] = ()) -> Sec
         ("started", manifest.created),
         ("seed", str(manifest.seed)),
     ]
-    versions = Table("Versions and hardware", ("what", "value"), rows, folded=True)
-    return Section("This run", [Sentences([files]), versions], "about-the-run")
+    versions = Table(("what", "value"), rows, "Versions and hardware", folded=True)
+    return Section([Text(files), versions], "This run", "about-the-run", rank=Rank.BACKGROUND)

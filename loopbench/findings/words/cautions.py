@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.findings.results import BlockResult, ExperimentResult
-from loopbench.findings.sentences.labels import by_place
+from loopbench.findings.words.labels import by_place
 from loopbench.graph.effects import is_print, starts_loop
 from loopbench.graph.reach import hiding
 from loopbench.graph.words import TOO_LONG, out_of_sight

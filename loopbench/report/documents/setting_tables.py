@@ -1,16 +1,20 @@
 """An experiment's tables of settings: what each measured, and the noise control beside them."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
-from loopbench.report.pipeline_text import PIPELINE_HEADER, YES_NO, pipeline_cells
-from loopbench.report.sections import Heading, Table
+from loopbench.report.document import Fold, Heading, Rank, Row, Table, Text
 from loopbench.stats.timings import other_cores
 from loopbench.thresholds import VAGUE_IF_CLEAR
 from loopbench.wording import count_text, seconds, value, verdict, with_interval
 
-Row = Sequence[object]
+_YES_NO = {True: "yes", False: "no", None: None}
+PIPELINE_HEADER = (
+    *("status", "delivered", "furthest move", "late", "changed", "duplicated", "lost", "orders"),
+    *("repeatable", "paired", "samples a second", "stopped at batch"),
+)
 _SHORT_RESULT = 14
 _LONGEST_RESULT = 1500
 _LOOP_HEADER = (
@@ -18,6 +22,25 @@ _LOOP_HEADER = (
     *("orders seen", "allowed", "allowed, unseen", "forbidden"),
     *("in flight", "torn lines", "result", "same result"),
 )
+
+
+def every_setting(experiment: ExperimentResult) -> Fold:
+    tables = [*_settings_tables(experiment), _results_table(experiment), _control_table(experiment)]
+    return Fold([Text(_program(experiment)), *tables], "Every setting", rank=Rank.DETAIL)
+
+
+def _program(result: ExperimentResult) -> str:
+    """Names the program and what all its settings share, which their labels leave out."""
+    first, *others = result.settings
+    shared = [result.experiment.program]
+    if first.mode and all(other.mode == first.mode for other in others):
+        shared.append(f"{first.mode} mode")
+    for name, param in first.params.items():
+        if all(repr(other.params.get(name)) == repr(param) for other in others):
+            shared.append(f"{name}={json.dumps(param, ensure_ascii=False)}")
+    if result.experiment.scope:
+        shared.append(f"scope {result.experiment.scope}")
+    return f"Program: {', '.join(shared)}."
 
 
 def by_block(
@@ -30,7 +53,7 @@ def by_block(
     return table
 
 
-def settings_tables(experiment: ExperimentResult) -> Iterator[Table]:
+def _settings_tables(experiment: ExperimentResult) -> Iterator[Table]:
     if any(setting.parallel_iterations is None for setting in experiment.settings):
         yield from _pipeline_tables(experiment.blocks)
         return
@@ -39,7 +62,7 @@ def settings_tables(experiment: ExperimentResult) -> Iterator[Table]:
     doubts = dict.fromkeys(printing.unknown for printing in prints if printing.unknown)
     note = "A setting is a value of parallel_iterations. Confidence intervals are in brackets."
     note += "".join(f" Where the allowed orders are unknown: {why}." for why in list(doubts)[:3])
-    yield Table("Settings", _LOOP_HEADER, rows, note)
+    yield Table(_LOOP_HEADER, rows, "Settings", note)
 
 
 def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
@@ -61,7 +84,7 @@ def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
         setting.in_flight,
         printing and count_text(printing.torn_lines),
         _result_cell(setting),
-        YES_NO[setting.same_result] or ("unknown" if setting.results else None),
+        _YES_NO[setting.same_result] or ("unknown" if setting.results else None),
     )
 
 
@@ -82,22 +105,22 @@ def _result_cell(setting: SettingResult) -> str | None:
     return value(setting.shown_results[0], _SHORT_RESULT) if setting.results else None
 
 
-def results_table(experiment: ExperimentResult) -> Table:
+def _results_table(experiment: ExperimentResult) -> Table:
     """The results that do not fit a cell."""
 
     def rows(block: BlockResult) -> Iterator[Row]:
-        windows: dict[str, list[str]] = {}
+        settings_with: dict[str, list[str]] = {}
         for setting in block.settings:
             for result in setting.shown_results:
                 text = value(result, _LONGEST_RESULT)
-                windows.setdefault(text, []).append(str(setting.parallel_iterations))
-        if len(windows) > 1 or any(len(text) > _SHORT_RESULT for text in windows):
-            yield from ((", ".join(where), text) for text, where in windows.items())
+                settings_with.setdefault(text, []).append(str(setting.parallel_iterations))
+        if len(settings_with) > 1 or any(len(text) > _SHORT_RESULT for text in settings_with):
+            yield from ((", ".join(where), text) for text, where in settings_with.items())
 
-    return Table("Results", ("settings", "result"), by_block(experiment.blocks, rows))
+    return Table(("settings", "result"), by_block(experiment.blocks, rows), "Results")
 
 
-def control_table(experiment: ExperimentResult) -> Table:
+def _control_table(experiment: ExperimentResult) -> Table:
     rows = [
         (
             block.label,
@@ -120,7 +143,31 @@ def control_table(experiment: ExperimentResult) -> Table:
         "The baseline was timed against a second copy of itself. Any difference between the two is "
         "measurement noise, so a speed-up no larger than it means nothing."
     )
-    return Table("Noise control", header, rows, note)
+    return Table(header, rows, "Noise control", note)
+
+
+def pipeline_cells(setting: SettingResult) -> Row:
+    status = setting.status.replace("_", " ")
+    if not (pipeline := setting.pipeline):
+        return [status, *[None] * (len(PIPELINE_HEADER) - 1)]
+    counts = (
+        pipeline.delivered,
+        pipeline.max_displacement,
+        pipeline.late,
+        pipeline.changed,
+        pipeline.duplicated,
+        pipeline.lost,
+        pipeline.distinct_orders,
+    )
+    return (
+        status,
+        *("unknown" if count is None else count_text(count) for count in counts),
+        _YES_NO[pipeline.repeatable] or "unknown",
+        _YES_NO[pipeline.paired] or "unknown",
+        pipeline.samples_per_s
+        and f"{pipeline.samples_per_s:,.{0 if pipeline.samples_per_s >= 100 else 2}f}",
+        pipeline.stopped_at,
+    )
 
 
 def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
@@ -131,13 +178,13 @@ def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
         "furthest move is in places from source order. A late sample missed its own batch, and a "
         "changed one had another value in another reading."
     )
-    yield Table("Settings", ("params", *PIPELINE_HEADER), rows, note)
+    yield Table(("params", *PIPELINE_HEADER), rows, "Settings", note)
     causes = [
         (label, cause.source and str(cause.source), f"{cause.why} {cause.evidence}", cause.fix)
         for label, setting in pairs
         for cause in (setting.pipeline.causes if setting.pipeline else ())
     ]
-    yield Table("Causes", ("params", "line", "cause", "fix"), causes)
+    yield Table(("params", "line", "cause", "fix"), causes, "Causes")
     places: dict[str, list[str]] = {}
     for label, setting in pairs:
         if drained := setting.pipeline:
@@ -148,4 +195,4 @@ def _pipeline_tables(blocks: Sequence[BlockResult]) -> Iterator[Table]:
         (text, "every setting" if len(labels) == len(pairs) else "\n".join(labels))
         for text, labels in places.items()
     ]
-    yield Table("Notes", ("note", "where"), notes)
+    yield Table(("note", "where"), notes, "Notes")

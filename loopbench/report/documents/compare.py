@@ -1,13 +1,13 @@
-"""A comparison as tables."""
+"""The answer of `compare`: a table for each block, and for each input pipeline."""
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 from loopbench.findings.comparison import ComparedSetting, Comparison
 from loopbench.findings.results import SettingResult
-from loopbench.report.pipeline_text import PIPELINE_HEADER, pipeline_cells
-from loopbench.report.terminal.columns import aligned
+from loopbench.report.document import BlankLine, Document, Part, Row, Section, Table, Text
+from loopbench.report.documents.caveats import warning
+from loopbench.report.documents.setting_tables import PIPELINE_HEADER, pipeline_cells
 from loopbench.wording import figure, interval, seconds, value, verdict
 
 _HEADER = (
@@ -23,22 +23,31 @@ _HEADER = (
 _RESULT = {True: "same", False: "DIFFERS", None: "unknown"}
 
 
-def tables(comparison: Comparison) -> Iterator[str]:
-    across = comparison.differences is not None
+def comparison_document(comparison: Comparison) -> Document:
+    subjects = [*_differences(comparison), *_loops(comparison), *_pipelines(comparison)]
+    return Document(
+        [part for subject in subjects for part in (subject, BlankLine())],
+        closing=[warning(text, wraps=False) for text in comparison.warnings],
+    )
+
+
+def _differences(comparison: Comparison) -> Iterator[Part]:
     if comparison.differences:
-        yield "The runs differ in:"
-        yield from (
-            f"  {key}: {value(old)} -> {value(new)}"
+        changes = [
+            Text(f"{key}: {value(old)} -> {value(new)}", wraps=False)
             for key, (old, new) in comparison.differences.items()
-        )
-        yield ""
-    elif across:
-        yield from ("The runs have the same versions, machine, programs and seed.", "")
+        ]
+        yield Section(changes, "The runs differ in:")
+    elif comparison.differences is not None:
+        yield Text("The runs have the same versions, machine, programs and seed.")
+
+
+def _loops(comparison: Comparison) -> Iterator[Section]:
+    across = comparison.differences is not None
     loops = [pair for pair in comparison.pairs if pair.after.parallel_iterations]
-    blocks = dict.fromkeys(map(_title, (*loops, *comparison.controls)))
     grouped = {title: list(pairs) for title, pairs in itertools.groupby(loops, _title)}
     controls = {_title(pair): pair for pair in comparison.controls}
-    for title in blocks:
+    for title in grouped | controls:
         pairs, control = grouped.get(title, []), controls.get(title)
         rows = [_row(pair, across) for pair in pairs]
         if not across:
@@ -48,29 +57,24 @@ def tables(comparison: Comparison) -> Iterator[str]:
         if control:
             copy = f"{control.after.parallel_iterations} again (noise)"
             rows.append((copy, None, *_row(control, False)[2:5], None, None, None))
-        yield title
-        yield from aligned(_HEADER, rows)
-        yield ""
-    yield from _pipelines([pair for pair in comparison.pairs if not pair.after.parallel_iterations])
-    yield from (f"Warning: {text}" for text in comparison.warnings)
+        yield Section([Table(_HEADER, rows)], title)
 
 
-def _pipelines(pairs: list[ComparedSetting]) -> Iterator[str]:
-    for name, group in itertools.groupby(pairs, lambda pair: pair.after.experiment):
+def _pipelines(comparison: Comparison) -> Iterator[Section]:
+    pipelines = (pair for pair in comparison.pairs if not pair.after.parallel_iterations)
+    for name, pairs in itertools.groupby(pipelines, lambda pair: pair.after.experiment):
         rows = [
             (
                 pair.label or "its own",
-                *map(_change, *map(pipeline_cells, (pair.before, pair.after))),
+                *map(_change, pipeline_cells(pair.before), pipeline_cells(pair.after)),
             )
-            for pair in group
+            for pair in pairs
         ]
-        yield name
-        yield from aligned(("params", *PIPELINE_HEADER), rows)
-        yield ""
+        yield Section([Table(("params", *PIPELINE_HEADER), rows)], name)
 
 
 def _change(old: object, new: object) -> object:
-    both = " -> ".join("-" if one is None else str(one) for one in (old, new))
+    both = " -> ".join("-" if cell is None else str(cell) for cell in (old, new))
     return both if old != new else new
 
 
@@ -82,21 +86,24 @@ def _time(setting: SettingResult) -> str | None:
     return seconds(setting.time.value) if setting.time else None
 
 
-def _row(pair: ComparedSetting, across: bool) -> tuple[Any, ...]:
+def _row(pair: ComparedSetting, across: bool) -> Row:
     def cell(old: object, new: object) -> object:
         return _change(old, new) if across else new
 
     old, new, gain = pair.before, pair.after, pair.speedup
+    outcome: object
+    if gain:
+        outcome = verdict(gain)
+    elif old.status == new.status == "ok":
+        outcome = "not timed"
+    else:
+        outcome = cell(old.status, new.status)
     return (
         new.parallel_iterations,
         cell(_time(old), _time(new)),
         figure(gain) if gain else None,
         interval(gain) if gain else None,
-        verdict(gain)
-        if gain
-        else "not timed"
-        if old.status == new.status == "ok"
-        else cell(old.status, new.status),
+        outcome,
         cell(old.distinct_orders or None, new.distinct_orders or None),
         cell(old.in_flight, new.in_flight),
         _RESULT[pair.same_result],

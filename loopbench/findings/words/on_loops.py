@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
-from loopbench.findings.sentences.labels import by_place
+from loopbench.findings.words.labels import by_place
 from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.logs.prints import label_of

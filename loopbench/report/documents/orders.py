@@ -1,41 +1,42 @@
-"""The allowed orders for a person: the count, what it counts, the claims, then the orders."""
+"""The answer of `orders`: the count, what it counts, the claims, then the orders."""
 
 from collections.abc import Iterator
 
 from loopbench.orders.allowed import AllowedOrders
-from loopbench.report.terminal.check import call_lines, wrapped
+from loopbench.report.document import BlankLine, Document, Part, Preformatted, Section, Text
+from loopbench.report.documents.caveats import call_notes
 from loopbench.wording import counted, first_few
 
 _MOST_LABELS = 8
 
 
-def summary(found: AllowedOrders) -> Iterator[str]:
+def orders_document(found: AllowedOrders) -> Document:
     setting = _setting(found)
     if found.allowed is None:
-        yield f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
+        title = f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
     else:
-        yield f"{found.experiment}: {counted(found.allowed, 'order')} can happen{setting}."
-    yield from (line for sentence in _explanation(found) for line in wrapped(sentence))
+        title = f"{found.experiment}: {counted(found.allowed, 'order')} can happen{setting}."
+    count = Section([Text(sentence) for sentence in _explanation(found)], title)
+    return Document([count, *_listed(found), *call_notes(found)])
+
+
+def _listed(found: AllowedOrders) -> Iterator[Part]:
     if found.orders:
-        whole = len(found.orders) == found.allowed
-        yield (
-            "\nAll of them:"
-            if whole
-            else f"\n{len(found.orders):,} of them (not a random sample; --sample gives one):"
-        )
-        yield from found.orders
+        title = "All of them:"
+        if len(found.orders) != found.allowed:
+            title = f"{len(found.orders):,} of them (not a random sample; --sample gives one):"
+        yield from (BlankLine(), Text(title), Preformatted(found.orders))
     if found.sample:
-        yield f"\nA random sample of {len(found.sample):,}, with every order equally likely:"
-        yield from found.sample
-    yield from call_lines(found)
+        title = f"A random sample of {len(found.sample):,}, with every order equally likely:"
+        yield from (BlankLine(), Text(title), Preformatted(found.sample))
 
 
 def _setting(found: AllowedOrders) -> str:
     if not found.windows:
         return ""
-    if len(windows := set(found.windows.values())) == 1:
-        return f" at parallel_iterations={windows.pop()}"
-    each = ", ".join(f"{window} in {loop}" for loop, window in found.windows.items())
+    if len(settings := set(found.windows.values())) == 1:
+        return f" at parallel_iterations={settings.pop()}"
+    each = ", ".join(f"{p} in {loop}" for loop, p in found.windows.items())
     return f" at parallel_iterations {each}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from loopbench.findings.overview import ignores_setting, most_telling_speed
 from loopbench.findings.results import BlockResult, ExperimentResult
-from loopbench.findings.sentences import on_loops
+from loopbench.findings.words import on_loops
 from loopbench.pipelines.words import pipeline_headlines
 from loopbench.speed.headline import Headline
 from loopbench.wording import counted, with_interval

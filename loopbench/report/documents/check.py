@@ -1,0 +1,138 @@
+"""The answer of `check`: the verdict, then each race or cause with its lines and its fix."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from loopbench.pipelines.words import symptom_sentences
+from loopbench.races.answer import Check, PipelineCheck, RaceFinding
+from loopbench.report.document import (
+    BlankLine,
+    Document,
+    Group,
+    Part,
+    Preformatted,
+    Section,
+    SourceLine,
+    Text,
+)
+from loopbench.report.documents.caveats import call_notes
+from loopbench.wording import LONGEST_VALUE, value
+
+
+def check_document(check: Check, values: bool = True) -> Document:
+    """Without `values`, nothing that the program computed is shown."""
+    subjects: list[tuple[str, list[Part]]] = [
+        (pipeline.verdict, [_pipeline_section(pipeline, check.program)])
+        for pipeline in check.pipelines
+    ]
+    closing = list(call_notes(check))
+    if check.of_loops or not check.pipelines:
+        # The notes are about the call that has the loops, so they follow those.
+        loops = [_loops_section(check, values), *closing]
+        subjects.insert(0, (check.of_loops or check.verdict, loops))
+        closing = []
+    deciding = [verdict for verdict, _ in subjects].index(check.verdict)
+    subjects.insert(0, subjects.pop(deciding))
+    opening = [part for _, parts in subjects for part in (BlankLine(), *parts)]
+    return Document(opening, closing=closing)
+
+
+def _pipeline_section(pipeline: PipelineCheck, program: str) -> Section:
+    at = f" at {pipeline.source.with_caller}" if pipeline.source else ""
+    title = f"{pipeline.verdict}: {program}, its input pipeline{at}"
+    return Section(list(_pipeline_parts(pipeline)), title)
+
+
+def _pipeline_parts(pipeline: PipelineCheck) -> Iterator[Part]:
+    if not (result := pipeline.result):
+        yield Text(f"Nothing was tried: {pipeline.error}")
+        return
+    yield Text(" ".join(symptom_sentences([({}, result)])))
+    if not result.causes and result.repeatable:
+        yield Text(
+            "No stage of its graph can race. This is the best answer that a pipeline can get, as "
+            "loopbench cannot force an order on its threads."
+        )
+    for number, cause in enumerate(result.causes, 1):
+        yield BlankLine()
+        if cause.source:
+            yield SourceLine(str(cause.source), cause.source.text)
+        yield Text(cause.why, lead="Cause:" if cause.seen else "Possible cause:")
+        yield Text(cause.evidence)
+        if all(cause.fix != later.fix for later in result.causes[number:]):
+            yield Text(cause.fix, lead="Fix:")
+
+
+def _loops_section(check: Check, values: bool) -> Section:
+    which = ""
+    if check.recording and check.recording.others:
+        which = f", its call {check.call},"
+    elif check.pipelines:
+        which = ", its loops,"
+    p = check.parallel_iterations
+    setting = f"parallel_iterations={p}" if p else "its own parallel_iterations"
+    title = f"{check.of_loops or check.verdict}: {check.program}{which} at {setting}"
+    return Section(list(_loop_parts(check, values)), title)
+
+
+def _loop_parts(check: Check, values: bool) -> Iterator[Part]:
+    yield Text(check.reason)
+    for number, race in enumerate(check.races, 1):
+        yield BlankLine()
+        yield from (SourceLine(str(place), place.text) for place in race.places)
+        yield Text(_race_text(race))
+        replays = Preformatted(list(_replays(race, check.replay_arguments, values)))
+        yield Group([replays], indented=True)
+        if all(race.fix != later.fix for later in check.races[number:]):
+            yield Text(race.fix, lead="Fix:")
+    if check.assumptions:
+        yield Text("This assumes:")
+        yield from (Text(assumption, lead="-") for assumption in check.assumptions)
+
+
+def _race_text(race: RaceFinding) -> str:
+    first, second = race.swapped
+    state = race.state if race.state == "Python state" else f"one {race.state}"
+    size = " in its last digits" if race.rounding_only else ""
+    change = "running such ops at the same time" if race.overlapping else "swapping them"
+    return (
+        f"The ops {first} and {second} (written action:line@iteration) use {state}. Nothing makes "
+        f"one wait for the other, and {change} changes the outcome{size}:"
+    )
+
+
+def _replays(race: RaceFinding, arguments: Sequence[str], values: bool) -> Iterator[str]:
+    """The commands that force the race's two orders, each with what it gives."""
+    at, results = _where_they_differ(*race.results)
+    for n, order in enumerate(race.witness):
+        if arguments:
+            yield shlex.join(["loopbench", "replay", *arguments, "--order", order])
+        else:
+            yield f"loopbench.replay(..., order={json.dumps(order)})"
+        if not values:
+            continue
+        if race.errors[n]:
+            yield f"  fails: {race.errors[n]}"
+            continue
+        yield f"  result{at} = {value(results[n])}"
+        for name, final in race.variables[n].items():
+            yield f"  {name} ends as {value(final)}"
+
+
+def _where_they_differ(result: Any, other: Any) -> tuple[str, tuple[Any, Any]]:
+    """Values too long to show are cut down to the first part that differs."""
+    if len(json.dumps(result)) > LONGEST_VALUE:
+        first, second = _entries(result), _entries(other)
+        for key in first:
+            if key in second and first[key] != second[key]:
+                deeper, values = _where_they_differ(first[key], second[key])
+                return f"[{json.dumps(key)}]{deeper}", values
+    return "", (result, other)
+
+
+def _entries(result: Any) -> dict[Any, Any]:
+    if isinstance(result, list):
+        return dict(enumerate(result))
+    return result if isinstance(result, dict) else {}

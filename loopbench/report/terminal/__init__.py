@@ -1,1 +1,0 @@
-"""What each command prints, in a file named after it."""
