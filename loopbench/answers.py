@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import SerializerFunctionWrapHandler, TypeAdapter, computed_field, model_serializer
 
-from loopbench.protocol.recording import ChosenCall
+from loopbench.protocol.recording import DescribedCall
 
 
 class Shown:
@@ -50,7 +50,7 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 @dataclass(frozen=True)
 class Answer(Shown, AsJson):
-    recording: ChosenCall | None = field(default=None, kw_only=True, repr=False)
+    recording: DescribedCall | None = field(default=None, kw_only=True, repr=False)
 
     @computed_field
     @property

@@ -16,6 +16,10 @@ class InputError(LoopbenchError):
     exit_status = 2
 
 
+class NeedsArrays(InputError):
+    """A function cannot be called until `--input` gives it arrays that it takes."""
+
+
 class ProgramError(LoopbenchError):
     """The measured program raised, crashed or ran out of time."""
 

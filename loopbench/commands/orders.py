@@ -13,6 +13,7 @@ from loopbench.protocol.jobs import SurveyJob
 from loopbench.targets.opening import open_program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_window
+from loopbench.targets.words import described
 
 MOST_EVENTS_GIVEN = 5_000_000  # in all the orders of a listing, or of a sample
 
@@ -65,5 +66,5 @@ def allowed_orders(
         claims=allowed.claims(),
         orders=sorted(map(order_text, allowed.listing(min(listing, most)))),
         sample=[order_text(order) for order in allowed.sample(sample, seed)],
-        recording=program.call,
+        recording=described(program.call),
     )

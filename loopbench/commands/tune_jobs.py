@@ -49,7 +49,7 @@ STAGES = (
 )
 _IMPORTS = 14  # of TensorFlow; by default no round that can be done without begins after so long
 _LEAST_S = 30.0
-_REFERENCE = "written.npz"  # among the recordings, since it holds the user's data
+_REFERENCE = "outcome.npz"  # among the recordings, since it holds the user's data
 _FOR_THE_SEARCH = 0.6  # of the time that is left; the rest confirms what it found
 _LEAST_TIMING_S, _MOST_S_AN_ARM = 0.3, 1.5
 _LEAST_PATIENCE_S, _PATIENCE = 30.0, 5  # the second in times of the job as written

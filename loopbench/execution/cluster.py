@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import re
 import threading
 import time
 import uuid
@@ -32,7 +31,6 @@ MOST_SOURCE_BYTES = 16 << 20
 _CONNECT_S = 10
 _WAIT_FOR_WORKERS_S = 30
 _MOST_LOSSES = 3
-_NO_FILE = re.compile(r"FileNotFoundError|No such file|No files? (matched|found)|not exist", re.I)
 _LOST = (OSError, distributed.KilledWorker, distributed.CancelledError)
 
 
@@ -217,12 +215,12 @@ def _store(task: Task[Any], files: dict[str, bytes]) -> None:
 def _what_was_not_sent(task: Task[Any], failure: Failed) -> str:
     """Sentences for an error that the program need not have on the user's own machine."""
     lead = f" (This happened on the Dask worker on {failure.host}"
-    if "ModuleNotFoundError" in failure.error:
+    if failure.cause == "no_module":
         return (
             f"{lead}. Install the module there; if it is a folder of your own beside the "
             "program, give it an __init__.py, and it is sent along.)"
         )
-    if not _NO_FILE.search(failure.error):
+    if failure.cause != "no_file":
         return ""
     fix = "Put the file on every worker, and name it by its absolute path."
     if task.setup.call is None:

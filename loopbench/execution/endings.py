@@ -28,7 +28,8 @@ _OUTPUTS = (STDERR_FILE, STDOUT_FILE)
 _FOLDERS = re.compile(r'(?<=File ")[^"\n]*[/\\]')
 FLOODED = Failed(
     error=f"the program printed more than {MOST_CAPTURED >> 20} MiB in one job, which is the "
-    "limit. Check that its loop ends, or print less."
+    "limit. Check that its loop ends, or print less.",
+    cause="flooded",
 )
 
 

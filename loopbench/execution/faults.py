@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from loopbench.errors import own_fault
-from loopbench.execution.endings import FLOODED
 from loopbench.protocol.evidence import Failed, Finished
 from loopbench.protocol.jobs import CallJob, DrainJob, ForceJob, Job, Prints, TimingJob
 
@@ -19,7 +18,7 @@ def blamed(
     failure: Failed, job: Job[Any], attempt: Callable[[CallJob], Finished | Failed]
 ) -> Failed:
     """`attempt` runs a job on the same program, in a fresh process."""
-    if failure.at_every_setting or failure.status == "timed_out" or failure.error == FLOODED.error:
+    if failure.at_every_setting or failure.status == "timed_out" or failure.cause == "flooded":
         return failure
     if isinstance(job, CallJob) and not job.compares:
         return failure  # the survey that follows a first call meets any real fault again
@@ -28,8 +27,9 @@ def blamed(
         seconds = min(failure.job_s, _LONGEST_REPEATED_S)
         for plain, note in ((CallJob(), ""), (CallJob(seconds=seconds), _AGAIN)):
             if isinstance(untouched := attempt(plain), Failed) and untouched.fault == "program":
-                error = failure.error if failure.fault == "program" else untouched.error
-                return failure.model_copy(update={"fault": "program", "error": error + note})
+                shown = failure if failure.fault == "program" else untouched
+                blame = {"fault": "program", "error": shown.error + note, "cause": shown.cause}
+                return failure.model_copy(update=blame)
         # If a copy runs at the program's own setting, then it was the job's setting that failed it.
         # One failure is no proof of the opposite, as a program may fail by chance.
         copied = CallJob(copied=_prints_of(job))

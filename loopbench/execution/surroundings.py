@@ -36,7 +36,7 @@ def provisions(folder: Path, call: int | None) -> Provisions:
     if call is None:
         return Provisions(FileChanges(), {}, {})
     recording = read_recording(folder)
-    saved, data = recording.surroundings(call), folder.resolve() / DATA_FOLDER
+    saved, data = recording.at(call).surroundings, folder.resolve() / DATA_FOLDER
     for path, digest in saved.files.files.items():
         if not (data / digest).is_file():
             raise damaged(folder, f"its copy of {os.path.basename(path)} is missing")
@@ -50,9 +50,8 @@ def provisions(folder: Path, call: int | None) -> Provisions:
 def unset_variables(folder: Path, call: int) -> list[str]:
     """Those that the program set and its call mentions, and that a job would now lack."""
     known = os.environ.keys() | provisions(folder, call).environment.keys()
-    return [
-        name for name in read_recording(folder).surroundings(call).withheld if name not in known
-    ]
+    withheld = read_recording(folder).at(call).surroundings.withheld
+    return [name for name in withheld if name not in known]
 
 
 @contextlib.contextmanager

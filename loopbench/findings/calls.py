@@ -10,6 +10,7 @@ from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.recording import Recording, read_recording
 from loopbench.targets import words as on_recordings
+from loopbench.targets.noting import on_ending
 from loopbench.targets.resolving import OneCall
 
 _IN_JSON = {"name", "source", "count", "seconds", "loops", "mode", "threads", "intra_threads"}
@@ -61,7 +62,8 @@ class Calls(Shown):
                 for call in recording.calls
             ],
             "pipelines": [
-                one.model_dump(mode="json", exclude={"saved"}) for one in recording.pipelines
+                one.model_dump(mode="json", exclude={"saved", "surroundings"})
+                for one in recording.pipelines
             ],
             "notes": list(notes(recording)),
         }
@@ -71,7 +73,7 @@ def notes(recording: Recording) -> Iterator[str]:
     for call in recording.calls:
         if call.unsaved:
             yield f"{on_recordings.placed(call)} cannot be recorded: {call.unsaved}"
-        yield from call.notes
+        yield from map(on_recordings.spoken, call.notes)
     for one in recording.pipelines:
         if one.unsaved:
             yield f"{on_recordings.placed(one)} cannot be recorded: {one.unsaved}"
@@ -79,4 +81,5 @@ def notes(recording: Recording) -> Iterator[str]:
         yield on_recordings.no_loop(recording)
     elif recording.calls and all(call.mode == "eager" for call in recording.calls):
         yield on_recordings.eager_only(recording.calls[0])
-    yield from (*recording.notes, *on_recordings.ending(recording), on_recordings.PRIVATE)
+    yield from map(on_recordings.spoken, (*recording.notes, *on_ending(recording)))
+    yield on_recordings.PRIVATE

@@ -1,12 +1,15 @@
 """Holds each setting against what its experiment says must be true."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from loopbench.comparing import agree
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import SettingResult
 from loopbench.orders.events import order_text
+from loopbench.protocol.levers import Tolerance
 from loopbench.targets.schema import Expectation
 from loopbench.wording import value
 
@@ -76,7 +79,8 @@ def _matches(found: Any, expected: Any) -> bool:
             and all(map(_matches, found, expected))
         )
     if isinstance(found, float) and isinstance(expected, (int, float)):
-        return math.isclose(found, expected, rel_tol=_FLOAT32_DIGITS)
+        tolerance = Tolerance(rtol=_FLOAT32_DIGITS, atol=0)
+        return agree(np.array(found), np.array(float(expected)), tolerance)
     return found == expected
 
 

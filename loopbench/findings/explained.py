@@ -34,6 +34,7 @@ from loopbench.speed.next_steps import Advice
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
 from loopbench.speed.settings import OwnSettings, lowest_for_each_loop, usual_settings
 from loopbench.stats.speedup import Estimate
+from loopbench.targets.words import described
 from loopbench.thresholds import ALL_LOOPING
 from loopbench.wording import size
 
@@ -145,7 +146,7 @@ class _ExplanationReader:
             own_fault=self.findings.own_fault or "loopbench" in failures.values(),
             as_written=written,
             basis=self._basis(),
-            recording=self.block.planned.call,
+            recording=described(self.block.planned.call),
         )
 
     def _basis(self) -> Basis:

@@ -12,12 +12,13 @@ from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
-from loopbench.protocol.recording import ChosenCall
+from loopbench.protocol.recording import ChosenCall, DescribedCall
 from loopbench.stats.speedup import Estimate, speedup_json
 from loopbench.stats.timings import Timings
 from loopbench.store.directory import Run
 from loopbench.targets.grid import Block
 from loopbench.targets.schema import Experiment
+from loopbench.targets.words import described
 from loopbench.wording import listed
 
 
@@ -186,10 +187,9 @@ class ExperimentResult:
         return [(setting.params, setting.pipeline) for setting in self.settings if setting.pipeline]
 
     @property
-    def calls(self) -> list[ChosenCall]:
-        return list(
-            dict.fromkeys(block.planned.call for block in self.blocks if block.planned.call)
-        )
+    def calls(self) -> list[DescribedCall]:
+        calls = (described(block.planned.call) for block in self.blocks)
+        return list(dict.fromkeys(filter(None, calls)))
 
     @property
     def call_notes(self) -> list[str]:

@@ -18,6 +18,7 @@ from loopbench.speed.options.soundness import spoken_gap, trains
 from loopbench.speed.settings import OwnSettings
 from loopbench.stats.timings import call_seconds, delayed_share, is_busy, other_cores
 from loopbench.store.directory import Run
+from loopbench.targets.words import described
 
 
 def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
@@ -53,7 +54,7 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
         race=words.race(standard.own) if standard.own and standard.races else None,
         warnings=tuple(_warnings(evidence)),
         partial=not run.complete,
-        recording=planned.blocks[0].call,
+        recording=described(planned.blocks[0].call),
     )
     return replace(answer, summary=words.summary(answer))
 

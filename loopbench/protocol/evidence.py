@@ -21,6 +21,8 @@ from loopbench.protocol.pipeline import (
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
 Fault = Literal["input", "program", "loopbench"]
+# The failures that some code treats apart from the rest
+FailureCause = Literal["flooded", "needs_arrays", "no_module", "no_file"]
 Reproduced = Literal["identical", "rounding", "different"]  # a recorded call's result
 Leftover = Literal["variables", "streams", "python", "other"]  # what a call leaves changed
 Access = tuple[str, tuple[int, ...]]  # an op, and its iteration in each loop around it
@@ -43,6 +45,7 @@ class Failed(Ended):
     status: Literal["failed", "crashed", "timed_out"] = "failed"
     error: str
     fault: Fault = "program"
+    cause: FailureCause | None = None
     stderr_tail: str = ""
 
     @property
@@ -268,20 +271,41 @@ class Times(Finished):
     delay_s: float = 0.0  # that containing the program added to its use of files
 
 
+class ArrayForm(Message):
+    dtype: str
+    shape: tuple[int, ...]
+
+
 class Gap(Message):
+    """How an array differs from an earlier one."""
+
+    # "numbers" has a size. "content" is for text, and "not_finite" for a NaN or an infinity that
+    # has moved. An array that is "new" or "missing" has no counterpart.
+    kind: Literal["numbers", "content", "not_finite", "form", "new", "missing"] = "numbers"
+    tolerated: bool = False
+    largest: float | None = None  # among the distances beyond the tolerance, if there are any
+    beside: float | None = None  # the size of the element that has the largest distance
+    form: ArrayForm | None = None  # these two are set if the dtype or the shape has changed
+    earlier_form: ArrayForm | None = None
+
+
+class ArrayName(Message):
+    """An output of a call, or a variable that it leaves. A sole output has neither field."""
+
+    output: int | None = None  # from 1
+    variable: str | None = None
+
+
+class NamedGap(Gap):
     """How an output or a variable differs from the one that the program gave as written."""
 
-    name: str
-    tolerated: bool
-    largest: float | None = None  # among the gaps beyond the tolerance, if there are any
-    beside: float | None = None  # the size of the element that has the largest gap
-    otherwise: str | None = None  # a clause on how they differ, where no number says it
+    array: ArrayName
 
 
 class Tried(Finished):
     """One way to run the program, from its starting state."""
 
-    gaps: list[Gap]  # of the arrays that are not identical
+    gaps: list[NamedGap]  # of the arrays that are not identical
     arrays: int
     moved: bool = True  # the call changed some variable that holds several floats
     first_s: float  # with the time to optimise and compile the graph

@@ -14,17 +14,19 @@ from pydantic import Field, ValidationError
 from loopbench.errors import InputError
 from loopbench.protocol.containment import FileChanges, Terms
 from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message, Reproduced
+from loopbench.protocol.files import write_json
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.migrations import recordings as migrations
+from loopbench.protocol.notes import Ending, Note
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.reserved import ReservedMessage
 
-FORMAT = 2  # format 1 has no Surroundings, and is read as it is
+FORMAT = 2  # `migrations` converts the earlier one
 RECORDING_FILE = "recording.json"
 DATA_FOLDER = "data"
 MOST_BYTES = 16 << 30  # of one recording
 
-Ending = Literal["finished", "stopped", "interrupted", "exited", "failed", "cut"]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 M = TypeVar("M", bound=Message)
 
@@ -89,7 +91,7 @@ class SavedFunction(Message):
     inputs: list[int]  # for each argument, its place in `values`
 
 
-class Step(Message):
+class SetupRun(Message):
     """One `Session.run` that puts state in place."""
 
     ops: list[str]
@@ -102,7 +104,7 @@ class SavedSession(Message):
     kind: Literal["session"] = "session"
     fetches: list[str]
     feeds: dict[str, SavedTensor]
-    steps: list[Step]
+    steps: list[SetupRun]
     reads: dict[str, str]  # the tensor that gives each variable's value
     trainable: list[BuiltVariable]
     config: Digest  # a ConfigProto
@@ -116,7 +118,7 @@ class SavedLines(Message):
     defined_at: Source | None = None
 
 
-class Glimpse(Message):
+class ArraySample(Message):
     """Enough of an array to tell whether another is the same, or nearly."""
 
     digest: str
@@ -134,7 +136,7 @@ class SavedCall(Message):
     op_modules: list[str]  # imported packages that may define its ops
     optimiser: dict[str, Any] = {}  # as tf.config.optimizer has them
     structure: Any = None  # of what it returns, with 0 for each tensor
-    outcome: list[Glimpse] = []  # what it returned, then the variables as it left them
+    outcome: list[ArraySample] = []  # what it returned, then the variables as it left them
 
 
 class Surroundings(Message):
@@ -175,10 +177,10 @@ class RecordedCall(Message):
     device: str = "CPU"
     saved: Digest | None = None  # of a SavedCall
     unsaved: str | None = None  # the cause and the fix, if it could not be saved
-    notes: list[str] = []
+    notes: list[Note] = []
     ordinal: int | None = None  # how many other graph calls the program had made before its first
     retraced: list[Retraced] = []
-    surroundings: Surroundings | None = None
+    surroundings: Surroundings
 
 
 class SavedPipeline(Message):
@@ -188,12 +190,11 @@ class SavedPipeline(Message):
     lines: SavedLines
     python: Digest | None  # as for a call
     op_modules: list[str]
-    op_determinism: bool = False  # in format 1; it is now among the Surroundings
     dtypes: list[str] = []  # of a Dataset's elements
     calls: list[list[str]] = []  # the tensors that each of a Session's runs fetches
     fetched_at: list[Source | None] = []  # the lines of those runs, if there are several
     runners: list[Digest] = []  # QueueRunnerDefs
-    steps: list[Step] = []
+    steps: list[SetupRun] = []
 
 
 class RecordedPipeline(Message):
@@ -202,7 +203,7 @@ class RecordedPipeline(Message):
     mode: Literal["session", "eager"]
     saved: Digest | None = None  # of a SavedPipeline; None if it was not asked for, or `unsaved`
     unsaved: str | None = None
-    surroundings: Surroundings | None = None
+    surroundings: Surroundings
 
 
 class Recording(Message):
@@ -213,10 +214,11 @@ class Recording(Message):
     ended: Ending = "cut"  # until the program has ended, which a crash leaves unsaid
     error: str | None = None
     complaint: str | None = None  # about its arguments
+    lacks_module: bool = False  # the error is a failed import, in none of the user's own lines
     seconds: float = 0.0
     graph_calls: int = 0  # with loops or without
     built_loop: Source | None = None  # a graph loop, whether or not a call ran it
-    notes: list[str] = []
+    notes: list[Note] = []
     calls: list[RecordedCall] = []
     pipelines: list[RecordedPipeline] = []  # they are numbered on from the calls
     program_file: str = ""
@@ -228,9 +230,6 @@ class Recording(Message):
     def at(self, number: int) -> RecordedCall | RecordedPipeline:
         parts: list[RecordedCall | RecordedPipeline] = [*self.calls, *self.pipelines]
         return parts[number]
-
-    def surroundings(self, number: int) -> Surroundings:
-        return self.at(number).surroundings or Surroundings(directory=self.directory)
 
 
 class ScriptRequest(Message):
@@ -258,8 +257,8 @@ class ScriptLaunch(Message):
 
 
 @dataclass(frozen=True)
-class ChosenCall:
-    """What an answer keeps of a recording. It holds none of the user's data."""
+class CallSummary:
+    """What a run and an answer keep of a recorded call. It holds none of the user's data."""
 
     name: str
     source: Source | None
@@ -271,10 +270,23 @@ class ChosenCall:
     device: str
     reproduced: Reproduced | None  # None if it is eager
     others: tuple[str, ...]  # the names of the program's other calls with loops
-    notes: tuple[str, ...]
     number: int  # its place in the recording
     pipelines: tuple[str, ...] = ()  # the names of the program's other input pipelines
     is_pipeline: bool = False
+
+
+@dataclass(frozen=True)
+class ChosenCall(CallSummary):
+    """The call that is measured, as a run stores it."""
+
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class DescribedCall(CallSummary):
+    """The same call in an answer. `targets.words.described` makes it."""
+
+    notes: tuple[str, ...] = ()
 
 
 class Aside(ReservedMessage):
@@ -292,21 +304,30 @@ def is_recording(folder: Path) -> bool:
 def read_recording(folder: Path) -> Recording:
     content = (folder / RECORDING_FILE).read_bytes()
     try:
-        found = json.loads(content)["format"]
-        newer = found > FORMAT
+        stored = json.loads(content)
+        if stored["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {stored['format']}, which is newer than this loopbench "
+                f"reads ({FORMAT}). Upgrade loopbench to open it."
+            )
+        data = migrations.recording(stored, folder / DATA_FOLDER)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise damaged(folder, f"{RECORDING_FILE} is not the JSON that loopbench wrote") from None
-    if newer:
-        raise InputError(
-            f"{folder} has format {found}, which is newer than this loopbench reads ({FORMAT}). "
-            "Upgrade loopbench to open it."
-        )
-    return parsed(Recording, content, folder)
+    return _validated(Recording, data, folder)
+
+
+def write_recording(folder: Path, recording: Recording) -> None:
+    write_json(folder / RECORDING_FILE, recording.model_dump(mode="json"))
 
 
 def parsed(model: type[M], content: bytes, folder: Path) -> M:
+    """Takes a file of the recording's `data/` folder."""
+    return _validated(model, json.loads(content), folder)
+
+
+def _validated(model: type[M], data: Any, folder: Path) -> M:
     try:
-        return model.model_validate(json.loads(content))
+        return model.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise damaged(folder, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

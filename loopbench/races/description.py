@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from loopbench.comparing import agree, rounding_of
 from loopbench.graph.effects import StateKind, effect_of, has
 from loopbench.graph.shared_state import Pair
 from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.races.accesses import FREE, SERIAL, Accesses
 from loopbench.races.answer import Culprits, RaceFinding
 from loopbench.races.search import Race
-from loopbench.thresholds import ROUNDING_ULPS
 
 
 def finding_of(
@@ -68,14 +68,8 @@ def _is_rounding(race: Race, only_summed: bool) -> bool:
     with np.load(one) as first, np.load(other) as second:
         if not all(key in first and key in second for key in race.differing):
             return False
-        return only_summed or all(_close(first[key], second[key]) for key in race.differing)
-
-
-def _close(one: np.ndarray, other: np.ndarray) -> bool:
-    if one.shape != other.shape:
-        return False
-    ulps = ROUNDING_ULPS * float(np.finfo(one.dtype).eps)
-    return bool(np.isclose(one, other, rtol=ulps, atol=0, equal_nan=True).all())
+        pairs = ((first[key], second[key]) for key in race.differing)
+        return only_summed or all(agree(x, y, rounding_of(x.dtype)) for x, y in pairs)
 
 
 _DRAWS = re.compile(

@@ -8,14 +8,16 @@ from loopbench.execution import machine, surroundings
 from loopbench.execution.tasks import Executor, require_ok
 from loopbench.protocol.evidence import Called, Failed
 from loopbench.protocol.jobs import CallJob
+from loopbench.protocol.notes import UnsetVariables
 from loopbench.protocol.recording import ChosenCall, RecordedCall, RecordedPipeline, Recording
-from loopbench.targets import words
+from loopbench.targets import noting, words
 from loopbench.targets.program import Program
 from loopbench.targets.recording import Wanted, with_something_to_measure
 
 _MOST_WEIGHED = 4
 _CALLS_TO_REHEARSE = 6
 _SLOW_S = 3.0  # a call this slow is not made again just to count its iterations
+_NEEDS_THE_SAME = "It needs the same files and services that the program used."
 
 
 def at_chosen_call(
@@ -25,8 +27,8 @@ def at_chosen_call(
     that spends the most time in loops. A resumed run keeps the call that it has."""
     recording, program = with_something_to_measure(folder, wanted), replace(program, root=folder)
     if program.call:
-        if unset := words.unset(surroundings.unset_variables(folder, program.call.number)):
-            raise InputError(f"The run cannot be resumed as it began. {unset}")
+        if unset := _unset(folder, program.call.number):
+            raise InputError(f"The run cannot be resumed as it began. {words.spoken(unset)}")
         return program
     if pipeline := _pipeline(program, recording, wanted, asked):
         # Where every pipeline gets its own answer, there is no choice to speak of.
@@ -73,9 +75,9 @@ def _chosen_pipeline(
 ) -> ChosenCall:
     if pipeline.unsaved:
         raise InputError(f"{words.placed(pipeline)} cannot be recorded: {pipeline.unsaved}")
-    notes = words.chosen_pipeline(recording, pipeline, asked) if says_why else ()
+    notes = noting.on_pipeline(recording, pipeline, asked) if says_why else ()
     number = len(recording.calls) + recording.pipelines.index(pipeline)
-    unset = words.unset(surroundings.unset_variables(folder, number))
+    unset = _unset(folder, number)
     return ChosenCall(
         name=pipeline.name,
         source=pipeline.source,
@@ -87,7 +89,7 @@ def _chosen_pipeline(
         device="CPU",
         reproduced=None,
         others=(),
-        notes=(*notes, *words.ending(recording), *filter(None, [unset])),
+        notes=(*notes, *noting.on_ending(recording), *filter(None, [unset])),
         number=number,
         pipelines=tuple(other.name for other in recording.pipelines if other is not pipeline),
         is_pipeline=True,
@@ -113,16 +115,16 @@ def _chosen_call(
         instead = f" Or pick another call: --call {others[0]}." if others else ""
         raise InputError(f"{words.placed(call)} cannot be recorded: {call.unsaved}{instead}")
     attempt = rehearsals.get(call.name)
-    unset = words.unset(surroundings.unset_variables(program.root, calls.index(call)))
+    unset = _unset(program.root, calls.index(call))
     if isinstance(attempt, Failed) and attempt.fault == "program":
-        advice = unset or "It needs the same files and services that the program used."
+        advice = words.spoken(unset) if unset else _NEEDS_THE_SAME
         raise ProgramError(
             f"{words.placed(call)} fails when it is rerun from its recording: {attempt.error}\n"
             f"{advice}"
         )
     rehearsed = require_ok(attempt, program.name) if attempt else None
     tensorflow = machine.environment().versions["tensorflow"]
-    notes = words.chosen(recording, call, rehearsed, tensorflow, bool(asked))
+    notes = noting.on_call(recording, call, rehearsed, tensorflow, bool(asked))
     chosen = ChosenCall(
         name=call.name,
         source=call.source,
@@ -134,11 +136,16 @@ def _chosen_call(
         device=call.device,
         reproduced=rehearsed.reproduced if rehearsed else None,
         others=tuple(others),
-        notes=(*notes, *filter(None, [unset])),
+        notes=(*notes, *noting.on_ending(recording), *filter(None, [unset])),
         number=calls.index(call),
         pipelines=tuple(kept.name for kept in recording.pipelines if kept.saved or kept.unsaved),
     )
     return chosen, rehearsed
+
+
+def _unset(folder: Path, number: int) -> UnsetVariables | None:
+    names = surroundings.unset_variables(folder, number)
+    return UnsetVariables(names=tuple(names)) if names else None
 
 
 def _rehearse(program: Program, number: int, call: RecordedCall, weighs: bool) -> Called | Failed:

@@ -21,6 +21,7 @@ from loopbench.protocol.recording import ChosenCall
 from loopbench.targets.grid import Block
 from loopbench.targets.resolving import Target
 from loopbench.targets.schema import Experiment
+from loopbench.targets.words import described
 
 DEFAULT_TIMEOUT_S = 60.0
 
@@ -141,4 +142,4 @@ class Program:
 
     def signed(self, answer: A) -> A:
         """Adds which recorded call the answer is for."""
-        return replace(answer, recording=self.call)
+        return replace(answer, recording=described(self.call))

@@ -15,19 +15,18 @@ from loopbench.execution.scripts import ScriptEnding, echo_output
 from loopbench.execution.tasks import require_ok
 from loopbench.protocol.containment import Terms
 from loopbench.protocol.evidence import Failed
-from loopbench.protocol.files import write_json
 from loopbench.protocol.jobs import RecordJob
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import (
     DATA_FOLDER,
-    RECORDING_FILE,
     RecordedPipeline,
     Recording,
     Retraced,
     ScriptRequest,
     is_recording,
     read_recording,
+    write_recording,
 )
 from loopbench.targets import words
 from loopbench.targets.program import Program
@@ -116,7 +115,7 @@ class ProgramRecorder:
             error = refusals.refused(refusal)
             self._say(refusals.carried_on(refusal) if found else error)
         call.retraced.append(found[0] if found else Retraced(rewrite=rewrite, error=error))
-        write_json(folder / RECORDING_FILE, recording.model_dump(mode="json"))
+        write_recording(folder, recording)
 
     def _run_script(self, folder: Path, retracing: Retracing | None, terms: Terms) -> ScriptEnding:
         target, experiment = self._target, self._target.experiment
@@ -150,6 +149,11 @@ class ProgramRecorder:
             clear(folder)
             raise endings.full_disk(tempfile.gettempdir())
         if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
+            if self._target.kind == "module" and recording.lacks_module:
+                raise InputError(
+                    f"{self._name}: {recording.error}. Run loopbench in a folder where "
+                    f"`python {self._name}` works."
+                )
             _require_no_failure(recording, ending.exit_code, self._setup.timeout)
         finish(folder, ending.effects.wrote, self._target.experiment)
 
@@ -190,7 +194,7 @@ class ProgramRecorder:
                 return False
             if isinstance(result, Failed) and not _has_saved(folder):
                 # A function that fails by itself is reported by the jobs that measure it.
-                if not always and not (result.fault == "input" and "--input" in result.error):
+                if not always and result.cause != "needs_arrays":
                     return False
                 require_ok(result, self._name)
             if not isinstance(result, Failed):
@@ -231,11 +235,6 @@ def _require_no_failure(recording: Recording, exit_code: int | None, timeout: fl
         )
     if recording.ended == "cut" and exit_code:
         raise ProgramError(f"{name} finished no graph loop: {endings.crash(exit_code)}")
-    module = name.removeprefix("-m ")
-    if recording.error and module != name and recording.error.startswith("ModuleNotFoundError"):
-        raise InputError(
-            f"{name}: {recording.error}. Run loopbench in a folder where `python {name}` works."
-        )
     if recording.error:
         raise ProgramError(
             f"{name} failed before it finished a graph loop: {recording.error}\nFix that first: "

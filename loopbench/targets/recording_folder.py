@@ -6,13 +6,14 @@ from pathlib import Path
 
 from loopbench.execution import endings, surroundings
 from loopbench.execution.leftovers import scratch_folder
-from loopbench.protocol.files import UNFINISHED, write_json
+from loopbench.protocol.files import UNFINISHED
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
     Aside,
     is_recording,
     read_recording,
+    write_recording,
 )
 from loopbench.targets.schema import Experiment
 
@@ -55,7 +56,7 @@ def finish(folder: Path, wrote: bool, experiment: Experiment) -> None:
         "error": _without(secrets, recording.error),
         "complaint": _without(secrets, recording.complaint),
     }
-    write_json(folder / RECORDING_FILE, recording.model_copy(update=found).model_dump(mode="json"))
+    write_recording(folder, recording.model_copy(update=found))
 
 
 def _without(secrets: Sequence[str], text: str | None) -> str | None:

@@ -1,10 +1,17 @@
 """What is said of a recording: how its program ended, and which call is measured, how well."""
 
-from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import assert_never
 
-from loopbench.protocol.evidence import Called
-from loopbench.protocol.recording import ChosenCall, RecordedCall, RecordedPipeline, Recording
-from loopbench.thresholds import COPY_SLACK_S, UNLIKE_CALLS
+from loopbench.protocol import notes
+from loopbench.protocol.recording import (
+    CallSummary,
+    ChosenCall,
+    DescribedCall,
+    RecordedCall,
+    RecordedPipeline,
+    Recording,
+)
 from loopbench.wording import counted, first_few, listed, seconds
 
 PRIVATE = (
@@ -14,45 +21,135 @@ PRIVATE = (
 _MOST_PLACES = 3
 
 
-def placed(call: RecordedCall | RecordedPipeline | ChosenCall) -> str:
+def placed(call: RecordedCall | RecordedPipeline | CallSummary | notes.NamedPlace) -> str:
     return f"{call.name} at {call.source}" if call.source else call.name
 
 
-def ending(recording: Recording) -> Iterator[str]:
-    name, kept = recording.program, "What it had called by then is recorded."
-    if recording.wrote:
-        yield f"{name} wrote files. Your own are untouched; --to-end runs it for real."
-    if recording.ended == "stopped":
-        real = " Its `finally` blocks ran on your real files." if recording.in_place else ""
-        yield (
-            f"loopbench stopped {name} between two calls, after {seconds(recording.seconds)}, as "
-            f"it was making no new kind of call.{real} To let it finish, add --to-end."
-        )
-    elif recording.ended == "interrupted":
-        yield f"{name} was interrupted. {kept}"
-    elif recording.ended == "cut":
-        yield f"{name} ended abruptly, so the counts may be low. {kept}"
-    elif recording.error:
-        yield f"{name} did not finish ({recording.error}). {kept}"
-
-
-def unset(variables: Sequence[str]) -> str | None:
-    if not variables:
+def described(call: ChosenCall | None) -> DescribedCall | None:
+    if call is None:
         return None
+    summary = {field.name: getattr(call, field.name) for field in fields(CallSummary)}
+    return DescribedCall(**summary, notes=tuple(map(spoken, call.notes)))
+
+
+def spoken(note: notes.Note) -> str:
+    match note:
+        case notes.MadeUpInputs(inputs=inputs):
+            said = listed(f"{made.name} ({made.dtype} {list(made.shape)})" for made in inputs)
+            return (
+                f"loopbench made up the input {said} from the signature. If the work depends on "
+                f"the size or the values, give real ones with --input {inputs[0].name}=FILE.npy."
+            )
+        case notes.CalledAsGraph():
+            return (
+                f"{note.model} is called as a graph, as model.predict calls it. Called directly, "
+                "it runs eagerly, and parallel_iterations has no effect."
+            )
+        case notes.TooManyCalls():
+            return f"Only the first {note.recorded} different calls with loops were recorded."
+        case notes.ManyTraces():
+            return (
+                f"{note.call} was retraced {note.traces:,} times, for new shapes or Python "
+                "values. Pass tensors, or give it an input_signature."
+            )
+        case notes.IteratorRestarts():
+            return (
+                "The position of an iterator could not be saved, so each replay reads its dataset "
+                "from the beginning."
+            )
+        case notes.BatchKept():
+            return (
+                "The batch that the call took from its input pipeline is saved with it, so the "
+                "time that it waits for input is not measured."
+            )
+        case notes.WroteFiles():
+            return f"{note.program} wrote files. Your own are untouched; --to-end runs it for real."
+        case notes.StoppedEarly():
+            real = " Its `finally` blocks ran on your real files." if note.in_place else ""
+            return (
+                f"loopbench stopped {note.program} between two calls, after "
+                f"{seconds(note.seconds)}, as it was making no new kind of call.{real} To let it "
+                "finish, add --to-end."
+            )
+        case notes.Unfinished():
+            return f"{note.program} {_how_it_ended(note)}. What it had called by then is recorded."
+        case notes.Repeated(call=call):
+            how_often = "once" if note.count == 1 else counted(note.count, "time")
+            at = f" at {call.source}" if call.source else ""
+            made = f"This is for the call `{call.name}`{at}, which was made {how_often}."
+            return f"{made} {_faithfulness(note)}"
+        case notes.UnlikeLaterCalls():
+            return (
+                f"The recorded call takes {seconds(note.seconds)}, and the program's later ones "
+                f"took about {seconds(note.later_s)}. Unless the machine was busy, its calls "
+                "differ; record a typical one with `with loopbench.record()`."
+            )
+        case notes.OtherDevice():
+            return (
+                f"The call ran on a {note.device}. loopbench measures it on the CPU, so its times "
+                "and its advice hold for the CPU only."
+            )
+        case notes.OtherTensorFlow():
+            return f"It was recorded with TensorFlow {note.recorded}; this is {note.here}."
+        case notes.OtherCalls():
+            lead = "" if note.asked else "That call spends the most time in loops. "
+            others = listed(map(placed, note.calls))
+            return f"{lead}Other calls with loops: {others}. Pick one with --call NAME."
+        case notes.EagerLoops():
+            return (
+                f"Eager loops, which ignore parallel_iterations, took {seconds(note.seconds)} at "
+                f"{listed(note.sources)}."
+            )
+        case notes.PipelineChosen():
+            at = f" at {note.source.with_caller}" if note.source else ""
+            lead = "This is for" if note.asked else "The program ran no graph loop, so this is for"
+            return f"{lead} its input pipeline{at}."
+        case notes.OtherPipelines():
+            others = listed(map(placed, note.pipelines))
+            return f"It has other pipelines: {others}. Pick one with --call NAME."
+        case notes.UnsetVariables():
+            return (
+                f"The program set {listed(note.names)} in its environment, and a recording does "
+                "not hold such values. Set them for the `loopbench` command."
+            )
+        case notes.EarlierNote():
+            return note.text
+    assert_never(note)
+
+
+def _how_it_ended(note: notes.Unfinished) -> str:
+    if note.ended == "interrupted":
+        return "was interrupted"
+    if note.ended == "cut":
+        return "ended abruptly, so the counts may be low"
+    return f"did not finish ({note.error})"
+
+
+def _faithfulness(note: notes.Repeated) -> str:
+    if note.reproduced == "identical":
+        return "When loopbench repeats that call, it gives the program's own result, bit for bit."
+    if note.reproduced == "rounding":
+        return "When loopbench repeats that call, it gives the program's result, but for rounding."
+    lead = "When loopbench repeats that call, it does not give the program's own result"
+    if note.unsteady:
+        return (
+            f"{lead}. These ops can differ from call to call, as they are random, keep state or "
+            f"can race: {first_few(note.unsteady, _MOST_PLACES)}."
+        )
+    if note.device != "CPU":
+        return f"{lead}, which a {note.device} computed."
     return (
-        f"The program set {listed(variables)} in its environment, and a recording does not hold "
-        "such values. Set them for the `loopbench` command."
+        f"{lead}. Unless `loopbench check` finds a race, the recording has lost something, and "
+        "the figures may not describe the program."
     )
 
 
 def no_loop(recording: Recording) -> str:
     if not recording.pipelines:
         return _why_no_loop(recording)
-    at = recording.pipelines[0].source
-    return (
-        f"{_why_no_loop(recording)} For its input pipeline{f' at {at}' * bool(at)}, "
-        "use `loopbench check`."
-    )
+    source = recording.pipelines[0].source
+    at = f" at {source}" if source else ""
+    return f"{_why_no_loop(recording)} For its input pipeline{at}, use `loopbench check`."
 
 
 def _why_no_loop(recording: Recording) -> str:
@@ -96,83 +193,3 @@ def eager_only(call: RecordedCall) -> str:
         f"{loop} runs eagerly, so it is plain Python and ignores parallel_iterations. There is "
         "nothing to measure until the function around it is decorated with @tf.function."
     )
-
-
-def chosen(
-    recording: Recording,
-    call: RecordedCall,
-    rehearsed: Called | None,
-    tensorflow: str | None,
-    asked: bool,
-) -> Iterator[str]:
-    if rehearsed:
-        how_often = "once" if call.count == 1 else counted(call.count, "time")
-        at = f" at {call.source}" if call.source else ""
-        made = f"This is for the call `{call.name}`{at}, which was made {how_often}."
-        yield f"{made} {_faithfulness(call, rehearsed)}"
-        yield from _unlike(call, rehearsed)
-    if call.device != "CPU":
-        yield (
-            f"The call ran on a {call.device}. loopbench measures it on the CPU, so its times and "
-            "its advice hold for the CPU only."
-        )
-    if recording.tensorflow != tensorflow:
-        yield f"It was recorded with TensorFlow {recording.tensorflow}; this is {tensorflow}."
-    yield from (*recording.notes, *call.notes)
-    yield from _others([one for one in recording.calls if one is not call], asked)
-    yield from ending(recording)
-
-
-def chosen_pipeline(recording: Recording, pipeline: RecordedPipeline, asked: bool) -> Iterator[str]:
-    at = f" at {pipeline.source.with_caller}" if pipeline.source else ""
-    lead = "This is for" if asked else "The program ran no graph loop, so this is for"
-    yield f"{lead} its input pipeline{at}."
-    if others := [placed(one) for one in recording.pipelines if one is not pipeline]:
-        yield f"It has other pipelines: {listed(others)}. Pick one with --call NAME."
-
-
-def _others(calls: Sequence[RecordedCall], asked: bool) -> Iterator[str]:
-    if graphs := [placed(call) for call in calls if call.mode != "eager"]:
-        lead = (
-            "Other calls with loops"
-            if asked
-            else "That call spends the most time in loops. Other calls with loops"
-        )
-        yield f"{lead}: {listed(graphs)}. Pick one with --call NAME."
-    if eager := [call for call in calls if call.mode == "eager"]:
-        yield (
-            f"Eager loops, which ignore parallel_iterations, took "
-            f"{seconds(sum(call.seconds for call in eager))} at "
-            f"{listed(call.source for call in eager)}."
-        )
-
-
-def _faithfulness(call: RecordedCall, rehearsed: Called) -> str:
-    if rehearsed.reproduced == "identical":
-        return "When loopbench repeats that call, it gives the program's own result, bit for bit."
-    if rehearsed.reproduced == "rounding":
-        return "When loopbench repeats that call, it gives the program's result, but for rounding."
-    lead = "When loopbench repeats that call, it does not give the program's own result"
-    if rehearsed.unsteady:
-        places = first_few((node.place for node in rehearsed.unsteady), _MOST_PLACES)
-        return (
-            f"{lead}. These ops can differ from call to call, as they are random, keep state or "
-            f"can race: {places}."
-        )
-    if call.device != "CPU":
-        return f"{lead}, which a {call.device} computed."
-    return (
-        f"{lead}. Unless `loopbench check` finds a race, the recording has lost something, and "
-        "the figures may not describe the program."
-    )
-
-
-def _unlike(call: RecordedCall, rehearsed: Called) -> Iterator[str]:
-    if call.typical_s and rehearsed.warm and call.device == "CPU":
-        quick, slow = sorted((call.typical_s, rehearsed.seconds))
-        if slow > UNLIKE_CALLS * quick + 10 * COPY_SLACK_S:
-            yield (
-                f"The recorded call takes {seconds(rehearsed.seconds)}, and the program's later "
-                f"ones took about {seconds(call.typical_s)}. Unless the machine was busy, its "
-                "calls differ; record a typical one with `with loopbench.record()`."
-            )

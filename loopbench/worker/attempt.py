@@ -36,7 +36,7 @@ from loopbench.protocol.jobs import (
     TrialJob,
 )
 from loopbench.worker.containment.inside import note_converted_lines, uncontained
-from loopbench.worker.failures import describe
+from loopbench.worker.failures import cause_of, describe
 from loopbench.worker.graphdef import large_constants
 from loopbench.worker.passes import (
     calling,
@@ -126,14 +126,16 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
             raise
         if not isinstance(error, LoopbenchError):
             traceback.print_exc()
-        return Failed(mode=mode, error=describe(error), fault=_suspect(error, loaded=bool(mode)))
+        fault = _suspect(error, loaded=bool(mode))
+        return Failed(mode=mode, error=describe(error), fault=fault, cause=cause_of(error))
 
 
 def _suspect(error: BaseException, loaded: bool) -> Fault:
     """Whose fault the error seems to be. The parent process then puts that to the test."""
+    if isinstance(error, InputError):
+        return "input"
     if isinstance(error, LoopbenchError):
-        faults: dict[type, Fault] = {InputError: "input", InternalError: "loopbench"}
-        return faults.get(type(error), "program")
+        return "loopbench" if isinstance(error, InternalError) else "program"
     frames = traceback.extract_tb(error.__traceback__)
     in_user_code = not all(is_installed(frame.filename) for frame in frames)
     in_a_call = in_user_code or isinstance(error, tf.errors.OpError | SystemExit | MemoryError)

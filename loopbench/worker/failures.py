@@ -1,13 +1,38 @@
-"""Words an exception as one line."""
+"""Says what kind of failure an exception is, and words it as one line."""
 
 import re
 import traceback
 
-from loopbench.errors import LoopbenchError
+from loopbench.errors import LoopbenchError, NeedsArrays
+from loopbench.protocol.evidence import FailureCause
 from loopbench.worker.sources import is_installed, shown_name
 
 _EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")
+_NO_FILE = re.compile(r"FileNotFoundError|No such file|No files? (matched|found)|not exist", re.I)
 _NO_XLA_KERNEL = re.compile(r"No registered '(\w+)' OpKernel for XLA_.*?\{\{node (.+?)\}\}")
+
+
+def cause_of(error: BaseException) -> FailureCause | None:
+    """TensorFlow wraps an error from a callback or a kernel, so only its message tells."""
+    if isinstance(error, NeedsArrays):
+        return "needs_arrays"
+    if "ModuleNotFoundError" in _report(error):
+        return "no_module"
+    return "no_file" if _NO_FILE.search(_report(error)) else None
+
+
+def is_end_of_data(error: BaseException) -> bool:
+    return "OutOfRange" in _report(error)
+
+
+def is_missing_module(error: BaseException) -> bool:
+    """Whether an import failed before it came to any line of the user's."""
+    files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
+    return isinstance(error, ModuleNotFoundError) and all(map(is_installed, files))
+
+
+def _report(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def describe(error: BaseException) -> str:

@@ -5,7 +5,17 @@ import pytest
 from loopbench.findings.tuned import tuned
 from loopbench.measure.options import OptionEvidence, OptionList, trial_job
 from loopbench.measure.stopping import Budget, Rounds, seconds_allowed
-from loopbench.protocol.evidence import BuiltLoop, EagerRun, Failed, Gap, Load, Survey, Times, Tried
+from loopbench.protocol.evidence import (
+    ArrayName,
+    BuiltLoop,
+    EagerRun,
+    Failed,
+    Load,
+    NamedGap,
+    Survey,
+    Times,
+    Tried,
+)
 from loopbench.protocol.files import OPTIONS_FILE, RUN_FORMAT, write_json
 from loopbench.protocol.jobs import ListJob, Setup, TimingJob
 from loopbench.protocol.levers import Asked, Levers, Rewrite
@@ -45,9 +55,7 @@ def made_up(tmp_path_factory):
         )
         Run(folder).write(OPTIONS_FILE, listed.model_dump(mode="json"))
         for number, (_, gains) in enumerate([(None, []), *options]):
-            gaps = (
-                [Gap(name="x", tolerated=False, largest=1, beside=1)] if number in different else []
-            )
+            gaps = [NamedGap(array=ArrayName(), largest=1, beside=1)] if number in different else []
             tried = Tried(gaps=gaps, arrays=1, first_s=1.5, second_s=second_s, peak_bytes=1)
             write_job(folder, trial_job(number), tried)
             write_rounds(folder, "search", number, gains)

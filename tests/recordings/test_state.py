@@ -233,6 +233,20 @@ def test_a_stored_recording_opens_whole(stored, call):
     assert (answer.verdict, answer.recording.reproduced) == ("cannot_vary", "identical")
 
 
+def test_format_1_keeps_its_notes_and_each_pipelines_op_determinism(stored):
+    def add_to(data):
+        saved = Store(stored).put(json.dumps({"op_determinism": True}).encode())
+        data["pipelines"] = [{"name": "pipeline", "source": None, "mode": "eager", "saved": saved}]
+        data["notes"], data["calls"][0]["notes"] = ["Of the program."], ["Of the call."]
+
+    edit(stored, add_to)
+    found = recording.read_recording(stored)
+    assert found.pipelines[0].surroundings.op_determinism
+    assert found.calls[0].surroundings == recording.Surroundings(directory=found.directory)
+    notes = loopbench.inspect(stored, call="scaled").recording.notes
+    assert {"Of the program.", "Of the call."} <= set(notes)
+
+
 def test_a_call_from_a_gpu_says_that_it_is_measured_on_the_cpu(stored):
     edit(stored, lambda data: data["calls"][0].update(device="GPU"))
     notes = loopbench.inspect(stored, call="scaled").recording.notes

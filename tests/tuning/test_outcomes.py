@@ -6,8 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from loopbench.comparing import gap_between
+from loopbench.protocol.evidence import ArrayName, Gap
 from loopbench.protocol.levers import Tolerance
 from loopbench.worker.program import outcomes
+
+X, Y = ArrayName(variable="x"), ArrayName(variable="y")
 
 
 def floats(*values):
@@ -36,14 +40,14 @@ def floats(*values):
     ],
 )
 def test_the_usual_tolerance(tmp_path, before, after, tolerated):
-    outcomes.keep({"x": before}, file := tmp_path / "kept.npz")
-    assert [gap.tolerated for gap in outcomes.gaps({"x": after}, file, Tolerance())] == tolerated
+    outcomes.keep({X: before}, file := tmp_path / "kept.npz")
+    assert [gap.tolerated for gap in outcomes.gaps({X: after}, file, Tolerance())] == tolerated
 
 
 def test_an_array_that_comes_or_goes_is_a_difference(tmp_path):
-    outcomes.keep({"x": floats(1)}, file := tmp_path / "kept.npz")
-    found = outcomes.gaps({"y": floats(1)}, file, Tolerance())
-    assert {(gap.name, gap.tolerated) for gap in found} == {("x", False), ("y", False)}
+    outcomes.keep({X: floats(1)}, file := tmp_path / "kept.npz")
+    found = outcomes.gaps({Y: floats(1)}, file, Tolerance())
+    assert {(gap.array, gap.tolerated) for gap in found} == {(X, False), (Y, False)}
 
 
 NUMBERS = arrays(np.float64, 4, elements=st.floats(-1e6, 1e6))
@@ -51,7 +55,8 @@ NUMBERS = arrays(np.float64, 4, elements=st.floats(-1e6, 1e6))
 
 @given(NUMBERS, NUMBERS, st.floats(0, 2), st.floats(0, 1e3))
 def test_a_given_tolerance_is_numpys(before, after, rtol, atol):
-    gap = outcomes.gap("x", after, before, Tolerance(rtol=rtol, atol=atol))
+    gap = gap_between(after, before, Tolerance(rtol=rtol, atol=atol))
+    gap = gap or Gap(tolerated=True, largest=0)
     assert gap.tolerated == np.allclose(after, before, rtol, atol)
     counted = gap.tolerated | ~np.isclose(after, before, rtol, atol)
     assert gap.largest == np.abs(after - before)[counted].max()

@@ -4,6 +4,7 @@ A run that was resumed holds files of more than one format. So each job, and eac
 jobs, states its own.
 """
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,11 +19,21 @@ from loopbench.protocol.files import (
 )
 from loopbench.protocol.jobs import CONTROL, WRITTEN_ARM, arm_name
 from loopbench.protocol.migrations import sentences
+from loopbench.protocol.migrations.recordings import with_typed_notes
 
 Json = dict[str, Any]
 
+_MANIFEST_FILE = "manifest.json"
 _TIMING = re.compile(r"(?P<owner>.+)-timing-(?P<round>\d+)")
 _TIMING_OF_TUNE = re.compile(r"(?P<stage>search|confirm)(?P<round>\d+)-.+")
+_ARRAY_NAME = re.compile(r"the output|output (?P<output>\d+)|the variable (?P<variable>.*)", re.S)
+_OTHER_FORM = re.compile(r"is (.+)(\[[\d, ]*\]), and was (.+)(\[[\d, ]*\])")
+_GAP_KINDS = {
+    "is new": "new",
+    "is missing": "missing",
+    "has other values": "content",
+    "has an infinity or a NaN in another place": "not_finite",
+}
 _SKIPPED = {
     "needs_source": r"That needs the program's Python source",
     "high_enough": r"It is predicted to gain nothing: ",
@@ -67,6 +78,8 @@ def other_file(name: str, data: Json) -> Json:
         return data
     if name in (CHECK_FILE, WIDE_CHECK_FILE):
         return sentences.check(data)
+    if name == _MANIFEST_FILE:
+        return _manifest_as_format_3(data)
     if name == OPTIONS_FILE:
         return data | {"options": [_option_as_format_3(option) for option in data["options"]]}
     return data
@@ -79,6 +92,17 @@ def _format_of_job(request: Json) -> int:
 
 
 # From format 2 to format 3
+
+
+def _manifest_as_format_3(data: Json) -> Json:
+    def converted(block: Json) -> Json:
+        return block | {"call": with_typed_notes(block["call"])} if block.get("call") else block
+
+    experiments = [
+        experiment | {"blocks": [converted(block) for block in experiment["blocks"]]}
+        for experiment in data["experiments"]
+    ]
+    return data | {"experiments": experiments}
 
 
 def _request_as_format_3(run: StoredRun, name: str, data: Json) -> Json:
@@ -105,6 +129,8 @@ def _result_as_format_3(run: StoredRun, name: str, asked: Json, data: Json) -> J
         return data | {"trace": sentences.trace(data.get("trace"))}
     if kind == "drain":
         return sentences.drain(data)
+    if kind == "trial":
+        return data | {"gaps": [_gap_as_format_3(gap) for gap in data["gaps"]]}
     if kind == "timing":
         names = _arm_names(run, name, asked)
         return data | {
@@ -112,6 +138,21 @@ def _result_as_format_3(run: StoredRun, name: str, asked: Json, data: Json) -> J
             for key in ("nanoseconds", "cpu_nanoseconds")
         }
     return data
+
+
+def _gap_as_format_3(gap: Json) -> Json:
+    """Which array differed, and how, were parts of a sentence."""
+    gap = gap | {"array": _matched(_ARRAY_NAME, gap["name"]).groupdict()}
+    if gap["otherwise"] is None:
+        return gap
+    if gap["otherwise"] in _GAP_KINDS:
+        return gap | {"kind": _GAP_KINDS[gap["otherwise"]]}
+    dtype, shape, earlier_dtype, earlier_shape = _matched(_OTHER_FORM, gap["otherwise"]).groups()
+    return gap | {
+        "kind": "form",
+        "form": {"dtype": dtype, "shape": json.loads(shape)},
+        "earlier_form": {"dtype": earlier_dtype, "shape": json.loads(earlier_shape)},
+    }
 
 
 def _turn(run: StoredRun, name: str, job: Json) -> Json:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loopbench.graph.effects import effect_of, is_random
-from loopbench.protocol.evidence import Gap, Survey, Tried
+from loopbench.protocol.evidence import ArrayName, NamedGap, Survey, Tried
 from loopbench.protocol.levers import Levers
 from loopbench.races.answer import Check
 from loopbench.speed.options.answer import Result
@@ -16,7 +16,7 @@ from loopbench.wording import listed
 class Judged(NamedTuple):
     result: Result
     reason: str | None = None
-    gap: Gap | None = None
+    gap: NamedGap | None = None
 
     @property
     def is_same(self) -> bool | None:
@@ -38,7 +38,7 @@ class Standard:
         return _is_race(self.own)
 
     @property
-    def unsteady(self) -> Gap | None:
+    def unsteady(self) -> NamedGap | None:
         """What differs between two processes with no change at all."""
         return worst([gap for gap in self.again.gaps if not gap.tolerated]) if self.again else None
 
@@ -110,14 +110,29 @@ def trains(survey: Survey) -> bool:
     return writes and any("gradient" in node.path for node in ops)
 
 
-def worst(gaps: Sequence[Gap]) -> Gap | None:
+def worst(gaps: Sequence[NamedGap]) -> NamedGap | None:
     return max(gaps, key=lambda g: (not g.tolerated, g.largest is None, g.largest), default=None)
 
 
-def spoken_gap(gap: Gap) -> str:
-    if gap.largest is None:
-        return f"{gap.name} {gap.otherwise}"
-    return f"{gap.name} differs by {gap.largest:.2g}, in an element of magnitude {gap.beside:.3g}"
+def spoken_gap(gap: NamedGap) -> str:
+    name = _spoken_array(gap.array)
+    if gap.kind == "numbers":
+        return f"{name} differs by {gap.largest:.2g}, in an element of magnitude {gap.beside:.3g}"
+    if (now := gap.form) and (before := gap.earlier_form):
+        return f"{name} is {now.dtype}{list(now.shape)}, and was {before.dtype}{list(before.shape)}"
+    how = {
+        "content": "has other values",
+        "not_finite": "has an infinity or a NaN in another place",
+        "new": "is new",
+        "missing": "is missing",
+    }
+    return f"{name} {how[gap.kind]}"
+
+
+def _spoken_array(array: ArrayName) -> str:
+    if array.variable is not None:
+        return f"the variable {array.variable}"
+    return f"output {array.output}" if array.output else "the output"
 
 
 def _capitalised(text: str) -> str:

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from loopbench import comparing
 from loopbench.graph.effects import effect_of
 from loopbench.graph.lengths import can_trace, cut_for
 from loopbench.protocol.evidence import Called, Reproduced, Trace
 from loopbench.protocol.extent import OWN_OPS, Extent, op_key
 from loopbench.protocol.jobs import CallJob
 from loopbench.protocol.loop_graph import Node
-from loopbench.protocol.recording import Glimpse
-from loopbench.thresholds import REPLAY_ULPS
 from loopbench.worker.graphdef.conditions import TripCounters
 from loopbench.worker.graphdef.nodes import frames_of
 from loopbench.worker.passes.probes.meters import clocked
@@ -28,7 +27,6 @@ from loopbench.worker.passes.probes.slices import Follower
 from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program.programs import Copy, Program
 from loopbench.worker.saved.programs import Replayed
-from loopbench.worker.saved.store import glimpse
 
 _LONGEST_RECOUNTED_S, _LONGEST_RETIMED_S = 1.5, 3.0
 _MOST_NAMED = 20
@@ -106,24 +104,7 @@ def _warmed(program: Program, counted: CountedCopy, first: Extent) -> Extent:
 def _reproduced(program: Program, copy: Copy, returned: Any) -> Reproduced:
     assert isinstance(program, Replayed)
     variables = map(np.asarray, copy.read_variables().values())
-    outcome = list(map(glimpse, (*program.arrays(returned), *variables)))
-    if len(outcome) != len(program.saved.outcome):
-        return "different"
-    pairs = list(zip(outcome, program.saved.outcome, strict=True))
-    if all(now.digest == recorded.digest for now, recorded in pairs):
-        return "identical"
-    return "rounding" if all(_close(*pair) for pair in pairs) else "different"
-
-
-def _close(one: Glimpse, other: Glimpse) -> bool:
-    if one.digest == other.digest:
-        return True
-    if not one.sample or not other.sample or len(one.sample) != len(other.sample):
-        return False
-    if one.sample == other.sample:  # they differ somewhere else, by who knows how much
-        return False
-    gap = np.abs(np.subtract(one.sample, other.sample)).max()
-    return bool(gap <= min(REPLAY_ULPS * one.epsilon, 0.01) * np.abs(other.sample).max())
+    return comparing.reproduced([*program.arrays(returned), *variables], program.saved.outcome)
 
 
 def _unsteady(program: Program) -> list[Node]:

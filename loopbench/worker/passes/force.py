@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from loopbench.comparing import digest
 from loopbench.protocol.evidence import Forced, ForcedCall, TooLong, Trace
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, VALUES_FILE
 from loopbench.protocol.jobs import ForceJob
@@ -127,5 +128,5 @@ def _outcome(
     return ForcedCall(
         result=program.describe(arrays),
         variables={name: fingerprints.describe([array], 0) for name, array in variables.items()},
-        digests={name: fingerprints.digest(array) for name, array in named.items()},
+        digests={name: digest(array) for name, array in named.items()},
     )

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from loopbench.comparing import fingerprint
 from loopbench.graph.effects import is_plumbing
 from loopbench.protocol.evidence import Observed
 from loopbench.protocol.extent import OWN_OPS
@@ -11,7 +12,6 @@ from loopbench.protocol.loop_graph import Node
 from loopbench.worker.graphdef import executed
 from loopbench.worker.passes.probes.meters import captured, peak_bytes
 from loopbench.worker.passes.probes.tracing import trace
-from loopbench.worker.program import fingerprints
 from loopbench.worker.program.programs import Copy, Program
 
 MOST_RESULTS = 20
@@ -24,7 +24,7 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
 
     def keep(value: Any) -> None:
         arrays = program.arrays(value)
-        if (key := fingerprints.fingerprint(arrays)) not in results and len(results) < MOST_RESULTS:
+        if (key := fingerprint(arrays)) not in results and len(results) < MOST_RESULTS:
             results[key] = program.describe(arrays)
 
     # A result counts only if its call began in the starting state. Resetting restores variables;

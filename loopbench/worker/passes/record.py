@@ -68,7 +68,7 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
                 raise invocation.blame_inputs(describe(error)) from None
             if not recorder.has_saved:
                 raise
-            recorder.end("failed", describe(error))
+            recorder.end("failed", error)
     looping = (call for call in recorder.finish().calls if call.loops)
     found = any(job.eager or call.mode != "eager" for call in looping)
     return Recorded(kept=found or own_inputs or job.always or recorder.keeps_loopless)

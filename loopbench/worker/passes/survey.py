@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from loopbench.comparing import are_identical
 from loopbench.graph.lengths import looping_s
 from loopbench.protocol.evidence import (
     BuiltOp,
@@ -37,7 +38,6 @@ from loopbench.worker.passes.probes.callbacks import profile_callbacks
 from loopbench.worker.passes.probes.eager_ops import EagerWatch
 from loopbench.worker.passes.probes.meters import LoadMeter, captured, clocked
 from loopbench.worker.passes.probes.tracing import trace
-from loopbench.worker.program.fingerprints import fingerprint
 from loopbench.worker.program.programs import Copy, PipelineProgram, Program
 from loopbench.worker.saved.programs import EagerLoop, Replayed
 from loopbench.worker.sources import is_installed
@@ -212,6 +212,6 @@ def _control(program: Program, call_s: float) -> Control:
             start = time.perf_counter()
             value = copy.call()
             fastest[name] = min(fastest[name], time.perf_counter() - start)
-            results[name] = fingerprint(program.arrays(value))
-    same = None if program.state else results["untouched"] == results["copy"]
+            results[name] = program.arrays(value)
+    same = None if program.state else are_identical(results["copy"], results["untouched"])
     return Control(untouched_s=fastest["untouched"], copy_s=fastest["copy"], same_result=same)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from loopbench.protocol.evidence import Tried
+from loopbench.comparing import EQUAL, agree
+from loopbench.protocol.evidence import ArrayName, Tried
 from loopbench.protocol.jobs import TrialJob
 from loopbench.worker.passes.probes.meters import clocked, peak_bytes
 from loopbench.worker.program import outcomes
@@ -32,7 +33,7 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     copy.reset()
     start = _variables(copy).items() if job.is_reference else ()
     weights = ((k, x) for k, x in start if x.size > 1 and x.dtype.kind not in "biuOS")
-    moved = any(not np.array_equal(x, outcome[name]) for name, x in weights)
+    moved = any(not agree(outcome[name], x, EQUAL) for name, x in weights)
     second_s = None
     if not job.once:
         second_s = clocked(copy.call).wall_s
@@ -46,11 +47,15 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     )
 
 
-def _outcome(program: Program, copy: Copy, returned: Any) -> dict[str, np.ndarray]:
+def _outcome(program: Program, copy: Copy, returned: Any) -> dict[ArrayName, np.ndarray]:
     arrays = program.arrays(returned)
-    names = [f"output {n}" for n in range(1, len(arrays) + 1)] if arrays[1:] else ["the output"]
-    return dict(zip(names, arrays, strict=False)) | _variables(copy)
+    outputs = {
+        ArrayName(output=number if len(arrays) > 1 else None): array
+        for number, array in enumerate(arrays, 1)
+    }
+    return outputs | _variables(copy)
 
 
-def _variables(copy: Copy) -> dict[str, np.ndarray]:
-    return {f"the variable {k}": np.array(v) for k, v in copy.read_variables().items()}
+def _variables(copy: Copy) -> dict[ArrayName, np.ndarray]:
+    values = copy.read_variables()
+    return {ArrayName(variable=name): np.array(value) for name, value in values.items()}

@@ -1,12 +1,13 @@
 """Turns what a program returns into arrays, and arrays into JSON."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from loopbench.comparing import digest_of_elements
 
 LARGEST_SHOWN = 100  # elements; a larger array is given as a digest
 
@@ -24,23 +25,6 @@ def _array(leaf: Any) -> np.ndarray:
     if isinstance(leaf, tf.Tensor) and leaf.dtype in (tf.variant, tf.resource):
         return np.asarray(f"<{leaf.dtype.name}>")
     return np.asarray(leaf)
-
-
-def fingerprint(arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
-    """Equal for equal results, and cheap enough to take on every call."""
-    return tuple((array.shape, _content(array)) for array in arrays)
-
-
-def digest(array: np.ndarray) -> str:
-    return hashlib.sha256(repr(fingerprint([array])).encode()).hexdigest()[:16]
-
-
-def _content(array: np.ndarray) -> bytes:
-    if array.dtype.hasobject:
-        content: Any = repr(array.tolist()).encode()
-    else:  # a large array is read where it lies
-        content = np.ravel(array).view(np.uint8) if array.nbytes > 1024 else array.tobytes()
-    return content if len(content) <= 1024 else hashlib.sha256(content).digest()
 
 
 def describe(arrays: Sequence[np.ndarray], structure: Any) -> Any:
@@ -68,8 +52,7 @@ def describe(arrays: Sequence[np.ndarray], structure: Any) -> Any:
 
 def _shown(array: np.ndarray) -> Any:
     if array.size > LARGEST_SHOWN:
-        short = hashlib.sha256(_content(array)).hexdigest()[:16]
-        return f"{array.dtype}{list(array.shape)} sha256:{short}"
+        return f"{array.dtype}{list(array.shape)} sha256:{digest_of_elements(array)}"
     return _jsonable(array.tolist())
 
 

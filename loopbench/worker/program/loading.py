@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.errors import InputError, did_you_mean
+from loopbench.errors import InputError, NeedsArrays, did_you_mean
 from loopbench.packages import package_of
 from loopbench.protocol.jobs import Job, Setup
 from loopbench.worker.pipelines.lines import noting_datasets
@@ -127,7 +127,7 @@ def check_params(setup: Setup, function: Any, whole: bool = True) -> None:
             hint = did_you_mean(unknown[0], signature.parameters)
             hint = hint or f" It takes: {', '.join(signature.parameters) or 'none'}."
             raise InputError(f"{setup.program} has no parameter {unknown[0]}.{hint}") from None
-        raise InputError(
+        raise NeedsArrays(
             f"{setup.program}: {error}. Give a number or text with --param NAME=VALUE, and a "
             "tensor with --input NAME=FILE.npy."
         ) from None

@@ -48,7 +48,7 @@ def recording(
         recorder.end("interrupted")
         raise
     except BaseException as error:
-        recorder.end("failed", describe(error))
+        recorder.end("failed", error)
         raise
     finally:
         _open.pop().finish()
@@ -86,7 +86,7 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob, files: Iterable[st
                 raise
             if not recorder.has_saved:
                 raise ProgramError(f"{setup.program} failed: {describe(error)}") from error
-            recorder.end("failed", describe(error))
+            recorder.end("failed", error)
 
 
 def packed(live: LiveCall) -> bytes:

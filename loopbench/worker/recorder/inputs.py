@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from loopbench.errors import InputError, did_you_mean
+from loopbench.errors import InputError, NeedsArrays, did_you_mean
+from loopbench.protocol.notes import MadeUpInput, MadeUpInputs, Note
 from loopbench.wording import listed
 
 _MADE_SIZE = 16  # of each dimension that a signature leaves open, and of a scalar integer
@@ -88,13 +89,13 @@ def _numpy_name(dtype: tf.DType) -> str:
     return "str" if dtype == tf.string else dtype.name
 
 
-def made_inputs(specs: Specs, owner: str, seed: int) -> tuple[dict[str, tf.Tensor], list[str]]:
+def made_inputs(specs: Specs, owner: str, seed: int) -> tuple[dict[str, tf.Tensor], list[Note]]:
     """Also gives a note that says so, if there are any."""
     generator, made = np.random.default_rng(seed), {}
     for name, spec in specs.items():
         plain = isinstance(spec, tf.TensorSpec) and (spec.dtype.is_numeric or spec.dtype.is_bool)
         if spec is None or not plain or spec.shape.rank is None:
-            raise InputError(
+            raise NeedsArrays(
                 f"{owner} needs the input {name}, and its signature does not say enough to make "
                 f"one up. Save a real one with np.save, and add --input {name}=FILE.npy."
             )
@@ -103,9 +104,8 @@ def made_inputs(specs: Specs, owner: str, seed: int) -> tuple[dict[str, tf.Tenso
         whole = np.full(shape, 1 if shape else _MADE_SIZE)
         values = generator.random(shape) if spec.dtype.is_floating else whole
         made[name] = tf.cast(values, spec.dtype)
-    said = listed(f"{name} ({spelt(x.dtype, x.shape)})" for name, x in made.items())
-    note = (
-        f"loopbench made up the input {said} from the signature. If the work depends on the size "
-        f"or the values, give real ones with --input {next(iter(made), '')}=FILE.npy."
+    inputs = tuple(
+        MadeUpInput(name=name, dtype=tensor.dtype.name, shape=tuple(tensor.shape))
+        for name, tensor in made.items()
     )
-    return made, [note] * bool(made)
+    return made, [MadeUpInputs(inputs=inputs)] if inputs else []

@@ -8,9 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from loopbench.errors import InputError
+from loopbench.errors import NeedsArrays
 from loopbench.graph.body import closure
 from loopbench.protocol.evidence import Mode
+from loopbench.protocol.notes import CalledAsGraph
 from loopbench.worker.program.session_mode import fetchable, initialisers
 from loopbench.worker.recorder.inputs import (
     Specs,
@@ -55,9 +56,9 @@ class Invocation:
         self.given |= made
         return self.given
 
-    def blame_inputs(self, cause: str) -> InputError:
+    def blame_inputs(self, cause: str) -> NeedsArrays:
         said = ", ".join(f"{name} ({spelt(x.dtype, x.shape)})" for name, x in self.given.items())
-        return InputError(
+        return NeedsArrays(
             f"{self.name} failed on the input {said}: {cause}\nGive arrays of the shapes, dtypes "
             "and values that it takes, with --input NAME=FILE.npy."
         )
@@ -93,10 +94,7 @@ class Invocation:
         self.recorder.paused, self.recorder.keeps_loopless = False, True
 
     def _as_graph(self, layer: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        self.recorder.notes.append(
-            f"{self.name} is called as a graph, as model.predict calls it. Called directly, it "
-            "runs eagerly, and parallel_iterations has no effect."
-        )
+        self.recorder.notes.append(CalledAsGraph(model=self.name))
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return layer(*args, **kwargs)

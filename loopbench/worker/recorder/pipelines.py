@@ -13,7 +13,13 @@ import tensorflow as tf
 from loopbench.graph.body import closure
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.recording import RecordedPipeline, SavedLines, SavedPipeline, Step
+from loopbench.protocol.recording import (
+    RecordedPipeline,
+    SavedLines,
+    SavedPipeline,
+    SetupRun,
+    Surroundings,
+)
 from loopbench.worker.graphdef.library import fill_library, name_of, reachable
 from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
@@ -66,7 +72,8 @@ class Pipelines:
         found = []
         for number, (mode, source, save, moment) in enumerate(self._all(program_file), 1):
             name = "pipeline" + f"-{number}" * (number > 1)
-            saved = unsaved = surroundings = None
+            saved = unsaved = None
+            surroundings = Surroundings(directory=moment.directory)
             try:
                 if store and number <= MOST_PIPELINES:
                     pipeline, surroundings = save(store, program_file), moment.saved(store)
@@ -205,7 +212,7 @@ def _saved_fetches(
         fetched_at=[fetch.source for fetch in turns],
         runners=sorted(store.put(runner.to_proto().SerializeToString()) for runner in runners),
         steps=[
-            Step(ops=[op.name], feeds=fed_as_saved(starters[op], graph, store, names))
+            SetupRun(ops=[op.name], feeds=fed_as_saved(starters[op], graph, store, names))
             for op in in_order
         ],
     )

@@ -1,4 +1,4 @@
-"""Saves one call: its graph and state before it runs, and a glimpse of its outcome afterwards."""
+"""Saves one call: its graph and state before it runs, and a sample of its outcome afterwards."""
 
 import functools
 import os
@@ -11,10 +11,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
+from loopbench.comparing import sample_of
 from loopbench.errors import own_fault
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.notes import Note
 from loopbench.protocol.recording import (
     RecordedCall,
     Retraced,
@@ -30,7 +32,7 @@ from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.recorder.surroundings import Moment
 from loopbench.worker.saved import callbacks
-from loopbench.worker.saved.store import Store, Unsavable, glimpse
+from loopbench.worker.saved.store import Store, Unsavable
 from loopbench.worker.sources import (
     current_stack,
     definition_of,
@@ -85,7 +87,7 @@ class Start:
     threads: tuple[int, int]  # inter-op and intra-op; 0 leaves them to TensorFlow
     datasets: Sequence[Any] = ()  # their GraphDefs
     variables: Mapping[str, int] = field(default_factory=dict)  # for callbacks that use them
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
 
 
 class GraphCall(Protocol):
@@ -241,7 +243,7 @@ class Saving:
         if (start := self._start) and self._result:
             try:
                 with off_the_tape():
-                    outcome = list(map(glimpse, start.outcome(self._result[0])))
+                    outcome = list(map(sample_of, start.outcome(self._result[0])))
                 saved = self._saved.model_copy(update={"outcome": outcome})
                 facts = {
                     "surroundings": moment.saved(self.store, self._has_op(_MAY_USE_FILES)),

@@ -19,7 +19,6 @@ from loopbench.packages import package_of
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import ScriptRequest
 from loopbench.worker.containment import starting
-from loopbench.worker.failures import describe
 from loopbench.worker.keeper import end_as
 from loopbench.worker.program.edited_code import edited_code, importing_edited
 from loopbench.worker.recorder.watching import Recorder, Stopped
@@ -79,9 +78,9 @@ def _note_ending(recorder: Recorder, error: BaseException) -> None:
     elif isinstance(error, KeyboardInterrupt):
         recorder.end("interrupted")
     elif not isinstance(error, SystemExit):
-        recorder.end("failed", describe(error))
+        recorder.end("failed", error)
     elif error.code:
-        recorder.end("exited", describe(error), _complaint(error))
+        recorder.end("exited", error, _complaint(error))
     else:
         recorder.end("finished")
 

@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.graph.body import closure
-from loopbench.protocol.recording import SavedSession, Step
+from loopbench.protocol.notes import BatchKept
+from loopbench.protocol.recording import SavedSession, SetupRun
 from loopbench.worker.graphdef.editing import NodeBuilder
 from loopbench.worker.graphdef.library import GraphBody, fill_library
 from loopbench.worker.graphdef.nodes import node_name
@@ -25,10 +26,6 @@ from loopbench.worker.tf_private.functions import function_definition
 from loopbench.worker.tf_private.graphs import graph_key, session_config
 
 _TAKES_INPUT = re.compile(r"QueueDequeue(Many|UpTo)?(V2)?|IteratorGetNext(Sync)?|ReaderRead\w*")
-_INPUT_KEPT = (
-    "The batch that the call took from its input pipeline is saved with it, so the time that it "
-    "waits for input is not measured."
-)
 # For each Session: by iterator, the op that last opened it and what that was fed.
 _opened: weakref.WeakKeyDictionary[Any, dict[str, tuple[tf.Operation, dict[str, Any]]]]
 _opened = weakref.WeakKeyDictionary()
@@ -140,7 +137,7 @@ class SessionCall:
         pruned, names = self._pruned(ops, [*self.feeds, *(x for _, fed in openers for x in fed)])
         graph, steps, reads = state.add_restorers(pruned)
         opening = [
-            Step(ops=[op.name], feeds=fed_as_saved(fed, self._graph, store, names))
+            SetupRun(ops=[op.name], feeds=fed_as_saved(fed, self._graph, store, names))
             for op, fed in openers
         ]
         cut = [x for op in self.ops if self.is_input(op) for x in op.outputs]
@@ -175,7 +172,7 @@ class SessionCall:
             0 if len(own) == 1 else [0] * len(own),
             lambda _: self._may_use_gpu(),
             (config.inter_op_parallelism_threads, config.intra_op_parallelism_threads),
-            notes=[*state.notes, *[_INPUT_KEPT] * bool(cut)],
+            notes=[*state.notes, BatchKept()] if cut else state.notes,
         )
 
     def _may_use_gpu(self) -> bool:

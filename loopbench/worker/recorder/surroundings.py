@@ -121,6 +121,10 @@ class Moment:
             auto_jit=bool(sys.modules["tensorflow"].config.optimizer.get_jit()),
         )
 
+    @property
+    def directory(self) -> str:
+        return self._process.directory
+
     def count_reads_from(self, earlier: "Moment | None") -> None:
         """A dataset reads ahead, so a call that takes from one also needs what was read before."""
         self._since = earlier._since if earlier else {}

@@ -18,12 +18,19 @@ from typing import TYPE_CHECKING, Any
 import wrapt
 
 from loopbench.protocol.evidence import BuiltLoop
-from loopbench.protocol.files import write_json
 from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.notes import Ending, ManyTraces, Note, TooManyCalls
 from loopbench.protocol.pipeline import KeptPipelines
-from loopbench.protocol.recording import RECORDING_FILE, Aside, Ending, RecordedCall, Recording
+from loopbench.protocol.recording import (
+    Aside,
+    RecordedCall,
+    Recording,
+    Surroundings,
+    write_recording,
+)
 from loopbench.worker.containment.inside import close_caches, uncontained
+from loopbench.worker.failures import describe, is_end_of_data, is_missing_module
 from loopbench.worker.recorder.surroundings import Lookout, Moment
 from loopbench.worker.sources import current_stack, files_seen, source_of
 from loopbench.worker.tf_private import patch_keras_layers
@@ -67,11 +74,9 @@ class Tally:
 
     def recorded(self) -> RecordedCall:
         typical = statistics.median(self.later) if self.later and self.traces == 1 else None
-        retraced = (
-            f"{self.call.name} was retraced {self.traces:,} times, for new shapes or Python "
-            "values. Pass tensors, or give it an input_signature."
-        )
-        notes = self.call.notes + [retraced] * (self.traces > 1)
+        notes = list(self.call.notes)
+        if self.traces > 1:
+            notes.append(ManyTraces(call=self.call.name, traces=self.traces))
         figures = {"count": self.count, "seconds": self.seconds, "typical_s": typical}
         return self.call.model_copy(update=figures | {"notes": notes})
 
@@ -92,7 +97,8 @@ class Recorder:
         self.keeps_loopless = False  # for a program that is one call, and so has no other to give
         self.paused = False
         self.signature: str | None = None
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
+        self._has_failed = False  # other than by coming to the end of its data
         self._folder, self._private = uncontained(folder), uncontained(private)
         self._may_stop, self._retracing = may_stop, retracing
         self._lookout, self._aside = Lookout(self._private), Aside()
@@ -162,12 +168,17 @@ class Recorder:
             with self._working():
                 self._pipelines.on_dataset(dataset)
 
-    def end(self, ended: Ending, error: str | None = None, complaint: str | None = None) -> None:
+    def end(
+        self, ended: Ending, error: BaseException | None = None, complaint: str | None = None
+    ) -> None:
         if self.ended != "cut":
             return
         if self._stops and ended != "interrupted":  # whatever became of the exception
             ended, error = "stopped", None
-        said = {"ended": ended, "error": error, "complaint": complaint}
+        said: dict[str, Any] = {"ended": ended, "complaint": complaint}
+        if error:
+            said |= {"error": describe(error), "lacks_module": is_missing_module(error)}
+            self._has_failed = not is_end_of_data(error)
         self._recording = self._recording.model_copy(update=said)
         self._write()
         if self._pipelines and ended != "interrupted" and self._is_writing:
@@ -178,7 +189,7 @@ class Recorder:
         wanted = {"none": False, "if_no_loop": not set(finished) - {"eager"}, "all": True}
         # Many scripts read their queues until the end of the data stops them. After any other
         # failure, an answer for the pipeline would hide that the loop was never reached.
-        sound = finished or "OutOfRange" in (self._recording.error or "OutOfRange")
+        sound = finished or not self._has_failed
         store = self._store() if sound and wanted[self._kept_pipelines] else None
         with self._working():
             found = pipelines.recorded(store, self.program_file)
@@ -209,7 +220,7 @@ class Recorder:
             try:
                 if self._is_writing:
                     self._folder.mkdir(parents=True, exist_ok=True)
-                    write_json(self._folder / RECORDING_FILE, recording.model_dump(mode="json"))
+                    write_recording(self._folder, recording)
             except OSError as error:
                 self._give_up(error)
         return recording
@@ -334,8 +345,8 @@ class Recorder:
             self._repeated(True)
         elif len(self._tallies) >= _MOST_CALLS:
             self._by_key[key] = None
-            note = f"Only the first {_MOST_CALLS} different calls with loops were recorded."
-            self.notes += [note] * (note not in self.notes)
+            if (note := TooManyCalls(recorded=_MOST_CALLS)) not in self.notes:
+                self.notes.append(note)
             self._repeated(True)
         else:
             name += f"-{len(namesakes) + 1}" * bool(namesakes)
@@ -347,6 +358,7 @@ class Recorder:
                 loops=loops,
                 mode=mode,
                 ordinal=len(self._by_key),
+                surroundings=Surroundings(directory=self._recording.directory),
             )
             self._tallies.append(Tally(call))
             self._by_key[key] = self._tallies[-1]

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from loopbench.protocol.notes import IteratorRestarts, Note
 from loopbench.protocol.recording import (
     SavedDataset,
     SavedGraph,
@@ -25,10 +26,6 @@ from loopbench.worker.saved.store import Store, Unsavable, bytes_of, refusal
 from loopbench.worker.tf_private.datasets import flat_specs, handle_of, iterated_datasets
 from loopbench.worker.tf_private.eager import resource_behind
 
-RESTARTED = (
-    "The position of an iterator could not be saved, so each replay reads its dataset from the "
-    "beginning."
-)
 OUTSIDE = "Use it outside the call and pass the values in, as in step(next(iterator))."
 _TABLES = ("HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2")
 
@@ -41,7 +38,7 @@ class InputSaver:
         self._store = store
         self._known = {_name(v.handle): v for v in known if not tf.is_symbolic_tensor(v.handle)}
         self.graphs: list[Any] = []  # of datasets, whose functions have lines and callbacks too
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         keys = [_name(x) if x.dtype == tf.resource else id(x) for x in tensors]
         distinct = dict(zip(keys, tensors, strict=True))
         places = {key: place for place, key in enumerate(distinct)}
@@ -95,7 +92,8 @@ class InputSaver:
         graph, position = self._dataset(tf.data.experimental.to_variant(dataset)), None
         with contextlib.suppress(tf.errors.OpError):
             position = self._store.put_tensor(position_of(handle))
-        self.notes += [RESTARTED] * (position is None)
+        if position is None:
+            self.notes.append(IteratorRestarts())
         elements = [
             (spec.dtype.name, None if spec.shape.rank is None else spec.shape.as_list())
             for spec in flat_specs(dataset)

@@ -61,7 +61,7 @@ def load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Prog
     own_intra_threads = recorded.intra_threads if isinstance(recorded, RecordedCall) else None
     fix_thread_counts(setup.threads, setup.intra_threads or own_intra_threads)
     sys.argv = [recording.program, *setup.args]
-    _enter(recording.surroundings(setup.call), folder / SCRATCH)
+    _enter(recording.at(setup.call).surroundings, folder / SCRATCH)
     if isinstance(recorded, RecordedCall):
         store = Store(root, verify=isinstance(job, CallJob) and job.compares)
         return _saved_call(Recipe(setup, job), recorded, store, folder / SCRATCH)
@@ -193,8 +193,6 @@ class SavedPipelineProgram(PipelineProgram):
         super().__init__(recipe, recorded.mode, self._feed)
         self._saved = saved = parsed(SavedPipeline, store.get(recorded.saved), store.folder)
         self._store = store
-        if saved.op_determinism:
-            tf.config.experimental.enable_op_determinism()
         require_ops(store.graph(saved.graph), saved.op_modules)
 
     def excerpts(

@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from loopbench.graph.effects import effect_of, listed_effect
 from loopbench.protocol.loop_graph import Node
-from loopbench.protocol.recording import SavedTensor, Step
+from loopbench.protocol.notes import IteratorRestarts, Note
+from loopbench.protocol.recording import SavedTensor, SetupRun
 from loopbench.worker.graphdef.catalogue import RESTORING
 from loopbench.worker.program.programs import built_variable
 from loopbench.worker.saved.function_inputs import (
     OUTSIDE,
-    RESTARTED,
     move_to,
     open_writer,
     outside,
@@ -37,7 +37,7 @@ class SessionState:
         self, session: Any, ops: Sequence[tf.Operation], store: Store, place: Callable[[Any], str]
     ) -> None:
         self._session, self._store = session, store
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._reads: dict[tf.Operation, tf.Tensor] = {}
         self._others: dict[tf.Operation, list[tuple[Any, tf.DType]]] = {}
         self._writers = [op for op in ops if op.type == "SummaryWriter"]
@@ -99,9 +99,9 @@ class SessionState:
                 raise Unsavable(
                     f"its loop reads an iterator whose position cannot be saved. {OUTSIDE}"
                 ) from None
-            self.notes.append(RESTARTED)
+            self.notes.append(IteratorRestarts())
 
-    def add_restorers(self, definition: Any) -> tuple[Any, list[Step], dict[str, str]]:
+    def add_restorers(self, definition: Any) -> tuple[Any, list[SetupRun], dict[str, str]]:
         """The GraphDef with ops that put the state back, their runs, and each variable's read."""
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(definition, name="")
@@ -123,17 +123,17 @@ class SessionState:
                     else:
                         assigns.append(v1.assign(handle, fed, validate_shape=False).op)
                     reads[op.outputs[0].name] = handle.name
-        first = [Step(ops=[op.name for op in assigns], feeds=feeds)] if assigns else []
+        first = [SetupRun(ops=[op.name for op in assigns], feeds=feeds)] if assigns else []
         self._values = {}
         return graph.as_graph_def(), first + steps, reads
 
-    def _other_step(self, handle: tf.Tensor, values: list[tuple[Any, tf.DType]]) -> Step:
+    def _other_step(self, handle: tf.Tensor, values: list[tuple[Any, tf.DType]]) -> SetupRun:
         feeds: dict[str, SavedTensor] = {}
         fed = [self._fed(value, dtype, feeds) for value, dtype in values]
         if handle.op.type in ITERATORS:
-            return Step(ops=[move_to(handle, *fed).name], feeds=feeds)
+            return SetupRun(ops=[move_to(handle, *fed).name], feeds=feeds)
         fill = tf.raw_ops.LookupTableImportV2(table_handle=handle, keys=fed[0], values=fed[1])
-        return Step(ops=[fill.name], feeds=feeds, once="Mutable" not in handle.op.type)
+        return SetupRun(ops=[fill.name], feeds=feeds, once="Mutable" not in handle.op.type)
 
     def _fed(self, value: Any, dtype: tf.DType, feeds: dict[str, SavedTensor]) -> tf.Tensor:
         placeholder = v1.placeholder(dtype)
@@ -146,9 +146,11 @@ class SessionState:
         return [built_variable(variable) for variable in held if variable.name in names]
 
 
-def _writer_step(handle: tf.Tensor) -> Step:
+def _writer_step(handle: tf.Tensor) -> SetupRun:
     folder = v1.placeholder(tf.string, ())
-    return Step(ops=[open_writer(handle, folder).name], feeds={}, once=True, log_folder=folder.name)
+    return SetupRun(
+        ops=[open_writer(handle, folder).name], feeds={}, once=True, log_folder=folder.name
+    )
 
 
 def _holds_other_state(op: tf.Operation) -> bool:

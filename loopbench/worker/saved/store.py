@@ -1,6 +1,5 @@
 """A recording's `data/` folder: bytes, tensors and graphs, each under its digest."""
 
-import contextlib
 import functools
 import hashlib
 import math
@@ -13,15 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.protocol import recording
-from loopbench.protocol.recording import DATA_FOLDER, Glimpse, SavedGraph, SavedTensor, damaged
+from loopbench.protocol.files import write_whole
+from loopbench.protocol.recording import DATA_FOLDER, SavedGraph, SavedTensor, damaged
 from loopbench.wording import size
 from loopbench.worker.graphdef import large_constants
 from loopbench.worker.graphdef.library import all_nodes, name_of
-from loopbench.worker.program.fingerprints import digest
 from loopbench.worker.tf_private.protos import TensorProto
 
 _LARGE_CONSTANT = 1 << 16
-_SAMPLED = 500  # elements of an array
 
 
 class Unsavable(Exception):
@@ -69,14 +67,10 @@ class Store:
         return name
 
     def _write(self, file: Path, content: Any) -> None:
-        unfinished = file.with_suffix(".part")
         try:
             self._data.mkdir(exist_ok=True)
-            unfinished.write_bytes(content)
-            os.replace(unfinished, file)
+            write_whole(file, content)
         except OSError as error:
-            with contextlib.suppress(OSError):
-                unfinished.unlink()
             if not self._on_failure:
                 raise
             self._on_failure(error)
@@ -164,12 +158,3 @@ def bytes_of(tensors: Iterable[tuple[tf.DType, Any]]) -> int:
     """Roughly, from dtypes and shapes alone, so that too much is refused before it is read."""
     sized = (one for one in tensors if one[0].is_numeric or one[0].is_bool)
     return sum(dtype.size * math.prod(n or 1 for n in shape) for dtype, shape in sized)
-
-
-def glimpse(array: np.ndarray) -> Glimpse:
-    if array.dtype.kind == "f":
-        sample = np.ravel(array)[:: max(1, array.size // _SAMPLED)]
-        if np.isfinite(sample).all():
-            epsilon = float(np.finfo(array.dtype).eps)
-            return Glimpse(digest=digest(array), sample=sample.tolist(), epsilon=epsilon)
-    return Glimpse(digest=digest(array), sample=None)
