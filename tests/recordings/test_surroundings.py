@@ -191,7 +191,7 @@ def test_a_callback_that_works_out_names_still_finds_them():
         (lambda: getattr(args, f"size_{0 * args.gain}", 1), 2),
         (lambda: sum(vars(holder.args).values()), 10),
     ):
-        assert callbacks.unpickled(callbacks.by_value(callback), {})() == result
+        assert callbacks.unpickled(callbacks.by_value(callback))() == result
 
 
 def test_a_call_finds_the_files_as_they_were_before_it_and_the_users_are_not_copied(command):

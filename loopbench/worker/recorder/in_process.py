@@ -102,7 +102,7 @@ def packed(live: LiveCall) -> bytes:
 
 
 def record_packed(content: bytes, setup: Setup, job: RecordJob) -> None:
-    live, sources, eager = callbacks.unpickled(content, {})
+    live, sources, eager = callbacks.unpickled(content)
     linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
     if not eager:
         tf.compat.v1.disable_eager_execution()

@@ -18,8 +18,10 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.errors import InputError
+from loopbench.protocol.migrations.callbacks import current_contents, current_name
+from loopbench.protocol.recording import FORMAT
 from loopbench.worker.containment.inside import note_converted_lines
-from loopbench.worker.saved.store import Unsavable
+from loopbench.worker.saved.store import Store, Unsavable
 from loopbench.worker.saved.used_names import UsedNames, holds_settings, is_users_module
 from loopbench.worker.tf_private.eager import resource_behind
 from loopbench.worker.tf_private.python_callbacks import (
@@ -82,9 +84,12 @@ def _without_texts(method: types.FunctionType, made: set[Any]) -> types.Function
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, content: bytes, variables: Mapping[int, Any]) -> None:
+    def __init__(self, content: bytes, variables: Mapping[int, Any], stored_format: int) -> None:
         super().__init__(io.BytesIO(content))
-        self._variables = variables
+        self._variables, self._format = variables, stored_format
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(*current_name(self._format, module, name))
 
     def persistent_load(self, name: Any) -> Any:
         if name == "environ":
@@ -103,8 +108,9 @@ def by_value(thing: Any, variables: Mapping[str, int] | None = None) -> bytes:
                 return file.getvalue()
 
 
-def unpickled(content: bytes, variables: Mapping[int, Any]) -> Any:
-    return _Unpickler(content, variables).load()
+def unpickled(content: bytes) -> Any:
+    """The reverse of `by_value` without variables."""
+    return _Unpickler(content, {}, FORMAT).load()
 
 
 def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
@@ -125,17 +131,18 @@ def pickled(places: Mapping[str, str], variables: Mapping[str, int]) -> bytes:
     )
 
 
-def install(content: bytes, variables: Mapping[int, Any]) -> None:
+def install(store: Store, digest: str, variables: Mapping[int, Any]) -> None:
+    """Registers the callbacks that `pickled` saved, and puts Python's generators back."""
     try:
-        callbacks, python, numpy, *lines = unpickled(content, variables)
+        contents = _Unpickler(store.get(digest), variables, store.format).load()
     except ImportError as error:
         raise InputError(
             f"The recording's Python callbacks need a package that is missing here ({error}). "
             "Install it."
         ) from None
+    callbacks, python, numpy, lines = current_contents(store.format, contents)
     _alive.append(callbacks)
-    for converted in lines:  # format 1 has none
-        note_converted_lines(converted)
+    note_converted_lines(lines)
     register_callbacks(callbacks)
     random.setstate(python)
     np.random.set_state(numpy)

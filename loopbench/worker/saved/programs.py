@@ -63,9 +63,9 @@ def load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Prog
     sys.argv = [recording.program, *setup.args]
     _enter(recording.at(setup.call).surroundings, folder / SCRATCH)
     if isinstance(recorded, RecordedCall):
-        store = Store(root, verify=isinstance(job, CallJob) and job.compares)
+        store = Store(root, recording.format, verify=isinstance(job, CallJob) and job.compares)
         return _saved_call(Recipe(setup, job), recorded, store, folder / SCRATCH)
-    store = Store(root, verify=isinstance(job, SurveyJob))
+    store = Store(root, recording.format, verify=isinstance(job, SurveyJob))
     return SavedPipelineProgram(Recipe(setup, job), recorded, store)
 
 
@@ -115,7 +115,7 @@ class Replayed(Program):
     def _take(self, saved: SavedCall, store: Store, variables: Mapping[int, Any]) -> None:
         self.saved, self.structure = saved, saved.structure
         if saved.python:
-            callbacks.install(store.get(saved.python), variables)
+            callbacks.install(store, saved.python, variables)
 
 
 class SavedFunctionCall(Replayed, FunctionProgram):
@@ -206,7 +206,7 @@ class SavedPipelineProgram(PipelineProgram):
     def _feed(self) -> Feed:
         saved, store = self._saved, self._store
         if saved.python:  # anew, so that each drain finds the callbacks in the same state
-            callbacks.install(store.get(saved.python), {})
+            callbacks.install(store, saved.python, {})
         if not saved.calls:
             dtypes = list(map(tf.as_dtype, saved.dtypes))
             return DatasetFeed(lambda: store.graph(saved.graph), dtypes, self._line)

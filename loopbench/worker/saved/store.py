@@ -35,11 +35,13 @@ class Store:
     def __init__(
         self,
         folder: Path,
+        stored_format: int = recording.FORMAT,
         verify: bool = False,
         on_failure: Callable[[OSError], None] | None = None,
     ) -> None:
         """A write that fails goes to `on_failure`, since it must not raise inside the program."""
         self.folder, self._data, self._verify = folder, folder / DATA_FOLDER, verify
+        self.format = stored_format
         self.used: set[str] = set()  # what this store has been asked to hold
         self._texts: dict[str, bytes] = {}  # by name: all but the arrays of numbers
         self._on_failure = on_failure
