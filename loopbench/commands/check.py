@@ -24,7 +24,7 @@ from loopbench.store.directory import Run
 from loopbench.targets.opening import open_program, other_calls
 from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
-from loopbench.targets.validation import require_iterations, require_window
+from loopbench.targets.validation import require_iterations, require_parallel_iterations
 
 _CONTROL_S = 1.5  # for repeating each order of a witness
 _LEAST_REPEATS, _MOST_REPEATS = 2, 5
@@ -41,7 +41,7 @@ def check(
 ) -> Check:
     """With no `parallel_iterations`, each loop keeps its own. Orders are forced on a copy whose
     loops stop after `iterations`; without it, only a long call is shortened."""
-    require_window(parallel_iterations)
+    require_parallel_iterations(parallel_iterations)
     require_iterations(iterations)
     with open_program(target, eager=True, pipelines="all", **overrides) as program:
         return with_pipelines(_checked(program, parallel_iterations, iterations), program)
@@ -66,7 +66,7 @@ def assert_schedule_independent(
     input pipeline that it reads.
     """
     __tracebackhide__ = True
-    require_window(parallel_iterations)
+    require_parallel_iterations(parallel_iterations)
     with open_program(target, eager=True, pipelines="all", **overrides) as program:
         others = () if program.experiment.call else other_calls(program)
         answers = [with_pipelines(_checked(program, parallel_iterations), program)]

@@ -12,7 +12,7 @@ from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.targets.opening import open_program
 from loopbench.targets.resolving import TargetName
-from loopbench.targets.validation import require_window
+from loopbench.targets.validation import require_parallel_iterations
 from loopbench.targets.words import described
 
 MOST_EVENTS_GIVEN = 5_000_000  # in all the orders of a listing, or of a sample
@@ -33,7 +33,7 @@ def allowed_orders(
     `listing` is the most orders to list, and `sample` how many to draw uniformly. The events are
     the program's prints; with `ops`, or if it has none, they are its ops in `scope`.
     """
-    require_window(parallel_iterations)
+    require_parallel_iterations(parallel_iterations)
     for name, number in {"listing": listing, "sample": sample}.items():
         if type(number) is not int or number < 0:
             raise InputError(f"{name} is {number!r}; give a number of orders, such as {name}=10.")

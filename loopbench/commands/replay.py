@@ -26,7 +26,7 @@ from loopbench.races.words import UNFORCED
 from loopbench.targets.opening import open_program
 from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
-from loopbench.targets.validation import require_iterations, require_window
+from loopbench.targets.validation import require_iterations, require_parallel_iterations
 from loopbench.wording import count_text
 
 MOST_ORDERS = 50_000
@@ -53,7 +53,7 @@ def replay(
     With `ops`, or if the program has no print, the events are its ops in `scope`. Loops stop after
     `iterations`; without it, a witness is forced on the same shortened copy as in `check`.
     """
-    require_window(parallel_iterations)
+    require_parallel_iterations(parallel_iterations)
     require_iterations(iterations)
     if (order is not None) == all_orders:
         raise InputError('Give either an order, as in --order "i i x x", or --all.')

@@ -34,7 +34,7 @@ _MOST_LOSSES = 3
 _LOST = (OSError, distributed.KilledWorker, distributed.CancelledError)
 
 
-class _Running:
+class _RunningJob:
     """A job on a worker. Its evidence is fetched in a thread, however long the download takes."""
 
     def __init__(self, task: Task[Any], future: Any, news: threading.Event) -> None:
@@ -101,7 +101,7 @@ class ClusterWorkers:
 
     def run_all(self, tasks: Sequence[Task[Any]]) -> Iterator[Task[Any]]:
         waiting, losses = list(tasks), Counter[str]()
-        running: dict[str, _Running] = {}
+        running: dict[str, _RunningJob] = {}
         while waiting or running:
             self._news.clear()
             workers = self._workers()
@@ -124,18 +124,21 @@ class ClusterWorkers:
                     (t for t in waiting if self._fits(t, worker, workers, running)), None
                 ):
                     waiting.remove(fitting)
-                    running[worker] = _Running(fitting, self._submit(fitting, worker), self._news)
+                    running[worker] = _RunningJob(
+                        fitting, self._submit(fitting, worker), self._news
+                    )
             if running or waiting:
                 self._news.wait(1)
 
     def _fits(
-        self, task: Task[Any], worker: str, workers: list[str], running: dict[str, _Running]
+        self, task: Task[Any], worker: str, workers: list[str], running: dict[str, _RunningJob]
     ) -> bool:
+        """A task keeps to its host while that is there. A timing job needs a host to itself."""
         host = self._hosts[worker]
         if task.host != host and any(self._hosts[other] == task.host for other in workers):
             return False
-        beside = [one.task for other, one in running.items() if self._hosts[other] == host]
-        return not beside or all(not isinstance(one.job, TimingJob) for one in (task, *beside))
+        beside = [job.task for other, job in running.items() if self._hosts[other] == host]
+        return not beside or not any(isinstance(each.job, TimingJob) for each in (task, *beside))
 
     def _submit(self, task: Task[Any], worker: str) -> Any:
         environments = surroundings.remembered(task.root)
@@ -150,7 +153,7 @@ class ClusterWorkers:
             return None
 
     def _workers(self) -> list[str]:
-        """Those that are there now. Waits a while if there is none."""
+        """The addresses of the cluster's workers. Waits a while if there is none."""
         deadline = time.monotonic() + _WAIT_FOR_WORKERS_S
         while time.monotonic() < deadline:
             try:
@@ -170,6 +173,7 @@ class ClusterWorkers:
         )
 
     def _meet(self, worker: str) -> bool:
+        """Learns a new worker's host and checks its versions. False if it is already lost."""
         try:
             host, theirs = self._client.run(remote.describe, workers=[worker])[worker]
         except ImportError:
@@ -239,7 +243,10 @@ def _program_files(task: Task[Any]) -> remote.ProgramFiles:
         home, files = package.home, list((package.home / package.name.split(".")[0]).rglob("*.py"))
     else:
         packages = (file.parent for file in root.glob("*/__init__.py"))
-        files = [*root.glob("*.py"), *(file for one in packages for file in one.rglob("*.py"))]
+        files = [
+            *root.glob("*.py"),
+            *(file for folder in packages for file in folder.rglob("*.py")),
+        ]
     if task.setup.call is None and sum(file.stat().st_size for file in files) > MOST_SOURCE_BYTES:
         raise InputError(
             f"The .py files in {root} are over {MOST_SOURCE_BYTES >> 20} MiB, the limit for a "

@@ -48,7 +48,7 @@ def result_of(task: Task[R], exit_code: int, stopped: Failed | None) -> R | Fail
     """`stopped` is why the watcher ended the worker, if it did."""
     folder, reply_file = task.folder, task.folder / REPLY_FILE
     reply = json.loads(reply_file.read_bytes()) if reply_file.exists() else {}
-    # After one failed write Print stays silent, so a job that met a full disk is no evidence.
+    # After one failed write, tf.Print drops all later lines. So a full disk spoils the whole job.
     if not stopped and is_full(folder):
         raise full_disk(folder)
     reply_file.unlink(missing_ok=True)

@@ -17,12 +17,14 @@ _LONGEST_REPEATED_S = 5.0
 def blamed(
     failure: Failed, job: Job[Any], attempt: Callable[[CallJob], Finished | Failed]
 ) -> Failed:
-    """`attempt` runs a job on the same program, in a fresh process."""
+    """Gives the failure with its true `fault`. `attempt` runs a job on the same program, in a fresh
+    process."""
     if failure.at_every_setting or failure.status == "timed_out" or failure.cause == "flooded":
         return failure
     if isinstance(job, CallJob) and not job.compares:
         return failure  # the survey that follows a first call meets any real fault again
-    # A forced order is put to its own test, and a pipeline is drained untouched.
+    # A plain call says nothing about these: a forced order has a control of its own, and a
+    # pipeline is read just as the program built it.
     if not isinstance(job, ForceJob | DrainJob):
         seconds = min(failure.job_s, _LONGEST_REPEATED_S)
         for plain, note in ((CallJob(), ""), (CallJob(seconds=seconds), _AGAIN)):
@@ -31,7 +33,7 @@ def blamed(
                 blame = {"fault": "program", "error": shown.error + note, "cause": shown.cause}
                 return failure.model_copy(update=blame)
         # If a copy runs at the program's own setting, then it was the job's setting that failed it.
-        # One failure is no proof of the opposite, as a program may fail by chance.
+        # The copy gets three tries, since a program may also fail by chance.
         copied = CallJob(copied=_prints_of(job))
         if failure.fault == "program" and any(attempt(copied).status == "ok" for _ in range(3)):
             return failure

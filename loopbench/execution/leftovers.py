@@ -19,12 +19,13 @@ _REMOVE = (
 _REMOVE_AT_END_OF_INPUT = ("/bin/sh", "-c", f"read _; {_REMOVE}", "loopbench")
 
 
-class _Home:
+class _ScratchHome:
     """The one folder that this process has in the temp folder."""
 
     def __init__(self) -> None:
         self.path, self._owner = Path(tempfile.mkdtemp(prefix="loopbench-")).resolve(), os.getpid()
-        # The remover's input ends when all who hold `in_use` have, so nothing can write after it.
+        # The remover waits until every process that holds `in_use` has ended, so that none of them
+        # can write in the folder afterwards.
         unused, self.in_use = os.pipe()
         self._remover = subprocess.Popen(
             [*_REMOVE_AT_END_OF_INPUT, self.path],
@@ -44,16 +45,16 @@ class _Home:
                 self._remover.wait()
 
 
-_homes: dict[tuple[int, str], _Home] = {}
+_homes: dict[tuple[int, str], _ScratchHome] = {}
 _making = threading.Lock()
 
 
-def _home() -> _Home:
+def _home() -> _ScratchHome:
     key = (os.getpid(), tempfile.gettempdir())
     with _making:
         # The system may have cleared its temp folder under a notebook that ran for weeks.
         if key not in _homes or not _homes[key].path.is_dir():
-            _homes[key] = _Home()
+            _homes[key] = _ScratchHome()
         return _homes[key]
 
 

@@ -69,7 +69,7 @@ class LocalWorkers:
 
     def run(self, task: Task[R]) -> R | Failed:
         def attempt(job: CallJob) -> Finished | Failed:
-            # The job may have had one thread, which is loopbench's choice and not the program's.
+            # A program may fail with the single thread that loopbench gave the job.
             setup = task.setup.model_copy(
                 update={"threads": max(task.setup.threads, machine.cores())}
             )

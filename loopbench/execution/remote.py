@@ -46,9 +46,9 @@ def run_job(
             asked.setup, asked.job, Path(scratch, "jobs", name), home / files.root
         )
         task.root.mkdir(parents=True)
-        for name, content in files.contents.items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_bytes(content)
+        for path, content in files.contents.items():
+            (home / path).parent.mkdir(parents=True, exist_ok=True)
+            (home / path).write_bytes(content)
         surroundings.remember(task.root, environments)
         try:
             result = _clients.setdefault(client, LocalWorkers()).run(task)

@@ -14,9 +14,9 @@ RESULTS = Path("results")
 
 
 def require_writable(path: Path, is_run: bool = False) -> None:
-    """`path` need not exist yet. Unless it `is_run` already, any other folder would do as well."""
+    """`path` need not exist yet. If it `is_run`, the error does not advise another --out."""
     otherwise = "use a writable copy of the run" if is_run else "give --out another folder"
-    nearest = next(one for one in (path, *path.parents) if os.path.exists(one))
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
     if nearest.is_file():
         raise InputError(f"{nearest} is a file. Give --out a new or empty folder.")
     if not os.access(nearest, os.W_OK | os.X_OK):

@@ -23,7 +23,7 @@ LISTENER = "loopbench server listener"  # a thread that holds nothing which a fo
 _idle: queue.SimpleQueue["Server"] = queue.SimpleQueue()
 
 
-def _surroundings() -> tuple[Any, ...]:
+def _inherited() -> tuple[Any, ...]:
     """What a server inherits when it starts. pytest changes one variable for every test."""
     return os.getpid(), machine.cores(), dict(os.environ, PYTEST_CURRENT_TEST="")
 
@@ -46,7 +46,7 @@ class Server:
         """`switches` are environment variables that a program set before importing TensorFlow."""
         self.once = not forks()
         self.import_s = 0.0  # of TensorFlow; known once a job has started
-        self._started_in, self._has_job = _surroundings(), False
+        self._started_in, self._has_job = _inherited(), False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until close())
         self._process = KeptProcess(
             "loopbench.worker",
@@ -70,7 +70,7 @@ class Server:
     def take() -> "Server":
         """The server that an earlier command left, unless the environment has changed since."""
         with contextlib.suppress(queue.Empty):
-            if (server := _idle.get_nowait())._started_in == _surroundings() and server.alive:
+            if (server := _idle.get_nowait())._started_in == _inherited() and server.alive:
                 return server
             server.close()
         return Server()
@@ -120,7 +120,7 @@ class Server:
             os.kill(pid, signal.SIGKILL)
 
     def exit_code(self, wait: float | None) -> int | None:
-        """The job's, or None if it is still running."""
+        """The job's exit code, or None if it is still running after `wait` seconds."""
         try:
             code = self._messages.get(timeout=wait)["exit_code"]
         except queue.Empty:

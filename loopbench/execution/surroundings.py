@@ -48,7 +48,7 @@ def provisions(folder: Path, call: int | None) -> Provisions:
 
 
 def unset_variables(folder: Path, call: int) -> list[str]:
-    """Those that the program set and its call mentions, and that a job would now lack."""
+    """The environment variables that the program set and its call uses, but a job would lack."""
     known = os.environ.keys() | provisions(folder, call).environment.keys()
     withheld = read_recording(folder).at(call).surroundings.withheld
     return [name for name in withheld if name not in known]
@@ -56,7 +56,8 @@ def unset_variables(folder: Path, call: int) -> list[str]:
 
 @contextlib.contextmanager
 def lending_for_real(changes: FileChanges) -> Iterator[None]:
-    """With --in-place there is no layer. Those that are missing are made, and later removed."""
+    """For --in-place, which has no layer: makes the recording's files that the real disk lacks,
+    and removes them afterwards."""
     with contextlib.ExitStack() as made:
         wanted = [*map(Path, changes.folders), *(Path(file).parent for file in changes.files)]
         for folder in sorted({above for path in wanted for above in (path, *path.parents)}):

@@ -11,7 +11,7 @@ MOST_COPIED_BYTES = 1 << 30  # of an existing file that a contained run changes
 
 
 class Terms(Message):
-    """The defaults are those of a repeat."""
+    """What a run of the user's code may reach. By default nothing, as for every repeat."""
 
     real_files: bool = False
     network: bool = False  # a run that may download may also add to the libraries' caches
@@ -44,7 +44,7 @@ Refusal = Annotated[RefusedConnection | RefusedWrite | NoProtection, Field(discr
 
 
 class Effects(ReservedMessage):
-    """A run that was killed from outside reports none."""
+    """What a contained run did, and was refused. One that was killed from outside reports none."""
 
     file = "effects.json"
     wrote: bool = False  # it changed or removed some file, in private

@@ -18,7 +18,7 @@ class Rewrite(Message):
 
     @property
     def lines(self) -> tuple[Source, ...]:
-        """Those that it edits."""
+        """The lines that it edits."""
         return self.vectorized + self.compiled
 
 
@@ -71,7 +71,7 @@ class Change(Message):
     paste: tuple[Paste, ...] = ()
 
     def __str__(self) -> str:
-        pasted = (f"# {one.where}:\n{one.lines}\n" for one in self.paste)
+        pasted = (f"# {paste.where}:\n{paste.lines}\n" for paste in self.paste)
         return self.diff + "".join(pasted)
 
 

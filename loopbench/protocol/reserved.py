@@ -10,7 +10,10 @@ _ROOM = 1 << 13
 
 
 class ReservedMessage(Message):
-    """The parent makes room for it first. If nothing is written, it reads the defaults."""
+    """The parent fills its file with blanks first, and the worker writes over them.
+
+    If the worker writes nothing, the parent reads the defaults.
+    """
 
     file: ClassVar[str]
 

@@ -44,8 +44,10 @@ def at_chosen_call(
 def at(
     program: Program, folder: Path, call: ChosenCall, first_call: Called | None = None
 ) -> Program:
-    """The program at this call of a recording, in the pool that the call ran in unless
-    the user gave another or the run has begun in one."""
+    """The program at this call of a recording.
+
+    It takes the call's own number of threads, unless the user gave one or a resumed run has one.
+    """
     own_pool = None if program.call or program.experiment.threads else call.threads
     block = program.block.model_copy(
         update={"call": call, "threads": own_pool or program.block.threads}
@@ -185,7 +187,7 @@ def _candidates(calls: list[RecordedCall]) -> list[RecordedCall]:
 
 
 def _time_in_loops(call: RecordedCall, rehearsed: Called | Failed | None) -> float:
-    """A first call also builds and optimises, so a later one or a repeat says more."""
+    """Prefers the time of a later call or a repeat, since a first call also builds the graph."""
     each, share = call.typical_s, None
     if isinstance(rehearsed, Called):
         each, share = each or rehearsed.seconds, rehearsed.in_loops

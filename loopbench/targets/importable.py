@@ -9,8 +9,11 @@ from loopbench.protocol.evidence import Mode
 
 
 def importable_as(given: Callable[..., Any]) -> tuple[str, Mode | None] | None:
-    """Where a worker finds this very function, and the mode that makes up for a tf.function that
-    was put on or taken off since. None if anything else would be lost on the way."""
+    """The function as file.py:name, with a mode if it differs from the one of that name.
+
+    The two may differ only by a plain tf.function around one of them, which the mode then stands
+    for. None if the file has no such function, or cannot be imported.
+    """
     inner = getattr(given, "python_function", given)
     code = inspect.unwrap(inner)
     file = getattr(getattr(code, "__code__", None), "co_filename", "")

@@ -35,7 +35,7 @@ def one_target(name: TargetName, **overrides: Any) -> Target:
 
 
 def require_one_setting(target: Target, overrides: dict[str, Any]) -> None:
-    """An answer for the first of several values would pass for an answer for all."""
+    """Refuses a list of values, since an answer for the first could be taken to hold for all."""
     experiment = target.experiment
     given = {
         key: getattr(experiment, key)

@@ -72,10 +72,10 @@ class ProgramRecorder:
                 self._record_script(folder.resolve())
             elif not self._record_call(
                 folder.resolve(),
-                not as_it_stands,
-                self._wanted.eager,
                 self._wanted.retracing,
                 self._first_terms,
+                always=not as_it_stands,
+                eager=self._wanted.eager,
             ):
                 clear(folder)
                 return False
@@ -90,7 +90,7 @@ class ProgramRecorder:
         """Runs the program again with an edit, and adds its version of a call to the recording."""
         recording = read_recording(folder)
         call = recording.calls[number]
-        if any(one.rewrite == rewrite for one in call.retraced):
+        if any(version.rewrite == rewrite for version in call.retraced):
             return
         wanted = Retracing(rewrite=rewrite, ordinal=call.ordinal)
         with scratch_folder() as again:
@@ -103,11 +103,11 @@ class ProgramRecorder:
                     )
                     refusal = self._run_script(again, wanted, self._setup.terms).effects.refusal
                 else:
-                    self._record_call(again, True, False, wanted, self._setup.terms)
+                    self._record_call(again, wanted, self._setup.terms, always=True, eager=False)
             except LoopbenchError as failure:
                 error = str(failure)
             second = read_recording(again) if is_recording(again) else None
-            found = [one for made in second.calls for one in made.retraced] if second else []
+            found = [edited for made in second.calls for edited in made.retraced] if second else []
             for file in again.glob(f"{DATA_FOLDER}/*"):
                 shutil.move(file, folder / DATA_FOLDER / file.name)
         error = (second and second.error) or error
@@ -148,7 +148,7 @@ class ProgramRecorder:
         if ending.filled_disk and recording.error:
             clear(folder)
             raise endings.full_disk(tempfile.gettempdir())
-        if not has_calls(folder) and not any(one.unsaved for one in recording.pipelines):
+        if not has_calls(folder) and not any(pipeline.unsaved for pipeline in recording.pipelines):
             if self._target.kind == "module" and recording.lacks_module:
                 raise InputError(
                     f"{self._name}: {recording.error}. Run loopbench in a folder where "
@@ -158,8 +158,9 @@ class ProgramRecorder:
         finish(folder, ending.effects.wrote, self._target.experiment)
 
     def _record_call(
-        self, folder: Path, always: bool, eager: bool, retracing: Retracing | None, terms: Terms
+        self, folder: Path, retracing: Retracing | None, terms: Terms, *, always: bool, eager: bool
     ) -> bool:
+        """Records a function, a model or a callable. False if it needs no recording."""
         target, experiment = self._target, self._target.experiment
         with (
             hearing_recorder(folder) as scratch,
@@ -172,7 +173,8 @@ class ProgramRecorder:
                 model=str(target.path) if target.kind == "model" else None,
                 signature=experiment.signature,
                 inputs=[
-                    (k, _file_of(v, scratch, n)) for n, (k, v) in enumerate(target.inputs.items())
+                    (name, _file_of(given, scratch, number))
+                    for number, (name, given) in enumerate(target.inputs.items())
                 ],
                 to_end=experiment.to_end,
                 always=always,

@@ -25,13 +25,17 @@ def has_calls(folder: Path) -> bool:
     if not is_recording(folder):
         return False
     recording = read_recording(folder)
-    return any(call.count for call in recording.calls) or any(p.saved for p in recording.pipelines)
+    return any(call.count for call in recording.calls) or any(
+        pipeline.saved for pipeline in recording.pipelines
+    )
 
 
 @contextlib.contextmanager
 def hearing_recorder(folder: Path) -> Iterator[Path]:
-    """Gives the recorder's private folder. A recording that could not be written is removed, and
-    that error then stands in place of any other."""
+    """Gives a private folder for a recorder's Aside, and reads that once the recorder has ended.
+
+    A recording that could not be written is removed, and that error replaces any other.
+    """
     with scratch_folder() as private:
         Aside.make_room(private)
         try:

@@ -67,7 +67,7 @@ class Target:
         return file
 
     def digest(self) -> str | None:
-        """Of the program's source, where it can be found."""
+        """The digest of the program's source. None if that cannot be found."""
         file = self.source_file
         inside = (file / name for name in (RECORDING_FILE, *_SAVED_MODELS))
         if self.live or not (found := next(filter(Path.is_file, (file, *inside)), None)):
@@ -76,8 +76,10 @@ class Target:
             return hashlib.file_digest(content, "sha256").hexdigest()
 
     def spelling(self, bare: bool = False) -> list[str]:
-        """The words that name it on the command line; none if only Python can. A run holds no
-        path and no script's arguments, so that it can be shared, and takes the `bare` ones."""
+        """The words that name it on the command line, or none if only Python can name it.
+
+        `bare` leaves out folders and the script's arguments, for a run that may be shared.
+        """
 
         def spelt(path: Path) -> str:
             inside = path.is_relative_to(Path.cwd())
@@ -94,10 +96,11 @@ class Target:
         elif experiment.program.rpartition(":")[0].endswith(".py"):
             words = [spelt(self.root / experiment.program)]
         for name, path in self.inputs.items():
-            words += ["--input", f"{name}=" * bool(name) + spelt(path)]
+            words += ["--input", f"{name}={spelt(path)}" if name else spelt(path)]
         words += ["--signature", experiment.signature] if experiment.signature else []
         for flag in ("to_end", "allow_network", "in_place"):
-            words += [f"--{flag.replace('_', '-')}"] * getattr(experiment, flag)
+            if getattr(experiment, flag):
+                words.append(f"--{flag.replace('_', '-')}")
         return words if bare else words + self.spelt_args()
 
     def spelt_args(self) -> list[str]:
@@ -119,7 +122,7 @@ _NEIGHBOURS = ("batch_order", "scoped_training")
 
 
 def resolve(names: Sequence[TargetName], **overrides: Any) -> list[Target]:
-    """No names give the shipped suite. An override of None is none."""
+    """Without names, it gives the shipped suite. An override whose value is None is ignored."""
     given = {key: value for key, value in overrides.items() if value is not None}
     # A callable's arguments, and arrays, are not the plain data that an experiment holds.
     has_callable = any(map(callable, names))
@@ -146,8 +149,8 @@ def resolve(names: Sequence[TargetName], **overrides: Any) -> list[Target]:
 def _given_inputs(given: Any) -> dict[str, Any]:
     named = given if isinstance(given, Mapping) else {"": given}
     return {
-        str(name): _input_file(Path(one)) if isinstance(one, (str, os.PathLike)) else one
-        for name, one in named.items()
+        str(name): _input_file(Path(value)) if isinstance(value, (str, os.PathLike)) else value
+        for name, value in named.items()
     }
 
 
@@ -163,13 +166,15 @@ def _input_file(path: Path) -> Path:
 
 def _with_inputs(target: Target, more: Mapping[str, Any]) -> Target:
     inputs = {**target.inputs, **more}
-    names = {key: one.name if isinstance(one, Path) else "an array" for key, one in inputs.items()}
+    names = {
+        key: value.name if isinstance(value, Path) else "an array" for key, value in inputs.items()
+    }
     experiment = target.experiment.model_copy(update={"inputs": names})
     return replace(target, experiment=experiment, inputs=inputs)
 
 
 def _require_fitting_keys(target: Target) -> None:
-    """A key that cannot reach the program would pass for one that did."""
+    """Refuses a key that this kind of target ignores, since the user would think it applied."""
     for key, (kinds, fix) in _TAKES.items():
         if getattr(target.experiment, key) and target.kind not in kinds:
             raise InputError(
@@ -203,7 +208,7 @@ def _targets_of(name: TargetName, args: Any = None, kwargs: Any = None) -> list[
 
 
 def _kind_of(path: Path) -> Kind | None:
-    """Of a program that is named by a path alone."""
+    """The kind of a program that is named by a path alone."""
     if path.suffix.lower() == ".py":
         return "script"
     if is_recording(path):
@@ -274,7 +279,7 @@ def _located(experiment: Experiment, folder: Path, place: str) -> Target:
     def named(program: str) -> Experiment:
         return experiment.model_copy(update={"program": program})
 
-    lead, program = f"{place}: " * bool(place), experiment.program
+    lead, program = f"{place}: " if place else "", experiment.program
     if program.startswith("-m "):
         module = program[3:].strip()
         if not all(part.isidentifier() for part in module.split(".")):

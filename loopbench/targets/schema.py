@@ -78,8 +78,8 @@ def _lowercase(value: Any) -> Any:
 
 
 _LISTED = BeforeValidator(_listed)
-_TOO_NARROW = "TensorFlow needs 1 or more. Use 1 to run one iteration at a time."
-Window = Annotated[int, _whole(MOST_PARALLEL_ITERATIONS, _TOO_NARROW)]
+_TOO_LOW = "TensorFlow needs 1 or more. Use 1 to run one iteration at a time."
+ParallelIterations = Annotated[int, _whole(MOST_PARALLEL_ITERATIONS, _TOO_LOW)]
 Threads = Annotated[int, _whole(MOST_THREADS)]
 Count = Annotated[int, _whole(MOST_CALLS)]
 Plain = Annotated[Any, AfterValidator(_plain)]
@@ -96,7 +96,7 @@ class StrictTable(BaseModel):
 class Grid(StrictTable):
     """Every list is crossed with every other."""
 
-    parallel_iterations: Annotated[list[Window], _LISTED] | None = None
+    parallel_iterations: Annotated[list[ParallelIterations], _LISTED] | None = None
     threads: Annotated[list[Threads], _LISTED] | None = None
     intra_threads: Annotated[list[Threads], _LISTED] | None = None
     mode: Annotated[list[Annotated[Mode, BeforeValidator(_mode)]], _LISTED] | None = None

@@ -23,7 +23,7 @@ def validated(model: type[T], data: dict[str, Any], place: str = "") -> T:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        problems = dict.fromkeys(_problem(model, dict(one)) for one in error.errors())
+        problems = dict.fromkeys(_problem(model, dict(detail)) for detail in error.errors())
         lead = f"{place}: " if place else ""
         raise InputError("\n".join([lead + text for text in problems][:_MOST_PROBLEMS])) from None
 
@@ -58,7 +58,7 @@ def require_iterations(iterations: Any) -> None:
         raise InputError(f"iterations is {iterations!r}; use a whole number from 2, such as 64.")
 
 
-def require_window(parallel_iterations: Any) -> None:
+def require_parallel_iterations(parallel_iterations: Any) -> None:
     if parallel_iterations is None:
         return
     if type(parallel_iterations) is not int or not (

@@ -57,7 +57,7 @@ class ForkServer:
             self.say(exit_code=exit_code)
 
     def run(self, launch: Launch) -> int:
-        conditions = starting.Conditions(
+        conditions = starting.RunConditions(
             launch.terms,
             Path(launch.scratch),
             Path(launch.root),

@@ -164,6 +164,24 @@ def test_a_misspelt_command_gets_the_right_spelling(command, words, said):
     assert said in command("check", *words, status=2).stderr
 
 
+def test_temporary_files_are_no_writes_and_a_script_may_choose_their_folder(command):
+    rest = """
+    import os, tempfile
+    os.environ["TMPDIR"] = os.getcwd()
+    with tempfile.NamedTemporaryFile():
+        print(tempfile.gettempdir())
+    """
+    command.write("loop.py", LOOP + rest)
+    said = command("record", "loop.py").stdout
+    assert said.startswith(f"{command.folder}\n") and "wrote files" not in said
+
+
+def test_a_failed_record_leaves_no_folder_of_its_own(command):
+    command.write("bad.py", "1 / 0")
+    command("record", "bad.py", status=1)
+    assert not list(command.folder.glob("results/*"))
+
+
 def test_an_experiment_file_names_a_script_with_its_arguments(command):
     (command.folder / "study").mkdir()
     command.write("study/loop.py", LOOP + "    count(tf.constant(int(sys.argv[1])))\n")

@@ -30,7 +30,8 @@ _CURRENT_FOLDER = -100
 _NO_REPLACE = 1
 _CREAT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _UNIX = struct.pack("H", socket.AF_UNIX)
-_END = 1 << 30  # of a listing of ours. Its other positions follow, clear of a disk's own.
+# The position that ends a listing of the layer. Higher ones mark a listing that is under way.
+_END = 1 << 30
 _FILE, _FOLDER, _LINK, _OTHER = 8, 4, 10, 0
 
 
@@ -70,7 +71,8 @@ class FileCalls:
             self._resolve(call, argument.start, text, follow)
             for argument, text, follow in zip(kind.paths, texts, follows, strict=False)
         ]
-        paths, slashes = [one.path for one in found], ["/" * text.endswith("/") for text in texts]
+        paths = [resolved.path for resolved in found]
+        slashes = ["/" if text.endswith("/") else "" for text in texts]
         if kind.action == "open" and flags & os.O_CREAT and slashes[0]:
             raise failure(errno.EISDIR)
         if kind.action in ("remove", "rename"):

@@ -1,4 +1,7 @@
-"""What loopbench's own code can ask for from inside a run. Elsewhere none of it does anything."""
+"""What loopbench's own code can ask of the supervisor, from inside a contained run.
+
+In a run that is not contained, these functions do nothing.
+"""
 
 import json
 import os

@@ -62,7 +62,7 @@ class Layer:
         return actual.removeprefix(self._files) or "/"
 
     def locate(self, path: str) -> str:
-        """Where it actually is, or a place where nothing is."""
+        """Where the path's content lies. For a removed path, it is a place where nothing is."""
         if not self.in_use or path == "/":
             return path
         private = self._files + path
@@ -80,9 +80,11 @@ class Layer:
     def listing(self, folder: str) -> dict[str, os.DirEntry[str]]:
         entries = {}
         if self.real_folder(folder):
-            entries = {one.name: one for one in os.scandir(folder) if one.path not in self._removed}
+            entries = {
+                entry.name: entry for entry in os.scandir(folder) if entry.path not in self._removed
+            }
         if os.path.isdir(self._files + folder):
-            entries |= {one.name: one for one in os.scandir(self._files + folder)}
+            entries |= {entry.name: entry for entry in os.scandir(self._files + folder)}
         return entries
 
     def is_own(self, actual: str) -> bool:

@@ -60,12 +60,11 @@ def is_within(path: str, folders: Sequence[str]) -> bool:
 
 def _is_unchanged_copy(copy: str, path: str) -> bool:
     try:
-        one, other = os.stat(copy), os.lstat(path)
+        copied, real = os.stat(copy), os.lstat(path)
     except OSError:
         return False
-    return all(
-        getattr(one, key) == getattr(other, key) for key in ("st_mtime_ns", "st_size", "st_mode")
-    )
+    keys = ("st_mtime_ns", "st_size", "st_mode")
+    return all(getattr(copied, key) == getattr(real, key) for key in keys)
 
 
 def stand_in_target(link: str) -> str | None:

@@ -60,7 +60,7 @@ def refusal_of(address: Address) -> RefusedConnection | None:
 
 
 def _is_this_machine(host: str) -> bool:
-    own = (one.address for found in psutil.net_if_addrs().values() for one in found)
+    own = (entry.address for entries in psutil.net_if_addrs().values() for entry in entries)
     if host.removeprefix("::ffff:") in own:
         return True
     try:
@@ -75,8 +75,8 @@ def _served() -> set[str | int]:
     found: set[str | int] = set()
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
         with contextlib.suppress(psutil.Error):
-            bound = (one.laddr for one in process.net_connections("all") if one.laddr)
-            found |= {os.path.basename(one) if isinstance(one, str) else one[1] for one in bound}
+            bound = (opened.laddr for opened in process.net_connections("all") if opened.laddr)
+            found |= {os.path.basename(at) if isinstance(at, str) else at[1] for at in bound}
     return found
 
 

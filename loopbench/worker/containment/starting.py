@@ -5,15 +5,13 @@ import os
 import resource
 import signal
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
 from loopbench.protocol.containment import FOR_REAL, Effects, FileChanges, NoProtection, Terms
-from loopbench.worker import temp_files
-from loopbench.worker.containment import inside, network, ptrace, syscalls
+from loopbench.worker.containment import inside, network, ptrace, syscalls, temp_files
 from loopbench.worker.containment.file_calls import FileCalls
 from loopbench.worker.containment.layer import Layer
 from loopbench.worker.containment.layer_folder import is_within
@@ -34,7 +32,9 @@ class CannotContain(Exception):
 
 
 @dataclass(frozen=True)
-class Conditions:
+class RunConditions:
+    """All that it takes to start one run of the user's code."""
+
     terms: Terms
     scratch: Path  # holds its Effects afterwards; the caller removes it
     directory: Path  # where the program lies
@@ -61,8 +61,9 @@ class Child:
         return exit_code
 
 
-def fork(conditions: Conditions) -> Child | None:
-    """Returns None in the process that is to run the code. Only on Linux is that a new one."""
+def fork(conditions: RunConditions) -> Child | None:
+    """As os.fork: it gives None in the process that is to run the code, and the Child in its
+    parent. Other systems than Linux do not fork, and run the code in this process."""
     terms, scratch = conditions.terms, conditions.scratch
     (scratch / "temp").mkdir()
     temp_folder = temp_files.find_folder()
@@ -80,7 +81,7 @@ def fork(conditions: Conditions) -> Child | None:
     return None
 
 
-def _fork(conditions: Conditions, supervised: bool) -> Child | None:
+def _fork(conditions: RunConditions, supervised: bool) -> Child | None:
     layer = _layer(conditions) if supervised else None
     adopt_orphans()  # what a job leaves running would disturb the timing of the next
     parent, ends = os.getpid(), os.pipe()
@@ -103,7 +104,7 @@ def _fork(conditions: Conditions, supervised: bool) -> Child | None:
             os.close(end)
 
 
-def _layer(conditions: Conditions) -> Layer:
+def _layer(conditions: RunConditions) -> Layer:
     caches = _caches(conditions.directory) if conditions.terms.network else []
     layer = Layer(conditions.scratch, caches)
     if not conditions.terms.real_files:
@@ -114,7 +115,7 @@ def _layer(conditions: Conditions) -> Layer:
 def _caches(directory: Path) -> list[str]:
     """Where libraries keep what they download. A folder that holds the program is not one."""
     named = [os.path.expandvars(os.path.expanduser(name)) for name in _CACHES]
-    named += [os.path.join(tempfile.gettempdir(), name) for name in _CACHES_IN_TEMP]
+    named += [os.path.join(temp_files.find_folder(), name) for name in _CACHES_IN_TEMP]
     folders = [os.path.realpath(name) for name in named if os.path.isabs(name)]
     return [folder for folder in folders if not is_within(str(directory), [folder])]
 
@@ -153,7 +154,7 @@ def _obstacle(scratch: Path) -> NoProtection | None:
     scratch.mkdir()
     file = scratch / "written"
     try:
-        child = _fork(Conditions(Terms(), scratch, scratch), supervised=True)
+        child = _fork(RunConditions(Terms(), scratch, scratch), supervised=True)
         if not child:
             _write_and_read_back(file)
         assert child.supervisor

@@ -30,7 +30,7 @@ def start(request: ScriptRequest) -> None:
     """Returns only in the process that ran the script. Its supervisor ends as that one does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the script, which asks for it again
     scratch = Path(request.scratch)
-    conditions = starting.Conditions(request.terms, scratch, Path.cwd(), is_recorded=True)
+    conditions = starting.RunConditions(request.terms, scratch, Path.cwd(), is_recorded=True)
     try:
         if child := starting.fork(conditions):
             end_as(child.wait())

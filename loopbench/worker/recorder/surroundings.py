@@ -19,8 +19,8 @@ from loopbench.protocol.containment import FileChanges
 from loopbench.protocol.recording import Surroundings
 from loopbench.worker.containment.inside import file_changes, layer_folder, uncontained
 from loopbench.worker.containment.layer_folder import Log, add_tree, is_within, pinned
+from loopbench.worker.containment.temp_files import AUTOGRAPH
 from loopbench.worker.sources import is_installed
-from loopbench.worker.temp_files import AUTOGRAPH
 from loopbench.worker.tf_private.patching import patched
 
 if TYPE_CHECKING:

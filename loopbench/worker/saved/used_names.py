@@ -8,8 +8,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from loopbench.worker.containment.temp_files import AUTOGRAPH
 from loopbench.worker.sources import codes_within, is_installed, library_line
-from loopbench.worker.temp_files import AUTOGRAPH
 
 _LOOKS_INSIDE = ("getattr", "hasattr", "vars", "dir", "eval")
 _MAKES_OBJECTS = ("__init__", "__class__", "type", "cls", "replace")  # without naming the class

@@ -1,7 +1,13 @@
 """Steers new temporary files into a folder that loopbench removes.
 
-A process that is killed, or that ends without its exit handlers, cannot remove its own. TMPDIR and
-`tempfile.gettempdir()` stay as they are, because a program may look for its data there.
+Containing a run does not make this needless, since AutoGraph writes a temporary file for each
+function that it converts:
+- In a contained run, that file would count as a write. The user would be told that the program
+  wrote files, and from then on every file would be slower to open.
+- The shipped variants and --in-place have no layer. A job ends without its exit handlers, so each
+  would leave its files in the user's temp folder, and so would a script that is killed.
+
+Setting TMPDIR or `tempfile.tempdir` would be simpler, but a program may look for its data there.
 """
 
 import inspect
@@ -16,7 +22,7 @@ AUTOGRAPH = "__autograph_generated_file"  # TensorFlow removes these in an exit 
 
 
 def find_folder() -> str:
-    """The system's temp folder. Python looks again when it is next asked."""
+    """The system's temp folder. Python does not remember it, since the program may set TMPDIR."""
     found, tempfile.tempdir = tempfile.gettempdir(), None
     return found
 
@@ -25,7 +31,7 @@ def redirect(folder: str, recorded: bool, usual: str) -> None:
     """A program that is `recorded` keeps the files that would outlast it under plain `python`.
     They may be its output. `usual` is the system's temp folder."""
 
-    # Python tries the folder by writing to it, after which a contained run reads more slowly.
+    # Python tests a folder by writing a file in it, which would count as the run's first write.
     def find(search: Callable[..., str], _: Any, args: Any, kwargs: Any) -> str:
         return usual if os.environ.get("TMPDIR", usual) == usual else search(*args, **kwargs)
 
