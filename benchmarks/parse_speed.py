@@ -11,8 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Sized
 
-from loopbench.logs import parse_text
-from loopbench.logs.parser import collector_paused
+from loopbench.logs.parser import collector_paused, parse_text
 
 NOISE = (
     "I0000 00:00:1700000000.205146   13670 port.cc:153] oneDNN custom operations are on.\n"

@@ -26,9 +26,9 @@ from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_iterations, require_parallel_iterations
 
-_CONTROL_S = 1.5  # for repeating each order of a witness
+_CONTROL_S = 1.5  # the time for repeating each order of a witness
 _LEAST_REPEATS, _MOST_REPEATS = 2, 5
-_SWEEPS_S = 10.0  # for orders that swap the steps that the first few orders did not
+_SWEEPS_S = 10.0  # the time for further orders, which swap the steps that are not yet swapped
 _LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
 
 
@@ -92,8 +92,8 @@ def check_program(
     parallel_iterations: int | None = None,
     may_lengthen: bool = True,
 ) -> Check:
-    """Takes a survey that was made with `keep_graph=True`. If its first iterations settle nothing,
-    the whole call is checked, where that is short enough."""
+    """Takes a survey that was made with `keep_graph=True`. If it is of a shortened copy and gives
+    no verdict, the whole call is checked too, as long as that is quick enough."""
     try:
         answer = _answer(program, survey, survey_folder, parallel_iterations)
     except Unmodelled as error:

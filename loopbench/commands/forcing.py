@@ -21,7 +21,7 @@ def survey_first_call(program: Program, iterations: int | None = None) -> tuple[
 
 
 class Forcing:
-    """`ops` get gates; `settings` replace the loops' own settings."""
+    """Forces orders on the `ops`, with the loops at the given `settings`."""
 
     def __init__(
         self,
@@ -88,4 +88,6 @@ class Forcing:
 
     def in_turn(self, orders: Sequence[Sequence[Access]]) -> list[Outcome]:
         result, _ = self._send(orders, fresh_streams=True)
-        return [] if isinstance(result, Failed) else [Outcome(**vars(one)) for one in result.calls]
+        return (
+            [] if isinstance(result, Failed) else [Outcome(**vars(call)) for call in result.calls]
+        )

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loopbench.errors import InputError, did_you_mean
-from loopbench.logs import ParsedLog, clean_label, parse_text
 from loopbench.logs.capture.files import read_text
 from loopbench.logs.capture.prefixes import without_escapes
+from loopbench.logs.parser import parse_text
+from loopbench.logs.record import ParsedLog, clean_label
 from loopbench.wording import first_few
 
 _AS_UTF8 = "Save it as UTF-8; in PowerShell: Get-Content LOG | Set-Content -Encoding utf8 NEW"

@@ -162,7 +162,8 @@ class EventReplays:
         alone = "other" in state or not self._forcing  # nothing puts a queue or an iterator back
         count = self._count(MOST_SLOW_ORDERS if alone or self._needs_trace else MOST_ORDERS)
         job_s = _SHARE_OF_TIMEOUT * self._program.timeout
-        size = int(job_s / (self._survey.call_s + _TRACE_S * self._needs_trace))
+        call_s = self._survey.call_s + (_TRACE_S if self._needs_trace else 0)
+        size = int(job_s / call_s)
         orders = self._allowed.listing()
         waiting: list[Order] = []
         failures: list[Replay] = []

@@ -14,7 +14,7 @@ Reason = Literal["data", "carried value", "side effect", "control", "window"]
 
 
 class Unmodelled(Exception):
-    """The evidence allows no model. The message is the reason, as a clause."""
+    """No model can be built from what was seen. The message is the reason, as a clause."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def closure(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> dict
 
 
 def edges_into(graph: LoopGraph, node: Node) -> list[Edge]:
-    """What the node waits for. Window edges depend on the setting, and unrolling adds them."""
+    """What the node waits for. Unrolling adds the waits that depend on parallel_iterations."""
     edges = []
     for name, port in node.inputs:
         before = graph.nodes[name]
@@ -80,7 +80,7 @@ def _follows_effect(graph: LoopGraph, name: str) -> bool:
         node = graph.nodes[name]
         return node.controls if node.op in ("NoOp", "Identity", "Merge") else ()
 
-    nodes = (graph.nodes[one] for one in closure([name], joined))
+    nodes = (graph.nodes[earlier] for earlier in closure([name], joined))
     return any(node.stateful and not is_plumbing(node) for node in nodes)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable
 def in_flight(sightings: Iterable[tuple[Hashable, int]]) -> int:
     """The most iterations of one loop that were open at once, and at least 1.
 
-    A sighting is an entry to a loop, and the number of an iteration that was then at work. Most
-    are open just before the lowest open one is seen, so it is enough to see how far each lags.
+    Each sighting names an entry to a loop, and an iteration that was running. If iteration k is
+    seen after iteration n has been, then all from k to n were open at once.
     """
     highest: dict[Hashable, int] = {}
     lag = 0

@@ -25,9 +25,9 @@ class Influence:
             name: passed_inputs(node) + self.deciders(node) for name, node in graph.nodes.items()
         }
         for pair, conflict in shared_state(graph).conflicts.items():
-            for one, other in (pair, pair[::-1]) if not conflict.presumed_harmless else ():
+            for name, other in (pair, pair[::-1]) if not conflict.presumed_harmless else ():
                 if shared_state(graph).verbs[other] != "read":
-                    self._sources[one] += [other, *self.predicates(graph.nodes[other])]
+                    self._sources[name] += [other, *self.predicates(graph.nodes[other])]
         self._targets: defaultdict[str, list[str]] = defaultdict(list)
         for name, sources in self._sources.items():
             for source in sources:
@@ -37,9 +37,9 @@ class Influence:
         """The predicates that decide whether the node runs."""
         return sorted(name for name, _, _ in self._guards[node.name])
 
-    def excluding(self, one: Node, other: Node) -> list[str]:
+    def excluding(self, node: Node, other: Node) -> list[str]:
         """The predicates of which the two nodes need different outcomes."""
-        ports = {(name, output): port for name, output, port in self._guards[one.name]}
+        ports = {(name, output): port for name, output, port in self._guards[node.name]}
         guards = self._guards[other.name]
         return [name for name, output, port in guards if ports.get((name, output), port) != port]
 

@@ -11,13 +11,14 @@ MOST_TRACED_OPS = 400_000  # exact counts of orders need a trace of the whole ca
 _MOST_WHOLE_OPS, _CUT_OPS = 30_000, 8_000  # each op is modelled in Python, many times over
 _MOST_WHOLE_S, _CUT_S = 1.0, 0.3  # a survey makes some ten calls
 _SLOW_S = 2.0
-_FEWEST, _FEW = 2, 4  # iterations; two show what one waits for, and four what is usual
-_DEARER_FOR_FEW = 5  # times the usual size, for the sake of those four
+# Two iterations show what an iteration waits for, and four show what it usually costs.
+_FEWEST, _FEW = 2, 4
+_DEARER_FOR_FEW = 5  # a copy may be this many times over its size, to get four iterations
 _CALLS_A_JOB = 10
 
 
 def ops_run(extent: Extent, iterations: int | None = None) -> float:
-    """Roughly, by the whole call or by a copy whose loops stop after so many iterations."""
+    """Roughly how many ops the call runs, or a copy whose loops stop after `iterations`."""
 
     def kept(name: str | None) -> float:
         if name not in extent.loops or iterations is None:
@@ -36,13 +37,13 @@ def looping_s(extent: Extent, iterations: int | None = None) -> float:
 
     The slices show how many ops the first run had at a time.
     """
-    busy_s = sum(sum(one.seconds.values()) for one in extent.slices)
-    overlap = max(1.0, busy_s / (sum(one.wall_s for one in extent.slices) or 1))
+    busy_s = sum(sum(stretch.seconds.values()) for stretch in extent.slices)
+    overlap = max(1.0, busy_s / (sum(stretch.wall_s for stretch in extent.slices) or 1))
     return overlap * extent.looping_s * ops_run(extent, iterations) / max(1.0, ops_run(extent))
 
 
 def whole_s(survey: Survey) -> float:
-    """Roughly, of a call at 1 that is not shortened."""
+    """Roughly how long the whole call takes at parallel_iterations=1."""
     if not (extent := survey.extent):
         return survey.call_s
     return survey.call_s + looping_s(extent) - looping_s(extent, survey.iterations)
@@ -55,7 +56,7 @@ def can_trace(extent: Extent, iterations: int | None = None) -> bool:
 def cut_for(extent: Extent | None, exact: bool = False) -> int | None:
     """The iterations that show what a loop's body does, or None to trace them all.
 
-    What is `exact` needs the whole call, and gets it wherever that can be traced.
+    With `exact`, the whole call is traced unless it is too long for that.
     """
     if not extent:
         return None
@@ -76,7 +77,8 @@ def cut_for(extent: Extent | None, exact: bool = False) -> int | None:
 
 
 def is_slow(extent: Extent, iterations: int | None = None) -> bool:
-    """Whether each call counts. Preparing a large graph takes seconds too, but only once."""
+    """Whether a call is too slow to repeat freely. Time outside the loops weighs less, since much
+    of it goes on preparing the graph, which happens only once."""
     outside = extent.seconds - extent.looping_s
     return looping_s(extent, iterations) > _SLOW_S or outside > 4 * _SLOW_S
 

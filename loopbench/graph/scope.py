@@ -17,7 +17,9 @@ class Member(NamedTuple):
 def in_scope(path: str, loops_around: Iterable[str], scope: str) -> bool:
     """Whether an op lies in the scope, by its own name or by that of a loop around it."""
     wanted = split_scopes(scope)
-    return not wanted or any(within(name, one) for name in (path, *loops_around) for one in wanted)
+    return not wanted or any(
+        within(name, entry) for name in (path, *loops_around) for entry in wanted
+    )
 
 
 def loops_in_scope(loops: Collection[str], ops: Sequence[Member], scope: str) -> list[str]:
@@ -33,10 +35,10 @@ def loops_matching(
     """A scope picks the loops that it holds; failing that, those around its ops; and failing that,
     those that use its variables. A variable's name leaves out the loop that it was made in."""
     picked, looping = set[str | None](), [op for op in ops if op.loop]
-    for one in scopes:
+    for scope in scopes:
         picked.update(
-            [name for name in loops if matches(name, one)]
-            or [op.loop for op in looping if matches(op.path, one)]
-            or [op.loop for op in looping if any(matches(name, one) for name in op.variables)]
+            [name for name in loops if matches(name, scope)]
+            or [op.loop for op in looping if matches(op.path, scope)]
+            or [op.loop for op in looping if any(matches(name, scope) for name in op.variables)]
         )
     return [name for name in loops if name in picked or not scopes]

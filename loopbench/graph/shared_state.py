@@ -19,8 +19,8 @@ class Conflict(NamedTuple):
     depth: int = 0  # each iteration of this many loops, from the outermost, has state of its own
 
 
-def pair_of(one: str, other: str) -> Pair:
-    return (one, other) if one <= other else (other, one)
+def pair_of(name: str, other: str) -> Pair:
+    return (name, other) if name <= other else (other, name)
 
 
 class SharedState:
@@ -30,9 +30,12 @@ class SharedState:
         found = Touches(graph)
         self.touches, self.unvouched = found.in_graph, found.unvouched
         self.conflicts: dict[Pair, Conflict] = {}
-        for one, other in clashes(self.touches):
-            pair, conflict = pair_of(one.node.name, other.node.name), _conflict(one, other)
-            if one.node is not other.node or len(graph.nesting(one.node.loop)) > conflict.depth:
+        for writer, other in clashes(self.touches):
+            pair, conflict = pair_of(writer.node.name, other.node.name), _conflict(writer, other)
+            if (
+                writer.node is not other.node
+                or len(graph.nesting(writer.node.loop)) > conflict.depth
+            ):
                 known = self.conflicts.get(pair, conflict)
                 self.conflicts[pair] = min(known, conflict, key=lambda each: each[1:])
         # tf.py_function runs eagerly, so its Python can use any variable without the graph knowing.
@@ -56,8 +59,8 @@ class SharedState:
         """For each step, the bitset of the steps that it conflicts with through these pairs."""
         partners: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
         for pair in pairs:
-            for one, other in {pair, pair[::-1]}:
-                partners[one].append((other, self.conflicts[pair].depth))
+            for name, other in {pair, pair[::-1]}:
+                partners[name].append((other, self.conflicts[pair].depth))
         depths = {self.conflicts[pair].depth for pair in pairs}
         alike: defaultdict[Access, int] = defaultdict(int)
         for place, (name, iteration) in enumerate(steps):
@@ -87,11 +90,11 @@ class SharedState:
 shared_state = functools.lru_cache(maxsize=4)(SharedState)
 
 
-def _conflict(one: Touch, other: Touch) -> Conflict:
-    drawn = effect_of(one.op).does == effect_of(other.op).does == "draw"
-    harmless = one.kind == "Python state" and (has(one.op, "pure") or has(other.op, "pure"))
-    depth = len(one.private_to or ()) if one.private_to == other.private_to else 0
-    return Conflict("random stream" if drawn else one.kind, harmless, depth)
+def _conflict(writer: Touch, other: Touch) -> Conflict:
+    drawn = effect_of(writer.op).does == effect_of(other.op).does == "draw"
+    harmless = writer.kind == "Python state" and (has(writer.op, "pure") or has(other.op, "pure"))
+    depth = len(writer.private_to or ()) if writer.private_to == other.private_to else 0
+    return Conflict("random stream" if drawn else writer.kind, harmless, depth)
 
 
 def _verb(touch: Touch) -> str:

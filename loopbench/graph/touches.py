@@ -51,12 +51,12 @@ class Touch(NamedTuple):
     state: str
     kind: StateKind
     writes: bool
-    private_to: tuple[str, ...] | None = None  # as of its Handle
-    stages: tuple[str, ...] = ()  # of datasets, around `op`: it may run at any time if it has any
+    private_to: tuple[str, ...] | None = None  # as in Handle
+    stages: tuple[str, ...] = ()  # the dataset stages around `op`; with any, it can run at any time
 
 
 def clashes(touches: Iterable[Touch]) -> Iterator[tuple[Touch, Touch]]:
-    """Every two touches of one state of which the first writes. A write clashes with itself too."""
+    """Each pair of touches of one state in which the first writes, even a write with itself."""
     by_kind: defaultdict[StateKind, defaultdict[str, list[Touch]]]
     by_kind = defaultdict(lambda: defaultdict(list))
     for touch in dict.fromkeys(touches):
@@ -111,7 +111,7 @@ class Touches:
         given = [[h for at, h in arrived[node.name] if at == place] for place in node.state_inputs]
         for name in node.calls:
             inner = self._graph.functions[name].values()
-            count = sum(one.op == "_Arg" and bool(one.holds) for one in inner)
+            count = sum(op.op == "_Arg" and bool(op.holds) for op in inner)
             # Where the handles cannot be matched with the arguments, each may be any of them.
             each = given if count == len(given) else [[*itertools.chain(*given)]] * count
             handles = {argument(number): found for number, found in enumerate(each)}
@@ -125,7 +125,9 @@ class Touches:
                         self._note("hidden_race", touch.op)
                     if touch.writes and has(node, "parallel"):
                         self._note("dataset_threads", touch.op)
-                    stages = (*touch.stages, *[node.name] * (effect_of(node).does == "stage"))
+                    stages = touch.stages
+                    if effect_of(node).does == "stage":
+                        stages += (node.name,)
                     yield Touch(node, touch.op, state, touch.kind, touch.writes, private_to, stages)
 
     def _read_function(self, name: str, compiled: bool) -> list[Touch]:
@@ -144,11 +146,11 @@ class Touches:
         earlier = functools.cache(lambda node: closure([node.name], needs))
         # With TF1's control flow inside, an edge no longer shows that one op waits for another.
         flat = not any(node.op == "Merge" for node in nodes.values())
-        for one, other in () if compiled else clashes(t for t in found if not t.stages):
+        for writer, other in () if compiled else clashes(t for t in found if not t.stages):
             if not flat or not (
-                one.node.name in earlier(other.node) or other.node.name in earlier(one.node)
+                writer.node.name in earlier(other.node) or other.node.name in earlier(writer.node)
             ):
-                self._note("hidden_race", one.op)
+                self._note("hidden_race", writer.op)
         return [touch for touch in found if touch.private_to is None or touch.stages]
 
     def _check_datasets(self, touches: list[Touch]) -> None:
@@ -159,10 +161,13 @@ class Touches:
         passes = sum(1 + bool(node.loop) for node in graph.nodes.values() if has(node, "opens"))
         passes += 2 * sum(has(node, "opens") for node in hidden)
         in_turn = passes <= 1 and not any(has(n, "forks") for n in (*graph.nodes.values(), *hidden))
-        for one, other in clashes(touches):
-            alone = one.stages == other.stages and one.kind in ("random stream", "Python state")
-            if (one.stages or other.stages) and not (in_turn and alone):
-                self._note("dataset_threads", (one if one.stages else other).op)
+        for writer, other in clashes(touches):
+            alone = writer.stages == other.stages and writer.kind in (
+                "random stream",
+                "Python state",
+            )
+            if (writer.stages or other.stages) and not (in_turn and alone):
+                self._note("dataset_threads", (writer if writer.stages else other).op)
 
 
 def _own_touches(node: Node, arrived: Arrivals, function: str) -> Iterator[Touch]:

@@ -1,8 +1,8 @@
 """The executed graph with its loops unrolled: every op of every iteration, and what it waits for.
 
     unrolled = Unrolled.of_survey(survey)           # raises Unmodelled, with the reason
-    settings = survey.loop_settings(4)                     # other loops keep their own setting
-    for number, step in enumerate(unrolled.steps):  # a topological order at any settings
+    settings = survey.loop_settings(4)              # other loops keep their own setting
+    for number, step in enumerate(unrolled.steps):  # a topological order at any setting
         for earlier, reason in unrolled.before(number, settings): ...
 
 A step is known by its place in `steps`. Branches and trip counts are those of the traced call.
@@ -70,9 +70,11 @@ class Unrolled:
         return settings.get(loop) or self.graph.loops[loop].parallel_iterations
 
     def before(self, step: int, settings: LoopSettings) -> list[tuple[int, Reason]]:
-        """The steps that must end before this one begins. Only those of a start vary by setting.
+        """The steps that must end before this one begins.
 
-        Every edge into a done step or out of a start step has the reason "window" too.
+        Only a start step depends on the setting: it waits until the iteration that lies
+        parallel_iterations behind it is done. That edge has the reason "window", and so has every
+        edge into a done step or out of a start step.
         """
         edges = list(zip(self._waits[step], self._reasons[step], strict=False))
         if (retired := self._retired(step, settings)) is not None:
@@ -117,7 +119,7 @@ class Unrolled:
         for step, waits in enumerate(self._waits[: max(chosen, default=-1) + 1]):
             bits = 0
             if step in choices:
-                bits = functools.reduce(join, (reach[one] for one in choices[step]))
+                bits = functools.reduce(join, (reach[choice] for choice in choices[step]))
                 waits = waits[self._merged[step][1] :]
             elif step in self._dones and (retired := self._retired(step, settings)) is not None:
                 bits = reach[retired]
@@ -133,6 +135,7 @@ class Unrolled:
         return found
 
     def _retired(self, step: int, settings: LoopSettings) -> int | None:
+        """For a start step, the done step that parallel_iterations makes it wait for."""
         if step not in self._dones:
             return None
         start = self.steps[step]
@@ -187,7 +190,7 @@ class Unrolled:
             else:
                 live = node.op == "ControlTrigger" or all(map(is_live.__getitem__, needs))
                 if live and row is None:
-                    live = all(taken(one, iteration) == port for one, port in part.switches)
+                    live = all(taken(switch, iteration) == port for switch, port in part.switches)
             # The runtime folds and shares some stateless ops after it has handed out the graph.
             if live != (row is not None) and (
                 (rows[node.name] or (node.stateful and not is_plumbing(node)))
@@ -237,8 +240,11 @@ def _setting_edges(count: int) -> tuple[Reason, ...]:
 
 
 class Executions:
-    """A trace names only the innermost iteration. With every setting at 1, the outer ones are
-    those that were seen last."""
+    """Finds the row of a trace in which each op of each iteration ran.
+
+    A trace names only the innermost iteration. At parallel_iterations=1 the outer iterations take
+    turns, so they are the ones that were seen last.
+    """
 
     def __init__(self, graph: LoopGraph, trace: Trace | TooLong) -> None:
         if isinstance(trace, TooLong):

@@ -11,12 +11,11 @@ from operator import sub
 from typing import NamedTuple
 
 from loopbench.graph.in_flight import in_flight
-from loopbench.logs.ambiguities import Doubt, Doubts, label_flags
+from loopbench.logs import words
+from loopbench.logs.ambiguities import Doubt, Doubts
 from loopbench.logs.record import Record, Shows
-from loopbench.wording import counted, listed
 
 _Series = dict[str, list[Record]]
-_NO_FIGURE = "so the log cannot show how many iterations overlapped"
 
 
 class LogVerdict(NamedTuple):
@@ -59,16 +58,10 @@ def _unread_print(series: _Series, doubts: Doubts) -> str | None:
     longest = max(map(len, series.values()), default=0)
     # A few stray numbers are more likely the program's results than a print in its loop.
     if doubts.counts[Doubt.UNLABELLED] > max(1, longest // 4) or Doubt.UNEVEN in doubts.counts:
-        return (
-            "The log seems to hold a print with no message, which is read only on request. "
-            f"To see which print ran ahead, add {label_flags(['', *series])}."
-        )
+        return words.print_without_message(series)
     for label, times in doubts.guesses.most_common(1):
         if times > 1 and (longest <= 1 or [label] == list(series)):
-            return (
-                f"The answer depends on skipped lines that start with {label!r}. "
-                f"If a print wrote them, add {label_flags([label])}."
-            )
+            return words.skipped_print(label)
     return None
 
 
@@ -84,18 +77,9 @@ def _overlap(
             break
     ahead = leader.label
     if _in_blocks(records, ahead, behind):
-        summary = (
-            f"{_name(ahead, 'The')} ran {widest:,} times in a row, and only then {_name(behind)} "
-            f"as often. If one loop prints both, at least {widest:,} iterations were in flight at "
-            "once, but two loops that ran one after the other would print the same."
-        )
+        summary = words.overlap_if_one_loop(ahead, behind, widest)
         return LogVerdict("overlap_if_one_loop", summary, widest)
-    summary = (
-        f"{_name(ahead, 'The')} ran up to {counted(widest - 1, 'iteration')} ahead of "
-        f"{_name(behind)} (line {leader.line}), so at least {widest:,} iterations were in flight "
-        "at once."
-    )
-    return LogVerdict("overlap", summary, widest)
+    return LogVerdict("overlap", words.overlap(ahead, behind, widest, leader.line), widest)
 
 
 def _in_blocks(records: list[Record], ahead: str, behind: str) -> bool:
@@ -108,33 +92,20 @@ def _in_blocks(records: list[Record], ahead: str, behind: str) -> bool:
 def _in_turn(series: _Series) -> LogVerdict:
     length = max(map(len, series.values()), default=0)
     if length <= 1:
-        return LogVerdict("no_loop", "Nothing in the log shows a loop: no label is printed twice.")
+        return LogVerdict("no_loop", words.NO_LOOP)
     if len(series) > 1:
-        names = listed(repr(label) if label else "the one with no message" for label in series)
-        summary = (
-            f"Nothing shows overlap: the prints {names} took turns for {length:,} "
-            "iterations, and none ran ahead."
-        )
-        return LogVerdict("no_overlap", summary)
+        return LogVerdict("no_overlap", words.took_turns(series, length))
     ((label, own),) = series.items()
     numbers = _whole_numbers(own)
-    counting = f", counting from {numbers[0]} to {numbers[-1]}" if _counts(numbers) else ""
-    summary = (
-        f"{_name(label, 'The')} ran {length:,} times{counting}. Nothing shows overlap, "
-        "but it takes a second print in the loop to see one run ahead of the other."
-    )
-    return LogVerdict("no_overlap", summary)
+    counter = numbers if _counts(numbers) else ()
+    return LogVerdict("no_overlap", words.only_print(label, length, counter))
 
 
 def _mixed_sources(containers: int, inseparable: bool) -> Iterator[_Obstacle]:
     if containers > 1:
-        yield _Obstacle(
-            "unclear",
-            f"The output of {containers} containers is mixed, {_NO_FIGURE}.",
-            f"The lines come from {containers} containers. Save the log of one container.",
-        )
+        yield _Obstacle("unclear", *words.mixed_containers(containers))
     if inseparable:
-        yield _Obstacle("unclear", f"Prints with no message cannot be told apart, {_NO_FIGURE}.")
+        yield _Obstacle("unclear", words.INSEPARABLE)
 
 
 def _misnumbered(series: _Series) -> Iterator[_Obstacle]:
@@ -160,45 +131,25 @@ def _unequal(series: _Series) -> _Obstacle:
         by_length[len(own)].append(label)
     most, least = max(by_length), min(by_length)
     alike = [by_length[n] for n in sorted(by_length) if n > 1 and len(by_length[n]) > 1]
-    return _Obstacle(
-        "unclear",
-        f"{_name(by_length[most][0], 'The')} has {most:,} records but "
-        f"{_name(by_length[least][0])} has {least:,}, {_NO_FIGURE}.",
-        "Records can be matched to iterations only if each label prints once an iteration, and "
-        "the log holds the whole loop. Name the labels of one loop"
-        + (f", as in {label_flags(alike[-1])}." if alike else " with --label."),
-    )
+    longest, shortest = by_length[most][0], by_length[least][0]
+    said = words.unequal(longest, most, shortest, least, alike[-1] if alike else ())
+    return _Obstacle("unclear", *said)
 
 
 def _out_of_order(own: list[Record], numbers: list[int]) -> _Obstacle:
     rising = numbers.index(min(numbers)) < numbers.index(max(numbers))
     at = next(n for n in range(1, len(own)) if (numbers[n] < numbers[n - 1]) == rising)
-    name = _name(own[0].label)
-    return _Obstacle(
-        "out_of_order",
-        f"The values of {name} are out of order: {numbers[at]} comes after {numbers[at - 1]}, on "
-        f"line {own[at].line}. If they count the loop's iterations, then iterations overlapped.",
-        f"The values of {name} look like a counter that printed out of order, so a record's place "
-        "in the log does not tell its iteration.",
-    )
+    said = words.out_of_order(own[0].label, numbers[at], numbers[at - 1], own[at].line)
+    return _Obstacle("out_of_order", *said)
 
 
 def _restart(own: list[Record], numbers: list[int], beside_counter: bool) -> _Obstacle | None:
-    name = _name(own[0].label)
     if at := _counter_falls_back(numbers):
-        what = f"The counter in {name} starts again after {numbers[at - 1]}"
+        return _Obstacle("restart", *words.restart(own[0].label, own[at].line, numbers[at - 1]))
     # Data may repeat by chance, and a counter that runs on shows that it did.
-    elif not beside_counter and (at := _opening_repeats(own) or _shuffle_repeats(numbers)):
-        what = f"The values of {name} start again"
-    else:
-        return None
-    return _Obstacle(
-        "restart",
-        f"{what}, on line {own[at].line}. That points to a new call, epoch or inner loop, and "
-        "says nothing about overlap.",
-        f"The log may hold several calls or a nested loop, because {name} starts again. To see "
-        "whether iterations overlap, save a log of one call.",
-    )
+    if not beside_counter and (at := _opening_repeats(own) or _shuffle_repeats(numbers)):
+        return _Obstacle("restart", *words.restart(own[0].label, own[at].line, None))
+    return None
 
 
 def _counter_falls_back(numbers: list[int]) -> int | None:
@@ -245,7 +196,3 @@ def _counts(numbers: list[int]) -> bool:
     """Whether the numbers go up or down by one fixed step."""
     steps = set(map(sub, islice(numbers, 1, None), numbers))
     return len(steps) == 1 and steps != {0}
-
-
-def _name(label: str, article: str = "the") -> str:
-    return f"{article} print {label!r}" if label else f"{article} print with no message"

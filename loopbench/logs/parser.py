@@ -4,13 +4,13 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from loopbench.logs import words
 from loopbench.logs.ambiguities import Doubt
 from loopbench.logs.capture import powershell
 from loopbench.logs.capture.prefixes import bare_lines
 from loopbench.logs.iterations import interpret
-from loopbench.logs.reader import LineReader
+from loopbench.logs.reader import LineReader, read_lines
 from loopbench.logs.record import ParsedLog, clean_label
-from loopbench.logs.shortcut import read_lines
 from loopbench.logs.unlabelled import Layouts
 
 
@@ -31,7 +31,7 @@ def parse_text(text: str, labels: Sequence[str] = ()) -> ParsedLog:
         torn_lines=reader.torn_lines,
         skipped=reader.skipped,
         in_flight=found.in_flight,
-        warnings=[*reader.doubts.sentences(read), *found.warnings],
+        warnings=[*words.doubts(reader.doubts, read), *found.warnings],
         other_labels=[label for label in reader.seen if labels and label not in reader.names],
         shows=found.shows,
         summary=found.summary,

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from loopbench.logs import clean_label, parse_text, parse_values
-from loopbench.logs.record import Value
+from loopbench.logs.parser import parse_text
+from loopbench.logs.record import Value, clean_label
+from loopbench.logs.values import parse_values
 from loopbench.protocol.files import CALL_END, CALL_START
 
 
@@ -75,10 +76,12 @@ class _Known:
         records, torn_lines, on_line = [], 0, 0
         for message, rest, line_end in self._pattern.findall(raw):
             if (record := self._records.get((message, rest))) is None:
-                text = "[" * message.endswith("[") + rest.strip()
+                text = ("[" if message.endswith("[") else "") + rest.strip()
                 record = self._records[message, rest] = Printed(self._labels[message], text)
             records.append(record)
             on_line += 1
-            torn_lines += on_line == 2
-            on_line *= not line_end
+            if on_line == 2:
+                torn_lines += 1
+            if line_end:
+                on_line = 0
         return Output(raw, tuple(records), torn_lines)

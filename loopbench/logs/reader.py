@@ -1,4 +1,7 @@
-"""Decides what a line of any kind gives: records, a skipped line, a doubt."""
+"""Reads a log's lines. Each gives records, a skipped line or a doubt.
+
+`read_lines` handles those with known labels and plain numbers, and `LineReader` all the others.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +9,13 @@ from collections.abc import Sequence
 from loopbench.errors import InputError
 from loopbench.logs.ambiguities import Doubt, Doubts
 from loopbench.logs.line import LineSplitter, Piece, piece_of
-from loopbench.logs.noise import PRINT_PREFIX, is_noise, quoted_lines
-from loopbench.logs.progress import after_known_bars, after_other_bar
+from loopbench.logs.noise import (
+    PRINT_PREFIX,
+    after_known_bars,
+    after_other_bar,
+    is_noise,
+    quoted_lines,
+)
 from loopbench.logs.record import (
     MAX_DEPTH,
     MAX_LABEL_CHARS,
@@ -17,7 +25,7 @@ from loopbench.logs.record import (
     clean_label,
 )
 from loopbench.logs.unlabelled import Layouts, tensors
-from loopbench.logs.values import NUMBER, QUOTED
+from loopbench.logs.values import IN_NUMBERS, NUMBER, QUOTED, plain_numbers
 
 _QUOTED = re.compile(rf'\\.|{QUOTED}|"[^\n]*+')
 _ROW = re.compile(r"[ \t]++(?:[\[\]]|\.\.\.)")
@@ -27,6 +35,49 @@ _LOOKALIKE = re.compile(rf"\[[-\d]|\]$|[:=] {NUMBER}$|^(?:\S++ ){{1,3}}{NUMBER}$
 _NUMPY_ROW = re.compile(r"(?= |\[++ |.*?(?:\d  |\d\.[ \]]))[-+.e\d\s\[\]]++")
 _GUESS = re.compile(rf"(\S.{{0,{MAX_LABEL_CHARS}}}?)(?:\[[-+.,e\d\s\[\]]*+(?<=\])|(?<= ){NUMBER})")
 _MOST_GUESSES = 1000
+
+_LONGEST = 100_000  # longer lines go to the reader, which holds the size limit
+_WORDS = rf"[{IN_NUMBERS} ]*+"
+_VECTOR = rf"\[{_WORDS}\]"
+_MATRIX = rf"(?:{_VECTOR}|\[(?>(?:{_VECTOR})+)(?:\.\.\.)?\])"
+_CUBE = rf"(?:{_VECTOR}|\[(?>{_MATRIX}+)(?:\.\.\.)?\])"
+_HEAD = rf"([^\[\]]{{1,{MAX_LABEL_CHARS}}}+)"
+# Commonest first: one flat tensor; then any up to rank 3, behind glog's prefix or not; `i: 3`.
+_FLAT = re.compile(rf"{_HEAD}\[({_WORDS})\](?!\[)")
+_NESTED = re.compile(rf"(?:{PRINT_PREFIX})?{_HEAD}((?>{_CUBE}+))")
+_BARE = re.compile(rf"([^:=]*+[:=] )([{IN_NUMBERS}]++)(?<!\.)")
+
+
+def read_lines(lines: list[str], reader: "LineReader") -> None:
+    """Nearly all the time on a large log is spent here, hence the local names."""
+    records, label_of, new = reader.records, reader.safe_heads.get, tuple.__new__
+    append, flat, nested, bare = records.append, _FLAT.match, _NESTED.match, _BARE.fullmatch
+    for number, line in enumerate(lines, 1):
+        start, found, size = 0, 0, len(line)
+        while start < size < _LONGEST:
+            if match := flat(line, start) or bare(line, start):
+                head, words = match.groups()
+                if truncated := "..." in words:
+                    words = words.removesuffix("...").replace(" ... ", " ")
+            elif match := nested(line, start):
+                head, words = match.groups()
+                if (count := len(tensors(words)) if "[[" in words else words.count("[")) > 1:
+                    head = (head, count)
+                truncated = "...]" in words
+                words = words.replace("...]", "]").replace("][", " ")
+                words = words.replace("[", "").replace("]", "")
+            else:
+                break
+            if (label := label_of(head)) is None or (values := plain_numbers(words)) is None:
+                break
+            append(new(Record, (label, values, truncated, number)))
+            start = match.end()
+            found += 1
+        if start < size:
+            del records[len(records) - found :]
+            reader.read(number)
+        elif found > 1:
+            reader.torn_lines += 1
 
 
 class LineReader:
@@ -191,7 +242,10 @@ class LineReader:
         elif len(payloads) > 1:
             raised.add(Doubt.SEPARATED)
             own, *torn = payloads
-            return [piece_of(head, own, piece.same_print), *(piece_of("", one) for one in torn)]
+            return [
+                piece_of(head, own, piece.same_print),
+                *(piece_of("", payload) for payload in torn),
+            ]
         if label and wanted and not head[0].isspace() and not self._bracket_in_name:
             self.safe_heads[head if len(parts) == 1 else (head, len(parts))] = label
         return [piece]

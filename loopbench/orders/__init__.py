@@ -1,1 +1,1 @@
-"""In which orders can the prints or ops of a call happen? Start at `model`."""
+"""In which orders can the prints or ops of a call happen? Start at `model`, then `allowed`."""

@@ -12,17 +12,14 @@ from pydantic import field_serializer
 
 from loopbench.answers import Answer
 from loopbench.orders.claims import Claim
-from loopbench.orders.counting import MOST_MOVES, Counted, TooLarge, every_order
+from loopbench.orders.counting import Counted, TooLarge, every_order
 from loopbench.orders.events import Event, Order
 from loopbench.orders.identify import chained
 from loopbench.orders.violation import Violation
+from loopbench.orders.words import TOO_LARGE
 from loopbench.protocol.evidence import Mode
 from loopbench.wording import count_json
 
-TOO_LARGE = (
-    f"counting them takes too much work (the limit is {MOST_MOVES:,} counting operations); use a "
-    "lower parallel_iterations, fewer iterations or a narrower --scope"
-)
 _MOST_EXPLAINED = 8  # of the events that come too early in one order
 
 

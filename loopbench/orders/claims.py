@@ -1,13 +1,16 @@
-"""Finds a loop's counter, and settles from the model what people say of it."""
+"""Finds a loop's counter, and says whether common claims about its order are true."""
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import computed_field
+
 from loopbench.graph.body import SWITCHES, carries, closure
 from loopbench.graph.effects import is_plumbing, is_print
 from loopbench.graph.influence import passed_inputs
+from loopbench.orders import words
 from loopbench.orders.events import Order
 from loopbench.orders.identify import chained
 from loopbench.orders.lanes import Lanes
@@ -20,9 +23,13 @@ class Claim:
     counter: str
     other: str | None
     holds: bool
-    sentence: str
     from_setting: int | None = None  # can_finish_first: the least setting; None if there is none
     lag: int | None = None  # cannot_overtake: other@k needs counter@(k - lag); None if not at all
+
+    @computed_field
+    @property
+    def sentence(self) -> str:
+        return words.claim(self)
 
 
 def lane(events: Order, label: str) -> list[int]:
@@ -44,7 +51,7 @@ def least_setting(
     def holds(setting: int) -> bool:
         return can_finish_first(needs_at(setting), ours, theirs)
 
-    # A narrower setting shuts it out, and a wider one holds nothing back.
+    # Below this range the counter's last iteration cannot start in time. Above it, nothing changes.
     settings = range(max(1, last - first + 1), last + 2)
     if holds(settings[0]):
         return settings[0]
@@ -59,29 +66,14 @@ def claims_of(
 ) -> Iterator[Claim]:
     """`others` gives each other lane of the loop its `least_setting`."""
     ours = lane(events, counter)
-    holds = chained(needs, ours)
-    sentence = (
-        f"The loop's counter, {counter}, stays in order: {counter}@k follows {counter}@(k-1)."
-        if holds
-        else f"The counter can be out of order: {counter}@k does not wait for {counter}@(k-1)."
-    )
-    yield Claim("never_overlaps", counter, None, holds, sentence)
+    yield Claim("never_overlaps", counter, None, chained(needs, ours))
     for other, setting in others.items():
         theirs = lane(events, other)
-        yield _finishing(counter, other, can_finish_first(needs, ours, theirs), setting)
+        holds = can_finish_first(needs, ours, theirs)
+        yield Claim("can_finish_first", counter, other, holds, from_setting=setting)
         if [events[number].iteration for number in ours] == [(k,) for k in range(len(ours))]:
-            yield _overtaking(counter, other, _lag(events, needs, ours, theirs))
-
-
-def _finishing(counter: str, other: str, holds: bool, setting: int | None) -> Claim:
-    subject = f"The last {counter} {'can' if holds else 'cannot'} come before the first {other}"
-    if setting is None:
-        sentence = f"{subject}." if holds else f"{subject}, at any setting."
-    elif holds:
-        sentence = f"{subject}, from parallel_iterations={setting} on."
-    else:
-        sentence = f"{subject} at this setting; it can from parallel_iterations={setting} on."
-    return Claim("can_finish_first", counter, other, holds, sentence, from_setting=setting)
+            lag = _lag(events, needs, ours, theirs)
+            yield Claim("cannot_overtake", counter, other, lag in (0, 1), lag=lag)
 
 
 def _lag(events: Order, needs: Sequence[int], ours: list[int], theirs: list[int]) -> int | None:
@@ -91,21 +83,6 @@ def _lag(events: Order, needs: Sequence[int], ours: list[int], theirs: list[int]
             first_free = events[(free & -free).bit_length() - 1]
             lag = max(lag, events[number].iteration[0] - first_free.iteration[0] + 1)
     return lag if lag <= 1 or any(needs[number] & mask for number in theirs) else None
-
-
-def _overtaking(counter: str, other: str, lag: int | None) -> Claim:
-    if lag == 0:
-        sentence = f"{other} cannot overtake {counter}: {other}@k needs {counter}@k."
-    elif lag == 1:
-        sentence = (
-            f"{other} cannot overtake {counter} by more than one iteration: {other}@k needs only "
-            f"{counter}@(k-1), so it can come before {counter}@k."
-        )
-    elif lag:
-        sentence = f"{other} can overtake {counter}: {other}@k needs only {counter}@(k-{lag})."
-    else:
-        sentence = f"{other} can overtake {counter}: it never waits for {counter}."
-    return Claim("cannot_overtake", counter, other, lag in (0, 1), sentence, lag=lag)
 
 
 def counter_lanes(graph: LoopGraph, lanes: Lanes) -> list[str]:
@@ -142,11 +119,15 @@ def _made_from(graph: LoopGraph, node: Node) -> list[Node]:
     """The node and all that its value comes from, within one iteration of an outermost loop."""
 
     def inputs(name: str) -> list[str]:
-        one = graph.nodes[name]
-        if one.loop == node.loop and carries(graph, one):
+        step = graph.nodes[name]
+        if step.loop == node.loop and carries(graph, step):
             return []
-        names = passed_inputs(one)
-        if one.op in SWITCHES and graph.nodes[names[1]].op == "LoopCond" and one.loop == node.loop:
+        names = passed_inputs(step)
+        if (
+            step.op in SWITCHES
+            and graph.nodes[names[1]].op == "LoopCond"
+            and step.loop == node.loop
+        ):
             return names[:1]
         return [name for name in names if graph.nodes[name].loop]
 

@@ -18,7 +18,7 @@ from loopbench.graph.reach import hiding, reach
 from loopbench.graph.unrolled import Unrolled
 from loopbench.graph.words import out_of_sight
 from loopbench.logs.prints import Printed, read_calls
-from loopbench.orders import claims, events, lanes
+from loopbench.orders import claims, events, lanes, words
 from loopbench.orders.allowed import Allowed
 from loopbench.orders.claims import counter_lanes
 from loopbench.orders.events import Event, Order
@@ -97,7 +97,7 @@ class GraphOrders:
         needs = unrolled.happens_before(steps, settings, branching.either_way)
         doubt = unseen_wait(unrolled.graph, self._names)
         open_branches = [*branching.either_way.values()] + [
-            f"the trace does not show which input {node.place} took"
+            words.input_unseen(node)
             for number in unrolled.undecided[:1]
             if (node := unrolled.steps[number].node)
         ]
@@ -118,7 +118,7 @@ class GraphOrders:
         nodes = self.lanes.nodes
         for counter in self._counters:
             loop = nodes[counter][0].loop
-            others = [one for one in nodes if one != counter and nodes[one][0].loop == loop]
+            others = [label for label in nodes if label != counter and nodes[label][0].loop == loop]
             # Which setting would do is known only of a loop that takes it, and keeps its branches.
             known = loop in self._swept and self.at(UNBOUNDED).exact
             if not known or len(others) >= _MOST_CLAIMED_LANES:

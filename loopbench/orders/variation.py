@@ -9,6 +9,7 @@ from loopbench.graph.influence import Influence
 from loopbench.graph.shared_state import shared_state
 from loopbench.graph.touches import clashes
 from loopbench.graph.unrolled import LoopSettings, Unrolled
+from loopbench.orders import words
 from loopbench.orders.lanes import MOST_EVENTS
 from loopbench.protocol.loop_graph import LoopGraph, Node
 
@@ -35,7 +36,9 @@ class Variation:
         """Those of the named values that can differ between calls, each with its cause."""
         nodes, upstream = self._graph.nodes, self._influence.upstream(names)
         causes = {
-            name: _moving(nodes[name]) for name in upstream if differs_between_calls(nodes[name])
+            name: words.moving_op(nodes[name])
+            for name in upstream
+            if differs_between_calls(nodes[name])
         }
         causes = dict(self._races(upstream, settings)) | causes
         reached = self._influence.downstream(causes)
@@ -55,20 +58,15 @@ class Variation:
         }
         everything = [*of_events, *of_loops, *(p for each in of_merges.values() for p in each)]
         causes = self.varying(dict.fromkeys(everything), settings)
-        reasons = {name: f"{self._decision(name)} depends on {why}" for name, why in causes.items()}
+        reasons = {name: words.depends_on(graph.nodes[name], why) for name, why in causes.items()}
         return Branching(
             next((reasons[name] for name in of_events + of_loops if name in reasons), None),
             reasons.keys().isdisjoint(of_events),
             {merge: reasons[p] for merge, each in of_merges.items() for p in each if p in reasons},
         )
 
-    def _decision(self, predicate: str) -> str:
-        node = self._graph.nodes[predicate]
-        what = "the length of the loop" if node.op == "LoopCond" else "the branch chosen"
-        return f"{what} at {node.source}" if node.source else f"{what} by {node.path}"
-
     def _can_delay(self, watched: Iterable[str]) -> list[Node]:
-        """All that an event may wait for. Through a setting, that is any op of its loop."""
+        """All that an event may wait for. parallel_iterations can make that any op of its loop."""
         graph = self._graph
         conditions = {n.loop: n.name for n in graph.nodes.values() if n.op == "LoopCond"}
 
@@ -99,21 +97,13 @@ class Variation:
             number: step.access for number, step in steps if step.live and step.access[0] in names
         }
         if len(uses) > MOST_EVENTS:
-            yield from (
-                (name, "state that is used too often for loopbench to follow") for name in names
-            )
+            yield from ((name, words.BUSY_STATE) for name in names)
             return
         needs = self._unrolled.happens_before(list(uses), settings)
         for pair in state.unordered(list(uses.values()), needs, pairs):
             writer = nodes[max(pair, key=lambda name: state.verbs[name] != "read")]
-            cause = f"a {state.conflicts[pair].kind} that {writer.place} changes in no fixed order"
+            cause = words.racing_state(state.conflicts[pair].kind, writer)
             yield from ((name, cause) for name in pair)
-
-
-def _moving(node: Node) -> str:
-    if effect_of(node).does == "call":
-        return f"{node.place}, a Python call that may keep state"
-    return f"{node.place}, which can give other values in another call"
 
 
 def unseen_wait(graph: LoopGraph, watched: Collection[str]) -> str | None:
@@ -125,17 +115,20 @@ def unseen_wait(graph: LoopGraph, watched: Collection[str]) -> str | None:
 def _blocking(graph: LoopGraph) -> str | None:
     """A lock, a queue that the graph itself fills, or an op that is not known and so may wait."""
     state = shared_state(graph)
-    for one, other in clashes(state.touches):
-        fed = one.kind == "queue" and effect_of(other.op).does == "write"
-        if effect_of(one.op).does == "take" and (fed or one.kind == "lock"):
-            return f"{one.op.place} waits for another op in a way that the graph does not show"
+    for touch, other in clashes(state.touches):
+        fed = touch.kind == "queue" and effect_of(other.op).does == "write"
+        if effect_of(touch.op).does == "take" and (fed or touch.kind == "lock"):
+            return words.blocks(touch.op)
     unknown = (gap for gap in state.unvouched if gap.gap in ("unknown_op", "unseen_function"))
     return next((gap.reason for gap in unknown), None)
 
 
 def _loose_start(graph: LoopGraph, watched: Collection[str]) -> str | None:
-    """An op that uses no loop variable waits only for the first of them to be carried over. That
-    adds nothing to the condition if one of them needs no event."""
+    """Finds an event that uses no loop variable, and so waits for whichever is carried over first.
+
+    The model has it wait only for the loop's condition. That is exact as long as some loop
+    variable can be carried over without any event.
+    """
 
     def earlier(name: str) -> list[str]:
         return [edge.before.name for edge in edges_into(graph, graph.nodes[name])]
@@ -154,5 +147,5 @@ def _loose_start(graph: LoopGraph, watched: Collection[str]) -> str | None:
             if loop in graph.nesting(node.loop) and variables.isdisjoint(
                 closure([node.name], earlier)
             ):
-                return f"{node.place} waits for whichever loop variable is ready first"
+                return words.starts_loosely(node)
     return None

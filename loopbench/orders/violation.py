@@ -6,16 +6,11 @@ from dataclasses import dataclass
 from loopbench.graph.body import Reason
 from loopbench.graph.effects import is_plumbing
 from loopbench.graph.unrolled import LoopSettings, Unrolled
+from loopbench.orders import words
 from loopbench.orders.events import Event
 from loopbench.protocol.loop_graph import Source
 
 _TELLING: tuple[Reason, ...] = ("side effect", "carried value", "control", "data")
-_BECAUSE = {
-    "data": "it needs its value",
-    "carried value": "it needs its value, carried from one iteration to the next",
-    "side effect": "TensorFlow keeps side effects in program order, or the program asks for it",
-    "control": "a control dependency joins them",
-}
 
 
 @dataclass(frozen=True)
@@ -56,10 +51,8 @@ class Violation:
 
 
 def in_program_order(early: Event, needed: Event) -> Violation:
-    because = "eager mode runs one op at a time, in program order"
-    return Violation(
-        early, needed, (WaitLink(Stop(needed, None), Stop(early, None), "control", because),)
-    )
+    link = WaitLink(Stop(needed, None), Stop(early, None), "control", words.EAGER_ORDER)
+    return Violation(early, needed, (link,))
 
 
 class Explainer:
@@ -125,28 +118,22 @@ class Explainer:
             if (steps[done].kind, steps[start].kind) == ("done", "start"):
                 return WaitLink(*ends, "window", self._too_far_ahead(done, start) or "")
         if any(steps[number].kind == "done" for number in path):
-            return WaitLink(
-                *ends, "control", "TensorFlow must finish a loop even in a branch that is not taken"
-            )
+            return WaitLink(*ends, "control", words.DEAD_LOOP)
         if any((node := steps[number].node) and node.op == "LoopCond" for number in path):
-            return WaitLink(*ends, "control", "the loop's condition decides whether it runs")
+            return WaitLink(*ends, "control", words.CONDITION)
         reason = next(reason for reason in _TELLING if reason in reasons)
-        return WaitLink(*ends, reason, _BECAUSE[reason])
+        return WaitLink(*ends, reason, words.BECAUSE[reason])
 
     def _too_far_ahead(self, earlier: int, later: int) -> str | None:
         graph = self._unrolled.graph
-        one, other = self._unrolled.steps[earlier], self._unrolled.steps[later]
-        loops = zip(graph.nesting(one.loop), graph.nesting(other.loop), strict=False)
+        first, second = self._unrolled.steps[earlier], self._unrolled.steps[later]
+        loops = zip(graph.nesting(first.loop), graph.nesting(second.loop), strict=False)
         for (loop, other_loop), low, high in zip(
-            loops, one.iteration, other.iteration, strict=False
+            loops, first.iteration, second.iteration, strict=False
         ):
             setting = self._unrolled.setting_of(loop, self._settings)
             if loop == other_loop and high - low >= setting:
-                where = f"at {source}" if (source := graph.loops[loop].source) else loop
-                return (
-                    f"with parallel_iterations={setting}, iteration {high} of the loop {where} "
-                    f"cannot start until every iteration up to {high - setting} is done"
-                )
+                return words.too_far_ahead(graph.loops[loop], setting, high)
             if loop != other_loop or low != high:
                 break
         return None

@@ -17,7 +17,8 @@ from loopbench.pipelines.suspects import (
 from loopbench.protocol.evidence import Drained
 
 _Trials = dict[tuple[int, bool], Symptoms]  # by stage, and by whether it was left alone
-# Besides races, these can make drains differ. The last two are named only for parting samples.
+# Besides races, these can make drains differ. So can an unseeded shuffle or a racing fetch that
+# is named for the graver fault of parting samples, which is why the last two are here.
 _VARYING: tuple[CauseName, ...] = (
     *("python_random", "unseeded_random", "unseeded_shuffle", "snapshot"),
     *("shuffle_before_zip", "separate_fetches"),

@@ -25,7 +25,8 @@ def symptoms_of(evidence: Drained, result: PipelineResult | None = None) -> Symp
 
 
 def in_trial(evidence: Drained, trial: Trial) -> Symptoms:
-    """The copy is judged by its samples alone, or the graph would confirm its own guess."""
+    """The symptoms of a changed copy. Only its samples count: the graph made the stage a suspect,
+    so it cannot also confirm that."""
     stages = enumerate(evidence.traits.stages or ())
     sequential = made_sequential(evidence.traits, trial)
     left = [stage for n, stage in stages if n not in sequential]
@@ -51,7 +52,8 @@ def in_trial(evidence: Drained, trial: Trial) -> Symptoms:
 
 
 def made_sequential(traits: Traits, trial: Trial) -> frozenset[int]:
-    """A last batch is kept only in its own trial, as later ops may refuse a short one."""
+    """The stages that the trial changes. A short last batch is kept only in that stage's own
+    trial, as later ops may refuse it."""
     if not trial.alone:
         return frozenset([trial.stage])
     stages = enumerate(traits.stages or ())

@@ -113,8 +113,8 @@ class Accesses:
     def can_block(self, place: int) -> bool:
         return self.state.verbs[self.steps[place][0]] == "take"
 
-    def pair(self, one: int, other: int) -> Pair:
-        return pair_of(self.steps[one][0], self.steps[other][0])
+    def pair(self, place: int, other: int) -> Pair:
+        return pair_of(self.steps[place][0], self.steps[other][0])
 
     def prioritised(self, key: Callable[[int], Any], pinned: Collection[Pair]) -> list[int]:
         """Low keys go as early as they can. Pinned conflicts keep their serial order."""
@@ -219,7 +219,8 @@ def _direct(before: Sequence[int]) -> list[list[int]]:
 
 
 def _by_priority(needs: Sequence[Sequence[int]], key: Callable[[int], Any]) -> list[int]:
-    """Built from its end, so that an urgent step pulls what it needs forward with it."""
+    """An allowed order in which low keys go early. It is built from its end, so that an early step
+    pulls all that it needs forward with it."""
     ranks = {step: rank for rank, step in enumerate(sorted(range(len(needs)), key=key))}
     waited_for = Counter(step for earlier in needs for step in earlier)
     free = [(-rank, step) for step, rank in ranks.items() if not waited_for[step]]

@@ -62,10 +62,10 @@ def _only_summed(graph: LoopGraph, pair: Pair, open_pairs: Sequence[Pair]) -> bo
 
 
 def _is_rounding(race: Race, only_summed: bool) -> bool:
-    one, other = (outcome.floats for outcome in race.outcomes)
-    if one is None or other is None:
+    file, other = (outcome.floats for outcome in race.outcomes)
+    if file is None or other is None:
         return False
-    with np.load(one) as first, np.load(other) as second:
+    with np.load(file) as first, np.load(other) as second:
         if not all(key in first and key in second for key in race.differing):
             return False
         pairs = ((first[key], second[key]) for key in race.differing)

@@ -52,7 +52,8 @@ class Race:
 
 class RaceSearch:
     def __init__(self, accesses: Accesses, runtime: Runtime, repeats: int, sweeps: int) -> None:
-        """A witness is repeated `repeats` times. `sweeps` orders go to steps not yet swapped."""
+        """Each witness is repeated `repeats` times. Up to `sweeps` extra orders are tried, to swap
+        the steps that the first few orders left in place."""
         self._accesses, self._runtime, self._repeats = accesses, runtime, repeats
         self._serial = list(range(len(accesses.steps)))
         self._outcomes: dict[tuple[Access, ...], Outcome] = {}
@@ -96,7 +97,9 @@ class RaceSearch:
                 self.unrepeatable = True
                 break
             found.append(race)
-            blamed = {self._line(self._accesses.steps[n][0]) for one in found for n in one.steps}
+            blamed = {
+                self._line(self._accesses.steps[n][0]) for known in found for n in known.steps
+            }
             left = {pair for pair in left if not {*map(self._line, pair)} <= blamed}
         return found
 
@@ -162,11 +165,11 @@ class RaceSearch:
             self._outcomes[key] = self._runtime.once(order)
         return self._outcomes[key]
 
-    def differing(self, one: Outcome, other: Outcome) -> list[str]:
-        if one.stalled or other.stalled:
+    def differing(self, outcome: Outcome, other: Outcome) -> list[str]:
+        if outcome.stalled or other.stalled:
             return []
-        keys = (one.digests | other.digests).keys() - (self._noisy or set())
-        return sorted(key for key in keys if one.digests.get(key) != other.digests.get(key))
+        keys = (outcome.digests | other.digests).keys() - (self._noisy or set())
+        return sorted(key for key in keys if outcome.digests.get(key) != other.digests.get(key))
 
     def _differs(self, order: Sequence[int]) -> bool:
         serial, outcome = self.serial_outcome, self._outcome(self._steps(order))
@@ -210,23 +213,24 @@ class RaceSearch:
         return (next(members(moves[step])), step), until(cuts[last]), until(cuts[last + 1])
 
     def _confirmed(self, swap: tuple[int, int], *orders: list[int]) -> Race | None:
-        """With the shortest pair of orders that give different outcomes, and always the same."""
+        """The race, with the shortest two orders whose outcomes differ and repeat; else None."""
         changed = [n for order in orders for n, step in enumerate(order) if n != step]
         stretches = [order[min(changed) : max(changed) + 1] for order in orders]
         for candidates in ([swap, swap[::-1]], stretches):
-            one, other = (self._spelt_out(self._steps(named)) for named in candidates)
-            wholes = [self._accesses.completed(named) for named in (one, other)]
+            witness, other = (self._spelt_out(self._steps(named)) for named in candidates)
+            wholes = [self._accesses.completed(named) for named in (witness, other)]
             outcomes = self._outcome(wholes[0]), self._outcome(wholes[1])
             if (differing := self.differing(*outcomes)) and self._repeat(wholes, outcomes):
-                return Race(swap, (one, other), outcomes, differing)
+                return Race(swap, (witness, other), outcomes, differing)
         return None
 
     def _spelt_out(self, named: list[Access]) -> list[Access]:
-        """Down another branch, steps run that the order does not hold. Then name all that ran."""
+        """An order can lead into another branch, whose steps it does not name. Then this gives
+        all the steps that ran."""
         return self._outcome(self._accesses.completed(named)).ran or named
 
     def _repeat(self, orders: list[list[Access]], outcomes: Sequence[Outcome]) -> bool:
-        """The control: chance, or the clock, must not pass for a race."""
+        """Whether both outcomes repeat. This keeps chance and the clock from passing for a race."""
         turns, expected = orders * self._repeats, [*outcomes] * self._repeats
         quick = self._runtime.in_turn(turns)
         if len(quick) == len(turns) and all(map(self._agree, quick, expected)):

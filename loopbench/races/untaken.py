@@ -98,11 +98,11 @@ class _Untaken:
         around = enumerate(self._graph.nesting(step.loop))
         return all(step.iteration[n] < self._trips[loop, step.iteration[:n]] for n, loop in around)
 
-    def _exclusive(self, one: UnrolledStep, other: UnrolledStep) -> bool:
+    def _exclusive(self, step: UnrolledStep, other: UnrolledStep) -> bool:
         """Whether they are on opposite sides of one decision."""
-        assert one.node and other.node
+        assert step.node and other.node
         depths = (
             len(self._graph.nesting(self._graph.nodes[predicate].loop))
-            for predicate in self._influence.excluding(one.node, other.node)
+            for predicate in self._influence.excluding(step.node, other.node)
         )
-        return any(one.iteration[:depth] == other.iteration[:depth] for depth in depths)
+        return any(step.iteration[:depth] == other.iteration[:depth] for depth in depths)

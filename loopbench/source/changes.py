@@ -152,13 +152,13 @@ class Editor:
         return _Step(self._at(defined_at, edit), paste)
 
     def _loop_settings(self, by_loop: Mapping[str, int]) -> Iterator[_Step]:
-        forward = [one for one in self.survey.loops if not one.gradient_of and not one.compiled]
+        forward = [loop for loop in self.survey.loops if not loop.gradient_of and not loop.compiled]
         fixed = []  # the loops whose setting is not in the user's hands
-        for loop in (one for one in forward if one.name in by_loop):
+        for loop in (loop for loop in forward if loop.name in by_loop):
             edits = self._at(loop.source, partial(loops.with_setting, setting=by_loop[loop.name]))
             try:
                 edits()
-                if len({by_loop.get(one.name) for one in self._beside(loop, forward)}) > 1:
+                if len({by_loop.get(other.name) for other in self._beside(loop, forward)}) > 1:
                     raise NoEdit("its statement also builds a loop that is to have another setting")
             except NoEdit:
                 fixed.append(loop)
@@ -172,20 +172,17 @@ class Editor:
         """The loops that the same statement builds, including this one."""
         assert loop.source
         file = self.files.holding(loop.source)
-        for one in others:
-            there = one.source and not one.source.library and file.has(one.source)
-            if (
-                there
-                and one.source
-                and file.statement_at(one.source) is file.statement_at(loop.source)
-            ):
-                yield one
+        for other in others:
+            if not other.source or other.source.library or not file.has(other.source):
+                continue
+            if file.statement_at(other.source) is file.statement_at(loop.source):
+                yield other
 
     def _under_setting(self, fixed: list[BuiltLoop], wanted: list[tuple[int, str]]) -> _Step:
         edit = partial(settings.under_setting, scoped=wanted)
         # A tf.function is traced where it is first called, and a Session's loop where it is built.
         called_at = self.called_at if self.survey.mode == "function" else None
-        places = [called_at] if called_at else list(dict.fromkeys(one.source for one in fixed))
+        places = [called_at] if called_at else list(dict.fromkeys(loop.source for loop in fixed))
 
         def edits() -> Edits:
             found: defaultdict[SourceFile, list[TextEdit]] = defaultdict(list)
@@ -213,6 +210,8 @@ def _scoped(
     # While a loop is traced, its name lacks the functions and the loop bodies around it.
     traced = {loop.name: _CALLERS.sub("", loop.name) for loop in forward}
     wanted = [traced[loop.name] for loop in fixed]
-    covered = (one for one in forward if scopes.places_within([traced[one.name]], wanted))
-    found = {traced[one.name]: by_loop.get(one.name, one.parallel_iterations) for one in covered}
+    covered = (loop for loop in forward if scopes.places_within([traced[loop.name]], wanted))
+    found = {
+        traced[loop.name]: by_loop.get(loop.name, loop.parallel_iterations) for loop in covered
+    }
     return [(found[scope], scope) for scope in sorted(found, key=len)]

@@ -1,4 +1,4 @@
-"""A Python file as text and tree, the splices that edit it, and their diff."""
+"""A Python file as text and tree, the edits to it, and their diff."""
 
 import ast
 import difflib
@@ -31,7 +31,8 @@ class TextEdit(NamedTuple):
 
 class SourceFile:
     def __init__(self, path: str, text: str) -> None:
-        self.path, self._mark = path, _MARK * text.startswith(_MARK)
+        self.path = path
+        self._mark = _MARK if text.startswith(_MARK) else ""
         self.text = text.removeprefix(_MARK)
         self.lines: list[str] = _LINE.findall(self.text)
         self._starts = [0, *itertools.accumulate(map(len, self.lines))]
@@ -62,7 +63,7 @@ class SourceFile:
     def around(self, line: int) -> list[ast.stmt]:
         """The statements that hold the line, outermost first."""
         statements = (node for node in ast.walk(self.tree) if isinstance(node, ast.stmt))
-        return [one for one in statements if first_line(one) <= line <= (one.end_lineno or 0)]
+        return [node for node in statements if first_line(node) <= line <= (node.end_lineno or 0)]
 
     def statement_at(self, source: Source) -> ast.stmt:
         if not (found := self.around(source.line)):
@@ -105,9 +106,10 @@ class SourceFile:
     def inserting(self, line: int, lines: Iterable[str], indent: str = "") -> TextEdit:
         """Whole lines, above the one with this number."""
         at = self._starts[line - 1]
-        unfinished = at == len(self.text) and not self.text.endswith(self._newline)
-        text = "".join((indent + one if one else "") + self._newline for one in lines)
-        return TextEdit(at, at, self._newline * unfinished + text)
+        text = "".join((indent + new if new else "") + self._newline for new in lines)
+        if at == len(self.text) and not self.text.endswith(self._newline):
+            text = self._newline + text
+        return TextEdit(at, at, text)
 
     def nesting(
         self, statement: ast.stmt, above: Sequence[str], below: Sequence[str] = ()
@@ -140,9 +142,8 @@ class SourceFile:
 
     def arguments(self, call: ast.Call) -> list[ast.expr | ast.keyword]:
         """The call's arguments, in the order in which they are written."""
-        if any(isinstance(one, ast.Starred) for one in call.args) or not all(
-            one.arg for one in call.keywords
-        ):
+        starred = any(isinstance(given, ast.Starred) for given in call.args)
+        if starred or not all(keyword.arg for keyword in call.keywords):
             raise NoEdit(f"the call on line {call.lineno} takes its arguments with * or **")
         return [*call.args, *call.keywords]
 
@@ -150,14 +151,14 @@ class SourceFile:
         arguments = self.arguments(call)
         if arguments and arguments[0] in unwanted:
             raise NoEdit(f"the call on line {call.lineno} has its arguments in an unusual order")
-        for before, one in itertools.pairwise(arguments):
-            if one in unwanted and (comma := _COMMA.match(self.text, self.end(before))):
-                yield TextEdit(comma.end(), self.end(one), "")
+        for before, given in itertools.pairwise(arguments):
+            if given in unwanted and (comma := _COMMA.match(self.text, self.end(before))):
+                yield TextEdit(comma.end(), self.end(given), "")
 
     def edited(self, splices: Iterable[TextEdit]) -> str:
-        """Splices at one place keep their order, and one that is given twice counts once."""
+        """Edits at one place keep their order, and one that is given twice counts once."""
         parts, reached = [], 0
-        for start, end, text in sorted(dict.fromkeys(splices), key=lambda one: one[:2]):
+        for start, end, text in sorted(dict.fromkeys(splices), key=lambda edit: edit[:2]):
             if start < reached:
                 raise NoEdit(f"two edits overlap on line {self.line_of(start)}")
             parts += [self.text[reached:start], text]
@@ -172,7 +173,8 @@ class SourceFile:
     def diff(self, splices: Iterable[TextEdit], name: str) -> str:
         """The edits as a diff, in the form in which `patch -p0` and `git apply -p0` read it."""
         old, new = (_LINE.findall(self._mark + text) for text in (self.text, self.edited(splices)))
-        name += "\t" * (" " in name)  # which tells patch where such a name ends
+        if " " in name:
+            name += "\t"  # which tells patch where such a name ends
         lines = difflib.unified_diff(old, new, name, name, n=1)
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines)
@@ -207,5 +209,7 @@ def calls_in(node: ast.AST, names: Iterable[str]) -> list[ast.Call]:
 
 
 def argument(call: ast.Call, name: str, place: int | None = None) -> ast.expr | None:
-    by_position = call.args[place : place + 1] if place is not None else []
-    return next(iter([one.value for one in call.keywords if one.arg == name] + by_position), None)
+    for keyword in call.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    return call.args[place] if place is not None and place < len(call.args) else None

@@ -13,9 +13,9 @@ def tensorflow(file: SourceFile, above: int | None = None) -> tuple[str, list[Te
     """Its name in the file, and the import that it takes if there is none `above` that line."""
     for statement in file.tree.body:
         if isinstance(statement, ast.Import) and statement.lineno < (above or len(file.lines) + 1):
-            for one in statement.names:
-                if one.name in _TENSORFLOW:
-                    return one.asname or "tensorflow", []
+            for alias in statement.names:
+                if alias.name in _TENSORFLOW:
+                    return alias.asname or "tensorflow", []
     return "tf", [importing(file, "import tensorflow as tf")]
 
 
@@ -43,7 +43,7 @@ def before_any_op(file: SourceFile) -> int:
 def _packages(statement: ast.Import | ast.ImportFrom) -> list[str]:
     if isinstance(statement, ast.ImportFrom):
         return [(statement.module or "").partition(".")[0]]
-    return [one.name.partition(".")[0] for one in statement.names]
+    return [alias.name.partition(".")[0] for alias in statement.names]
 
 
 def _is_own(file: SourceFile, statement: ast.Import | ast.ImportFrom) -> bool:

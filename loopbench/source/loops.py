@@ -86,20 +86,20 @@ def _carried(file: SourceFile, loop: ast.For | ast.While) -> tuple[list[str], li
 
     def assigned(node: ast.AST) -> list[tuple[str, int]]:
         return [
-            (one.arg if isinstance(one, ast.arg) else one.id, one.lineno)
-            for one in ast.walk(node)
-            if isinstance(one, ast.arg)
-            or (isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
+            (part.arg if isinstance(part, ast.arg) else part.id, part.lineno)
+            for part in ast.walk(node)
+            if isinstance(part, ast.arg)
+            or (isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store))
         ]
 
-    functions = [one for one in file.around(loop.lineno) if isinstance(one, ast.FunctionDef)]
+    functions = [node for node in file.around(loop.lineno) if isinstance(node, ast.FunctionDef)]
     if not functions:
         raise NoEdit(f"the loop on line {loop.lineno} is not inside a function")
     earlier = {name for name, line in assigned(functions[-1]) if line < loop.lineno}
-    names = (one for one in ast.walk(functions[-1]) if isinstance(one, ast.Name))
+    names = (node for node in ast.walk(functions[-1]) if isinstance(node, ast.Name))
     later = sorted((n for n in names if n.lineno > (loop.end_lineno or 0)), key=lambda n: -n.lineno)
     # Of a name's uses after the loop, the first decides, and on one line a read comes first.
-    first = {one.id: one.lineno for one in later}
+    first = {node.id: node.lineno for node in later}
     read = {n.id for n in later if n.lineno == first[n.id] and isinstance(n.ctx, ast.Load)}
     inside = dict.fromkeys(name for statement in loop.body for name, _ in assigned(statement))
     return [n for n in inside if n in earlier], [n for n in inside if n in earlier | read]

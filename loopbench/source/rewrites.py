@@ -1,4 +1,4 @@
-"""Which rewrites a call's loops allow, and the edits that each comes to.
+"""Finds the rewrites that a call's loops allow, and the edits that make each of them.
 
 `tune` traces the very text that its diff shows, so an edit that does not work is never advised.
 """
@@ -45,8 +45,10 @@ def _groups(
             file = files.holding(source)
             file.edited(edit(file, source))
             lines[source] = None
-    yield from [tuple(lines)] * bool(lines)
-    yield from ((line,) for line in list(lines)[:_MOST_ALONE] if len(lines) > 1)
+    if lines:
+        yield tuple(lines)
+    if len(lines) > 1:
+        yield from ((line,) for line in list(lines)[:_MOST_ALONE])
 
 
 def splices_of(rewrite: Rewrite, file: SourceFile) -> list[TextEdit]:

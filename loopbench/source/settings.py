@@ -33,7 +33,7 @@ def threads_replaced(file: SourceFile, pool: Pool, count: int, in_session: bool)
     if not in_session:
         return splices
     assignments = (node for node in ast.walk(file.tree) if isinstance(node, ast.Assign))
-    values = [one.value for one in assignments if key in map(called_name, one.targets)]
+    values = [node.value for node in assignments if key in map(called_name, node.targets)]
     configs = [] if values else calls_in(file.tree, ["ConfigProto"])
     splices += [file.replacing(value, str(count)) for value in values]
     return splices + [file.setting(call, key, count) for call in configs]
@@ -51,10 +51,10 @@ def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool)
     """Sets it on the tf.function that the function has, or gives it one if it `is_eager`."""
     function = file.statement_at(defined_at)
     if isinstance(function, ast.FunctionDef):
-        found = [one for one in function.decorator_list if called_name(one) == "function"]
+        found = [node for node in function.decorator_list if called_name(node) == "function"]
         if is_eager and not found:
             name, splices = imports.tensorflow(file, function.lineno)
-            line = f"@{name}.function" + "(jit_compile=True)" * on
+            line = f"@{name}.function(jit_compile=True)" if on else f"@{name}.function"
             return [*splices, file.inserting(first_line(function), [line], file.indent(function))]
         wrapping = calls_in(file.tree, ["function"])
         found = found or [c for c in wrapping if function.name in map(called_name, c.args[:1])]
@@ -92,10 +92,8 @@ def _model_at(file: SourceFile, source: Source) -> str | None:
 
 def with_line(scoped: Sequence[tuple[int, str]]) -> str:
     """Takes each setting with its scope, which may be empty."""
-    calls = (
-        f"loopbench.parallel_iterations({setting}{f', scope={scope!r}' * bool(scope)})"
-        for setting, scope in scoped
-    )
+    arguments = (f"{setting}, scope={scope!r}" if scope else setting for setting, scope in scoped)
+    calls = (f"loopbench.parallel_iterations({given})" for given in arguments)
     return f"with {', '.join(calls)}:"
 
 

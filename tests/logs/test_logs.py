@@ -6,8 +6,9 @@ import math
 import pytest
 
 from loopbench.errors import InputError
-from loopbench.logs import clean_label, parse_text, parse_values
-from loopbench.logs.record import MAX_DEPTH, MAX_RECORD_CHARS
+from loopbench.logs.parser import parse_text
+from loopbench.logs.record import MAX_DEPTH, MAX_RECORD_CHARS, clean_label
+from loopbench.logs.values import parse_values
 
 OLD_GLOG = "2018-03-01 09:15:02.123456: I tensorflow/core/kernels/logging_ops.cc:79] "
 NEW_GLOG = "W0000 00:00:1700000000.123456    4711 logging_ops.cc:171] "

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopbench.logs import parse_text
+from loopbench.logs.parser import parse_text
 
 
 def printed(order):

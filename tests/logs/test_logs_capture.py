@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from loopbench.logs import parse_text
+from loopbench.logs.parser import parse_text
 
 GLOG = "2019-06-01 08:00:00.000001: I tensorflow/core/kernels/logging_ops.cc:79] "
 BARS = [

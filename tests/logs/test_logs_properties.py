@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loopbench.errors import InputError
-from loopbench.logs import clean_label, parse_text, parse_values
+from loopbench.logs.parser import parse_text
 from loopbench.logs.reader import LineReader
+from loopbench.logs.record import clean_label
+from loopbench.logs.values import parse_values
 
 words = st.text("abex_/é值ш$<", min_size=1, max_size=4)
 messages = st.builds(

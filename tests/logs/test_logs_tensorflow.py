@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from loopbench.logs import parse_text
+from loopbench.logs.parser import parse_text
 
 PROGRAM = """
 import tensorflow as tf
@@ -60,6 +60,7 @@ def test_prints_behind_the_bar_of_keras(log):
     assert [r.values for r in log.records if r.label == "epoch part"] == [[k] for k in range(5)]
 
 
+@pytest.mark.slow
 def test_a_parallel_loop_with_a_print_with_no_message():
     done = subprocess.run([sys.executable, "-c", NO_MESSAGE], capture_output=True, timeout=300)
     log = parse_text(done.stderr.decode(), ["", "x"])

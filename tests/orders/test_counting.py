@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from loopbench.orders.allowed import TOO_LARGE, Allowed, lattice_of
+from loopbench.orders.allowed import Allowed, lattice_of
 from loopbench.orders.counting import MOST_MOVES, Counted, Downsets, every_order
 from loopbench.orders.events import Event
+from loopbench.orders.words import TOO_LARGE
 from loopbench.wording import count_json, count_text
 
 

@@ -62,7 +62,7 @@ def _undress(lines: list[str], floor: int, last: int, doubts: Doubts) -> list[Sk
     if not any(row.endswith(" ") for row in block):
         # An editor trimmed the spaces at which rows broke. Only a full row broke inside a word.
         width = max(map(len, block))
-        rows = [row + " " * (len(row) < width) for row in rows]
+        rows = [row + " " if len(row) < width else row for row in rows]
     whole = _message(_joined(rows, first + 1, doubts)).rstrip()
     lines[first : last + 1] = [whole] + [""] * (last - first)
     return own

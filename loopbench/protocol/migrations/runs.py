@@ -257,7 +257,9 @@ def _graph(graph: Json) -> Json:
     """Format 1 kept no functions, but noted whether an op hid a loop or a print."""
     functions = {}
     for node in graph["nodes"]:
-        hidden = ["While"] * node.get("hides_loop", 0) + ["PrintV2"] * node.get("hides_print", 0)
+        hidden = [
+            op for key, op in (("hides_loop", "While"), ("hides_print", "PrintV2")) if node.get(key)
+        ]
         if hidden:
             node["calls"] = [node["name"]]
             functions[node["name"]] = {op: {"name": op, "op": op, "path": op} for op in hidden}

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from loopbench.logs import ParsedLog, Record
-from loopbench.logs.record import NO_MESSAGE, NUMBERED
+from loopbench.logs.record import NO_MESSAGE, NUMBERED, ParsedLog, Record
 from loopbench.report.document import BlankLine, Document, Part, Preformatted, Table, Text
 from loopbench.wording import counted, first_few
 

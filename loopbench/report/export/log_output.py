@@ -6,8 +6,7 @@ import math
 from pathlib import Path
 from typing import TextIO
 
-from loopbench.logs import ParsedLog
-from loopbench.logs.record import Value
+from loopbench.logs.record import ParsedLog, Value
 from loopbench.report.text import spreadsheet_cell
 
 _BATCH = 10_000

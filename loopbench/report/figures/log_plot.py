@@ -6,8 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from loopbench.logs import ParsedLog
-from loopbench.logs.record import NO_MESSAGE, NUMBERED
+from loopbench.logs.record import NO_MESSAGE, NUMBERED, ParsedLog
 from loopbench.report.figures.lane_drawing import draw_lanes
 from loopbench.report.figures.style import drawable, save, styled
 from loopbench.wording import counted
