@@ -10,7 +10,10 @@ from loopbench.report.figures.lattice_plot import draw_lattice
 from loopbench.report.figures.style import save, styled
 
 
-@pytest.mark.parametrize(("n", "height"), [(5, "prints of sum"), (1000, "lead of k over sum")])
+@pytest.mark.parametrize(
+    ("n", "height"),
+    [(5, "prints of sum"), pytest.param(1000, "lead of k over sum", marks=pytest.mark.slow)],
+)
 def test_seen_and_forbidden_orders_are_drawn(surveyed, tmp_path, n, height):
     model = surveyed("two_chains", n=n).model
     allowed = model.at(3)

@@ -11,7 +11,7 @@ from loopbench.orders.events import Event, order_text, parse_order
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.evidence import TooLong
 
-either_flow = pytest.mark.parametrize("flow", ["v1", "v2"])
+either_flow = pytest.mark.parametrize("flow", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 
 
 def verdict(model, setting, text):
@@ -94,7 +94,7 @@ def test_a_function_chains_its_prints(surveyed):
 
 
 @either_flow
-def test_each_outer_iteration_has_its_own_inner_window(surveyed, flow):
+def test_each_outer_iteration_has_its_own_inner_setting(surveyed, flow):
     model = surveyed("nested", flow=flow).model
     assert [e.iteration for e in model.events if e.label == "j"] == [(1, 0), (2, 0), (2, 1)]
     # In each outer iteration, i is free among the inner prints and the total that follows them.
@@ -104,7 +104,7 @@ def test_each_outer_iteration_has_its_own_inner_window(surveyed, flow):
     assert verdict(model, 2, crossed).needed == Event("total", (0,))
 
 
-def test_a_loop_out_of_scope_keeps_its_own_window(surveyed):
+def test_a_loop_out_of_scope_keeps_its_own_setting(surveyed):
     model = surveyed("nested", scope="while/while", flow="v1").model
     assert verdict(model, 1, "i i i j j y j y y total total total").early == Event("j", (2, 1))
     assert verdict(model, 1, "i i i j j y y j y total total total") is None
@@ -145,6 +145,7 @@ def test_an_eager_program_has_its_one_order(surveyed):
     assert "program order" in str(verdict(model, 4, "sum k " * 5))
 
 
+@pytest.mark.slow
 def test_a_long_loop_is_checked_though_it_cannot_be_counted(surveyed):
     model = surveyed("independent", n=1000).model
     allowed = model.at(32)

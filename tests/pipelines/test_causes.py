@@ -14,7 +14,9 @@ v1 = tf.compat.v1
 Dataset = tf.data.Dataset
 LABELS = np.arange(24)
 DATA = np.stack([LABELS + 0.5, LABELS * 2.0], axis=1).astype(np.float32)
-both_modes = pytest.mark.parametrize("eager", [False, True], ids=["session", "eager"])
+both_modes = pytest.mark.parametrize(
+    "eager", [pytest.param(False, marks=pytest.mark.slow), True], ids=["session", "eager"]
+)
 
 
 def named(result):
@@ -94,6 +96,7 @@ def test_augmented_samples_are_followed_through_a_shuffle(measure, eager):
     assert result.max_displacement > 0 and result.distinct_orders == 1
 
 
+@pytest.mark.slow
 def test_a_generator_in_a_variable_is_shared_too(measure):
     def program():
         generator = tf.random.Generator.from_seed(1)
@@ -115,7 +118,7 @@ def test_python_state_is_blamed_only_if_values_vary(measure):
         return Dataset.range(24).map(lambda x: (x, tf.numpy_function(stamp, [x], tf.int64)), 4)
 
     result = measure(program, True)
-    assert named(result) == ["shared_state"] * bool(result.changed)
+    assert named(result) == (["shared_state"] if result.changed else [])
     assert result.max_displacement == 0
     assert result.paired is None or not result.changed
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbench.pipelines.causes import diagnose
-from loopbench.pipelines.words import pipeline_sentences
+from loopbench.pipelines.words import pipeline_headlines, pipeline_sentences
 from loopbench.protocol.evidence import Drained
 from loopbench.protocol.pipeline import Hazard, PipelineReading, Reference, Traits
 from loopbench.report.figures.arrivals_plot import arrivals_plot, sweep_plot
@@ -111,6 +111,16 @@ def test_sentences_follow_the_data():
     assert "changed from one reading to the next with workers=8." in text
     assert "paired" not in text
     assert "unknown" in pipeline_sentences([({}, judge(SOURCE, [99]))])[0]
+
+
+def test_the_headline_finds_the_number_of_threads_by_its_value_and_not_its_name():
+    kept = judge(SOURCE, SOURCE)
+    turned = judge(SOURCE, SOURCE[::-1], hazards=[Hazard("threads", threads=8)])
+    assert pipeline_headlines([({"n": 1}, kept), ({"n": 8}, turned)])[0] == (
+        "Samples kept their order with n=1 and moved up to 11 places with n=8."
+    )
+    unrelated = pipeline_headlines([({"num_threads": 1}, kept), ({"num_threads": 3}, turned)])
+    assert unrelated[0].startswith("Samples arrived in source order with num_threads=1.")
 
 
 def test_figures_need_known_positions(tmp_path):

@@ -31,7 +31,9 @@ def test_one_thread_keeps_source_order_and_drops_the_last_batch(measure, pipelin
     assert (result.max_displacement, result.repeatable, result.paired) == (0, True, True)
 
 
-@pytest.mark.parametrize("pipeline", ["batch", "shuffle_batch", "tf_data"])
+@pytest.mark.parametrize(
+    "pipeline", ["batch", pytest.param("shuffle_batch", marks=pytest.mark.slow), "tf_data"]
+)
 def test_four_threads_deliver_everything_and_are_never_called_repeatable(measure, pipeline):
     result = measure(
         lambda: batch_order(pipeline=pipeline, num_threads=4, allow_smaller_final_batch=True)
@@ -61,6 +63,7 @@ def test_a_shuffle_queue_repeats_only_if_it_holds_all_the_data(measure):
     assert not measure(program(4)).repeatable
 
 
+@pytest.mark.slow
 def test_separately_shuffled_queues_are_unpaired(measure):
     def program():
         data = v1.train.shuffle_batch(sample(DATA), 11, 64, 30, seed=1)
@@ -81,6 +84,7 @@ def test_two_batch_calls_on_one_producer_get_no_verdict(measure):
     assert "take turns" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_a_producer_for_each_thread_duplicates(measure):
     result = measure(lambda: v1.train.batch_join([sample(DATA, LABELS) for _ in range(3)], 11))
     assert counts(result) == (66, 44, 0)

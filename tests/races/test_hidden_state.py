@@ -21,8 +21,10 @@ def text_at(file, line):
     [
         ("noisy_rows_of_pages", "hidden_race", "RandomStandardNormal"),
         ("jittered_pages", "dataset_threads", "RandomUniform"),
-        ("jittered_while_eager", "dataset_threads", "RandomUniformInt"),
-        ("overwrites_its_input", "unknown_op", "InplaceAdd"),
+        pytest.param(
+            "jittered_while_eager", "dataset_threads", "RandomUniformInt", marks=pytest.mark.slow
+        ),
+        pytest.param("overwrites_its_input", "unknown_op", "InplaceAdd", marks=pytest.mark.slow),
     ],
 )
 def test_what_cannot_be_vouched_for_is_named_with_its_line(name, gap, op):
@@ -34,10 +36,12 @@ def test_what_cannot_be_vouched_for_is_named_with_its_line(name, gap, op):
 
 
 @pytest.mark.parametrize("mode", ["eager", "function"])
-@pytest.mark.parametrize("name", ["loose_digits", "loose_digits_by_iterator"])
+@pytest.mark.parametrize(
+    "name", ["loose_digits", pytest.param("loose_digits_by_iterator", marks=pytest.mark.slow)]
+)
 def test_a_dataset_that_gives_up_its_order_rules_out_a_proof(name, mode):
     answer = loopbench.check(f"{FUNCTIONS}:{name}", mode=mode)
-    assert (answer.verdict, [one.gap for one in answer.unvouched]) == (
+    assert (answer.verdict, [op.gap for op in answer.unvouched]) == (
         "not_seen",
         ["sloppy_dataset"],
     )
@@ -47,12 +51,12 @@ def test_a_dataset_that_gives_up_its_order_rules_out_a_proof(name, mode):
     ("target", "mode"),
     [
         (f"{FUNCTIONS}:pure_rows_of_pages", None),
-        (f"{FUNCTIONS}:tidy_digits", "eager"),
-        (f"{FUNCTIONS}:tidy_digits", "function"),
-        (f"{FUNCTIONS}:counts_pages", None),
-        (f"{FUNCTIONS}:tensor_default", None),
-        (f"{FUNCTIONS}:reseeds_its_generator", None),
-        (f"{FUNCTIONS}:old_style_functions", None),
+        pytest.param(f"{FUNCTIONS}:tidy_digits", "eager", marks=pytest.mark.slow),
+        pytest.param(f"{FUNCTIONS}:tidy_digits", "function", marks=pytest.mark.slow),
+        pytest.param(f"{FUNCTIONS}:counts_pages", None, marks=pytest.mark.slow),
+        pytest.param(f"{FUNCTIONS}:tensor_default", None, marks=pytest.mark.slow),
+        pytest.param(f"{FUNCTIONS}:reseeds_its_generator", None, marks=pytest.mark.slow),
+        pytest.param(f"{FUNCTIONS}:old_style_functions", None, marks=pytest.mark.slow),
     ],
     ids=lambda value: str(value).rpartition(":")[2],
 )
@@ -60,6 +64,7 @@ def test_what_is_steady_is_still_proved(target, mode):
     assert loopbench.check(target, mode=mode).verdict == "cannot_vary"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "state"),
     [("size_of_an_old_array", "tensor array"), ("two_handles_of_one_name", "variable")],
@@ -70,12 +75,14 @@ def test_a_race_through_a_resource_is_found(name, state):
     assert [text_at(GRAPHS, line).endswith("# race") for line in answer.lines] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_call_that_the_optimiser_keeps_and_specialises_can_be_gated():
     answer = loopbench.check(f"{GRAPHS}:read_in_a_call_that_is_kept")
     assert answer.verdict == "varies"
     assert sorted(answer.results) == [[6, None], [10, None]]
 
 
+@pytest.mark.slow
 def test_an_arrays_gradient_varies_only_where_iterations_add_to_one_slot():
     shared = loopbench.check(f"{GRAPHS}:gradient_of_a_shared_row")
     assert (shared.verdict, shared.races[0].rounding_only) == ("varies", True)
@@ -93,6 +100,7 @@ def test_an_unknown_op_leaves_the_assertion_unproved():
         loopbench.assert_schedule_independent(f"{FUNCTIONS}:overwrites_its_input")
 
 
+@pytest.mark.slow
 def test_programs_that_run_are_measured_from_their_starting_state(tmp_path):
     results = {
         f"{FUNCTIONS}:counts_pages": [0, 12],
@@ -103,7 +111,9 @@ def test_programs_that_run_are_measured_from_their_starting_state(tmp_path):
     keys = {"parallel_iterations": 2, "calls": 3, "budget": 0.01, "time_prints": False}
     run = loopbench.run(*results, out=tmp_path / "run", **keys)
     assert run.problems == []
-    assert [s["results"] for s in run.to_json()["settings"]] == [[one] for one in results.values()]
+    assert [s["results"] for s in run.to_json()["settings"]] == [
+        [result] for result in results.values()
+    ]
 
 
 @pytest.fixture
@@ -112,6 +122,7 @@ def module(monkeypatch):
     return importlib.import_module(FUNCTIONS.stem)
 
 
+@pytest.mark.slow
 def test_a_function_is_checked_with_the_wrapper_that_it_was_given(module):
     assert loopbench.assert_schedule_independent(module.jitter_each).verdict == "cannot_vary"
     with pytest.raises(AssertionError, match="^varies"):
@@ -120,6 +131,7 @@ def test_a_function_is_checked_with_the_wrapper_that_it_was_given(module):
     assert loopbench.inspect(module.traced_roots.python_function).mode == "eager"
 
 
+@pytest.mark.slow
 def test_a_wrapper_that_no_worker_could_import_is_recorded_with_its_options(module):
     compiled = tf.function(module.traced_roots.python_function, jit_compile=True)
     assert [loop["compiled"] for loop in loopbench.inspect(compiled).loops] == [True]

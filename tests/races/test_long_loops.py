@@ -8,7 +8,11 @@ from loopbench.commands.replay import replay_program
 from loopbench.errors import InputError
 from loopbench.graph.lengths import cut_for
 
-FORMS = [("function", False), ("session", False), ("session", True)]
+FORMS = [
+    ("function", False),
+    pytest.param("session", False, marks=pytest.mark.slow),
+    pytest.param("session", True, marks=pytest.mark.slow),
+]
 
 
 def checked(program, iterations=None):
@@ -22,6 +26,7 @@ def test_a_pure_loop_cannot_vary_at_any_length(open_program, mode, v1):
     assert (answer.verdict, answer.iterations) == ("cannot_vary", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "v1"), FORMS)
 def test_a_seeded_race_is_shown_on_the_first_iterations_and_replays(open_program, mode, v1):
     program = open_program("long_loops.py:noise", mode=mode, params={"v1": v1})
@@ -39,17 +44,20 @@ def test_a_seeded_race_is_shown_on_the_first_iterations_and_replays(open_program
         assert again.result == result
 
 
+@pytest.mark.slow
 def test_updates_that_wait_for_one_another_cannot_vary(open_program):
     program = open_program("long_loops.py:ordered_updates", mode="function")
     assert checked(program).verdict == "cannot_vary"
 
 
+@pytest.mark.slow
 def test_a_branch_that_only_late_iterations_take_is_no_proof(open_program):
     answer = checked(open_program("long_loops.py:late_noise", mode="function"))
     assert answer.verdict == "not_seen"
     assert "Later iterations can take other branches" in answer.reason
 
 
+@pytest.mark.slow
 def test_a_late_race_is_found_where_the_whole_call_can_be_traced(open_program):
     params = {"n": 1000, "after": 995}
     program = open_program("long_loops.py:late_noise", mode="function", params=params)
@@ -58,6 +66,7 @@ def test_a_late_race_is_found_where_the_whole_call_can_be_traced(open_program):
     assert (answer.verdict, answer.iterations) == ("varies", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["function", "session"])
 def test_a_program_that_needs_all_its_iterations_is_not_blamed(open_program, mode):
     pure = checked(open_program("long_loops.py:pure_but_must_finish", mode=mode))
@@ -67,6 +76,7 @@ def test_a_program_that_needs_all_its_iterations_is_not_blamed(open_program, mod
     assert "fails if its loops end early" in drawing.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["pure", "noise", "ordered_updates", "with_gradient", "nested", "partly_carried"]
 )
@@ -77,6 +87,7 @@ def test_the_first_iterations_give_the_verdict_of_the_whole_call(open_program, n
     assert checked(program, iterations=3).verdict == whole.verdict
 
 
+@pytest.mark.slow
 def test_more_iterations_than_can_be_traced_are_refused(open_program):
     with pytest.raises(InputError, match="lower --iterations"):
         checked(open_program("long_loops.py:pure", mode="function"), iterations=50_000)

@@ -20,24 +20,33 @@ def test_the_counter_can_finish_first_at_5_and_not_at_4(open_program):
 
 
 @pytest.mark.parametrize(
-    ("name", "overrides", "window", "count"),
+    ("name", "overrides", "setting", "count"),
     [
         ("counter_tensor", {}, 3, 122),
-        ("counter_tensor", {"threads": 8}, 1, 32),
-        ("counter_tensor", {"mode": "function"}, 10, 1),
+        pytest.param("counter_tensor", {"threads": 8}, 1, 32, marks=pytest.mark.slow),
+        pytest.param("counter_tensor", {"mode": "function"}, 10, 1, marks=pytest.mark.slow),
         ("counter_tensor", {"mode": "eager"}, 10, 1),
-        ("conditional", {}, 2, 512),
-        ("printing_loops.py:two_lanes", {"mode": "session", "params": {"v2": False}}, None, 13),
-        ("printing_loops.py:look_alikes", {"mode": "session"}, 3, 6),
+        pytest.param("conditional", {}, 2, 512, marks=pytest.mark.slow),
+        pytest.param(
+            "printing_loops.py:two_lanes",
+            {"mode": "session", "params": {"v2": False}},
+            None,
+            13,
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "printing_loops.py:look_alikes", {"mode": "session"}, 3, 6, marks=pytest.mark.slow
+        ),
     ],
 )
-def test_every_allowed_order_is_confirmed(open_program, name, overrides, window, count):
-    answer = replay_program(open_program(name, **overrides), None, window)
+def test_every_allowed_order_is_confirmed(open_program, name, overrides, setting, count):
+    answer = replay_program(open_program(name, **overrides), None, setting)
     assert (answer.status, answer.allowed, answer.replayed) == ("replayed", count, count)
     assert len(answer.results) == 1
     assert f"{count} of {count}" in terminal_lines(replay_document(answer))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("v2", [False, True])
 def test_nested_loops_and_branches(open_program, v2):
     program = open_program("printing_loops.py:nested_branches", mode="session", params={"v2": v2})
@@ -46,12 +55,19 @@ def test_nested_loops_and_branches(open_program, v2):
     assert answer.results == [22]
 
 
+def test_progress_is_told_as_for_every_command(open_program):
+    told = []
+    replay_program(open_program("counter_tensor"), None, 1, progress=lambda *now: told.append(now))
+    assert told[-1] == ("forcing orders", 32, 32)
+
+
 def test_records_that_look_alike_are_confirmed_by_the_trace(open_program):
     program = open_program("printing_loops.py:look_alikes", mode="session")
     answer = replay_program(program, "same@2 same@0 same@1", 3)
     assert (answer.observed, answer.confirmed_by) == ("same@2 same@0 same@1", "trace")
 
 
+@pytest.mark.slow
 def test_a_program_without_prints_replays_its_ops(open_program):
     answer = replay_program(open_program("printing_loops.py:silent", mode="function"), None, 2)
     assert answer.replayed == answer.allowed > 1
@@ -104,6 +120,7 @@ def test_bad_arguments_are_refused_before_a_worker_starts(arguments):
         replay("counter_tensor", **arguments)
 
 
+@pytest.mark.slow
 def test_a_call_too_long_to_trace_is_confirmed_by_the_gates_and_says_so(open_program):
     program = open_program("racing_functions.py:long_noise", params={"n": 8_500})
     draw = f"draw:{line_of(program, 'racing_functions.py', 'def long_noise(n=1500):') + 1}"
