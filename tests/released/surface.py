@@ -20,11 +20,12 @@ RUN = TESTS / "store" / "format1"
 LOG = RUN / "jobs" / "two_lanes-0-p3-0" / "stderr.log"
 RACY = f"{TESTS}/programs/racing_graphs.py:last_writer"
 BLOCKED = f"{TESTS}/speed/programs/blocked.py:sums_in_variable"
+SCRIPT = TESTS / "tuning" / "programs" / "slow_lookups.py"
 ORDER = "i x " * 5
 TABLES = ("settings", "calls", "records", "ops", "timings", "arrivals")
 # The keys of these objects are data, such as names or settings.
 MAPS = {"findings", "orders", "params", "variables", "windows", "events", "labels", "peak_bytes"}
-MAPS |= {"predicted", "measured", "estimates"}
+MAPS |= {"predicted", "measured", "estimates", "levers"}
 
 
 def flags():
@@ -81,6 +82,8 @@ def answers(run):
         "explain": loopbench.explain(
             BLOCKED, mode="function", parallel_iterations=[4], threads=[4], budget=0.1
         ),
+        "tune": loopbench.tune(SCRIPT, levers="parallel_iterations,threads", budget=0),
+        "record": loopbench.record(SCRIPT),
     }
     for name, answer in found.items():
         yield from (f"{name}().{one}" for one in dir(answer) if not one.startswith("_"))

@@ -1,5 +1,6 @@
 import functools
 import gzip
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ PROGRAMS = Path(__file__).parent / "programs"
 TRACED = ("blocked.py", "overlapping.py", "computing.py", "several.py")
 
 
+SURVEYS = Path(__file__).parent / "surveys"
+
+
 class Surveyed(NamedTuple):
     survey: Survey
     model: Model
@@ -29,21 +33,30 @@ class Surveyed(NamedTuple):
         """The diagnosis with other processes left out, since they turn `parallel` to `unclear`."""
         execution = self.survey.execution.model_copy(update={"load": None})
         survey = self.survey.model_copy(update={"execution": execution})
-        return _diagnosed(survey, machine.cores()).diagnosis
+        return _diagnosed(survey, self.model.cores).diagnosis
 
 
-@pytest.fixture(scope="session")
-def surveyed(open_program):
-    """Diagnoses `file.py:function` in programs/ from its survey alone, with no timing."""
+@pytest.fixture(scope="session", params=["stored", pytest.param("live", marks=pytest.mark.slow)])
+def surveyed(request, open_program):
+    """Diagnoses `file.py:function` in programs/ from its survey alone, with no timing.
+
+    Each test runs on a stored survey, and among the slow tests on a new one. With RECORD_SURVEYS=1
+    the new one replaces the stored one.
+    """
 
     @functools.cache
     def diagnosed(name, **overrides):
+        file = SURVEYS / f"{'.'.join([name.replace('.py:', '.'), *overrides.values()])}.json.gz"
+        if request.param == "stored":
+            return _diagnosed(_read(file), 2)
         if name.startswith(TRACED):
             overrides.setdefault("mode", "function")
         job = SurveyJob(traces=PROFILING_SURVEY.traces, measure_costs=True)
-        return _diagnosed(
-            open_program(PROGRAMS / name, **overrides).run(job, threads=1)[0], machine.cores()
-        )
+        survey, _ = open_program(PROGRAMS / name, **overrides).run(job, threads=1)
+        if os.environ.get("RECORD_SURVEYS"):
+            data = survey.model_dump_json(exclude={"host"}).encode()
+            file.write_bytes(gzip.compress(data, mtime=0))
+        return _diagnosed(survey, machine.cores())
 
     return diagnosed
 
@@ -51,12 +64,11 @@ def surveyed(open_program):
 @pytest.fixture(scope="session")
 def stored():
     """Diagnoses a survey that record_surveys.py took on a quiet machine with two cores."""
+    return lambda name, cores=2: _diagnosed(_read(SURVEYS / f"{name}.json.gz"), cores)
 
-    def diagnosed(name, cores=2):
-        data = gzip.decompress((PROGRAMS.parent / "surveys" / f"{name}.json.gz").read_bytes())
-        return _diagnosed(Survey.model_validate_json(data), cores)
 
-    return diagnosed
+def _read(file):
+    return Survey.model_validate_json(gzip.decompress(file.read_bytes()))
 
 
 def _diagnosed(survey, cores):

@@ -1,6 +1,7 @@
-"""Writes the surveys in surveys/ anew. Run it on a quiet machine with two cores.
+"""Writes the surveys of computing loops anew. Run it on a quiet machine with two cores.
 
-What a computing loop lacks shows only on such a machine, so its tests read these.
+What such a loop lacks shows only on such a machine, so its tests read these. For the other surveys,
+see `surveyed` in conftest.py.
 """
 
 import gzip

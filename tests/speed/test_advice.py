@@ -8,6 +8,7 @@ import loopbench
 from loopbench.speed.causes import advice
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.unprofiled import priced_as_function
+from loopbench.speed.explanation import Fix
 from loopbench.speed.settings import PoolTimes
 from loopbench.thresholds import WORTHWHILE_FIX
 
@@ -80,13 +81,13 @@ def test_many_small_loops_are_freed_together_and_outweigh_a_larger_chain(surveye
     assert (found.cause, found.fix.caveat) == ("side_effect", advice.TOGETHER)
 
 
-def test_a_fix_says_what_it_gains_in_the_programs_own_pool(surveyed):
+def test_a_fix_names_settings_only_where_its_gain_needs_them(surveyed):
     survey, model, _ = surveyed("blocked.py:stateful_callback")
-    narrow, wide = (diagnose(survey, model, [1, 16], PoolTimes(16), own).fix for own in (1, 4))
-    assert (narrow.parallel_iterations, narrow.threads) == (16, 16)
-    assert narrow.over_written >= WORTHWHILE_FIX and wide.over_written >= WORTHWHILE_FIX
-    ample = diagnose(survey, model, [1, 16], PoolTimes(16), 16).fix
-    assert ample.over_written <= narrow.over_written
+    fix = diagnose(survey, model, [1, 16], PoolTimes(16), 1).fix
+    assert (fix.parallel_iterations, fix.threads) == (16, 16)
+    assert fix.over_written >= WORTHWHILE_FIX
+    enough = Fix("").priced(alone=4.0, raised=4.2, threads=16, plotted=8.0)
+    assert (enough.over_written, enough.parallel_iterations, enough.threads) == (4.0, None, None)
 
 
 def test_a_fix_that_would_only_uncover_the_lock_leads_with_the_lock(stored):

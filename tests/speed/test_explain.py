@@ -31,6 +31,9 @@ def test_the_json_has_the_answer(blocked, programs):
     assert (written["parallel_iterations"], written["threads"]) == (10, machine.cores())
     assert written["basis"] == "timed"
     assert best["as_written"] or best["over_written"] > 1
+    times = {(s["parallel_iterations"], s["threads"]): s["seconds"] for s in blocked["settings"]}
+    assert times[1, 16] / times[16, 16] == pytest.approx(blocked["measured"]["16"])
+    assert written["seconds"] / best["seconds"] == pytest.approx(best["over_written"])
     (loop,) = blocked["loops"]
     assert (loop["cause"], loop["line"]) == (blocked["cause"], blocked["line"])
     assert blocked["race"] is None
@@ -52,11 +55,14 @@ def test_report_gives_the_explanation_again(blocked, module_command):
     assert "critical-path" in plots
 
 
+@pytest.mark.slow
 def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_path):
     target = programs / "overlapping.py:large_buffers"
     answer = loopbench.explain(target, out=tmp_path / "run", mode="function", budget=0.1)
     best = answer.recommended
     assert answer.cause in ("parallel", "unclear")
+    # Its iterations sleep, so they overlap on any machine.
+    assert best.confirmed and not best.as_written and best.over_written > 1
     timed = {(one.parallel_iterations, one.threads) for one in answer.settings}
     assert (best.parallel_iterations, best.threads) in timed
     assert machine.cores() in {threads for _, threads in timed}
@@ -67,6 +73,7 @@ def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_a_race_comes_first_and_keeps_the_setting_at_1(command, programs):
     done = command("explain", programs / "sessions.py:loses_updates", *QUICK, status=1)
     first, second, *_ = lines = done.stdout.splitlines()
@@ -75,6 +82,7 @@ def test_a_race_comes_first_and_keeps_the_setting_at_1(command, programs):
     assert "  Fix: " in done.stdout and len(lines) <= 24
 
 
+@pytest.mark.slow
 def test_a_busy_machine_is_not_taken_for_a_dependency(command, programs):
     spin = [sys.executable, "-c", "import os\np = os.getppid()\nwhile os.getppid() == p: pass"]
     spinners = [subprocess.Popen(spin) for _ in range(machine.cores())]
@@ -89,7 +97,8 @@ def test_a_busy_machine_is_not_taken_for_a_dependency(command, programs):
 
 
 def test_an_eager_loop_has_its_fix_priced_without_timing(command, programs):
-    answer = command.json("explain", programs / "inert.py:eager", "-p", "16", "--budget", "0")
+    target = programs / "inert.py:eager"
+    answer = command.explain(target, parallel_iterations=[16], budget=0).to_json()
     assert (answer["cause"], answer["measured"]) == ("eager", {})
     assert answer["fix"]["over_written"] > 1
 
@@ -109,13 +118,17 @@ def test_an_imported_program_is_timed_with_its_own_settings_and_pools(command):
             return tf.map_fn(tf.cos, first, parallel_iterations=7)
         """,
     )
-    written = command.json("explain", "own.py:main", "--out", "run", *QUICK)["as_written"]
+    answer = command.explain(
+        "own.py:main", "run", parallel_iterations=[16], threads=[16], budget=0.1
+    )
+    written = answer.to_json()["as_written"]
     assert (written["parallel_iterations"], written["basis"]) == (None, "timed")
     assert (written["threads"], written["intra_threads"]) == (3, 5)
     asked = Run(command.folder / "run").request("threads3-timing-0")
     assert (asked.setup.threads, asked.job.arms[WRITTEN_ARM]) == (3, {})
 
 
+@pytest.mark.slow
 def test_a_compiled_loop_is_not_given_the_time_of_compiling_it(command, programs):
     answer = command.json("explain", programs / "inert.py:compiled", "--budget", "0")
     assert (answer["as_written"]["seconds"], answer["as_written"]["basis"]) == (None, "nothing")

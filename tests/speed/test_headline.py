@@ -1,13 +1,27 @@
 """`run` and `explain` must open with the same answer for the same timings."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from loopbench.findings.results import BlockResult, SettingResult
 from loopbench.findings.words import on_loops
-from loopbench.speed import words as on_explanations
+from loopbench.speed.explanation import Setting
 from loopbench.speed.headline import headline
+from loopbench.speed.words import gain_over_one
 from loopbench.stats.speedup import Estimate
 from loopbench.wording import verdict
+
+
+def said_by_explain(stored, pool):
+    answer = SimpleNamespace(
+        cause="parallel",
+        threads=pool.threads,
+        estimates={str(setting): pool.speedup(setting) for setting in pool.timings.settings},
+        settings=[Setting(1, pool.threads, pool.seconds(1))],
+        loops=stored("eigenvalues").diagnosis.loops,
+    )
+    return gain_over_one(answer)
 
 
 def said_by_run(series):
@@ -39,12 +53,12 @@ def test_both_commands_give_one_headline(stored, timed, milliseconds, answer):
     series = timed(16, {p: ms / 1000 for p, ms in zip((1, 2, 16), milliseconds, strict=True)})
     by_run = said_by_run(series)
     assert by_run.startswith(f"parallel_iterations {answer}")
-    assert on_explanations.lead(stored("eigenvalues").diagnosis, {}, series).startswith(by_run)
+    assert said_by_explain(stored, series).startswith(by_run)
 
 
 @pytest.mark.parametrize(("at_16", "cautioned"), [(0.084, True), (0.1, False)])
 def test_a_gain_over_1_is_not_passed_off_as_one_over_the_program(stored, timed, at_16, cautioned):
-    said = on_explanations.lead(stored("eigenvalues").diagnosis, {}, timed(2, {1: 0.1, 16: at_16}))
+    said = said_by_explain(stored, timed(2, {1: 0.1, 16: at_16}))
     assert "compared with 100 ms a call at a setting of 1" in said
     assert ("as written already has parallel_iterations=10," in said) == cautioned
 

@@ -51,9 +51,9 @@ def with_fixed_costs(survey):
     [
         ("waits", {"n": 48, "each": 0.001}),
         ("chain", {"n": 40}),
-        ("partly_carried", {"n": 48}),
-        ("nested", {"n": 12, "inner": 10}),
-        ("inner_parallel", {"n": 10, "inner": 12}),
+        pytest.param("partly_carried", {"n": 48}, marks=pytest.mark.slow),
+        pytest.param("nested", {"n": 12, "inner": 10}, marks=pytest.mark.slow),
+        pytest.param("inner_parallel", {"n": 10, "inner": 12}, marks=pytest.mark.slow),
     ],
 )
 def test_the_steady_state_agrees_with_the_unrolled_call(opened, name, params):
@@ -81,6 +81,7 @@ def test_the_first_call_counts_every_loop(open_program, mode, v1):
     assert counts("with_gradient", n=700) == [(700, 1), (700, 1)]
 
 
+@pytest.mark.slow
 def test_a_trace_is_no_larger_for_a_longer_loop(opened):
     surveys = [surveyed(opened("pure", n=n)) for n in (5_000, 100_000)]
     short, long = (len(survey.execution.traces[0].op) for survey in surveys)
@@ -124,6 +125,7 @@ def test_a_call_that_was_seen_to_end_is_waited_for():
     assert lengths.cut_for(slow, exact=True) is None
 
 
+@pytest.mark.slow
 def test_explain_says_what_it_timed_and_the_report_says_it_again(tmp_path):
     answer = loopbench.explain(
         f"{FILE}:waits",
@@ -148,6 +150,7 @@ def test_explain_says_what_it_timed_and_the_report_says_it_again(tmp_path):
     assert "one traced call" not in page
 
 
+@pytest.mark.slow
 def test_run_gives_a_long_loop_its_whole_result_and_a_timeline_of_a_slice(command):
     flags = ("--mode", "function", "--param", "n=30000", "-p", "1,4", "--budget", 0, "--calls", 1)
     found = command.json("run", f"{FILE}:ordered_updates", *flags, "--out", "run")

@@ -9,6 +9,7 @@ import pytest
 
 import loopbench
 from loopbench.errors import InputError
+from loopbench.protocol.levers import Tolerance
 
 KEYS = {"levers", "status", "speedup", "low", "high", "verdict", "same_result", "peak_bytes"}
 
@@ -17,8 +18,17 @@ def with_lever(answer, lever):
     return [one for one in answer["options"] if lever in one["levers"]]
 
 
-def test_other_random_numbers_are_named_although_the_gap_is_tolerated(tune):
-    answer = tune("functions.py:noisy", "--levers", "xla,vectorize")
+def test_waits_that_can_overlap_are_advised_to(answer_of):
+    """Twelve sleeps in a row take many times as long as twelve at once, on any machine."""
+    answer = answer_of("slow_lookups.py", levers=("parallel_iterations", "threads"))
+    best = answer["best"]
+    assert best["levers"]["parallel_iterations"] == 12 and "parallel_iterations=12" in best["diff"]
+    assert (best["confirmed"], best["verdict"], best["result"]) == (True, "faster", "identical")
+    assert answer["as_written"]["seconds"] / best["seconds"] == pytest.approx(best["speedup"])
+
+
+def test_other_random_numbers_are_named_although_the_gap_is_tolerated(answer_of):
+    answer = answer_of("functions.py:noisy", levers=("xla", "vectorize"))
     tried = [one for one in answer["options"] if one["status"] == "ok"]
     assert {lever for one in tried for lever in one["levers"]} == {"xla", "vectorize"}
     for one in tried:
@@ -27,15 +37,17 @@ def test_other_random_numbers_are_named_although_the_gap_is_tolerated(tune):
     assert answer["best"] is None
 
 
-def test_xla_goes_to_the_loop_alone_where_it_would_change_seeded_noise(tune):
-    options = tune("functions.py:seeded", "--levers", "xla")["options"]
+@pytest.mark.slow
+def test_xla_goes_to_the_loop_alone_where_it_would_change_seeded_noise(answer_of):
+    options = answer_of("functions.py:seeded", levers=("xla",))["options"]
     results = {one["name"].partition(" functions.py")[0]: one["result"] for one in options}
     assert results.pop("XLA") == "random_streams"
     assert results in ({"XLA for": "identical"}, {"XLA for": "close"})
 
 
-def test_a_wider_setting_that_adds_a_race_is_never_best(tune):
-    answer = tune("functions.py:balance", "--mode", "session")
+def test_a_wider_setting_that_adds_a_race_is_never_best(answer_of):
+    levers = ("parallel_iterations", "threads")
+    answer = answer_of("functions.py:balance", mode="session", levers=levers)
     (wider,) = (one for one in with_lever(answer, "parallel_iterations") if one["speedup"])
     assert (wider["result"], wider["same_result"]) == ("race", False)
     assert "adds a race at functions.py:" in wider["reason"]
@@ -43,21 +55,23 @@ def test_a_wider_setting_that_adds_a_race_is_never_best(tune):
     assert answer["best"] is None or "parallel_iterations" not in answer["best"]["levers"]
 
 
-def test_an_option_that_fails_is_a_row_with_its_reason(tune):
-    answer = tune("functions.py:spelt", "--levers", "xla")
+def test_an_option_that_fails_is_a_row_with_its_reason(answer_of):
+    answer = answer_of("functions.py:spelt", levers=("xla",))
     assert [one["status"] for one in answer["options"]] == ["failed", "failed"]
     assert all("XLA cannot compile the op AsString" in one["reason"] for one in answer["options"])
     assert all(one["speedup"] is None for one in answer["options"])
     assert "Leave it as it is" in answer["summary"]
 
 
-def test_nothing_is_vouched_for_if_the_program_differs_from_itself(tune):
-    answer = tune("functions.py:of_the_process", "--levers", "intra_threads", "--rtol", "0")
+def test_nothing_is_vouched_for_if_the_program_differs_from_itself(answer_of):
+    exactly = Tolerance(rtol=0)
+    answer = answer_of("functions.py:of_the_process", levers=("intra_threads",), tolerance=exactly)
     assert {(one["result"], one["same_result"]) for one in answer["options"]} == {("unknown", None)}
     assert "Two runs of the program as written differ" in answer["warnings"][0]
     assert answer["best"] is None
 
 
+@pytest.mark.slow
 def test_a_recording_is_tuned_without_its_python(command, tune):
     command("record", "gradients.py", "--out", "kept")
     answer = tune("kept", "--levers", "xla,vectorize")
@@ -67,6 +81,7 @@ def test_a_recording_is_tuned_without_its_python(command, tune):
     assert (command.folder / "kept" / "recording.json").is_file()
 
 
+@pytest.mark.slow
 def test_a_live_callable_is_vectorised_and_left_as_it_was(tmp_path):
     import tensorflow as tf
 
@@ -85,12 +100,13 @@ def test_a_live_callable_is_vectorised_and_left_as_it_was(tmp_path):
     assert "data:image/png" in answer._repr_html_()
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_and_its_report_is_drawn_again(command, tune):
     def interrupt(stage, *_):
         if stage.startswith("timing"):
             raise KeyboardInterrupt
 
-    asked = ("logged_powers.py", "--levers", "xla,intra_threads")
+    asked = ("slow_lookups.py", "--levers", "parallel_iterations,threads")
     with contextlib.chdir(command.folder), pytest.raises(KeyboardInterrupt):
         loopbench.tune(asked[0], levers=asked[2], out="run", progress=interrupt)
     run = command.folder / "run"
@@ -102,15 +118,15 @@ def test_an_interrupted_run_resumes_and_its_report_is_drawn_again(command, tune)
     answer = tune(*asked, "--resume")
     assert kept and all(file.read_bytes() == content for file, content in kept.items())
     assert not answer["partial"] and all(set(one) >= KEYS for one in answer["options"])
-    assert answer["best"] is None or answer["best"]["confirmed"]
-    assert (run / "best.diff").is_file() == bool(answer["best"])
+    assert answer["best"]["confirmed"] and answer["best"]["levers"]["parallel_iterations"] == 12
+    assert (run / "best.diff").read_text() == answer["best"]["diff"]
     assert not (run / "recordings").exists()
     for file in (one for one in run.rglob("*") if one.suffix in (".json", ".html", ".csv")):
         assert str(command.folder) not in file.read_text("utf-8"), file
 
     assert tune(*asked, "--resume") == answer
     shutil.move(run, moved := command.folder / "moved")
-    (command.folder / "logged_powers.py").unlink()
+    (command.folder / "slow_lookups.py").unlink()
     files = command.json("report", moved)["files"]
     assert str(moved / "plots" / "tune-run-options.png") in files
     rows = list(csv.DictReader((moved / "summary.csv").read_text("utf-8-sig").splitlines(True)))
@@ -133,6 +149,7 @@ def test_bad_input_is_refused_and_leaves_no_run(command, tune, arguments, said):
     assert not (command.folder / "run" / "manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_tracing_again_edits_an_imported_module_and_leaves_the_script_its_draws(command, tune):
     command.write(
         "network.py",
