@@ -11,13 +11,12 @@ LIKELY_GAIN = 1.25  # ratio; worth acting on although its interval still reaches
 OVERRULING_GAIN = 1.3  # ratio; a clear one this large outweighs a trace that predicts none
 BEYOND_NOISE = 1.6  # ratio; a cheap loop can show less by chance, so this needs no interval
 NO_GAIN = 1.12  # ratio; below it a loop that should overlap is taken not to
-MOST_NOISE = 1.07  # ratio; the most that noise may count in a smaller setting's favour
 OUTLIER_DEVIATIONS = 5.0  # robust standard deviations; chance almost never puts a process further
 
 # How well is a speed-up known? Each is the ratio of an interval's upper end to its middle.
 PRECISE = 1.03  # more processes would change nobody's mind, whatever the verdict
 PRECISE_IF_CLEAR = 1.1  # enough for a gain or loss that is beyond doubt
-USABLE = 1.15  # `explain` overruns its default budget to get this far
+USABLE = 1.15  # `explain` overruns its usual budget to get this far
 VAGUE = 1.25  # an unclear one this wide fits a loss as well as a gain worth acting on
 VAGUE_IF_CLEAR = 2.0  # the direction is known, but the figure is not
 
@@ -58,7 +57,7 @@ REPLAY_ULPS = 1000  # of an array's largest element; another CPU rounds a whole 
 UNLIKE_CALLS = 3.0  # times as long; beyond what a busy machine does to the same call
 TOO_FEW_SAMPLES = 10  # fewer shuffled samples could fall into the same order twice by chance
 
-# Which option does `tune` keep?
+# Which candidate is the best?
 CLEAR_LOSS = 0.75  # ratio; noise seldom turns a real gain into less, so one round drops an option
 LIKELY_LOSS = 0.95  # ratio; the same after two rounds. After more, an option must reach the margin
 FAR_BEHIND = 1.6  # ratio to the leader's speed-up; further rounds would not close such a gap

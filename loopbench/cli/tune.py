@@ -40,7 +40,7 @@ from loopbench.cli import options, output
     metavar="SECONDS",
     help=(
         "Time to spend on timing the options. However short it is, each is timed once and the "
-        "fastest is confirmed."
+        "fastest is confirmed if it is likely to gain."
     ),
 )
 @options.out
