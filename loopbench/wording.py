@@ -17,9 +17,9 @@ _MOST_DIGITS_IN_JSON = 4000  # Python reads no whole number of over 4,300 digits
 
 
 def counted(number: int, noun: str) -> str:
-    return (
-        f"{count_text(number)} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
-    )
+    if number == 1:
+        return f"1 {noun}"
+    return f"{count_text(number)} {noun}{'es' if noun.endswith('s') else 's'}"
 
 
 def listed(items: Iterable[object]) -> str:
@@ -31,7 +31,8 @@ def listed(items: Iterable[object]) -> str:
 
 def first_few(items: Iterable[str], most: int = MOST_NAMED, separator: str = ", ") -> str:
     words = list(items)
-    return separator.join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
+    first = separator.join(words[:most])
+    return f"{first} and {len(words) - most:,} more" if len(words) > most else first
 
 
 def seconds(value: float) -> str:
@@ -85,10 +86,10 @@ def spoken(result: Any) -> str:
 
     def entries(table: dict[str, Any]) -> list[str]:
         return [
-            f"{key} ({', '.join(entries(one))})"
-            if isinstance(one, dict)
-            else f"{key} = {value(one)}"
-            for key, one in table.items()
+            f"{key} ({', '.join(entries(entry))})"
+            if isinstance(entry, dict)
+            else f"{key} = {value(entry)}"
+            for key, entry in table.items()
         ]
 
     if result and isinstance(result, dict):

@@ -5,15 +5,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from loopbench.answers import Shown
+from pydantic import field_serializer
+
+from loopbench.answers import AsJson, Shown
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.recording import Recording, read_recording
+from loopbench.protocol.recording import (
+    Ending,
+    RecordedCall,
+    RecordedPipeline,
+    Recording,
+    read_recording,
+)
 from loopbench.targets import words as on_recordings
 from loopbench.targets.noting import on_ending
 from loopbench.targets.resolving import OneCall
 
-_IN_JSON = {"name", "source", "count", "seconds", "loops", "mode", "threads", "intra_threads"}
+_SHOWN_OF_A_CALL = {
+    *("name", "source", "count", "seconds", "loops", "mode"),
+    *("threads", "intra_threads", "device", "unsaved"),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,28 @@ class Call(OneCall):
     count: int
     seconds: float
     loops: list[BuiltLoop] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RecordingJson(AsJson):
+    recording: Path
+    program: str
+    ended: Ending
+    error: str | None
+    calls: list[RecordedCall]
+    pipelines: list[RecordedPipeline]
+    notes: list[str]
+
+    @field_serializer("calls")
+    def _shown_of_calls(self, calls: list[RecordedCall]) -> list[dict[str, Any]]:
+        return [call.model_dump(mode="json", include=_SHOWN_OF_A_CALL) for call in calls]
+
+    @field_serializer("pipelines")
+    def _shown_of_pipelines(self, pipelines: list[RecordedPipeline]) -> list[dict[str, Any]]:
+        return [
+            pipeline.model_dump(mode="json", exclude={"saved", "surroundings"})
+            for pipeline in pipelines
+        ]
 
 
 class Calls(Shown):
@@ -52,21 +85,15 @@ class Calls(Shown):
 
     def to_json(self) -> dict[str, Any]:
         recording = self._recording
-        return {
-            "recording": str(self.path),
-            "program": recording.program,
-            "ended": recording.ended,
-            "error": recording.error,
-            "calls": [
-                call.model_dump(mode="json", include={*_IN_JSON, "device", "unsaved"})
-                for call in recording.calls
-            ],
-            "pipelines": [
-                one.model_dump(mode="json", exclude={"saved", "surroundings"})
-                for one in recording.pipelines
-            ],
-            "notes": list(notes(recording)),
-        }
+        return RecordingJson(
+            recording=self.path,
+            program=recording.program,
+            ended=recording.ended,
+            error=recording.error,
+            calls=recording.calls,
+            pipelines=recording.pipelines,
+            notes=list(notes(recording)),
+        ).to_json()
 
 
 def notes(recording: Recording) -> Iterator[str]:
@@ -74,9 +101,9 @@ def notes(recording: Recording) -> Iterator[str]:
         if call.unsaved:
             yield f"{on_recordings.placed(call)} cannot be recorded: {call.unsaved}"
         yield from map(on_recordings.spoken, call.notes)
-    for one in recording.pipelines:
-        if one.unsaved:
-            yield f"{on_recordings.placed(one)} cannot be recorded: {one.unsaved}"
+    for pipeline in recording.pipelines:
+        if pipeline.unsaved:
+            yield f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}"
     if not recording.calls and not recording.pipelines:
         yield on_recordings.no_loop(recording)
     elif recording.calls and all(call.mode == "eager" for call in recording.calls):

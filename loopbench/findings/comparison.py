@@ -8,8 +8,9 @@ from typing import Any
 from loopbench.answers import Shown
 from loopbench.comparing import same_result
 from loopbench.errors import InputError
+from loopbench.findings.json_forms import ComparedJson, ComparisonJson
 from loopbench.findings.results import BlockResult, Findings, SettingResult
-from loopbench.stats.speedup import Estimate, speedup_across, speedup_json
+from loopbench.stats.speedup import Estimate, speedup_across
 from loopbench.wording import counted, listed
 
 _ACROSS_RUNS = (
@@ -28,30 +29,6 @@ class ComparedSetting:
     speedup: Estimate | None  # None if either was not timed
     same_result: bool | None
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **self.after.keys(),
-            "status": self.after.status,
-            **speedup_json(self.speedup),
-            "verdict": self.speedup.verdict if self.speedup else "unclear",
-            "same_result": self.same_result,
-            **_measures(self.after),
-            "baseline": {
-                **self.before.keys(),
-                "status": self.before.status,
-                **_measures(self.before),
-            },
-        }
-
-
-def _measures(setting: SettingResult) -> dict[str, Any]:
-    return {
-        "median_s": setting.time.value if setting.time else None,
-        "distinct_orders": setting.distinct_orders,
-        "in_flight": setting.in_flight,
-        **(setting.pipeline.to_json() if setting.pipeline else {}),
-    }
-
 
 @dataclass
 class Comparison(Shown):
@@ -62,7 +39,7 @@ class Comparison(Shown):
 
     @property
     def comparisons(self) -> list[dict[str, Any]]:
-        return [pair.to_json() for pair in self.pairs]
+        return self.to_json()["comparisons"]
 
     @property
     def regressed(self) -> bool:
@@ -79,18 +56,18 @@ class Comparison(Shown):
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "comparisons": self.comparisons,
-            "controls": [pair.to_json() for pair in self.controls],
-            "differences": self.differences,
-            "warnings": self.warnings,
-        }
+        return ComparisonJson(
+            comparisons=[ComparedJson.of(pair) for pair in self.pairs],
+            controls=[ComparedJson.of(pair) for pair in self.controls],
+            differences=self.differences,
+            warnings=self.warnings,
+        ).to_json()
 
 
 def within(findings: Findings, baseline: int | None) -> Comparison:
-    """With no baseline, each block's narrowest setting that ran is its own."""
+    """With no baseline, each block's lowest setting that ran is its own."""
     result = Comparison([], warnings=list(_warnings(findings)))
-    blocks = [b for b in _blocks(findings) if b.settings[0].parallel_iterations is not None]
+    blocks = [b for b in findings.blocks if b.settings[0].parallel_iterations is not None]
     if not blocks:
         raise InputError(
             f"{findings.run.path} holds only input pipelines, which have no baseline. Its report "
@@ -150,7 +127,7 @@ def across(first: Findings, other: Findings) -> Comparison:
     result.warnings = [_ACROSS_RUNS]
     for findings in (first, other):
         result.warnings += [f"{findings.run.path}: {text}" for text in _warnings(findings)]
-        if alone := len(list(findings.settings)) - len(matches):
+        if alone := len(findings.settings) - len(matches):
             result.warnings.append(
                 f"{findings.run.path}: left out {counted(alone, 'setting')} that the other run "
                 "lacks."
@@ -166,17 +143,13 @@ def _same(setting: SettingResult, base: SettingResult, block: BlockResult) -> bo
     return same_result(setting.results, base.results, base.parallel_iterations, block.survey)
 
 
-def _blocks(findings: Findings) -> list[BlockResult]:
-    return [block for one in findings.experiments for block in one.blocks]
-
-
 def _matches(
     first: Findings, other: Findings, key: Callable[[SettingResult], Any]
 ) -> list[tuple[Placed, Placed]]:
     old, new = (
         {
             json.dumps(key(s), sort_keys=True): (block, s)
-            for block in _blocks(run)
+            for block in run.blocks
             for s in block.settings
         }
         for run in (first, other)
@@ -198,13 +171,13 @@ def _differences(
         manifest = findings.run.manifest
         found = {**manifest.versions, **manifest.hardware, "seed": manifest.seed}
         found["hosts"] = sorted({host for setting in settings for host in setting.hosts})
-        for one in manifest.experiments:
+        for planned in manifest.experiments:
             if modes := sorted(
-                {str(s.mode) for s in settings if s.experiment == one.experiment.name}
+                {str(s.mode) for s in settings if s.experiment == planned.experiment.name}
             ):
-                lead = f"{one.experiment.name}." if several else ""
-                own = one.experiment.model_dump(include={"program", "scope", "time_prints"})
-                own |= {"mode": modes, "source": one.digest and one.digest[:12]}
+                lead = f"{planned.experiment.name}." if several else ""
+                own = planned.experiment.model_dump(include={"program", "scope", "time_prints"})
+                own |= {"mode": modes, "source": planned.digest and planned.digest[:12]}
                 found |= {lead + key: value for key, value in own.items()}
         return found
 

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import computed_field
+
 from loopbench import scopes
 from loopbench.answers import Answer
 from loopbench.errors import InputError
@@ -37,15 +39,10 @@ class Contents(Answer):
     tensorflow_difference: Difference | None
     other_loops: list[str] = field(default_factory=list)  # the names of those outside the scope
 
+    @computed_field
     @property
     def variables(self) -> list[str]:
         return [variable["name"] for variable in self.variable_details]
-
-    def to_json(self) -> dict[str, Any]:
-        difference = self.tensorflow_difference and vars(self.tensorflow_difference)
-        recording = self.recording and dataclasses.asdict(self.recording)
-        plain = {"tensorflow_difference": difference, "recording": recording}
-        return vars(self) | {"variables": self.variables, "call": self.call} | plain
 
 
 def contents(listing: Listed, scope: str, like_tensorflow: bool) -> Contents:
@@ -56,7 +53,9 @@ def contents(listing: Listed, scope: str, like_tensorflow: bool) -> Contents:
     if like_tensorflow:
         places = scopes.places_like_tensorflow
         ops = [ops[place] for place in places([op.name for op in ops], scope)]
-        picked = loops_matching(loops, members, scope.split(","), lambda n, one: places([n], one))
+        picked = loops_matching(
+            loops, members, scope.split(","), lambda name, part: places([name], part)
+        )
     else:
         places = scopes.places_within
         names = [*variables, *loops, *(op.name for op in ops)]

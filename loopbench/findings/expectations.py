@@ -8,7 +8,8 @@ import numpy as np
 from loopbench.comparing import agree
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import SettingResult
-from loopbench.orders.events import order_text
+from loopbench.logs.prints import Printed
+from loopbench.orders.events import Order, order_text
 from loopbench.protocol.levers import Tolerance
 from loopbench.targets.schema import Expectation
 from loopbench.wording import value
@@ -50,7 +51,9 @@ def _breaches(setting: SettingResult, key: str, expected: Any) -> Iterator[str]:
         return _unequal(getattr(setting.pipeline, key), expected)
     assert setting.printing
     if key == "result":
-        return (f"it was {value(one)}" for one in setting.results if not _matches(one, expected))
+        return (
+            f"it was {value(found)}" for found in setting.results if not _matches(found, expected)
+        )
     if key == "verdict":
         verdict = setting.speedup.verdict if setting.speedup else "unclear"
         return _unequal(None if verdict == "unclear" else verdict, expected)
@@ -88,21 +91,19 @@ def _prints(printing: Printing, expected: dict[str, list[Any]]) -> Iterator[str]
     pairs = zip(printing.calls.outputs, printing.order_of, strict=True)
     distinct = {output.records: order for output, order in pairs}
     for label, wanted in expected.items():
-        series = {
-            tuple(
-                r
-                for _, r in sorted(
-                    p for p in zip(order, records, strict=True) if p[0].label == label
-                )
-            )
-            for records, order in distinct.items()
-        }
+        wanted_lists = [values if isinstance(values, list) else [values] for values in wanted]
+        series = {_by_iteration(label, order, records) for records, order in distinct.items()}
         for records in series:
             found = [record.values() for record in records]
-            if not _matches(found, [one if isinstance(one, list) else [one] for one in wanted]):
-                yield (
-                    f"{label} printed {value([one[0] if len(one) == 1 else one for one in found])}"
-                )
+            if not _matches(found, wanted_lists):
+                as_given = [values[0] if len(values) == 1 else values for values in found]
+                yield f"{label} printed {value(as_given)}"
+
+
+def _by_iteration(label: str, order: Order, records: Sequence[Printed]) -> tuple[Printed, ...]:
+    """One call's records with this label, in the order of their iterations."""
+    pairs = sorted(pair for pair in zip(order, records, strict=True) if pair[0].label == label)
+    return tuple(record for _, record in pairs)
 
 
 def _require_lanes(printing: Printing, labels: Sequence[str]) -> Iterator[str]:

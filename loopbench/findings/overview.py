@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from loopbench.findings.results import BlockResult, ExperimentResult, Influence, Overview
+from loopbench.findings.results import BlockResult, ExperimentResult, Impact, Overview
 from loopbench.graph.reach import reach
 from loopbench.pipelines.result import PipelineResult
 from loopbench.speed.headline import Answer, Headline, headline
@@ -13,11 +13,12 @@ _MOST_TELLING_FIRST: tuple[Answer, ...] = (
     *("helps", "seems to help", "helps a little", "slows the loop", "slows the loop a little"),
     *("shows no clear gain", "does not help"),
 )
-_IGNORED = Influence("no", "the setting is ignored")
+_LOSSES: tuple[Answer, ...] = ("slows the loop", "slows the loop a little")
+_IGNORED = Impact("no", "the setting is ignored")
 
 
 def overview(result: ExperimentResult) -> Overview:
-    if drained := [setting.pipeline for setting in result.settings if setting.pipeline]:
+    if drained := [pipeline for _, pipeline in result.pipelines]:
         return Overview(_arrivals(drained), None, _deliveries(drained))
     blocks = result.loop_blocks
     swept = [block for block in blocks if len(block.sound) > 1]
@@ -35,16 +36,16 @@ def most_telling_speed(blocks: Sequence[BlockResult]) -> tuple[BlockResult, Head
 
     def rank(pair: tuple[BlockResult, Headline]) -> tuple[int, bool, float]:
         answer, _, gain, _ = pair[1]
-        size = 1 / gain.value if answer.startswith("slows") else gain.value
+        size = 1 / gain.value if answer in _LOSSES else gain.value
         return _MOST_TELLING_FIRST.index(answer), gain.is_vague, -size
 
     reached = (block for block in blocks if not ignores_setting(block))
-    found = [(block, one) for block in reached if (one := headline(block.gains))]
+    found = [(block, speed) for block in reached if (speed := headline(block.gains))]
     return min(found, key=rank, default=None)
 
 
-def _order(blocks: Sequence[BlockResult]) -> Influence:
-    """Orders vary by chance too. Only one that the baseline's window rules out is the setting's."""
+def _order(blocks: Sequence[BlockResult]) -> Impact:
+    """Orders vary by chance too. Only one that the baseline rules out is due to the setting."""
     beyond = [
         setting.in_flight
         for block in blocks
@@ -52,69 +53,65 @@ def _order(blocks: Sequence[BlockResult]) -> Influence:
         if setting.in_flight and setting.in_flight > (block.sound[0].parallel_iterations or 1)
     ]
     if beyond:
-        return Influence("yes", f"up to {max(beyond):,} iterations at once")
+        return Impact("yes", f"up to {max(beyond):,} iterations at once")
     counts = [{s.printing and s.printing.allowed_count for s in block.sound} for block in blocks]
     if any(len(found - {None}) > 1 for found in counts):
-        return Influence("unclear", "possible, but not seen")
+        return Impact("unclear", "possible, but not seen")
     if any(None in found for found in counts):
-        return Influence("unclear", "not seen")
+        return Impact("unclear", "not seen")
     single = all(found == {1} for found in counts)
-    return Influence("no", "one order only" if single else "the same orders are possible")
+    return Impact("no", "one order only" if single else "the same orders are possible")
 
 
-def _time(blocks: Sequence[BlockResult]) -> Influence | None:
+def _time(blocks: Sequence[BlockResult]) -> Impact | None:
     if not (found := most_telling_speed(blocks)):
         return None
     answer, _, gain, _ = found[1]
     if answer == "does not help":
-        gains = [one for block in blocks for one in block.gains.values()]
-        if all(one.verdict == "same" for one in gains):
-            return Influence("no", f"within {MARGIN - 1:.0%}")
-        return Influence("no", "no faster")
+        gains = [estimate for block in blocks for estimate in block.gains.values()]
+        if all(estimate.verdict == "same" for estimate in gains):
+            return Impact("no", f"within {MARGIN - 1:.0%}")
+        return Impact("no", "no faster")
     if answer == "shows no clear gain":
-        return Influence("unclear", TOO_NOISY if gain.is_vague else "no clear gain")
+        return Impact("unclear", TOO_NOISY if gain.is_vague else "no clear gain")
     if answer == "seems to help":
-        return Influence("unclear", "seems faster")
+        return Impact("unclear", "seems faster")
     if gain.is_slight:
-        return Influence("slightly", verdict(gain))
+        return Impact("slightly", verdict(gain))
     if gain.is_vague:
-        return Influence("yes", gain.verdict)
-    return Influence("yes", f"up to {times(max(gain.value, 1 / gain.value))} {gain.verdict}")
+        return Impact("yes", gain.verdict)
+    return Impact("yes", f"up to {times(max(gain.value, 1 / gain.value))} {gain.verdict}")
 
 
-def _result(blocks: Sequence[BlockResult]) -> Influence | None:
+def _result(blocks: Sequence[BlockResult]) -> Impact | None:
     found = {setting.same_result for block in blocks for setting in block.sound}
     if False in found:
-        return Influence("yes", "it differs")
+        return Impact("yes", "it differs")
     if None in found:
-        return Influence("unclear", "it varies even at the lowest setting")
-    return Influence("no", "same in these calls") if any(len(b.sound) > 1 for b in blocks) else None
+        return Impact("unclear", "it varies even at the lowest setting")
+    return Impact("no", "same in these calls") if any(len(b.sound) > 1 for b in blocks) else None
 
 
-def _arrivals(drained: Sequence[PipelineResult]) -> Influence:
-    moves = [one.max_displacement for one in drained]
+def _arrivals(drained: Sequence[PipelineResult]) -> Impact:
+    moves = [pipeline.max_displacement for pipeline in drained]
     if not (furthest := max(move or 0 for move in moves)):
-        return (
-            Influence("unclear", "unknown") if None in moves else Influence("no", "in source order")
-        )
+        return Impact("unclear", "unknown") if None in moves else Impact("no", "in source order")
     return _fault(moves, f"samples move up to {counted(furthest, 'place')}")
 
 
-def _deliveries(drained: Sequence[PipelineResult]) -> Influence:
-    if any(apart := [one.paired is False for one in drained]):
+def _deliveries(drained: Sequence[PipelineResult]) -> Impact:
+    if any(apart := [pipeline.paired is False for pipeline in drained]):
         return _fault(apart, "labels come apart")
-    if any(extra := [one.duplicated or 0 for one in drained]):
+    if any(extra := [pipeline.duplicated or 0 for pipeline in drained]):
         return _fault(extra, f"{counted(max(extra), 'sample')} duplicated")
-    if any(changed := [one.changed or 0 for one in drained]):
+    if any(changed := [pipeline.changed or 0 for pipeline in drained]):
         return _fault(changed, "values vary")
-    if any(lost := [one.lost or 0 for one in drained]):
+    if any(lost := [pipeline.lost or 0 for pipeline in drained]):
         return _fault(lost, f"{counted(max(lost), 'sample')} lost")
-    known = all(one.lost == 0 and one.duplicated == 0 for one in drained)
-    return (
-        Influence("no", "every sample arrives once") if known else Influence("unclear", "unknown")
-    )
+    known = all(pipeline.lost == 0 and pipeline.duplicated == 0 for pipeline in drained)
+    return Impact("no", "every sample arrives once") if known else Impact("unclear", "unknown")
 
 
-def _fault(sizes: Sequence[int | None], detail: str) -> Influence:
+def _fault(sizes: Sequence[int | None], detail: str) -> Impact:
     """A fault that every setting has is not the setting's doing."""
-    return Influence("always" if all(sizes) else "yes", detail)
+    return Impact("always" if all(sizes) else "yes", detail)

@@ -15,8 +15,7 @@ from loopbench.findings.results import (
     SettingResult,
 )
 from loopbench.findings.timeline import Timeline
-from loopbench.findings.words import cautions, on_loops
-from loopbench.findings.words.headlines import headlines
+from loopbench.findings.words import cautions, sentences
 from loopbench.findings.words.labels import label_blocks
 from loopbench.logs.prints import read_calls
 from loopbench.measure.blocks import intra_op_speedups
@@ -62,13 +61,15 @@ class _ExperimentReader:
         self._compare_intra_threads(blocks)
         result = ExperimentResult(self.planned.name, self.planned.experiment, blocks)
         surveys = (self.run.succeeded(block.survey, Survey) for block in self.planned.blocks)
-        excerpts = {(e.file, e.first_line): e for one in surveys if one for e in one.excerpts}
+        excerpts = {
+            (e.file, e.first_line): e for survey in surveys if survey for e in survey.excerpts
+        }
         result.excerpts = [excerpts[place] for place in sorted(excerpts)]
         for setting in result.settings:
             expectations.check(setting, result.experiment.expect)
         result.problems = cautions.problems(result)
-        result.sentences = on_loops.of(result)
-        result.headlines = headlines(result)
+        result.sentences = sentences.all_findings(result)
+        result.headlines = sentences.headlines(result)
         result.overview = overview(result)
         result.warnings = cautions.warnings(result, self.run.manifest.command == "explain")
         return result

@@ -1,25 +1,27 @@
 """What a run found, as data. Reports show these and compute no verdict of their own."""
 
-import dataclasses
 import hashlib
-from collections import Counter
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from loopbench.findings.json_forms import RunJson
 from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
 from loopbench.protocol.recording import ChosenCall, DescribedCall
-from loopbench.stats.speedup import Estimate, speedup_json
+from loopbench.stats.speedup import Estimate
 from loopbench.stats.timings import Timings
 from loopbench.store.directory import Run
 from loopbench.targets.grid import Block
 from loopbench.targets.schema import Experiment
 from loopbench.targets.words import described
 from loopbench.wording import listed
+
+_DIGEST_MARK = "sha256:"
 
 
 @dataclass
@@ -56,8 +58,13 @@ class SettingResult:
         """A recorded call may hand back the user's data or weights, which no report shows."""
         if not self.call:
             return self.results
-        digests = (hashlib.sha256(repr(one).encode()).hexdigest() for one in self.results)
-        return [f"sha256:{digest[:8]}" for digest in digests]
+        digests = (hashlib.sha256(repr(result).encode()).hexdigest() for result in self.results)
+        return [_DIGEST_MARK + digest[:8] for digest in digests]
+
+    @property
+    def has_digest(self) -> bool:
+        """Whether a digest stands for its shown result, or for a large array in it."""
+        return bool(self.call) or _DIGEST_MARK in json.dumps(self.results[:1])
 
     @property
     def in_flight(self) -> int | None:
@@ -72,40 +79,9 @@ class SettingResult:
         return len(self.printing.counts) if self.printing else None
 
     def keys(self) -> dict[str, Any]:
+        """What tells this setting from all others."""
         names = ("experiment", "mode", "params", "parallel_iterations", "threads", "intra_threads")
         return {name: getattr(self, name) for name in names}
-
-    def to_json(self) -> dict[str, Any]:
-        printing = self.printing or Printing.none()
-        orders: Counter[str] = printing.order_texts()
-        across = speedup_json(self.intra_speedup)
-        return {
-            **self.keys(),
-            "call": self.call.name if self.call else None,
-            "status": self.status,
-            "error": self.error,
-            "fault": self.fault,
-            "stderr_tail": self.stderr_tail,
-            "hosts": self.hosts,
-            "results": self.results,
-            "same_result": self.same_result,
-            "calls": len(printing.calls.output_of),
-            "orders": dict(orders.most_common()),
-            "distinct_orders": self.distinct_orders,
-            "torn_lines": printing.torn_lines,
-            "in_flight": self.in_flight,
-            "allowed": printing.allowed_json,
-            "allowed_unknown": printing.unknown,
-            "forbidden_seen": len(printing.forbidden) if printing.checked else None,
-            "median_s": self.time.value if self.time else None,
-            "iterations": self.iterations,
-            "timed_iterations": self.timed_iterations,
-            **speedup_json(self.speedup),
-            **{f"intra_{key}": across[key] for key in ("speedup", "low", "high", "verdict")},
-            "peak_bytes": self.peak_bytes,
-            "broken_expectations": self.broken,
-            **(self.pipeline.to_json() if self.pipeline else {}),
-        }
 
 
 @dataclass
@@ -127,7 +103,7 @@ class BlockResult:
 
     @property
     def baseline(self) -> SettingResult | None:
-        """The narrowest setting that ran."""
+        """The lowest setting that ran."""
         return next(iter(self.sound), None)
 
     @property
@@ -147,7 +123,9 @@ class BlockResult:
         return self.timings.control(str(base.parallel_iterations)) if base and base.time else None
 
 
-class Influence(NamedTuple):
+class Impact(NamedTuple):
+    """Whether the setting changes something, and by how much."""
+
     answer: Literal["yes", "slightly", "always", "no", "unclear"]
     detail: str
 
@@ -155,9 +133,9 @@ class Influence(NamedTuple):
 class Overview(NamedTuple):
     """Whether the setting changes each of these. None where nothing was compared."""
 
-    order: Influence | None = None
-    time: Influence | None = None
-    result: Influence | None = None
+    order: Impact | None = None
+    time: Impact | None = None
+    result: Impact | None = None
 
 
 @dataclass
@@ -224,43 +202,38 @@ class Findings:
     @property
     def own_fault(self) -> bool:
         """Whether some job failed through loopbench's doing, and not the program's."""
-        blocks = [block for one in self.experiments for block in one.blocks]
-        failures = [
-            one for b in blocks for one in (b.survey_failure, *b.timings.failures, *b.settings)
-        ]
-        return any(one and one.fault == "loopbench" for one in failures)
+        return any(
+            outcome and outcome.fault == "loopbench"
+            for block in self.blocks
+            for outcome in (block.survey_failure, *block.timings.failures, *block.settings)
+        )
 
     @property
     def problems(self) -> list[str]:
         return [
-            f"{one.experiment.name}: {text}" for one in self.experiments for text in one.problems
+            f"{result.experiment.name}: {text}"
+            for result in self.experiments
+            for text in result.problems
         ]
 
     @property
     def warnings(self) -> list[str]:
         return [
-            f"{one.experiment.name}: {text}" for one in self.experiments for text in one.warnings
+            f"{result.experiment.name}: {text}"
+            for result in self.experiments
+            for text in result.warnings
         ]
 
     @property
     def distinct_warnings(self) -> list[str]:
-        """Each once, after the names of the experiments that it concerns."""
+        """Each once. If there are several experiments, it follows the names of its own."""
         names: dict[str, list[str]] = {}
-        for one in self.experiments:
-            for text in one.warnings:
-                names.setdefault(text, []).append(one.experiment.name)
-        several = len(self.experiments) > 1
-        return [f"{listed(where)}: " * several + text for text, where in names.items()]
+        for result in self.experiments:
+            for text in result.warnings:
+                names.setdefault(text, []).append(result.experiment.name)
+        if len(self.experiments) == 1:
+            return list(names)
+        return [f"{listed(where)}: {text}" for text, where in names.items()]
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "run": str(self.run.path),
-            "partial": self.partial,
-            "settings": [setting.to_json() for setting in self.settings],
-            "problems": self.problems,
-            "findings": {one.experiment.name: one.sentences for one in self.experiments},
-            "warnings": self.warnings,
-            "recordings": [
-                dataclasses.asdict(call) for one in self.experiments for call in one.calls
-            ],
-        }
+        return RunJson.of(self).to_json()

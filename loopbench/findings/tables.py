@@ -11,6 +11,7 @@ import pandas as pd
 
 from loopbench.answers import Shown
 from loopbench.findings import timeline
+from loopbench.findings.json_forms import SettingJson
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import Findings, SettingResult
 from loopbench.orders.events import order_text
@@ -25,7 +26,7 @@ class Tables(Shown):
 
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
-        self._settings = list(findings.settings)
+        self._settings = findings.settings
         self.path: Path = findings.run.path
         self.partial: bool = findings.partial
         self.problems: list[str] = findings.problems
@@ -48,7 +49,7 @@ class Tables(Shown):
         """A row a setting. Lists, params and results are JSON text."""
         rows = []
         for number, setting in enumerate(self._settings):
-            row = {"setting": number} | setting.to_json()
+            row = {"setting": number} | SettingJson.of(setting).to_json()
             del row["orders"]
             row |= {key: json.dumps(row[key], ensure_ascii=False) for key in _AS_JSON if key in row}
             # A count of orders can be too large for any column of whole numbers.
@@ -90,7 +91,7 @@ class Tables(Shown):
 
     def _timed_calls(self) -> Iterator[tuple[int, bool, int, int, float]]:
         numbers = {id(setting): number for number, setting in enumerate(self._settings)}
-        for block in (block for one in self.findings.experiments for block in one.blocks):
+        for block in self.findings.blocks:
             arms = {str(s.parallel_iterations): numbers[id(s)] for s in block.settings}
             arms[CONTROL] = next((n for arm, n in arms.items() if arm in block.timings.arms), -1)
             for process, result in enumerate(block.timings.results):
@@ -170,7 +171,7 @@ def _records(printing: Printing) -> pd.DataFrame | None:
         }
     )
     each_call = [codes[place] for place in printing.calls.output_of]
-    lengths = np.array([len(one) for one in each_call])
+    lengths = np.array([len(call) for call in each_call])
     starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
     return distinct.take(np.concatenate(each_call)).assign(
         call=np.repeat(np.arange(len(lengths), dtype=np.int32), lengths),

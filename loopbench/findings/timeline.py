@@ -103,7 +103,7 @@ class Timeline:
         return list(zip(shown["op"], shown["iteration"], strict=True))
 
 
-def critical_rows(model: Model, timeline: Timeline, window: int) -> list[int]:
+def critical_rows(model: Model, timeline: Timeline, parallel_iterations: int) -> list[int]:
     """From the last op backwards, each time to whatever it waited for that ended last.
 
     A trace does not name the iteration around an inner loop, so those are matched in order.
@@ -113,7 +113,7 @@ def critical_rows(model: Model, timeline: Timeline, window: int) -> list[int]:
     unmatched: defaultdict[tuple[str, int], deque[int]] = defaultdict(deque)
     for row, key in enumerate(zip(ops["node"], ops["iteration"], strict=True)):
         unmatched[key].append(row)
-    needs = model.waits.limited_by(model.waits.unlimited, model.at(window))
+    needs = model.waits.limited_by(model.waits.unlimited, model.at(parallel_iterations))
     rows: dict[int, int] = {}
     finish: list[float] = []
     for number, step in enumerate(model.unrolled.steps):

@@ -27,7 +27,7 @@ from loopbench.report.text import printable
 from loopbench.wording import clipped, counted, listed
 
 if TYPE_CHECKING:
-    from loopbench.findings.results import Influence
+    from loopbench.findings.results import Impact
 
 SCREEN_LINES, SCREEN_COLUMNS = 24, 100
 _CLOSING_LINES = 3  # what was left out, and where the report is
@@ -203,16 +203,16 @@ def _cell(value: object) -> str:
 
 def _glance(glance: Glance) -> Table:
     rows = [
-        (result.experiment.name, *map(_influence, result.overview)) for result in glance.experiments
+        (result.experiment.name, *map(_impact, result.overview)) for result in glance.experiments
     ]
     return Table(_GLANCE_HEADER, rows if any(any(row[1:]) for row in rows) else [])
 
 
-def _influence(influence: "Influence | None") -> str | None:
-    if influence is None:
+def _impact(impact: "Impact | None") -> str | None:
+    if impact is None:
         return None
-    if influence.answer in ("no", "unclear"):
-        return influence.answer
-    if influence.answer == "slightly":
-        return influence.detail
-    return f"{influence.answer}: {influence.detail}"
+    if impact.answer in ("no", "unclear"):
+        return impact.answer
+    if impact.answer == "slightly":
+        return impact.detail
+    return f"{impact.answer}: {impact.detail}"

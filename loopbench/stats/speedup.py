@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, computed_field
@@ -182,16 +182,3 @@ def _outliers(logs: Sequence[float]) -> int:
     return sum(
         distance > max(OUTLIER_DEVIATIONS * usual, math.log(MARGIN)) for distance in distances
     )
-
-
-def speedup_json(estimate: Estimate | None) -> dict[str, Any]:
-    if estimate is None:
-        return dict.fromkeys(("speedup", "low", "high", "verdict", "processes", "outliers"))
-    return {
-        "speedup": estimate.value,
-        "low": estimate.low,
-        "high": estimate.high,
-        "verdict": estimate.verdict,
-        "processes": estimate.processes,
-        "outliers": estimate.outliers,
-    }

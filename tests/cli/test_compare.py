@@ -83,8 +83,8 @@ def test_two_runs_show_a_pipelines_figures(command, stored_run, other):
 
 def test_runs_with_nothing_in_common(command, stored_run, other):
     def rename(manifest):
-        for one in manifest["experiments"]:
-            one["experiment"]["name"] += "2"
+        for planned in manifest["experiments"]:
+            planned["experiment"]["name"] += "2"
 
     edit(other / "manifest.json", rename)
     assert "no setting in common" in command("compare", stored_run, other, status=2).stderr

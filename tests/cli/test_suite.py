@@ -6,6 +6,8 @@ import pytest
 import loopbench
 from loopbench.targets.resolving import shipped
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def suite(module_command):
@@ -29,14 +31,14 @@ def test_every_experiment_meets_its_expectations(suite):
     )
 
 
-def test_the_grid_covers_windows_threads_and_modes(suite):
+def test_the_grid_covers_settings_threads_and_modes(suite):
     settings = of(suite, "counter_tensor")
     assert {s["parallel_iterations"] for s in settings} == {1, 2, 4, 10, 32}
     assert {s["threads"] for s in settings} == {1, 4}
     assert {s["mode"] for s in settings} == {"session", "function", "eager"}
 
 
-def test_no_order_leaves_the_window_or_the_model(suite):
+def test_no_order_leaves_the_setting_or_the_model(suite):
     for setting in (s for s in suite["settings"] if s["parallel_iterations"]):
         assert sum(setting["orders"].values()) == setting["calls"]
         assert 1 <= setting["in_flight"] <= setting["parallel_iterations"]

@@ -7,7 +7,7 @@ import pytest
 from loopbench.commands.report import read
 from loopbench.findings import expectations
 from loopbench.findings.overview import overview
-from loopbench.findings.words.headlines import headlines
+from loopbench.findings.words.sentences import headlines
 from loopbench.stats.speedup import Estimate
 from loopbench.targets.schema import Expectation
 
@@ -44,7 +44,7 @@ def test_the_time(loop, gain, effect):
         assert not any(f"{gain[0]:.2f}" in text for text in headlines(loop))
 
 
-def test_only_an_order_beyond_the_baselines_window_is_the_settings_doing(loop):
+def test_only_an_order_beyond_the_baseline_is_the_settings_doing(loop):
     narrow, wide = (setting.printing for setting in loop.settings)
     wide.in_flight = 3
     assert overview(loop).order == ("yes", "up to 3 iterations at once")

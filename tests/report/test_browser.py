@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 PROBE = Path(__file__).with_name("probe.html")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,7 @@ def browse(chromium: str, folder: Path, *arguments: str) -> str:
     command = [
         *(chromium, "--headless", "--disable-gpu", "--no-first-run"),
         *("--disable-background-networking", "--allow-file-access-from-files"),
-        *["--no-sandbox"] * (os.name == "posix" and os.geteuid() == 0),
+        *(["--no-sandbox"] if os.name == "posix" and os.geteuid() == 0 else []),
         f"--user-data-dir={folder / 'profile'}",
         *arguments,
     ]
@@ -54,8 +55,8 @@ def scripted(request, seen) -> dict[str, Any]:
     return seen[request.param]
 
 
-def result(findings, name):
-    return next(one for one in findings.experiments if one.name == name)
+def named(findings, name):
+    return next(result for result in findings.experiments if result.name == name)
 
 
 @pytest.mark.parametrize("frame", ["desk", "phone", "plain"])
@@ -72,14 +73,16 @@ def test_the_page_is_whole_and_needs_nothing_else(seen, frame, run):
     assert len(page["images"]) == len(list((run / "plots").iterdir()))
     assert all(width > 500 and alt for width, alt in page["images"])
     assert page["overflow"] == 0 and page["injected"] == 0
-    assert all(one.startswith("data:") or one in page["anchors"] for one in page["sources"])
+    assert all(
+        source.startswith("data:") or source in page["anchors"] for source in page["sources"]
+    )
     assert (
         page["policy"].startswith("default-src 'none'") and "script-src 'sha256-" in page["policy"]
     )
 
 
 def test_the_navigation_reaches_every_experiment(scripted, findings):
-    assert {f"#{one.name}" for one in findings.experiments} <= set(scripted["navigation"])
+    assert {f"#{result.name}" for result in findings.experiments} <= set(scripted["navigation"])
 
 
 def test_with_no_script_every_plot_shows_and_no_control_does(seen):
@@ -88,16 +91,16 @@ def test_with_no_script_every_plot_shows_and_no_control_does(seen):
 
 
 def test_choosing_a_setting_draws_that_setting(scripted, findings):
-    (block,) = result(findings, "two_lanes").blocks
+    (block,) = named(findings, "two_lanes").blocks
     (drawn,) = scripted["explorers"]["two_lanes"]
-    assert [one["pressed"] for one in drawn] == [["1"], ["2"], ["8"]]
-    for one, setting in zip(drawn, block.settings, strict=True):
+    assert [view["pressed"] for view in drawn] == [["1"], ["2"], ["8"]]
+    for view, setting in zip(drawn, block.settings, strict=True):
         orders = [
             [f"{e.label}@{e.iteration[0]}" for e in order] for order in setting.printing.counts
         ]
-        assert one["calls"][-1] in orders
-        assert one["bars"] == sum(setting.timeline.ops["loop"] != "")
-        assert one["facts"].startswith(f"{len(orders)} order")
+        assert view["calls"][-1] in orders
+        assert view["bars"] == sum(setting.timeline.ops["loop"] != "")
+        assert view["facts"].startswith(f"{len(orders)} order")
     assert drawn[0]["region"] < drawn[1]["region"] < drawn[2]["region"]
 
 
@@ -111,7 +114,7 @@ def test_pointing_at_an_event_shows_its_record_and_its_line(scripted):
 
 def test_a_long_or_silent_loop_can_be_explored(scripted):
     (long,), (silent,) = scripted["explorers"]["long"], scripted["explorers"]["nested"]
-    assert all(one["calls"] and one["bars"] for one in (*long, *silent))
+    assert all(view["calls"] and view["bars"] for view in (*long, *silent))
     assert "pipeline" not in scripted["explorers"]
 
 

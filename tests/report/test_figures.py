@@ -16,20 +16,20 @@ from loopbench.report.figures.variety_plot import variety_plot
 
 
 def named(findings: Findings, name: str) -> ExperimentResult:
-    return next(one for one in findings.experiments if one.name == name)
+    return next(result for result in findings.experiments if result.name == name)
 
 
 @pytest.mark.parametrize(
     "kind", [order_plot, variety_plot, lattice_plot, timeline_plot, speed_plot]
 )
 def test_no_text_is_cut_off(findings: Findings, kind) -> None:
-    for one in findings.experiments[:4]:
+    for result in findings.experiments[:4]:
         with styled():
-            if not (plot := kind(one)):
+            if not (plot := kind(result)):
                 continue
             drawn = plot.figure.get_tightbbox(FigureCanvasAgg(plot.figure).get_renderer())
         width, height = plot.figure.get_size_inches()
-        assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) > -0.03, one.name
+        assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) > -0.03, result.name
 
 
 def test_a_scope_picks_the_lanes(findings: Findings) -> None:

@@ -8,22 +8,21 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from loopbench.report.page.experiment_section import experiment_section
-from loopbench.report.page.frame import opening
-from loopbench.report.sections import Picture, Plot, Section, Sentences, Table
-from matplotlib.figure import Figure
-
 from loopbench.commands.report import read, write_report
-from loopbench.commands.run import measure
+from loopbench.findings.explained import explained
 from loopbench.findings.results import Findings
 from loopbench.protocol.files import CALL_END, CALL_START
-from loopbench.report.export.derived import write_all
+from loopbench.report.document import Fold, Plot, Table, find
+from loopbench.report.documents.run import run_document
+from loopbench.report.figures.plots import Picture
 from loopbench.report.figures.style import styled
-from loopbench.report.figures.timeline_plot import draw_gantt
+from loopbench.report.figures.timeline_plot import critical_path_plot
 from loopbench.report.page.explorer import exploration_json
 from loopbench.report.page.html import page
 from loopbench.report.text import printable
 from loopbench.variants import conditional
+
+EXPLAINED = Path(__file__).parents[1] / "store" / "format1_explain"
 
 
 def text_of(run: Path) -> str:
@@ -52,13 +51,13 @@ def test_problems_lead_and_every_finding_is_there(run: Path, findings: Findings)
     text = text_of(run)
     assert text.index(printable(findings.problems[0])) < 50
     assert "partial" not in text
-    for one in findings.experiments:
-        for sentence in (*one.sentences, *one.warnings):
+    for result in findings.experiments:
+        for sentence in (*result.sentences, *result.warnings):
             assert printable(sentence).replace("`", "") in text
-        assert 1 <= len(one.headlines) <= 3
-        for sentence in one.headlines:
-            assert printable(sentence).partition("`")[0] in unfolded(run, one.name)
-        assert printable(one.gist).partition("`")[0] in unfolded(run, "about-the-findings")
+        assert 1 <= len(result.headlines) <= 3
+        for sentence in result.headlines:
+            assert printable(sentence).partition("`")[0] in unfolded(run, result.name)
+        assert printable(result.gist).partition("`")[0] in unfolded(run, "about-the-findings")
     assert findings.run.manifest.versions["tensorflow"] in text
 
 
@@ -127,43 +126,43 @@ def test_a_torn_excerpt_matches_its_records(small_copy: Path) -> None:
     rewrite_calls(small_copy, "two_lanes-0-p1-0", torn_late)
     for job in ("two_lanes-0-p2-0", "two_lanes-0-p8-0"):
         rewrite_calls(small_copy, job, b"\n".join)
-    section = experiment_section(read(small_copy).experiments[0], [])
-    (torn,) = (part for part in section.parts if getattr(part, "title", "") == "Torn lines")
+    folds = find(Fold, run_document(read(small_copy)).parts)
+    (torn,) = (fold for fold in folds if fold.title == "Torn lines")
     raw, parsed = torn.parts[1].parts
-    assert raw.text.startswith("i:[5]x:[0]\n\ni:[6]")
+    assert raw.lines[:2] == ["i:[5]x:[0]", ""] and raw.lines[2].startswith("i:[6]")
     assert parsed.rows[:3] == [("i", "5", "[5]"), ("x", "5", "[0]"), ("i", "6", "[6]")]
 
 
-def test_a_lead_section_comes_first_with_its_plot(small_copy: Path) -> None:
-    findings = read(small_copy)
-    timeline = next(findings.settings).timeline
+def test_an_explanation_comes_first_with_its_plots(tmp_path: Path) -> None:
+    run = Path(shutil.copytree(EXPLAINED, tmp_path / "run"))
+    answer = explained(read(run))
     with styled():
-        figure = Figure()
-        critical = set(zip(timeline.ops["node"], timeline.ops["iteration"], strict=True))
-        keys = draw_gantt(figure.add_subplot(), timeline, critical=critical)
-    assert keys[-1].get_label() == "critical path"
-    parts = [Sentences(["Set it to 4."], "finding"), Plot("path", "The path.", figure)]
-    assert small_copy / "plots/why-path.png" in write_all(findings, Section("Why", parts, "why"))
-    assert text_of(small_copy).index("Set it to 4.") < 250
+        (legend,) = critical_path_plot(answer).figure.legends
+    assert legend.get_texts()[-1].get_text() == "critical path"
+    assert run / "plots/explain-run-critical-path.png" in write_report(run)
+    assert text_of(run).index(answer.explanation.summary) < 300
 
 
 def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findings) -> None:
-    (one,) = (one for one in findings.experiments if one.name == "two_lanes")
+    document = run_document(findings)
+    (section,) = (section for section in document.sections if section.anchor == "two_lanes")
     png = (findings.run.path / "plots/two_lanes-order.png").read_bytes()
-    rows = Table("Many", ("text",), [("x" * 5000,)] * 1000)
-    sections = []
+    rows = Table(("text",), [("x" * 5000,)] * 1000, "Many")
+    sections, pictures = [], {}
     for number in range(70):
-        pictures = [Picture(f"{number}-{n}.png", "A plot.", "A plot", png) for n in range(5)]
-        section = experiment_section(one, pictures)
-        sections.append(dataclasses.replace(section, parts=[*section.parts, rows]))
-    written = page("huge", opening(findings, None), sections)
+        plots = {
+            Plot("order", None, ""): Picture(f"{number}-{n}.png", "A plot.", png) for n in range(5)
+        }
+        sections.append(dataclasses.replace(section, parts=[*section.parts, *plots, rows]))
+        pictures |= plots
+    written = page(dataclasses.replace(document, sections=sections), pictures, "huge")
     assert len(written) < 10_000_000
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
 
 
-def test_the_order_of_a_long_call_shows_each_of_its_loops(tmp_path):
+def test_the_order_of_a_long_call_shows_each_of_its_loops(command):
     target = f"{Path(__file__).parent / 'programs' / 'shapes.py'}:one_after_another"
-    found = measure([target], parallel_iterations=[4], calls=1, budget=0, out=tmp_path / "run")
+    found = command.run(target, parallel_iterations=[4], calls=1, budget=0).findings
     explored = json.loads(exploration_json(found.experiments[0]))
     (call,) = explored["blocks"][0]["settings"][0]["calls"]
     drawn = {call["lanes"][dot["lane"]] for dot in call["dots"]}

@@ -1,1 +1,4 @@
-"""Says the findings in plain sentences, which the terminal, the page and the JSON share."""
+"""How are a run's findings said? The terminal, the page and the JSON share these words.
+
+`sentences` has the findings, `cautions` the problems and doubts, and `labels` the names of blocks.
+"""

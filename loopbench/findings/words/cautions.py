@@ -100,11 +100,10 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
 
 def problems(result: ExperimentResult) -> list[str]:
     pairs = [(block, setting) for block in result.blocks for setting in block.settings]
-    failed = by_place((b, s, f"{s.status}\n{s.error}") for b, s in pairs if s.error)
+    failed = by_place((b, s, (s.status, s.error)) for b, s in pairs if s.error)
     broken = by_place((b, s, text) for b, s in pairs for text in s.broken)
     problems = []
-    for text, place in failed.items():
-        status, _, error = text.partition("\n")
+    for (status, error), place in failed.items():
         problems.append(f"{status.replace('_', ' ').capitalize()} {place}: {error}")
     problems += [f"Broken expectation {place}: {text}." for text, place in broken.items()]
     for block, setting in pairs:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from loopbench.execution.results_folder import require_writable
+from loopbench.findings.json_forms import SettingJson
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES, Tables
 from loopbench.report.document import Document
@@ -55,7 +56,11 @@ def _tuning_files(answer: Tuning) -> Iterator[tuple[str, bytes]]:
 def summary_csv(findings: Findings) -> bytes:
     rows = [
         {"setting": number}
-        | {key: value for key, value in setting.to_json().items() if key not in _LEFT_OUT}
+        | {
+            key: value
+            for key, value in SettingJson.of(setting).to_json().items()
+            if key not in _LEFT_OUT
+        }
         | {"results": setting.shown_results}
         for number, setting in enumerate(findings.settings)
     ]

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from loopbench.findings.overview import ignores_setting, most_telling_speed
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.words.labels import by_place
 from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.logs.prints import label_of
-from loopbench.pipelines.words import pipeline_sentences
+from loopbench.pipelines.words import pipeline_headlines, pipeline_sentences
+from loopbench.speed.headline import Headline
 from loopbench.speed.words import speed_sentence
 from loopbench.wording import (
     TOO_NOISY,
@@ -22,23 +24,24 @@ from loopbench.wording import (
     with_interval,
 )
 
+_MOST_HEADLINES = 3
 _MOST_OF_A_KIND = 6  # a large grid has its table
 _MOST_CLAIMS = 3  # more have their table
 _MOST_LABELS = 3
 _LONGEST_RESULT = 60  # characters; a longer one has its table
-Say = Callable[[BlockResult], str | None]
+_Say = Callable[[BlockResult], str | None]
 
 
-def of(result: ExperimentResult) -> list[str]:
-    drained = [(s.params, s.pipeline) for s in result.settings if s.pipeline]
+def all_findings(result: ExperimentResult) -> list[str]:
+    """The most telling come first."""
     loops = result.loop_blocks
-    found = [*unsteady_results(loops), *stated(result), *pipeline_sentences(drained)]
-    found += _grouped(loops, no_effect) + _grouped(loops, speed)
-    found += _grouped([block for block in loops if block.intra_baseline], intra_threads)
-    found += steady_results(loops)
-    for kind in (pruned, orders, _in_flight, _claims):
+    found = [*_unsteady_results(loops), *_stated(result), *pipeline_sentences(result.pipelines)]
+    found += _grouped(loops, _no_effect) + _grouped(loops, _speed)
+    found += _grouped([block for block in loops if block.intra_baseline], _intra_threads)
+    found += _steady_results(loops)
+    for kind in (_pruned, _orders, _in_flight, _claims):
         found += _grouped(loops, kind)
-    found += torn(result.settings)
+    found += _torn(result.settings)
     if held := sum(setting.held for setting in result.settings):
         broken = sum(len(setting.broken) for setting in result.settings)
         found.append(
@@ -47,9 +50,72 @@ def of(result: ExperimentResult) -> list[str]:
     return found
 
 
-def stated(result: ExperimentResult) -> list[str]:
+def headlines(result: ExperimentResult) -> list[str]:
+    """The two or three findings that a reader meets first. The first sums the experiment up."""
+    found = [*_stated(result), *pipeline_headlines(result.pipelines)]
+    if blocks := result.loop_blocks:
+        found = [*_unsteady_results(blocks), *found, *filter(None, _loop_headlines(blocks))]
+    return list(dict.fromkeys(found))[:_MOST_HEADLINES]
+
+
+def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
+    """What the setting changes comes before what it leaves alone."""
+    ignoring = [block for block in blocks if ignores_setting(block)]
+    no_effect = _clearest(blocks, ignoring[:1], _no_effect)
+    speed, changes_speed = None, False
+    if telling := most_telling_speed(blocks):
+        speed = _clearest(blocks, [telling[0]], _speed)
+        changes_speed = telling[1].answer not in ("does not help", "shows no clear gain")
+        if telling[1].answer == "does not help" and len(blocks) > 1:
+            speed = _no_gain_anywhere(blocks, telling[1])
+    elif not ignoring:
+        speed = _clearest(blocks, blocks, _speed)
+    by_variety = sorted(blocks, key=_variety)[::-1]
+    printed = [block for block in by_variety if block.printed]
+    orders = _clearest(blocks, printed, _orders)
+    varied = any(len(printing.counts) > 1 for block in printed for _, printing in block.printed)
+    by_gain = sorted((b for b in blocks if b.intra_baseline), key=_intra_gain, reverse=True)
+
+    yield no_effect if len(ignoring) == len(blocks) else None
+    yield speed if changes_speed else None
+    yield _clearest(by_gain, by_gain, _intra_threads)
+    yield _clearest(blocks, blocks, _pruned)
+    yield orders if varied else None
+    yield speed
+    yield from _steady_results(blocks)[:1]
+    yield no_effect
+    yield orders
+
+
+def _no_gain_anywhere(blocks: Sequence[BlockResult], best: Headline) -> str:
+    compared = sum(len(block.gains) for block in blocks if not ignores_setting(block))
+    return (
+        f"parallel_iterations does not help: the best of {counted(compared, 'comparison')} is "
+        f"{with_interval(best.gain)}."
+    )
+
+
+def _clearest(
+    blocks: Sequence[BlockResult], ranked: Sequence[BlockResult], say: _Say
+) -> str | None:
+    """What is said of the first block that has it, with its label unless it is true of all."""
+    for block in ranked:
+        if text := say(block):
+            return text if all(say(b) == text for b in blocks) else _placed(text, [block])
+    return None
+
+
+def _variety(block: BlockResult) -> int:
+    return sum(setting.distinct_orders or 0 for setting in block.settings)
+
+
+def _intra_gain(block: BlockResult) -> float:
+    return max((s.intra_speedup.value for s in block.settings if s.intra_speedup), default=0)
+
+
+def _stated(result: ExperimentResult) -> list[str]:
     """What the experiment's expectations say, if it was checked and never proved wrong."""
-    said = dict.fromkeys(one.says for one in result.experiment.expect if one.says)
+    said = dict.fromkeys(expected.says for expected in result.experiment.expect if expected.says)
     return [
         text
         for text in said
@@ -66,37 +132,37 @@ def _few(sentences: list[str]) -> list[str]:
     )
 
 
-def _grouped(blocks: Sequence[BlockResult], say: Say) -> list[str]:
+def _grouped(blocks: Sequence[BlockResult], say: _Say) -> list[str]:
     """Says each thing once, and names the blocks unless it is true of all."""
     alike: dict[str, list[BlockResult]] = defaultdict(list)
     for block in blocks:
         if text := say(block):
             alike[text].append(block)
     return _few(
-        [text if len(some) == len(blocks) else placed(text, some) for text, some in alike.items()]
+        [text if len(some) == len(blocks) else _placed(text, some) for text, some in alike.items()]
     )
 
 
-def placed(text: str, blocks: Sequence[BlockResult]) -> str:
+def _placed(text: str, blocks: Sequence[BlockResult]) -> str:
     """The finding, with where it holds at the end of its first sentence."""
     labels = first_few((block.label for block in blocks), _MOST_LABELS, separator="; ")
     first, stop, rest = text.partition(". ")
     return f"{first.removesuffix('.')} ({labels}){stop or '.'}{rest}"
 
 
-def no_effect(block: BlockResult) -> str | None:
+def _no_effect(block: BlockResult) -> str | None:
     found = reach(block.survey) if block.survey else Reach()
     place = f" See {found.source}." if found.source else ""
     return f"{found.sentence}{place} {found.remedy}" if found.obstacle else None
 
 
-def speed(block: BlockResult) -> str | None:
-    if not (base := block.baseline) or not base.time or no_effect(block):
+def _speed(block: BlockResult) -> str | None:
+    if not (base := block.baseline) or not base.time or _no_effect(block):
         return None
     return speed_sentence(block.gains, base.parallel_iterations, base.time.value)
 
 
-def intra_threads(block: BlockResult) -> str | None:
+def _intra_threads(block: BlockResult) -> str | None:
     gains = [(s.parallel_iterations, s.intra_speedup) for s in block.settings if s.intra_speedup]
     if not gains or not block.intra_baseline:
         return None
@@ -104,15 +170,20 @@ def intra_threads(block: BlockResult) -> str | None:
     other = block.intra_baseline.planned.intra_threads or "the program's own"
     said = (
         f"{TOO_NOISY if gain.is_vague else f'{with_interval(gain)}, {verdict(gain)},'} at "
-        f"{'parallel_iterations=' * (not n)}{window}"
-        for n, (window, gain) in enumerate(gains)
+        f"{_setting_name(p, is_first=n == 0)}"
+        for n, (p, gain) in enumerate(gains)
     )
     return f"With {own} rather than {other}, the speed-up is {', and '.join(said)}."
 
 
-def unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
+def _setting_name(parallel_iterations: int | None, is_first: bool) -> str:
+    """A sentence spells the name out only once."""
+    return f"parallel_iterations={parallel_iterations}" if is_first else str(parallel_iterations)
+
+
+def _unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
     pairs = [(block, s) for block in blocks for s in block.sound]
-    differing = by_place((b, s, "") for b, s in pairs if s.same_result is False)
+    differing = by_place((b, s, s.same_result) for b, s in pairs if s.same_result is False)
     for place in differing.values():
         yield (
             f"The result changes with the setting: it differs from the lowest setting's {place}. "
@@ -126,20 +197,20 @@ def unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
         )
 
 
-def steady_results(blocks: Sequence[BlockResult]) -> list[str]:
+def _steady_results(blocks: Sequence[BlockResult]) -> list[str]:
     steady = [block for block in blocks if all(s.same_result for s in block.sound)]
     lead = "The result is" if len(steady) == len(blocks) else "Otherwise the result is"
 
     def say(block: BlockResult) -> str:
         result = spoken(block.sound[0].shown_results[0])
-        readable = len(result) <= _LONGEST_RESULT and "sha256:" not in result
+        readable = len(result) <= _LONGEST_RESULT and not block.sound[0].has_digest
         where = "at every setting" if len(block.settings) > 1 else "in every call"
         return f"{lead} {result if readable else 'the same'} {where}."
 
     return _grouped(steady, say)
 
 
-def pruned(block: BlockResult) -> str | None:
+def _pruned(block: BlockResult) -> str | None:
     graph = block.survey and block.survey.graph
     if not block.survey or not graph or hiding(graph, lambda node: is_print(node.op)):
         return None
@@ -153,27 +224,36 @@ def pruned(block: BlockResult) -> str | None:
     )
 
 
-def orders(block: BlockResult) -> str | None:
+def _orders(block: BlockResult) -> str | None:
     printed = block.printed
     if not printed:
         traced = [s.printing for s in block.settings if s.printing and s.printing.checked]
-        if not traced or any(one.forbidden for one in traced):
+        if not traced or any(printing.forbidden for printing in traced):
             return None
         return (
             "The ops ran in an order that the graph allows, at the "
             f"{counted(len(traced), 'setting')} whose trace could be checked."
         )
-    if all(len(one.counts) == 1 and one.allowed_json == 1 for _, one in printed):
+    if all(len(printing.counts) == 1 and printing.allowed_json == 1 for _, printing in printed):
         return "The prints come in one order at every setting, and no other is possible."
     ends = printed[:1] + printed[1:][-1:]
     seen = ", and in ".join(
-        f"{_seen(one)} at {'parallel_iterations=' * (not n)}{s.parallel_iterations}"
-        for n, (s, one) in enumerate(ends)
+        f"{_seen(printing)} at {_setting_name(s.parallel_iterations, is_first=n == 0)}"
+        for n, (s, printing) in enumerate(ends)
     )
-    calls = listed(dict.fromkeys(counted(len(one.calls.output_of), "call") for _, one in ends))
+    calls = listed(
+        dict.fromkeys(counted(len(printing.calls.output_of), "call") for _, printing in ends)
+    )
     doubt = ""
-    if not all(one.checked for _, one in printed):
-        why = next((one.unknown for _, one in printed if not one.checked and one.unknown), None)
+    if not all(printing.checked for _, printing in printed):
+        why = next(
+            (
+                printing.unknown
+                for _, printing in printed
+                if not printing.checked and printing.unknown
+            ),
+            None,
+        )
         doubt = f" Not all were checked against the graph{f': {why}' if why else ''}."
     return f"In {calls}, the prints came in {seen}.{doubt}"
 
@@ -198,7 +278,7 @@ def _in_flight(block: BlockResult) -> str | None:
 
 
 def _claims(block: BlockResult) -> str | None:
-    """What the model settles of the counter and another label, at the widest setting."""
+    """What the graph proves about the counter's print and another, at the highest setting."""
     for setting, printing in block.printed[-1:]:
         settled = printing.allowed.claims() if printing.allowed else ()
         if 1 < len(settled) <= _MOST_CLAIMS:
@@ -210,7 +290,7 @@ def _claims(block: BlockResult) -> str | None:
     return None
 
 
-def torn(settings: Sequence[SettingResult]) -> list[str]:
+def _torn(settings: Sequence[SettingResult]) -> list[str]:
     lines = sum(setting.printing.torn_lines for setting in settings if setting.printing)
     if not lines:
         return []
