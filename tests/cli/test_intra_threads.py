@@ -33,7 +33,9 @@ def test_each_count_reaches_tensorflow_and_is_held_against_the_first(command):
 
 
 def test_with_no_count_the_program_keeps_its_own(command):
-    settings = command.json("run", "pool.py:main", *QUICK, "--budget", 0)["settings"]
+    settings = command.run("pool.py:main", parallel_iterations=[1, 4], budget=0).to_json()[
+        "settings"
+    ]
     assert [(s["intra_threads"], s["results"]) for s in settings] == [(None, [5])] * 2
 
 

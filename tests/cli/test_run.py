@@ -5,6 +5,7 @@ import json
 import pytest
 
 import loopbench
+from loopbench.commands.report import read
 
 PROGRAMS = """
 import sys
@@ -79,8 +80,8 @@ def here(module_command):
 @pytest.fixture(scope="module")
 def measured(here):
     targets = [f"programs.py:{name}" for name in FUNCTIONS]
-    flags = ("-p", "1,3", "--threads", 3, "--calls", 7, "--budget", 0, "--max-batches", 6)
-    return here.json("run", *targets, "wrong.toml", *flags, status=1)
+    keys = {"parallel_iterations": [1, 3], "threads": 3, "calls": 7, "budget": 0, "max_batches": 6}
+    return here.run(*targets, "wrong.toml", **keys).to_json()
 
 
 def of(measured, name):
@@ -145,6 +146,13 @@ def test_a_failed_setting_costs_no_other_and_expectations_can_break(measured):
     assert len(measured["problems"]) == 2
 
 
+def test_a_broken_expectation_exits_with_1(here):
+    flags = ("--param", "n=3", "-p", 1, "--threads", 3, "--calls", 2, "--budget", 0)
+    answer = here.json("run", "wrong.toml", *flags, "--max-batches", 6, status=1)
+    (setting,) = answer["settings"]
+    assert (setting["threads"], setting["calls"], len(answer["problems"])) == (3, 2, 1)
+
+
 def test_scope_picks_the_loop_that_is_swept(here):
     run = loopbench.run(
         f"{here.folder}/programs.py:nested",
@@ -153,8 +161,6 @@ def test_scope_picks_the_loop_that_is_swept(here):
         parallel_iterations=2,
         budget=0,
     )
-    from loopbench.commands.report import read
-
     (block,) = read(run).experiments[0].blocks
     assert block.survey.swept == ["map/while/inner/map/while"]
     lanes = block.settings[0].timeline.lanes()
@@ -177,6 +183,7 @@ def test_bad_input_is_named_and_leaves_no_run(here, arguments, words):
     assert not (here.folder / "refused" / "manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_fresh_processes_give_the_same_as_forked_ones(here):
     flags = ("-p", 2, "--threads", 4, "--mode", "session", "--budget", 0, "--calls", 4)
     (setting,) = here.json("run", "counter", *flags, env={"LOOPBENCH_FRESH_PROCESSES": "1"})[

@@ -1,4 +1,7 @@
-"""One real run that every test of the report shares, and copies of it to change."""
+"""One run that every test of the report shares, and copies of it to change.
+
+format2_run holds what `loopbench run` measured of the experiments in programs/.
+"""
 
 import json
 import shutil
@@ -7,24 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from loopbench.commands.run import measure
+from loopbench.commands.report import rewrite
 from loopbench.findings.results import Findings
 
-PROGRAMS = Path(__file__).parent / "programs"
-_FILES = ("odd_text", "two_lanes", "two_modes", "long", "scoped", "pipeline")
-_FUNCTIONS = ("nested", "printing_outside", "unrolled")
+STORED = Path(__file__).parent / "format2_run"
 
 
 @pytest.fixture(scope="session")
 def findings(tmp_path_factory: pytest.TempPathFactory) -> Findings:
-    folder = tmp_path_factory.mktemp("report")
-    targets = [str(PROGRAMS / f"{name}.toml") for name in _FILES]
-    shutil.copy(PROGRAMS / "shapes.py", folder)
-    for name in _FUNCTIONS:
-        keys = f'program = "shapes.py:{name}"\nparallel_iterations = [1, 4]\ncalls = 3\nbudget = 0'
-        (folder / f"{name}.toml").write_text(keys)
-        targets.append(str(folder / f"{name}.toml"))
-    return measure(targets, out=folder / "run")
+    run = Path(shutil.copytree(STORED, tmp_path_factory.mktemp("report") / "run"))
+    shutil.unpack_archive(run / "jobs.zip", run)
+    (run / "jobs.zip").unlink()
+    return rewrite(run).answer
 
 
 @pytest.fixture

@@ -47,7 +47,9 @@ RANKED = Document(
 
 
 def words(markup):
-    text = re.sub("<(script|style).*?</(script|style)>|<[^>]*>", "", markup, flags=re.S)
+    text = re.sub(
+        "<(script|style).*?</(script|style)>|<[^>]*>", "", markup.replace("<p", " <p"), flags=re.S
+    )
     return " ".join(html.unescape(text).split())
 
 
@@ -89,7 +91,7 @@ def test_a_users_text_stays_text_in_every_part():
 @pytest.mark.parametrize("name", ["format2_explain", "format2_tune"])
 def test_the_page_has_all_that_the_terminal_says(reports, name):
     _, document, (page, *_) = reports[name]
-    shown = words(page.read_text())
+    shown = words(page.read_text("utf-8")).replace("`", "")
     texts = [part.text.replace("`", "") for part in find(Text, document.parts)]
     assert len(texts) > 5 and all(" ".join(text.split()) in shown for text in texts)
     assert str(page.parent) not in shown

@@ -92,13 +92,14 @@ def test_links_are_not_followed(small_copy: Path, tmp_path: Path) -> None:
     assert all(file.resolve().is_relative_to(small_copy.resolve()) for file in written)
 
 
-def test_the_command_drops_stale_plots_and_needs_no_tensorflow(small_copy: Path) -> None:
+def test_the_command_drops_stale_plots_and_needs_no_tensorflow(copy_with) -> None:
+    small_copy = copy_with("nested")
     command = [sys.executable, "-X", "importtime", "-m", "loopbench", "report", str(small_copy)]
     done = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
     assert " tensorflow\n" not in done.stderr
     plots = {Path(file) for file in json.loads(done.stdout)["files"] if file.endswith(".png")}
     assert plots == set((small_copy / "plots").iterdir())
-    assert all(file.name.startswith("two_lanes-") for file in plots)
+    assert all(file.name.startswith("nested-") for file in plots)
 
 
 def test_a_report_removes_no_picture_but_its_own(small_copy: Path) -> None:

@@ -8,7 +8,10 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import pytest
+
 from loopbench.commands.report import read, write_report
+from loopbench.commands.run import measure
 from loopbench.findings.explained import explained
 from loopbench.findings.results import Findings
 from loopbench.protocol.files import CALL_END, CALL_START
@@ -61,13 +64,15 @@ def test_problems_lead_and_every_finding_is_there(run: Path, findings: Findings)
     assert findings.run.manifest.versions["tensorflow"] in text
 
 
-def test_the_source_and_the_order_plot_come_before_any_table(run: Path) -> None:
+def test_the_source_and_the_order_plot_come_before_any_table(run: Path, findings: Findings) -> None:
     shown = unfolded(run, "two_lanes")
     assert shown.index("tf.while_loop(") < shown.index("<img") < shown.index('class="finding"')
     assert "<table" not in shown
-    lines = Path(conditional.__file__).read_text().splitlines()
+    (result,) = (result for result in findings.experiments if result.name == "two_lanes")
     found = re.findall(r'data-line="(\d+)"[^>]*>(.*)', shown)
-    assert found and all(lines[int(number) - 1] == text for number, text in found)
+    assert found and [(int(number), text) for number, text in found] == [
+        line for excerpt in result.excerpts for line in enumerate(excerpt.lines, excerpt.first_line)
+    ]
 
 
 def test_a_page_leaves_out_what_does_not_apply(copy_with: Callable[[str], Path]) -> None:
@@ -160,13 +165,27 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
 
 
-def test_the_order_of_a_long_call_shows_each_of_its_loops(command):
-    target = f"{Path(__file__).parent / 'programs' / 'shapes.py'}:one_after_another"
-    found = command.run(target, parallel_iterations=[4], calls=1, budget=0).findings
-    explored = json.loads(exploration_json(found.experiments[0]))
+def test_the_order_of_a_long_call_shows_each_of_its_loops(findings: Findings) -> None:
+    (result,) = (result for result in findings.experiments if result.name == "one_after_another")
+    explored = json.loads(exploration_json(result))
     (call,) = explored["blocks"][0]["settings"][0]["calls"]
     drawn = {call["lanes"][dot["lane"]] for dot in call["dots"]}
     assert {lane.split("/")[-2] for lane in drawn if lane.endswith("matmul")} == {
         "while",
         "while_1",
     }
+
+
+@pytest.mark.slow
+def test_a_new_run_has_the_page_of_the_stored_one(findings: Findings, tmp_path: Path) -> None:
+    programs = Path(__file__).parent / "programs"
+    new = measure([programs], out=tmp_path / "run")
+    by_name = {result.name: result for result in new.experiments}
+    for stored in findings.experiments:
+        statuses = [setting.status for setting in by_name[stored.name].settings]
+        assert statuses == [setting.status for setting in stored.settings]
+    assert "Allowed but unseen orders" in (text := text_of(new.run.path))
+    assert '<script>document.title="run"</script>' in text and r"\x1b[2J \x00 \udc80" in text
+    lines = Path(conditional.__file__).read_text().splitlines()
+    found = re.findall(r'data-line="(\d+)"[^>]*>(.*)', unfolded(new.run.path, "two_lanes"))
+    assert found and all(lines[int(number) - 1] == text for number, text in found)

@@ -48,6 +48,6 @@ def options_plot(answer: Tuning) -> Drawing | None:
     layout.legend(figure, list(keys.values()), len(_KINDS) + 1)
     caption = (
         "Each option was timed in fresh processes, and its bar is the confidence interval of its "
-        "speed-up. An option with no bar was dropped after too few timings to give option."
+        "speed-up. An option with no bar was dropped after too few timings to give one."
     )
     return Drawing("options", caption, figure)

@@ -93,9 +93,8 @@ def _started_elsewhere(plots: Sequence[Plot]) -> Iterator[Iterator[Picture | Non
         if processes > 1 and _can_fork():
             # A sandbox may have no semaphores, or no processes to spare.
             with contextlib.suppress(OSError, NotImplementedError), warnings.catch_warnings():
-                warnings.simplefilter(
-                    "ignore", DeprecationWarning
-                )  # it counts NumPy's idle threads
+                # Python warns of a fork beside any thread, even NumPy's idle ones.
+                warnings.simplefilter("ignore", DeprecationWarning)
                 forks = multiprocessing.get_context("fork")
                 pool = ProcessPoolExecutor(processes, forks, _start_process, (plots,))
                 stack.callback(pool.shutdown, cancel_futures=True)
@@ -110,7 +109,7 @@ def _can_fork() -> bool:
     return alone and sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
-_inherited: list[Plot] = []  # only in a drawing process, which so need not unpickle a whole run
+_inherited: list[Plot] = []  # filled in each drawing process, so that no run need be pickled
 
 
 def _start_process(plots: Sequence[Plot]) -> None:

@@ -1,4 +1,4 @@
-"""The predicted speed-up over the measured setting, and peak memory beside them."""
+"""The predicted speed-up beside the measured one, and peak memory."""
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes

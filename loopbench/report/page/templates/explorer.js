@@ -25,7 +25,7 @@
   }
   const wholeTicks = (end, most) => ticks(Math.max(end, most), most).filter(n => n <= end);
 
-  // Marks are often too thin to hit, so the nearest other answers. Arrow keys walk through them.
+  // Marks are often too thin to hit, so the nearest one answers. Arrow keys walk through them.
   function canvas(parent, title, height, tell) {
     add(parent, "p", {class: "caption"}, title);
     const width = parent.clientWidth, marks = [];
@@ -103,7 +103,7 @@
 
   function drawChart(parent, {title, rows, lanes, bars}, block, tell) {
     const {svg, width, mark, write} = canvas(parent, title, 190, tell);
-    const every = block.shares_axis ? block.settings.flatMap(other => other.chart?.bars ?? []) : bars;
+    const every = block.shares_axis ? block.settings.flatMap(drawn => drawn.chart?.bars ?? []) : bars;
     const end = largest(every.map(bar => bar.start + bar.length)) || 1e-6;
     const count = largest(bars.map(bar => bar.row)) + 1, pitch = Math.min(24, 152 / count);
     const x = time => 40 + time / end * (width - 56), y = row => 4 + pitch * row;
@@ -160,9 +160,9 @@
         button.setAttribute("aria-pressed", button.textContent === String(setting.parallel_iterations));
       facts.textContent = setting.facts;
       drawing.replaceChildren();
-      const [narrowest] = block.settings, orders = add(drawing, "div", {class: "orders"});
+      const [lowest] = block.settings, orders = add(drawing, "div", {class: "orders"});
       const calls = [
-        ...(setting === narrowest || !setting.calls.length ? [] : narrowest.calls.slice(0, 1)).map(c => [narrowest.parallel_iterations, c]),
+        ...(setting === lowest || !setting.calls.length ? [] : lowest.calls.slice(0, 1)).map(c => [lowest.parallel_iterations, c]),
         ...setting.calls.map(call => [setting.parallel_iterations, call]),
       ];
       const slots = largest(calls.map(([, call]) => call.dots.length));
@@ -184,14 +184,15 @@
         ?? block.settings.findLast(other => other.calls.length || other.chart) ?? block.settings.at(-1);
       buttons.replaceChildren();
       add(buttons, "code", {}, "parallel_iterations");
-      for (const other of block.settings)
-        add(buttons, "button", {type: "button"}, other.parallel_iterations).onclick = () => { setting = other; draw(); };
+      for (const offered of block.settings)
+        add(buttons, "button", {type: "button"}, offered.parallel_iterations)
+          .onclick = () => { setting = offered; draw(); };
       draw();
     }
 
     if (blocks.length > 1) {
       const menu = add(controls, "select", {"aria-label": "Mode, params and threads"});
-      blocks.forEach(other => add(menu, "option", {}, other.label));
+      blocks.forEach(offered => add(menu, "option", {}, offered.label));
       menu.selectedIndex = first;
       menu.onchange = () => choose(blocks[menu.selectedIndex]);
     } else {
