@@ -36,7 +36,7 @@ class Forcing:
         self._job = ForceJob(
             survey=os.path.relpath(survey_folder, program.runner.folders.folder("")),
             ops=list(ops),
-            windows={
+            parallel_iterations={
                 node.name: settings.get(node.enters) or graph.loops[node.enters].parallel_iterations
                 for node in graph.nodes.values()
                 if node.enters

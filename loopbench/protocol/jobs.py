@@ -152,7 +152,7 @@ class ForceJob(Job[evidence.Forced]):
     kind: Literal["force"] = "force"
     survey: str  # its folder, seen from the one that holds this job's
     ops: list[str]  # those that get gates
-    windows: dict[str, int]  # the parallel_iterations of each Enter op
+    parallel_iterations: dict[str, int]  # of each Enter op
     steps: list[Access]
     orders: list[list[int]]  # places in `steps`
     patience_s: float

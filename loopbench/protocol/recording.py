@@ -208,6 +208,7 @@ class RecordedPipeline(Message):
 
 class Recording(Message):
     format: int = FORMAT
+    data_format: int = FORMAT  # of the files in DATA_FOLDER, which are converted as each is read
     program: str
     directory: str  # the working directory, where relative paths to data files start
     tensorflow: str | None = None  # None if it was never imported

@@ -50,12 +50,12 @@ from loopbench.worker.passes import (
 )
 from loopbench.worker.passes.probes.meters import count_memory
 from loopbench.worker.program.loading import load_imported
-from loopbench.worker.program.programs import Program
+from loopbench.worker.program.programs import LoadedProgram
 from loopbench.worker.saved.programs import load_recorded
 from loopbench.worker.sources import is_installed
 from loopbench.worker.tf_private.python_callbacks import converted_lines
 
-_PASSES: dict[type, Callable[[Program, Any, Path], Finished]] = {
+_PASSES: dict[type, Callable[[LoadedProgram, Any, Path], Finished]] = {
     ListJob: survey.listing,
     SurveyJob: survey.run,
     ObserveJob: observe.run,
@@ -131,7 +131,7 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
 
 
 def _suspect(error: BaseException, loaded: bool) -> Fault:
-    """Whose fault the error seems to be. The parent process then puts that to the test."""
+    """Whose fault the error seems to be. The parent process checks this with a plain call."""
     if isinstance(error, InputError):
         return "input"
     if isinstance(error, LoopbenchError):

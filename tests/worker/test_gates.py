@@ -26,11 +26,11 @@ class Gated:
             for event, step in zip(self.model.events, steps, strict=True)
         }
 
-    def force(self, steps, window):
+    def force(self, steps, setting):
         """The call, and the labels that it printed."""
         ops = [node.name for node in self.graph.prints]
-        windows = self.survey.loop_settings(window)
-        result, folder = Forcing(self.program, self.survey, self.folder, ops, windows).attempt(
+        settings = self.survey.loop_settings(setting)
+        result, folder = Forcing(self.program, self.survey, self.folder, ops, settings).attempt(
             [steps]
         )
         messages = [node.message for node in self.graph.prints]
@@ -39,7 +39,7 @@ class Gated:
 
 
 @pytest.mark.parametrize(
-    ("name", "mode", "window", "text"),
+    ("name", "mode", "setting", "text"),
     [
         ("counter_tensor", "session", 4, "i i i i i x x x x x"),
         ("counter_tensor", "session", 1, "i i x x i x i x i x"),
@@ -48,11 +48,11 @@ class Gated:
         ("conditional", "session", 10, "x i i x i x i x i x i x i x i x i x i x"),
     ],
 )
-def test_an_order_that_the_model_forbids_stalls(open_program, name, mode, window, text):
+def test_an_order_that_the_model_forbids_stalls(open_program, name, mode, setting, text):
     gated = Gated(open_program(name, mode=mode))
     order = parse_order(text, gated.model.events)
-    assert gated.model.at(window).forbidden(order)
-    call, printed = gated.force([gated.steps[event] for event in order], window)
+    assert gated.model.at(setting).forbidden(order)
+    call, printed = gated.force([gated.steps[event] for event in order], setting)
     assert call.stalled
     assert printed != text
     assert call.result == gated.survey.result  # once released, the call ends as usual
@@ -79,10 +79,12 @@ def test_a_step_in_a_branch_that_is_not_taken_hands_its_turn_on(open_program):
 def test_gates_only_add_nodes_and_control_edges(open_program):
     gated = Gated(open_program("printing_loops.py:nested_branches", mode="session"))
     graph = tf.compat.v1.GraphDef.FromString((gated.folder / EXECUTED_GRAPH_FILE).read_bytes())
-    windows = gating.set_windows(graph, {n.name: 3 for n in gated.graph.nodes.values() if n.enters})
+    settings = gating.set_parallel_iterations(
+        graph, {n.name: 3 for n in gated.graph.nodes.values() if n.enters}
+    )
     before = copy.deepcopy(graph)
     ops = [node.name for node in gated.graph.prints]
-    gating.add_gates(graph, GateTable(ops, list(gated.steps.values()), windows))
+    gating.add_gates(graph, GateTable(ops, list(gated.steps.values()), settings))
     for old, new in zip(before.node, graph.node, strict=False):
         added = new.input[len(old.input) :]
         assert len(added) == (old.name in ops)

@@ -45,7 +45,7 @@ def test_no_copy_of_the_graph_holds_it(open_program, mode, v1):
 def test_a_recorded_one_gives_the_scripts_result(command, ending):
     command.write("script.py", f"{SCRIPT}    {ending}\n")
     found = command.json("run", "script.py", "-p", "1,4", "--budget", 0, "--calls", 1)
-    assert [one["results"] for one in found["settings"]] == [[EXPECTED]] * 2
+    assert [setting["results"] for setting in found["settings"]] == [[EXPECTED]] * 2
     assert found["recordings"][0]["reproduced"] == "identical"
 
 

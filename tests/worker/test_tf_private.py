@@ -1,5 +1,8 @@
 """What loopbench assumes of TensorFlow's private APIs, held against the installed version."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -128,7 +131,7 @@ def test_array_defaults_are_the_first_inputs_of_a_call():
     program = tf.function(lambda n, rows=np.arange(3): rows * n)  # noqa: B008
     concrete = program.get_concrete_function(n=2)
     inputs = default_inputs(program, concrete, {"n": 2})
-    assert [np.asarray(one).tolist() for one in inputs] == [[0, 1, 2]]
+    assert [np.asarray(tensor).tolist() for tensor in inputs] == [[0, 1, 2]]
 
 
 def test_a_traced_function_is_found_by_its_name():
@@ -140,12 +143,12 @@ def test_a_traced_function_is_found_by_its_name():
 
 
 def test_a_handle_names_its_resource():
-    one, again, other = (
+    first, again, other = (
         tf.raw_ops.VarHandleOp(dtype=tf.int32, shape=[], shared_name=name) for name in "aab"
     )
-    assert resource_behind(one) == resource_behind(again)
-    assert resource_behind(one) != resource_behind(other)
-    assert not resource_behind(one).is_iterator
+    assert resource_behind(first) == resource_behind(again)
+    assert resource_behind(first) != resource_behind(other)
+    assert not resource_behind(first).is_iterator
 
 
 def test_an_iterator_leads_back_to_its_dataset():
@@ -189,3 +192,8 @@ def test_a_definition_numbers_the_ops_whose_names_its_results_took():
     names = defined_names(function_graph(graph, name), definition.signature)
     assert names["while"] not in ("while", "while_0")
     assert list(names.values()) == [node.name for node in definition.node_def]
+
+
+def test_the_recorder_leaves_tensorflow_for_the_script_to_import():
+    code = "import sys, loopbench.worker.recorder.script; sys.exit('tensorflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -26,7 +26,8 @@ def _as_format_2(stored: Json, data_folder: Path) -> Json:
     for pipeline in stored.get("pipelines", ()):
         determinism = {"op_determinism": _had_op_determinism(pipeline["saved"], data_folder)}
         pipelines.append(pipeline | {"surroundings": surroundings | determinism})
-    return with_typed_notes(stored) | {"format": 2, "calls": calls, "pipelines": pipelines}
+    formats = {"format": 2, "data_format": 1}
+    return with_typed_notes(stored) | formats | {"calls": calls, "pipelines": pipelines}
 
 
 def _had_op_determinism(saved: str | None, data_folder: Path) -> bool:

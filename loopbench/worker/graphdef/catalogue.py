@@ -83,7 +83,7 @@ class LoopSite:
     name: str
     parent: str | None
     parallel_iterations: int
-    compiled: bool  # inside XLA, which has no window
+    compiled: bool  # inside XLA, which ignores the setting
     sites: list[OpSite] = field(default_factory=list)  # the ops that carry the setting
 
 
@@ -116,7 +116,7 @@ class Catalogue:
         beside = {node.name: node for node in nodes if not node.name.startswith(RESTORING)}
         frames: dict[str, str | None] = {}  # in TF1's control flow, the loop of an op's outputs
         # A branch is not given the condition, so arguments are matched from the last.
-        arguments = [one.name for one in function.signature.input_arg] if function else []
+        arguments = [argument.name for argument in function.signature.input_arg] if function else []
         passed = dict(zip(arguments[::-1], given[::-1], strict=False))
         for name, node in beside.items():
             before = (node_name(text) for text in node.input)
@@ -187,13 +187,16 @@ class Catalogue:
         return {name: forward[m[1]] for name, m in matches.items() if m and m[1] in forward}
 
     def source_of_loop(self, name: str) -> Source | None:
-        """A gradient loop has no line of its own that could be changed."""
+        """A gradient loop is shown at the line of its forward loop, which sets it."""
         forward = self.forward_loops.get(name)
         return self.source_of_loop(forward) if forward else self.loops[name].sites[0].source
 
     def line_behind(self, site: OpSite) -> Source | None:
-        """An op of a gradient loop is built by the line that asks for the gradient, which says
-        nothing of what it does. The line of its forward op is the one that can be changed."""
+        """The line to show for an op.
+
+        Every op of a gradient loop is built by the line that asks for the gradient. The line of its
+        forward op is shown instead, since that is the one that the user can change.
+        """
         if not site.loop:
             return site.source
         asking = (
@@ -204,7 +207,7 @@ class Catalogue:
         if str(site.source) != str(self.loops[site.loop].sites[0].source):
             return site.source
         named = _GRADIENT_OF.match(site.node.name)
-        lines = {one.source for one in self._in_loops.get(named[1], ())} if named else set()
+        lines = {forward.source for forward in self._in_loops.get(named[1], ())} if named else set()
         if len(lines) == 1:
             return lines.pop() or site.source
         return self.source_of_loop(site.loop) if site.loop in self.forward_loops else site.source
@@ -256,7 +259,7 @@ def _variable_behind(
 
 
 def variables_among(inputs: Sequence[Any], variables: Sequence[Any]) -> Given:
-    names = {id(getattr(one, "handle", None)): one.name for one in variables}
+    names = {id(getattr(variable, "handle", None)): variable.name for variable in variables}
     return [names.get(id(tensor)) for tensor in inputs]
 
 

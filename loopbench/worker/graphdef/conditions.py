@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from loopbench.protocol.extent import OWN_OPS, Trips
 from loopbench.worker.graphdef.catalogue import Catalogue
-from loopbench.worker.graphdef.editing import Cell, NodeBuilder, after
+from loopbench.worker.graphdef.editing import NodeBuilder, SharedVariable, after
 from loopbench.worker.graphdef.library import GraphBody
 from loopbench.worker.graphdef.nodes import ENTERS, WHILES, control_inputs
 
@@ -44,7 +44,7 @@ class TripCounters:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self.places = catalogue, conditions(catalogue)
-        self.cell = Cell(OWN_OPS, np.zeros((len(self.places), 2), np.int64))
+        self.cell = SharedVariable(OWN_OPS, np.zeros((len(self.places), 2), np.int64))
         self._ops: defaultdict[str | None, int] = defaultdict(int)
         for site in catalogue.sites.values():
             self._ops[site.loop] += 1

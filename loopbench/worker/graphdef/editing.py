@@ -121,7 +121,7 @@ def set_attributes(node: Any, **attributes: Any) -> None:
                 attribute.list.shape.extend(shape.as_proto() for shape in value)
 
 
-class Cell(NamedTuple):
+class SharedVariable(NamedTuple):
     """A variable of loopbench's own. TensorFlow finds it by its name, so an op at any depth of a
     graph can use it, and no function needs another argument."""
 

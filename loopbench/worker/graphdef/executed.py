@@ -55,24 +55,24 @@ def loop_graph(
     for node in (node for node in nodes.values() if node.op == "_Arg" and captured):
         read[node.name] = reader.captured(read[node.name], captured[node.attr["index"].i], read_at)
     loops = {
-        name: dataclasses.replace(one, parent=names[one.parent]) for name, one in loops.items()
+        name: dataclasses.replace(loop, parent=names[loop.parent]) for name, loop in loops.items()
     }
     return LoopGraph(read, loops, unknown, reader.functions)
 
 
 def require_setting(
-    partitions: Sequence[Any], catalogue: Catalogue, windows: Mapping[str, int]
+    partitions: Sequence[Any], catalogue: Catalogue, settings: Mapping[str, int]
 ) -> None:
-    """Refuses to file results under a setting that the executed graph does not carry."""
+    """Raises if a loop ran with another setting than the results would be reported for."""
     for node in (node for partition in partitions for node in partition.node):
         name = _loop_name(node, catalogue) if node.op in (*ENTERS, *WHILES) else None
         if (
             name
-            and name in windows
-            and (found := node.attr["parallel_iterations"].i) != windows[name]
+            and name in settings
+            and (found := node.attr["parallel_iterations"].i) != settings[name]
         ):
             raise ProgramError(
-                f"The loop {name} ran with parallel_iterations={found}, not {windows[name]}. "
+                f"The loop {name} ran with parallel_iterations={found}, not {settings[name]}. "
                 "One function seems to be called from loops in and out of scope; widen --scope."
             )
 
@@ -91,9 +91,8 @@ def _loop_name(node: Any, catalogue: Catalogue) -> str | None:
 
 def _message(node: Any, site: OpSite | None) -> str:
     if node.op == "Print":
-        return node.attr["message"].s.decode(errors="replace") + "[" * bool(
-            node.attr["U"].list.type
-        )
+        message = node.attr["message"].s.decode(errors="replace")
+        return f"{message}[" if node.attr["U"].list.type else message
     if site is None or not node.op == site.node.op == "PrintV2":
         return ""
     return site.added_message or site.own_message

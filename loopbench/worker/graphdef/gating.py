@@ -39,12 +39,12 @@ class GateTable:
     """
 
     def __init__(
-        self, ops: Sequence[str], steps: Sequence[Access], windows: Mapping[str, Sequence[int]]
+        self, ops: Sequence[str], steps: Sequence[Access], settings: Mapping[str, Sequence[int]]
     ) -> None:
         self.ops = ops
-        self.depth = max(len(windows[op]) for op in ops)
+        self.depth = max(len(settings[op]) for op in ops)
         self._numbers = {op: number for number, op in enumerate(ops)}
-        self.extents = [[0] * len(windows[op]) for op in ops]
+        self.extents = [[0] * len(settings[op]) for op in ops]
         for op, iterations in steps:
             extents = self.extents[self._numbers[op]]
             extents[:] = (max(n, k + 1) for n, k in zip(extents, iterations, strict=True))
@@ -56,9 +56,10 @@ class GateTable:
                 "iteration numbers, or use shorter loops."
             )
         self._rows = np.array([self.row_number(step) for step in steps], int)
-        # Iterations a window apart never wait at the same time, so they can share a queue.
+        # Iterations that are more than parallel_iterations apart never wait at the same time, so
+        # they can share a queue.
         slots = [
-            (op, *(k % (window + 1) for k, window in zip(iterations, windows[op], strict=True)))
+            (op, *(k % (setting + 1) for k, setting in zip(iterations, settings[op], strict=True)))
             for op, iterations in steps
         ]
         turns = Counter(slots)
@@ -89,17 +90,18 @@ class GateTable:
         ]
 
 
-def set_windows(graph: Any, windows: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
-    """Takes a window for each Enter. Gives for each node the windows around it, outermost first."""
+def set_parallel_iterations(graph: Any, settings: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+    """Takes a setting for each Enter op. Gives for each node the settings of the loops around it,
+    outermost first."""
     nodes = {node.name: node for node in graph.node}
     frames = frames_of(nodes)
     enters = {frame_name(node): node.name for node in graph.node if node.op in ENTERS}
-    for name, window in windows.items():
-        nodes[name].attr["parallel_iterations"].i = window
+    for name, setting in settings.items():
+        nodes[name].attr["parallel_iterations"].i = setting
 
     def around(name: str) -> tuple[int, ...]:
         frame = frames[name]
-        return () if frame is None else (*around(enters[frame]), windows[enters[frame]])
+        return () if frame is None else (*around(enters[frame]), settings[enters[frame]])
 
     return {name: around(name) for name in nodes}
 
@@ -212,7 +214,7 @@ class _Gates:
         return self._builder.add("QueueEnqueueManyV2", queue, tokens, *controls, Tcomponents=[_INT])
 
     def _row_number(self, number: int, counters: Sequence[str], frame: Frame) -> str:
-        """GateTable.row_number, as ops."""
+        """Computes in the graph what GateTable.row_number computes in Python."""
         add = functools.partial(self._builder.add, T=_INT)
         index = self._constant(0, frame)
         for counter, extent in zip(counters, self._table.extents[number], strict=True):

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.worker.graphdef.catalogue import Catalogue
-from loopbench.worker.graphdef.editing import Cell, NodeBuilder, become, set_attributes
+from loopbench.worker.graphdef.editing import NodeBuilder, SharedVariable, become, set_attributes
 from loopbench.worker.graphdef.library import GraphBody, all_nodes, name_of
 from loopbench.worker.graphdef.nodes import HELD
 from loopbench.worker.graphdef.origins import Origins
@@ -73,17 +73,19 @@ def make_constant(node: Any) -> Any:
     return value
 
 
-def hold(graph: Any, origins: Origins, top: str = "") -> list[Cell]:
-    """Makes the graph read its files from cells, which the caller must create. An op that reads
-    the file itself maps it anew each time it runs, and that would be timed."""
+def hold_in_variables(graph: Any, origins: Origins, top: str = "") -> list[SharedVariable]:
+    """Makes the graph read its large constants from variables, which the caller must create.
+
+    An op that reads the file itself maps it again each time it runs, and that would be timed.
+    """
     found = [(f, n, array) for f, n in all_nodes(graph) if (array := content_of(n)) is not None]
     opaque = Catalogue(graph, origins, top).opaque if found else set()
-    cells: list[Cell] = []
+    cells: list[SharedVariable] = []
     for function, node, array in found:
         if name_of(function) in opaque:
             make_constant(node).tensor_content = array.tobytes()
             continue
-        cells.append(cell := Cell(f"{HELD}_{len(cells)}", array))
+        cells.append(cell := SharedVariable(f"{HELD}_{len(cells)}", array))
         builder = NodeBuilder(GraphBody(graph, function), HELD)
         handle = cell.handle(builder, *node.input)
         value = builder.add("ReadVariableOp", handle, dtype=cell.dtype)

@@ -122,7 +122,7 @@ class NodeReader:
         """The source line of one op, or else the line that had the function traced."""
         if not self._origins or not (definition := self._library.get(function)):
             return None
-        first = (one.name for one in (*definition.signature.input_arg, *definition.node_def))
+        first = (part.name for part in (*definition.signature.input_arg, *definition.node_def))
         sources = (self._origins.source(definition, node) for node in ([name] if name else first))
         return next(filter(None, sources), None)
 
@@ -144,7 +144,7 @@ class NodeReader:
         return replace(node, calls=(name,), source=read_at)
 
     def _stages(self, graph: Any, read_at: Source | None) -> Nodes:
-        """The other nodes only rebuild copies of the variables and tables that the stages use."""
+        """A dataset's stages. Its other nodes only copy the variables and tables that they use."""
         self._library |= functions_by_name(graph)
         stages = (self.node(node) for node in graph.node if "Dataset" in node.op)
         return {

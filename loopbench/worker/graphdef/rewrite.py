@@ -62,8 +62,11 @@ def rewritten(
 
 
 def _inline(call: Any, function: Any, in_session: bool) -> None:
-    """TensorFlow runs some calls as one op, whose loops no trace shows. A Session does so as its
-    optimiser sees fit, and Keras 2 keeps an RNN whole in case a GPU's version replaces it."""
+    """Has TensorFlow inline a call, since a trace shows no loop inside a call that runs as one op.
+
+    A Session's optimiser may leave any call whole. Keras 2 marks an RNN to stay whole, so that a
+    GPU's version can replace it.
+    """
     if "_noinline" in function.attr and function.attr["_noinline"].b:
         return
     if function.attr.pop("api_implements", None) is not None or in_session:

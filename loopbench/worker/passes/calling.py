@@ -1,7 +1,7 @@
 """A plain call of the program, with its own settings.
 
-It shows whether the program runs at all, how often each loop goes round, and whether a recorded
-call gives what it gave the program. Nothing is traced but a few short slices.
+It shows whether the program runs at all, how many iterations each loop makes, and whether a
+recorded call returns what it did in the program. Nothing is traced but a few short slices.
 """
 
 import contextlib
@@ -23,16 +23,16 @@ from loopbench.protocol.loop_graph import Node
 from loopbench.worker.graphdef.conditions import TripCounters
 from loopbench.worker.graphdef.nodes import frames_of
 from loopbench.worker.passes.probes.meters import clocked
-from loopbench.worker.passes.probes.slices import Follower
+from loopbench.worker.passes.probes.slices import SliceProfiler
 from loopbench.worker.passes.probes.tracing import trace
-from loopbench.worker.program.programs import Copy, Program
-from loopbench.worker.saved.programs import Replayed
+from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
+from loopbench.worker.saved.programs import ReplayedProgram
 
 _LONGEST_RECOUNTED_S, _LONGEST_RETIMED_S = 1.5, 3.0
 _MOST_NAMED = 20
 
 
-def run(program: Program, job: CallJob, folder: Path) -> Called:
+def run(program: LoadedProgram, job: CallJob, folder: Path) -> Called:
     if job.counts and not program.catalogue:
         return Called()
     deadline = time.perf_counter() + job.seconds
@@ -62,13 +62,13 @@ def run(program: Program, job: CallJob, folder: Path) -> Called:
     )
 
 
-def _call_again(copy: Copy) -> float:
+def _call_again(copy: ProgramCopy) -> float:
     copy.reset()
     return clocked(copy.call).wall_s
 
 
 class CountedCopy:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoadedProgram) -> None:
         assert program.catalogue
         self._catalogue, self._threads = program.catalogue, program.recipe.setup.threads
         self._counters = TripCounters(program.catalogue)
@@ -79,9 +79,9 @@ class CountedCopy:
         counters, returned = self._counters, list[Any]()
         counts = counters.cell.create(self.copy.session)
         self.copy.reset()
-        with Follower(lambda: counters.trips(counts()), self._key_of) as follower:
+        with SliceProfiler(lambda: counters.trips(counts()), self._key_of) as profiler:
             seconds = clocked(lambda: returned.append(self.copy.call())).wall_s
-        looping_s, slices = min(seconds, follower.looping_s), follower.slices
+        looping_s, slices = min(seconds, profiler.looping_s), profiler.slices
         extent = Extent(seconds, looping_s, self._threads, counters.trips(counts()), slices)
         return extent, returned[0]
 
@@ -91,8 +91,8 @@ class CountedCopy:
         return op_key(self._catalogue.path_of(name)) if ours else None
 
 
-def _warmed(program: Program, counted: CountedCopy, first: Extent) -> Extent:
-    """Much of a short first call goes to fetching memory, which says nothing of later calls."""
+def _warmed(program: LoadedProgram, counted: CountedCopy, first: Extent) -> Extent:
+    """Counts a short call again. Its first run mostly allocates memory, unlike later ones."""
     if cut_for(first) and first.looping_s < _LONGEST_RECOUNTED_S and "other" not in program.state:
         with contextlib.suppress(tf.errors.OpError):
             warm = counted.call()[0]
@@ -101,13 +101,14 @@ def _warmed(program: Program, counted: CountedCopy, first: Extent) -> Extent:
     return first
 
 
-def _reproduced(program: Program, copy: Copy, returned: Any) -> Reproduced:
-    assert isinstance(program, Replayed)
+def _reproduced(program: LoadedProgram, copy: ProgramCopy, returned: Any) -> Reproduced:
+    assert isinstance(program, ReplayedProgram)
     variables = map(np.asarray, copy.read_variables().values())
     return comparing.reproduced([*program.arrays(returned), *variables], program.saved.outcome)
 
 
-def _unsteady(program: Program) -> list[Node]:
+def _unsteady(program: LoadedProgram) -> list[Node]:
+    """The ops that could make one call's result differ from another's."""
     assert program.catalogue
     sites = program.catalogue.sites.values()
     nodes = (Node(s.path, s.node.op, s.path, loop=s.loop, source=s.source) for s in sites)
@@ -122,8 +123,8 @@ def _can_differ(node: Node) -> bool:
     return may_race or moves_on or node.op == "Timestamp"
 
 
-def _share_in_loops(program: Program, extent: Extent | None) -> float | None:
-    """All of a call's time but that in which some op outside every loop is running."""
+def _share_in_loops(program: LoadedProgram, extent: Extent | None) -> float | None:
+    """The share of a call's time in which no op outside the loops is running."""
     if program.compiled_at or (extent and not can_trace(extent)):
         return None
     copy = program.copy({}, "drop")

@@ -8,10 +8,10 @@ from loopbench.protocol.jobs import DrainJob
 from loopbench.worker.containment.inside import rewind_files
 from loopbench.worker.pipelines.draining import drain
 from loopbench.worker.pipelines.streams import Feed
-from loopbench.worker.program.programs import PipelineProgram, Program
+from loopbench.worker.program.programs import LoadedProgram, PipelineProgram
 
 
-def run(program: Program, job: DrainJob, folder: Path) -> Drained:
+def run(program: LoadedProgram, job: DrainJob, folder: Path) -> Drained:
     setup = program.recipe.setup
     if not isinstance(program, PipelineProgram):
         raise InputError(

@@ -19,20 +19,22 @@ from loopbench.worker.graphdef.gating import GateTable
 from loopbench.worker.passes.probes.meters import captured
 from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program import fingerprints
-from loopbench.worker.program.programs import GATED, Gated, Program
+from loopbench.worker.program.programs import GATED, GatedCopy, LoadedProgram
 
 _LARGEST_KEPT = 1_000_000  # elements
 _IDLE = 0.01  # a process that gets less than this share of a core is waiting, not working
 
 
-def run(program: Program, job: ForceJob, folder: Path) -> Forced:
+def run(program: LoadedProgram, job: ForceJob, folder: Path) -> Forced:
     kept = folder.parent / job.survey / EXECUTED_GRAPH_FILE
     graph = tf.compat.v1.GraphDef.FromString(kept.read_bytes())
-    table = GateTable(job.ops, job.steps, gating.set_windows(graph, job.windows))
+    table = GateTable(
+        job.ops, job.steps, gating.set_parallel_iterations(graph, job.parallel_iterations)
+    )
     results = _make_importable(graph)
     gating.add_gates(graph, table)
     calls: list[ForcedCall] = []
-    gated: Gated | None = None
+    gated: GatedCopy | None = None
     for order in job.orders:
         gated = gated or program.gated(graph, gating.TABLE, [*results, gating.LOG], gating.RELEASE)
         gated.host.reset()
@@ -68,7 +70,7 @@ def _make_importable(graph: Any) -> list[str]:
 
 
 def _call(
-    gated: Gated, table: GateTable, order: list[int], job: ForceJob
+    gated: GatedCopy, table: GateTable, order: list[int], job: ForceJob
 ) -> tuple[list[Any], bool, Trace | TooLong | None]:
     """Gives what the call returned, whether it stalled, and its trace."""
     rows, returned, stalled = table.rows(order), [], threading.Event()
@@ -112,7 +114,7 @@ def _watched(
 
 
 def _outcome(
-    program: Program, gated: Gated, returned: list[Any], folder: Path | None
+    program: LoadedProgram, gated: GatedCopy, returned: list[Any], folder: Path | None
 ) -> ForcedCall:
     arrays = program.arrays(gated.result(returned))
     variables = {name: np.asarray(value) for name, value in gated.host.read_variables().items()}

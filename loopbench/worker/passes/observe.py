@@ -12,13 +12,13 @@ from loopbench.protocol.loop_graph import Node
 from loopbench.worker.graphdef import executed
 from loopbench.worker.passes.probes.meters import captured, peak_bytes
 from loopbench.worker.passes.probes.tracing import trace
-from loopbench.worker.program.programs import Copy, Program
+from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
 
 MOST_RESULTS = 20
 
 
-def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
-    windows = program.windows(job.parallel_iterations)
+def run(program: LoadedProgram, job: ObserveJob, folder: Path) -> Observed:
+    settings = program.loop_settings(job.parallel_iterations)
     results: dict[Any, Any] = {}
     partitions: list[Any] = []
 
@@ -31,11 +31,11 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
     # a random stream needs a fresh copy, and a queue or an iterator a fresh process.
     every_call = not program.state & {"streams", "other"}
     every_copy = "other" not in program.state and not program.compiled_at
-    copy: Copy | None = None
+    copy: ProgramCopy | None = None
     for session, calls in enumerate(job.sessions):
         if copy:
             copy.close()
-        copy = program.copy(windows, "capture", job.iterations)
+        copy = program.copy(settings, "capture", job.iterations)
         copy.reset()
         if session == 0:
             value, partitions = captured(copy.first_call)
@@ -51,7 +51,7 @@ def run(program: Program, job: ObserveJob, folder: Path) -> Observed:
     assert copy
     messages = traced = None
     if program.catalogue and partitions:
-        executed.require_setting(partitions, program.catalogue, windows)
+        executed.require_setting(partitions, program.catalogue, settings)
         messages = executed.messages(partitions, program.catalogue)
         if job.trace:
             copy.reset()

@@ -11,7 +11,7 @@ from pathlib import Path
 from loopbench.protocol.evidence import Times
 from loopbench.protocol.jobs import Prints, TimingJob
 from loopbench.worker.passes.probes.meters import LoadMeter
-from loopbench.worker.program.programs import Copy, Program
+from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
 
 MOST_ROUNDS = 1000
 _COLD_S = 0.001  # a shorter call is slowed by the caches that another arm has left
@@ -19,14 +19,16 @@ _WARM_CALLS = 120  # TensorFlow runs a cheap op inline only after about 100 exec
 _WARM_S = 0.02
 
 
-def run(program: Program, job: TimingJob, folder: Path) -> Times:
+def run(program: LoadedProgram, job: TimingJob, folder: Path) -> Times:
     prints: Prints = "keep" if job.keep_prints else "drop"
     shuffle = random.Random(f"{program.recipe.setup.seed} {folder.name}").shuffle
     arms = list(job.arms.items())
-    shuffle(arms)  # the order of building leaves its mark on memory layout
+    shuffle(arms)  # the order of building affects memory layout, and so speed
     length = job.shortened.iterations if job.shortened else None
     copies = {
-        name: program.copy(program.windows(arm) if isinstance(arm, int) else arm, prints, length)
+        name: program.copy(
+            program.loop_settings(arm) if isinstance(arm, int) else arm, prints, length
+        )
         for name, arm in arms
     }
     times: dict[str, list[list[int]]] = {name: [] for name in copies}
@@ -44,14 +46,14 @@ def run(program: Program, job: TimingJob, folder: Path) -> Times:
                 before = time.process_time_ns()
                 taken = _turn(copies[name], calls, bool(program.state))
                 cpu[name] += (time.process_time_ns() - before) * taken[-1] // sum(taken)
-                # One call a turn is kept: the shorter a round, the less drift falls on one arm.
+                # Only the last call counts. Short rounds spread any drift evenly over the arms.
                 times[name].append(taken[-1:])
             if time.perf_counter() > deadline:
                 break
     return Times(nanoseconds=times, cpu_nanoseconds=cpu, load=meter.read(), shortened=job.shortened)
 
 
-def _turn(copy: Copy, calls: int, resets: bool) -> list[int]:
+def _turn(copy: ProgramCopy, calls: int, resets: bool) -> list[int]:
     call, clock, taken = copy.call, time.perf_counter_ns, []
     for _ in range(calls):
         if resets:
@@ -62,7 +64,7 @@ def _turn(copy: Copy, calls: int, resets: bool) -> list[int]:
     return taken
 
 
-def _warm_up(copy: Copy, call_s: float) -> float:
+def _warm_up(copy: ProgramCopy, call_s: float) -> float:
     """The seconds that a call takes, roughly. The first call also builds, so it says little."""
     taken = _turn(copy, 1, True)
     while call_s < _WARM_S and len(taken) < _WARM_CALLS and sum(taken[1:]) < _WARM_S * 1e9:

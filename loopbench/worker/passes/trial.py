@@ -10,11 +10,11 @@ from loopbench.protocol.evidence import ArrayName, Tried
 from loopbench.protocol.jobs import TrialJob
 from loopbench.worker.passes.probes.meters import clocked, peak_bytes
 from loopbench.worker.program import outcomes
-from loopbench.worker.program.programs import Copy, Program
+from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
 
 
-def run(program: Program, job: TrialJob, folder: Path) -> Tried:
-    """Memory is read before the outcome is, and before a second copy could add to it."""
+def run(program: LoadedProgram, job: TrialJob, folder: Path) -> Tried:
+    """Peak memory is read first, since reading the outcome or making a second copy adds to it."""
     copy = program.copy(job.parallel_iterations, "keep")
     copy.reset()
     returned: list[Any] = []
@@ -47,7 +47,9 @@ def run(program: Program, job: TrialJob, folder: Path) -> Tried:
     )
 
 
-def _outcome(program: Program, copy: Copy, returned: Any) -> dict[ArrayName, np.ndarray]:
+def _outcome(
+    program: LoadedProgram, copy: ProgramCopy, returned: Any
+) -> dict[ArrayName, np.ndarray]:
     arrays = program.arrays(returned)
     outputs = {
         ArrayName(output=number if len(arrays) > 1 else None): array
@@ -56,6 +58,6 @@ def _outcome(program: Program, copy: Copy, returned: Any) -> dict[ArrayName, np.
     return outputs | _variables(copy)
 
 
-def _variables(copy: Copy) -> dict[ArrayName, np.ndarray]:
+def _variables(copy: ProgramCopy) -> dict[ArrayName, np.ndarray]:
     values = copy.read_variables()
     return {ArrayName(variable=name): np.array(value) for name, value in values.items()}

@@ -27,8 +27,8 @@ from loopbench.protocol.pipeline import (
     Unreferenced,
 )
 from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
-from loopbench.worker.pipelines.samples import Recorder
-from loopbench.worker.pipelines.streams import Change, Feed, Stream
+from loopbench.worker.pipelines.samples import SampleNumbering
+from loopbench.worker.pipelines.streams import Feed, PipelineChange, Stream
 
 _HELD_BYTES = 256 << 20
 _BRIEF_SHARE = 1 / 60  # of the timeout; the whole job may take some thirty drains
@@ -51,7 +51,7 @@ class _Drainer:
         self._fresh, self._most_batches, self._slowest_s = fresh, job.max_batches, 0.0
         source = fresh()
         self._traits = traits = source.traits()
-        self._recorder = Recorder(traits)
+        self._numbering = SampleNumbering(traits)
         # Samples need no recognising where nothing can move them.
         moves = traits.stages and not (traits.keeps_order or traits.chooses_at_random)
         self._freezes = bool(moves) and source.can_freeze()
@@ -84,7 +84,7 @@ class _Drainer:
             found = self._with_rare_races(found)
         if references:
             self._try_suspects(found)
-        return found.model_copy(update={"notes": list(dict.fromkeys(self._recorder.notes))})
+        return found.model_copy(update={"notes": list(dict.fromkeys(self._numbering.notes))})
 
     def _reference(
         self, source: Feed, drains: list[PipelineReading], search: bool, frozen: bool = False
@@ -94,7 +94,7 @@ class _Drainer:
         if self._brief and not self._has_time(1):
             raise NoReference(Unreferenced("no_time"))
         until = self._end if self._brief else math.inf
-        return take_reference(source, self._traits, self._recorder, drains, search, frozen, until)
+        return take_reference(source, self._traits, self._numbering, drains, search, frozen, until)
 
     def _references(self) -> list[Reference]:
         """A reference counts only once a second reading has confirmed it."""
@@ -113,7 +113,7 @@ class _Drainer:
             drains[n] = self._read(None, source)
             references.append(self._reference(source, drains[n : n + 1], True))
         self._fresh = lambda: source
-        self._recorder.notes.append(DrainNote("new_data"))
+        self._numbering.notes.append(DrainNote("new_data"))
         return references
 
     def _frozen(self) -> Frozen | None:
@@ -126,8 +126,12 @@ class _Drainer:
 
     def _with_rare_races(self, found: Drained) -> Drained:
         """Drains on while a race that the graph allows has not shown, and keeps what shows one."""
-        expected = {one for stage in self._traits.stages or () for one in expected_of(stage)}
-        awaited = {one for one, shown in symptoms_of(found).items() if shown is False} & expected
+        expected = {
+            symptom for stage in self._traits.stages or () for symptom in expected_of(stage)
+        }
+        awaited = {
+            symptom for symptom, shown in symptoms_of(found).items() if shown is False
+        } & expected
         end = time.monotonic() + _WAITING_S
         while awaited and found.further < _MOST_FURTHER:
             if time.monotonic() > end or not self._has_time(2 + 4 * _DRAINS_A_TRIAL):
@@ -138,7 +142,10 @@ class _Drainer:
             )
             drains = [*found.drains, self._read(None)]
             longer = found.model_copy(update={"drains": drains, "frozen": frozen})
-            if new := {one for one, shown in symptoms_of(longer).items() if shown} & awaited:
+            if (
+                new := {symptom for symptom, shown in symptoms_of(longer).items() if shown}
+                & awaited
+            ):
                 found, awaited = longer, awaited - new
             else:
                 found = found.model_copy(update={"further": found.further + 1})
@@ -155,7 +162,10 @@ class _Drainer:
             if not (cure := self._trial(found, Trial(n, alone=False), [])):
                 continue
             left = in_trial(found, cure)
-            if any(left[one] is not False or len(suspects(found, one)) > 1 for one in symptoms):
+            if any(
+                left[symptom] is not False or len(suspects(found, symptom)) > 1
+                for symptom in symptoms
+            ):
                 racing = is_racing((self._traits.stages or [])[n])
                 self._trial(found, Trial(n, alone=True), symptoms if racing else [])
 
@@ -180,28 +190,30 @@ class _Drainer:
         except FAILURES:
             return None
         if len(trial.drains) < 2:
-            self._recorder.notes.append(DrainNote("stages_untried"))
+            self._numbering.notes.append(DrainNote("stages_untried"))
             return None
         found.trials.append(trial)
         return trial
 
-    def _change(self, sequential: frozenset[int], frozen: bool) -> Change:
-        return Change(sequential, frozen, patience_s=patience_s(self._drains))
+    def _change(self, sequential: frozenset[int], frozen: bool) -> PipelineChange:
+        return PipelineChange(sequential, frozen, patience_s=patience_s(self._drains))
 
     def _has_time(self, drains: int) -> bool:
         return time.monotonic() + drains * self._slowest_s < self._end
 
     def _read(
-        self, change: Change | None, source: Feed | None = None, most_s: float = math.inf
+        self, change: PipelineChange | None, source: Feed | None = None, most_s: float = math.inf
     ) -> PipelineReading:
         began = time.monotonic()
         with (source or self._fresh()).open(change) as stream:
-            reading = _read(stream, self._recorder, self._most_batches, most_s)
+            reading = _read(stream, self._numbering, self._most_batches, most_s)
         self._slowest_s = max(self._slowest_s, time.monotonic() - began)
         return reading
 
 
-def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) -> PipelineReading:
+def _read(
+    stream: Stream, numbering: SampleNumbering, most_batches: int, most_s: float
+) -> PipelineReading:
     """Holds batches and digests them afterwards: a slow reader would change order and rate."""
     reading = PipelineReading(ended=True)
     held, held_bytes = [], 0
@@ -217,9 +229,9 @@ def _read(stream: Stream, recorder: Recorder, most_batches: int, most_s: float) 
         for part in batch:
             held_bytes += sum(map(len, part.flat)) if part.dtype == object else part.nbytes
         if held_bytes > _HELD_BYTES:
-            recorder.notes.append(DrainNote("digests_timed"))
+            numbering.notes.append(DrainNote("digests_timed"))
             while held:
-                recorder.add(reading, held.pop(0))
+                numbering.add(reading, held.pop(0))
     for batch in held:
-        recorder.add(reading, batch)
+        numbering.add(reading, batch)
     return reading

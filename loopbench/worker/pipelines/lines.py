@@ -5,6 +5,7 @@ So each dataset is given a name that stands for the stack which made it, and its
 """
 
 import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import tensorflow as tf
@@ -12,11 +13,11 @@ import tensorflow as tf
 from loopbench.protocol.loop_graph import Source
 from loopbench.worker.graphdef.library import PlacedNode
 from loopbench.worker.graphdef.origins import LiveOrigins
-from loopbench.worker.pipelines.nodes import Lines
 from loopbench.worker.sources import current_stack, source_of
 from loopbench.worker.tf_private.datasets import dataset_name
 from loopbench.worker.tf_private.patch_datasets import naming_datasets
 
+Lines = Callable[[PlacedNode], Source | None]  # gives the user's line behind a node
 Stack = tuple[tuple[str, int], ...]
 _names: dict[Stack, bytes] = {}
 _stacks: dict[bytes, Stack] = {}

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from loopbench.errors import ProgramError
 from loopbench.protocol.pipeline import PipelineReading, Reference, Traits, Unreferenced
-from loopbench.worker.pipelines.samples import Recorder
-from loopbench.worker.pipelines.streams import Change, Feed
+from loopbench.worker.pipelines.samples import SampleNumbering
+from loopbench.worker.pipelines.streams import Feed, PipelineChange
 
 _SEARCH_S = 2.0  # how long to read on, for samples that a shuffle fetched from far ahead
 FAILURES = (tf.errors.OpError, ValueError, ProgramError)
@@ -27,7 +27,7 @@ class NoReference(Exception):
 def take_reference(
     source: Feed,
     traits: Traits,
-    recorder: Recorder,
+    numbering: SampleNumbering,
     drains: list[PipelineReading],
     search: bool = True,
     frozen: bool = False,
@@ -38,17 +38,19 @@ def take_reference(
     stages = traits.stages or []
     if any(stage.kind == "shared_producer" for stage in stages):
         raise NoReference(Unreferenced("shared_producer"))
-    wanted = _Wanted(drains, traits, search)
+    wanted = _WantedSamples(drains, traits, search)
     longest = max(len(drain.batches) for drain in drains)
     # Later ops may insist on full batches; then do without the last one.
     for keep_remainder in (True, False) if traits.drops_remainder else (False,):
         readings: list[PipelineReading] = []
-        chosen = (n for n, one in enumerate(stages) if keep_remainder or one.kind != "last_batch")
-        change = Change(frozenset(chosen), frozen, patience_s=patience_s(drains))
+        chosen = (
+            n for n, stage in enumerate(stages) if keep_remainder or stage.kind != "last_batch"
+        )
+        change = PipelineChange(frozenset(chosen), frozen, patience_s=patience_s(drains))
         try:
             for producer in range(traits.producers):
                 reading = _read(
-                    source, replace(change, producer=producer), recorder, wanted, longest, until
+                    source, replace(change, producer=producer), numbering, wanted, longest, until
                 )
                 if not any(_same_data(reading, earlier) for earlier in readings):
                     readings.append(reading)
@@ -64,11 +66,15 @@ def patience_s(drains: list[PipelineReading]) -> float:
     return 10 + 10 * max(drain.seconds for drain in drains)
 
 
-def _same_data(one: PipelineReading, other: PipelineReading) -> bool:
-    return one.columns == other.columns if one.ended or other.ended else one.agrees_with(other)
+def _same_data(reading: PipelineReading, other: PipelineReading) -> bool:
+    return (
+        reading.columns == other.columns
+        if reading.ended or other.ended
+        else reading.agrees_with(other)
+    )
 
 
-class _Wanted:
+class _WantedSamples:
     """What the drains delivered, and a reference should therefore read on to find."""
 
     def __init__(self, drains: list[PipelineReading], traits: Traits, search: bool) -> None:
@@ -86,13 +92,18 @@ class _Wanted:
 
 
 def _read(
-    source: Feed, change: Change, recorder: Recorder, wanted: _Wanted, longest: int, until: float
+    source: Feed,
+    change: PipelineChange,
+    numbering: SampleNumbering,
+    wanted: _WantedSamples,
+    longest: int,
+    until: float,
 ) -> PipelineReading:
     left, missing = wanted.counts.copy(), wanted.counts.total()
     reading = PipelineReading()
     with source.open(change) as stream:
         for batch in stream:
-            recorder.add(reading, batch)
+            numbering.add(reading, batch)
             latest = [column[len(column) - reading.batches[-1] :] for column in reading.columns]
             for key in wanted.keys(latest) if missing else ():
                 if left[key] > 0:

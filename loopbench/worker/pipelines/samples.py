@@ -8,7 +8,7 @@ from loopbench.errors import ProgramError
 from loopbench.protocol.pipeline import DrainNote, PipelineReading, Traits
 
 
-class Recorder:
+class SampleNumbering:
     """Gives a value the same number in every reading."""
 
     def __init__(self, traits: Traits) -> None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from loopbench.worker.graphdef.editing import NodeBuilder, become
 from loopbench.worker.graphdef.library import PlacedNode, reachable
 from loopbench.worker.graphdef.nodes import data_inputs
-from loopbench.worker.pipelines.stages import SEED_INPUT, Part, state_of
+from loopbench.worker.pipelines.stages import SEED_INPUT, StageNodes, state_of
 
 _DATASET_ATTRS = ("output_types", "output_shapes")
 _QUEUE_ATTRS = ("component_types", "shapes", "capacity", "container", "shared_name")
@@ -23,8 +23,8 @@ _STATELESS = {
 _ASSIGNING = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 
 
-def make_sequential(graph_def: Any, parts: Iterable[Part]) -> None:
-    """Takes parts of this GraphDef. Threads and fetches are no nodes, so the caller does those."""
+def make_sequential(graph_def: Any, parts: Iterable[StageNodes]) -> None:
+    """Edits these stages. Threads and fetches are not in the graph, so the caller handles them."""
     for part in parts:
         for site in part.sites:
             if part.stage.kind == "takes":

@@ -6,10 +6,15 @@ from typing import Any
 
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.pipeline import Hazard, Shared, SharedKind, Stage, StageKind, Traits
-from loopbench.worker.graphdef.library import GraphBody, PlacedNode, name_of, reachable
-from loopbench.worker.graphdef.nodes import keeps_order
-from loopbench.worker.pipelines import nodes
-from loopbench.worker.pipelines.nodes import Lines
+from loopbench.worker.graphdef.library import (
+    GraphBody,
+    PlacedNode,
+    functions_by_name,
+    name_of,
+    reachable,
+)
+from loopbench.worker.graphdef.nodes import data_inputs, keeps_order, node_name
+from loopbench.worker.pipelines.lines import Lines
 from loopbench.worker.tf_private.eager import has_op_determinism
 
 _SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
@@ -20,10 +25,25 @@ SEED_INPUT = {"RandomDataset": 0, "RandomDatasetV2": 0, "SamplingDataset": 2} | 
     ("ShuffleDataset", "ShuffleDatasetV3", "ShuffleAndRepeatDataset", "ShuffleAndRepeatDatasetV2"),
     2,
 )
+# The ops that make batches, each with the place of the batch size among its inputs.
+_BATCH_SIZE_INPUT = {
+    "QueueDequeueMany": 1,
+    "QueueDequeueManyV2": 1,
+    "QueueDequeueUpTo": 1,
+    "QueueDequeueUpToV2": 1,
+    "BatchDataset": 1,
+    "BatchDatasetV2": 1,
+    "ParallelBatchDataset": 1,
+    "PaddedBatchDataset": 1,
+    "PaddedBatchDatasetV2": 1,
+    "MapAndBatchDataset": -3,
+}
+# Past these, an earlier batch is no longer what arrives.
+_REGROUPING = ("Unbatch", "FlatMap", "Interleave", "TensorSlice")
 
 
 @dataclass
-class Part:
+class StageNodes:
     """A stage, with what makes it up in one GraphDef."""
 
     stage: Stage
@@ -33,8 +53,8 @@ class Part:
 
 def parts_of(
     graph_def: Any, roots: list[str], names: Collection[str] | None, lines: Lines
-) -> list[Part]:
-    """Every build of one pipeline gives its parts in the same order."""
+) -> list[StageNodes]:
+    """The stages that could affect the samples, in the same order for every build."""
     sites = list(reachable(graph_def, names))
     ops = {site.node.op for site in sites}
     sloppy = any(n.op == "OptionsDataset" and keeps_order(n) is False for _, n in sites)
@@ -45,18 +65,18 @@ def parts_of(
         picks = op.startswith("RandomDataset") and "DirectedInterleaveDataset" in ops
         if "Shuffle" in op or (picks and not _is_seeded(site)):
             kind: StageKind = "shuffle_queue" if "Queue" in op else "shuffle"
-            parts.append(Part(Stage(kind, lines(site), seeded=_is_seeded(site)), [site]))
+            parts.append(StageNodes(Stage(kind, lines(site), seeded=_is_seeded(site)), [site]))
         elif op.startswith("SnapshotDataset"):
-            parts.append(Part(Stage("snapshot", lines(site)), [site]))
+            parts.append(StageNodes(Stage("snapshot", lines(site)), [site]))
         elif state_of(site) == "random" and not _is_seeded(site):
             unseeded.append(site)
         elif stage := _parallel(site, sloppy, lines):
-            parts.append(Part(stage, [site]))
+            parts.append(StageNodes(stage, [site]))
     if unseeded:
-        parts.append(Part(Stage("random", lines(unseeded[0]), seeded=False), unseeded))
-    batching = nodes.last_batch_ops(graph_def, roots)
-    if dropping := [site for site in batching if nodes.drops_remainder(*site)]:
-        parts.append(Part(Stage("last_batch", lines(dropping[0])), dropping))
+        parts.append(StageNodes(Stage("random", lines(unseeded[0]), seeded=False), unseeded))
+    batching = _last_batch_ops(graph_def, roots)
+    if dropping := [site for site in batching if _drops_remainder(*site)]:
+        parts.append(StageNodes(Stage("last_batch", lines(dropping[0])), dropping))
     mark_joined(parts, _zipped(sites))
     return parts
 
@@ -83,7 +103,11 @@ def state_of(site: PlacedNode) -> SharedKind | None:
 
 
 def shared_by(sites: Iterable[PlacedNode], lines: Lines) -> Shared | None:
-    """Python comes last, as a callback seldom keeps state. Each call has its own inner datasets."""
+    """The state that parallel calls of these nodes would share, if any.
+
+    A callback is named last, as it seldom keeps state. An inner dataset is not shared, since each
+    call makes its own.
+    """
     found: dict[SharedKind | None, PlacedNode] = {}
     for site in sites:
         if site.node.op == "RandomShuffle":
@@ -124,8 +148,8 @@ def read_traits(
     stages: list[Stage],
     lines: Lines,
 ) -> Traits:
-    batching = nodes.last_batch_ops(graph_def, roots)
-    sizes = {body.constant_input(node, nodes.BATCH_SIZE_INPUT[node.op]) for body, node in batching}
+    batching = _last_batch_ops(graph_def, roots)
+    sizes = {body.constant_input(node, _BATCH_SIZE_INPUT[node.op]) for body, node in batching}
     sites = list(reachable(graph_def, names))
     states = [state_of(site) for site in sites]
     held_back = (n.attr["min_after_dequeue"].i for _, n in sites if "min_after_dequeue" in n.attr)
@@ -167,11 +191,14 @@ def _hazards(stages: Iterable[Stage]) -> Iterator[Hazard]:
 def _zipped(sites: Iterable[PlacedNode]) -> Iterator[PlacedNode]:
     """All that feeds a zip of several datasets with data, and not just a count or random seeds."""
     for body, node in (site for site in sites if site.node.op == "ZipDataset"):
-        if len(data := [one for one in body.inputs(node) if not _only_counts(body, one)]) > 1:
-            yield from (site for one in data for site in body.feeding(one))
+        if (
+            len(data := [source for source in body.inputs(node) if not _only_counts(body, source)])
+            > 1
+        ):
+            yield from (site for source in data for site in body.feeding(source))
 
 
-def mark_joined(parts: Iterable[Part], joined: Iterable[PlacedNode]) -> None:
+def mark_joined(parts: Iterable[StageNodes], joined: Iterable[PlacedNode]) -> None:
     places = {(name_of(body.function), node.name) for body, node in joined}
     for part in parts:
         own = {(name_of(body.function), node.name) for body, node in part.sites}
@@ -180,8 +207,46 @@ def mark_joined(parts: Iterable[Part], joined: Iterable[PlacedNode]) -> None:
 
 
 def _only_counts(body: GraphBody, node: Any) -> bool:
-    while before := [one for one in body.inputs(node) if "Dataset" in one.op]:
+    while before := [source for source in body.inputs(node) if "Dataset" in source.op]:
         node = before[0]
     if node.op == "RangeDataset":
         return (body.constant_input(node, 1) or 0) > _ENDLESS
     return node.op.startswith("RandomDataset") or node.op == "TensorDataset"
+
+
+def _last_batch_ops(graph_def: Any, roots: Iterable[str]) -> list[PlacedNode]:
+    """The batching ops nearest to the outputs. An earlier one shapes samples, not batches."""
+    functions = functions_by_name(graph_def)
+    fillers: dict[str, list[str]] = {}
+    for node in graph_def.node:
+        if node.op in ("QueueEnqueue", "QueueEnqueueV2", "MakeIterator"):
+            holder = node.input[1 if node.op == "MakeIterator" else 0]
+            fillers.setdefault(node_name(holder), []).append(node.name)
+    top = GraphBody(graph_def)
+    stack = [(top, root) for root in roots]
+    seen, found = set(), []
+    while stack:
+        body, reference = stack.pop()
+        node = body.by_name.get(node_name(reference))
+        if node is None or (body, node.name) in seen:
+            continue
+        seen.add((body, node.name))
+        if node.op in _BATCH_SIZE_INPUT:
+            found.append(PlacedNode(body, node))
+        elif node.op == "OneShotIterator":
+            factory = functions[node.attr["dataset_factory"].func.name]
+            inner = GraphBody(graph_def, factory)
+            stack += [(inner, result) for result in factory.ret.values()]
+        elif not any(word in node.op for word in _REGROUPING):
+            filling = fillers.get(node.name, []) if body is top else []
+            stack += [(body, name) for name in data_inputs(node) + filling]
+    return found
+
+
+def _drops_remainder(body: GraphBody, node: Any) -> bool:
+    """Whether a batching op may discard a last batch that is not full."""
+    if node.op.startswith("Queue"):
+        return "Many" in node.op
+    if node.op in ("BatchDataset", "PaddedBatchDataset"):
+        return False
+    return body.constant_input(node, -1) is not False

@@ -14,9 +14,14 @@ from loopbench.protocol.pipeline import Hazard, Stage, Traits
 from loopbench.worker.graphdef.library import GraphBody, PlacedNode, reachable, rename_functions
 from loopbench.worker.graphdef.node_reader import serialised
 from loopbench.worker.pipelines import sequential
-from loopbench.worker.pipelines.lines import live_lines
-from loopbench.worker.pipelines.nodes import Lines
-from loopbench.worker.pipelines.stages import Part, mark_joined, parts_of, read_traits, shared_by
+from loopbench.worker.pipelines.lines import Lines, live_lines
+from loopbench.worker.pipelines.stages import (
+    StageNodes,
+    mark_joined,
+    parts_of,
+    read_traits,
+    shared_by,
+)
 from loopbench.worker.pipelines.upstream import (
     ancestors,
     divided_takes,
@@ -31,7 +36,7 @@ SetUp = tuple[list[str], Mapping[str, Any]]  # ops to run before reading, and th
 
 
 @dataclass(frozen=True)
-class Change:
+class PipelineChange:
     """How a copy differs from the pipeline."""
 
     sequential: frozenset[int] = frozenset()  # stages, by their place in the traits
@@ -39,7 +44,7 @@ class Change:
     producer: int = 0  # which of a queue's different enqueue ops its one thread runs
     patience_s: float = 0.0  # for one batch from a queue; 0 waits for ever
 
-    def apply(self, graph_def: Any, parts: list[Part]) -> list[Part]:
+    def apply(self, graph_def: Any, parts: list[StageNodes]) -> list[StageNodes]:
         """Gives the parts that are sequential in the copy."""
         chosen = [part for n, part in enumerate(parts) if n in self.sequential]
         sequential.make_sequential(graph_def, chosen)
@@ -90,7 +95,7 @@ class GraphFeed:
         traits.producers = max((len(set(fills)) for fills in self._fills().values()), default=1)
         return traits
 
-    def _parts(self, graph_def: Any, lines: Lines) -> list[Part]:
+    def _parts(self, graph_def: Any, lines: Lines) -> list[StageNodes]:
         top = GraphBody(graph_def)
 
         def line(op: tf.Operation) -> Any:
@@ -110,7 +115,7 @@ class GraphFeed:
                     shared_by(work, lines),
                     producers,
                 )
-                parts.append(Part(stage, queue=queue))
+                parts.append(StageNodes(stage, queue=queue))
         readers = [self._tensors, *([op] for ops in self._fills().values() for op in set(ops))]
         for sources in (found for found in map(sources_of, readers) if len(found) > 1):
             names = trace([source.outputs[0] for source in sources], self._graph).names
@@ -118,16 +123,18 @@ class GraphFeed:
         for takes in self._divided:
             at = tuple(map(line, takes))
             sites = [PlacedNode(top, top.by_name[op.name]) for op in takes]
-            parts.append(Part(Stage("takes", at[-1], len(at), others=at), sites))
+            parts.append(StageNodes(Stage("takes", at[-1], len(at), others=at), sites))
         for source, readers in self._upstream.shared.items():
             others = tuple(map(line, readers))
-            parts.append(Part(Stage("shared_producer", line(source), None, True, others=others)))
-        return parts + [Part(stage) for stage in filter(None, [self._fetching])]
+            parts.append(
+                StageNodes(Stage("shared_producer", line(source), None, True, others=others))
+            )
+        return parts + [StageNodes(stage) for stage in filter(None, [self._fetching])]
 
     def can_freeze(self) -> bool:
         return sequential.can_freeze(self._graph.as_graph_def(), self._upstream.names)
 
-    def open(self, change: Change | None = None) -> AbstractContextManager[Stream]:
+    def open(self, change: PipelineChange | None = None) -> AbstractContextManager[Stream]:
         if change is None:
             return self._read(self._graph, self._upstream.runners, self._calls, None)
         graph_def = self._graph.as_graph_def()
@@ -208,16 +215,16 @@ class DatasetFeed:
         return sequential.can_freeze(self._definition(), None)
 
     @contextmanager
-    def open(self, change: Change | None = None) -> Iterator[Stream]:
+    def open(self, change: PipelineChange | None = None) -> Iterator[Stream]:
         own = change is None and self._dataset is not None
-        dataset: Any = self._dataset if own else self._copy(change or Change())
+        dataset: Any = self._dataset if own else self._copy(change or PipelineChange())
         stream = ([np.asarray(part) for part in dense(element)] for element in dataset)
         try:
             yield stream
         finally:
             stream.close()  # drops the iterator, which ends its threads
 
-    def _copy(self, change: Change) -> tf.data.Dataset:
+    def _copy(self, change: PipelineChange) -> tf.data.Dataset:
         graph_def = self._definition()
         change.apply(graph_def, parts_of(graph_def, _roots(graph_def), None, _no_lines))
         rename_functions(graph_def)  # or a random op would go on where the last copy's stopped
@@ -229,7 +236,7 @@ Feed = GraphFeed | DatasetFeed
 
 
 def feed_of(outputs: Any, graph: tf.Graph | None, threads: int, program_file: str) -> Feed:
-    """Of what a program's function returned."""
+    """The feed for what a program's function returned."""
     lines, dataset = live_lines(graph, program_file), _as_dataset(outputs)
     if graph is None:
         assert dataset is not None

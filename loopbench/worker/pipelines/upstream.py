@@ -74,7 +74,7 @@ def taken_from(op: tf.Operation) -> tf.Operation | None:
 
 
 def divided_takes(tensors: list[tf.Tensor], names: set[str]) -> Iterator[list[tf.Operation]]:
-    """Each set of like ops that take from one source, and of which each is used for other parts."""
+    """Groups of ops that take from one source, where each is used for other parts of a sample."""
     ops = [op for op in tensors[0].graph.get_operations() if op.name in names]
     used = {x for op in ops for x in op.inputs} | set(tensors)
     alike: dict[Any, list[tf.Operation]] = defaultdict(list)

@@ -72,7 +72,7 @@ def _replacements(
         for before, after in zip(old[name], new[name], strict=True)
         if any(before.co_firstlineno <= line <= _last_line(before) for line in lines)
     }
-    alive = (one for one in gc.get_objects() if type(one) is types.FunctionType)
+    alive = (thing for thing in gc.get_objects() if type(thing) is types.FunctionType)
     found = [
         (function, in_place[key])
         for function in alive
@@ -96,4 +96,4 @@ def _by_name(module: types.CodeType) -> dict[tuple[Any, ...], list[types.CodeTyp
 
 
 def _last_line(code: types.CodeType) -> int:
-    return max(last or 0 for one in codes_within(code) for _, last, _, _ in one.co_positions())
+    return max(last or 0 for inner in codes_within(code) for _, last, _, _ in inner.co_positions())

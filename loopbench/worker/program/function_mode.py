@@ -27,7 +27,7 @@ from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.graphdef.nodes import must_compile, needed_nodes
 from loopbench.worker.graphdef.origins import LiveOrigins, Origins
 from loopbench.worker.graphdef.rewrite import Length, rewritten
-from loopbench.worker.program.programs import GATED, Copy, EagerlyCalled, Gated, Recipe
+from loopbench.worker.program.programs import GATED, EagerlyCalled, GatedCopy, ProgramCopy, Recipe
 from loopbench.worker.sources import jit_source, source_at
 from loopbench.worker.tf_private.functions import WRAPPER, default_inputs, register_functions
 
@@ -80,13 +80,15 @@ class FunctionProgram(EagerlyCalled):
             captured.append(inside.capture_call_time_value(lambda x=tensor: x, spec, key=number))
         return captured
 
-    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
-        # `tune` calls all its options in one way, so that none is spared the cost of a call.
+    def copy(
+        self, settings: Mapping[str, int], prints: Prints, length: Length = None
+    ) -> ProgramCopy:
+        # `tune` wraps even a compiled function, so that every option pays the same for its call.
         if self.compiled_at and not self.recipe.setup.rewrite:
             return self.untouched()
         top = self._function_def.signature.name
         graph = rewritten(
-            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, top, length
+            self.definition, self.catalogue, settings, prints, self.recipe.setup.seed, top, length
         )
         rename_functions(graph)
         register_functions(graph.library)
@@ -103,7 +105,7 @@ class FunctionProgram(EagerlyCalled):
 
         return self.plain_copy(wrapper, has_graph=True)
 
-    def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
+    def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> GatedCopy:
         graph = deepcopy(graph)
         rename_functions(graph)
         register_functions(graph.library)
@@ -119,11 +121,11 @@ class FunctionProgram(EagerlyCalled):
             part.node.extend(needed_nodes(graph, [*wanted, *(n.name for n in arguments.values())]))
 
             def build(*rows: tf.Tensor) -> list[tf.Tensor]:
-                # Captured as `copy` captures them, they get the numbers that its arguments had.
+                # Capturing the inputs as `copy` does numbers them as in the executed graph.
                 self._capture_inputs()
                 inside = tf.compat.v1.get_default_graph()
                 numbered = [*inside.internal_captures, *inside.deferred_internal_captures]
-                inputs = {f"{feed}:0": one for one in rows} | {
+                inputs = {f"{feed}:0": table for table in rows} | {
                     use: numbered[k]
                     for k, node in arguments.items()
                     for use in (f"{node.name}:0", f"^{node.name}")
@@ -134,7 +136,7 @@ class FunctionProgram(EagerlyCalled):
             return tf.compat.v1.wrap_function(build, fed)
 
         call = function_of(outputs, tf.TensorSpec([None, 4], tf.int32))
-        return Gated(
+        return GatedCopy(
             lambda rows: call(tf.constant(rows)),
             lambda: function_of([release])(),
             lambda results: results,
@@ -184,5 +186,5 @@ class TracedFunction(FunctionProgram):
         add_call(graph, self._function_def)
         return graph
 
-    def untouched(self) -> Copy:
+    def untouched(self) -> ProgramCopy:
         return self.plain_copy(functools.partial(self._function, **self.recipe.setup.params))

@@ -21,19 +21,19 @@ from loopbench.worker.pipelines.streams import Feed, feed_of
 from loopbench.worker.pipelines.upstream import is_pipeline
 from loopbench.worker.program.edited_code import importing_edited
 from loopbench.worker.program.function_mode import TracedFunction
-from loopbench.worker.program.programs import EagerProgram, PipelineProgram, Program, Recipe
+from loopbench.worker.program.programs import EagerProgram, LoadedProgram, PipelineProgram, Recipe
 from loopbench.worker.program.session_mode import BuiltGraph
 from loopbench.worker.tf_private.functions import untraced_twin
 from loopbench.worker.tf_private.patch_thread_pools import fix_thread_counts
 
 
-def load_imported(setup: Setup, job: Job[Any], root: Path) -> Program:
+def load_imported(setup: Setup, job: Job[Any], root: Path) -> LoadedProgram:
     """`root` is the folder of the program's file."""
     with importing_edited(setup.rewrite):
         return _import_and_build(setup, job, root)
 
 
-def _import_and_build(setup: Setup, job: Job[Any], root: Path) -> Program:
+def _import_and_build(setup: Setup, job: Job[Any], root: Path) -> LoadedProgram:
     own_pools = fix_thread_counts(setup.threads, setup.intra_threads)
     enter(root)
     tf.random.set_seed(setup.seed)
@@ -64,7 +64,9 @@ def _import_and_build(setup: Setup, job: Job[Any], root: Path) -> Program:
             twin = untraced_twin(function if traced else tf.function(function), jit_compile)
             return TracedFunction(recipe, twin)
         if setup.mode == "function" or (setup.mode is None and traced):
-            program: Program = TracedFunction(recipe, function if traced else tf.function(function))
+            program: LoadedProgram = TracedFunction(
+                recipe, function if traced else tf.function(function)
+            )
         else:
             tf.config.run_functions_eagerly(traced)
             program = EagerProgram(recipe)
@@ -79,7 +81,7 @@ def enter(root: Path) -> None:
 
 
 def _rebuild(setup: Setup, root: Path, in_graph: bool) -> Feed:
-    """A pipeline anew, with no seed but its own: whether it repeats is what is measured."""
+    """Builds a pipeline again. No global seed is set, since the question is whether it repeats."""
     graph = tf.Graph() if in_graph else None
     with graph.as_default() if graph else nullcontext(), noting_datasets():
         tf.random.set_seed(None)
@@ -117,7 +119,7 @@ def import_function(setup: Setup, root: Path) -> tuple[Any, str]:
 
 
 def check_params(setup: Setup, function: Any, whole: bool = True) -> None:
-    """Unless they must be `whole`, other arguments may still come from --input."""
+    """Raises if the params do not fit. Unless `whole` is set, --input may supply missing ones."""
     signature = inspect.signature(getattr(function, "python_function", function))
     try:
         (signature.bind if whole else signature.bind_partial)(**setup.params)

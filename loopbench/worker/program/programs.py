@@ -28,6 +28,8 @@ GATED = "gated"  # the scope that a gated graph is imported under
 
 @dataclass
 class Recipe:
+    """What a program was loaded from, and for which job."""
+
     setup: Setup
     job: Job[Any]
     function: Any = None  # a recording has none, and no file
@@ -37,8 +39,8 @@ class Recipe:
 
 
 @dataclass
-class Copy:
-    """One fresh session or function. Its kernels are cold, its random streams at their start."""
+class ProgramCopy:
+    """A new Session or tf.function. No kernel of it has run, or drawn a random number."""
 
     call: Callable[..., Any]
     reset: Callable[[], None]  # puts variables and Python's generators back as they started
@@ -50,16 +52,16 @@ class Copy:
 
 
 @dataclass
-class Gated:
+class GatedCopy:
     """A fresh copy that runs an executed graph with gates in it."""
 
     call: Callable[[np.ndarray], list[Any]]  # from the gates' table to the graph's outputs
     release: Callable[[], Any]  # opens every gate, from another thread
     result: Callable[[list[Any]], Any]  # from the graph's results to what the program returns
-    host: Copy  # holds the variables that it works on
+    host: ProgramCopy  # holds the variables that it works on
 
 
-class Program:
+class LoadedProgram:
     """What the passes need of a program. This base runs it untouched, outside any Session."""
 
     mode: Mode
@@ -98,13 +100,15 @@ class Program:
         """The ops that a call needs. The reader gathers those inside functions."""
         return []
 
-    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
+    def copy(
+        self, settings: Mapping[str, int], prints: Prints, length: Length = None
+    ) -> ProgramCopy:
         raise NotImplementedError
 
-    def untouched(self) -> Copy:
+    def untouched(self) -> ProgramCopy:
         raise NotImplementedError
 
-    def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
+    def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> GatedCopy:
         """Takes a GraphDef and the names of its nodes. Nothing may optimise it again."""
         raise NotImplementedError
 
@@ -112,7 +116,7 @@ class Program:
     def swept(self) -> list[str]:
         return self.catalogue.swept_loops(self.recipe.setup.scope) if self.catalogue else []
 
-    def windows(self, parallel_iterations: int) -> dict[str, int]:
+    def loop_settings(self, parallel_iterations: int) -> dict[str, int]:
         return dict.fromkeys(self.swept, parallel_iterations)
 
     def trainable_variables(self) -> list[BuiltVariable]:
@@ -144,7 +148,7 @@ class Program:
             np.random.set_state(self._generators[1])
 
 
-class EagerlyCalled(Program):
+class EagerlyCalled(LoadedProgram):
     """A program whose variables live outside any Session, so that all its copies share them."""
 
     def remember_start(self) -> None:
@@ -156,7 +160,7 @@ class EagerlyCalled(Program):
                 variable.assign(value)
         self.reset_python()
 
-    def plain_copy(self, call: Any, has_graph: bool = False) -> Copy:
+    def plain_copy(self, call: Any, has_graph: bool = False) -> ProgramCopy:
         def first_call() -> tuple[Any, list[Any]]:
             return call_with_executed_graphs(call) if has_graph else (call(), [])
 
@@ -166,7 +170,7 @@ class EagerlyCalled(Program):
         def captured() -> list[Any]:
             return call.get_concrete_function().captured_inputs
 
-        return Copy(call, self.reset, first_call, read_variables, captured=captured)
+        return ProgramCopy(call, self.reset, first_call, read_variables, captured=captured)
 
 
 class EagerProgram(EagerlyCalled):
@@ -177,7 +181,7 @@ class EagerProgram(EagerlyCalled):
         self.state = {"variables", "python"}  # there is no graph to say otherwise
         self._seed = eager_seed()
         self.remember_start()
-        # Only a call shows what it returns. Nothing is fetched from a Dataset by making it.
+        # Only a call shows whether it returns a Dataset. Making one reads no data.
         if isinstance(recipe.job, ListJob | SurveyJob | DrainJob):
             self.returns_dataset = isinstance(self._call(), tf.data.Dataset)
             self.reset()
@@ -192,14 +196,16 @@ class EagerProgram(EagerlyCalled):
         if not isinstance(self.recipe.job, TimingJob):
             tf.random.set_seed(self._seed)
 
-    def untouched(self) -> Copy:
+    def untouched(self) -> ProgramCopy:
         return self.plain_copy(self._call)
 
-    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
+    def copy(
+        self, settings: Mapping[str, int], prints: Prints, length: Length = None
+    ) -> ProgramCopy:
         return self.untouched()
 
 
-class PipelineProgram(Program):
+class PipelineProgram(LoadedProgram):
     """A program that returns batches. It is drained, not swept."""
 
     def __init__(self, recipe: Recipe, mode: Mode, rebuild: Callable[[], Feed]) -> None:

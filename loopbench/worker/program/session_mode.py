@@ -13,14 +13,21 @@ from loopbench.protocol.evidence import BuiltVariable, Mode
 from loopbench.protocol.jobs import Prints
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker.graphdef.catalogue import Catalogue
-from loopbench.worker.graphdef.editing import Cell, make_placeholder
-from loopbench.worker.graphdef.large_constants import hold
+from loopbench.worker.graphdef.editing import SharedVariable, make_placeholder
+from loopbench.worker.graphdef.large_constants import hold_in_variables
 from loopbench.worker.graphdef.library import functions_by_name, rename_functions
 from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.graphdef.nodes import HELD, function_attributes, needed_nodes
 from loopbench.worker.graphdef.origins import LiveOrigins, Origins
 from loopbench.worker.graphdef.rewrite import Length, rewritten
-from loopbench.worker.program.programs import GATED, Copy, Gated, Program, Recipe, built_variable
+from loopbench.worker.program.programs import (
+    GATED,
+    GatedCopy,
+    LoadedProgram,
+    ProgramCopy,
+    Recipe,
+    built_variable,
+)
 from loopbench.worker.tf_private.graphs import optimised_functions
 
 v1 = tf.compat.v1
@@ -34,7 +41,7 @@ class SetUp(NamedTuple):
     feeds: dict[str, Any]
 
 
-class SessionProgram(Program):
+class SessionProgram(LoadedProgram):
     """A subclass gives the graph, what to fetch and feed, and how a Session is set up."""
 
     mode: Mode = "session"
@@ -42,7 +49,7 @@ class SessionProgram(Program):
     _feeds: dict[str, Any]
     _reads: dict[str, str]  # the tensor that gives each variable's value
     _set_up: list[SetUp]
-    _held: Sequence[Cell] = ()  # its large constants
+    _held: Sequence[SharedVariable] = ()  # its large constants
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
@@ -61,27 +68,29 @@ class SessionProgram(Program):
         return list(map(reader.node, needed_nodes(self.definition, self._fetches)))
 
     def _imported(
-        self, windows: Mapping[str, int], prints: Prints, length: Length = None
+        self, settings: Mapping[str, int], prints: Prints, length: Length = None
     ) -> tf.Graph:
         changed = rewritten(
-            self.definition, self.catalogue, windows, prints, self.recipe.setup.seed, length=length
+            self.definition, self.catalogue, settings, prints, self.recipe.setup.seed, length=length
         )
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(changed, name="")
         return graph
 
-    def copy(self, windows: Mapping[str, int], prints: Prints, length: Length = None) -> Copy:
-        key = (tuple(windows.items()), prints, length)
+    def copy(
+        self, settings: Mapping[str, int], prints: Prints, length: Length = None
+    ) -> ProgramCopy:
+        key = (tuple(settings.items()), prints, length)
         if key not in self._imports:
-            self._imports[key] = self._imported(windows, prints, length)
+            self._imports[key] = self._imported(settings, prints, length)
         return self._copy(self._session(self._imports[key]))
 
-    def untouched(self) -> Copy:
+    def untouched(self) -> ProgramCopy:
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(self.definition, name="")
         return self._copy(self._session(graph))
 
-    def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> Gated:
+    def gated(self, graph: Any, feed: str, outputs: Sequence[str], release: str) -> GatedCopy:
         graph = deepcopy(graph)
         # A Session leaves the functions out of the graph that it reports, and with them those
         # that its optimiser made for calls that it did not inline.
@@ -110,7 +119,7 @@ class SessionProgram(Program):
         # A Session numbers its results by their sorted names.
         tensors = [name for name in self._fetches if ":" in name]
         places = [sorted(set(tensors)).index(name) for name in tensors]
-        return Gated(
+        return GatedCopy(
             lambda rows: session.run(fetches, fed | {table: rows}),
             lambda: session.run(opened),
             lambda results: [results[place] for place in places],
@@ -134,7 +143,7 @@ class SessionProgram(Program):
     def _read_variables(self, session: Any) -> dict[str, Any]:
         return deepcopy(session.run(self._reads)) if self._reads else {}
 
-    def _copy(self, session: Any) -> Copy:
+    def _copy(self, session: Any) -> ProgramCopy:
         fetches = [session.graph.as_graph_element(name) for name in self._fetches]
         fetch = fetches[0] if len(fetches) == 1 else fetches
         feeds = {session.graph.as_graph_element(name): x for name, x in self._feeds.items()}
@@ -153,7 +162,7 @@ class SessionProgram(Program):
 
         call = partial(session.run, fetch, feeds) if feeds else session.make_callable(fetch)
         read = partial(self._read_variables, session)
-        return Copy(call, reset, first_call, read, session.close, session=session)
+        return ProgramCopy(call, reset, first_call, read, session.close, session=session)
 
 
 class BuiltGraph(SessionProgram):
@@ -181,14 +190,14 @@ class BuiltGraph(SessionProgram):
     @cached_property
     def definition(self) -> Any:
         definition = self.graph.as_graph_def()
-        self._held = hold(definition, self.origins)
+        self._held = hold_in_variables(definition, self.origins)
         return definition
 
     def trainable_variables(self) -> list[BuiltVariable]:
         trainable = self.graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)
         return list(map(built_variable, trainable))
 
-    def untouched(self) -> Copy:
+    def untouched(self) -> ProgramCopy:
         if any(op.type == "ImmutableConst" for op in self.graph.get_operations()):
             return super().untouched()
         return self._copy(self._session(self.graph))

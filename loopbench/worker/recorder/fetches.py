@@ -36,7 +36,7 @@ class Fetch:
         return {tensor.op for tensor in self.taken}
 
 
-class Fetches:
+class FetchHistory:
     def __init__(self) -> None:
         self.all: list[Fetch] = []
         # By resource, in the order of their first run. Only an iterator can have several.
@@ -80,8 +80,8 @@ class Fetches:
             self._last[id(call.session), take] = fetch
 
     def by_pipeline(self) -> list[list[Fetch]]:
-        def sharing(one: Fetch) -> list[Fetch]:
-            return [other for other in self.all if other.takes & one.takes]
+        def sharing(fetch: Fetch) -> list[Fetch]:
+            return [other for other in self.all if other.takes & fetch.takes]
 
         groups: list[list[Fetch]] = []
         for fetch in self.all:
@@ -107,19 +107,20 @@ def _parts(takes: list[tf.Operation], ops: set[tf.Operation], used: set[tf.Tenso
 def separate(fetches: list[Fetch]) -> dict[Fetch, set[tf.Tensor]]:
     """The runs that take turns, and each use other parts of a sample, with those parts.
 
-    A run that uses all the parts which another does, as training does beside the loss, merely
-    takes a sample more. One that mostly follows itself reads its part right through.
+    Two kinds of run are left out. One that uses all the parts of another, as a training step does
+    beside the loss, only takes an extra sample. One that mostly follows itself reads its part of
+    every sample, and so mixes up nothing.
     """
     for first in fetches:
         for place, own in first.parts.items():
             turns, last = {first: own}, first
             while later := [
-                one
-                for one in last.followed_by
-                if one.parts.get(place) and not one.parts[place] & set().union(*turns.values())
+                fetch
+                for fetch in last.followed_by
+                if fetch.parts.get(place) and not fetch.parts[place] & set().union(*turns.values())
             ]:
                 last = later[0]
                 turns[last] = last.parts[place]
-            if own and len(turns) > 1 and all(2 * one.repeats < one.count for one in turns):
+            if own and len(turns) > 1 and all(2 * fetch.repeats < fetch.count for fetch in turns):
                 return turns
     return {}

@@ -11,7 +11,7 @@ from loopbench.worker.graphdef.catalogue import Given, variables_among
 from loopbench.worker.graphdef.library import fill_library
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
-from loopbench.worker.recorder.saving import Size, Start
+from loopbench.worker.recorder.saving import InputSize, SavedStart
 from loopbench.worker.saved.function_inputs import InputSaver
 from loopbench.worker.saved.store import Store
 from loopbench.worker.tf_private.functions import registered_function, variables_of
@@ -56,9 +56,9 @@ class FunctionCall:
     def run(self) -> Any:
         return self._run()
 
-    def size(self) -> Size:
+    def size(self) -> InputSize:
         tensors = (x for x in self._inputs if isinstance(x, tf.Tensor))
-        return Size.of(x for x in tensors if x.dtype not in (tf.resource, tf.variant))
+        return InputSize.of(x for x in tensors if x.dtype not in (tf.resource, tf.variant))
 
     def definition(self) -> tuple[Any, tf.Graph, str]:
         graph, top = tf.compat.v1.GraphDef(), tf.compat.as_str(self._function.name)
@@ -66,7 +66,7 @@ class FunctionCall:
         fill_library(graph, registered_function, top)
         return graph, self._function.graph, top
 
-    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start:
+    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> SavedStart:
         graph, inputs = self._function.graph, list(map(tf.convert_to_tensor, self._inputs))
         # A retrace lists the inputs of the first trace first, so each variable keeps its place.
         first = self.stands_for
@@ -74,7 +74,7 @@ class FunctionCall:
         known = [*variables_of(graph), *variables_of(first._function.graph)]
         saver = InputSaver(store, [*earlier, *inputs], known)
         threading = tf.config.threading
-        return Start(
+        return SavedStart(
             SavedFunction(
                 name=tf.compat.as_str(self._function.name),
                 values=saver.values,

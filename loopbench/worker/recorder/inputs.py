@@ -90,7 +90,7 @@ def _numpy_name(dtype: tf.DType) -> str:
 
 
 def made_inputs(specs: Specs, owner: str, seed: int) -> tuple[dict[str, tf.Tensor], list[Note]]:
-    """Also gives a note that says so, if there are any."""
+    """Makes up a tensor for each spec. Also gives a note that says so, if there are any."""
     generator, made = np.random.default_rng(seed), {}
     for name, spec in specs.items():
         plain = isinstance(spec, tf.TensorSpec) and (spec.dtype.is_numeric or spec.dtype.is_bool)
@@ -100,7 +100,7 @@ def made_inputs(specs: Specs, owner: str, seed: int) -> tuple[dict[str, tf.Tenso
                 f"one up. Save a real one with np.save, and add --input {name}=FILE.npy."
             )
         shape = [_MADE_SIZE if n is None else n for n in spec.shape]
-        # An integer is mostly an index, and 1 is one that is valid and seldom means padding.
+        # An integer is usually an index. 1 is valid as an index, and seldom means padding.
         whole = np.full(shape, 1 if shape else _MADE_SIZE)
         values = generator.random(shape) if spec.dtype.is_floating else whole
         made[name] = tf.cast(values, spec.dtype)

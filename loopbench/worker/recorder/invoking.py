@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from loopbench.errors import NeedsArrays
-from loopbench.graph.body import closure
 from loopbench.protocol.evidence import Mode
 from loopbench.protocol.notes import CalledAsGraph
+from loopbench.worker.pipelines.upstream import ancestors
 from loopbench.worker.program.session_mode import fetchable, initialisers
 from loopbench.worker.recorder.inputs import (
     Specs,
@@ -87,7 +87,7 @@ class Invocation:
         return function(*args, **kwargs)
 
     def _trace(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """The calls that create its variables are then over before its own is made."""
+        """Traces it first, so that the calls which create its variables are not recorded."""
         self.recorder.paused = True
         if hasattr(function, "get_concrete_function"):
             function.get_concrete_function(*args, **kwargs)
@@ -106,14 +106,14 @@ class Invocation:
         known = getattr(model, "inputs", None) or []
         names = [input_name(tensor) for tensor in known]
         specs: Specs = {
-            name: tf.TensorSpec(one.shape, one.dtype)
-            for name, one in zip(names, known, strict=True)
+            name: tf.TensorSpec(tensor.shape, tensor.dtype)
+            for name, tensor in zip(names, known, strict=True)
         } or {(self.files[0][0] if self.files else "") or "inputs": None}
         given = self.inputs(specs)
         values = [given[name] for name in specs]
         structure = getattr(model, "input", None) if len(values) > 1 else None
         if isinstance(structure, Mapping):
-            return {key: values[_place(one, known)] for key, one in structure.items()}
+            return {key: values[_place(tensor, known)] for key, tensor in structure.items()}
         return values if len(values) > 1 else values[0]
 
     def _placeholders(
@@ -143,16 +143,13 @@ class Invocation:
 
 
 def placeholders_behind(fetches: Sequence[Any]) -> dict[str, tf.Tensor]:
-    ops = closure(
-        (getattr(x, "op", x) for x in fetches),
-        lambda op: [x.op for x in op.inputs] + op.control_inputs,
-    )
+    ops = ancestors(fetches)
     found = (op for op in ops if op.type in ("Placeholder", "PlaceholderWithDefault"))
     return {op.name: op.outputs[0] for op in sorted(found, key=lambda op: op.name)}
 
 
 def _place(tensor: Any, among: Sequence[Any]) -> int:
-    return next(n for n, one in enumerate(among) if one is tensor)
+    return next(n for n, other in enumerate(among) if other is tensor)
 
 
 def _run_eagerly(call: Callable[[], Any]) -> Any:
@@ -167,7 +164,7 @@ def _run_eagerly(call: Callable[[], Any]) -> Any:
 def _parameters(
     function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[Specs, list[str]]:
-    """Those that are not yet given, and which of them have a default."""
+    """The parameters that have no argument yet, and which of them have a default."""
     if isinstance(function, tf.types.experimental.ConcreteFunction):
         return {} if args or kwargs else function.structured_input_signature[1], []
     try:
@@ -175,14 +172,14 @@ def _parameters(
     except (TypeError, ValueError):
         return {}, []
     named = [
-        one
-        for one in signature.parameters.values()
-        if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
+        parameter
+        for parameter in signature.parameters.values()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     ]
     if named and named[0].name == "self" and is_traced(function):  # a method, bound by TensorFlow
         del named[0]
     declared = getattr(function, "input_signature", None) or ()
-    specs = dict(zip((one.name for one in named), declared, strict=False))
-    left = [one for one in named[len(args) :] if one.name not in kwargs]
-    optional = [one.name for one in left if one.default is not one.empty]
-    return {one.name: specs.get(one.name) for one in left}, optional
+    specs = dict(zip((parameter.name for parameter in named), declared, strict=False))
+    left = [parameter for parameter in named[len(args) :] if parameter.name not in kwargs]
+    optional = [parameter.name for parameter in left if parameter.default is not parameter.empty]
+    return {parameter.name: specs.get(parameter.name) for parameter in left}, optional

@@ -24,10 +24,10 @@ from loopbench.worker.graphdef.library import fill_library, name_of, reachable
 from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
 from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, taken_from
-from loopbench.worker.recorder.fetches import Fetch, Fetches, separate
+from loopbench.worker.recorder.fetches import Fetch, FetchHistory, separate
 from loopbench.worker.recorder.saving import GraphCall, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
-from loopbench.worker.recorder.surroundings import Lookout, Moment
+from loopbench.worker.recorder.surroundings import Moment, SurroundingsWatch
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.session_state import fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable, refusal
@@ -40,16 +40,16 @@ _WRAPPING = re.compile(r"data_adapter|[/\\]distribute[/\\]")
 _AS_FUNCTION = "Return it from a function, and give loopbench file.py:function."
 
 
-class Pipelines:
-    def __init__(self, lookout: Lookout) -> None:
-        self._lookout = lookout
+class PipelineWatch:
+    def __init__(self, surroundings: SurroundingsWatch) -> None:
+        self._surroundings = surroundings
         self._moments: dict[Hashable, Moment] = {}  # of each dataset's or fetch's first use
         self.environments: dict[str, dict[str, str | None]] = {}  # by name, once they are saved
         self._datasets: dict[Any, tf.data.Dataset] = {}
-        self._fetches = Fetches()
+        self._fetches = FetchHistory()
 
     def on_dataset(self, dataset: tf.data.Dataset) -> None:
-        """One that is built anew in each epoch is kept once."""
+        """Notes a dataset that is being read. One that each epoch builds again is kept once."""
         if len(self._datasets) > 2 * MOST_PIPELINES or (own := _users_part(dataset)) is None:
             return
         if (identity := _identity(own)) not in self._datasets:
@@ -57,8 +57,8 @@ class Pipelines:
             self._note_moment(identity)
 
     def _note_moment(self, key: Hashable) -> None:
-        self._moments[key] = self._lookout.moment()
-        self._lookout.first_dataset = self._lookout.first_dataset or self._moments[key]
+        self._moments[key] = self._surroundings.moment()
+        self._surroundings.first_dataset = self._surroundings.first_dataset or self._moments[key]
 
     def on_call(self, call: GraphCall, here: Callable[[], Source | None]) -> None:
         if isinstance(call, SessionCall):
@@ -71,7 +71,7 @@ class Pipelines:
         """Without a store they are only listed. Nothing that goes wrong reaches the program."""
         found = []
         for number, (mode, source, save, moment) in enumerate(self._all(program_file), 1):
-            name = "pipeline" + f"-{number}" * (number > 1)
+            name = f"pipeline-{number}" if number > 1 else "pipeline"
             saved = unsaved = None
             surroundings = Surroundings(directory=moment.directory)
             try:
@@ -178,7 +178,7 @@ def _saved_dataset(dataset: tf.data.Dataset, store: Store, file: str) -> SavedPi
 
 
 def _saved_fetches(
-    group: list[Fetch], fetches: Fetches, start: tf.Operation | None, store: Store, file: str
+    group: list[Fetch], fetches: FetchHistory, start: tf.Operation | None, store: Store, file: str
 ) -> SavedPipeline:
     turns = separate(group)
     calls = list(turns.values()) or [{x for fetch in group for x in fetch.taken}]

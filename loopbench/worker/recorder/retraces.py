@@ -24,7 +24,7 @@ from loopbench.worker.graphdef.library import functions_by_name
 from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.program.edited_code import running_edited
 from loopbench.worker.recorder.function_call import FunctionCall
-from loopbench.worker.recorder.saving import GraphCall, Saving, read
+from loopbench.worker.recorder.saving import CallSaver, GraphCall, catalogue_call
 from loopbench.worker.saved.store import Store
 from loopbench.worker.sources import files_seen
 from loopbench.worker.tf_private.assumptions import broken_assumption
@@ -44,13 +44,13 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
     if not isinstance(call, FunctionCall) or not call.can_be_retraced:
         return []
     try:
-        reading = read(call, file, True)
-        assert reading
-        catalogue = Catalogue(reading.definition, reading.origins, reading.top, call.given)
-        loops, in_scope = reading.loops, catalogue.swept_loops(asked.scope)
+        catalogued = catalogue_call(call, file, True)
+        assert catalogued
+        catalogue = Catalogue(catalogued.definition, catalogued.origins, catalogued.top, call.given)
+        loops, in_scope = catalogued.loops, catalogue.swept_loops(asked.scope)
     except Exception:  # it must not reach the program; measuring meets it again, and says so
         return []
-    top = functions_by_name(reading.definition).get(reading.top)
+    top = functions_by_name(catalogued.definition).get(catalogued.top)
     compiled = top is not None and must_compile(top.attr)
     paths, found, end = files_seen(), [], time.monotonic() + _MOST_S
     for rewrite in possible_rewrites(loops, in_scope, UserFiles(paths), False, compiled):
@@ -65,8 +65,8 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
             continue
         try:
             with _unnoticed(), running_edited(rewrite, paths):
-                saving = Saving(_retraced(call, rewrite), None, store, file)
-            found.append(saving.as_retrace(rewrite))
+                saver = CallSaver(_retraced(call, rewrite), None, store, file)
+            found.append(saver.as_retrace(rewrite))
         except Exception as error:
             said = str(error) if isinstance(error, NoEdit) else describe(error)
             found.append(Retraced(rewrite=rewrite, error=said))
@@ -75,13 +75,15 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
 
 @contextlib.contextmanager
 def _unnoticed() -> Iterator[None]:
-    """Tracing may draw from Python's generators, and pfor warns of each op that it cannot batch."""
-    own = (one for one in live_objects(random.Random) if type(one) is random.Random)
+    """Hides a trace from the program: restores its random generators, and mutes warnings."""
+    own = (
+        generator for generator in live_objects(random.Random) if type(generator) is random.Random
+    )
     resets = [
-        *(partial(one.setstate, one.getstate()) for one in own),
+        *(partial(generator.setstate, generator.getstate()) for generator in own),
         *(
-            partial(setattr, one, "state", one.state)
-            for one in live_objects(np.random.BitGenerator)
+            partial(setattr, generator, "state", generator.state)
+            for generator in live_objects(np.random.BitGenerator)
         ),
         partial(np.random.set_state, np.random.get_state(legacy=False)),
     ]

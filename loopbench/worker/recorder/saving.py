@@ -53,29 +53,29 @@ _COUNTS = ("int32", "int64")
 _MOST_SHAPES = 3
 
 
-class Size(NamedTuple):
-    """How much a call is given."""
+class InputSize(NamedTuple):
+    """How large the inputs of a call are."""
 
     elements: int
     largest_count: int  # among its scalar integers, one of which may be the trip count
 
     @staticmethod
-    def of(values: Iterable[Any]) -> "Size":
+    def of(values: Iterable[Any]) -> "InputSize":
         arrays = [(np.shape(x) if isinstance(x, np.ndarray) else x.shape, x) for x in values]
         counts = (int(x) for shape, x in arrays if not len(shape) and x.dtype.name in _COUNTS)
-        return Size(sum(int(np.prod(shape)) for shape, _ in arrays), max(counts, default=0))
+        return InputSize(sum(int(np.prod(shape)) for shape, _ in arrays), max(counts, default=0))
 
-    def dwarfs(self, other: "Size") -> bool:
+    def dwarfs(self, other: "InputSize") -> bool:
         jumps = self.largest_count >= 10 * max(1, other.largest_count)
         return jumps or self.elements >= 2 * max(1, other.elements)
 
-    def followed_by(self, other: "Size") -> "Size":
-        """A step number creeps up, and so never dwarfs the one before."""
-        return Size(self.elements, max(self.largest_count, other.largest_count))
+    def followed_by(self, other: "InputSize") -> "InputSize":
+        """Keeps up with a step number, which grows slowly and must not count as a larger input."""
+        return InputSize(self.elements, max(self.largest_count, other.largest_count))
 
 
 @dataclass
-class Start:
+class SavedStart:
     """A call's state, saved just before it runs."""
 
     form: SavedFunction | SavedSession
@@ -105,12 +105,12 @@ class GraphCall(Protocol):
 
     def run(self) -> Any: ...
 
-    def size(self) -> Size: ...
+    def size(self) -> InputSize: ...
 
     def definition(self) -> tuple[Any, tf.Graph, str]:
         """What it runs: a GraphDef, the graph that built it, and its function, if it is one."""
 
-    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start: ...
+    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> SavedStart: ...
 
 
 class _UsersLines(LiveOrigins):
@@ -128,8 +128,9 @@ class _UsersLines(LiveOrigins):
         if not imported and (found := self._source_of(stack)):
             return found
         shapes = ", ".join(f"{x.dtype.name}{_shape(x.shape)}" for x in op.inputs[:_MOST_SHAPES])
-        text = f"{op.type}({shapes}{', …' * (len(op.inputs) > _MOST_SHAPES)})"
-        return Source(op.name, 0, text, library_line(stack))
+        if len(op.inputs) > _MOST_SHAPES:
+            shapes += ", …"
+        return Source(op.name, 0, f"{op.type}({shapes})", library_line(stack))
 
 
 def _shape(shape: tf.TensorShape) -> str:
@@ -138,7 +139,7 @@ def _shape(shape: tf.TensorShape) -> str:
 
 
 @dataclass
-class Reading:
+class CataloguedCall:
     definition: Any
     top: str
     origins: LiveOrigins
@@ -149,38 +150,42 @@ class Reading:
         return self.catalogue.built_loops()
 
 
-def read(call: GraphCall, program_file: str, even_loopless: bool) -> Reading | None:
-    """None if the call has no loop."""
+def catalogue_call(
+    call: GraphCall, program_file: str, even_loopless: bool
+) -> CataloguedCall | None:
+    """Reads the call's graph. Gives None if it has no loop, unless `even_loopless`."""
     definition, graph, top = call.definition()
     origins = _UsersLines(graph, program_file, top)
     catalogue = Catalogue(definition, origins, top)
     over_dataset = any(site.node.op == "ReduceDataset" for site in catalogue.sites.values())
     wanted = catalogue.loops or over_dataset or even_loopless
-    return Reading(definition, top, origins, catalogue) if wanted else None
+    return CataloguedCall(definition, top, origins, catalogue) if wanted else None
 
 
-class Saving:
-    """Nothing that goes wrong here reaches the program. It becomes the call's `unsaved`."""
+class CallSaver:
+    """Saves one call. An error in saving never reaches the program, and becomes `unsaved`."""
 
     _under_way = 0
 
-    def __init__(self, call: GraphCall, reading: Reading | None, store: Store, file: str) -> None:
-        Saving._under_way += 1
+    def __init__(
+        self, call: GraphCall, catalogued: CataloguedCall | None, store: Store, file: str
+    ) -> None:
+        CallSaver._under_way += 1
         self.store, self._call = store, call
         self.succeeded = self.may_succeed_later = False
         self.retraced: list[Retraced] = []
-        self._start: Start | None = None
+        self._start: SavedStart | None = None
         self._unsaved: str | None = None
         self._result: list[Any] = []
         try:
             with off_the_tape():
-                self._begin(reading or read(call, file, True), file)
+                self._begin(catalogued or catalogue_call(call, file, True), file)
         except Exception as error:
             self._give_up(error)
 
     @property
     def others_under_way(self) -> bool:
-        return Saving._under_way > 0
+        return CallSaver._under_way > 0
 
     def _give_up(self, error: Exception) -> None:
         self._start = None
@@ -190,19 +195,16 @@ class Saving:
         else:
             self._unsaved = why_unsaved(error)
 
-    def _begin(self, reading: Reading | None, file: str) -> None:
-        assert reading
-        start = self._call.start(reading.definition, self.store, reading.origins)
+    def _begin(self, catalogued: CataloguedCall | None, file: str) -> None:
+        assert catalogued
+        start = self._call.start(catalogued.definition, self.store, catalogued.origins)
         graphs = [start.graph, *start.datasets]
-        lines = _lines(reading, graphs, file, definition_of(self._call.python_function))
-        places = {
-            node.attr[
-                "token"
-            ].s.decode(): f"{node.op} at {reading.origins.source(owner, node.name)}"
-            for graph in graphs
-            for owner, node in all_nodes(graph)
-            if "PyFunc" in node.op
-        }
+        lines = _lines(catalogued, graphs, file, definition_of(self._call.python_function))
+        places = {}
+        for owner, node in (placed for graph in graphs for placed in all_nodes(graph)):
+            if "PyFunc" in node.op:
+                source = catalogued.origins.source(owner, node.name)
+                places[node.attr["token"].s.decode()] = f"{node.op} at {source}"
         self._saved = SavedCall(
             python=self.store.put(callbacks.pickled(places, start.variables)) if places else None,
             graph=self.store.put_graph(start.graph),
@@ -220,7 +222,7 @@ class Saving:
 
     def as_retrace(self, rewrite: Rewrite) -> Retraced:
         """Ends the saving of a call that is never made."""
-        Saving._under_way -= 1
+        CallSaver._under_way -= 1
         if not self._start:
             return Retraced(rewrite=rewrite, error=self._unsaved)
         saved = self.store.put(self._saved.model_dump_json().encode())
@@ -239,7 +241,7 @@ class Saving:
         return self._has_op(_OF_DATASET)
 
     def finish(self, call: RecordedCall, moment: Moment) -> RecordedCall:
-        Saving._under_way -= 1
+        CallSaver._under_way -= 1
         if (start := self._start) and self._result:
             try:
                 with off_the_tape():
@@ -282,22 +284,22 @@ def _threads(asked: int, pool: str) -> int | None:
 
 
 def _lines(
-    reading: Reading, graphs: Sequence[Any], program_file: str, defined_at: Source | None
+    catalogued: CataloguedCall, graphs: Sequence[Any], program_file: str, defined_at: Source | None
 ) -> SavedLines:
     places: dict[Source, int] = {}
     nodes: dict[str, dict[str, int]] = {}
     for number, graph in enumerate(graphs):
         for function, node in all_nodes(graph):
-            traced = function or (number == 0 and not reading.top)
-            if traced and (source := reading.origins.source(function, node.name)):
+            traced = function or (number == 0 and not catalogued.top)
+            if traced and (source := catalogued.origins.source(function, node.name)):
                 place = places.setdefault(source, len(places))
                 nodes.setdefault(name_of(function), {})[node.name] = place
-    loops, here = reading.loops, source_of(current_stack(), program_file)
+    loops, here = catalogued.loops, source_of(current_stack(), program_file)
     asked = next((loop.compiled_at for loop in loops if loop.compiled_at), None)
-    functions = reading.definition.library.function
+    functions = catalogued.definition.library.function
     if any(loop.compiled for loop in loops) or any(must_compile(f.attr) for f in functions):
-        asked = asked or jit_source(current_stack()) or here or Source(reading.top, 0)
-    in_loops = (site.source for site in reading.catalogue.sites.values() if site.loop)
+        asked = asked or jit_source(current_stack()) or here or Source(catalogued.top, 0)
+    in_loops = (site.source for site in catalogued.catalogue.sites.values() if site.loop)
     shown = excerpts(places_of([*(loop.source for loop in loops), *in_loops, here]))
     return SavedLines(
         sources=list(places), nodes=nodes, asks_for_xla=asked, excerpts=shown, defined_at=defined_at

@@ -18,7 +18,7 @@ from loopbench.worker.graphdef.library import GraphBody, fill_library
 from loopbench.worker.graphdef.nodes import node_name
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
-from loopbench.worker.recorder.saving import Size, Start
+from loopbench.worker.recorder.saving import InputSize, SavedStart
 from loopbench.worker.saved.function_inputs import OUTSIDE
 from loopbench.worker.saved.session_state import ITERATORS, SessionState, fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable
@@ -64,8 +64,8 @@ class SessionCall:
                 opened[op.inputs[1].op.name] = op, dict(self.feeds)
         return self._proceed(())
 
-    def size(self) -> Size:
-        return Size.of(map(np.asarray, self.feeds.values()))
+    def size(self) -> InputSize:
+        return InputSize.of(map(np.asarray, self.feeds.values()))
 
     def is_input(self, op: tf.Operation) -> bool:
         """An input pipeline outside any loop is cut off, and what it gave is kept as a feed."""
@@ -114,10 +114,10 @@ class SessionCall:
         return graph, names
 
     def _openers(self) -> list[tuple[tf.Operation, dict[str, Any]]]:
-        """What sets each iterator in a loop going. Its position is put back after that."""
+        """The op that initialises each iterator that a loop reads, with what that op was fed."""
         found = []
         for op in (op for op in self.ops if op.type in ITERATORS and op.type != "OneShotIterator"):
-            makers = [one for one in op.outputs[0].consumers() if one.type == "MakeIterator"]
+            makers = [user for user in op.outputs[0].consumers() if user.type == "MakeIterator"]
             if op.name in _opened.get(self.session, {}):
                 found.append(_opened[self.session][op.name])
             elif len(makers) == 1:
@@ -126,16 +126,16 @@ class SessionCall:
                 raise Unsavable(f"its loop reads an iterator whose dataset is unknown. {OUTSIDE}")
         return found
 
-    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> Start:
+    def start(self, definition: Any, store: Store, origins: LiveOrigins) -> SavedStart:
         def place(op: tf.Operation) -> str:
             return f"the {op.type} at {origins.source(None, op.name)}"
 
         openers = self._openers()
-        ops = [*self.ops, *(op for one, fed in openers for op in self._needed([one], fed))]
+        ops = [*self.ops, *(op for opener, fed in openers for op in self._needed([opener], fed))]
         ops = list(dict.fromkeys(ops))
         state = SessionState(self.session, ops, store, place)
         pruned, names = self._pruned(ops, [*self.feeds, *(x for _, fed in openers for x in fed)])
-        graph, steps, reads = state.add_restorers(pruned)
+        graph, assigning, others, reads = state.add_restorers(pruned)
         opening = [
             SetupRun(ops=[op.name], feeds=fed_as_saved(fed, self._graph, store, names))
             for op, fed in openers
@@ -148,7 +148,7 @@ class SessionCall:
         form = SavedSession(
             fetches=[self._fetches[n] for n in own] + [t for t in self._targets if t in present],
             feeds=fed_as_saved(self.feeds, self._graph, store, names),
-            steps=[*steps[: bool(reads)], *opening, *steps[bool(reads) :]],
+            steps=[*assigning, *opening, *others],
             reads=reads,
             trainable=state.trainable(),
             config=store.put(_for_the_cpu(config).SerializeToString()),
@@ -164,7 +164,7 @@ class SessionCall:
             form.feeds.update(fed_as_saved(taken, self._graph, store, names))
             return fingerprints.flatten([[values[n] for n in own], state.read_variables()])
 
-        return Start(
+        return SavedStart(
             form,
             graph,
             run,

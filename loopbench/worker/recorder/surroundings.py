@@ -10,10 +10,9 @@ import os
 import re
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from loopbench.protocol.containment import FileChanges
 from loopbench.protocol.recording import Surroundings
@@ -21,7 +20,7 @@ from loopbench.worker.containment.inside import file_changes, layer_folder, unco
 from loopbench.worker.containment.layer_folder import Log, add_tree, is_within, pinned
 from loopbench.worker.containment.temp_files import AUTOGRAPH
 from loopbench.worker.sources import is_installed
-from loopbench.worker.tf_private.patching import patched
+from loopbench.worker.tf_private.patch_tempfile import watching_temporary_files
 
 if TYPE_CHECKING:
     from loopbench.worker.saved.store import Store
@@ -34,8 +33,8 @@ _USES: tuple[Log, ...] = ("read", "listed", "written")
 _LOOPBENCH_SETS = ("CUDA_VISIBLE_DEVICES", "TF_CPP_MIN_LOG_LEVEL")  # for every measuring process
 
 
-class Lookout:
-    """Watches from before the program starts."""
+class SurroundingsWatch:
+    """Made before the program starts, so that it can tell what the program has changed."""
 
     def __init__(self, private: Path) -> None:
         self._private, self._numbers = private, itertools.count()
@@ -44,22 +43,12 @@ class Lookout:
         self._temporary: list[str] = []  # they are removed even in a run that is not contained
         self.first_dataset: Moment | None = None
 
-    @contextlib.contextmanager
-    def noting_temporary_files(self) -> Iterator[None]:
-        def noting(create: Callable[..., Any]) -> Callable[..., Any]:
-            def noted(*args: Any, **kwargs: Any) -> Any:
-                made = create(*args, **kwargs)
-                path = os.fsdecode(made[1] if isinstance(made, tuple) else made)
-                if AUTOGRAPH not in path:
-                    self._temporary.append(os.path.abspath(path))
-                return made
+    def noting_temporary_files(self) -> contextlib.AbstractContextManager[None]:
+        def note(path: str) -> None:
+            if AUTOGRAPH not in path:
+                self._temporary.append(path)
 
-            return noted
-
-        with contextlib.ExitStack() as stack:
-            for name in ("mkdtemp", "_mkstemp_inner"):
-                stack.enter_context(patched(tempfile, name, noting(getattr(tempfile, name))))
-            yield
+        return watching_temporary_files(note)
 
     def on_tensorflow_import(self) -> None:
         self._switches_at_import = _switches(self._changed_variables())
@@ -130,7 +119,7 @@ class Moment:
         self._since = earlier._since if earlier else {}
 
     def saved(self, store: "Store", uses_files: bool = True) -> Surroundings:
-        """For once the call has been made, and all else of it is in the store."""
+        """Call this last: what is kept depends on what the store already holds of the call."""
         private = self.environment.keys() - self._process.switches.keys()
         files = self._needed_files(store) if uses_files else None
         found = {
@@ -161,7 +150,9 @@ class Moment:
         }
         if not (read or listed or written or temporary or directory in made):
             return None
-        wanted = _with_their_like(read & changes.files.keys(), changes.files, made, listed, store)
+        wanted = _with_similar_files(
+            read & changes.files.keys(), changes.files, made, listed, store
+        )
         files = {
             path: store.put_file(Path(content))
             for path, content in changes.files.items()
@@ -174,7 +165,7 @@ class Moment:
         return changes.model_copy(update={"files": files, "folders": sorted(made)})
 
 
-def _with_their_like(
+def _with_similar_files(
     read: set[str], files: Iterable[str], made: set[str], listed: set[str], store: "Store"
 ) -> set[str]:
     """Repeats may read further than the program did, as in the other shards of a dataset."""

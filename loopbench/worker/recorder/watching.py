@@ -6,12 +6,10 @@ This file does not import TensorFlow. Its hooks go in when the program does.
 import contextlib
 import errno
 import os
-import statistics
 import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +18,7 @@ import wrapt
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.notes import Ending, ManyTraces, Note, TooManyCalls
+from loopbench.protocol.notes import Ending, Note, TooManyCalls
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import (
     Aside,
@@ -31,54 +29,25 @@ from loopbench.protocol.recording import (
 )
 from loopbench.worker.containment.inside import close_caches, uncontained
 from loopbench.worker.failures import describe, is_end_of_data, is_missing_module
-from loopbench.worker.recorder.surroundings import Lookout, Moment
+from loopbench.worker.recorder.counting import CallTally, RepeatCount
+from loopbench.worker.recorder.surroundings import Moment, SurroundingsWatch
 from loopbench.worker.sources import current_stack, files_seen, source_of
 from loopbench.worker.tf_private import patch_keras_layers
 
 if TYPE_CHECKING:
-    from loopbench.worker.recorder.pipelines import Pipelines
-    from loopbench.worker.recorder.saving import GraphCall, Reading, Saving, Size
+    from loopbench.worker.recorder.pipelines import PipelineWatch
+    from loopbench.worker.recorder.saving import CallSaver, CataloguedCall, GraphCall
     from loopbench.worker.saved.store import Store
 
-QUIET_S = 5.0  # of repeated loops with nothing new, after which the program is stopped
-_QUIET_WITHOUT_LOOPS_S = 30.0
-_LEAST_REPEATS = 3
 _MOST_CALLS = 32
 _MOST_TRACES = 4  # of one function from one line; further ones are counted with the last
 _MOST_SAVES = 4  # of one call
 _CALLS_SIZED = 100  # after which a larger one is no longer looked for
-_CALLS_TIMED = 1000
 _MOST_IGNORED_STOPS = 100
 
 
 class Stopped(BaseException):
     """Raised in place of a call. It passes `except Exception`, and `finally` blocks run."""
-
-
-@dataclass
-class Tally:
-    call: RecordedCall  # all but the figures
-    count: int = 0
-    seconds: float = 0.0
-    later: list[float] = field(default_factory=list)  # the times of the calls after the first
-    size: "Size | None" = None  # of the saved call's inputs
-    saves: int = 0
-    traces: int = 1
-    files: set[str] = field(default_factory=set)
-
-    def add(self, seconds: float) -> None:
-        if 0 < self.count <= _CALLS_TIMED:
-            self.later.append(seconds)
-        self.count += 1
-        self.seconds += seconds
-
-    def recorded(self) -> RecordedCall:
-        typical = statistics.median(self.later) if self.later and self.traces == 1 else None
-        notes = list(self.call.notes)
-        if self.traces > 1:
-            notes.append(ManyTraces(call=self.call.name, traces=self.traces))
-        figures = {"count": self.count, "seconds": self.seconds, "typical_s": typical}
-        return self.call.model_copy(update=figures | {"notes": notes})
 
 
 class Recorder:
@@ -94,27 +63,27 @@ class Recorder:
     ) -> None:
         """`private` is a folder for its Aside, and for files that it may yet need."""
         self.program_file = file
-        self.keeps_loopless = False  # for a program that is one call, and so has no other to give
+        self.keeps_loopless = False  # set for a program that is a single call
         self.paused = False
         self.signature: str | None = None
         self.notes: list[Note] = []
         self._has_failed = False  # other than by coming to the end of its data
         self._folder, self._private = uncontained(folder), uncontained(private)
         self._may_stop, self._retracing = may_stop, retracing
-        self._lookout, self._aside = Lookout(self._private), Aside()
+        self._surroundings, self._aside = SurroundingsWatch(self._private), Aside()
         self._recording = Recording(program=program, directory=os.getcwd())
         self._kept_pipelines = pipelines
-        self._pipelines: Pipelines | None = None
+        self._pipelines: PipelineWatch | None = None
         self._hooks: contextlib.ExitStack | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._lock, self._own = threading.RLock(), threading.local()
-        self._tallies: list[Tally] = []
-        self._by_key: dict[Hashable, Tally | None] = {}
+        self._tallies: list[CallTally] = []
+        self._by_key: dict[Hashable, CallTally | None] = {}
         self._lines: set[str] = set()  # that have made a call without a loop
         self._built_loop: Source | None = None
         self._start = time.monotonic()
-        self._graph_calls = self._repeats = self._looping_repeats = self._stops = 0
-        self._repeating_since = 0.0
+        self._graph_calls = self._stops = 0
+        self._repeats = RepeatCount()
 
     @property
     def ended(self) -> Ending:
@@ -126,7 +95,7 @@ class Recorder:
 
     def start(self) -> None:
         self._hooks = contextlib.ExitStack()
-        self._hooks.enter_context(self._lookout.noting_temporary_files())
+        self._hooks.enter_context(self._surroundings.noting_temporary_files())
         self._when_imported("tensorflow", self._tensorflow_hooks)
         for name in patch_keras_layers.MODULES:
             self._when_imported(name, patch_keras_layers.noting_lines)
@@ -143,15 +112,15 @@ class Recorder:
     def _tensorflow_hooks(self, _: Any) -> Iterator[None]:
         from loopbench.worker.pipelines.lines import noting_datasets
         from loopbench.worker.recorder.function_call import FunctionCall
-        from loopbench.worker.recorder.pipelines import Pipelines
+        from loopbench.worker.recorder.pipelines import PipelineWatch
         from loopbench.worker.recorder.session_call import SessionCall
         from loopbench.worker.tf_private.patch_datasets import watching_dataset_reads
         from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
         from loopbench.worker.tf_private.patch_session_runs import intercepting_session_runs
         from loopbench.worker.tf_private.patch_while_loop import intercepting_loops
 
-        self._lookout.on_tensorflow_import()
-        self._pipelines = Pipelines(self._lookout)
+        self._surroundings.on_tensorflow_import()
+        self._pipelines = PipelineWatch(self._surroundings)
         with (
             noting_datasets(),
             watching_dataset_reads(self.on_dataset),
@@ -164,7 +133,7 @@ class Recorder:
             yield
 
     def on_dataset(self, dataset: Any) -> None:
-        if self._pipelines and not self._looks_away:
+        if self._pipelines and not self._is_ignoring_calls:
             with self._working():
                 self._pipelines.on_dataset(dataset)
 
@@ -184,7 +153,7 @@ class Recorder:
         if self._pipelines and ended != "interrupted" and self._is_writing:
             self._save_pipelines(self._pipelines)
 
-    def _save_pipelines(self, pipelines: "Pipelines") -> None:
+    def _save_pipelines(self, pipelines: "PipelineWatch") -> None:
         finished = [tally.call.mode for tally in self._tallies if tally.count]
         wanted = {"none": False, "if_no_loop": not set(finished) - {"eager"}, "all": True}
         # Many scripts read their queues until the end of the data stops them. After any other
@@ -193,7 +162,7 @@ class Recorder:
         store = self._store() if sound and wanted[self._kept_pipelines] else None
         with self._working():
             found = pipelines.recorded(store, self.program_file)
-        self._tell(pipelines.environments)
+        self._write_environments(pipelines.environments)
         self._recording = self._recording.model_copy(update={"pipelines": found})
         self._write()
 
@@ -230,7 +199,7 @@ class Recorder:
 
         return Store(self._folder, on_failure=self._give_up)
 
-    def _tell(self, environments: dict[str, dict[str, str | None]]) -> None:
+    def _write_environments(self, environments: dict[str, dict[str, str | None]]) -> None:
         self._aside.environments.update(environments)
         try:
             self._aside.write(self._private)
@@ -238,7 +207,7 @@ class Recorder:
             self._give_up(error)
 
     def _give_up(self, error: OSError) -> None:
-        """A full disk is not the program's fault, so the program never hears of it."""
+        """Stops writing. A full disk is not the program's fault, so nothing is raised in it."""
         self._aside = Aside(errno=error.errno or errno.EIO)
         with contextlib.suppress(OSError):
             self._aside.write(self._private)
@@ -248,12 +217,12 @@ class Recorder:
         return os.getpid() == self._pid and not self._aside.errno
 
     @property
-    def _looks_away(self) -> bool:
+    def _is_ignoring_calls(self) -> bool:
         return self.paused or getattr(self._own, "busy", False) or not self._is_writing
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
-        """The graph calls that it takes to save one are not the program's."""
+        """While open, graph calls on this thread are loopbench's own, and are not recorded."""
         with self._lock:
             self._own.busy = True
             try:
@@ -267,19 +236,19 @@ class Recorder:
     def _on_call(self, call: "GraphCall") -> Any:
         if self._aside.errno and os.getpid() == self._pid:
             self._stop()
-        if self._looks_away:
+        if self._is_ignoring_calls:
             return call.run()
         if self._retracing and self._retracing.rewrite:
-            return self._look_for_one(call, self._retracing)
+            return self._save_if_wanted(call, self._retracing)
         if self._pipelines and call.mode == "session":
             with self._working():
                 self._pipelines.on_call(call, self._here)
-        reading = None
+        catalogued = None
         if call.key in self._by_key:
-            self._repeated(self._by_key[call.key] is not None)
+            self._repeated(has_loop=self._by_key[call.key] is not None)
         else:
             with self._working():
-                reading = self._meet(call)
+                catalogued = self._note_new_call(call)
         self._graph_calls += 1
         if not (tally := self._by_key[call.key]):
             return call.run()
@@ -288,51 +257,51 @@ class Recorder:
             size = call.size()
             if tally.size is None or size.dwarfs(tally.size):
                 tally.size = size
-                return self._save(tally, call, reading)
+                return self._save(tally, call, catalogued)
             tally.size = tally.size.followed_by(size)
         start = time.perf_counter()
         result = call.run()
         tally.add(time.perf_counter() - start)
         return result
 
-    def _look_for_one(self, call: "GraphCall", wanted: Retracing) -> Any:
+    def _save_if_wanted(self, call: "GraphCall", wanted: Retracing) -> Any:
         """The program runs with an edit, and is stopped where it would make the wanted call."""
-        from loopbench.worker.recorder.saving import Saving
+        from loopbench.worker.recorder.saving import CallSaver
 
         if call.key in self._by_key or len(self._by_key) != wanted.ordinal:
             self._by_key[call.key] = None
             return call.run()
         assert wanted.rewrite
         with self._working():
-            saving = Saving(call, None, self._store(), self.program_file)
+            saver = CallSaver(call, None, self._store(), self.program_file)
             self._tally(call.key, call.name, self._here(), [], call.mode)
-        found = {"retraced": [saving.as_retrace(wanted.rewrite)]}
+        found = {"retraced": [saver.as_retrace(wanted.rewrite)]}
         self._tallies[-1].call = self._tallies[-1].call.model_copy(update=found)
         self._stops += 1
         self.end("stopped")
         raise Stopped
 
-    def _meet(self, call: "GraphCall") -> "Reading | None":
-        from loopbench.worker.recorder.saving import read
+    def _note_new_call(self, call: "GraphCall") -> "CataloguedCall | None":
+        from loopbench.worker.recorder.saving import catalogue_call
 
         if call.key in self._by_key:  # another thread was first
             return None
         here = self._here()
         try:
-            reading = read(call, self.program_file, self.keeps_loopless)
+            catalogued = catalogue_call(call, self.program_file, self.keeps_loopless)
         except Exception:  # it must not reach the program; saving meets it again, and says so
             self._tally(call.key, call.name, here, [], call.mode)
             return None
-        if not reading:
+        if not catalogued:
             self._by_key[call.key] = None
             if str(here) in self._lines:
-                self._repeated(False)
+                self._repeated(has_loop=False)
             else:
                 self._lines.add(str(here))
-                self._repeats = self._looping_repeats = 0
+                self._repeats.restart()
             return None
-        self._tally(call.key, call.name, here, reading.loops, call.mode)
-        return reading
+        self._tally(call.key, call.name, here, catalogued.loops, call.mode)
+        return catalogued
 
     def _tally(
         self, key: Hashable, name: str, here: Source | None, loops: list[BuiltLoop], mode: Any
@@ -342,14 +311,15 @@ class Recorder:
         if len(traces) >= _MOST_TRACES:
             self._by_key[key] = traces[-1]
             traces[-1].traces = max(traces[-1].traces, _MOST_TRACES) + 1
-            self._repeated(True)
+            self._repeated(has_loop=True)
         elif len(self._tallies) >= _MOST_CALLS:
             self._by_key[key] = None
             if (note := TooManyCalls(recorded=_MOST_CALLS)) not in self.notes:
                 self.notes.append(note)
-            self._repeated(True)
+            self._repeated(has_loop=True)
         else:
-            name += f"-{len(namesakes) + 1}" * bool(namesakes)
+            if namesakes:
+                name += f"-{len(namesakes) + 1}"
             call = RecordedCall(
                 name=name,
                 source=here,
@@ -360,13 +330,15 @@ class Recorder:
                 ordinal=len(self._by_key),
                 surroundings=Surroundings(directory=self._recording.directory),
             )
-            self._tallies.append(Tally(call))
+            self._tallies.append(CallTally(call))
             self._by_key[key] = self._tallies[-1]
-            self._repeats = self._looping_repeats = 0
+            self._repeats.restart()
 
-    def _save(self, tally: Tally, call: "GraphCall", reading: "Reading | None") -> Any:
+    def _save(
+        self, tally: CallTally, call: "GraphCall", catalogued: "CataloguedCall | None"
+    ) -> Any:
         from loopbench.worker.recorder.retraces import retraces
-        from loopbench.worker.recorder.saving import Saving
+        from loopbench.worker.recorder.saving import CallSaver
 
         tally.saves += 1
         if not tally.call.saved:
@@ -374,48 +346,48 @@ class Recorder:
             tally.call = tally.call.model_copy(update={"unsaved": unsaved})
             self._write()
         with self._working():
-            saving = Saving(call, reading, self._store(), self.program_file)
+            saver = CallSaver(call, catalogued, self._store(), self.program_file)
             if self._retracing:
-                saving.retraced = retraces(call, self._retracing, saving.store, self.program_file)
-            moment = self._lookout.moment()
+                saver.retraced = retraces(call, self._retracing, saver.store, self.program_file)
+            moment = self._surroundings.moment()
         start = time.perf_counter()
         try:
-            result = saving.run()
+            result = saver.run()
         except Exception as error:
-            saving.fail(error)
+            saver.fail(error)
             raise
         else:
             tally.add(time.perf_counter() - start)
             return result
         finally:
             with self._working():
-                self._keep(tally, saving, moment)
+                self._keep(tally, saver, moment)
 
-    def _keep(self, tally: Tally, saving: "Saving", moment: Moment) -> None:
-        if saving.takes_from_dataset:
-            moment.count_reads_from(self._lookout.first_dataset)
-        saved = saving.finish(tally.call, moment)
+    def _keep(self, tally: CallTally, saver: "CallSaver", moment: Moment) -> None:
+        if saver.takes_from_dataset:
+            moment.count_reads_from(self._surroundings.first_dataset)
+        saved = saver.finish(tally.call, moment)
         moment.release()
-        if saved.saved and saving.succeeded:
-            self._tell({saved.name: moment.environment})
-            tally.call, tally.files = saved, saving.store.used
+        if saved.saved and saver.succeeded:
+            self._write_environments({saved.name: moment.environment})
+            tally.call, tally.files = saved, saver.store.used
         elif not tally.call.saved:
             tally.call = saved
-            if saving.may_succeed_later:
+            if saver.may_succeed_later:
                 tally.size = None
         self._write()
-        if not saving.others_under_way and not self._recording.pipelines:
-            saving.store.keep_only({name for one in self._tallies for name in one.files})
+        if not saver.others_under_way and not self._recording.pipelines:
+            saver.store.keep_only({name for kept in self._tallies for name in kept.files})
 
     def _on_loop(self, run: Callable[[], Any], eager: bool) -> Any:
-        if self._looks_away or getattr(self._own, "in_loop", False):
+        if self._is_ignoring_calls or getattr(self._own, "in_loop", False):
             return run()
         if not eager:
             self._built_loop = self._built_loop or self._here()
             return run()
         key = ("eager", here := self._here())
         if key in self._by_key:
-            self._repeated(True)
+            self._repeated(has_loop=True)
         else:
             with self._working():
                 self._tally(key, "eager_loop", here, [BuiltLoop("while", None, 1, here)], "eager")
@@ -428,15 +400,10 @@ class Recorder:
             if tally := self._by_key[key]:
                 tally.add(time.perf_counter() - start)
 
-    def _repeated(self, looping: bool) -> None:
+    def _repeated(self, has_loop: bool) -> None:
         """Stops the program before a call that it has made before, if nothing new has come."""
-        now = time.monotonic()
-        if not self._repeats:
-            self._repeating_since = now
-        self._repeats += 1
-        self._looping_repeats += looping
-        patience = QUIET_S if self._looping_repeats >= _LEAST_REPEATS else _QUIET_WITHOUT_LOOPS_S
-        if self._repeats >= _LEAST_REPEATS and now - self._repeating_since >= patience:
+        self._repeats.add(has_loop)
+        if self._repeats.is_enough:
             self._stop()
 
     def _stop(self) -> None:

@@ -74,7 +74,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _without_texts(method: types.FunctionType, made: set[Any]) -> types.FunctionType:
-    """An `__init__` that logged in long ago would otherwise bring its password along."""
+    """A copy of an unused method without its module's strings, which may hold a password."""
     scope = {k: v for k, v in method.__globals__.items() if not isinstance(v, str | bytes)}
     scope["__name__"] = method.__module__
     twin = types.FunctionType(method.__code__, scope, None, method.__defaults__, method.__closure__)
@@ -150,7 +150,7 @@ def install(store: Store, digest: str, variables: Mapping[int, Any]) -> None:
 
 @contextlib.contextmanager
 def _users_modules_by_value() -> Iterator[None]:
-    """No job then imports them again, or needs their files."""
+    """While open, the user's modules are pickled by value, so that no job needs their files."""
     known: Collection[str] = cloudpickle.list_registry_pickle_by_value()
     own = [
         module

@@ -159,15 +159,15 @@ def _read(handle: tf.Tensor) -> tf.Tensor:
 
 
 @dataclass
-class Restored:
+class RestoredInput:
     tensor: tf.Tensor  # to hand to the function
     owner: Any = None  # the variable or the iterator, whose resource goes when it does
     reset: Callable[[], Any] = lambda: None  # of state that is no variable
 
 
-def restored(saved: SavedInput, store: Store, scratch: Path) -> Restored:
+def restored(saved: SavedInput, store: Store, scratch: Path) -> RestoredInput:
     if isinstance(saved, SavedTensor):
-        return Restored(store.tensor(saved))
+        return RestoredInput(store.tensor(saved))
     if isinstance(saved, SavedVariable):
         variable = tf.Variable(
             store.tensor(saved.value),
@@ -175,22 +175,22 @@ def restored(saved: SavedInput, store: Store, scratch: Path) -> Restored:
             trainable=saved.trainable,
             shape=None if saved.fixed_shape else tf.TensorShape(None),
         )
-        return Restored(variable.handle, variable)
+        return RestoredInput(variable.handle, variable)
     if isinstance(saved, SavedTable):
         return _restored_table(saved, store)
     if isinstance(saved, StandIn):
         if saved.kind == "lock":
-            return Restored(tf.raw_ops.MutexV2(shared_name=uuid.uuid4().hex))
+            return RestoredInput(tf.raw_ops.MutexV2(shared_name=uuid.uuid4().hex))
         writer = tf.raw_ops.SummaryWriter(shared_name=uuid.uuid4().hex)
         open_writer(writer, os.fspath(scratch))
-        return Restored(writer)
+        return RestoredInput(writer)
     variant = tf.raw_ops.DatasetFromGraph(graph_def=store.graph(saved.graph).SerializeToString())
     if isinstance(saved, SavedDataset):
-        return Restored(variant)
+        return RestoredInput(variant)
     return _restored_iterator(saved, variant, store)
 
 
-def _restored_table(saved: SavedTable, store: Store) -> Restored:
+def _restored_table(saved: SavedTable, store: Store) -> RestoredInput:
     keys, values = store.tensor(saved.keys), store.tensor(saved.values)
     shape = {"value_shape": values.shape[1:]} if "OfTensors" in saved.op else {}
     handle = getattr(tf.raw_ops, saved.op)(
@@ -201,10 +201,10 @@ def _restored_table(saved: SavedTable, store: Store) -> Restored:
         tf.raw_ops.LookupTableImportV2(table_handle=handle, keys=keys, values=values)
 
     fill()
-    return Restored(handle, None, fill) if "Mutable" in saved.op else Restored(handle)
+    return RestoredInput(handle, None, fill) if "Mutable" in saved.op else RestoredInput(handle)
 
 
-def _restored_iterator(saved: SavedIterator, variant: tf.Tensor, store: Store) -> Restored:
+def _restored_iterator(saved: SavedIterator, variant: tf.Tensor, store: Store) -> RestoredInput:
     specs = tuple(tf.TensorSpec(shape, dtype) for dtype, shape in saved.elements)
     iterator = iter(tf.data.experimental.from_variant(variant, specs))
     handle = handle_of(iterator)
@@ -217,4 +217,4 @@ def _restored_iterator(saved: SavedIterator, variant: tf.Tensor, store: Store) -
             move_to(handle, position)
 
     reset()
-    return Restored(handle, iterator, reset)
+    return RestoredInput(handle, iterator, reset)

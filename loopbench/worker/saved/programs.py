@@ -29,7 +29,7 @@ from loopbench.protocol.recording import (
     parsed,
     read_recording,
 )
-from loopbench.worker.graphdef.large_constants import hold
+from loopbench.worker.graphdef.large_constants import hold_in_variables
 from loopbench.worker.graphdef.library import (
     PlacedNode,
     all_nodes,
@@ -41,7 +41,7 @@ from loopbench.worker.graphdef.origins import Origins, SavedOrigins
 from loopbench.worker.pipelines import sequential
 from loopbench.worker.pipelines.streams import DatasetFeed, Feed, GraphFeed
 from loopbench.worker.program.function_mode import FunctionProgram, add_call
-from loopbench.worker.program.programs import Copy, PipelineProgram, Program, Recipe
+from loopbench.worker.program.programs import LoadedProgram, PipelineProgram, ProgramCopy, Recipe
 from loopbench.worker.program.session_mode import SessionProgram, SetUp
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.function_inputs import restored
@@ -53,7 +53,7 @@ from loopbench.worker.tf_private.patch_thread_pools import fix_thread_counts
 from loopbench.worker.tf_private.protos import QueueRunnerDef
 
 
-def load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Program:
+def load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> LoadedProgram:
     """`root` is the recording's folder, and `folder` the job's."""
     assert setup.call is not None
     recording = read_recording(root)
@@ -63,14 +63,14 @@ def load_recorded(setup: Setup, job: Job[Any], root: Path, folder: Path) -> Prog
     sys.argv = [recording.program, *setup.args]
     _enter(recording.at(setup.call).surroundings, folder / SCRATCH)
     if isinstance(recorded, RecordedCall):
-        store = Store(root, recording.format, verify=isinstance(job, CallJob) and job.compares)
+        store = Store(root, recording.data_format, verify=isinstance(job, CallJob) and job.compares)
         return _saved_call(Recipe(setup, job), recorded, store, folder / SCRATCH)
-    store = Store(root, recording.format, verify=isinstance(job, SurveyJob))
+    store = Store(root, recording.data_format, verify=isinstance(job, SurveyJob))
     return SavedPipelineProgram(Recipe(setup, job), recorded, store)
 
 
 def _enter(surroundings: Surroundings, scratch: Path) -> None:
-    """A path to a data file may be relative. Elsewhere, the program does without its folder."""
+    """Restores the program's settings, and its folder if that exists: paths may be relative."""
     scratch.mkdir()
     os.chdir(surroundings.directory if os.path.isdir(surroundings.directory) else scratch)
     sys.path += surroundings.import_paths
@@ -80,7 +80,7 @@ def _enter(surroundings: Surroundings, scratch: Path) -> None:
         tf.config.optimizer.set_jit(True)
 
 
-def _saved_call(recipe: Recipe, call: RecordedCall, store: Store, scratch: Path) -> Program:
+def _saved_call(recipe: Recipe, call: RecordedCall, store: Store, scratch: Path) -> LoadedProgram:
     if not call.saved:
         return EagerLoop(recipe, call)
     saved = parsed(SavedCall, store.get(call.saved), store.folder)
@@ -94,7 +94,7 @@ def _saved_call(recipe: Recipe, call: RecordedCall, store: Store, scratch: Path)
     return SavedFunctionCall(recipe, saved, graph, store, scratch)
 
 
-class Replayed(Program):
+class ReplayedProgram(LoadedProgram):
     """What both kinds of saved call share."""
 
     saved: SavedCall
@@ -118,7 +118,7 @@ class Replayed(Program):
             callbacks.install(store, saved.python, variables)
 
 
-class SavedFunctionCall(Replayed, FunctionProgram):
+class SavedFunctionCall(ReplayedProgram, FunctionProgram):
     def __init__(self, recipe: Recipe, saved: SavedCall, graph: Any, store: Store, scratch: Path):
         assert isinstance(form := saved.form, SavedFunction)
         self._values = [restored(value, store, scratch) for value in form.values]
@@ -129,7 +129,7 @@ class SavedFunctionCall(Replayed, FunctionProgram):
         super().__init__(recipe)
         self._inputs = [self._values[place].tensor for place in form.inputs]
         self._function_def = functions_by_name(graph)[form.name]
-        for cell in hold(graph, self.origins, form.name):
+        for cell in hold_in_variables(graph, self.origins, form.name):
             cell.create()
         add_call(graph, self._function_def)
         self.definition = graph
@@ -142,7 +142,7 @@ class SavedFunctionCall(Replayed, FunctionProgram):
         for value in self._values:
             value.reset()
 
-    def untouched(self) -> Copy:
+    def untouched(self) -> ProgramCopy:
         graph = tf.compat.v1.GraphDef()
         graph.CopyFrom(self.definition)
         rename_functions(graph)
@@ -152,7 +152,7 @@ class SavedFunctionCall(Replayed, FunctionProgram):
         return self.plain_copy(call)
 
 
-class SavedSessionCall(Replayed, SessionProgram):
+class SavedSessionCall(ReplayedProgram, SessionProgram):
     def __init__(self, recipe: Recipe, saved: SavedCall, graph: Any, store: Store, scratch: Path):
         assert isinstance(form := saved.form, SavedSession)
         self._take(saved, store, {})
@@ -161,7 +161,11 @@ class SavedSessionCall(Replayed, SessionProgram):
         def arrays(feeds: Mapping[str, SavedTensor]) -> dict[str, Any]:
             return {name: store.array(value) for name, value in feeds.items()}
 
-        self.definition, self._form, self._held = graph, form, hold(graph, self.origins)
+        self.definition, self._form, self._held = (
+            graph,
+            form,
+            hold_in_variables(graph, self.origins),
+        )
         self._fetches, self._feeds, self._reads = form.fetches, arrays(form.feeds), form.reads
         self._set_up = [SetUp(step.ops, arrays(step.feeds)) for step in form.steps]
         for run, step in zip(self._set_up, form.steps, strict=True):
@@ -177,7 +181,7 @@ class SavedSessionCall(Replayed, SessionProgram):
         return [run for run, step in steps if not step.once and self.state & {"variables", "other"}]
 
 
-class EagerLoop(Program):
+class EagerLoop(LoadedProgram):
     """A loop that ran as plain Python. There is nothing to call."""
 
     mode: Mode = "eager"

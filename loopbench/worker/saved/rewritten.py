@@ -21,7 +21,7 @@ def rewritten_call(
 ) -> tuple[SavedCall, Any]:
     """Takes a call and its GraphDef, and gives another. Without the Python, XLA is applied to the
     graph as it was traced."""
-    found = next((one for one in retraced if one.rewrite == rewrite), None)
+    found = next((retrace for retrace in retraced if retrace.rewrite == rewrite), None)
     if found and found.saved:
         other = parsed(SavedCall, store.get(found.saved), store.folder)
         if isinstance(other.form, SavedSession) and isinstance(saved.form, SavedSession):
@@ -38,7 +38,7 @@ def rewritten_call(
 
 
 def _with_state_of(first: SavedSession, second: SavedSession) -> SavedSession:
-    """The second run of a program may have drawn other weights, and been fed another batch."""
+    """Gives the second run of a program the first run's weights and feeds, which may differ."""
     if first.reads.keys() != second.reads.keys() or second.feeds.keys() - first.feeds.keys():
         raise ProgramError("with the edit, the call uses other variables or placeholders")
     steps = list(second.steps)
@@ -50,8 +50,11 @@ def _with_state_of(first: SavedSession, second: SavedSession) -> SavedSession:
 
 
 def _take_data(first: Any, second: Any) -> None:
-    """Arrays that Python drew at random while it built the graph are constants in it. Those that
-    only one graph has are paired by their dtypes and shapes, in order."""
+    """Copies the first graph's data into the second.
+
+    An array that Python drew at random while it built a graph is a constant in it, and differs
+    between the two. Such constants are paired by their dtypes and shapes, in order.
+    """
     old, new = _data(first), _data(second)
     for kind in old.keys() & new.keys():
         lost = [nodes for content, nodes in old[kind].items() if content not in new[kind]]
@@ -72,7 +75,10 @@ def _data(graph: Any) -> dict[tuple[Any, ...], dict[bytes, list[Any]]]:
             key, shape = "memory_region_name", node.attr["shape"].shape
         else:
             continue
-        dtype, sizes = tf.as_dtype(node.attr["dtype"].type), [one.size for one in shape.dim]
+        dtype, sizes = (
+            tf.as_dtype(node.attr["dtype"].type),
+            [dimension.size for dimension in shape.dim],
+        )
         if math.prod(sizes) > (1 if dtype.is_floating else _MOST_OF_A_SHAPE):
             content = node.attr[key].SerializeToString()
             found[key, dtype, *sizes].setdefault(content, []).append(node)

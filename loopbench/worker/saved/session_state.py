@@ -101,8 +101,11 @@ class SessionState:
                 ) from None
             self.notes.append(IteratorRestarts())
 
-    def add_restorers(self, definition: Any) -> tuple[Any, list[SetupRun], dict[str, str]]:
-        """The GraphDef with ops that put the state back, their runs, and each variable's read."""
+    def add_restorers(
+        self, definition: Any
+    ) -> tuple[Any, list[SetupRun], list[SetupRun], dict[str, str]]:
+        """Gives the GraphDef with ops that put the state back, the run that assigns the variables
+        if there are any, the runs for all other state, and the tensor that reads each variable."""
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(definition, name="")
             with graph.name_scope(RESTORING):
@@ -123,9 +126,9 @@ class SessionState:
                     else:
                         assigns.append(v1.assign(handle, fed, validate_shape=False).op)
                     reads[op.outputs[0].name] = handle.name
-        first = [SetupRun(ops=[op.name for op in assigns], feeds=feeds)] if assigns else []
+        assigning = [SetupRun(ops=[op.name for op in assigns], feeds=feeds)] if assigns else []
         self._values = {}
-        return graph.as_graph_def(), first + steps, reads
+        return graph.as_graph_def(), assigning, steps, reads
 
     def _other_step(self, handle: tf.Tensor, values: list[tuple[Any, tf.DType]]) -> SetupRun:
         feeds: dict[str, SavedTensor] = {}

@@ -23,7 +23,7 @@ _LARGE_CONSTANT = 1 << 16
 
 
 class Unsavable(Exception):
-    """Its message is a clause on the cause, and a sentence on the fix."""
+    """A call cannot be saved. The message gives the cause as a clause, and then the fix."""
 
 
 def refusal(error: tf.errors.OpError) -> str:
@@ -157,6 +157,6 @@ class Store:
 
 
 def bytes_of(tensors: Iterable[tuple[tf.DType, Any]]) -> int:
-    """Roughly, from dtypes and shapes alone, so that too much is refused before it is read."""
-    sized = (one for one in tensors if one[0].is_numeric or one[0].is_bool)
+    """A rough size from dtypes and shapes, so that too much can be refused before it is read."""
+    sized = ((dtype, shape) for dtype, shape in tensors if dtype.is_numeric or dtype.is_bool)
     return sum(dtype.size * math.prod(n or 1 for n in shape) for dtype, shape in sized)

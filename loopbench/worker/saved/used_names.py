@@ -32,7 +32,7 @@ def holds_settings(thing: Any) -> bool:
 
 
 class UsedNames:
-    """Is shown each function and class that gets pickled. What it knows only grows."""
+    """Gathers the names that pickled code uses. The pickler shows it each function and class."""
 
     def __init__(self) -> None:
         self._names = set(_ALWAYS)  # that the user's code mentions
@@ -43,6 +43,7 @@ class UsedNames:
 
     @property
     def knowledge(self) -> object:
+        """Changes whenever more has been learnt, so the pickler knows to make another pass."""
         sizes = len(self._names), len(self._library_names)
         return sizes, self._works_out_names, dict(self._only_by_name)
 
@@ -55,9 +56,9 @@ class UsedNames:
         is_users = is_users_module(sys.modules.get(kind.__module__))
         # A library may call any method of a class that extends one of its own.
         stands_alone = all(
-            is_users_module(sys.modules.get(one.__module__)) for one in kind.__mro__[:-1]
+            is_users_module(sys.modules.get(base.__module__)) for base in kind.__mro__[:-1]
         )
-        for name, method in (part for one in kind.__mro__ for part in vars(one).items()):
+        for name, method in (part for base in kind.__mro__ for part in vars(base).items()):
             if type(method) is not types.FunctionType:
                 continue
             if is_users and name == "__init__":
@@ -74,7 +75,7 @@ class UsedNames:
         file, codes = function.__code__.co_filename, list(codes_within(function.__code__))
         names = {name for code in codes for name in code.co_names}
         if AUTOGRAPH in file or not is_installed(file) or function.__module__ == "__main__":
-            texts = (one for code in codes for one in code.co_consts if isinstance(one, str))
+            texts = (value for code in codes for value in code.co_consts if isinstance(value, str))
             self._names |= {*names, *texts, *{"cls"}.intersection(function.__code__.co_varnames)}
             self._see_uses(function)
         elif library_line([(file, 0)]):
@@ -84,7 +85,7 @@ class UsedNames:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         scope = function.__globals__ | dict(_filled(cells))
         for code in codes_within(function.__code__):
-            steps = [one for one in dis.get_instructions(code) if one.opname not in _PADDING]
+            steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
             for place, step in enumerate(steps):
                 if step.opname not in ("LOAD_GLOBAL", "LOAD_DEREF"):
                     continue

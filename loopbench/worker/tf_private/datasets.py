@@ -38,7 +38,8 @@ def iterated_datasets() -> dict[str, tf.data.Dataset | None]:
     """The dataset that each eager iterator reads, by the name of the iterator's resource."""
     with assuming("find the dataset behind an iterator"):
         handles = (
-            (one._iterator_resource, one) for one in live_objects(iterator_ops.OwnedIterator)
+            (iterator._iterator_resource, iterator)
+            for iterator in live_objects(iterator_ops.OwnedIterator)
         )
         return {
             resource_behind(handle).name: getattr(iterator, "_dataset", None)

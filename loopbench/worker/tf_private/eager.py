@@ -36,7 +36,7 @@ def eager_seed() -> int | None:
         return context.global_seed()
 
 
-class Resource(NamedTuple):
+class ResourceFacts(NamedTuple):
     name: str  # with its container
     kind: str  # its class in TensorFlow's runtime
     dtype: tf.DType | None  # of a variable
@@ -47,7 +47,7 @@ class Resource(NamedTuple):
         return "Iterator" in self.kind
 
 
-def resource_behind(handle: tf.Tensor) -> Resource:
+def resource_behind(handle: tf.Tensor) -> ResourceFacts:
     with assuming("read the name of a resource"):
         found: Any = re.search(
             r'name="(.*)", device=.*container="(.*)", type="(?:[^"]*::)?(.*?)"'
@@ -56,7 +56,7 @@ def resource_behind(handle: tf.Tensor) -> Resource:
         )
         dtype = tf.as_dtype(int(found[4])) if found[3] == "Var" else None
         fixed = not {"?", "<"} & set(found[5] or "")
-        return Resource(f"{found[2]}/{found[1]}", found[3], dtype, fixed)
+        return ResourceFacts(f"{found[2]}/{found[1]}", found[3], dtype, fixed)
 
 
 @contextlib.contextmanager

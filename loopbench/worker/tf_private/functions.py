@@ -46,7 +46,11 @@ def traced_graphs() -> dict[str, tf.Graph]:
     """The Python graph of every function that was traced in this process, by its name."""
     with assuming("find the functions that were traced"):
         functions = live_objects(atomic_function.AtomicFunction)
-        return {tf.compat.as_str(one.name): one.graph for one in functions if one.graph is not None}
+        return {
+            tf.compat.as_str(function.name): function.graph
+            for function in functions
+            if function.graph is not None
+        }
 
 
 def registered_function(name: str) -> Any:
@@ -115,7 +119,7 @@ def default_inputs(function: Any, concrete: Any, params: dict[str, Any]) -> list
 
 
 def untraced_twin(function: Any, jit_compile: bool | None) -> Any:
-    """A new tf.function with the same Python and the same options, but for this one if given."""
+    """A new tf.function with the same Python and options, and with `jit_compile` if not None."""
     with assuming("trace a function again"):
         twin = function._clone(None)
         twin._jit_compile = twin._jit_compile if jit_compile is None else jit_compile
@@ -123,6 +127,6 @@ def untraced_twin(function: Any, jit_compile: bool | None) -> Any:
 
 
 def made_variables(function: Any) -> bool:
-    """Whether a tf.function's first trace did."""
+    """Whether a tf.function's first trace created variables."""
     with assuming("trace a function again"):
         return bool(function._created_variables)

@@ -21,7 +21,7 @@ def op_definition(op_type: str) -> Any:
 
 
 def graph_key(graph: tf.Graph) -> str:
-    """Unlike its id, this is never that of an earlier graph."""
+    """A name for the graph. Unlike `id(graph)`, it is never reused for a later graph."""
     return graph._graph_key
 
 

@@ -15,12 +15,14 @@ from loopbench.worker.tf_private.assumptions import assuming
 with assuming("set the loops that a library builds"):
     from tensorflow.python.ops import control_flow_ops, while_v2
 
-_open: contextvars.ContextVar[tuple["_Block", ...]] = contextvars.ContextVar("blocks", default=())
+_open: contextvars.ContextVar[tuple["_SettingBlock", ...]] = contextvars.ContextVar(
+    "blocks", default=()
+)
 _lines_that_traced: set[tuple[str, int]] = set()
 
 
 @tf.autograph.experimental.do_not_convert
-def parallel_iterations(value: int, scope: scopes.Scopes = None) -> "_Block":
+def parallel_iterations(value: int, scope: scopes.Scopes = None) -> "_SettingBlock":
     """Gives this setting to every graph loop that is traced inside the `with` block, whatever the
     code that builds it asks for. A loop's gradient takes it over.
 
@@ -30,10 +32,10 @@ def parallel_iterations(value: int, scope: scopes.Scopes = None) -> "_Block":
     if type(value) is not int or value < 1:
         raise InputError(f"parallel_iterations is {value!r}; use a whole number, 1 or more.")
     _install()
-    return _Block(value, scopes.split_scopes(scope))
+    return _SettingBlock(value, scopes.split_scopes(scope))
 
 
-class _Block:
+class _SettingBlock:
     def __init__(self, value: int, wanted: list[str]) -> None:
         self.value, self.scopes = value, wanted
         self.met: list[str] = []
@@ -73,7 +75,7 @@ def _install() -> None:
         build, begin = while_v2._build_while_op, control_flow_ops.WhileContext._init_from_args
 
     def built(*args: Any, parallel_iterations: int, name: str, **more: Any) -> Any:
-        if name.endswith("/"):  # a gradient's has no slash, and its forward loop's setting
+        if name.endswith("/"):  # a gradient loop's has none; it copies its forward loop
             parallel_iterations = _setting_for(name.removesuffix("/"), parallel_iterations)
         return build(*args, parallel_iterations=parallel_iterations, name=name, **more)
 

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 
 def fix_thread_counts(threads: int, intra_threads: int | None) -> dict[str, int]:
-    """A program's own choice would silently replace the one that results are filed under. It is
-    only noted, in the table that this gives."""
+    """Sets the pools. If the program then sets its own, they would replace those that its results
+    are reported for. So they are only noted in the returned dict, by pool."""
     asked: dict[str, int] = {}
 
     def fix(pool: str, count: int | None) -> None:

@@ -22,4 +22,4 @@ def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 def live_objects(kind: type) -> list[Any]:
     # Unlike isinstance, this does not follow weak proxies, which may be dead.
-    return [one for one in gc.get_objects() if issubclass(type(one), kind)]
+    return [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]

@@ -45,7 +45,9 @@ def converted_lines() -> list[tuple[str, int, str, int]]:
     """Each file and line that AutoGraph has generated, with the user's that it stands for."""
     with assuming("find the lines that AutoGraph converted"):
         by_function = list(autograph._TRANSPILER._cache._cache.values())
-        maps = (one.source_map for by_options in by_function for one in by_options.values())
+        maps = (
+            converted.source_map for by_options in by_function for converted in by_options.values()
+        )
         return [
             (*generated, origin.loc.filename, origin.loc.lineno)
             for source_map in maps

@@ -1,1 +1,4 @@
-"""The instruments that watch a call: the profiler, clocks and marks on stderr."""
+"""The instruments that watch a call: the profiler, clocks and marks on stderr.
+
+Start at `tracing`, which gives every op's iteration and time.
+"""

@@ -18,7 +18,7 @@ _IDLE_WAKES = 20
 _WORTH_PROBING = 0.05  # of a callback's time on a core; below it, the lock cannot matter
 
 
-class _Clocked(NamedTuple):
+class _CallbackSpan(NamedTuple):
     start: float
     end: float
     thread_cpu: float
@@ -41,12 +41,12 @@ def profile_callbacks(call: Callable[[], Any]) -> dict[str, CallbackUse]:
     }
 
 
-def _seconds(spans: list[_Clocked]) -> float:
+def _seconds(spans: list[_CallbackSpan]) -> float:
     return max(1e-9, sum(span.end - span.start for span in spans))
 
 
-def _spans(call: Callable[[], Any]) -> dict[str, list[_Clocked]]:
-    spans: dict[str, list[_Clocked]] = defaultdict(list)
+def _spans(call: Callable[[], Any]) -> dict[str, list[_CallbackSpan]]:
+    spans: dict[str, list[_CallbackSpan]] = defaultdict(list)
 
     def timed(token: str, callback: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any, **keywords: Any) -> Any:
@@ -55,7 +55,7 @@ def _spans(call: Callable[[], Any]) -> dict[str, list[_Clocked]]:
                 return callback(*arguments, **keywords)
             finally:
                 whole, own = time.process_time() - whole, time.thread_time() - own
-                spans[token].append(_Clocked(start, time.perf_counter(), own, whole))
+                spans[token].append(_CallbackSpan(start, time.perf_counter(), own, whole))
 
         return run
 

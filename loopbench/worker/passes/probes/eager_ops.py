@@ -61,15 +61,15 @@ class EagerWatch:
     def _on_op(self, op: str, inputs: list[Any], attributes: list[Any]) -> None:
         definition = op_definition(op)
         effect = effect_of(Node(op, op, op, stateful=definition is None or definition.is_stateful))
-        functions = [one for one in attributes if hasattr(one, "function_def")]
+        functions = [value for value in attributes if hasattr(value, "function_def")]
         self._kept_alive += functions
         if effect.does in ("route", "compute", "stage"):
-            return  # a stage shows in the dataset that is read
-        brought = [one for one in tf.nest.flatten(inputs) if self._brings_a_dataset(one)]
-        # One of a kind says all, but a second pass over a dataset must show as one.
-        key = (op, *(one.name for one in functions), *map(id, brought))
+            return  # a tf.data stage is found later, in the dataset that is read
+        brought = [tensor for tensor in tf.nest.flatten(inputs) if self._brings_a_dataset(tensor)]
+        # One op of each kind is enough, except that a second pass over a dataset must show.
+        key = (op, *(function.name for function in functions), *map(id, brought))
         self._counts[key] += 1
-        if self._counts[key] <= 1 + ("opens" in effect.traits):
+        if self._counts[key] <= (2 if "opens" in effect.traits else 1):
             node = tf.compat.v1.NodeDef(name=f"{op}_{len(self._seen)}", op=op)
             for number, function in enumerate(functions):
                 node.attr[f"f{number}"].func.name = function.name

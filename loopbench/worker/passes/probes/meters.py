@@ -1,4 +1,4 @@
-"""Small instruments: marks around a call's prints, its clocks, memory, and others' load."""
+"""Small instruments: marks around a call's prints, its clocks, memory, and the machine's load."""
 
 import os
 import time
@@ -41,6 +41,7 @@ class LoadMeter:
 
 
 def captured(call: Callable[[], T]) -> T:
+    """Makes the call between two marks on stderr, which show where its prints start and end."""
     os.write(2, CALL_START)
     value = call()
     os.write(2, CALL_END)

@@ -15,8 +15,8 @@ from loopbench.protocol.extent import Extent, Passed, Slice, Trips
 from loopbench.thresholds import COSTLY_S
 from loopbench.worker.passes.probes import tracing
 
-_LOOK_S = (0.001, 0.02)  # the shortest and the longest time between two looks
-_OPS_A_SLICE = (2_000, 20_000)  # it ends at the first, if it has enough iterations by then
+_SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.001, 0.02  # between two readings of the counts
+_USUAL_OPS, _MOST_OPS = 2_000, 20_000  # of a slice; it goes on only if it has too few iterations
 _ITERATIONS_A_SLICE = 8
 # A callback or a dataset can run ops that no loop counts, so a slice's bytes are bounded too.
 _MOST_GROWTH = 100 << 20
@@ -24,7 +24,7 @@ _GAP = 1 / 4  # of the time so far, so that a call of any length has a few dozen
 _LEAST_GAP_S = 0.02
 
 
-class _Look(NamedTuple):
+class _Progress(NamedTuple):
     at: float
     cpu_s: float
     loops: dict[str, Trips]
@@ -34,7 +34,7 @@ class _Look(NamedTuple):
         return ops_run(Extent(0, 0, 1, self.loops))
 
 
-class Follower:
+class SliceProfiler:
     """Use it in a `with` block around the call. `trips` gives the loops' counts so far, and
     `key_of` the key of an op that ran, or None if it is no op of a loop."""
 
@@ -46,14 +46,14 @@ class Follower:
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._folder = tempfile.TemporaryDirectory()
         self._first_folder = Path(self._folder.name, "0")
-        self._taken: list[tuple[_Look, _Look, Path]] = []
-        self._start = self._latest = self._look()
-        self._began: _Look | None = None  # the last look before any loop ran
+        self._taken: list[tuple[_Progress, _Progress, Path]] = []
+        self._start = self._latest = self._progress()
+        self._began: _Progress | None = None  # the last reading before any loop ran
         self._ended = 0.0
         self.slices: list[Slice] = []
 
     def __enter__(self) -> Self:
-        # The first slice is open from the start, since a loop's first ops may be all that it has.
+        # The first slice starts before the call, or a short loop could end before it is seen.
         tracing.start(self._first_folder)
         self._thread.start()
         return self
@@ -62,7 +62,7 @@ class Follower:
         end = time.perf_counter()
         self._done.set()
         self._thread.join()
-        self._next_look(end)  # a short call can end while a slice is being saved
+        self._next_progress(end)  # a short call can end while a slice is being saved
         with self._folder:
             self.slices = [self._read(*taken) for taken in self._taken]
         self._ended = min(self._ended, end)
@@ -71,15 +71,16 @@ class Follower:
     def looping_s(self) -> float:
         return max(0.0, self._ended - self._began.at) if self._began else 0.0
 
-    def _look(self) -> _Look:
-        return _Look(time.perf_counter(), time.process_time(), self._trips())
+    def _progress(self) -> _Progress:
+        return _Progress(time.perf_counter(), time.process_time(), self._trips())
 
-    def _next_look(self, since: float) -> _Look:
-        self._done.wait(min(_LOOK_S[1], max(_LOOK_S[0], (time.perf_counter() - since) / 20)))
-        if (look := self._look()).loops != self._latest.loops:
-            self._began, self._ended = self._began or self._latest, look.at
-        self._latest = look
-        return look
+    def _next_progress(self, since: float) -> _Progress:
+        wait_s = (time.perf_counter() - since) / 20
+        self._done.wait(min(_LONGEST_WAIT_S, max(_SHORTEST_WAIT_S, wait_s)))
+        if (progress := self._progress()).loops != self._latest.loops:
+            self._began, self._ended = self._began or self._latest, progress.at
+        self._latest = progress
+        return progress
 
     def _follow(self) -> None:
         folder = self._first_folder
@@ -88,7 +89,7 @@ class Follower:
             since = (self._began or self._start).at
             due = self._latest.at + max(_LEAST_GAP_S, _GAP * (self._latest.at - since))
             while not self._done.is_set() and (self._latest.at < due or not self._began):
-                self._next_look(since)
+                self._next_progress(since)
             if self._done.is_set():
                 return
             tracing.start(folder := Path(self._folder.name, str(self._latest.at)))
@@ -96,10 +97,10 @@ class Follower:
     def _end_slice(self, folder: Path) -> None:
         process = psutil.Process()
         most = process.memory_info().rss + _MOST_GROWTH
-        first = last = self._look() if self._began else self._latest
+        first = last = self._progress() if self._began else self._latest
         while (bounded := process.memory_info().rss < most) and not _is_enough(first, last):
             ends = self._done.is_set()
-            last = self._next_look(first.at)
+            last = self._next_progress(first.at)
             first = first if self._began else last
             if ends:
                 break
@@ -108,7 +109,7 @@ class Follower:
         if kept:
             self._taken.append((first, last, folder))
 
-    def _read(self, first: _Look, last: _Look, folder: Path) -> Slice:
+    def _read(self, first: _Progress, last: _Progress, folder: Path) -> Slice:
         seconds: defaultdict[str, float] = defaultdict(float)
         runs: defaultdict[str, int] = defaultdict(int)
         edges: list[float] = []
@@ -116,7 +117,7 @@ class Follower:
             if not (key := self._key_of(name)):
                 continue
             edges += [min(at for at, _ in spans), max(at + taken for at, taken in spans)]
-            # The longest run counts as the second longest, since it may hold a pre-emption.
+            # The longest run may have been pre-empted, so the second longest stands in for it.
             *others, longest = sorted(taken for _, taken in spans)
             if (longest := others[-1] if others else longest) >= COSTLY_S:
                 seconds[key] += sum(others) + longest
@@ -132,7 +133,7 @@ class Follower:
         return Slice(wall_s, cpu_s, loops, dict(seconds), dict(runs))
 
 
-def _is_enough(first: _Look, last: _Look) -> bool:
+def _is_enough(first: _Progress, last: _Progress) -> bool:
     passed = (last.loops[name].iterations - first.loops[name].iterations for name in last.loops)
     fewest = min(filter(None, passed), default=0)
-    return last.ops - first.ops >= _OPS_A_SLICE[fewest < _ITERATIONS_A_SLICE]
+    return last.ops - first.ops >= (_MOST_OPS if fewest < _ITERATIONS_A_SLICE else _USUAL_OPS)

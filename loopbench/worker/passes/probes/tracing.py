@@ -69,7 +69,7 @@ def trace(call: Callable[[], Any], ops: Collection[str], warm: bool = False) -> 
 
 
 def start(folder: Path) -> None:
-    """Any thread may, also in the middle of a call."""
+    """Starts the profiler. Any thread may do so, even in the middle of a call."""
     options = tf.profiler.experimental.ProfilerOptions(
         TracerLevel(3), TracerLevel(0), TracerLevel(0), TracerLevel(0)
     )
@@ -86,9 +86,10 @@ def spans(folder: Path) -> dict[str, list[tuple[float, float]]]:
     with assuming("read the profiler's file"):
         for plane in _space(folder).planes:
             ops = {key: meta.name.rpartition(":")[0] for key, meta in plane.event_metadata.items()}
-            for line, event in ((one, event) for one in plane.lines for event in one.events):
-                at = line.timestamp_ns / 1e9 + event.offset_ps / 1e12
-                found[ops[event.metadata_id]].append((at, event.duration_ps / 1e12))
+            for line in plane.lines:
+                for event in line.events:
+                    at = line.timestamp_ns / 1e9 + event.offset_ps / 1e12
+                    found[ops[event.metadata_id]].append((at, event.duration_ps / 1e12))
     return found
 
 
@@ -127,7 +128,10 @@ def _shards(space: Any) -> list[tuple[int, int]]:
 
 
 def _helped(rows: Sequence[tuple[Any, ...]], shards: list[tuple[int, int]]) -> dict[int, int]:
-    """A shard goes to the op that began last before it, which is right if ops run in turn."""
+    """The time that intra-op threads worked for each row's op.
+
+    A piece of work counts for the op that began last before it, which is right if ops run in turn.
+    """
     starts, helped = [row[0] for row in rows], Counter[int]()
     for at, duration in shards:
         if (row := bisect.bisect(starts, at) - 1) >= 0 and at < starts[row] + rows[row][1]:
