@@ -42,8 +42,10 @@ class Gated:
     ("name", "mode", "setting", "text"),
     [
         ("counter_tensor", "session", 4, "i i i i i x x x x x"),
-        ("counter_tensor", "session", 1, "i i x x i x i x i x"),
-        ("counter_tensor", "session", 10, "x x i i i x i x i x"),
+        pytest.param("counter_tensor", "session", 1, "i i x x i x i x i x", marks=pytest.mark.slow),
+        pytest.param(
+            "counter_tensor", "session", 10, "x x i i i x i x i x", marks=pytest.mark.slow
+        ),
         ("counter_tensor", "function", 10, "x i i x i x i x i x"),
         ("conditional", "session", 10, "x i i x i x i x i x i x i x i x i x i x"),
     ],

@@ -20,7 +20,12 @@ SCRIPT = """
 
 
 @pytest.mark.parametrize(
-    ("mode", "v1"), [("function", False), ("session", False), ("session", True)]
+    ("mode", "v1"),
+    [
+        ("function", False),
+        pytest.param("session", False, marks=pytest.mark.slow),
+        pytest.param("session", True, marks=pytest.mark.slow),
+    ],
 )
 def test_no_copy_of_the_graph_holds_it(open_program, mode, v1):
     program = open_program("long_loops.py:table", mode=mode, params={"v1": v1})
@@ -37,8 +42,8 @@ def test_no_copy_of_the_graph_holds_it(open_program, mode, v1):
 @pytest.mark.parametrize(
     "ending",
     [
-        "tf.function(pick)()",
-        "tf.function(pick, jit_compile=True)()",
+        pytest.param("tf.function(pick)()", marks=pytest.mark.slow),
+        pytest.param("tf.function(pick, jit_compile=True)()", marks=pytest.mark.slow),
         "tf.compat.v1.disable_v2_behavior(); tf.compat.v1.Session().run(pick())",
     ],
 )
