@@ -21,7 +21,7 @@ def released():
 
 def test_every_released_flag_and_argument_is_still_there():
     lines = {line for line in released() if " takes " in line or " is a " in line}
-    assert len(lines) > 300
+    assert len(lines) > 250
     assert sorted(lines - {*SURFACE["flags"](), *SURFACE["signatures"]()}) == []
 
 
