@@ -221,6 +221,7 @@ step()
 """
 
 
+@pytest.mark.slow
 def test_a_forked_child_ends_as_it_would_under_python(command):
     command.write("forks.py", FORKS)
     assert "status 3\nstatus 1\n" in command("record", "forks.py").stdout

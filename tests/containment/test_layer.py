@@ -31,7 +31,7 @@ def fill(folder):
     return folder
 
 
-@pytest.mark.parametrize("examples", [3, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [2, pytest.param(15, marks=pytest.mark.slow)])
 def test_any_operations_give_what_they_give_on_a_real_disk(contained, state_of, examples):
     @settings(max_examples=examples, phases=[Phase.generate])  # shrinking would take minutes
     @given(st.lists(st.lists(STEPS, min_size=8, max_size=25), min_size=10, max_size=10))

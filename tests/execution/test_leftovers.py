@@ -42,6 +42,13 @@ def main(how):
     tf.numpy_function(end, [how], [])
     return count()
 """
+HANGS = """
+import subprocess, time
+
+def main():
+    subprocess.run("sleep 600 &", shell=True, start_new_session=True, check=True)
+    time.sleep(600)
+"""
 
 
 @pytest.fixture
@@ -73,13 +80,16 @@ def test_jobs_leave_nothing_and_still_find_the_temp_folder(command, temp, fresh,
     assert (left_in(temp), command.sleepers()) == ([], [])
 
 
+def test_a_job_that_is_ended_takes_its_children_with_it(command):
+    command.write("hangs.py", HANGS)
+    keys = {"mode": "eager", "parallel_iterations": 1, "calls": 1, "budget": 0, "timeout": 2}
+    (setting,) = command.run("hangs.py:main", **keys).to_json()["settings"]
+    assert (setting["status"], command.sleepers()) == ("timed_out", [])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("how", "for_real"),
-    [
-        pytest.param("well", False, marks=pytest.mark.slow),
-        pytest.param("killed", False, marks=pytest.mark.slow),
-        ("killed", True),
-    ],
+    ("how", "for_real"), [("well", False), ("killed", False), ("killed", True)]
 )
 def test_a_script_leaves_only_the_files_that_it_means_to_keep(command, temp, how, for_real):
     last_lines = f"count()\nprint(tempfile.mkdtemp())\nend(b'{how}')"

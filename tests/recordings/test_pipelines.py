@@ -84,7 +84,40 @@ def test_keras_script_with_a_loop_and_two_pipelines(command):
     assert causes(train) == [("shared_random", 7), ("shuffle", 6)]
     assert causes(held_out) == [("dropped_batch", 8)]
     assert (train["lost"], held_out["lost"]) == (0, 8)
-    assert answer["verdict"] == ("varies" if train["changed"] else answer["of_loops"])
+    assert answer["of_loops"] == "cannot_vary"
+
+
+BESIDE_A_LOOP = """\
+import os, time
+import tensorflow as tf
+tf.random.set_seed(1)
+
+def delayed(n):
+    time.sleep(os.urandom(1)[0] / 50_000)
+    return n
+
+def noisy(n):
+    with tf.control_dependencies([tf.numpy_function(delayed, [n], tf.int64)]):
+        return tf.random.normal([])
+
+list(tf.data.Dataset.range(99).{stage})
+tf.function(lambda: tf.map_fn(tf.square, tf.range(3)))()
+"""
+
+
+@pytest.mark.parametrize(
+    ("stage", "cause", "verdict"),
+    [
+        ("batch(2, drop_remainder=True)", "dropped_batch", "cannot_vary"),
+        # The delays put the draws in another order in every reading, whatever the schedule.
+        ("map(noisy, num_parallel_calls=4)", "shared_random", "varies"),
+    ],
+)
+def test_only_a_pipelines_race_changes_the_verdict_of_a_loop(command, stage, cause, verdict):
+    command.write("both.py", BESIDE_A_LOOP.format(stage=stage))
+    answer = loopbench.check(command.folder / "both.py").to_json()
+    assert (answer["of_loops"], answer["verdict"]) == ("cannot_vary", verdict)
+    assert answer["pipelines"][0]["cause"] == cause
 
 
 def test_op_determinism_ends_the_race_and_an_unreadable_pipeline_costs_no_other(command):

@@ -37,9 +37,9 @@ THRICE = Scaler(3)  # TensorFlow holds a method's object only weakly
     ("function", "keys"),
     [
         (tf.function(scaled), {"args": (X,), "kwargs": {"by": 3}}),
-        (THRICE.traced, {"args": (X,)}),
+        pytest.param(THRICE.traced, {"args": (X,)}, marks=pytest.mark.slow),
         (THRICE.plain, {"kwargs": {"x": X}}),
-        (functools.partial(THRICE.plain, X), {}),
+        pytest.param(functools.partial(THRICE.plain, X), {}, marks=pytest.mark.slow),
         (lambda: scaled(X, 3), {"mode": "function"}),
         (lambda by: scaled(X, by), {"mode": "session", "params": {"by": 3}}),
         (THRICE.traced, {"inputs": {"x": X}}),
@@ -80,6 +80,7 @@ def augment_as_advised(images):
     return tf.map_fn(brighten, (images, tf.range(len(images))), fn_output_signature=tf.float32)
 
 
+@pytest.mark.slow
 def test_an_unseeded_augmentation_varies_and_the_op_that_is_named_cures_it():
     images = (tf.ones([3, 2, 2, 1]),)
     answer = loopbench.check(tf.function(augment), args=images)
@@ -91,6 +92,7 @@ def test_an_unseeded_augmentation_varies_and_the_op_that_is_named_cures_it():
     assert loopbench.check(tf.function(augment_as_advised), args=images).verdict == "cannot_vary"
 
 
+@pytest.mark.slow
 def test_a_block_is_recorded_to_its_exception_and_each_call_is_a_target_and_is_asserted():
     steady, noisy = THRICE.traced, tf.function(augment)
     with pytest.raises(ZeroDivisionError), loopbench.record() as calls:

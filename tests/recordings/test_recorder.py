@@ -137,7 +137,7 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
     ],
 )
 def test_a_script_with_nothing_to_record_gets_the_cause(command, request, text, status, said):
-    if "tensorflow" not in text:
+    if said == "never imported TensorFlow":
         request.getfixturevalue("cold")
     command.write("bad.py", text)
     done = command("explain", "bad.py", "--out", "out", status=status)
@@ -190,7 +190,10 @@ def test_an_experiment_file_names_a_script_with_its_arguments(command):
     assert answer["settings"][0]["results"] == [40]
 
 
-@pytest.mark.parametrize("words", [["check"], ["orders"], ["inspect"], ["replay", "--all"]])
+@pytest.mark.parametrize(
+    "words",
+    [["check"], ["orders"], ["inspect"], pytest.param(["replay", "--all"], marks=pytest.mark.slow)],
+)
 def test_each_command_says_on_stderr_that_it_runs_the_script(command, words):
     command.write("loop.py", LOOP)
     done = command(*words, "loop.py", "--json")

@@ -18,13 +18,13 @@ NEEDS_2_18 = pytest.mark.skipif(
         pytest.param(
             "mcmc_chain.py", "carried_dependency", "features @ weights", marks=[NEEDS_2_18, SLOW]
         ),
-        ("queue_fed_session.py", "carried_dependency", "state @ mix"),
+        pytest.param("queue_fed_session.py", "carried_dependency", "state @ mix", marks=SLOW),
         pytest.param("predict_main.py", "carried_dependency", "SimpleRNN", marks=SLOW),
         pytest.param("keras_2_fit.py", "carried_dependency", "LSTM(", marks=SLOW),
         ("function_in_session.py", "carried_dependency", "state @ mix"),
-        ("taped_function.py", "carried_dependency", None),
-        ("vocabulary_lookup.py", "parallel", None),
-        ("steps_over_iterator.py", "input_wait", "next(iterator), []"),
+        pytest.param("taped_function.py", "carried_dependency", None, marks=SLOW),
+        pytest.param("vocabulary_lookup.py", "parallel", None, marks=SLOW),
+        pytest.param("steps_over_iterator.py", "input_wait", "next(iterator), []", marks=SLOW),
         ("compiled_solver.py", "xla", "jit_compile"),
     ],
 )
@@ -94,6 +94,7 @@ def test_a_plain_function_that_calls_graph_code_is_recorded_for_each_param(comma
         assert setting["call"] and setting["mode"] == "function" and setting["same_result"]
 
 
+@pytest.mark.slow
 def test_a_sessions_own_thread_counts_are_those_of_its_run(command, script):
     script("queue_fed_session.py")
     answer = command.run("queue_fed_session.py", parallel_iterations=2, calls=1, budget=0).to_json()

@@ -30,8 +30,8 @@ def in_function(term):
     return tf.function(lambda: summing(term))()
 
 
-def replayed(calls, command):
-    run = command.run(calls, parallel_iterations=[1], calls=6, budget=0.1)
+def replayed(calls, command, budget):
+    run = command.run(calls, parallel_iterations=[1], calls=6, budget=budget)
     assert not run.problems
     answer = run.to_json()
     assert answer["recordings"][0]["reproduced"] == "identical"
@@ -127,6 +127,7 @@ def session_callable_with_a_fed_inner_tensor():
             return session.make_callable(total, [right])(100.0)
 
 
+@pytest.mark.parametrize("budget", [0, pytest.param(0.1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "program",
     [
@@ -141,11 +142,11 @@ def session_callable_with_a_fed_inner_tensor():
         session_callable_with_a_fed_inner_tensor,
     ],
 )
-def test_every_call_of_a_recording_gives_the_programs_own_result(program, command):
+def test_every_call_of_a_recording_gives_the_programs_own_result(program, command, budget):
     with loopbench.record() as calls:
         own = float(program())
     assert float(program()) == own  # recording did not change what the program computes
-    assert replayed(calls, command) == own
+    assert replayed(calls, command, budget) == own
 
 
 def test_a_resource_that_cannot_be_saved_gets_a_fix_that_works(tmp_path):

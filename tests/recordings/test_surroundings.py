@@ -58,7 +58,11 @@ def holders_of(secret, folder):
     return [file for file in folder.rglob("*") if file.is_file() and secret in file.read_bytes()]
 
 
-@pytest.mark.parametrize("flags", [(), ("--to-end",)], ids=["contained", "for real"])
+@pytest.mark.parametrize(
+    "flags",
+    [(), pytest.param(("--to-end",), marks=pytest.mark.slow)],
+    ids=["contained", "for real"],
+)
 def test_a_kept_recording_has_the_files_and_the_directory_of_each_call(command, flags):
     command.write("rows.py", MAKES_ITS_DATA)
     command("record", "rows.py", "--out", "first", *flags, "--", "swordfish")
