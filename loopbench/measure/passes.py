@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import JobRunner
@@ -42,31 +42,37 @@ def programs_of(
     wanted: Wanted,
 ) -> list[Program]:
     """One for each block, recorded where it has to be. The manifest gets each one's call."""
-    programs = []
+    with discarding_on_error(run, unless_measured=True):
+        programs = list(_each_block(run, planned, target, runner, workers, wanted))
+        planned.blocks[:] = [program.block for program in programs]
+        store_manifest(run)
+    return programs
+
+
+def _each_block(
+    run: Run,
+    planned: PlannedExperiment,
+    target: Target,
+    runner: JobRunner,
+    workers: LocalWorkers,
+    wanted: Wanted,
+) -> Iterator[Program]:
     ready: dict[str, Program] = {}  # by mode and params, which is all that a recording depends on
+    cores = run.manifest.hardware["cores"]
     for block in planned.blocks:
-        cores = run.manifest.hardware["cores"]
         program = Program(target, block, run.manifest.seed, runner, target.root, cores)
         key = json.dumps([block.mode, block.params])
         stands_as_it_is = any(not other.call for other in ready.values())
         if block.call or not (stands_as_it_is or run.has_finished(block.survey)):
             if key not in ready:
-                ready[key] = _recorded(run, program, workers, wanted)
+                folder = run.path / RECORDINGS / block.name
+                if block.call and target.kind != "recording" and not has_calls(folder):
+                    raise run.damaged(f"{RECORDINGS}/{block.name} is missing")
+                run.own.claim(folder)
+                ready[key] = ready_for_jobs(program, workers, folder, wanted)
             if call := ready[key].call:
                 program = at(program, ready[key].root, call, ready[key].first_call)
-        programs.append(program)
-    planned.blocks[:] = [program.block for program in programs]
-    store_manifest(run)
-    return programs
-
-
-def _recorded(run: Run, program: Program, workers: LocalWorkers, wanted: Wanted) -> Program:
-    folder = run.path / RECORDINGS / program.block.name
-    with discarding_on_error(run, unless_measured=True):
-        if program.call and program.target.kind != "recording" and not has_calls(folder):
-            raise run.damaged(f"{RECORDINGS}/{program.block.name} is missing")
-        run.own.claim(folder)
-        return ready_for_jobs(program, workers, folder, wanted)
+        yield program
 
 
 def survey(

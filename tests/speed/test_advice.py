@@ -112,8 +112,12 @@ def test_tf_function_gives_an_eager_loop_a_window(surveyed):
     assert priced_as_function(eager.diagnosis, 0.0, traced.survey, 2, 2).fix is None
 
 
-def test_a_recording_reaches_a_loop_that_eager_code_calls(surveyed):
+def test_a_loop_that_eager_code_calls_is_sent_to_a_recording(surveyed):
     assert "Leave out --mode" in surveyed("inert.py:calls_graph_loop").diagnosis.fix.advice
+
+
+@pytest.mark.slow
+def test_a_recording_reaches_a_loop_that_eager_code_calls():
     assert loopbench.inspect(f"{Path(__file__).parent}/programs/inert.py:calls_graph_loop").loops
 
 

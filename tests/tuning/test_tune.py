@@ -27,6 +27,7 @@ def test_waits_that_can_overlap_are_advised_to(answer_of):
     assert answer["as_written"]["seconds"] / best["seconds"] == pytest.approx(best["speedup"])
 
 
+@pytest.mark.slow
 def test_other_random_numbers_are_named_although_the_gap_is_tolerated(answer_of):
     answer = answer_of("functions.py:noisy", levers=("xla", "vectorize"))
     tried = [one for one in answer["options"] if one["status"] == "ok"]
@@ -45,6 +46,7 @@ def test_xla_goes_to_the_loop_alone_where_it_would_change_seeded_noise(answer_of
     assert results in ({"XLA for": "identical"}, {"XLA for": "close"})
 
 
+@pytest.mark.slow
 def test_a_wider_setting_that_adds_a_race_is_never_best(answer_of):
     levers = ("parallel_iterations", "threads")
     answer = answer_of("functions.py:balance", mode="session", levers=levers)
