@@ -148,6 +148,7 @@ def test_an_explanation_comes_first_with_its_plots(tmp_path: Path) -> None:
     assert text_of(run).index(answer.explanation.summary) < 300
 
 
+@pytest.mark.slow
 def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findings) -> None:
     document = run_document(findings)
     (section,) = (section for section in document.sections if section.anchor == "two_lanes")
