@@ -143,7 +143,7 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the answer as one JSON document."
 )
 verbose = click.option(
-    "--verbose", is_flag=True, help="Print every finding, not just the main ones."
+    "--verbose", is_flag=True, help="Print every finding and table, not just the main ones."
 )
 max_batches = click.option(
     "--max-batches",

@@ -41,7 +41,6 @@ def command(
     standard input.
     """
     from loopbench.commands.parse import check_outputs, parse_log
-    from loopbench.report.documents.parse import log_document
     from loopbench.report.export import log_output
 
     check_outputs(log, plot, csv)
@@ -55,6 +54,8 @@ def command(
     if as_json:
         log_output.write_json(parsed, sys.stdout, show_skipped)
     else:
+        from loopbench.report.documents.parse import log_document
+
         output.echo_document(log_document(parsed, show_skipped))
     for written in filter(None, (csv, plot)):
         click.echo(f"Wrote {click.format_filename(written)}", err=True)
