@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import json
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, ClassVar
@@ -33,7 +34,10 @@ class AsJson:
 
     def to_json(self) -> dict[str, Any]:
         kind: type = type(self)
-        return _adapter(kind).dump_python(self, mode="json", by_alias=True)
+        data = _adapter(kind).dump_python(self, by_alias=True)
+        # pydantic's own JSON mode refuses a key with an undecodable byte, which a result may have.
+        text = json.dumps(data, default=_plain)
+        return json.loads(text, parse_constant=lambda _: None)  # JSON has no nan or inf
 
     @model_serializer(mode="wrap")
     def _flatten(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -41,6 +45,11 @@ class AsJson:
         for name in self.flattened:
             data |= data.pop(name) or {}
         return data
+
+
+def _plain(value: object) -> Any:
+    """Such as a path or a set, which `json` does not know."""
+    return TypeAdapter(Any).dump_python(value, mode="json")
 
 
 @functools.cache
