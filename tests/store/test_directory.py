@@ -20,14 +20,14 @@ WATCHED = """
 import sys
 from loopbench.cli import main
 
-events = set()
-sys.addaudithook(lambda event, details: events.add(event))
+unpickled = set()
+sys.addaudithook(lambda event, details: event == "pickle.find_class" and unpickled.add(details[1]))
 try:
     main(sys.argv[1:])
 except SystemExit as end:
     assert not end.code
 assert not [name for name in sys.modules if name.startswith(("tensorflow", "loopbench.variants"))]
-assert "pickle.find_class" not in events
+assert unpickled <= {"_ResultItem", "Picture"}  # what the processes that draw the plots send back
 """
 
 
