@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from loopbench.findings.results import BlockResult, ExperimentResult, Impact, Overview
 from loopbench.graph.reach import reach
 from loopbench.pipelines.result import PipelineResult
-from loopbench.speed.headline import Answer, Headline, headline
+from loopbench.speed.headline import Headline, SettingEffect, headline
 from loopbench.thresholds import MARGIN
 from loopbench.wording import TOO_NOISY, counted, times, verdict
 
-_MOST_TELLING_FIRST: tuple[Answer, ...] = (
-    *("helps", "seems to help", "helps a little", "slows the loop", "slows the loop a little"),
-    *("shows no clear gain", "does not help"),
-)
-_LOSSES: tuple[Answer, ...] = ("slows the loop", "slows the loop a little")
+_LOSSES = (SettingEffect.SLOWS, SettingEffect.SLOWS_A_LITTLE)
 _IGNORED = Impact("no", "the setting is ignored")
 
 
@@ -35,9 +31,9 @@ def most_telling_speed(blocks: Sequence[BlockResult]) -> tuple[BlockResult, Head
     """Of the blocks that take the setting: the largest gain, or else the largest loss."""
 
     def rank(pair: tuple[BlockResult, Headline]) -> tuple[int, bool, float]:
-        answer, _, gain, _ = pair[1]
-        size = 1 / gain.value if answer in _LOSSES else gain.value
-        return _MOST_TELLING_FIRST.index(answer), gain.is_vague, -size
+        effect, _, gain, _ = pair[1]
+        size = 1 / gain.value if effect in _LOSSES else gain.value
+        return effect.value, gain.is_vague, -size
 
     reached = (block for block in blocks if not ignores_setting(block))
     found = [(block, speed) for block in reached if (speed := headline(block.gains))]
@@ -66,15 +62,15 @@ def _order(blocks: Sequence[BlockResult]) -> Impact:
 def _time(blocks: Sequence[BlockResult]) -> Impact | None:
     if not (found := most_telling_speed(blocks)):
         return None
-    answer, _, gain, _ = found[1]
-    if answer == "does not help":
+    effect, _, gain, _ = found[1]
+    if effect == SettingEffect.NO_GAIN:
         gains = [estimate for block in blocks for estimate in block.gains.values()]
         if all(estimate.verdict == "same" for estimate in gains):
             return Impact("no", f"within {MARGIN - 1:.0%}")
         return Impact("no", "no faster")
-    if answer == "shows no clear gain":
+    if effect == SettingEffect.UNCLEAR:
         return Impact("unclear", TOO_NOISY if gain.is_vague else "no clear gain")
-    if answer == "seems to help":
+    if effect == SettingEffect.SEEMS_TO_HELP:
         return Impact("unclear", "seems faster")
     if gain.is_slight:
         return Impact("slightly", verdict(gain))

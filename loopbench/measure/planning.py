@@ -31,7 +31,7 @@ class Plan(NamedTuple):
         observed_s = 0.0 if sweep.purpose == "check" else self.call_s
         memory_s = len(sweep.settings) * (load_s + build_s + observed_s)
         swept, *others = map(len, sweep.arms().values())
-        processes = [swept + searches] * FEWEST_PROCESSES
+        processes = [swept + 1 if searches else swept] * FEWEST_PROCESSES  # with the control
         processes += others * (FEWEST_PROCESSES if sweep.purpose == "confirm" else 2)
         if searches:
             processes += [_ARMS_TO_CONFIRM] * FEWEST_PROCESSES

@@ -21,8 +21,8 @@ def cure_of(check: Check | None, differing: bool) -> RaceCure | None:
     one at 1."""
     races = check.races if check else ()
     if any(race.also_at_one for race in races):
-        return "also at 1"
-    return "cured by 1" if races or differing else None
+        return "also_at_one"
+    return "cured_by_one" if races or differing else None
 
 
 def contest_among(
@@ -72,7 +72,7 @@ class SweepTimes:
         """None if the program as written was not timed."""
         if not (contest := self.contest):
             return None
-        if race == "cured by 1" and self._own.parallel_iterations != 1:
+        if race == "cured_by_one" and self._own.parallel_iterations != 1:
             timed = 1 in self.pool(self._own.threads).timings.settings
             return self._of(Candidate.at(contest.written.process, 1), True) if timed else None
         if contest.winner and not race:
@@ -137,7 +137,7 @@ def recommend_untimed(
             return None
         return model.seconds({}, own.threads) / model.seconds(model.at(setting), threads)
 
-    if race == "cured by 1" and own.values - {1}:
+    if race == "cured_by_one" and own.values - {1}:
         return Recommendation(1, own.threads, over_written=gain(1, own.threads))
     if model and model.swept and not race:
         setting, threads = predicted_best(model, settings, pools)

@@ -28,7 +28,7 @@ Cause = Literal[
 ]
 # "seen" is a call that was made for another purpose, such as the script's own.
 TimeBasis = Literal["timed", "shortened", "seen", "predicted", "nothing"]
-RaceCure = Literal["cured by 1", "also at 1"]  # whether parallel_iterations=1 ends a race
+RaceCure = Literal["cured_by_one", "also_at_one"]  # whether parallel_iterations=1 ends a race
 PRICED_AT = 16  # the parallel_iterations, and the least threads, at which a fix is priced
 Speedups = dict[str, float]  # by parallel_iterations, over 1
 

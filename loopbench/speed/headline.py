@@ -2,31 +2,34 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple
 
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import MARGIN
 
-Answer = Literal[
-    "helps",
-    "seems to help",
-    "helps a little",
-    "slows the loop",
-    "slows the loop a little",
-    "does not help",
-    "shows no clear gain",
-]
+
+class SettingEffect(Enum):
+    """From the most telling down."""
+
+    HELPS = auto()
+    SEEMS_TO_HELP = auto()
+    HELPS_A_LITTLE = auto()
+    SLOWS = auto()
+    SLOWS_A_LITTLE = auto()
+    UNCLEAR = auto()
+    NO_GAIN = auto()
 
 
 class Headline(NamedTuple):
-    answer: Answer
-    window: int  # the setting that shows it best
+    effect: SettingEffect
+    parallel_iterations: int  # the setting that shows it best
     gain: Estimate
     slower: int | None = None  # where it helps: the first wider setting that is slower than none
 
 
 def headline(gains: Mapping[int, Estimate]) -> Headline | None:
-    """Takes the speed-up of each setting but the baseline. One that gains is enough for "helps",
+    """Takes the speed-up of each setting but the baseline. One that gains is enough to help,
     whatever the others do, since a user can pick that one."""
     ranked = sorted(gains, key=lambda setting: gains[setting].value)
     if not ranked:
@@ -39,12 +42,14 @@ def headline(gains: Mapping[int, Estimate]) -> Headline | None:
     if gaining := clear or likely or [setting for setting in slight if gains[setting].value > 1]:
         best = min(p for p in gaining if gains[p].value * MARGIN >= gains[gaining[-1]].value)
         wider = min((setting for setting in slower if setting > best), default=None)
-        answer: Answer = "helps" if clear else "seems to help" if likely else "helps a little"
-        return Headline(answer, best, gains[best], wider)
+        effect = SettingEffect.HELPS
+        if not clear:
+            effect = SettingEffect.SEEMS_TO_HELP if likely else SettingEffect.HELPS_A_LITTLE
+        return Headline(effect, best, gains[best], wider)
     if slower:
-        return Headline("slows the loop", slower[0], gains[slower[0]])
+        return Headline(SettingEffect.SLOWS, slower[0], gains[slower[0]])
     if open_ones := [setting for setting in ranked if (gains[setting].high or math.inf) > MARGIN]:
-        return Headline("shows no clear gain", open_ones[-1], gains[open_ones[-1]])
+        return Headline(SettingEffect.UNCLEAR, open_ones[-1], gains[open_ones[-1]])
     if slight:
-        return Headline("slows the loop a little", slight[0], gains[slight[0]])
-    return Headline("does not help", ranked[-1], gains[ranked[-1]])
+        return Headline(SettingEffect.SLOWS_A_LITTLE, slight[0], gains[slight[0]])
+    return Headline(SettingEffect.NO_GAIN, ranked[-1], gains[ranked[-1]])

@@ -34,7 +34,7 @@ class Advice:
         now, best = self._now, self.best
         if not self.race:
             return f"{now}. {self._action}"
-        if self.race == "also at 1" or not self._settable:
+        if self.race == "also_at_one" or not self._settable:
             return f"{now}, with a race. Fix it: no setting cures it."
         if best.as_written:
             return f"{now}. Keep parallel_iterations at 1: above that, the result varies."

@@ -8,13 +8,22 @@ from loopbench.protocol.evidence import Shortened, Survey
 from loopbench.races.answer import Check
 from loopbench.speed.causes.profile import Lines
 from loopbench.speed.explanation import Diagnosis, Explanation, Recommendation, Speedups
-from loopbench.speed.headline import headline
+from loopbench.speed.headline import SettingEffect, headline
 from loopbench.speed.predict.prediction import Cap, Model
 from loopbench.speed.settings import OwnSettings
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import DISAGREEMENT, MOSTLY
 from loopbench.wording import TOO_NOISY, counted, figure, interval, listed, seconds, times, verdict
 
+_EFFECTS = {
+    SettingEffect.HELPS: "helps",
+    SettingEffect.SEEMS_TO_HELP: "seems to help",
+    SettingEffect.HELPS_A_LITTLE: "helps a little",
+    SettingEffect.SLOWS: "slows the loop",
+    SettingEffect.SLOWS_A_LITTLE: "slows the loop a little",
+    SettingEffect.NO_GAIN: "does not help",
+    SettingEffect.UNCLEAR: "shows no clear gain",
+}
 CAPS: dict[Cap, str] = {
     "window": "parallel_iterations itself: more iterations could run at once",
     "thread pool": "the inter-op threads: iterations wait for a free one",
@@ -31,22 +40,22 @@ def speed_sentence(gains: Mapping[int, Estimate], baseline: int | None, call_s: 
     if not (found := headline(gains)):
         return f"It takes {start}."
     if found.gain.is_vague:
-        at = "" if found.answer == "shows no clear gain" else f" at {found.window}"
+        at = "" if found.effect == SettingEffect.UNCLEAR else f" at {found.parallel_iterations}"
         return (
-            f"parallel_iterations {found.answer}{at}, and the times are {TOO_NOISY} (about "
-            f"{start}). Measure on a quiet machine, or with a larger --budget."
+            f"parallel_iterations {_EFFECTS[found.effect]}{at}, and the times are {TOO_NOISY} "
+            f"(about {start}). Measure on a quiet machine, or with a larger --budget."
         )
     size = verdict(found.gain) if found.gain.is_slight else times(found.gain.value)
-    gain = f"{size} at {found.window} ({interval(found.gain)}), compared with {start}"
+    gain = f"{size} at {found.parallel_iterations} ({interval(found.gain)}), compared with {start}"
     ending = "."
     if found.slower:
         ending = f", but a setting of {found.slower} is slower ({figure(gains[found.slower])})."
-    elif found.answer == "helps" and found.window != max(gains):
+    elif found.effect == SettingEffect.HELPS and found.parallel_iterations != max(gains):
         ending = ", and higher settings add nothing clear."
-    elif found.answer in ("seems to help", "shows no clear gain"):
+    elif found.effect in (SettingEffect.SEEMS_TO_HELP, SettingEffect.UNCLEAR):
         ending = ". A larger --budget narrows the interval."
-    best = "at best " if found.answer == "does not help" else ""
-    return f"parallel_iterations {found.answer}: {best}{gain}{ending}"
+    best = "at best " if found.effect == SettingEffect.NO_GAIN else ""
+    return f"parallel_iterations {_EFFECTS[found.effect]}: {best}{gain}{ending}"
 
 
 def gain_over_one(answer: Explanation) -> str:
@@ -74,7 +83,11 @@ def _already_above_one(answer: Explanation, gains: Mapping[int, Estimate]) -> st
     """A gain over 1 would otherwise be read as one that the program has yet to make."""
     own = sorted({loop.parallel_iterations for loop in answer.loops if loop.cause != "xla"})
     found = headline(gains)
-    helps = found and found.answer in ("helps", "seems to help", "helps a little")
+    helps = found and found.effect in (
+        SettingEffect.HELPS,
+        SettingEffect.SEEMS_TO_HELP,
+        SettingEffect.HELPS_A_LITTLE,
+    )
     if not helps or max(own, default=1) == 1:
         return ""
     return (

@@ -1,1 +1,1 @@
-"""The run directory, and the parser of printed records. Start at `directory`."""
+"""What does a run's folder hold? Start at `directory`, which reads one. `writing` makes one."""

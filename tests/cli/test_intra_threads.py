@@ -21,6 +21,7 @@ def program(command):
     command.write("pool.py", PROGRAM)
 
 
+@pytest.mark.slow
 def test_each_count_reaches_tensorflow_and_is_held_against_the_first(command):
     found = command.json("run", "pool.py:main", *QUICK, "--intra-threads", "1,3", "--budget", 0.1)
     settings = found["settings"]

@@ -51,12 +51,14 @@ QUICK = ("-p", 2, "--calls", 2, "--budget", 0)
 OURS = "not a fault in your code"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["check", "orders", "explain"])
 def test_a_broken_copy_of_a_sound_program_exits_with_3(command, name):
     command.write("loop.py", HEAD + BROKEN_COPIES + LOOP)
     assert OURS in command(name, "loop.py:main", status=3).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "status", "fault", "words"),
     [

@@ -131,10 +131,10 @@ def test_nothing_slower_than_the_program_is_ever_recommended():
 
 def test_a_race_gets_1_in_the_programs_own_pool_with_its_cost():
     pools = pool(16, GAINS), pool(2, {1: 0.1, 16: 0.05})
-    best = times(OwnSettings({16}, 2), *pools).recommendation("cured by 1")
+    best = times(OwnSettings({16}, 2), *pools).recommendation("cured_by_one")
     assert (setting(best), best.over_written) == ((1, 2), pytest.approx(0.5))
-    assert times(OwnSettings({16}, 2), *pools).recommendation("also at 1").as_written
-    assert times(OwnSettings({1}, 2), *pools).recommendation("cured by 1").as_written
+    assert times(OwnSettings({16}, 2), *pools).recommendation("also_at_one").as_written
+    assert times(OwnSettings({1}, 2), *pools).recommendation("cured_by_one").as_written
 
 
 def test_a_wider_pool_must_win_in_every_fresh_process():

@@ -53,6 +53,7 @@ def command(module_command):
     return module_command
 
 
+@pytest.mark.slow
 def test_a_saved_model_is_explained_on_made_up_inputs_by_its_ops_paths_and_shapes(command):
     answer = command.explain("model", **UNTIMED).to_json()
     assert (answer["cause"], answer["line"]) == ("carried_dependency", None)

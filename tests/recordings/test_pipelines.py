@@ -105,6 +105,7 @@ tf.function(lambda: tf.map_fn(tf.square, tf.range(3)))()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "cause", "verdict"),
     [

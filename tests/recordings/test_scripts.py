@@ -55,6 +55,7 @@ def test_an_endless_trainer_is_stopped_and_its_loop_is_one_finding_with_its_grad
     assert not (command.folder / "logs").exists()
 
 
+@pytest.mark.slow
 def test_the_call_with_most_time_in_loops_is_taken_and_not_its_warm_up(command, script):
     line = script("warm_up_then_work.py", "assign_add")
     command("record", "warm_up_then_work.py", "--out", "kept")

@@ -103,6 +103,7 @@ def test_an_eager_loop_has_its_fix_priced_without_timing(command, programs):
     assert answer["fix"]["over_written"] > 1
 
 
+@pytest.mark.slow
 def test_an_imported_program_is_timed_with_its_own_settings_and_pools(command):
     command.write(
         "own.py",

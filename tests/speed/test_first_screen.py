@@ -44,8 +44,8 @@ def answer():
         ("large_products", LEFT, None, "try `loopbench tune`."),
         ("python_arithmetic", LEFT, None, "the GIL holds back computing.py:"),
         ("hashes_without_the_lock", LEFT, None, "no other setting was clearly faster."),
-        ("eigenvalues", AT_1, "cured by 1", "set parallel_iterations=1 (2.00x slower)."),
-        ("eigenvalues", LEFT, "also at 1", "no setting cures it."),
+        ("eigenvalues", AT_1, "cured_by_one", "set parallel_iterations=1 (2.00x slower)."),
+        ("eigenvalues", LEFT, "also_at_one", "no setting cures it."),
     ],
 )
 def test_the_first_line_has_the_time_and_what_to_do(advised, name, best, race, words):
@@ -62,7 +62,7 @@ def test_a_time_with_other_intra_op_threads_is_not_passed_off_as_the_programs(ad
     ("name", "race", "offered"),
     [
         ("large_products", None, True),
-        ("large_products", "also at 1", False),
+        ("large_products", "also_at_one", False),
         ("python_arithmetic", None, False),
     ],
 )

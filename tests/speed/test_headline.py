@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from loopbench.findings.results import BlockResult, SettingResult
-from loopbench.findings.words import on_loops
+from loopbench.findings.words import sentences
 from loopbench.speed.explanation import Setting
-from loopbench.speed.headline import headline
+from loopbench.speed.headline import SettingEffect, headline
 from loopbench.speed.words import gain_over_one
 from loopbench.stats.speedup import Estimate
 from loopbench.wording import verdict
@@ -32,7 +32,7 @@ def said_by_run(series):
     ]
     for setting, arm in zip(settings, timings.arms, strict=True):
         setting.time, setting.speedup = timings.duration(arm), timings.speedup(arm, "1")
-    return on_loops.speed(BlockResult(None, settings, None, timings))
+    return sentences._speed(BlockResult(None, settings, None, timings))
 
 
 @pytest.mark.parametrize(
@@ -66,5 +66,5 @@ def test_a_gain_over_1_is_not_passed_off_as_one_over_the_program(stored, timed, 
 def test_a_narrow_interval_that_includes_one_is_no_gain():
     level, ahead = Estimate(1.025, 0.998, 1.053, 9, 0), Estimate(1.06, 1.035, 1.086, 9, 0)
     assert level.is_slight and verdict(level) == "about the same"
-    assert headline({4: level}).answer == "shows no clear gain"
-    assert headline({4: level, 16: ahead})[:2] == ("helps a little", 16)
+    assert headline({4: level}).effect == SettingEffect.UNCLEAR
+    assert headline({4: level, 16: ahead})[:2] == (SettingEffect.HELPS_A_LITTLE, 16)

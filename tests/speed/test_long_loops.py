@@ -90,6 +90,7 @@ def test_a_trace_is_no_larger_for_a_longer_loop(opened):
     assert (loop.cause, loop.iterations) == ("too_cheap", 100_000)
 
 
+@pytest.mark.slow
 def test_work_that_only_later_iterations_do_decides_the_cause(opened):
     survey = surveyed(opened("slows_down"))
     model = Model(survey, 2)
@@ -160,6 +161,7 @@ def test_run_gives_a_long_loop_its_whole_result_and_a_timeline_of_a_slice(comman
     assert any("timeline" in file.name for file in (command.folder / "run" / "plots").iterdir())
 
 
+@pytest.mark.slow
 def test_orders_of_a_long_call_are_not_counted_from_its_start(command):
     found = command.json("orders", "conditional", "--param", "n=100000", "--mode", "session")
     assert found["allowed"] is None

@@ -112,6 +112,7 @@ def test_a_cut_log_fails_its_setting_alone(stored_run):
     assert "of the 6 calls made" in wide["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("locked", "arguments", "words"),
     [
@@ -145,6 +146,7 @@ def test_what_is_no_run(stored_run, tmp_path):
             loopbench.load(path)
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_is_resumed_with_jobs_of_todays_format(stored_run, command):
     manifest = json.loads((stored_run / "manifest.json").read_bytes())
     del manifest["experiments"][1:]

@@ -26,6 +26,7 @@ THEIRS = (
 START = ("explain", "train.py", "-p", 2, "--budget", 0, "--out", "out", "--to-end", "--")
 
 
+@pytest.mark.slow
 def test_a_scripts_files_in_the_out_folder_outlast_the_run_and_its_report(command):
     command.write("train.py", SHARES_THE_FOLDER)
     out = command.folder / "out"

@@ -11,7 +11,7 @@ from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.logs.prints import label_of
 from loopbench.pipelines.words import pipeline_headlines, pipeline_sentences
-from loopbench.speed.headline import Headline
+from loopbench.speed.headline import Headline, SettingEffect
 from loopbench.speed.words import speed_sentence
 from loopbench.wording import (
     TOO_NOISY,
@@ -65,8 +65,8 @@ def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
     speed, changes_speed = None, False
     if telling := most_telling_speed(blocks):
         speed = _clearest(blocks, [telling[0]], _speed)
-        changes_speed = telling[1].answer not in ("does not help", "shows no clear gain")
-        if telling[1].answer == "does not help" and len(blocks) > 1:
+        changes_speed = telling[1].effect not in (SettingEffect.NO_GAIN, SettingEffect.UNCLEAR)
+        if telling[1].effect == SettingEffect.NO_GAIN and len(blocks) > 1:
             speed = _no_gain_anywhere(blocks, telling[1])
     elif not ignoring:
         speed = _clearest(blocks, blocks, _speed)

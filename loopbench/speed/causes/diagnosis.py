@@ -112,7 +112,7 @@ def _answer(
         arms = {str(setting): setting for setting in settings}
     measured = {p: estimate for p, arm in arms.items() if (estimate := sweep.speedup(arm))}
     best = headline({int(setting): gain for setting, gain in measured.items() if setting != "1"})
-    telling = str(best.window if best and best.gain.is_gain else wide)
+    telling = str(best.parallel_iterations if best and best.gain.is_gain else wide)
     seen = TimedEffect(
         predicted.get(telling, 1.0),
         measured.get(telling) if profile.share >= SEEN_SHARE else None,
