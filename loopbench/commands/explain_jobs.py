@@ -166,6 +166,8 @@ class ExplainJobs:
         searched = any(timed.stage == "search" for timed in now.processes)
         plan = possible[0 if searched else -1]
         sweep = replace(plan.sweep, threads=block.threads, settings=block.parallel_iterations)
+        if not searched:
+            sweep = replace(sweep, purpose="confirm")
         shortened = now.timings(now.processes[0].levers).shortened
         return plan._replace(sweep=sweep, shortened=shortened)
 
@@ -231,8 +233,9 @@ class ExplainJobs:
     def _engine(self, budget_s: float) -> Engine:
         block, shortened = self._program.block, self._plan.shortened if self._plan else None
 
-        def plan_for(levers: ProcessLevers) -> TimingPlan:
-            name = block.name if levers.threads == block.threads else f"threads{levers.threads}"
+        def plan_for(candidates: Sequence[Candidate]) -> TimingPlan:
+            threads = candidates[0].process.threads
+            name = block.name if threads == block.threads else f"threads{threads}"
             return plan_from_survey(self._program, self._survey, name, budget_s, shortened)
 
         return Engine(self._program.runner, self._measurements, plan_for)

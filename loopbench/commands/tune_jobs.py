@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loopbench.commands.check import stored_check
 from loopbench.errors import InputError
@@ -12,7 +12,7 @@ from loopbench.execution.tasks import Task, require_ok
 from loopbench.graph.lengths import is_slow_throughout
 from loopbench.graph.reach import reach
 from loopbench.measure import passes
-from loopbench.measure.candidates import Measurements, ProcessLevers
+from loopbench.measure.candidates import Candidate, Measurements
 from loopbench.measure.engine import Engine, TimingPlan
 from loopbench.measure.options import (
     AGAIN_JOB,
@@ -200,13 +200,9 @@ class TuneJobs:
     def _measurements(self) -> Measurements:
         return self._evidence().measurements
 
-    def _plan_for(self, levers: ProcessLevers) -> TimingPlan:
+    def _plan_for(self, candidates: Sequence[Candidate]) -> TimingPlan:
         evidence = self._evidence()
-        trials = {
-            number: tried
-            for number, tried in evidence.trials.items()
-            if evidence.candidate(number).process == levers
-        }
+        trials = {n: t for n, t in evidence.trials.items() if evidence.candidate(n) in candidates}
         return TimingPlan(
             self._program,
             option_name(min(trials)),
@@ -236,4 +232,7 @@ class TuneJobs:
     def _pairings(self, rounds: Rounds) -> Iterator[Pairing]:
         evidence = self._evidence()
         yield from evidence.run_off()
-        yield from evidence.contest.searching(rounds)
+        # One that has lost would otherwise go on being timed in a process that it shares.
+        yield from (
+            pairing for pairing in evidence.contest.searching(rounds) if not pairing.is_lost
+        )

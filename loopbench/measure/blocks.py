@@ -134,7 +134,8 @@ class BlockTimer:
                     )
                     yield Pairing(own, other, gain, companions=tuple(akin))
 
-    def _plan_for(self, levers: ProcessLevers) -> TimingPlan:
+    def _plan_for(self, candidates: Sequence[Candidate]) -> TimingPlan:
+        levers = candidates[0].process
         program = self._programs[levers.block]
         siblings = sum(other.target is program.target for other in self._programs.values())
         return plan_from_survey(

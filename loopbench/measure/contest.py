@@ -146,6 +146,16 @@ class Contest:
         }
         return self._best(gains, "confirm")
 
+    @property
+    def unconfirmed(self) -> Contender | None:
+        """The likely best of a run that searched for nothing, and ended with too few rounds."""
+        gains = {
+            contender: gain.value
+            for contender, gain in self.fresh.items()
+            if gain.is_gain and not self.is_confirmed(contender)
+        }
+        return None if self.searched else self._best(gains, "confirm")
+
     def searching(self, rounds: Rounds) -> Iterator[Pairing]:
         within_reach = max(self.gaining.values(), default=1.0) / FAR_BEHIND
         for contender in self.contenders:

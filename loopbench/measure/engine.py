@@ -28,7 +28,7 @@ _JOB_WORDS: dict[Stage, str] = {"search": "timing", "confirm": "confirm"}
 
 @dataclass(frozen=True)
 class TimingPlan:
-    """How to time a program in the processes with one set of levers."""
+    """How to time some candidates that share a process."""
 
     program: Program
     name: str  # with which the names of their jobs begin
@@ -44,7 +44,7 @@ class TimingPlan:
 class Engine:
     runner: JobRunner
     measurements: Callable[[], Measurements]  # as they stand now
-    plan_for: Callable[[ProcessLevers], TimingPlan]
+    plan_for: Callable[[Sequence[Candidate]], TimingPlan]  # for the candidates of one process
 
     def time(
         self,
@@ -68,7 +68,7 @@ class Engine:
         searched = contest_of(self.measurements())
         for finalist in searched.finalists:
             if not searched.searched[finalist].is_gain and budget.usual_s <= 0:
-                return
+                continue
             self._confirm(contest_of, finalist, companions(finalist), budget)
             if contest_of(self.measurements()).winner:
                 return
@@ -121,7 +121,7 @@ class Engine:
         number: int,
         now: Measurements,
     ) -> Task[Times]:
-        plan, arms = self.plan_for(levers), len(candidates)
+        plan, arms = self.plan_for(candidates), len(candidates)
         wanted = max(arms * max(_USUAL_S_AN_ARM, _USUAL_CALLS * plan.call_s), plan.worth_starting_s)
         job = TimingJob(
             block=levers.block,

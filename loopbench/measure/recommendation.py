@@ -77,9 +77,13 @@ class SweepTimes:
             return self._of(Candidate.at(contest.written.process, 1), True) if timed else None
         if contest.winner and not race:
             return self._of(contest.winner.candidate, True)
-        # A large gain that was not confirmed leaves the question open, and so do vague times.
+        if contest.unconfirmed and not race:
+            return self._of(contest.unconfirmed.candidate, False)
+        # A large gain that was not confirmed leaves the question open. So does a process that
+        # failed, and so do vague times.
         gains = (contest.searched or contest.fresh).values()
-        is_open = not race and any(gain.value >= LIKELY_GAIN for gain in gains)
+        failed = any(pool.timings.failures for pool in self.pools)
+        is_open = not race and (failed or any(gain.value >= LIKELY_GAIN for gain in gains))
         pools = (self.sweep, self.pool(self._own.threads))
         vague = any(gain.is_vague for pool in pools for gain in pool.gains.values())
         return self._of(contest.written, not is_open and not vague)

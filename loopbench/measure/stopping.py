@@ -31,6 +31,10 @@ class Pairing:
     decides: bool = False  # whether the candidate is advised
     companions: tuple[Candidate, ...] = ()  # are timed in each of its rounds too
 
+    @property
+    def is_lost(self) -> bool:
+        return self.gain is not None and self.gain.value < self.lost_below
+
 
 @dataclass
 class Budget:
@@ -54,7 +58,7 @@ def seconds_allowed(pairing: Pairing, budget: Budget) -> float:
     if not gain or gain.processes < rounds.least:
         return math.inf
     settled = gain.processes >= FEWEST_PROCESSES and gain.is_settled
-    if gain.processes >= rounds.most or gain.value < pairing.lost_below:
+    if gain.processes >= rounds.most or pairing.is_lost:
         return 0.0
     if pairing.decides and gain.verdict == "unclear" and gain.value >= LIKELY_GAIN:
         return math.inf  # the user would lose a large gain to a small budget

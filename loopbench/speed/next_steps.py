@@ -14,6 +14,7 @@ from loopbench.wording import counted, listed, seconds, size, times
 
 _TAKES_THE_SETTING = re.compile(r"\b(while_loop|map_fn|scan|fold[lr])\(|parallel_iterations")
 _LEAVE = "Leave parallel_iterations as it is"
+_UNSURE = "The times were too noisy or too few to be sure; measure again."
 _TUNE = (
     "Next, run `loopbench tune` on the same target: it tries XLA, vectorising and intra-op threads."
 )
@@ -59,7 +60,9 @@ class Advice:
 
     @property
     def _rough(self) -> str:
-        return "a predicted " if self.best.seconds is None else ""
+        if self.best.seconds is None:
+            return "a predicted "
+        return "" if self.best.confirmed else "about "
 
     @property
     def _action(self) -> str:
@@ -90,6 +93,8 @@ class Advice:
             return f"{_LEAVE}; the GIL holds back {found.blamed}."
         if found.cause == "carried_dependency":
             return "Leave it as it is: each iteration needs the one before."
+        if best.seconds is not None and not best.confirmed:
+            return "Leave it as it is for now: no gain could be confirmed."
         how = "is predicted to be" if best.seconds is None else "was"
         return f"Leave it as it is: no other setting {how} clearly faster."
 
@@ -154,7 +159,7 @@ class Advice:
         said = f"{lead}: leave it as it is, at {_setting(own, best.threads)}."
         if best.seconds is None:
             return f"{said} The program was not timed as written."
-        return said if best.confirmed else f"{said} The times were noisy; measure again to be sure."
+        return said if best.confirmed else f"{said} {_UNSURE}"
 
     @property
     def _fixable(self) -> bool:
@@ -172,6 +177,8 @@ class Advice:
         memory = f", {size(best.peak_bytes)} at its peak" if best.peak_bytes else ""
         # Beside a race, 1 is chosen for the result, which no timing has to bear out.
         proof = "" if self.race else " Confirmed by timing it in fresh processes."
+        if not best.confirmed:
+            proof = f" {_UNSURE}"
         return f"{said}: {seconds(best.seconds)} a call, {against}{memory}.{proof}"
 
     def _how_to_set(self) -> str:

@@ -5,8 +5,10 @@ import random
 import pytest
 
 from loopbench.measure.candidates import Measurements, ProcessLevers, TimedProcess
+from loopbench.measure.engine import Engine
 from loopbench.measure.recommendation import SweepTimes
-from loopbench.protocol.evidence import Load, Times
+from loopbench.measure.stopping import Budget
+from loopbench.protocol.evidence import Failed, Load, Times
 from loopbench.protocol.jobs import WRITTEN_ARM
 from loopbench.speed.settings import OwnSettings
 from loopbench.targets.grid import Block
@@ -162,3 +164,35 @@ def test_timings_without_the_program_as_written_recommend_nothing():
 def test_a_sweep_that_failed_leaves_the_program_as_written():
     best = times(OwnSettings({10}, 2), pool(2, {WRITTEN_ARM: 0.1})).recommendation(None)
     assert (best.as_written, best.speedup) == (True, None)
+
+
+def test_a_process_that_failed_leaves_the_question_open():
+    searched = pool(16, GAINS)
+    failed = searched[-1]._replace(round=len(searched), result=Failed(error="it crashed"))
+    best = times(SERIAL, searched, [failed]).recommendation(None)
+    assert (best.as_written, best.confirmed) == (True, False)
+
+
+def test_a_predicted_setting_with_too_few_rounds_is_given_as_unconfirmed():
+    own = pool(2, {1: 0.1}, rounds=2, stage="confirm")
+    best = times(OwnSettings({1}, 2), again(16, GAINS), own).recommendation(None)
+    assert (setting(best), best.confirmed) == ((4, 16), False)
+
+
+def test_a_likely_runner_up_is_confirmed_though_the_favourite_is_too_slight():
+    """The engine's jobs are only collected here: which ones it asks for is all that counts."""
+    own, luck = OwnSettings({10}, 2), iter([1.1, 1.1, 0.9, 0.9])
+    searched = [
+        *pool(16, {10: 0.1 / 1.19, 16: 0.1 / 1.3}, lambda: next(luck), rounds=2),
+        *pool(2, {10: 0.1}, rounds=2),
+    ]
+    contest = times(own, searched).contest
+    assert [contest.searched[finalist].is_gain for finalist in contest.finalists] == [False, True]
+    asked = []
+
+    class Collecting(Engine):
+        def time(self, stage, pairings, budget, doing=""):
+            asked.extend(pairing.candidate.name for pairing in pairings(None))
+
+    Collecting(None, lambda: None, None).confirm(lambda now: contest, Budget(0))
+    assert asked == ["16"]

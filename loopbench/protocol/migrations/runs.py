@@ -165,7 +165,10 @@ def _turn(run: StoredRun, name: str, job: Json) -> Json:
     if run.command == "run":
         return {"block": named["owner"], "stage": "search", "round": int(named["round"])}
     fresh = named["owner"] in ("recommended", "written") or _only_confirmed(run)
-    return {"block": block, "stage": "confirm" if fresh else "search", "round": int(named["round"])}
+    # Another pool was timed after every second process of the sweep.
+    step = 1 if named["owner"] in (block, "recommended", "written") else 2
+    stage = "confirm" if fresh else "search"
+    return {"block": block, "stage": stage, "round": step * int(named["round"])}
 
 
 def _only_confirmed(run: StoredRun) -> bool:
