@@ -41,6 +41,11 @@ def test_any_operations_give_what_they_give_on_a_real_disk(contained, state_of, 
     each_example()
 
 
+def test_creating_a_file_through_a_dead_link_and_a_slash_is_refused_alike(contained, state_of):
+    steps = [("rmtree", "d", "a"), ("symlink", "new/x", "d")]
+    assert_as_on_a_real_disk(contained, state_of, [[*steps, ("append", "d/", "a")]])
+
+
 def assert_as_on_a_real_disk(contained, state_of, cases):
     with tempfile.TemporaryDirectory() as name:
         for number in range(len(cases)):

@@ -70,7 +70,7 @@ def partial_notice(findings: Findings) -> list[Text]:
         f"This run is partial: {done} of {counted(len(findings.settings), 'setting')} have run, "
         "and timing may be incomplete. Repeat its command with --resume to complete it."
     )
-    return [Text(text, "warning", wraps=False)]
+    return [Text(text, "warning")]
 
 
 def _experiment_section(result: ExperimentResult, among_several: bool) -> Section:

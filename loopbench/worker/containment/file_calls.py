@@ -248,6 +248,8 @@ def _opened(call: StoppedCall, place: int | None) -> str:
 
 def _follows_link(kind: syscalls.Syscall, flags: int, text: str) -> bool:
     if kind.action == "open":
+        if flags & os.O_CREAT and text.endswith("/"):
+            return False  # the kernel refuses this before it looks at the name
         exclusive = os.O_CREAT | os.O_EXCL
         return not flags & os.O_NOFOLLOW and flags & exclusive != exclusive
     if kind.action == "link":
