@@ -1,12 +1,16 @@
 """Only a program's first run may send a request. All servers here are on loopback."""
 
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-RESTRICTED = (sys.executable, Path(__file__).parent / "programs" / "restricted.py")
+from loopbench.protocol.containment import Effects
+
+PROGRAMS = Path(__file__).parent / "programs"
+RESTRICTED = (sys.executable, PROGRAMS / "restricted.py")
 ORDERS = """\
 import socket, subprocess, sys
 import numpy as np
@@ -42,6 +46,23 @@ def test_a_repeat_is_refused_and_its_line_is_named_though_it_swallows_the_error(
         assert "--allow-network" in said and shop.orders == 2
     command("inspect", "kept", "--allow-network")
     assert shop.orders > 2
+
+
+def refused_with_a_late(event, shop, scratch):
+    words = [sys.executable, PROGRAMS / "late_events.py", scratch, str(shop.port), event]
+    subprocess.run(words, check=True, timeout=300)
+    assert shop.orders == 0
+    return Effects.read(scratch)
+
+
+def test_the_line_is_named_though_a_childs_request_is_seen_before_its_start(shop, tmp_path):
+    file, number = refused_with_a_late("fork", shop, tmp_path).refusal.line.split(":")
+    assert file.endswith("late_events.py")
+    assert "/dev/tcp" in (PROGRAMS / "late_events.py").read_text().splitlines()[int(number) - 1]
+
+
+def test_a_program_may_end_just_before_it_is_stopped(shop, tmp_path):
+    assert refused_with_a_late("end", shop, tmp_path).stopped
 
 
 @pytest.mark.parametrize("target", ["nested.py", "nested.py:step"])

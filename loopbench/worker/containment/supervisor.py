@@ -17,6 +17,7 @@ from loopbench.worker.containment.layer import (
     Layer,
     failure,
 )
+from loopbench.worker.containment.lineage import Lineage
 from loopbench.worker.containment.ptrace import StoppedCall
 from loopbench.worker.containment.stacks import SHOW_STACKS, Stacks
 
@@ -49,8 +50,7 @@ class Supervisor:
         self._is_measuring, self._stacks = is_measuring, Stacks(layer.folder.path.parent)
         self._threads: dict[int, int] = {}  # each one's process
         self._memories: dict[int, int] = {}  # a descriptor, by process
-        self._starters: dict[int, int] = {}  # for each new thread or process, the one behind it
-        self._other_programs: set[int] = set()  # the processes that have called exec
+        self._lineage = Lineage()
         self._reading_watched: set[int] = set()  # processes
         self._reading_filter = syscalls.reading_filter()
         self._altered: dict[int, StoppedCall] = {}  # by thread, until it leaves the call
@@ -70,7 +70,7 @@ class Supervisor:
                 else:
                     self._forget(thread)
         except BaseException:
-            os.kill(self._process, signal.SIGKILL)  # it cannot go on without a supervisor
+            self._kill()  # it cannot go on without a supervisor
             raise
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -91,10 +91,10 @@ class Supervisor:
         )
 
     def _forget(self, thread: int) -> None:
-        for table in (self._threads, self._starters, self._altered):
+        for table in (self._threads, self._altered):
             table.pop(thread, None)
         self._close_memory(thread)
-        self._other_programs.discard(thread)
+        self._lineage.forget(thread)
         self._reading_watched.discard(thread)
 
     def _on_stop(self, thread: int, event: int, number: int) -> None:
@@ -110,17 +110,23 @@ class Supervisor:
             if self._delay_s or self._is_measuring():
                 self._delay_s += time.perf_counter() - start + _STOP_S
         elif event in ptrace.NEW_TASK_EVENTS:
-            self._starters[ptrace.event_detail(thread)] = thread
+            self._on_start(ptrace.event_detail(thread), thread)
         elif event == ptrace.EXEC_EVENT:
             self._altered.pop(ptrace.event_detail(thread), None)
             self._close_memory(thread)
-            self._other_programs.add(thread)
+            self._lineage.note_exec(thread)
         elif event == ptrace.STOP_EVENT and number != signal.SIGTRAP:
             return ptrace.request(ptrace.LISTEN, thread)  # it stays stopped, as its signal asks
         elif not event:
             passed_on = number
         closely = thread in self._altered or self._needs_reading_filter(thread)
         ptrace.request(ptrace.TO_NEXT_SYSCALL if closely else ptrace.CONTINUE, thread, 0, passed_on)
+
+    def _on_start(self, thread: int, starter: int) -> None:
+        asked = self._lineage.thread_at_fault()
+        self._lineage.note_start(thread, starter)
+        if self._lineage.thread_at_fault() != asked:
+            self._ask_for_line()
 
     def _memory_of(self, thread: int) -> int:
         """-1 for a process that hides its memory, whose calls on files then fail."""
@@ -177,13 +183,18 @@ class Supervisor:
         if self._stopping or (self._refusal and not stop):
             return
         self._refusal, self._stopping = refusal, stop
-        # A line in another program, such as curl, is that of the thread which started it.
-        thread = above = call.thread
-        while above in self._starters:
-            is_other_program, above = above in self._other_programs, self._starters[above]
-            thread = above if is_other_program else thread
+        self._lineage.note_refusal(call.thread)
+        self._ask_for_line()
+
+    def _ask_for_line(self) -> None:
+        thread = self._lineage.thread_at_fault()
+        assert thread is not None
         self._stacks.clear()
         ptrace.signal_thread(self._threads.get(thread, thread), thread, SHOW_STACKS)
-        if stop:
-            signal.signal(signal.SIGALRM, lambda *_: os.kill(self._process, signal.SIGKILL))
+        if self._stopping:
+            signal.signal(signal.SIGALRM, lambda *_: self._kill())
             signal.setitimer(signal.ITIMER_REAL, _TO_SHOW_STACKS_S)
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):  # it has just ended by itself
+            os.kill(self._process, signal.SIGKILL)
