@@ -88,6 +88,7 @@ def assert_outcomes(settings, faults):
             assert "last words" in setting["stderr_tail"]
 
 
+@pytest.mark.slow
 def test_each_sudden_end_becomes_its_settings_status(here):
     faults = ["segfault", "killed", "vanishes", "exits", "none"]
     keys = {"params": {"fault": faults}, "parallel_iterations": 2, "calls": 1, "budget": 0}

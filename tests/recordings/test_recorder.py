@@ -58,6 +58,7 @@ def test_a_module_runs_once_as_python_runs_it_and_its_output_stays_visible(comma
     assert (done.stderr + resumed.stderr).count(f"{list(own)} shop\n") == 1
 
 
+@pytest.mark.slow
 def test_a_script_in_a_package_imports_as_part_of_it_and_its_output_stays_visible(
     command, shop, cold
 ):
@@ -66,7 +67,11 @@ def test_a_script_in_a_package_imports_as_part_of_it_and_its_output_stays_visibl
 
 @pytest.mark.parametrize(
     ("last_line", "ended"),
-    [("1 / 0", "failed"), ("sys.exit(3)", "exited"), ("import os; os._exit(9)", "cut")],
+    [
+        ("1 / 0", "failed"),
+        pytest.param("sys.exit(3)", "exited", marks=pytest.mark.slow),
+        pytest.param("import os; os._exit(9)", "cut", marks=pytest.mark.slow),
+    ],
 )
 def test_however_a_script_ends_what_was_recorded_is_kept(command, last_line, ended):
     command.write("loop.py", f"{LOOP}    {last_line}\n")

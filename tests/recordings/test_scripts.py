@@ -67,6 +67,7 @@ def test_the_call_with_most_time_in_loops_is_taken_and_not_its_warm_up(command, 
     assert "Did you mean prepare?" in command("check", "kept", "--call", "prep", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_race_in_a_fed_session_is_replayed_by_the_arguments_that_check_gives(command, script):
     line = script("fed_histogram.py", "tf.assign")
     done = command("check", "fed_histogram.py", "--json", "--", "--count", 3, status=1)

@@ -101,6 +101,7 @@ def test_work_that_only_later_iterations_do_decides_the_cause(opened):
     assert shortest_copy(model, [1, 16], 16) is None
 
 
+@pytest.mark.slow
 def test_a_chain_gets_one_comparison_and_a_slow_call_a_shorter_copy(opened):
     chain = with_fixed_costs(opened("chain", n=40).survey(JOB, 8)[0])
     assert is_settled(Model(chain, 2))

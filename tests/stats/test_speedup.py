@@ -69,7 +69,7 @@ def test_equal_settings_are_rarely_called_different(rounds):
 @pytest.mark.parametrize(
     ("usual", "noisiest"), [(0.01, 0.01), (0.05, 0.05), (0.3, 0.3), (0.005, 0.08), (0.01, 0.3)]
 )
-@pytest.mark.parametrize("budget_ends_at", [3, 24])
+@pytest.mark.parametrize("budget_ends_at", [3, pytest.param(24, marks=pytest.mark.slow)])
 def test_the_guarantee_holds_at_any_noise_and_any_budget(settings, usual, noisiest, budget_ends_at):
     rng = np.random.default_rng(0)
     spreads = dict.fromkeys(["1", "control", *settings], usual) | {"10": noisiest}

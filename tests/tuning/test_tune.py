@@ -65,6 +65,7 @@ def test_an_option_that_fails_is_a_row_with_its_reason(answer_of):
     assert "Leave it as it is" in answer["summary"]
 
 
+@pytest.mark.slow
 def test_nothing_is_vouched_for_if_the_program_differs_from_itself(answer_of):
     exactly = Tolerance(rtol=0)
     answer = answer_of("functions.py:of_the_process", levers=("intra_threads",), tolerance=exactly)

@@ -39,11 +39,12 @@ def test_no_copy_of_the_graph_holds_it(open_program, mode, v1):
     assert forced.orders_tried and not forced.unvouched
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ending",
     [
-        pytest.param("tf.function(pick)()", marks=pytest.mark.slow),
-        pytest.param("tf.function(pick, jit_compile=True)()", marks=pytest.mark.slow),
+        "tf.function(pick)()",
+        "tf.function(pick, jit_compile=True)()",
         "tf.compat.v1.disable_v2_behavior(); tf.compat.v1.Session().run(pick())",
     ],
 )
