@@ -101,6 +101,37 @@ def test_a_script_is_stopped_through_its_except_blocks_unless_it_may_finish(comm
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("last_line", "flags", "ended"),
+    [
+        ("while True: count(tf.constant(3))", [], "stopped"),
+        ("while True: count(tf.constant(3))", ["--in-place", "--allow-network"], "stopped"),
+        ("pass", [], "finished"),
+    ],
+)
+def test_a_script_that_hangs_while_python_shuts_down_is_ended(
+    command, cold, last_line, flags, ended
+):
+    rest = f"""
+    class NeverFreed:
+        def __del__(self, write=sys.stderr.write, sleep=time.sleep):
+            write("shutting down\\n")
+            sleep(3600)
+
+    held = NeverFreed()
+    {last_line}
+    """
+    command.write("loop.py", LOOP + rest)
+    with command.start("record", "loop.py", "--json", *flags) as process:
+        try:
+            answer, said = process.communicate(timeout=300)
+        finally:
+            process.kill()
+    assert "shutting down" in said
+    assert (process.returncode, json.loads(answer)["ended"]) == (0, ended)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, number):
     rest = """

@@ -23,7 +23,7 @@ from loopbench.worker.keeper import end_as
 from loopbench.worker.program.edited_code import edited_code, importing_edited
 from loopbench.worker.recorder.watching import Recorder, Stopped
 
-_GRACE_S = 10.0  # for the threads that a stopped script leaves running
+_GRACE_S = 10  # for the threads that a stopped script leaves running, and for Python's shutdown
 
 
 def start(request: ScriptRequest) -> None:
@@ -54,9 +54,11 @@ def _run(request: ScriptRequest) -> None:
     )
     rewrite = retracing.rewrite if retracing else None
     recorder.start()
-    atexit.register(recorder.finish)  # last of all, after the script's own threads and handlers
-    sys.argv = [request.script or "-m", *request.args]
     process = os.getpid()
+    # These run last of all, after the script's own threads and handlers.
+    atexit.register(_limit_shutdown, recorder, process, request.terms.real_files)
+    atexit.register(recorder.finish)
+    sys.argv = [request.script or "-m", *request.args]
     try:
         with importing_edited(rewrite):
             if request.module:
@@ -111,6 +113,17 @@ def _complaint(error: SystemExit) -> str | None:
         if frame.f_globals.get("__name__") == "argparse" and frame.f_code.co_name == "error":
             return str(frame.f_locals.get("message"))
     return None
+
+
+def _limit_shutdown(recorder: Recorder, process: int, real_files: bool) -> None:
+    """TensorFlow can wait for ever for a pipeline's Python callback while Python shuts down.
+
+    No Python thread runs by then, so the kernel keeps the time. A script that ran to its end on
+    the real files is left to end as it does under `python`.
+    """
+    if os.getpid() == process and not (real_files and recorder.ended == "finished"):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_GRACE_S)
 
 
 # These run in no `threading` thread, so a script that joins all its threads does not meet them.
