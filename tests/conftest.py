@@ -88,10 +88,10 @@ class Command:
         assert done.exit_code == status, done.stdout[-3000:] + done.stderr
         return subprocess.CompletedProcess(arguments, status, done.stdout, done.stderr)
 
-    def in_new_process(self, *arguments, status=0, **options):
+    def in_new_process(self, *arguments, status=0, timeout=900, **options):
         with self.start(*arguments, **options) as process:
             try:
-                out, err = process.communicate(timeout=900)
+                out, err = process.communicate(timeout=timeout)
             finally:
                 process.kill()
         assert "Traceback" not in err, err

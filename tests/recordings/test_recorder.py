@@ -109,9 +109,7 @@ def test_a_script_is_stopped_through_its_except_blocks_unless_it_may_finish(comm
         ("pass", [], "finished"),
     ],
 )
-def test_a_script_that_hangs_while_python_shuts_down_is_ended(
-    command, cold, last_line, flags, ended
-):
+def test_a_script_that_hangs_while_python_shuts_down_is_ended(command, last_line, flags, ended):
     rest = f"""
     class NeverFreed:
         def __del__(self, write=sys.stderr.write, sleep=time.sleep):
@@ -122,13 +120,9 @@ def test_a_script_that_hangs_while_python_shuts_down_is_ended(
     {last_line}
     """
     command.write("loop.py", LOOP + rest)
-    with command.start("record", "loop.py", "--json", *flags) as process:
-        try:
-            answer, said = process.communicate(timeout=300)
-        finally:
-            process.kill()
-    assert "shutting down" in said
-    assert (process.returncode, json.loads(answer)["ended"]) == (0, ended)
+    done = command.in_new_process("record", "loop.py", "--json", *flags, status=0, timeout=300)
+    assert "shutting down" in done.stderr
+    assert json.loads(done.stdout)["ended"] == ended
 
 
 @pytest.mark.slow
