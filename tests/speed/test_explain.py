@@ -61,8 +61,8 @@ def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_pat
     answer = loopbench.explain(target, out=tmp_path / "run", mode="function", budget=0.1)
     best = answer.recommended
     assert answer.cause in ("parallel", "unclear")
-    # Its iterations sleep, so they overlap on any machine.
-    assert best.confirmed and not best.as_written and best.over_written > 1
+    # Filling the buffers needs cores, so a busy machine may leave no gain to confirm.
+    assert best.as_written or (best.confirmed and best.over_written > 1)
     timed = {(one.parallel_iterations, one.threads) for one in answer.settings}
     assert (best.parallel_iterations, best.threads) in timed
     assert machine.cores() in {threads for _, threads in timed}
@@ -71,6 +71,15 @@ def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_pat
     assert any(
         line.startswith("Recommended") for line in terminal_lines(explanation_document(answer))
     )
+
+
+@pytest.mark.slow
+def test_waits_that_can_overlap_are_advised_to(command, programs):
+    """Twelve sleeps in a row take many times as long as twelve at once, on any machine."""
+    target = programs / "overlapping.py:one_wait_at_a_time"
+    best = command.json("explain", target, "--mode", "function", *QUICK)["recommended"]
+    assert (best["parallel_iterations"], best["confirmed"], best["as_written"]) == (16, True, False)
+    assert best["over_written"] > 1
 
 
 @pytest.mark.slow

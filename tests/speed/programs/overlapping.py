@@ -135,3 +135,11 @@ def fills_table_afterwards():
     values = tf.map_fn(lambda x: tf.numpy_function(wait(0.004), [x], tf.float32, False), ITEMS)
     table.insert(tf.cast(ITEMS, tf.int32), tf.reshape(values, [-1]))
     return values
+
+
+def one_wait_at_a_time():
+    return tf.map_fn(
+        lambda x: tf.numpy_function(wait(0.04), [x], tf.float32, False),
+        ITEMS,
+        parallel_iterations=1,
+    )
