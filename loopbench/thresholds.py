@@ -45,6 +45,17 @@ ONE_ITERATION_ALONE = 0.9  # share of a loop's work; the other iterations are to
 NOTABLE_WORK = 0.1  # share of the chained work that a stateful op must hold up to be blamed
 DRIFT = 2.0  # ratio of later iterations' cost to the first ones'; two processes can differ by less
 
+# What holds a whole run back?
+FEW_BATCHES = 8  # in one call of fit, evaluate or predict; with more, the step is the batch
+NOTICED_S = 0.1  # seconds in a whole run; nobody edits a program to save less
+NEARLY_THE_STEP = 0.7  # share of a step; such a cost is the cause, however short the run
+OF_THE_RUN = 0.2  # share of a run after set-up, that a smaller cost must take to be the cause
+NEXT_S = 300e-6  # seconds; what it costs to take an element that a pipeline has ready
+EAGER_BESIDE_GRAPH = 0.6  # share of a step; every program runs a few ops around its graph calls
+DISPATCH_S = 10e-6  # seconds; what an eager op costs inside TensorFlow, beyond its work
+MOST_AROUND_AN_OP_S = 1e-3  # seconds of Python; more is a conversion, which a graph also needs
+HARDLY_WAITS = 0.15  # share of the real calls; below it, a replay's wait for input is its own
+
 # What is worth saying?
 WORTHWHILE_FIX = 1.4  # ratio; a fix that gains less is not worth an edit, and is not offered
 LIFTING_HELPS = 1.08  # ratio; a limit caps the gain if lifting it would give more than the margin

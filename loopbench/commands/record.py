@@ -59,7 +59,7 @@ def record_target(
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
     with new_calls as calls, LocalWorkers(say) as workers, scratch_folder() as scratch:
         program = first_block(found, seed, workers, scratch)
-        recorder = ProgramRecorder(program, workers, Wanted(pipelines="all"))
+        recorder = ProgramRecorder(program, workers, Wanted(pipelines="all", account=True))
         try:
             recorder.record(calls.path, always=True)
         except KeyboardInterrupt as error:
@@ -100,6 +100,6 @@ def _recording_block(new_calls: AbstractContextManager[Calls]) -> Iterator[Calls
     with (
         new_calls as calls,
         hearing_recorder(folder := calls.path.resolve()) as private,
-        recording(folder, private, "the recorded block", pipelines="all"),
+        recording(folder, private, "the recorded block", pipelines="all", for_account=True),
     ):
         yield calls

@@ -177,6 +177,7 @@ class RecordJob(Job[evidence.Recorded]):
     always: bool = False  # records even a function that could be measured as it stands
     retracing: Retracing | None = None
     pipelines: KeptPipelines = "none"  # only a live callable's are ever kept
+    for_account: bool = False  # as a Recorder has it
 
 
 @dataclass(frozen=True, eq=False)

@@ -222,6 +222,8 @@ class Recording(Message):
     notes: list[Note] = []
     calls: list[RecordedCall] = []
     pipelines: list[RecordedPipeline] = []  # they are numbered on from the calls
+    # Calls without a loop, for their time by line. They are numbered on from the pipelines.
+    loopless: list[RecordedCall] = []
     program_file: str = ""
     signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written
@@ -230,7 +232,7 @@ class Recording(Message):
 
     def at(self, number: int) -> RecordedCall | RecordedPipeline:
         parts: list[RecordedCall | RecordedPipeline] = [*self.calls, *self.pipelines]
-        return parts[number]
+        return [*parts, *self.loopless][number]
 
 
 class ScriptRequest(Message):
@@ -246,6 +248,7 @@ class ScriptRequest(Message):
     terms: Terms
     retracing: Retracing | None = None
     pipelines: KeptPipelines = "none"
+    for_account: bool = False  # as a Recorder has it
     scratch: str = ""  # a folder that is removed once the script has ended
 
 

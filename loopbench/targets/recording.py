@@ -40,6 +40,7 @@ class Wanted:
     eager: bool = False  # a loop that ran as plain Python, if there is no other
     pipelines: KeptPipelines = "none"
     retracing: Retracing | None = None
+    account: bool = False  # of the whole run, which needs no loop
 
     def pipelines_in(self, recording: Recording) -> list[RecordedPipeline]:
         if self.pipelines == "none":
@@ -131,6 +132,7 @@ class ProgramRecorder:
                 terms=terms,
                 retracing=retracing,
                 pipelines=self._wanted.pipelines,
+                for_account=self._wanted.account,
             )
             return self._workers.run_script(request, target.root, experiment.timeout)
 
@@ -181,6 +183,7 @@ class ProgramRecorder:
                 eager=eager,
                 retracing=retracing,
                 pipelines=self._wanted.pipelines,
+                for_account=self._wanted.account,
             )
             if target.live:
                 from loopbench.worker.recorder import in_process

@@ -7,6 +7,7 @@ from pathlib import Path
 from loopbench.execution import endings, surroundings
 from loopbench.execution.leftovers import scratch_folder
 from loopbench.protocol.files import UNFINISHED
+from loopbench.protocol.journal import JOURNAL_FILE
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
@@ -73,8 +74,8 @@ def _without(secrets: Sequence[str], text: str | None) -> str | None:
 def clear(folder: Path) -> None:
     """Removes a recording, and leaves anything that the program itself wrote beside it."""
     digest = "[0-9a-f]" * 64
-    own = (RECORDING_FILE, UNFINISHED, f"{DATA_FOLDER}/{digest}", f"{DATA_FOLDER}/{UNFINISHED}")
-    for pattern in own:
+    data = (f"{DATA_FOLDER}/{digest}", f"{DATA_FOLDER}/{UNFINISHED}")
+    for pattern in (RECORDING_FILE, JOURNAL_FILE, UNFINISHED, *data):
         for file in folder.glob(pattern):
             file.unlink()
     with contextlib.suppress(OSError):

@@ -167,11 +167,16 @@ def _around(file: str, line: int) -> range:
 
 
 @functools.cache
-def _statements(file: str) -> list[range]:
+def parsed_file(file: str) -> ast.Module:
     try:
-        tree = ast.parse("".join(linecache.getlines(file)))
+        return ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):  # edited since it was imported, or not a Python file
-        return []
+        return ast.Module([], [])
+
+
+@functools.cache
+def _statements(file: str) -> list[range]:
+    tree = parsed_file(file)
     functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     outermost = (node for node in tree.body if not isinstance(node, ast.ClassDef))
     return [

@@ -32,7 +32,12 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
     with (
         importing_edited(job.retracing.rewrite if job.retracing else None),
         recording(
-            Path(job.out), Path(job.private), setup.program, not job.to_end, job.retracing
+            Path(job.out),
+            Path(job.private),
+            setup.program,
+            not job.to_end,
+            job.retracing,
+            for_account=job.for_account,
         ) as recorder,
         graph,
     ):
@@ -69,8 +74,9 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
             if not recorder.has_saved:
                 raise
             recorder.end("failed", error)
-    looping = (call for call in recorder.finish().calls if call.loops)
-    found = any(job.eager or call.mode != "eager" for call in looping)
+    recorded = recorder.finish()
+    found = any(job.eager or call.mode != "eager" for call in recorded.calls if call.loops)
+    found |= job.for_account and recorded.graph_calls > 1  # the function drives steps of its own
     return Recorded(kept=found or own_inputs or job.always or recorder.keeps_loopless)
 
 

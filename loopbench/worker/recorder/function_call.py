@@ -6,15 +6,21 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
+from loopbench.protocol.journal import Compiled
 from loopbench.protocol.recording import SavedFunction
 from loopbench.worker.graphdef.catalogue import Given, variables_among
 from loopbench.worker.graphdef.library import fill_library
+from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.program import fingerprints
 from loopbench.worker.recorder.saving import InputSize, SavedStart
 from loopbench.worker.saved.function_inputs import InputSaver
 from loopbench.worker.saved.store import Store
-from loopbench.worker.tf_private.functions import registered_function, variables_of
+from loopbench.worker.tf_private.functions import (
+    attributes_within,
+    registered_function,
+    variables_of,
+)
 from loopbench.worker.tf_private.patch_function_calls import Caller
 
 _DECORATION = re.compile(r"^(__inference_|__forward_|signature_wrapper_)+|(_\d+)+$")
@@ -22,6 +28,7 @@ _DECORATION = re.compile(r"^(__inference_|__forward_|signature_wrapper_)+|(_\d+)
 
 class FunctionCall:
     mode: Literal["function", "session"] = "function"
+    session = None
 
     def __init__(
         self,
@@ -50,8 +57,25 @@ class FunctionCall:
         return _DECORATION.sub("", name.replace("__backward_", "gradient_of_"))
 
     @property
+    def inputs(self) -> Sequence[tf.Tensor]:
+        return self._inputs
+
+    @property
+    def variables(self) -> Sequence[Any]:
+        return variables_of(self._function.graph)
+
+    @property
+    def compiled(self) -> Compiled:
+        whole, *parts = map(must_compile, attributes_within(self._function))
+        return "whole" if whole else "part" if any(parts) else "nothing"
+
+    @property
+    def gives_values(self) -> bool:
+        return bool(self._function.graph.outputs)
+
+    @property
     def given(self) -> Given:
-        return variables_among(self._inputs, variables_of(self._function.graph))
+        return variables_among(self._inputs, self.variables)
 
     def run(self) -> Any:
         return self._run()

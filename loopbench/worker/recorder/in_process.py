@@ -32,12 +32,14 @@ def recording(
     may_stop: bool = False,
     retracing: Retracing | None = None,
     pipelines: KeptPipelines = "none",
+    for_account: bool = False,
 ) -> Iterator[Recorder]:
     if _open:
         raise InputError(
             "A recording is already being made. Leave the `with loopbench.record()` block first."
         )
-    _open.append(recorder := Recorder(folder, private, name, "", may_stop, retracing, pipelines))
+    recorder = Recorder(folder, private, name, "", may_stop, retracing, pipelines, for_account)
+    _open.append(recorder)
     try:
         recorder.start()
         yield recorder
@@ -70,6 +72,7 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob, files: Iterable[st
             may_stop,
             job.retracing,
             job.pipelines,
+            job.for_account,
         ) as recorder,
     ):
         invocation = Invocation(recorder, setup.program, setup.mode, setup.seed, job.inputs)

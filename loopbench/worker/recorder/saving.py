@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -30,6 +30,7 @@ from loopbench.worker.graphdef.catalogue import Catalogue
 from loopbench.worker.graphdef.library import all_nodes, name_of
 from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.graphdef.origins import LiveOrigins
+from loopbench.worker.journal.hooks import JournalledCall
 from loopbench.worker.recorder.surroundings import Moment
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.store import Store, Unsavable
@@ -90,14 +91,13 @@ class SavedStart:
     notes: Sequence[Note] = ()
 
 
-class GraphCall(Protocol):
+class GraphCall(JournalledCall, Protocol):
     """One call that is about to be made."""
 
-    key: Hashable  # equal for calls that run the same graph
     mode: Literal["function", "session"]
 
     @property
-    def name(self) -> str: ...
+    def gives_values(self) -> bool: ...
 
     @property
     def python_function(self) -> Any:

@@ -51,6 +51,7 @@ def _run(request: ScriptRequest) -> None:
         not request.to_end,
         retracing,
         request.pipelines,
+        request.for_account,
     )
     rewrite = retracing.rewrite if retracing else None
     recorder.start()

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.graph.body import closure
+from loopbench.protocol.journal import Compiled
 from loopbench.protocol.notes import BatchKept
 from loopbench.protocol.recording import SavedSession, SetupRun
 from loopbench.worker.graphdef.editing import NodeBuilder
@@ -34,6 +35,8 @@ _opened = weakref.WeakKeyDictionary()
 class SessionCall:
     mode: Literal["function", "session"] = "session"
     python_function = None
+    variables = ()  # they are listed by its graph
+    compiled: Compiled = "nothing"
 
     def __init__(
         self,
@@ -52,6 +55,14 @@ class SessionCall:
     def name(self) -> str:
         tops = (node_name(name).partition("/")[0] for name in (*self._fetches, *self._targets))
         return "+".join(list(dict.fromkeys(tops))[:3]).replace("-", "_")
+
+    @property
+    def inputs(self) -> Sequence[Any]:
+        return [self.feeds[name] for name in sorted(self.feeds)]
+
+    @property
+    def gives_values(self) -> bool:
+        return bool(self._fetches)
 
     @property
     def fetched(self) -> list[tf.Tensor]:

@@ -5,42 +5,39 @@ This file does not import TensorFlow. Its hooks go in when the program does.
 
 import contextlib
 import errno
+import functools
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import wrapt
 
 from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.journal import write_journal
 from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.notes import Ending, Note, TooManyCalls
+from loopbench.protocol.notes import Ending, Note
 from loopbench.protocol.pipeline import KeptPipelines
-from loopbench.protocol.recording import (
-    Aside,
-    RecordedCall,
-    Recording,
-    Surroundings,
-    write_recording,
-)
+from loopbench.protocol.recording import Aside, Recording, write_recording
 from loopbench.worker.containment.inside import close_caches, uncontained
 from loopbench.worker.failures import describe, is_end_of_data, is_missing_module
-from loopbench.worker.recorder.counting import CallTally, RepeatCount
+from loopbench.worker.journal.keeping import JournalKeeper
+from loopbench.worker.recorder import counting
+from loopbench.worker.recorder.counting import CallTally, RepeatCount, Tallies
 from loopbench.worker.recorder.surroundings import Moment, SurroundingsWatch
 from loopbench.worker.sources import current_stack, files_seen, source_of
-from loopbench.worker.tf_private import patch_keras_layers
+from loopbench.worker.tf_private import patch_keras_layers, patch_keras_runs
 
 if TYPE_CHECKING:
+    from loopbench.worker.journal.hooks import JournalHooks
     from loopbench.worker.recorder.pipelines import PipelineWatch
     from loopbench.worker.recorder.saving import CallSaver, CataloguedCall, GraphCall
     from loopbench.worker.saved.store import Store
 
-_MOST_CALLS = 32
-_MOST_TRACES = 4  # of one function from one line; further ones are counted with the last
 _MOST_SAVES = 4  # of one call
 _CALLS_SIZED = 100  # after which a larger one is no longer looked for
 _MOST_IGNORED_STOPS = 100
@@ -60,8 +57,10 @@ class Recorder:
         may_stop: bool = False,
         retracing: Retracing | None = None,
         pipelines: KeptPipelines = "none",
+        for_account: bool = False,
     ) -> None:
-        """`private` is a folder for its Aside, and for files that it may yet need."""
+        """`private` is a folder for its Aside, and for files that it may yet need. `for_account`
+        also saves calls without a loop, and looks for a call that is typical of the run."""
         self.program_file = file
         self.keeps_loopless = False  # set for a program that is a single call
         self.paused = False
@@ -77,13 +76,16 @@ class Recorder:
         self._hooks: contextlib.ExitStack | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._lock, self._own = threading.RLock(), threading.local()
-        self._tallies: list[CallTally] = []
-        self._by_key: dict[Hashable, CallTally | None] = {}
-        self._lines: set[str] = set()  # that have made a call without a loop
+        self._for_account = for_account
+        self._tallies = Tallies(self._recording.directory, self.notes, for_account)
+        self._keeper = JournalKeeper(lambda: self.program_file, self._on_op)
+        self._journal: JournalHooks  # once TensorFlow is imported
         self._built_loop: Source | None = None
         self._start = time.monotonic()
         self._graph_calls = self._stops = 0
-        self._repeats = RepeatCount()
+        self._repeats = RepeatCount(
+            counting.QUIET_FOR_AN_ACCOUNT_S if for_account else counting.QUIET_WITHOUT_LOOPS_S
+        )
 
     @property
     def ended(self) -> Ending:
@@ -91,7 +93,7 @@ class Recorder:
 
     @property
     def has_saved(self) -> bool:
-        return any(tally.call.saved for tally in self._tallies)
+        return any(tally.call.saved for tally in self._tallies.all if tally.has_loop)
 
     def start(self) -> None:
         self._hooks = contextlib.ExitStack()
@@ -99,17 +101,24 @@ class Recorder:
         self._when_imported("tensorflow", self._tensorflow_hooks)
         for name in patch_keras_layers.MODULES:
             self._when_imported(name, patch_keras_layers.noting_lines)
+        marking = functools.partial(patch_keras_runs.intercepting_runs, self._keeper.keras_run)
+        for name in patch_keras_runs.MODULES:
+            self._when_imported(name, marking)
         self._write()
+        self._keeper.start()
+        self._hooks.callback(self._keeper.stop)
 
     def _when_imported(self, name: str, hooks: Callable[[Any], Any]) -> None:
         def install(module: Any) -> None:
             if self._hooks is not None:
-                self._hooks.enter_context(hooks(module))
+                with self._keeper.own_work():
+                    self._hooks.enter_context(hooks(module))
 
         wrapt.register_post_import_hook(install, name)
 
     @contextlib.contextmanager
     def _tensorflow_hooks(self, _: Any) -> Iterator[None]:
+        from loopbench.worker.journal.hooks import JournalHooks
         from loopbench.worker.pipelines.lines import noting_datasets
         from loopbench.worker.recorder.function_call import FunctionCall
         from loopbench.worker.recorder.pipelines import PipelineWatch
@@ -121,7 +130,9 @@ class Recorder:
 
         self._surroundings.on_tensorflow_import()
         self._pipelines = PipelineWatch(self._surroundings)
+        self._journal = JournalHooks(self._keeper)
         with (
+            self._journal.installed(),
             noting_datasets(),
             watching_dataset_reads(self.on_dataset),
             intercepting_function_calls(
@@ -149,12 +160,23 @@ class Recorder:
             said |= {"error": describe(error), "lacks_module": is_missing_module(error)}
             self._has_failed = not is_end_of_data(error)
         self._recording = self._recording.model_copy(update=said)
+        self._write_journal(stopped=ended in ("stopped", "interrupted"))
         self._write()
         if self._pipelines and ended != "interrupted" and self._is_writing:
             self._save_pipelines(self._pipelines)
 
+    def _write_journal(self, stopped: bool) -> None:
+        """A program that is a single call has no run to account for."""
+        if self._is_writing and not self.keeps_loopless:
+            with self._working():
+                journal = self._keeper.journal(self._tallies.names(), stopped)
+            try:
+                write_journal(self._folder, journal)
+            except OSError as error:
+                self._give_up(error)
+
     def _save_pipelines(self, pipelines: "PipelineWatch") -> None:
-        finished = [tally.call.mode for tally in self._tallies if tally.count]
+        finished = [call.mode for call in self._tallies.recorded(has_loop=True) if call.count]
         wanted = {"none": False, "if_no_loop": not set(finished) - {"eager"}, "all": True}
         # Many scripts read their queues until the end of the data stops them. After any other
         # failure, an answer for the pipeline would hide that the loop was never reached.
@@ -175,7 +197,8 @@ class Recorder:
     def _write(self) -> Recording:
         with self._lock:
             seen = {
-                "calls": [tally.recorded() for tally in self._tallies],
+                "calls": self._tallies.recorded(has_loop=True),
+                "loopless": self._tallies.recorded(has_loop=False),
                 "seconds": time.monotonic() - self._start,
                 "graph_calls": self._graph_calls,
                 "built_loop": self._built_loop,
@@ -223,7 +246,7 @@ class Recorder:
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
         """While open, graph calls on this thread are loopbench's own, and are not recorded."""
-        with self._lock:
+        with self._keeper.own_work(), self._lock:
             self._own.busy = True
             try:
                 yield
@@ -244,39 +267,48 @@ class Recorder:
             with self._working():
                 self._pipelines.on_call(call, self._here)
         catalogued = None
-        if call.key in self._by_key:
-            self._repeated(has_loop=self._by_key[call.key] is not None)
+        if call.key in self._tallies.by_key:
+            self._repeated(self._tallies.has_loop(call.key))
         else:
             with self._working():
                 catalogued = self._note_new_call(call)
         self._graph_calls += 1
-        if not (tally := self._by_key[call.key]):
-            return call.run()
-        if tally.count < _CALLS_SIZED and tally.saves < _MOST_SAVES and tally.traces == 1:
+        if (tally := self._tallies.by_key[call.key]) and self._wants_saving(tally, call):
+            return self._save(tally, call, catalogued)
+        made = self._journal.graph_call(call, call.run)
+        if tally:
+            tally.add(made.seconds)
+        return made.result
+
+    def _wants_saving(self, tally: CallTally, call: "GraphCall") -> bool:
+        if tally.saves >= _MOST_SAVES or tally.traces > 1:
+            return False
+        if tally.count < _CALLS_SIZED:
+            if not (tally.has_loop or self._tallies.is_worth_saving(tally, call.gives_values)):
+                return False
             # A first call is often a small one that only warms up.
-            size = call.size()
+            with self._keeper.own_work():
+                size = call.size()
             if tally.size is None or size.dwarfs(tally.size):
-                tally.size = size
-                return self._save(tally, call, catalogued)
+                tally.size, tally.saved_s = size, None
+                return True
             tally.size = tally.size.followed_by(size)
-        start = time.perf_counter()
-        result = call.run()
-        tally.add(time.perf_counter() - start)
-        return result
+        return self._for_account and tally.is_saved_untypical
 
     def _save_if_wanted(self, call: "GraphCall", wanted: Retracing) -> Any:
         """The program runs with an edit, and is stopped where it would make the wanted call."""
         from loopbench.worker.recorder.saving import CallSaver
 
-        if call.key in self._by_key or len(self._by_key) != wanted.ordinal:
-            self._by_key[call.key] = None
+        by_key = self._tallies.by_key
+        if call.key in by_key or len(by_key) != wanted.ordinal:
+            by_key[call.key] = None
             return call.run()
         assert wanted.rewrite
         with self._working():
             saver = CallSaver(call, None, self._store(), self.program_file)
-            self._tally(call.key, call.name, self._here(), [], call.mode)
-        found = {"retraced": [saver.as_retrace(wanted.rewrite)]}
-        self._tallies[-1].call = self._tallies[-1].call.model_copy(update=found)
+            self._tallies.add(call.key, call.name, self._here(), [], call.mode)
+        tally = self._tallies.all[-1]
+        tally.call = tally.call.model_copy(update={"retraced": [saver.as_retrace(wanted.rewrite)]})
         self._stops += 1
         self.end("stopped")
         raise Stopped
@@ -284,55 +316,26 @@ class Recorder:
     def _note_new_call(self, call: "GraphCall") -> "CataloguedCall | None":
         from loopbench.worker.recorder.saving import catalogue_call
 
-        if call.key in self._by_key:  # another thread was first
+        tallies, key, here, catalogued = self._tallies, call.key, self._here(), None
+        if key in tallies.by_key:  # another thread was first
             return None
-        here = self._here()
+        if tallies.count_with_its_like(key, call.name, here):
+            self._repeated(tallies.has_loop(key))
+            return None
         try:
             catalogued = catalogue_call(call, self.program_file, self.keeps_loopless)
+            loops = catalogued.loops if catalogued else None
         except Exception:  # it must not reach the program; saving meets it again, and says so
-            self._tally(call.key, call.name, here, [], call.mode)
-            return None
-        if not catalogued:
-            self._by_key[call.key] = None
-            if str(here) in self._lines:
-                self._repeated(has_loop=False)
-            else:
-                self._lines.add(str(here))
-                self._repeats.restart()
-            return None
-        self._tally(call.key, call.name, here, catalogued.loops, call.mode)
-        return catalogued
-
-    def _tally(
-        self, key: Hashable, name: str, here: Source | None, loops: list[BuiltLoop], mode: Any
-    ) -> None:
-        namesakes = [t for t in self._tallies if t.call.name.rsplit("-", 1)[0] == name]
-        traces = [t for t in namesakes if t.call.source == here]
-        if len(traces) >= _MOST_TRACES:
-            self._by_key[key] = traces[-1]
-            traces[-1].traces = max(traces[-1].traces, _MOST_TRACES) + 1
-            self._repeated(has_loop=True)
-        elif len(self._tallies) >= _MOST_CALLS:
-            self._by_key[key] = None
-            if (note := TooManyCalls(recorded=_MOST_CALLS)) not in self.notes:
-                self.notes.append(note)
-            self._repeated(has_loop=True)
+            loops = []
+        if loops is None:
+            is_new = tallies.add_loopless(key, call.name, here, call.mode)
         else:
-            if namesakes:
-                name += f"-{len(namesakes) + 1}"
-            call = RecordedCall(
-                name=name,
-                source=here,
-                count=0,
-                seconds=0,
-                loops=loops,
-                mode=mode,
-                ordinal=len(self._by_key),
-                surroundings=Surroundings(directory=self._recording.directory),
-            )
-            self._tallies.append(CallTally(call))
-            self._by_key[key] = self._tallies[-1]
+            is_new = tallies.add(key, call.name, here, loops, call.mode)
+        if is_new:
             self._repeats.restart()
+        else:
+            self._repeated(has_loop=loops is not None)
+        return catalogued
 
     def _save(
         self, tally: CallTally, call: "GraphCall", catalogued: "CataloguedCall | None"
@@ -341,43 +344,46 @@ class Recorder:
         from loopbench.worker.recorder.saving import CallSaver
 
         tally.saves += 1
-        if not tally.call.saved:
-            unsaved = "the program ended during its first call. Let one call finish."
-            tally.call = tally.call.model_copy(update={"unsaved": unsaved})
-            self._write()
         with self._working():
+            if not tally.call.saved:
+                unsaved = "the program ended during its first call. Let one call finish."
+                tally.call = tally.call.model_copy(update={"unsaved": unsaved})
+                self._write()
             saver = CallSaver(call, catalogued, self._store(), self.program_file)
             if self._retracing:
                 saver.retraced = retraces(call, self._retracing, saver.store, self.program_file)
             moment = self._surroundings.moment()
-        start = time.perf_counter()
+        made = None
         try:
-            result = saver.run()
+            made = self._journal.graph_call(call, saver.run)
         except Exception as error:
             saver.fail(error)
             raise
         else:
-            tally.add(time.perf_counter() - start)
-            return result
+            tally.add(made.seconds)
+            return made.result
         finally:
             with self._working():
-                self._keep(tally, saver, moment)
+                self._keep(tally, saver, moment, made.running_s if made else None)
 
-    def _keep(self, tally: CallTally, saver: "CallSaver", moment: Moment) -> None:
+    def _keep(
+        self, tally: CallTally, saver: "CallSaver", moment: Moment, seconds: float | None
+    ) -> None:
         if saver.takes_from_dataset:
             moment.count_reads_from(self._surroundings.first_dataset)
         saved = saver.finish(tally.call, moment)
         moment.release()
-        if saved.saved and saver.succeeded:
+        is_better = not tally.saved_s or tally.unlikeness(seconds) < tally.unlikeness(tally.saved_s)
+        if saved.saved and saver.succeeded and is_better:
             self._write_environments({saved.name: moment.environment})
-            tally.call, tally.files = saved, saver.store.used
+            tally.call, tally.files, tally.saved_s = saved, saver.store.used, seconds
         elif not tally.call.saved:
             tally.call = saved
             if saver.may_succeed_later:
                 tally.size = None
         self._write()
         if not saver.others_under_way and not self._recording.pipelines:
-            saver.store.keep_only({name for kept in self._tallies for name in kept.files})
+            saver.store.keep_only({name for kept in self._tallies.all for name in kept.files})
 
     def _on_loop(self, run: Callable[[], Any], eager: bool) -> Any:
         if self._is_ignoring_calls or getattr(self._own, "in_loop", False):
@@ -386,19 +392,25 @@ class Recorder:
             self._built_loop = self._built_loop or self._here()
             return run()
         key = ("eager", here := self._here())
-        if key in self._by_key:
+        if key in self._tallies.by_key:
             self._repeated(has_loop=True)
         else:
             with self._working():
-                self._tally(key, "eager_loop", here, [BuiltLoop("while", None, 1, here)], "eager")
+                loops = [BuiltLoop("while", None, 1, here)]
+                if self._tallies.add(key, "eager_loop", here, loops, "eager"):
+                    self._repeats.restart()
                 self._write()
         self._own.in_loop, start = True, time.perf_counter()
         try:
-            return run()
+            return self._keeper.marked("eager_loop", "while_loop", run)
         finally:
             self._own.in_loop = False
-            if tally := self._by_key[key]:
+            if tally := self._tallies.by_key[key]:
                 tally.add(time.perf_counter() - start)
+
+    def _on_op(self, is_new: bool) -> None:
+        if self._repeats.add_op(is_new) and not self._is_ignoring_calls:
+            self._stop()
 
     def _repeated(self, has_loop: bool) -> None:
         """Stops the program before a call that it has made before, if nothing new has come."""

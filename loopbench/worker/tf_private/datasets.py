@@ -18,6 +18,11 @@ def handle_of(iterator: Any) -> tf.Tensor:
         return iterator._iterator_resource
 
 
+def dataset_read_by(iterator: Any) -> tf.data.Dataset | None:
+    """None for an iterator that a tf.function returned."""
+    return getattr(iterator, "_dataset", None)
+
+
 def flat_specs(dataset: tf.data.Dataset) -> list[tf.TensorSpec]:
     with assuming("read the types of a dataset's elements"):
         return list(map(tf.TensorSpec, dataset._flat_shapes, dataset._flat_types))
@@ -42,7 +47,7 @@ def iterated_datasets() -> dict[str, tf.data.Dataset | None]:
             for iterator in live_objects(iterator_ops.OwnedIterator)
         )
         return {
-            resource_behind(handle).name: getattr(iterator, "_dataset", None)
+            resource_behind(handle).name: dataset_read_by(iterator)
             for handle, iterator in handles
             if not tf.is_symbolic_tensor(handle)
         }

@@ -2,16 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from loopbench.worker.tf_private.assumptions import assuming
 
 with assuming("import the internals of eager execution"):
     from tensorflow.python.eager import context, record
-    from tensorflow.python.framework import config, op_callbacks
+    from tensorflow.python.framework import config, op_callbacks, ops
 
 
 def eager_mode() -> contextlib.AbstractContextManager[None]:
@@ -24,6 +25,27 @@ def off_the_tape() -> Iterator[None]:
     """Ops run here are not seen by the program's GradientTapes."""
     with record.stop_recording():
         yield
+
+
+def is_eager_off() -> bool:
+    """Whether the program has turned eager execution off for all its threads."""
+    return context.default_execution_mode == context.GRAPH_MODE
+
+
+def shapes_of(tensors: Iterable[Any]) -> tuple[Any, ...]:
+    """Far quicker than `shape`, which builds an object for each."""
+    return tuple(x._shape_tuple() for x in tensors if isinstance(x, ops.EagerTensor))
+
+
+_OPAQUE = (tf.resource.as_datatype_enum, tf.variant.as_datatype_enum)
+
+
+def array_behind(value: Any) -> np.ndarray | None:
+    """A tensor's own memory, without the copy that `numpy()` makes. None for a handle."""
+    if isinstance(value, ops.EagerTensor):
+        return None if value._datatype_enum() in _OPAQUE else np.asarray(value._numpy_internal())
+    is_plain = isinstance(value, np.ndarray | np.generic) and not value.dtype.names
+    return np.asarray(value) if is_plain else None
 
 
 def has_op_determinism() -> bool:

@@ -42,6 +42,20 @@ def _function(graph: tf.Graph | None, name: str) -> Any:
     return None
 
 
+def attributes_within(function: Any) -> list[Any]:
+    """Those of an AtomicFunction's definition, and then of each function that it calls."""
+    with assuming("see whether XLA compiles a function"):
+        called = function.graph._functions.values()
+        return [one.cached_definition.attr for one in (function, *called)]
+
+
+def graphs_within(graph: tf.Graph) -> list[tf.Graph]:
+    """The graph, and those of the functions, branches and loop bodies that it calls."""
+    with assuming("find a loop's body"):
+        inner = (getattr(function, "graph", None) for function in graph._functions.values())
+        return [graph, *dict.fromkeys(found for found in inner if found not in (None, graph))]
+
+
 def traced_graphs() -> dict[str, tf.Graph]:
     """The Python graph of every function that was traced in this process, by its name."""
     with assuming("find the functions that were traced"):

@@ -1,4 +1,4 @@
-"""Names the op of each new dataset, and tells of each dataset that is about to be read."""
+"""Names the op of each new dataset, tells of each that is read, and intercepts the reading."""
 
 import contextlib
 import functools
@@ -14,6 +14,7 @@ with assuming("see datasets being made and read"):
     from tensorflow.python.data.ops import dataset_ops
     from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 
+_READS = ("_next_internal", "get_next_as_optional")
 OnDataset = Callable[[tf.data.Dataset], None]
 
 
@@ -53,3 +54,34 @@ def _reading_hook(original: Any, place: int, on_dataset: OnDataset) -> Any:
         return original(*args, **kwargs)
 
     return tf.autograph.experimental.do_not_convert(read)
+
+
+@contextlib.contextmanager
+def intercepting_iterators(
+    on_iterator: Callable[[Any], None], on_next: Callable[[Any, Callable[[], Any]], Any]
+) -> Iterator[None]:
+    """`on_iterator` is told of each new eager iterator. `on_next` runs in place of each read."""
+    with assuming("see datasets being read"):
+        create = OwnedIterator._create_iterator
+        reads = {name: getattr(OwnedIterator, name) for name in _READS}
+
+    @functools.wraps(create)
+    def creating(iterator: Any, dataset: tf.data.Dataset) -> None:
+        create(iterator, dataset)
+        if tf.executing_eagerly():
+            on_iterator(iterator)
+
+    def reading(original: Any) -> Any:
+        @functools.wraps(original)
+        def read(iterator: Any) -> Any:
+            if not tf.executing_eagerly():
+                return original(iterator)
+            return on_next(iterator, functools.partial(original, iterator))
+
+        return read
+
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(patched(OwnedIterator, "_create_iterator", creating))
+        for name, original in reads.items():
+            patches.enter_context(patched(OwnedIterator, name, reading(original)))
+        yield
