@@ -65,4 +65,4 @@ class Answer(Shown, AsJson):
     @property
     def call(self) -> str | None:
         """The name of the recorded call that the answer is for, if it is for one."""
-        return self.recording.name if self.recording else None
+        return (self.recording.name or None) if self.recording else None

@@ -54,6 +54,7 @@ NEXT_S = 300e-6  # seconds; what it costs to take an element that a pipeline has
 EAGER_BESIDE_GRAPH = 0.6  # share of a step; every program runs a few ops around its graph calls
 DISPATCH_S = 10e-6  # seconds; what an eager op costs inside TensorFlow, beyond its work
 MOST_AROUND_AN_OP_S = 1e-3  # seconds of Python; more is a conversion, which a graph also needs
+WAITS_IN_SESSION = 2.0  # ratio of a real run to a replay that is handed its batch; noise gives less
 HARDLY_WAITS = 0.15  # share of the real calls; below it, a replay's wait for input is its own
 
 # What is worth saying?

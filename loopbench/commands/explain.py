@@ -1,12 +1,14 @@
-"""`explain`: survey, predict, check, measure, confirm and report."""
+"""`explain`: account for the run, then survey, predict, check, measure, confirm and report."""
 
 import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from loopbench.commands.explain_jobs import ExplainJobs
+from loopbench.commands.explain_subject import at_subject, survey_lines
 from loopbench.commands.report import store
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import JobRunner, Progress
@@ -34,7 +36,7 @@ def explain(
     say: Callable[[str], None] = lambda text: None,
     **overrides: Any,
 ) -> Explanation:
-    """Says why a program's loops are as fast as they are, and what to set. Writes a run.
+    """Says where a program's time goes, why, and what to change. Writes a run.
 
     Overrides are parallel_iterations, threads, intra_threads, mode, params, scope, timeout,
     budget, and those that say how a target is called: args, kwargs, inputs, call, signature,
@@ -70,11 +72,15 @@ def measured(
             model = None
             if not run.complete:
                 planned, runner = run.manifest.experiments[0], JobRunner(workers, run)
-                (program,) = programs_of(run, planned, target, runner, workers, Wanted(eager=True))
-                jobs = ExplainJobs(run, program, workers, progress)
-                jobs.measure()
+                wanted, choose = Wanted(eager=True, account=True), partial(at_subject, run)
+                (program,) = programs_of(run, planned, target, runner, workers, wanted, choose)
+                if program.call and not program.call.has_loop:
+                    survey_lines(program)
+                else:
+                    jobs = ExplainJobs(run, program, workers, progress)
+                    jobs.measure()
+                    model = jobs.model
                 mark_complete(run)
-                model = jobs.model
             yield run, model
 
 

@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from loopbench.findings.accounted import accounted, besides, drag_of, traced_lines, whole_run_of
 from loopbench.findings.results import Findings
 from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.measure.candidates import Measurements, timed_processes
 from loopbench.measure.recommendation import SweepTimes, cure_of, recommend_untimed
-from loopbench.protocol.evidence import Observed, Survey
+from loopbench.protocol.evidence import Excerpt, Observed, Survey
 from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.pools import own_pools
@@ -33,6 +34,7 @@ from loopbench.speed.explanation import (
 from loopbench.speed.next_steps import Advice
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
 from loopbench.speed.settings import OwnSettings, lowest_for_each_loop, usual_settings
+from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.stats.speedup import Estimate
 from loopbench.targets.words import described
 from loopbench.thresholds import ALL_LOOPING
@@ -52,22 +54,46 @@ class Explained(NamedTuple):
     explanation: Explanation
     traced: TracedCall | None
     had_args: bool = False  # the script's own, which a run does not hold
+    excerpts: tuple[Excerpt, ...] = ()
 
 
 def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Explained | None:
-    """None unless `explain` made the run and surveyed the program. `model` saves building it."""
-    survey = findings.run.succeeded(findings.experiments[0].blocks[0].planned.survey, Survey)
-    if findings.run.manifest.command != "explain" or not survey:
+    """None unless `explain` made the run and measured enough. `model` saves building it."""
+    if findings.run.manifest.command != "explain":
         return None
-    reader = _ExplanationReader(findings, survey, model)
+    block, whole = findings.experiments[0].blocks[0], whole_run_of(findings)
+    if whole and (call := block.planned.call):
+        drag = drag_of(whole, findings)
+        if findings.run.complete and (drag or not call.has_loop):
+            excerpts = (*(block.survey.excerpts if block.survey else ()), *whole.excerpts)
+            return Explained(accounted(findings, whole, drag), None, excerpts=_apart(excerpts))
+    if not block.survey:
+        return None
+    reader = _ExplanationReader(findings, block.survey, model, whole)
     had_args = bool(findings.run.manifest.experiments[0].args_digest)
-    return Explained(reader.explanation(), reader.traced_call(), had_args)
+    excerpts = _apart([*findings.experiments[0].excerpts, *(whole.excerpts if whole else ())])
+    return Explained(reader.explanation(), reader.traced_call(), had_args, excerpts)
+
+
+def _apart(excerpts: Sequence[Excerpt]) -> tuple[Excerpt, ...]:
+    """In the order of their lines. Of two that overlap, the earlier in the list is kept."""
+    kept: dict[tuple[str, int], Excerpt] = {}
+    for excerpt in excerpts:
+        lines = [(excerpt.file, excerpt.first_line + n) for n in range(len(excerpt.lines))]
+        if kept.keys().isdisjoint(lines):
+            kept |= dict.fromkeys(lines, excerpt)
+    return tuple(kept[at] for at in sorted(kept) if at[1] == kept[at].first_line)
 
 
 class _ExplanationReader:
     def __init__(
-        self, findings: Findings, survey: Survey, model: Model | Unmodelled | None
+        self,
+        findings: Findings,
+        survey: Survey,
+        model: Model | Unmodelled | None,
+        whole: WholeRun | None,
     ) -> None:
+        self.whole = whole
         self.findings, self.run, self.result = findings, findings.run, findings.experiments[0]
         self.block = self.result.blocks[0]
         self.survey, planned = survey, self.block.planned
@@ -132,6 +158,8 @@ class _ExplanationReader:
             measured=measured,
             estimates=estimates,
             recommended=best,
+            account=self.whole.account if self.whole else None,
+            lines=traced_lines(self.survey) if obstacle == "no_loop" else (),
             loops=self._loops(best, diagnosis.loops),
             settings=tuple(self._settings()),
             peak_bytes={} if observed else peaks,
@@ -249,6 +277,8 @@ class _ExplanationReader:
         )
 
     def _remarks(self, race: RaceCure | None, growth: float | None) -> Iterator[str]:
+        if self.whole:
+            yield from besides(self.whole, None)
         if reach(self.survey).obstacle:
             return
         if race:

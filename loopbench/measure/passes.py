@@ -14,8 +14,8 @@ from loopbench.protocol.jobs import ObserveJob, SurveyJob
 from loopbench.store.directory import Run
 from loopbench.store.manifest import PlannedExperiment
 from loopbench.store.writing import RECORDINGS, discarding_on_error, store_manifest
-from loopbench.targets.choosing import at
-from loopbench.targets.opening import ready_for_jobs
+from loopbench.targets.choosing import at, at_chosen_call
+from loopbench.targets.opening import Chooser, ready_for_jobs
 from loopbench.targets.program import Program
 from loopbench.targets.recording import Wanted
 from loopbench.targets.recording_folder import has_calls
@@ -40,10 +40,11 @@ def programs_of(
     runner: JobRunner,
     workers: LocalWorkers,
     wanted: Wanted,
+    choose: Chooser = at_chosen_call,
 ) -> list[Program]:
     """One for each block, recorded where it has to be. The manifest gets each one's call."""
     with discarding_on_error(run, unless_measured=True):
-        programs = list(_each_block(run, planned, target, runner, workers, wanted))
+        programs = list(_each_block(run, planned, target, runner, workers, wanted, choose))
         planned.blocks[:] = [program.block for program in programs]
         store_manifest(run)
     return programs
@@ -56,6 +57,7 @@ def _each_block(
     runner: JobRunner,
     workers: LocalWorkers,
     wanted: Wanted,
+    choose: Chooser,
 ) -> Iterator[Program]:
     ready: dict[str, Program] = {}  # by mode and params, which is all that a recording depends on
     cores = run.manifest.hardware["cores"]
@@ -69,7 +71,7 @@ def _each_block(
                 if block.call and target.kind != "recording" and not has_calls(folder):
                     raise run.damaged(f"{RECORDINGS}/{block.name} is missing")
                 run.own.claim(folder)
-                ready[key] = ready_for_jobs(program, workers, folder, wanted)
+                ready[key] = ready_for_jobs(program, workers, folder, wanted, choose)
             if call := ready[key].call:
                 program = at(program, ready[key].root, call, ready[key].first_call)
         yield program

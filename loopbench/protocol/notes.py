@@ -123,6 +123,13 @@ class OtherCalls(Message):
     asked: bool  # the user named the chosen one
 
 
+class LoopsAside(Message):
+    """The calls with loops, where the time goes elsewhere."""
+
+    kind: Literal["loops_aside"] = "loops_aside"
+    calls: tuple[NamedPlace, ...]
+
+
 class EagerLoops(Message):
     kind: Literal["eager_loops"] = "eager_loops"
     sources: tuple[Source | None, ...]
@@ -169,6 +176,7 @@ Note = Annotated[
     | OtherDevice
     | OtherTensorFlow
     | OtherCalls
+    | LoopsAside
     | EagerLoops
     | PipelineChosen
     | OtherPipelines

@@ -227,6 +227,7 @@ class Recording(Message):
     program_file: str = ""
     signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written
+    for_account: bool = False  # as its Recorder had it
     wrote: bool = False  # the program changed or removed some file, in private
     in_place: bool = False  # it may have been stopped early on the user's real files
 
@@ -284,6 +285,17 @@ class ChosenCall(CallSummary):
     """The call that is measured, as a run stores it."""
 
     notes: tuple[Note, ...] = ()
+    has_loop: bool = True  # False where the account of the whole run gives the answer
+    loopless_name: str | None = None  # in `Recording.loopless`, if the call is saved there
+    widest: int = 1  # without a loop: the highest parallel_iterations of the program's others
+
+    @property
+    def is_saved(self) -> bool:
+        return self.has_loop or bool(self.loopless_name)
+
+    @property
+    def recorded_as(self) -> str:
+        return self.loopless_name or self.name
 
 
 @dataclass(frozen=True)

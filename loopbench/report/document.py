@@ -126,6 +126,8 @@ PlotKind = Literal[
     "prediction",
     "critical-path",
     "options",
+    "account",
+    "steps",
 ]
 
 

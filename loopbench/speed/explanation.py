@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, computed_field, field_serializer
 
 from loopbench.answers import Answer, AsJson
+from loopbench.journal.account import Account
 from loopbench.protocol.loop_graph import Source
 from loopbench.races.answer import Check
 from loopbench.speed.predict.prediction import Cap
@@ -14,6 +15,13 @@ from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import WORTH_A_LEVER
 
 Cause = Literal[
+    "retracing",
+    "unrolled",
+    "graph_growth",
+    "call_overhead",
+    "python",
+    "growing_tensor",
+    "sliced_gradient",
     "parallel",
     "carried_dependency",
     "side_effect",
@@ -117,6 +125,7 @@ class Diagnosis:
     fix: Fix | None = None
     loops: tuple[LoopAnswer, ...] = ()  # a forward loop and its gradients count as one
     deciding: LoopAnswer | None = None
+    lines: tuple[Link, ...] = ()  # where the time goes, if there is no loop
 
 
 @dataclass(frozen=True)
@@ -161,7 +170,7 @@ class Basis:
     says: str = ""  # empty for a call that was taken whole
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Explanation(Answer):
     program: str
     run: Path
@@ -170,23 +179,25 @@ class Explanation(Answer):
     blamed: Source | None  # that line, with its file and text
     reason: str
     fix: Fix | None
-    cap: Cap | None  # of a parallel loop at the widest setting of `measured`
+    cap: Cap | None = None  # of a parallel loop at the widest setting of `measured`
     threads: int  # at which `predicted` and `measured` hold
     predicted: Speedups
-    measured: Speedups
-    estimates: dict[str, Estimate]  # `measured`, with its intervals
+    measured: Speedups = field(default_factory=dict)
+    estimates: dict[str, Estimate] = field(default_factory=dict)  # `measured`, with its intervals
     recommended: Recommendation
-    loops: tuple[LoopAnswer, ...]  # a forward loop and its gradients count as one
-    settings: tuple[Setting, ...]  # all that were timed, at any thread count
-    peak_bytes: dict[str, int]
-    bytes_per_iteration: float | None  # for each iteration in flight
-    check: Check | None  # for races, at the widest setting
-    race: str | None  # a warning, if the setting changes the result
+    account: Account | None = None  # None for a program that is a single call
+    lines: tuple[Link, ...] = ()  # where the time goes, if there is no loop
+    loops: tuple[LoopAnswer, ...] = ()  # a forward loop and its gradients count as one
+    settings: tuple[Setting, ...] = ()  # all that were timed, at any thread count
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+    bytes_per_iteration: float | None = None  # for each iteration in flight
+    check: Check | None = None  # for races, at the widest setting
+    race: str | None = None  # a warning, if the setting changes the result
     summary: str  # the time as written, and what to do
-    next_steps: tuple[str, ...]  # how to act on it
-    remarks: tuple[str, ...]
-    warnings: tuple[str, ...]
-    problems: tuple[str, ...]  # jobs that failed
+    next_steps: tuple[str, ...] = ()  # how to act on it
+    remarks: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # jobs that failed
     own_fault: bool = False  # one of those was loopbench's doing
     as_written: AsWritten | None = None
     basis: Basis | None = None

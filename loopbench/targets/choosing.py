@@ -8,7 +8,7 @@ from loopbench.execution import machine, surroundings
 from loopbench.execution.tasks import Executor, require_ok
 from loopbench.protocol.evidence import Called, Failed
 from loopbench.protocol.jobs import CallJob
-from loopbench.protocol.notes import UnsetVariables
+from loopbench.protocol.notes import OtherDevice, UnsetVariables
 from loopbench.protocol.recording import ChosenCall, RecordedCall, RecordedPipeline, Recording
 from loopbench.targets import noting, words
 from loopbench.targets.program import Program
@@ -55,6 +55,46 @@ def at(
     # A rehearsal leaves the intra-op threads to the program.
     known = None if block.intra_threads else first_call
     return replace(program, block=block, root=folder, first_call=known)
+
+
+def without_loop(recording: Recording, name: str | None) -> ChosenCall:
+    """The call of this name in `loopless`, if it is there. Otherwise it stands for no call."""
+    place = next((n for n, call in enumerate(recording.loopless) if call.name == name), None)
+    graphs = [call for call in recording.calls if call.mode != "eager"]
+    chosen = ChosenCall(
+        name="",
+        source=None,
+        mode="eager",
+        count=0,
+        typical_s=None,
+        threads=None,
+        intra_threads=None,
+        device="CPU",
+        reproduced=None,
+        others=tuple(call.name for call in graphs),
+        notes=(*noting.on_ending(recording), *noting.on_loops_aside(graphs)),
+        number=0,
+        has_loop=False,
+        widest=max((loop.parallel_iterations for c in graphs for loop in c.loops), default=1),
+    )
+    if place is None:
+        return chosen
+    call = recording.loopless[place]
+    elsewhere = [OtherDevice(device=call.device)] if call.device != "CPU" else []
+    return replace(
+        chosen,
+        name=call.name.rpartition("-")[0],
+        source=call.source,
+        mode=call.mode,
+        count=call.count,
+        typical_s=call.typical_s,
+        threads=call.threads,
+        intra_threads=call.intra_threads,
+        device=call.device,
+        notes=(*chosen.notes, *elsewhere),
+        number=len(recording.calls) + len(recording.pipelines) + place,
+        loopless_name=call.name,
+    )
 
 
 def _pipeline(

@@ -52,6 +52,13 @@ def on_pipeline(recording: Recording, pipeline: RecordedPipeline, asked: bool) -
         yield notes.OtherPipelines(pipelines=tuple(map(_named_place, others)))
 
 
+def on_loops_aside(calls: Sequence[RecordedCall]) -> Iterator[Note]:
+    """Each function once, however often it was traced."""
+    first = {(call.name.partition("-")[0], call.source): call for call in reversed(calls)}
+    if first:
+        yield notes.LoopsAside(calls=tuple(map(_named_place, reversed(first.values()))))
+
+
 def _on_later_calls(call: RecordedCall, rehearsed: Called) -> Iterator[Note]:
     if call.typical_s and rehearsed.warm and call.device == "CPU":
         quick, slow = sorted((call.typical_s, rehearsed.seconds))

@@ -13,6 +13,7 @@ from loopbench.execution.leftovers import scratch_folder
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.results_folder import new_folder
 from loopbench.execution.runner import JobRunner, ScratchFolders
+from loopbench.execution.tasks import Executor
 from loopbench.protocol.pipeline import KeptPipelines
 from loopbench.protocol.recording import read_recording
 from loopbench.targets.choosing import at_chosen_call
@@ -58,8 +59,15 @@ def first_block(target: Target, seed: int, workers: LocalWorkers, scratch: Path)
     return Program(target, block, seed, runner, target.root, machine.cores())
 
 
+Chooser = Callable[[Program, Executor, Path, Wanted, str | None], Program]
+
+
 def ready_for_jobs(
-    program: Program, workers: LocalWorkers, folder: Path, wanted: Wanted
+    program: Program,
+    workers: LocalWorkers,
+    folder: Path,
+    wanted: Wanted,
+    choose: Chooser = at_chosen_call,
 ) -> Program:
     """Records the program into `folder` if no worker can import it, and picks its call.
 
@@ -71,7 +79,7 @@ def ready_for_jobs(
         _can_resume(program, folder) or ProgramRecorder(program, workers, wanted).record(folder)
     ):
         return program
-    return at_chosen_call(program, workers, folder, wanted, program.experiment.call)
+    return choose(program, workers, folder, wanted, program.experiment.call)
 
 
 def _can_resume(program: Program, folder: Path) -> bool:

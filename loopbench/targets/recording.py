@@ -211,7 +211,8 @@ class ProgramRecorder:
 
 def with_something_to_measure(folder: Path, wanted: Wanted) -> Recording:
     recording = read_recording(folder)
-    if not recording.calls and not wanted.pipelines_in(recording):
+    has_account = wanted.account and has_calls(folder)
+    if not (recording.calls or wanted.pipelines_in(recording) or has_account):
         raise InputError(words.no_loop(recording))
     return recording
 

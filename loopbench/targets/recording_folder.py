@@ -6,8 +6,9 @@ from pathlib import Path
 
 from loopbench.execution import endings, surroundings
 from loopbench.execution.leftovers import scratch_folder
+from loopbench.journal.steps import find_steps
 from loopbench.protocol.files import UNFINISHED
-from loopbench.protocol.journal import JOURNAL_FILE
+from loopbench.protocol.journal import JOURNAL_FILE, read_journal
 from loopbench.protocol.recording import (
     DATA_FOLDER,
     RECORDING_FILE,
@@ -19,15 +20,24 @@ from loopbench.protocol.recording import (
 from loopbench.targets.schema import Experiment
 
 _SHORTEST_SECRET = 6
+_FEWEST_STEPS, _LEAST_STEPS_S = 3, 0.5  # that a program which did not finish must have made
 
 
 def has_calls(folder: Path) -> bool:
-    """Whether the folder holds a recording of a call that came to its end, or of a pipeline."""
+    """Whether the folder holds a recording of a call that came to its end, or of a pipeline. For
+    an account, some steps will do."""
     if not is_recording(folder):
         return False
     recording = read_recording(folder)
-    return any(call.count for call in recording.calls) or any(
-        pipeline.saved for pipeline in recording.pipelines
+    if any(call.count for call in recording.calls) or any(p.saved for p in recording.pipelines):
+        return True
+    if not (journal := recording.for_account and read_journal(folder)):
+        return False
+    if recording.ended == "finished":
+        return bool(journal.activities)
+    steps = find_steps(journal)
+    return bool(
+        steps and steps.count >= _FEWEST_STEPS and steps.end - steps.start >= _LEAST_STEPS_S
     )
 
 

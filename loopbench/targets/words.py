@@ -95,6 +95,11 @@ def spoken(note: notes.Note) -> str:
             lead = "" if note.asked else "That call spends the most time in loops. "
             others = listed(map(placed, note.calls))
             return f"{lead}Other calls with loops: {others}. Pick one with --call NAME."
+        case notes.LoopsAside():
+            return (
+                f"For the graph loops in {listed(map(placed, note.calls))}, add --call "
+                f"{note.calls[0].name}."
+            )
         case notes.EagerLoops():
             return (
                 f"Eager loops, which ignore parallel_iterations, took {seconds(note.seconds)} at "

@@ -78,12 +78,14 @@ def in_brief(findings: Findings) -> list[Text]:
     return [Text(text, "aside", rank=Rank.BACKGROUND)]
 
 
-def run_background(findings: Findings) -> list[Section]:
+def run_background(findings: Findings, on_setting: bool = True) -> list[Section]:
     hosts = sorted({host for setting in findings.settings for host in setting.hosts})
     files = (
         "The run's folder also has summary.csv, with a row for each setting; trace.json, which "
         "Perfetto opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
     )
+    if not on_setting:
+        return [_provenance(findings.run.manifest, "The raw evidence is in journal.json.", hosts)]
     provenance = _provenance(findings.run.manifest, files, hosts)
     return [_primer(findings), provenance] if findings.has_loops else [provenance]
 

@@ -23,6 +23,7 @@ from loopbench.report.document import (
     Text,
     Tone,
 )
+from loopbench.report.documents.account import account_parts
 from loopbench.report.documents.background import in_brief, run_background
 from loopbench.report.documents.caveats import doubts
 from loopbench.report.documents.check import check_document
@@ -58,23 +59,33 @@ def explained_run_document(explained: Explained, findings: Findings) -> Document
 def _document(explained: Explained, findings: Findings | None) -> Document:
     answer = explained.explanation
     advice = Group([*_steps(answer), *_cause(answer)])
-    listing = SourceListing(findings.experiments[0].excerpts if findings else (), _blamed(answer))
+    is_of_loop = bool(answer.basis)  # else the account gave the answer, and no setting was tried
+    sections = []
+    if findings:
+        sections = [evidence_section(findings)] if is_of_loop else []
+        sections += run_background(findings, on_setting=is_of_loop)
+    subject = "What parallel_iterations does for" if is_of_loop else "Where the time goes in"
     return Document(
         opening=[
-            *([*partial_notice(findings), *in_brief(findings)] if findings else ()),
+            *([*partial_notice(findings), *in_brief(findings)] if findings and is_of_loop else ()),
             _paragraph(answer.summary, Rank.ANSWER, "answer", "answer"),
             *_race(explained),
             *_problems(answer),
-            Beside([advice, listing]),
-            *_speedups(explained),
+            Beside([advice, SourceListing(explained.excerpts, _blamed(answer))]),
+            *(_speedups(explained) if is_of_loop else _other_costs(answer)),
+            *account_parts(answer.account, leads=not is_of_loop),
             *_details(answer),
             *_caveats(answer),
         ],
-        sections=[evidence_section(findings), *run_background(findings)] if findings else (),
-        title=f"What parallel_iterations does for {answer.program}",
+        sections=sections,
+        title=f"{subject} {answer.program}",
         report=page_of(answer.run),
         one_screen=True,
     )
+
+
+def _other_costs(answer: Explanation) -> Iterator[Part]:
+    return (_paragraph(remark, Rank.CAUSE, "remark", "finding") for remark in answer.remarks)
 
 
 def _paragraph(
@@ -138,7 +149,9 @@ def _cause(answer: Explanation) -> Iterator[Part]:
         loop for loop in answer.loops if (loop.cause, loop.blamed) == (answer.cause, answer.blamed)
     )
     heaviest = max(telling, key=lambda loop: loop.share or 0.0, default=None)
-    parts: list[Part] = []
+    parts: list[Part] = [_source_line(link, Rank.CAUSE) for link in answer.lines]
+    if answer.blamed and not (parts or answer.basis):
+        parts.append(SourceLine(_place(answer.blamed), answer.blamed.text, rank=Rank.CAUSE))
     for n, link in enumerate(heaviest.chain if heaviest else ()):
         if link.source == answer.blamed:
             parts.append(_source_line(link, Rank.CAUSE))
@@ -168,14 +181,15 @@ def _place(source: Source | None) -> str:
 
 
 def _blamed(answer: Explanation) -> set[str]:
-    sources = [answer.blamed, *(link.source for loop in answer.loops for link in loop.chain)]
+    links = [*answer.lines, *(link for loop in answer.loops for link in loop.chain)]
+    sources = [answer.blamed, *(link.source for link in links)]
     return {str(source) for source in sources if source}
 
 
 def _source_line(link: Link, rank: Rank) -> SourceLine:
     library = f" (in {link.source.library})" if link.source and link.source.library else ""
     code = link.source.text if link.source else ""
-    says = f"{link.op}{library} {link.says}."
+    says = f"{link.op or 'This line'}{library} {link.says}."
     return SourceLine(_place(link.source), code, says, rank=rank, noun="source line")
 
 
@@ -362,5 +376,5 @@ def _caveats(answer: Explanation) -> Iterator[Part]:
     if call := answer.recording:
         # The first note names the call. The others, such as on made-up inputs, limit the answer.
         for n, note in enumerate(call.notes):
-            limits = n > 0 or call.reproduced == "different"
+            limits = n > 0 or call.reproduced == "different" or not answer.basis
             yield _paragraph(note, Rank.CAUSE if limits else Rank.EVIDENCE, "note", "aside")

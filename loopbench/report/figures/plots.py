@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from loopbench.execution import machine
 from loopbench.execution.server import LISTENER
 from loopbench.report.document import Document, Plot, PlotKind, find
+from loopbench.report.figures.account_plot import account_plot, steps_plot
 from loopbench.report.figures.arrivals_plot import arrivals_plot, sweep_plot
 from loopbench.report.figures.lattice_plot import lattice_plot
 from loopbench.report.figures.options_plot import options_plot
@@ -37,6 +38,8 @@ DRAWERS: dict[PlotKind, Callable[[Any], Drawing | None]] = {
     "prediction": prediction_plot,
     "critical-path": critical_path_plot,
     "options": options_plot,
+    "account": account_plot,
+    "steps": steps_plot,
 }
 _MOST_PROCESSES = 4
 

@@ -19,7 +19,7 @@ from loopbench.thresholds import NOTABLE_SHARE, NOTABLE_WORK, WORTHWHILE_FIX
 _MOST_LINES = 4
 
 
-class Account(NamedTuple):
+class Blame(NamedTuple):
     blamed: Source | None
     chain: list[Link]
     fix: Fix | None
@@ -34,23 +34,23 @@ class Pricing(NamedTuple):
     held_by_effects: Sequence[Profile]  # every loop whose cause is a side effect
 
 
-def account_for(cause: Cause, profile: Profile, pricing: Pricing) -> Account:
+def blame_for(cause: Cause, profile: Profile, pricing: Pricing) -> Blame:
     if cause == "side_effect":
         return _side_effect(profile, pricing)
     if cause == "carried_dependency":
         return _carried(profile, pricing)
     if cause == "input_wait":
         links = _links(profile, profile.input_lines, "waits for its input for {share} of the time")
-        return Account(profile.input_lines.first, links, *_unpriced(advice.INPUT_WAIT, profile))
+        return Blame(profile.input_lines.first, links, *_unpriced(advice.INPUT_WAIT, profile))
     if cause == "python_lock":
         links = _links(profile, profile.locked_lines, "holds the GIL for {share} of the time")
-        return Account(profile.locked_lines.first, links, *_unpriced(advice.PYTHON_LOCK, profile))
+        return Blame(profile.locked_lines.first, links, *_unpriced(advice.PYTHON_LOCK, profile))
     if cause == "too_cheap":
-        return Account(None, [], *_unpriced(_for_cheap_body(profile), profile))
+        return Blame(None, [], *_unpriced(_for_cheap_body(profile), profile))
     if cause == "no_loop":
-        return Account(None, [], None)
+        return Blame(None, [], None)
     links = _links(profile, profile.lines, "takes {share} of the time")
-    return Account(profile.lines.first if cause == "cores_saturated" else None, links, None)
+    return Blame(profile.lines.first if cause == "cores_saturated" else None, links, None)
 
 
 def _links(profile: Profile, lines: Lines, says: str) -> list[Link]:
@@ -103,7 +103,7 @@ def _in_place_of(text: str, profile: Profile) -> tuple[Fix | None, str]:
     return None, advice.CORES_BEHIND if profile.fills_cores else advice.GAINS_LITTLE
 
 
-def _carried(profile: Profile, pricing: Pricing) -> Account:
+def _carried(profile: Profile, pricing: Pricing) -> Blame:
     blamed = profile.chain_lines.first
     waits = "each iteration waits for its value from the one before"
     if by_condition := profile.chain_runs_through_condition:
@@ -127,16 +127,14 @@ def _carried(profile: Profile, pricing: Pricing) -> Account:
         why = (
             f"{advice.NEEDS_THE_LAST} {advice.SPLIT_CALLBACK}" if hidden else advice.NEEDS_THE_LAST
         )
-        return Account(blamed, links, None, why)
+        return Blame(blamed, links, None, why)
     text = advice.CARRIED_BY_CONDITION
     freed = profile.model.waits.without_carried_values(profile.name)
     fix = _priced(Fix(text, caveat=advice.CEILING, conditional=True), profile, freed, pricing)
-    return (
-        Account(blamed, links, fix) if fix else Account(blamed, links, *_in_place_of(text, profile))
-    )
+    return Blame(blamed, links, fix) if fix else Blame(blamed, links, *_in_place_of(text, profile))
 
 
-def _side_effect(profile: Profile, pricing: Pricing) -> Account:
+def _side_effect(profile: Profile, pricing: Pricing) -> Blame:
     model, slow = profile.model, profile.slowest_on_chain
     culprit, *others = blocking_effects(profile)
     slow_line, blamed = profile.chain_lines.first, culprit.source or profile.source
@@ -157,7 +155,7 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
     work = _links(profile, profile.chain_lines, "takes {share} of the time")
     links = [link for link in work if place_of(link.source) not in stateful] + links
     if _feeds_back(profile):
-        return Account(blamed, links, None, advice.FEEDS_BACK)
+        return Blame(blamed, links, None, advice.FEEDS_BACK)
     texts = [advice.for_effect(culprit, model.in_session)] + [
         f"Then {_line(node.source, blamed)} would hold the loop back: "
         + advice.for_effect(node, model.in_session)
@@ -176,8 +174,8 @@ def _side_effect(profile: Profile, pricing: Pricing) -> Account:
         ]
         fix = _priced(Fix(text, caveat=advice.TOGETHER), profile, freed, pricing)
     if fix or (len(held) > 1 and profile.share < NOTABLE_SHARE):
-        return Account(blamed, links, fix)
-    return Account(blamed, links, *_in_place_of(text, profile))
+        return Blame(blamed, links, fix)
+    return Blame(blamed, links, *_in_place_of(text, profile))
 
 
 def _feeds_back(profile: Profile) -> bool:

@@ -7,7 +7,7 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.jobs import Arm, arm_name
-from loopbench.speed.causes.blame import Pricing, account_for
+from loopbench.speed.causes.blame import Pricing, blame_for
 from loopbench.speed.causes.judgement import TimedEffect, judge
 from loopbench.speed.causes.profile import Profile
 from loopbench.speed.causes.unprofiled import compiled_loops, unreached, without_model
@@ -121,7 +121,7 @@ def _answer(
         sweep.timings.busy,
     )
     cause, reason = judge(profile, seen)
-    blamed, chain, fix, no_fix = account_for(cause, profile, pricing)
+    blamed, chain, fix, no_fix = blame_for(cause, profile, pricing)
     loop = model.graph.loops[name]
     return LoopAnswer(
         name,

@@ -70,7 +70,7 @@ class Recorder:
         self._folder, self._private = uncontained(folder), uncontained(private)
         self._may_stop, self._retracing = may_stop, retracing
         self._surroundings, self._aside = SurroundingsWatch(self._private), Aside()
-        self._recording = Recording(program=program, directory=os.getcwd())
+        self._recording = Recording(program=program, directory=os.getcwd(), for_account=for_account)
         self._kept_pipelines = pipelines
         self._pipelines: PipelineWatch | None = None
         self._hooks: contextlib.ExitStack | None = None

@@ -1,0 +1,96 @@
+"""Where the time of a step and of the whole run goes, and the last few steps as they ran."""
+
+from collections.abc import Mapping
+
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from loopbench.journal.account import Account, LastSteps
+from loopbench.protocol.journal import TIMED, Event, PartKind
+from loopbench.report.choosing import time_unit
+from loopbench.report.figures import layout
+from loopbench.report.figures.style import GREY, Drawing, colour, drawable, short
+from loopbench.speed.whole_run.words import PARTS
+from loopbench.wording import counted, seconds
+
+_COLOURS: dict[PartKind, str] = {
+    "setup": GREY,
+    "tracing": colour(5),
+    "compiling": colour(3),
+    "input": colour(1),
+    "graph": colour(0),
+    "eager": colour(2),
+    "python": colour(4),
+}
+_LEAST_SHOWN, _LEAST_LABELLED = 0.002, 0.06  # shares of a bar
+_BAR, _ROW = 0.5, 0.34
+_UNTIMED = "eager ops and other Python"
+
+
+def account_plot(account: Account) -> Drawing | None:
+    bars = {"The whole run": {part.kind: part.seconds for part in account.parts}}
+    if step := account.step:
+        in_a_step = {part.kind: part.step_seconds for part in account.parts}
+        bars = {f"A step (the mean of {step.count - 1:,})": in_a_step, **bars}
+    figure, rows = layout.panels([_BAR] * len(bars), 1, 0.25, 0.65, gaps=(0, 0.85))
+    shown: set[PartKind] = set()
+    for (axes,), (name, parts) in zip(rows, bars.items(), strict=True):
+        layout.title(axes, f"{name}: {seconds(sum(parts.values()))}")
+        shown.update(_stack(axes, parts))
+    keys = [Patch(color=_COLOURS[kind], label=PARTS[kind]) for kind in PARTS if kind in shown]
+    layout.legend(figure, keys, min(len(keys), 5))
+    caption = (
+        "The time of the program as it really ran, by kind. Tracing, compiling, graph calls and "
+        "waits for a dataset are timed; the rest is shared out by sampling the Python stack."
+    )
+    return Drawing("account", caption, figure)
+
+
+def _stack(axes: Axes, parts: Mapping[PartKind, float]) -> list[PartKind]:
+    whole, left = sum(parts.values()), 0.0
+    scale, unit = time_unit(whole)
+    for kind, spent in parts.items():
+        axes.barh(0, spent * scale, left=left * scale, color=_COLOURS[kind], height=1)
+        if spent >= _LEAST_LABELLED * whole:
+            ink = "black" if kind in ("input", "python") else "white"
+            middle = (left + spent / 2) * scale
+            axes.text(middle, 0, f"{spent / whole:.0%}", ha="center", va="center", color=ink)
+        left += spent
+    axes.set(xlim=(0, whole * scale), ylim=(-0.5, 0.5), yticks=[], xlabel=unit)
+    axes.spines["left"].set_visible(False)
+    return [kind for kind, spent in parts.items() if spent >= _LEAST_SHOWN * whole]
+
+
+def steps_plot(account: Account) -> Drawing | None:
+    if not (last := account.last_steps):
+        return None
+    lanes: dict[str, tuple[str, list[Event]]] = {}
+    for bar in sorted(last.bars, key=lambda bar: (TIMED.index(bar.kind), bar.event)):
+        name = f"{PARTS[bar.kind]} at {short(str(bar.source))}" if bar.source else PARTS[bar.kind]
+        lanes.setdefault(name, (_COLOURS[bar.kind], []))[1].append(bar.event)
+    untimed = max(account.part("eager"), account.part("python"), key=lambda p: p.step_seconds)
+    lanes[_UNTIMED] = (_COLOURS[untimed.kind], _gaps(last))
+    names = drawable(list(lanes))
+    left = layout.CHARACTER * max(map(len, names)) + layout.EDGE
+    figure, ((axes,),) = layout.panels([_ROW * len(lanes) + 0.2], 1, left)
+    began = last.edges[0]
+    scale, unit = time_unit(last.edges[-1] - began)
+    for row, (shade, events) in enumerate(lanes.values()):
+        spans = [((event.start - began) * scale, event.seconds * scale) for event in events]
+        axes.broken_barh(spans, (row - 0.35, 0.7), color=shade, linewidth=0.4)
+    for edge in last.edges[1:-1]:
+        axes.axvline((edge - began) * scale, color=GREY, linestyle="--", linewidth=0.8)
+    axes.set(xlim=(0, (last.edges[-1] - began) * scale), ylim=(len(lanes) - 0.4, -0.6), xlabel=unit)
+    axes.set_yticks(range(len(names)), names)
+    layout.title(axes, f"The last {counted(len(last.edges) - 1, 'step').removeprefix('1 ')}")
+    caption = "What the program did in its last steps, in order. A dashed line ends each step."
+    return Drawing("steps", caption, figure)
+
+
+def _gaps(last: LastSteps) -> list[Event]:
+    gaps, reached = [], last.edges[0]
+    for event in (*sorted(bar.event for bar in last.bars), Event(last.edges[-1], 0.0)):
+        if event.start > reached:
+            gaps.append(Event(reached, event.start - reached))
+        reached = max(reached, event.end)
+    return gaps
