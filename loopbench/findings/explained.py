@@ -18,6 +18,7 @@ from loopbench.protocol.pools import own_pools
 from loopbench.races.answer import read_check
 from loopbench.speed import words
 from loopbench.speed.causes.diagnosis import diagnose
+from loopbench.speed.causes.kept import kept_for_gradient
 from loopbench.speed.causes.unprofiled import priced_as_function
 from loopbench.speed.explanation import (
     AsWritten,
@@ -109,6 +110,7 @@ class _ExplanationReader:
         self.sweep = self.times.sweep
         found = diagnose(survey, modelled, self.settings, self.sweep, self.own.threads)
         self.diagnosis = self._with_price(found)
+        self.kept = kept_for_gradient(survey, self.model) if self.model else None
         self.check = self.run.read_if_there(CHECK_FILE, read_check)
 
     def _with_price(self, diagnosis: Diagnosis) -> Diagnosis:
@@ -164,6 +166,7 @@ class _ExplanationReader:
             settings=tuple(self._settings()),
             peak_bytes={} if observed else peaks,
             bytes_per_iteration=growth,
+            kept_for_gradient=self.kept,
             check=self.check,
             race=words.race(self.check, differing),
             summary=advice.summary,
@@ -289,6 +292,8 @@ class _ExplanationReader:
             gain = pool.speedup(written.parallel_iterations) if written else None
             measured = gain.value if gain and not gain.is_vague else None
             yield words.as_written(self.model, self.own, measured)
+        if self.kept:
+            yield words.kept_tensors(self.kept)
         if growth:
             yield f"Memory grows by about {size(growth)} for each iteration that runs at once."
         if self.model:

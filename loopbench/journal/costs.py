@@ -30,6 +30,8 @@ class Cost:
 class RunCosts:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.steps = journal, find_steps(journal)
+        # Where a fit, evaluate or predict calls its own graph.
+        self.in_keras = journal.stacks_of("keras") & journal.stacks_of("graph")
         self._timed = [activity for activity in journal.activities if activity.kind in TIMED]
         timed = [cost for activity in self._timed for cost in self._of_activity(activity)]
         self.all = [*timed, *self._sampled()]
@@ -38,7 +40,9 @@ class RunCosts:
         return [cost for cost in self.all if cost.kind in kinds]
 
     def source_of(self, cost: Cost) -> Source | None:
-        return self.journal.source_of(cost.stack)
+        pipeline = cost.activity.pipeline if cost.activity and cost.kind == "input" else None
+        stage = pipeline.slowest if pipeline and pipeline.is_users else None
+        return (stage and stage.source) or self.journal.source_of(cost.stack)
 
     @property
     def step_s(self) -> float | None:
@@ -120,7 +124,14 @@ class RunCosts:
             for sample in samples:
                 seconds = sample.seconds * scale
                 paid = (0.0, seconds) if recurs else (seconds, 0.0)
-                yield Cost(_kind_of(sample, is_setup, recurs), sample.stack, *paid, sample=sample)
+                kind = self._kind_of(sample, is_setup, recurs)
+                yield Cost(kind, sample.stack, *paid, sample=sample)
+
+    def _kind_of(self, sample: Sample, is_setup: bool, recurs: bool) -> PartKind:
+        if is_setup:
+            return "tracing" if sample.kind == "tracing" else "setup"
+        makes_dataset = sample.kind == "input" and sample.stack in self.in_keras
+        return "python" if makes_dataset or (recurs and sample.kind == "setup") else sample.kind
 
     def _began(self) -> float:
         """Where a run has no steps, its set-up ends with its first graph or loop."""
@@ -138,12 +149,6 @@ class RunCosts:
 
 def _makes_dataset(activity: Activity) -> bool:
     return bool(activity.traces and activity.traces.of_dataset)
-
-
-def _kind_of(sample: Sample, is_setup: bool, recurs: bool) -> PartKind:
-    if is_setup:
-        return "tracing" if sample.kind == "tracing" else "setup"
-    return "python" if recurs and sample.kind == "setup" else sample.kind
 
 
 def _goes_on(building: Activity, steps: Steps) -> bool:

@@ -81,6 +81,9 @@ class Trace(Clocks):
     start: list[int]
     duration: list[int]
     helped: dict[int, int] = {}  # by row: how long intra-op threads worked meanwhile, in all
+    pushed: dict[
+        str, float
+    ] = {}  # by op that adds to a list or a stack: the mean bytes that it adds
     looped: bool = False  # some graph, seen or not, reached a second iteration
 
     @model_validator(mode="after")

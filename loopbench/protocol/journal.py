@@ -109,6 +109,10 @@ class Pipeline(Message):
     is_cached: bool = False
     waiting_share: float | None = None  # of a graph call that takes from it inside the graph
 
+    @property
+    def slowest(self) -> InputStage | None:
+        return max(self.stages, key=lambda stage: stage.seconds, default=None)
+
 
 class Activity(Message):
     """One thing that one place in the program does, with all the times that it did so."""
@@ -117,7 +121,7 @@ class Activity(Message):
     name: str
     stack: Stack
     count: int  # an estimate for an op, since not every one is watched
-    seconds: float
+    seconds: float  # for an op, of those that were watched
     first: list[Event]
     last: list[Event]
     first_end: Mark
@@ -136,7 +140,6 @@ class Sample(NamedTuple):
     seconds: float  # that it stands for
     kind: PartKind
     stack: Stack
-    in_kernel: bool = False  # an eager op was running, and not the Python around it
     forced: bool = False  # a tf.function was being run eagerly
 
 
@@ -191,6 +194,9 @@ class Journal(Message):
 
     def source_of(self, stack: Stack) -> Source | None:
         return self.frames[stack[-1]].source if stack else None
+
+    def stacks_of(self, kind: TimedKind | MarkerKind) -> set[Stack]:
+        return {activity.stack for activity in self.activities if activity.kind == kind}
 
     def without_inputs(self) -> "Journal":
         """Keeps only the shapes of the calls' inputs, which are the user's data."""

@@ -34,6 +34,7 @@ Cause = Literal[
     "no_loop",
     "unclear",
 ]
+COPYING: tuple[Cause, ...] = ("growing_tensor", "sliced_gradient")  # a TensorArray cures these
 # "seen" is a call that was made for another purpose, such as the script's own.
 TimeBasis = Literal["timed", "shortened", "seen", "predicted", "nothing"]
 RaceCure = Literal["cured_by_one", "also_at_one"]  # whether parallel_iterations=1 ends a race
@@ -161,6 +162,15 @@ class AsWritten:
 
 
 @dataclass(frozen=True)
+class KeptForGradient:
+    """What a call's loops keep of all their iterations, until the gradient has used it."""
+
+    bytes: int
+    source: Source | None  # the line that makes most of it
+    source_bytes: int
+
+
+@dataclass(frozen=True)
 class Basis:
     """How much of the call the figures rest on."""
 
@@ -191,6 +201,7 @@ class Explanation(Answer):
     settings: tuple[Setting, ...] = ()  # all that were timed, at any thread count
     peak_bytes: dict[str, int] = field(default_factory=dict)
     bytes_per_iteration: float | None = None  # for each iteration in flight
+    kept_for_gradient: KeptForGradient | None = None
     check: Check | None = None  # for races, at the widest setting
     race: str | None = None  # a warning, if the setting changes the result
     summary: str  # the time as written, and what to do

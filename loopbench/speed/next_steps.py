@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import Survey
 from loopbench.protocol.pools import Pools
-from loopbench.speed.explanation import AsWritten, Diagnosis, RaceCure, Recommendation
+from loopbench.speed.explanation import COPYING, AsWritten, Diagnosis, RaceCure, Recommendation
 from loopbench.speed.settings import OwnSettings
 from loopbench.thresholds import MARGIN, WORTHWHILE_FIX
 from loopbench.wording import counted, listed, seconds, size, times
@@ -71,6 +71,8 @@ class Advice:
         if found.cause == "eager":
             change = "Add @tf.function"
         gain = fix.over_written if fix else None
+        if gain and found.cause in COPYING:
+            return f"Use a tf.TensorArray at {found.blamed} for a predicted {times(gain)}."
         if fix and gain and fix.is_sure and gain >= WORTHWHILE_FIX * self._gain:
             both = f" and {self._widened}" if fix.parallel_iterations else ""
             return f"{change}{both} for a predicted {times(gain)}."
@@ -137,7 +139,7 @@ class Advice:
         computes = found.cause in ("too_cheap", "xla") or (
             found.deciding and found.deciding.computes
         )
-        return bool(computes) and not self.race
+        return bool(computes) and not self.race and found.cause not in COPYING
 
     def next_steps(self) -> Iterator[str]:
         best = self.best

@@ -7,13 +7,29 @@ from loopbench.graph.lengths import most_iterations
 from loopbench.protocol.evidence import Shortened, Survey
 from loopbench.races.answer import Check
 from loopbench.speed.causes.profile import Lines
-from loopbench.speed.explanation import Diagnosis, Explanation, Recommendation, Speedups
+from loopbench.speed.explanation import (
+    Diagnosis,
+    Explanation,
+    KeptForGradient,
+    Recommendation,
+    Speedups,
+)
 from loopbench.speed.headline import SettingEffect, headline
 from loopbench.speed.predict.prediction import Cap, Model
 from loopbench.speed.settings import OwnSettings
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import DISAGREEMENT, MOSTLY
-from loopbench.wording import TOO_NOISY, counted, figure, interval, listed, seconds, times, verdict
+from loopbench.wording import (
+    TOO_NOISY,
+    counted,
+    figure,
+    interval,
+    listed,
+    seconds,
+    size,
+    times,
+    verdict,
+)
 
 _EFFECTS = {
     SettingEffect.HELPS: "helps",
@@ -127,6 +143,14 @@ def as_written(model: Model, own: OwnSettings, measured: float | None) -> str:
     return (
         f"As written (parallel_iterations={listed(sorted(own.values))}, with {pool}) it gains "
         f"{gain} over a setting of 1, capped by {CAPS[cap]}."
+    )
+
+
+def kept_tensors(kept: KeptForGradient) -> str:
+    made = f"; {kept.source} makes {size(kept.source_bytes)} of them" if kept.source else ""
+    return (
+        f"For the gradient, a call keeps about {size(kept.bytes)} of tensors from all its "
+        f"iterations{made}. Fewer iterations or tf.recompute_grad would keep less."
     )
 
 

@@ -22,6 +22,12 @@ INPUT_WAIT = (
     "num_parallel_calls=N to its slow map and end it with .prefetch(N); for a queue, add threads "
     "that fill it."
 )
+COPYING = {
+    "growing_tensor": "Collect the rows in a tf.TensorArray: call write() in each iteration, and "
+    "stack() or concat() once after the loop.",
+    "sliced_gradient": "Before the loop, put the rows in a tf.TensorArray with unstack(), and "
+    "read() one in each iteration. If the indices are known beforehand, gather them all first.",
+}
 CEILING = "That is the most it could give, if no slow work has to wait for the previous iteration."
 TOGETHER = "That assumes that you also fix the other loops that a stateful op holds back."
 LOCK_BEHIND = f"The callback holds the GIL, so no setting can overlap it. {PYTHON_LOCK}"

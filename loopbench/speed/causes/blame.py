@@ -35,6 +35,10 @@ class Pricing(NamedTuple):
 
 
 def blame_for(cause: Cause, profile: Profile, pricing: Pricing) -> Blame:
+    if (copies := profile.copies) and cause == copies.cause:
+        says = f"copies a whole tensor in each iteration, for {copies.share:.0%} of the time"
+        link = Link(copies.source, copies.op, copies.share, says)
+        return Blame(copies.source, [link], Fix(advice.COPYING[cause], copies.gain))
     if cause == "side_effect":
         return _side_effect(profile, pricing)
     if cause == "carried_dependency":

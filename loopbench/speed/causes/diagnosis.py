@@ -11,14 +11,14 @@ from loopbench.speed.causes.blame import Pricing, blame_for
 from loopbench.speed.causes.judgement import TimedEffect, judge
 from loopbench.speed.causes.profile import Profile
 from loopbench.speed.causes.unprofiled import compiled_loops, unreached, without_model
-from loopbench.speed.explanation import Diagnosis, LoopAnswer
+from loopbench.speed.explanation import COPYING, Diagnosis, LoopAnswer
 from loopbench.speed.headline import headline
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.settings import USUAL_SETTINGS, PoolTimes, raised_alone, widest_usual
 from loopbench.thresholds import CHAINED, LIKELY_GAIN, NOTABLE_SHARE, SEEN_SHARE
 
 _CHAIN_CAUSES = ("carried_dependency", "side_effect")
-_SETTLED_BY_THE_GRAPH = (*_CHAIN_CAUSES, "too_cheap", "no_loop")
+_SETTLED_BY_THE_GRAPH = (*_CHAIN_CAUSES, *COPYING, "too_cheap", "no_loop")
 _NEGLIGIBLE_SHARE = 0.01
 
 
@@ -146,7 +146,9 @@ def _answer(
 
 def _deciding(loops: Sequence[LoopAnswer]) -> LoopAnswer:
     """Among loops that follow one another, a chain with a large share of their time decides;
-    failing that, the cause that holds the most time."""
+    failing that, the cause that holds the most time. Needless copies come before both."""
+    if copying := [loop for loop in loops if loop.cause in COPYING]:
+        return max(copying, key=lambda loop: loop.chain[0].share)
     names = {loop.name for loop in loops}
     tops = [(top.share or 0.0, _in_nest(top, loops)) for top in loops if top.parent not in names]
     chained = [

@@ -21,6 +21,12 @@ from loopbench.thresholds import (
 from loopbench.wording import counted, figure, seconds, times
 
 _QUIETER = "Measure again on a quiet machine."
+_COPYING = {
+    "growing_tensor": "A loop variable grows in each iteration, and is copied whole each time. "
+    "That takes {share} of the call's work, and twice the iterations copy four times as much.",
+    "sliced_gradient": "Each iteration takes a part of a larger tensor, and its gradient is made "
+    "as large as the whole tensor and added up. That takes {share} of the call's work.",
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Judgement(NamedTuple):
 
 def judge(profile: Profile, seen: TimedEffect) -> Judgement:
     found = _from_profile(profile)
-    if found.cause in ("no_loop", "unclear"):
+    if found.cause in ("no_loop", "unclear", *_COPYING):
         return found
     if seen.gained and seen.measured:
         beyond = seen.measured.value > FAR_BEYOND * seen.predicted
@@ -89,6 +95,8 @@ def _from_profile(profile: Profile) -> Judgement:
         return Judgement(
             "unclear", "The part of the call that was traced does not reach this loop."
         )
+    if copies := profile.copies:
+        return Judgement(copies.cause, _COPYING[copies.cause].format(share=f"{copies.share:.0%}"))
     waiting = sum(profile.input_lines.seconds.values()) / profile.seconds
     if waiting >= max(CHAINED, MOSTLY * profile.chain_share):
         return Judgement(

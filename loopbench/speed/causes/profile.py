@@ -6,6 +6,7 @@ from functools import cached_property
 
 from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node, Source
+from loopbench.speed.causes.copies import WholeCopies, whole_copies
 from loopbench.speed.predict.costs import takes_input
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.predict.waits import Needs, longest_path
@@ -70,6 +71,10 @@ class Profile:
     @cached_property
     def lines(self) -> Lines:
         return self._lines((step, self.model.costs.work[step]) for step in self._steps)
+
+    @cached_property
+    def copies(self) -> WholeCopies | None:
+        return whole_copies(self.model, self.name)
 
     @cached_property
     def locked_lines(self) -> Lines:

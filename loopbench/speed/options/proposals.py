@@ -22,6 +22,8 @@ _FIRST: dict[Cause, tuple[Lever, ...]] = {
     "cores_saturated": ("vectorize", "xla"),
     "too_cheap": ("vectorize", "xla"),
     "carried_dependency": ("intra_threads", "xla"),
+    "growing_tensor": ("intra_threads", "xla"),
+    "sliced_gradient": ("intra_threads", "xla"),
 }
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from loopbench.graph.lengths import ops_run
 from loopbench.graph.unrolled import Unrolled
 from loopbench.protocol.extent import Extent, Slice, op_key
-from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.protocol.loop_graph import LoopGraph, Node
 from loopbench.speed.predict.costs import Costs, Use, takes_input
 from loopbench.speed.predict.waits import Waits
 from loopbench.thresholds import COSTLY_S, DRIFT
@@ -100,6 +100,14 @@ def share_of(extent: Extent, loop: str, graph: LoopGraph) -> float:
     return trips.iterations * max(
         trips.ops / ops_run(extent), seconds / max(extent.looping_s, 1e-3)
     )
+
+
+def sliced_s(extent: Extent | None, loop: str, node: Node) -> float:
+    """An op's time in the whole call, by the slices alone."""
+    if not extent or loop not in extent.loops:
+        return 0.0
+    whole = _over_the_loop(op_key(node.path), list(_weighed(extent, loop)), always=False)
+    return whole.seconds * extent.loops[loop].iterations
 
 
 def _weighed(extent: Extent, loop: str) -> Iterator[_Sample]:

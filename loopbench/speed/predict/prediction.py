@@ -33,6 +33,8 @@ class Model:
         self.graph = self.unrolled.graph
         self.cores = cores
         self.in_session = survey.mode == "session"
+        self.extent = survey.extent if survey.cut else None  # of a call that was traced in part
+        self.forward_loops = {g.name: g.gradient_of for g in survey.loops if g.gradient_of}
         self.swept = [name for name in survey.swept if name in self.graph.loops]
         assert isinstance(survey.execution, GraphRun)
         self.costs = Costs(self.unrolled, survey.execution, cores)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from loopbench.journal.costs import Cost, RunCosts, recurring_s, total_s
 from loopbench.protocol.journal import Activity, Change, Journal, Stack, Traces
 from loopbench.speed.whole_run.drags import GraphGrowth, Retraces, Unrolling
-from loopbench.thresholds import MOSTLY
+from loopbench.thresholds import LOOP_TRACE_S, MOSTLY
 
 _FEWEST_TRACES = 3  # Keras traces a second time for its optimiser, and once more for a last batch
 _FEWEST_OF_KERAS = 5
@@ -39,7 +39,7 @@ def _unrolling(costs: RunCosts, traced: Activity, group: Sequence[Cost]) -> Iter
     yield Unrolling(
         source=loop.loop.header,
         cost_s=cost_s,
-        saved_s=cost_s * loop.share * (1 - 1 / loop.iterations),
+        saved_s=cost_s * loop.share * (1 - 1 / loop.iterations) - LOOP_TRACE_S,
         once=True,
         unrolled=loop,
         is_session=traced.is_session,

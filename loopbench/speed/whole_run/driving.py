@@ -1,19 +1,20 @@
 """Finds what the Python that drives TensorFlow costs: eager ops, Keras's calls, and its own."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from loopbench.journal.account import by_line
 from loopbench.journal.costs import Cost, RunCosts, recurring_s
-from loopbench.journal.steps import is_on_few_rows, seconds_between
+from loopbench.journal.steps import Steps, is_on_few_rows, seconds_between
 from loopbench.protocol.journal import Activity, Frame, Journal, Stack
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.whole_run.drags import CallOverhead, EagerWork, OwnPython
-from loopbench.thresholds import DISPATCH_S, MOST_AROUND_AN_OP_S, MOSTLY
+from loopbench.thresholds import CHEAP_OP_S, DISPATCH_S, GRAPH_CALL_S, MOST_AROUND_AN_OP_S, MOSTLY
 
 _FEWEST_CALLS = 3
 _MOST_OF_IT, _NEARLY_ALL, _WORTH_NAMING = 0.6, 0.8, 0.15  # shares of the time in eager ops
-_LEAST_WORK = 0.15  # share of an op's time inside TensorFlow that even a graph spends on it
+_FEW_OPS = 16
 Wrap = Literal["function", "expression", "loop", "switch"]
 
 
@@ -33,7 +34,7 @@ def call_overheads(costs: RunCosts) -> Iterator[CallOverhead]:
         yield CallOverhead(
             source=journal.source_of(keras.stack),
             cost_s=cost_s * max(0.0, 1 - needed_s / later_s),
-            saved_s=cost_s * max(0.0, 1 - (needed_s + later * MOST_AROUND_AN_OP_S) / later_s),
+            saved_s=cost_s * max(0.0, 1 - (needed_s + later * GRAPH_CALL_S) / later_s),
             method=keras.name,
             call=journal.frames[keras.stack[-1]] if keras.stack else None,
             calls=keras.count,
@@ -57,19 +58,12 @@ def _is_below(stack: Stack, outer: Stack) -> bool:
 
 def keras_own(costs: RunCosts) -> list[Cost]:
     """What Keras does between the graph calls of its fit, evaluate or predict."""
-    stacks = _driven_by_keras(costs.journal)
-    return [cost for cost in costs.all if cost.sample and cost.stack in stacks]
-
-
-def _driven_by_keras(journal: Journal) -> set[Stack]:
-    runs = {a.stack for a in journal.activities if a.kind == "keras"}
-    return runs & {a.stack for a in journal.activities if a.kind == "graph"}
+    return [cost for cost in costs.all if cost.sample and cost.stack in costs.in_keras]
 
 
 def own_python(costs: RunCosts) -> Iterator[OwnPython]:
-    driven = _driven_by_keras(costs.journal)
-    loops = _stacks(costs.journal, "eager_loop")  # in a graph, their callbacks might overlap
-    python = (cost for cost in costs.of("python") if cost.stack not in driven)
+    loops = costs.journal.stacks_of("eager_loop")  # in a graph, their callbacks might overlap
+    python = (cost for cost in costs.of("python") if cost.stack not in costs.in_keras)
     own = [c for c in python if not any(c.stack[: len(loop)] == loop for loop in loops)]
     if costs.steps and (cost_s := recurring_s(own)) and (lines := by_line(costs, own)):
         line_s = lines[0].step_seconds * costs.steps.later
@@ -78,14 +72,16 @@ def own_python(costs: RunCosts) -> Iterator[OwnPython]:
 
 def eager_work(costs: RunCosts) -> Iterator[EagerWork]:
     journal, steps = costs.journal, costs.steps
-    driven = _driven_by_keras(journal)
-    own = [c for c in costs.of("eager") if c.recurring_s and c.stack and c.stack not in driven]
+    own = [
+        c for c in costs.of("eager") if c.recurring_s and c.stack and c.stack not in costs.in_keras
+    ]
     if not (steps and (cost_s := recurring_s(own))):
         return
-    repeated = (a for a in journal.activities if a.kind == "op" and a.count > 1)
-    ops = sum(op.count for op in repeated if op.stack not in driven) * steps.later / steps.count
-    kernels_s = recurring_s([cost for cost in own if cost.sample and cost.sample.in_kernel])
-    work_s = max(_LEAST_WORK * kernels_s, kernels_s - ops * DISPATCH_S, ops * DISPATCH_S / 10)
+    repeated = [a for a in journal.activities if a.kind == "op" and a.count > 1]
+    counts = [(op, _later_count(op, steps)) for op in repeated if op.stack not in costs.in_keras]
+    ops = sum(count for _, count in counts)
+    work_s = sum(count * max(CHEAP_OP_S, _mean_s(op) - DISPATCH_S) for op, count in counts)
+    work_s += steps.later * GRAPH_CALL_S * (steps.anchor.kind != "op")
     wrap, frames = _what_to_wrap(costs, own)
     yield EagerWork(
         source=_line_to_change(journal, wrap, frames[0]),
@@ -95,6 +91,17 @@ def eager_work(costs: RunCosts) -> Iterator[EagerWork]:
         frames=frames,
         ops=ops / steps.later,
     )
+
+
+def _later_count(op: Activity, steps: Steps) -> float:
+    is_in_steps = op.first[0].start < steps.end and op.last_end.at > steps.start
+    return op.count * steps.later / steps.count if is_in_steps else 0.0
+
+
+def _mean_s(op: Activity) -> float:
+    """Its first run also makes its kernel. Of many, the slowest may have lost its core."""
+    later = sorted(event.seconds for event in op.last if event != op.first[0]) or [0.0]
+    return statistics.mean(later[:-1] if len(later) > _FEW_OPS else later)
 
 
 def slowest_eager_loop(costs: RunCosts) -> EagerWork | None:
@@ -125,7 +132,6 @@ def _line_to_change(journal: Journal, wrap: Wrap, frame: Frame) -> Source:
 
 def _what_to_wrap(costs: RunCosts, own: Sequence[Cost]) -> tuple[Wrap, tuple[Frame, ...]]:
     journal, whole_s = costs.journal, recurring_s(own)
-    marked = {kind: _stacks(journal, kind) for kind in ("keras", "eager_loop")}
 
     def share(some: Sequence[Cost]) -> float:
         return recurring_s(some) / whole_s
@@ -137,10 +143,10 @@ def _what_to_wrap(costs: RunCosts, own: Sequence[Cost]) -> tuple[Wrap, tuple[Fra
         {cost.stack for cost in own}, key=lambda stack: (share(under(stack)), len(stack))
     )
     forced = [cost for cost in own if cost.sample and cost.sample.forced]
-    by_keras = [cost for stack in marked["keras"] for cost in under(stack)]
+    by_keras = [cost for stack in journal.stacks_of("keras") for cost in under(stack)]
     if journal.eager_switch and max(share(forced), share(by_keras)) >= MOSTLY:
         return "switch", (journal.frames[heaviest[-1]],)
-    for stack in marked["eager_loop"]:
+    for stack in journal.stacks_of("eager_loop"):
         if stack and share(under(stack)) >= _NEARLY_ALL:
             return "expression", (journal.frames[stack[-1]],)
     by_function: dict[Source | None, tuple[Frame, list[Cost]]] = {}
@@ -156,10 +162,6 @@ def _what_to_wrap(costs: RunCosts, own: Sequence[Cost]) -> tuple[Wrap, tuple[Fra
     is_one_line = share(under(outer)) >= _NEARLY_ALL and frame.expression.endswith(")")
     has_tape = any(a.kind == "gradient" and a.count > 1 for a in journal.activities)
     return "expression" if not frame.loop or (is_one_line and not has_tape) else "loop", (frame,)
-
-
-def _stacks(journal: Journal, kind: str) -> set[Stack]:
-    return {activity.stack for activity in journal.activities if activity.kind == kind}
 
 
 def _down_to_the_step(costs: RunCosts, stack: Stack) -> Stack:

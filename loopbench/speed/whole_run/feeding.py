@@ -21,7 +21,7 @@ def input_waits(costs: RunCosts) -> Iterator[InputWait]:
     if piped and (cost_s := recurring_s(piped)):
         yield _of_pipeline(costs, max(piped, key=lambda cost: cost.recurring_s), cost_s)
     # What is sampled at the line that reads a dataset, or in Keras, is their own plumbing.
-    readers = {a.stack for a in costs.journal.activities if a.kind in ("input", "keras")}
+    readers = costs.journal.stacks_of("input") | costs.journal.stacks_of("keras")
     own = [cost for cost in waits if cost.sample and cost.stack and cost.stack not in readers]
     if cost_s := recurring_s(own):
         frame = _heaviest(costs.journal, [(cost.stack, cost.recurring_s) for cost in own])
@@ -39,11 +39,11 @@ def input_waits(costs: RunCosts) -> Iterator[InputWait]:
 def _of_pipeline(costs: RunCosts, wait: Cost, cost_s: float) -> InputWait:
     journal, reader = costs.journal, wait.activity
     assert costs.steps and reader and (pipeline := reader.pipeline)
-    stage = max(pipeline.stages, key=lambda stage: stage.seconds, default=None)
+    stage = pipeline.slowest
     seen = sum(looks for _, looks in journal.feeding) >= _FEWEST_LOOKS
     python = _heaviest(journal, journal.feeding) if seen else None
     source = (stage and stage.source) or pipeline.source
-    is_keras = any(a.kind == "keras" and a.stack == reader.stack for a in journal.activities)
+    is_keras = reader.stack in journal.stacks_of("keras")
     # Keras makes a dataset of a generator or a PyDataset, at the line that calls `fit`.
     by_keras = is_keras and bool(
         stage and stage.name == "from_generator" and "from_generator" not in _text(stage)

@@ -128,21 +128,23 @@ class JournalKeeper:
 
     # Eager ops
 
-    def watch_op(self, name: str) -> None:
+    def watch_op(self, name: str | bytes, run: Callable[[], T]) -> T:
         self.ops_to_watch -= 1
         if self.ops_passed:
             self._count_passed_ops()
         self._burst_ops += 1
-        if not (ledger := self.free_ledger()):
-            return
-        if is_setting_up(look := self.reader.look(sys._getframe(2))):
-            return
+        if not (ledger := self.free_ledger()) or is_setting_up(look := self.look()):
+            return run()
+        name = name.decode() if isinstance(name, bytes) else name
         site = ledger.site("op", name, look.stack, look.depth)
-        ledger.book(site, ledger.now(), 0.0)
-        self._burst[site] += 1
         is_new = site.stack not in self._op_places
         self._op_places.add(site.stack)
         self._on_op(is_new)
+        start = ledger.now()
+        result = run()  # if it raises, TensorFlow may run the op again by its slow path
+        ledger.book(site, start, ledger.now() - start)
+        self._burst[site] += 1
+        return result
 
     def _count_passed_ops(self) -> None:
         """They are taken to be like those of the burst before them."""

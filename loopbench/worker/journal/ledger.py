@@ -24,7 +24,7 @@ _LAST_EVENTS = 32
 _MOST_SAMPLES = 2048
 _TOTAL_OF: dict[str, int] = {kind: place for place, kind in enumerate(TIMED)}
 
-RawSample = tuple[float, float, PartKind, RawStack, bool, bool]  # as a Sample
+RawSample = tuple[float, float, PartKind, RawStack, bool]  # as a Sample
 
 
 @dataclass(slots=True, eq=False)

@@ -113,9 +113,7 @@ class Sampler:
         # A look that came late stands for all that time, as when a long call held the GIL.
         seconds = max(min(now - then, _GAP_S[1]), now - then - (timed - timed_then))
         forced = kind == "eager" and bool(look.outer & stacks.CALLS_GRAPH)
-        ledger.add_sample(
-            (now, seconds, kind, look.stack, bool(look.inner & stacks.KERNEL), forced)
-        )
+        ledger.add_sample((now, seconds, kind, look.stack, forced))
 
     def _note_feeders(self, frames: Mapping[int, FrameType]) -> None:
         for frame in frames.values():

@@ -17,23 +17,28 @@ class OpWatcher(Protocol):
     ops_to_watch: int
     ops_passed: int
 
-    def watch_op(self, name: str) -> None: ...
+    def watch_op(self, name: str, run: Callable[[], Any]) -> Any: ...
 
 
 @contextlib.contextmanager
 def counting_eager_ops(watcher: OpWatcher) -> Iterator[None]:
     """TensorFlow's own op callbacks would take every op off its fast path."""
-    with assuming("see eager ops"):
-        original = pywrap_tfe.TFE_Py_FastPathExecute
 
-    def execute(*args: Any) -> Any:
-        if watcher.ops_to_watch > 0:
-            watcher.watch_op(args[1])
-        else:
+    def hook(original: Any, name_at: int) -> Any:
+        def execute(*args: Any) -> Any:
+            if watcher.ops_to_watch > 0:
+                return watcher.watch_op(args[name_at], functools.partial(original, *args))
             watcher.ops_passed += 1
-        return original(*args)
+            return original(*args)
 
-    with patched(pywrap_tfe, "TFE_Py_FastPathExecute", execute):
+        return execute
+
+    with assuming("see eager ops"):
+        fast, slow = hook(pywrap_tfe.TFE_Py_FastPathExecute, 1), hook(pywrap_tfe.TFE_Py_Execute, 2)
+    with (
+        patched(pywrap_tfe, "TFE_Py_FastPathExecute", fast),
+        patched(pywrap_tfe, "TFE_Py_Execute", slow),
+    ):
         yield
 
 

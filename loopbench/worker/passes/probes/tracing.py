@@ -1,7 +1,10 @@
 """Profiles one call: the iteration, thread, start and end of every op that ran."""
 
 import bisect
+import functools
 import itertools
+import math
+import re
 import tempfile
 import threading
 import time
@@ -23,6 +26,8 @@ _MOST_GROWTH = 2_000_000_000  # of this process's memory while the profiler reco
 _MOST_RECORDED = 6 * MOST_BYTES  # events take about 4.5 times as much in memory as in the file
 _SETTLE_S = 0.01  # a thread can close its last batch after the call returns; else its ops are lost
 _FOLDING_STEP = -1  # before a first call, TensorFlow runs constant ops, of any branch, to fold them
+_PUSHES = ("TensorListPushBack", "StackPushV2")
+_LAST_INPUT = re.compile(r";([a-z]+\d*)\[([\d,]*)\]\)$")
 _INTRA_OP_THREAD = "Eigen"
 _SHARD_MARKS = ("ThreadpoolListener::StartRegion", "ThreadpoolListener::StopRegion")
 
@@ -139,6 +144,29 @@ def _helped(rows: Sequence[tuple[Any, ...]], shards: list[tuple[int, int]]) -> d
     return helped
 
 
+def _pushed(space: Any, ops: Collection[str]) -> dict[str, float]:
+    sizes: defaultdict[str, list[int]] = defaultdict(list)
+    for plane in space.planes:
+        named = ((key, *meta.name.rpartition(":")) for key, meta in plane.event_metadata.items())
+        pushes = {key: name for key, name, _, op in named if op in _PUSHES and name in ops}
+        texts = {key: meta.name for key, meta in plane.stat_metadata.items()}
+        events = (e for line in plane.lines if pushes for e in line.events)
+        for event in (event for event in events if event.metadata_id in pushes):
+            shapes = (stat for stat in event.stats if texts[stat.metadata_id] == "shape")
+            for text in (stat.str_value or texts.get(stat.ref_value, "") for stat in shapes):
+                sizes[pushes[event.metadata_id]].append(_last_input_bytes(text))
+    return {name: sum(each) / len(each) for name, each in sizes.items() if any(each)}
+
+
+@functools.cache
+def _last_input_bytes(shapes: str) -> int:
+    """Takes the profiler's text, such as "(variant[];float[32,64])"."""
+    if not (found := _LAST_INPUT.search(shapes)) or found[1] in ("variant", "resource", "string"):
+        return 0
+    elements = math.prod(int(size) for size in found[2].split(",") if size)
+    return elements * tf.as_dtype(found[1]).size
+
+
 def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
     rows = []
     looped = False
@@ -196,6 +224,7 @@ def _columns(space: Any, ops: Collection[str], clocks: Clocks) -> Trace:
         start=[row[0] - rows[0][0] for row in rows],
         duration=[row[1] for row in rows],
         helped=_helped(rows, _shards(space)),
+        pushed=_pushed(space, ops),
         looped=looped,
         **vars(clocks),
     )
