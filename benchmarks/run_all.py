@@ -32,6 +32,24 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "scaling": ("at most linear, with a page under 10 MB", _linear),
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
     "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
+    "journal_cost": (
+        "at most 5% on a step of 1 ms, and under 5 MB more after a million calls",
+        lambda found: (
+            all(step["ratio"] <= 1.05 for step in found["steps"].values())
+            and found["growth_bytes"] < 5e6
+        ),
+    ),
+    "account_error": (
+        "each part within 10% of the step",
+        lambda rows: all(row["error"] <= 0.1 for row in rows.values()),
+    ),
+    "slow_causes": (
+        "every cause and line within 8 imports beyond two plain runs, and no twin with the cause",
+        lambda found: (
+            found["right"] == found["twins_right"] == len(found["cases"])
+            and found["most_imports"] <= 8
+        ),
+    ),
     "containment_cost": (
         "under a second more for each command",
         lambda found: all(row["added_s"] < 1 for row in found["commands"].values()),

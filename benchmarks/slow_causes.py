@@ -1,6 +1,6 @@
 """Asks `explain` about slow scripts with a known cause, and about a fixed twin of each.
 
-Run `python benchmarks/slow_causes.py [CASE...]`. Each script must get its cause and its line, within
+Run `python benchmarks/slow_causes.py [CASE...]`. Each must get its cause and its line, within
 8 imports of TensorFlow beyond two plain runs. No twin may get the cause.
 """
 

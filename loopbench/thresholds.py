@@ -57,7 +57,6 @@ GRAPH_CALL_S = 400e-6  # seconds; what it costs to call a small graph from Pytho
 LOOP_TRACE_S = 0.1  # seconds; what it costs to trace and optimise a small graph loop
 MOST_AROUND_AN_OP_S = 1e-3  # seconds of Python; more is a conversion, which a graph also needs
 WAITS_IN_SESSION = 2.0  # ratio of a real run to a replay that is handed its batch; noise gives less
-HARDLY_WAITS = 0.15  # share of the real calls; below it, a replay's wait for input is its own
 
 # What is worth saying?
 WORTHWHILE_FIX = 1.4  # ratio; a fix that gains less is not worth an edit, and is not offered

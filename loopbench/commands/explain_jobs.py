@@ -25,11 +25,14 @@ from loopbench.measure.sweep import Sweep, choose_sweep
 from loopbench.protocol.evidence import Called, Observed, PipelineRun
 from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.jobs import ObserveJob, SurveyJob
+from loopbench.protocol.journal import read_journal
 from loopbench.protocol.pools import own_pools
 from loopbench.speed.causes.diagnosis import is_settled
 from loopbench.speed.explanation import RaceCure
 from loopbench.speed.predict.prediction import Model, model_of
 from loopbench.speed.settings import OwnSettings, lowest_for_each_loop, widest_usual
+from loopbench.speed.whole_run.replayed_input import without_false_waits
+from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.stats.timings import FEWEST_PROCESSES
 from loopbench.store.directory import Run
 from loopbench.store.writing import discarding_on_error, store_manifest
@@ -71,6 +74,10 @@ class ExplainJobs:
             self._begin(1)
             (result,) = passes.survey([program], passes.PROFILING_SURVEY, exact=False)
             self._survey = require_ok(result, program.name)
+        journal = read_journal(run.path)
+        whole = WholeRun.of(journal) if journal else None
+        if fed := without_false_waits(self._survey, program.call, whole):
+            self._survey, self._given_s = fed, 0  # every timing would have that wait in it
         self.model = model_of(self._survey, program.cores)
         self._model = self.model if isinstance(self.model, Model) else None
         self._settled = bool(self._model and is_settled(self._model))

@@ -1,24 +1,19 @@
 """Derives the explanation of a run whose time is not in a graph loop, from its stored journal."""
 
-import statistics
-from collections import defaultdict
 from collections.abc import Iterator
 
 from loopbench.findings.results import Findings
-from loopbench.journal.account import by_line
-from loopbench.protocol.evidence import Failed, GraphRun, Survey, Trace, XlaRun
+from loopbench.protocol.evidence import Failed, GraphRun, Survey, XlaRun
 from loopbench.protocol.journal import Journal, read_journal
 from loopbench.protocol.recording import ChosenCall
-from loopbench.speed.causes.profile import Lines
 from loopbench.speed.explanation import AsWritten, Diagnosis, Explanation, Link, Recommendation
 from loopbench.speed.settings import USUAL_SETTINGS
 from loopbench.speed.whole_run import words
 from loopbench.speed.whole_run.drags import AnyDrag
+from loopbench.speed.whole_run.op_lines import journalled_lines, traced_lines
 from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.targets.words import described
-from loopbench.thresholds import COPY_SLACK_S, NOTABLE_SHARE, WAITS_IN_SESSION
-
-_MOST_LINES = 5
+from loopbench.thresholds import COPY_SLACK_S, WAITS_IN_SESSION
 
 
 def whole_run_of(findings: Findings) -> WholeRun | None:
@@ -101,7 +96,7 @@ def besides(whole: WholeRun, cause: AnyDrag | None) -> Iterator[str]:
 
 
 def _in_its_ops(whole: WholeRun, survey: Survey | Failed | None, has_loops: bool) -> Diagnosis:
-    costs, lines, lacking = whole.costs, tuple[Link, ...](), ""
+    lines, lacking = tuple[Link, ...](), ""
     graph, eager = (whole.account.part(kind) for kind in ("graph", "eager"))
     is_eager = (eager.step_seconds, eager.seconds) > (graph.step_seconds, graph.seconds)
     if isinstance(survey, Survey) and not is_eager:
@@ -109,32 +104,6 @@ def _in_its_ops(whole: WholeRun, survey: Survey | Failed | None, has_loops: bool
         lacking = words.COMPILED if isinstance(survey.execution, XlaRun) else ""
     elif isinstance(survey, Failed):
         lacking = words.unprofiled(survey.error)
-    if not lines:
-        timed = by_line(costs, costs.of("graph", "eager"))
-        weights = [line.step_seconds if costs.steps else line.seconds for line in timed]
-        shares = (weight / (sum(weights) or 1.0) for weight in weights)
-        lines = _notable(
-            [Link(t.source, "", s, words.takes(s)) for t, s in zip(timed, shares, strict=True)]
-        )
+    lines = lines or journalled_lines(whole.costs)
     reason = f"{words.why_no_loop(whole, is_eager, has_loops)} {lacking}".rstrip()
     return Diagnosis("no_loop", reason, lines[0].source if lines else None, lines=lines)
-
-
-def traced_lines(survey: Survey) -> tuple[Link, ...]:
-    """The time of a call's ops by the user's line, from the middle one of each op's traces."""
-    run, timed = survey.execution, defaultdict[str, list[float]](list)
-    if not isinstance(run, GraphRun):
-        return ()
-    for trace in (trace for trace in run.traces if isinstance(trace, Trace)):
-        seconds = defaultdict[str, float](float)
-        for op, duration in zip(trace.op, trace.duration, strict=True):
-            seconds[trace.names[op]] += duration / 1e9
-        for name, spent in seconds.items():
-            timed[name].append(spent)
-    lines = Lines(((run.graph.nodes[n], statistics.median_low(s)) for n, s in timed.items()), None)
-    shares = {at: lines.seconds[at] / sum(lines.seconds.values()) for at in lines.ranked if at}
-    return _notable([Link(at, lines.nodes[at].op, s, words.takes(s)) for at, s in shares.items()])
-
-
-def _notable(links: list[Link]) -> tuple[Link, ...]:
-    return (*links[:1], *(link for link in links[1:_MOST_LINES] if link.share >= NOTABLE_SHARE))

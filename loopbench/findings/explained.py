@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from loopbench.findings.accounted import accounted, besides, drag_of, traced_lines, whole_run_of
+from loopbench.findings.accounted import accounted, besides, drag_of, whole_run_of
 from loopbench.findings.results import Findings
 from loopbench.findings.timeline import Timeline, critical_rows
 from loopbench.graph.body import Unmodelled
@@ -35,6 +35,8 @@ from loopbench.speed.explanation import (
 from loopbench.speed.next_steps import Advice
 from loopbench.speed.predict.prediction import Model, bytes_per_iteration, model_of
 from loopbench.speed.settings import OwnSettings, lowest_for_each_loop, usual_settings
+from loopbench.speed.whole_run.op_lines import traced_lines
+from loopbench.speed.whole_run.replayed_input import without_false_waits
 from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.stats.speedup import Estimate
 from loopbench.targets.words import described
@@ -97,7 +99,10 @@ class _ExplanationReader:
         self.whole = whole
         self.findings, self.run, self.result = findings, findings.run, findings.experiments[0]
         self.block = self.result.blocks[0]
-        self.survey, planned = survey, self.block.planned
+        planned = self.block.planned
+        fed = without_false_waits(survey, planned.call, whole)
+        self.survey = survey = fed or survey
+        self.waits_falsely = bool(fed)
         self.cores: int = self.run.manifest.hardware["cores"]
         self.pools = own_pools(planned.call, survey, self.cores)
         self.own = OwnSettings.of(survey, self.pools.inter)
@@ -183,8 +188,11 @@ class _ExplanationReader:
     def _basis(self) -> Basis:
         survey, timings = self.survey, self.sweep.timings
         said = list(words.traced_in_part(survey, bool(self.model and self.model.drifts)))
+        copy = timings.shortened
         wanted = self.result.experiment.budget != 0 and not reach(survey).obstacle
-        if copy := timings.shortened:
+        if self.waits_falsely:
+            said.append(words.WAITS_FALSELY)
+        elif copy:
             said.append(words.timed_shortened(copy))
         elif (
             wanted

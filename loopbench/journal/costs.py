@@ -79,7 +79,7 @@ class RunCosts:
 
     @staticmethod
     def _of_graph(cost: Cost, call: Activity) -> Iterator[Cost]:
-        if call.compiled == "part" and call.count > 1:  # XLA did its work inside the first call
+        if call.compiled != "nothing" and call.count > 1:  # XLA's other threads did the rest
             compiling_s = min(cost.once_s, max(0.0, call.first[0].seconds - usual_s(call)))
             yield Cost("compiling", cost.stack, compiling_s)
             cost = replace(cost, once_s=cost.once_s - compiling_s)

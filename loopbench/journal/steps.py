@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loopbench.protocol.journal import Activity, Event, Journal
+from loopbench.protocol.journal import TIMED, Activity, Event, Journal
 from loopbench.thresholds import FEW_BATCHES
 
 _MOST_OF_THE_SPAN = 0.6  # what goes on for less of the longest stretch is a phase beside the steps
@@ -81,7 +81,12 @@ def is_on_few_rows(journal: Journal, keras: Activity) -> bool:
 
 
 def _span_s(activity: Activity) -> float:
-    return activity.last_end.at - activity.first[0].start
+    """Without tracing and compiling, which would favour whatever came just before them."""
+    marks = zip(TIMED, activity.first_end.totals, activity.last_end.totals, strict=True)
+    building_s = sum(
+        last - first for kind, first, last in marks if kind in ("tracing", "compiling")
+    )
+    return activity.last_end.at - activity.first[0].start - building_s
 
 
 def _is_in_a_loop(journal: Journal, activity: Activity) -> bool:

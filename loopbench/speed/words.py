@@ -40,6 +40,10 @@ _EFFECTS = {
     SettingEffect.NO_GAIN: "does not help",
     SettingEffect.UNCLEAR: "shows no clear gain",
 }
+WAITS_FALSELY = (
+    "A replay of the call waits for its input, which the program's own calls hardly did. So that "
+    "wait is left out, and the speed-ups are predictions alone."
+)
 CAPS: dict[Cap, str] = {
     "window": "parallel_iterations itself: more iterations could run at once",
     "thread pool": "the inter-op threads: iterations wait for a free one",

@@ -84,7 +84,12 @@ def _filled(graph: LoopGraph, add: Node) -> list[Node]:
     """The ops that make a whole tensor of one row's gradient, for this one to add up."""
     makers = _makers(graph, add) if _ADDS.fullmatch(add.op) else []
     makers += [m for inner in makers if _ADDS.fullmatch(inner.op) for m in _makers(graph, inner)]
-    return [maker for maker in makers if _FILLS_OUT.fullmatch(maker.op)]
+    filled = [maker for maker in makers if _FILLS_OUT.fullmatch(maker.op)]
+    # The gradient of a gather along a later axis is turned round afterwards.
+    for turn in (maker for maker in makers if maker.op.endswith("Transpose")):
+        if behind := [m for m in _makers(graph, turn) if _FILLS_OUT.fullmatch(m.op)]:
+            filled += [turn, *behind]
+    return filled
 
 
 def _seconds(model: Model, loop: str, nodes: list[Node]) -> tuple[Counter[Node], float]:

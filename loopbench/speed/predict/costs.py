@@ -46,7 +46,7 @@ class Costs:
     def __init__(self, unrolled: Unrolled, run: GraphRun, cores: int) -> None:
         self._run, self._cores, self._steps = run, cores, unrolled.steps
         self._traces = [
-            _with_waits(trace, run.graph) for trace in run.traces if isinstance(trace, Trace)
+            with_waits(trace, run.graph) for trace in run.traces if isinstance(trace, Trace)
         ]
         self.busy = is_busy([run.load] if run.load else [])  # others held cores during the traces
         traced = self._durations(unrolled)
@@ -204,7 +204,7 @@ def takes_input(node: Node | None) -> bool:
     return node is not None and effect_of(node)[:2] in (("take", "iterator"), ("take", "queue"))
 
 
-def _with_waits(trace: Trace, graph: LoopGraph) -> Trace:
+def with_waits(trace: Trace, graph: LoopGraph) -> Trace:
     """The profiler sees only the dispatch of an op that waits for input, or that reads a whole
     dataset. The wait is the idle time just before the first op that needs its output."""
     waiting = {n for n, node in graph.nodes.items() if takes_input(node) or has(node, "opens")}

@@ -58,7 +58,11 @@ def _is_below(stack: Stack, outer: Stack) -> bool:
 
 def keras_own(costs: RunCosts) -> list[Cost]:
     """What Keras does between the graph calls of its fit, evaluate or predict."""
-    return [cost for cost in costs.all if cost.sample and cost.stack in costs.in_keras]
+    return [
+        cost
+        for cost in costs.all
+        if cost.sample and cost.stack in costs.in_keras and cost.kind != "graph"
+    ]
 
 
 def own_python(costs: RunCosts) -> Iterator[OwnPython]:

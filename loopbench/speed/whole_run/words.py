@@ -105,10 +105,6 @@ def why_no_loop(run: WholeRun, is_eager: bool, has_loops: bool) -> str:
     )
 
 
-def takes(share: float) -> str:
-    return f"takes {share:.0%} of the time in ops"
-
-
 def unprofiled(error: str) -> str:
     return f"The call could not be profiled line by line: {error}"
 
@@ -272,7 +268,7 @@ def _relaxed(shapes: Sequence[tuple[int | None, ...]]) -> list[int | None] | Non
 def _unrolling(drag: drags.Unrolling, at: str) -> Said:
     found = drag.unrolled
     header = found.loop.header.text
-    keep = "Collect its results in a tf.TensorArray, since a graph loop cannot append to a list."
+    keep = "If it appends to a list, write to a tf.TensorArray instead."
     if drag.is_session:
         advice = f"Write it as a tf.while_loop or a tf.scan. {keep}"
     elif header.startswith("for ") and " in range(" in header:
@@ -295,7 +291,7 @@ def _unrolling(drag: drags.Unrolling, at: str) -> Said:
 def _call_overhead(drag: drags.CallOverhead, at: str) -> Said:
     model, found, _ = (drag.call.expression if drag.call else "").partition(f".{drag.method}(")
     model, quicker = model if found else "model", _ON_BATCH.get(drag.method, drag.method)
-    batches = counted(max(1, round(drag.batches)), "batch").replace("batchs", "batches")
+    batches = f"{round(drag.batches)} batches" if round(drag.batches) > 1 else "one batch"
     advice = f"Call {model}.{quicker}() with the same arrays. It runs the same graph, directly."
     if round(drag.batches) > 1 and drag.method == "fit":
         advice = f"Call {model}.{quicker}() on each batch. It runs the same graph, directly."
@@ -404,7 +400,8 @@ def _eager(drag: drags.EagerWork, at: str) -> Said:
         )
         return Said(PARTS["eager"], f"Wrap the body of the loop{at} in a tf.function.", why, advice)
     names = listed(f"`{one.function}` at {one.definition}" for one in drag.frames)
-    advice = f"Put @tf.function above `def {frame.function}`, and pass it tensors."
+    definitions = listed(f"`def {one.function}`" for one in drag.frames)
+    advice = f"Put @tf.function above {definitions}. Pass tensors or arrays, and no Python numbers."
     if frame.loop and frame.loop.counts:
         advice += f" If the loop at {frame.loop.header} is long, run it over tf.range()."
     for line in filter(None, (one.needs_values for one in drag.frames)):

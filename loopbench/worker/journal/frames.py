@@ -56,7 +56,7 @@ def _frame(code: CodeType, offset: int, is_callback: bool) -> Frame:
     return Frame(
         source=source_at(file, line),
         expression=_expression(around, (first, start, last, end)),
-        function=code.co_name if is_named else "",
+        function=function.name if function else "",
         definition=source_at(file, function.lineno) if function and is_named else None,
         loop=_loop(file, loops[-1]) if loops else None,
         conditional=any(isinstance(node, ast.If) and node.lineno < line for node in in_loop),

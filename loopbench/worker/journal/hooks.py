@@ -21,8 +21,9 @@ from loopbench.worker.tf_private.patch_tracing import intercepting_traces
 from loopbench.worker.tf_private.patch_variables import noting_variables
 
 _NUMBERING = re.compile(r"_\d+")
-# XLA does part of its work on other threads. It took up to 2.2 times the calling thread's share.
-_MOST_COMPILING = 2.5
+# XLA does part of its work on other threads. These are ratios of the whole to the calling
+# thread's share, which is larger the first time, as XLA then also starts up.
+_MOST_COMPILING, _MOST_RECOMPILING = 2.5, 10.0
 _MOST_REMEMBERED = 4096
 
 
@@ -146,7 +147,9 @@ class JournalHooks:
         beyond_usual_s = max(0.0, seconds - (site.warm_s or 0.0))
         kind: TimedKind = "compiling"
         if graph.compiled == "whole":
-            built_s = min(beyond_usual_s, _MOST_COMPILING * busy_s)
+            built_s = min(
+                beyond_usual_s, (_MOST_RECOMPILING if site.count else _MOST_COMPILING) * busy_s
+            )
         elif len(graph.shapes) > 1:  # a part is compiled on another thread, out of sight
             built_s = beyond_usual_s
         else:

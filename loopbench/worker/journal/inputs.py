@@ -19,6 +19,7 @@ from loopbench.worker.sources import is_installed, source_of
 from loopbench.worker.tf_private.datasets import dataset_read_by, handle_of, input_datasets
 
 _NOTABLE_WAIT_S = 0.002  # in one pass, before its stages are worth reading
+_HANDOVER_S = 50e-6  # what a graph takes to get an element that is ready
 _MOST_STAGES = 64
 _KEPT_GAPS = 100  # by tf.data
 _VARIANTS = re.compile(r"^(Parallel|Legacy|Memory|File|Forever|Finite|Padded)+|(V\d|Impl)$")
@@ -92,6 +93,7 @@ class InputWatch:
             if reading.elements and (new := elements - reading.elements) > 0 and not is_cold:
                 gaps = list(model.gap_times)[-min(new, _KEPT_GAPS) :]
                 waited_s = now - reading.clock_s - new * sum(gaps) / max(1, len(gaps)) / 1e6
+                waited_s -= new * _HANDOVER_S
                 waits_s, spent_s = self._in_graph.get(site, (0.0, 0.0))
                 self._in_graph[site] = (waits_s + waited_s, spent_s + calls_s - reading.calls_s)
             reading.elements, reading.clock_s, reading.calls_s = elements, now, calls_s

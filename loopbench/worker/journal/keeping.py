@@ -153,6 +153,15 @@ class JournalKeeper:
             site.count += (count > 1) * count * self.ops_passed / max(1, self._burst_ops)
         self.ops_passed = self._burst_ops = 0
 
+    def _count_last_ops(self, ledger: Ledger) -> None:
+        """Those of the last burst went on for as long as the sampler saw their lines."""
+        going_on = [site for site, count in list(self._burst.items()) if count > 1]
+        places = {site.stack for site in going_on}
+        seen = max((sample[0] for sample in ledger.samples if sample[3] in places), default=0.0)
+        for site in going_on if self.ops_passed else ():
+            site.seen_until = seen
+        self._count_passed_ops()
+
     def _allow_next_burst(self) -> None:
         if time.monotonic() - self._burst_at >= _BURST_EVERY_S:
             self._burst_at = time.monotonic()
@@ -165,6 +174,7 @@ class JournalKeeper:
         ledger = max(filter(None, list(self._ledgers.values())), key=self._driving_s)
         end = ledger.mark()
         self.stop()
+        self._count_last_ops(ledger)
         table = FrameTable(self.reader.codes)
         sites = [site for site in list(ledger.sites.values()) if site.first_end]
         activities = [_activity(site, table, call_names) for site in sites]
@@ -204,7 +214,7 @@ def _activity(site: Site, table: FrameTable, call_names: Mapping[Any, str]) -> A
         first=site.first,
         last=last,
         first_end=site.first_end,
-        last_end=Mark(last[-1].end, site.totals_at_last),
+        last_end=Mark(max(last[-1].end, site.seen_until), site.totals_at_last),
         call=call_names.get(site.call_key),
         is_session=site.is_session,
         compiled=site.compiled,

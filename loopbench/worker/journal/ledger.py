@@ -40,6 +40,7 @@ class Site:
     last: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_LAST_EVENTS))
     first_end: Mark | None = None
     totals_at_last: tuple[float, ...] = ()
+    seen_until: float = 0.0  # for an op that went on after it was last watched
     is_session: bool = False
     compiled: Compiled = "nothing"
     call_key: Any = None  # of the first graph call that it made
