@@ -70,9 +70,9 @@ def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Ex
         if findings.run.complete and (drag or not call.has_loop):
             excerpts = (*(block.survey.excerpts if block.survey else ()), *whole.excerpts)
             return Explained(accounted(findings, whole, drag), None, excerpts=_apart(excerpts))
-    if not block.survey:
+    if not (survey := findings.run.succeeded(block.planned.survey, Survey)):
         return None
-    reader = _ExplanationReader(findings, block.survey, model, whole)
+    reader = _ExplanationReader(findings, survey, model, whole)
     had_args = bool(findings.run.manifest.experiments[0].args_digest)
     excerpts = _apart([*findings.experiments[0].excerpts, *(whole.excerpts if whole else ())])
     return Explained(reader.explanation(), reader.traced_call(), had_args, excerpts)

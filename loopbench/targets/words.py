@@ -67,9 +67,8 @@ def spoken(note: notes.Note) -> str:
         case notes.StoppedEarly():
             real = " Its `finally` blocks ran on your real files." if note.in_place else ""
             return (
-                f"loopbench stopped {note.program} between two calls, after "
-                f"{seconds(note.seconds)}, as it was making no new kind of call.{real} To let it "
-                "finish, add --to-end."
+                f"loopbench stopped {note.program} after {seconds(note.seconds)}, as it was only "
+                f"repeating itself.{real} To let it finish, add --to-end."
             )
         case notes.Unfinished():
             return f"{note.program} {_how_it_ended(note)}. What it had called by then is recorded."

@@ -49,7 +49,7 @@ with tf.Session() as session:
     assert answer["confirmed"] and "one call" in answer["fix"]
     (setting,) = command.run("kept").to_json()["settings"]
     assert (setting["cause"], setting["line"], setting["paired"]) == ("separate_fetches", 13, False)
-    assert "use `loopbench check`" in command("explain", "kept", status=2).stderr
+    assert "use `loopbench check`" in command("tune", "kept", status=2).stderr
     with pytest.raises(AssertionError, match="score.py:13 and score.py:14"):
         loopbench.assert_schedule_independent(command.folder / "kept")
 

@@ -163,7 +163,7 @@ def test_ending_loopbench_ends_the_script_and_keeps_the_recording(command, numbe
             2,
             "required: rows\nGive the script's own arguments after `--`",
         ),
-        ("import tensorflow as tf\ntf.function(tf.square)(2.0)", 2, "none has a loop"),
+        ("import tensorflow as tf\nsquare = tf.function(tf.square)", 2, "as in file.py:function"),
     ],
 )
 def test_a_script_with_nothing_to_record_gets_the_cause(command, request, text, status, said):

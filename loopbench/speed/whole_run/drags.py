@@ -7,6 +7,9 @@ from loopbench.protocol.journal import Change, Frame, InputStage, Pipeline, Unro
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.explanation import Cause
 
+# "loop" is a loop's body. With "switch", it is wrapped already, and a setting makes it eager.
+Wrap = Literal["function", "expression", "loop", "whole_loop", "switch"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Drag:
@@ -69,8 +72,7 @@ class InputWait(Drag):
 @dataclass(frozen=True, kw_only=True)
 class EagerWork(Drag):
     cause = "eager"
-    # What to wrap. With "switch", it is wrapped already, and a setting makes it run eagerly.
-    wrap: Literal["function", "expression", "loop", "switch"]
+    wrap: Wrap
     frames: tuple[Frame, ...]  # in the functions, at the expression, or in the loop
     ops: float | None  # in each step; None for a loop whose gain is not known
 

@@ -2,20 +2,19 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from loopbench.journal.account import by_line
 from loopbench.journal.costs import Cost, RunCosts, recurring_s
 from loopbench.journal.steps import Steps, is_on_few_rows, seconds_between
 from loopbench.protocol.journal import Activity, Frame, Journal, Stack
 from loopbench.protocol.loop_graph import Source
-from loopbench.speed.whole_run.drags import CallOverhead, EagerWork, OwnPython
+from loopbench.speed.whole_run.drags import CallOverhead, EagerWork, OwnPython, Wrap
 from loopbench.thresholds import CHEAP_OP_S, DISPATCH_S, GRAPH_CALL_S, MOST_AROUND_AN_OP_S, MOSTLY
 
 _FEWEST_CALLS = 3
 _MOST_OF_IT, _NEARLY_ALL, _WORTH_NAMING = 0.6, 0.8, 0.15  # shares of the time in eager ops
 _FEW_OPS = 16
-Wrap = Literal["function", "expression", "loop", "switch"]
+_TINY_STEP = 2.0  # graph calls; wrapping a step that saves less than this gains next to nothing
 
 
 def call_overheads(costs: RunCosts) -> Iterator[CallOverhead]:
@@ -85,8 +84,14 @@ def eager_work(costs: RunCosts) -> Iterator[EagerWork]:
     counts = [(op, _later_count(op, steps)) for op in repeated if op.stack not in costs.in_keras]
     ops = sum(count for _, count in counts)
     work_s = sum(count * max(CHEAP_OP_S, _mean_s(op) - DISPATCH_S) for op, count in counts)
-    work_s += steps.later * GRAPH_CALL_S * (steps.anchor.kind != "op")
     wrap, frames = _what_to_wrap(costs, own)
+    loops = [f for f in journal.frames_of(steps.anchor.stack) if f.loop and not f.is_callback]
+    if steps.anchor.kind != "op" or (loops and not (wrap == "function" and frames[0].loop)):
+        is_tiny = cost_s - work_s < _TINY_STEP * steps.later * GRAPH_CALL_S
+        if is_tiny and loops and wrap != "switch":  # calling a graph in each step would cost more
+            wrap, frames = "whole_loop", (loops[-1],)
+        else:
+            work_s += steps.later * GRAPH_CALL_S
     yield EagerWork(
         source=_line_to_change(journal, wrap, frames[0]),
         cost_s=cost_s,
@@ -129,9 +134,9 @@ def _line_to_change(journal: Journal, wrap: Wrap, frame: Frame) -> Source:
     lines = {
         "switch": journal.eager_switch,
         "function": frame.definition,
-        "loop": frame.loop.header if frame.loop else None,
     }
-    return lines.get(wrap) or frame.source
+    is_loop = wrap in ("loop", "whole_loop")
+    return frame.loop.header if is_loop and frame.loop else lines.get(wrap) or frame.source
 
 
 def _what_to_wrap(costs: RunCosts, own: Sequence[Cost]) -> tuple[Wrap, tuple[Frame, ...]]:

@@ -10,7 +10,7 @@ from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.protocol.recording import ChosenCall
 from loopbench.speed.predict.costs import takes_input, with_waits
 from loopbench.speed.whole_run.verdict import WholeRun
-from loopbench.thresholds import CHAINED
+from loopbench.thresholds import CHAINED, NOTABLE_SHARE
 
 _READY_NS = 2000  # what an op that takes a ready element is left with
 
@@ -30,7 +30,7 @@ def without_false_waits(
     own = (a.pipeline for a in whole.costs.journal.activities if a.call == call.name)
     shares = [p.waiting_share for p in own if p and p.waiting_share is not None]
     is_false = max(shares) < CHAINED if shares else before - after > (call.typical_s or before)
-    if not is_false or before - after < CHAINED / 2 * before:
+    if not is_false or 1 - after / before < max(shares, default=0.0) + NOTABLE_SHARE:
         return None
     execution = run.model_copy(update={"traces": fed, "unprofiled": None, "control": None})
     return survey.model_copy(update={"execution": execution, "call_s": after})

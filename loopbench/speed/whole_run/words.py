@@ -392,6 +392,12 @@ def _eager(drag: drags.EagerWork, at: str) -> Said:
         )
         action = f"Wrap `{code.partition('(')[0]}(…)`{at} in a tf.function."
         return Said(PARTS["eager"], action, why, advice)
+    if drag.wrap == "whole_loop":
+        advice = (
+            "Move the whole loop into a function with @tf.function, and loop over tf.range(), a "
+            "tensor or a dataset. One step is too small to be worth a graph call of its own."
+        )
+        return Said(PARTS["eager"], f"Wrap the loop{at} in a tf.function.", why, advice)
     if drag.wrap == "loop":
         last = f" (to line {frame.loop.last_line})" if frame.loop else ""
         advice = (

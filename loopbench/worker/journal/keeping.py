@@ -147,20 +147,16 @@ class JournalKeeper:
         return result
 
     def _count_passed_ops(self) -> None:
-        """They are taken to be like those of the burst before them."""
+        """They are taken to be like the burst before them, for as long as its lines were seen."""
         burst, self._burst = self._burst, Counter()
-        for site, count in list(burst.items()):
-            site.count += (count > 1) * count * self.ops_passed / max(1, self._burst_ops)
-        self.ops_passed = self._burst_ops = 0
-
-    def _count_last_ops(self, ledger: Ledger) -> None:
-        """Those of the last burst went on for as long as the sampler saw their lines."""
-        going_on = [site for site, count in list(self._burst.items()) if count > 1]
+        going_on = {site: count for site, count in list(burst.items()) if count > 1}
         places = {site.stack for site in going_on}
-        seen = max((sample[0] for sample in ledger.samples if sample[3] in places), default=0.0)
-        for site in going_on if self.ops_passed else ():
+        samples = reversed((self._ledger() or self._main).samples)
+        seen = next((sample[0] for sample in samples if sample[3] in places), 0.0)
+        for site, count in going_on.items() if self.ops_passed else ():
+            site.count += count * self.ops_passed / max(1, self._burst_ops)
             site.seen_until = seen
-        self._count_passed_ops()
+        self.ops_passed = self._burst_ops = 0
 
     def _allow_next_burst(self) -> None:
         if time.monotonic() - self._burst_at >= _BURST_EVERY_S:
@@ -174,7 +170,7 @@ class JournalKeeper:
         ledger = max(filter(None, list(self._ledgers.values())), key=self._driving_s)
         end = ledger.mark()
         self.stop()
-        self._count_last_ops(ledger)
+        self._count_passed_ops()
         table = FrameTable(self.reader.codes)
         sites = [site for site in list(ledger.sites.values()) if site.first_end]
         activities = [_activity(site, table, call_names) for site in sites]
