@@ -81,7 +81,10 @@ def is_on_few_rows(journal: Journal, keras: Activity) -> bool:
 
 
 def _span_s(activity: Activity) -> float:
-    """Without tracing and compiling, which would favour whatever came just before them."""
+    """Only a graph call's own span has the building in it, or whatever came before the first trace
+    would seem to last longest."""
+    if activity.kind == "graph":
+        return activity.last_end.at - activity.first[0].start
     marks = zip(TIMED, activity.first_end.totals, activity.last_end.totals, strict=True)
     building_s = sum(
         last - first for kind, first, last in marks if kind in ("tracing", "compiling")

@@ -8,8 +8,8 @@ from loopbench.protocol.journal import Activity, Change, Journal, Stack, Traces
 from loopbench.speed.whole_run.drags import GraphGrowth, Retraces, Unrolling
 from loopbench.thresholds import LOOP_TRACE_S, MOSTLY
 
-_FEWEST_TRACES = 3  # Keras traces a second time for its optimiser, and once more for a last batch
-_FEWEST_OF_KERAS = 5
+_FEWEST_TRACES = 3  # a function that makes variables is traced twice
+_FEWEST_OF_KERAS = 5  # it also traces for a smaller last batch, and then for any size
 
 
 def needless_building(costs: RunCosts) -> Iterator[Retraces | Unrolling | GraphGrowth]:
@@ -70,7 +70,7 @@ def _retraces(
     if not (is_remade or traces.changes) or (is_keras and traces.of_dataset):
         return
     # A new model for each fold or trial has to be traced, and so has its first of each shape.
-    if once and (traces.new_variables or built.count < _FEWEST_OF_KERAS):
+    if once and (traces.new_variables or (is_keras and built.count < _FEWEST_OF_KERAS)):
         return
     cost_s = total_s(group) if once else recurring_s(group)
     if built.is_session and not once:
