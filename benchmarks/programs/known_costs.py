@@ -104,7 +104,7 @@ def session():
 def fit():
     """Only its callback can be timed from outside Keras."""
 
-    def report(*_):
+    def report(batch, logs):
         with timing("python"):
             time.sleep(0.03)
 

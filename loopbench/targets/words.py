@@ -1,5 +1,6 @@
 """What is said of a recording: how its program ended, and which call is measured, how well."""
 
+import shlex
 from dataclasses import fields
 from typing import assert_never
 
@@ -97,7 +98,7 @@ def spoken(note: notes.Note) -> str:
         case notes.LoopsAside():
             return (
                 f"For the graph loops in {listed(map(placed, note.calls))}, add --call "
-                f"{note.calls[0].name}."
+                f"{shlex.quote(note.calls[0].name)}."
             )
         case notes.EagerLoops():
             return (

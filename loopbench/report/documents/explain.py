@@ -149,7 +149,10 @@ def _cause(answer: Explanation) -> Iterator[Part]:
         loop for loop in answer.loops if (loop.cause, loop.blamed) == (answer.cause, answer.blamed)
     )
     heaviest = max(telling, key=lambda loop: loop.share or 0.0, default=None)
-    parts: list[Part] = [_source_line(link, Rank.CAUSE) for link in answer.lines]
+    parts: list[Part] = [
+        _source_line(link, Rank.CAUSE if n < 2 else Rank.ASIDE)
+        for n, link in enumerate(answer.lines)
+    ]
     if answer.blamed and not (parts or answer.basis):
         parts.append(SourceLine(_place(answer.blamed), answer.blamed.text, rank=Rank.CAUSE))
     for n, link in enumerate(heaviest.chain if heaviest else ()):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _MOST_THREADS = 8
 # Watching an op takes a tenth as long as a small op does. So ops are watched in bursts, and those
 # in between are only counted.
-_FIRST_BURST, _BURST, _BURST_EVERY_S = 4000, 800, 0.5
+_FIRST_BURST, _BURST, _BURST_EVERY_S = 4000, 400, 0.5
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class JournalKeeper:
 
     def free_ledger(self) -> Ledger | None:
         """This thread's, unless its time is being booked to something else already."""
-        ledger = self._ledger()
+        ledger = self._ledgers.get(threading.get_ident()) or self._ledger()
         return None if not ledger or ledger.inside or ledger.is_away else ledger
 
     def look(self) -> Look:

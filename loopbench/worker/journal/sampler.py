@@ -1,4 +1,4 @@
-"""A thread that looks at what the program is doing, about a hundred times a second.
+"""A thread that looks at what the program is doing, 20 to 80 times a second.
 
 It needs the GIL to look. Python would make it wait up to 5 ms for that, or until an op lets go of
 it, and nearly every look would then fall on an op. So Python's switch interval is made short, but
@@ -20,7 +20,9 @@ from loopbench.worker.journal import stacks
 from loopbench.worker.journal.ledger import Ledger
 from loopbench.worker.journal.stacks import Look, RawStack, StackReader
 
-_GAP_S = (0.004, 0.014)  # drawn at random, so that it keeps in time with no step
+_GAP_S = (0.006, 0.018)  # drawn at random, so that it keeps in time with no step
+# Each look holds the program up, so the gaps grow while the program does nothing new.
+_LOOKS_TO_DOUBLE, _MOST_STRETCH = 60, 4.0
 _SHORT_SWITCH_S = 1e-5
 _ALONE_FOR_S = 0.25  # since another thread last ran Python
 _MOST_FEEDERS = 256
@@ -41,6 +43,7 @@ class Sampler:
         self._own_switch_s, self._short_switch_s = sys.getswitchinterval(), 0.0
         self._others: dict[int, tuple[int, int]] = {}
         self._crowded_at = 0.0
+        self._stretch, self._sites = 1.0, 0
         self._pid = os.getpid()
 
     def start(self) -> None:
@@ -58,7 +61,7 @@ class Sampler:
 
     def _run(self) -> None:
         try:
-            while not self._wanted.acquire(timeout=self._random.uniform(*_GAP_S)):
+            while not self._wanted.acquire(timeout=self._random.uniform(*_GAP_S) * self._stretch):
                 self.restore_switching()
                 # Before Python 3.11.8, a collection inside _current_frames can deadlock. It would
                 # also run the program's finalisers on this thread.
@@ -70,11 +73,17 @@ class Sampler:
                     if collects:
                         gc.enable()
                 self._on_tick()
+                self._pace()
                 if time.monotonic() - self._crowded_at > _ALONE_FOR_S:
                     self._shorten_switching()
         finally:
             self.restore_switching()
             self._running.release()
+
+    def _pace(self) -> None:
+        sites = sum(len(ledger.sites) for ledger in list(self._ledgers.values()) if ledger)
+        longer = min(_MOST_STRETCH, self._stretch + 1 / _LOOKS_TO_DOUBLE)
+        self._stretch, self._sites = longer if sites == self._sites else 1.0, sites
 
     def _shorten_switching(self) -> None:
         self._own_switch_s = sys.getswitchinterval()
@@ -111,7 +120,7 @@ class Sampler:
         look = self._reader.look(frame)
         kind = _kind(look, self.builds_graphs())
         # A look that came late stands for all that time, as when a long call held the GIL.
-        seconds = max(min(now - then, _GAP_S[1]), now - then - (timed - timed_then))
+        seconds = max(min(now - then, _GAP_S[1] * self._stretch), now - then - (timed - timed_then))
         forced = kind == "eager" and bool(look.outer & stacks.CALLS_GRAPH)
         ledger.add_sample((now, seconds, kind, look.stack, forced))
 

@@ -25,7 +25,7 @@ RUNS_MODEL = 1 << 10
 _ROLES = {
     TENSORFLOW: r"/tensorflow/",
     MODEL: r"keras/src/(layers|ops|optimizers|losses|metrics|models)\b",
-    KERNEL: r"patch_eager_ops\.py:execute$|:quick_execute$",
+    KERNEL: r"patch_eager_ops\.py:execute(_slowly)?$|:quick_execute$",
     CALLS_GRAPH: r"polymorphic_function/\w+\.py:(__call__|_call_flat)$|client/session\.py:_?run$",
     BUILDS_GRAPH: r":(_apply_op_helper|_create_op_internal|func_graph_from_py_func)$",
     FEEDS: r"/python/data/|ops/script_ops\.py|keras/src/.*(data_adapter|data_utils)",

@@ -24,20 +24,25 @@ class OpWatcher(Protocol):
 def counting_eager_ops(watcher: OpWatcher) -> Iterator[None]:
     """TensorFlow's own op callbacks would take every op off its fast path."""
 
-    def hook(original: Any, name_at: int) -> Any:
-        def execute(*args: Any) -> Any:
-            if watcher.ops_to_watch > 0:
-                return watcher.watch_op(args[name_at], functools.partial(original, *args))
-            watcher.ops_passed += 1
-            return original(*args)
-
-        return execute
-
     with assuming("see eager ops"):
-        fast, slow = hook(pywrap_tfe.TFE_Py_FastPathExecute, 1), hook(pywrap_tfe.TFE_Py_Execute, 2)
+        fast, slow = pywrap_tfe.TFE_Py_FastPathExecute, pywrap_tfe.TFE_Py_Execute
+
+    def execute(*args: Any) -> Any:
+        if watcher.ops_to_watch > 0:
+            return watcher.watch_op(args[1], functools.partial(fast, *args))
+        watcher.ops_passed += 1
+        return fast(*args)
+
+    def execute_slowly(*args: Any) -> Any:
+        if (name := args[2])[:1] not in ("_", b"_"):  # else it is a function, and no op
+            if watcher.ops_to_watch > 0:
+                return watcher.watch_op(name, functools.partial(slow, *args))
+            watcher.ops_passed += 1
+        return slow(*args)
+
     with (
-        patched(pywrap_tfe, "TFE_Py_FastPathExecute", fast),
-        patched(pywrap_tfe, "TFE_Py_Execute", slow),
+        patched(pywrap_tfe, "TFE_Py_FastPathExecute", execute),
+        patched(pywrap_tfe, "TFE_Py_Execute", execute_slowly),
     ):
         yield
 

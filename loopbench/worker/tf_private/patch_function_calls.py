@@ -58,10 +58,13 @@ def _function_hook(original: Any, on_call: OnFunctionCall) -> Any:
 def _caller_hook(original: Any, on_dataset: OnDataset) -> Any:
     """Notes the tf.function and the Python arguments behind the graph call that follows."""
 
+    dataset_class = tf.data.Dataset
+
     @functools.wraps(original)
     def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         for given in (*args, *kwargs.values()):
-            if isinstance(given, tf.data.Dataset):  # inside, only a placeholder stands for it
+            # Inside, only a placeholder stands for it. isinstance is slow for an abstract class.
+            if dataset_class in type(given).__mro__:
                 on_dataset(given)
         outer = getattr(_calling, "caller", None)
         _calling.caller = Caller(function, args, kwargs)
