@@ -137,8 +137,8 @@ def _is_due(count: int) -> bool:
 
 
 def _model_of(iterator: Any) -> Any:
-    """None if the program has turned autotuning off, since it is that which keeps the times."""
-    with contextlib.suppress(tf.errors.OpError, ValueError):
+    """None if autotuning, which keeps the times, is off, or if this TensorFlow cannot give them."""
+    with contextlib.suppress(tf.errors.OpError, ValueError, AttributeError):
         return tf.data.experimental.get_model_proto(iterator)
     return None
 
