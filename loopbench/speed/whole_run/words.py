@@ -388,8 +388,8 @@ def _eager(drag: drags.EagerWork, at: str) -> Said:
         code = frame.expression or frame.source.text
         advice = (
             f"Move `{code}` into a function of the tensors that it uses. Decorate that with "
-            "@tf.function, and define it once, outside any loop. If their shapes change, give it an "
-            "input_signature."
+            "@tf.function, and define it once, outside any loop. If their shapes change, give it "
+            "an input_signature."
         )
         action = f"Wrap `{code.partition('(')[0]}(…)`{at} in a tf.function."
         return Said(PARTS["eager"], action, why, advice)
