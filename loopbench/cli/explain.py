@@ -24,7 +24,7 @@ from loopbench.errors import InternalError
 @options.verbose
 @options.as_json
 def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
-    """Say why a loop is as fast as it is, and what to set.
+    """Say where a program's time goes, and what to change.
 
     TARGET is a script, a recording, a SavedModel, a .keras file, file.py:function or an experiment.
     The exit status is 1 if the setting changes the result, or if the program fails.

@@ -106,6 +106,8 @@ def notes(recording: Recording) -> Iterator[str]:
             yield f"{on_recordings.placed(pipeline)} cannot be recorded: {pipeline.unsaved}"
     if not recording.calls and not recording.pipelines:
         yield on_recordings.no_loop(recording)
+        if recording.for_account and recording.tensorflow:
+            yield on_recordings.ACCOUNTED
     elif recording.calls and all(call.mode == "eager" for call in recording.calls):
         yield on_recordings.eager_only(recording.calls[0])
     yield from map(on_recordings.spoken, (*recording.notes, *on_ending(recording)))

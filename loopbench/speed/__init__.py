@@ -1,1 +1,4 @@
-"""Why is a loop as fast as it is, and what should be set? Start at `causes.diagnosis`."""
+"""Why is a program as fast as it is, and what should be changed?
+
+Start at `whole_run.verdict`, and for a graph loop at `causes.diagnosis`.
+"""

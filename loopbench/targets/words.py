@@ -19,6 +19,7 @@ PRIVATE = (
     "A recording holds the program's data and weights, and measuring it runs the program's Python "
     "callbacks. Share it, and trust it, as you would the script and its data."
 )
+ACCOUNTED = "`loopbench explain` can still say where its time went."
 _MOST_PLACES = 3
 
 

@@ -11,6 +11,7 @@ import loopbench
 from loopbench.journal.account import account_of
 from loopbench.journal.costs import RunCosts
 from loopbench.protocol.journal import read_journal
+from loopbench.protocol.recording import read_recording
 from loopbench.worker.journal.ledger import Ledger
 from loopbench.worker.recorder import counting
 from loopbench.worker.recorder.counting import CallTally, RepeatCount
@@ -119,6 +120,18 @@ def test_calls_and_variables_are_summarised_alike_in_two_runs():
     assert [(v.after, v.values[0][1].mean) for v in first.variables] == [(0, 0), (2, 2), (3, 6)]
     assert [call.outputs for call in first.calls] == [call.outputs for call in second.calls]
     assert {x.digest for call in first.without_inputs().calls for x in call.inputs} == {None}
+
+
+def test_reading_a_session_s_variables_is_no_call_of_the_program_s():
+    with loopbench.record() as calls, tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        count = tf.Variable(0)
+        step = count.assign_add(1)
+        session.run(count.initializer)
+        for _ in range(20):
+            session.run(step)
+    assert read_recording(calls.path).graph_calls == 21
+    points = read_journal(calls.path).variables
+    assert [(point.after, point.values[0][1].mean) for point in points] == [(2, 1), (16, 15)]
 
 
 def test_a_call_that_raises_is_noted_and_its_error_reaches_the_program():

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from loopbench.journal.account import Account, AccountPart
 from loopbench.report.document import BlankLine, Part, Plot, Rank, Row, Table, Text
-from loopbench.speed.whole_run.words import PARTS, of_step
+from loopbench.speed.whole_run.advice import PARTS
+from loopbench.speed.whole_run.words import of_step
 from loopbench.wording import counted, seconds
 
 _PLOT_PREFIX = "explain-run"

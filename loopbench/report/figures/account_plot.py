@@ -10,7 +10,7 @@ from loopbench.protocol.journal import TIMED, Event, PartKind
 from loopbench.report.choosing import time_unit
 from loopbench.report.figures import layout
 from loopbench.report.figures.style import GREY, Drawing, colour, drawable, short
-from loopbench.speed.whole_run.words import PARTS
+from loopbench.speed.whole_run.advice import PARTS
 from loopbench.wording import counted, seconds
 
 _COLOURS: dict[PartKind, str] = {

@@ -45,7 +45,7 @@ class FrameTable:
 
 def _frame(code: CodeType, offset: int, is_callback: bool) -> Frame:
     file = code.co_filename
-    first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+    first, last, start, end = next(itertools.islice(code.co_positions(), max(0, offset) // 2, None))
     line = first or code.co_firstlineno
     around = list(_around(file, line))
     is_named = not code.co_name.startswith("<")

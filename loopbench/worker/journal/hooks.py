@@ -124,13 +124,15 @@ class JournalHooks:
         is_cold = False
         if (graph := self._graphs.get(call.key)) is None:
             is_cold = True
-            with self._keeper.own_work():
-                if len(self._graphs) >= _MOST_REMEMBERED:
-                    del self._graphs[next(reversed(self._graphs))]
-                name = _NUMBERING.sub("", call.name) if call.session else call.name
-                graph = self._graphs[call.key] = _KnownGraph(name, call.compiled, set())
+            name = _NUMBERING.sub("", call.name) if call.session else call.name
+            graph = _KnownGraph(name, "nothing", set())
+            with self._keeper.noting():
+                graph = graph._replace(compiled=call.compiled)
                 for variable in call.variables:
                     self._summaries.on_variable(variable)
+            if len(self._graphs) >= _MOST_REMEMBERED:
+                self._graphs.popitem()
+            self._graphs[call.key] = graph
         if graph.compiled != "nothing":
             shapes = shapes_of(call.inputs)
             if shapes not in graph.shapes:

@@ -62,7 +62,7 @@ class InputWatch:
         reading.count += 1
         reading.waited_s += site.last[-1][1]
         if not site.pipeline or (_is_due(reading.count) and self._is_longest(site, reading)):
-            with keeper.own_work():
+            with keeper.noting():
                 site.pipeline = self._pipeline(iterator, _model_of(iterator))
         return element
 
@@ -87,7 +87,7 @@ class InputWatch:
         if not (is_cold or _is_due(reading.count)):
             return
         now, calls_s = time.perf_counter(), site.seconds
-        with self._keeper.own_work():
+        with self._keeper.noting():
             model = _model_of(iterator)
             elements = model.nodes[model.output].num_elements if model else 0
             if reading.elements and (new := elements - reading.elements) > 0 and not is_cold:

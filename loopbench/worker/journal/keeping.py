@@ -1,6 +1,7 @@
 """Keeps a journal: starts the sampler, times what the hooks report, and writes it all up."""
 
 import contextlib
+import os
 import sys
 import threading
 import time
@@ -92,6 +93,21 @@ class JournalKeeper:
             ledger.leave_out(time.perf_counter() - start)
             ledger.is_away = False
 
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        """Own work that the journal can do without. An error in it must not reach the program."""
+        with self.own_work():
+            try:
+                yield
+            except Exception:
+                if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+                    raise
+
+    @property
+    def is_away(self) -> bool:
+        """Whether this thread is doing loopbench's own work."""
+        return bool((ledger := self._ledgers.get(threading.get_ident())) and ledger.is_away)
+
     @staticmethod
     def timed(ledger: Ledger, site: Site, run: Callable[[], T]) -> T:
         ledger.inside, start = site, ledger.now()
@@ -177,8 +193,7 @@ class JournalKeeper:
         samples = [Sample(*raw[:3], table.stack(raw[3]), *raw[4:]) for raw in ledger.samples]
         feeding = [(table.stack(raw), looks) for raw, looks in self.sampler.feeding.items()]
         switch = eager_switch({code.co_filename for code in list(self.reader.codes.values())})
-        with self.own_work():
-            calls, variables = self.summaries.written_up(sites) if self.summaries else ([], [])
+        calls, variables = self.summaries.written_up(sites) if self.summaries else ([], [])
         return Journal(
             end=end,
             stopped=stopped,

@@ -61,7 +61,7 @@ class Summaries:
     def before_update(self, session: Any = None) -> None:
         """Comes before each graph call and eager gradient."""
         if self._updates in _VARIABLES_AFTER:
-            with self._keeper.own_work():
+            with self._keeper.noting():
                 self._note_variables(session)
         self._updates += 1
 
@@ -109,7 +109,8 @@ class Summaries:
 
     def written_up(self, sites: Sequence[Site]) -> tuple[list[CallEntry], list[VariablesEntry]]:
         """The calls of these sites, and the variables with their last values."""
-        self._note_variables(None)
+        with self._keeper.noting():
+            self._note_variables(None)
         places = {site: place for place, site in enumerate(sites)}
         calls = [
             CallEntry(

@@ -46,7 +46,7 @@ class TraceWatch:
         look = keeper.look()
         site = ledger.site("tracing", trace.name, look.stack)
         concrete = keeper.timed(ledger, site, run)
-        with keeper.own_work():
+        with keeper.noting():
             known = site.traces or Traces(of_dataset=bool(look.inner & stacks.FEEDS))
             site.traces = known.model_copy(update=self._study(site, known, trace, concrete.graph))
         return concrete
@@ -88,7 +88,7 @@ class TraceWatch:
         keeper.timed(ledger, site, run)
         if site.count > _STUDIED:
             return None
-        with keeper.own_work():
+        with keeper.noting():
             if site.count == 1:
                 site.traces = Traces(unrolled=None if given else self._unrolled([graph]))
             elif before and size > before:

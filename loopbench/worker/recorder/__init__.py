@@ -1,5 +1,5 @@
 """Watches a program's graph calls, and saves one real call of each that has a loop.
 
-SavedStart at `watching`. `script`, `invoking` and `in_process` are the three ways to run a program
+Start at `watching`. `script`, `invoking` and `in_process` are the three ways to run a program
 under it.
 """

@@ -168,12 +168,12 @@ class Recorder:
     def _write_journal(self, stopped: bool) -> None:
         """A program that is a single call has no run to account for."""
         if self._is_writing and not self.keeps_loopless:
-            with self._working():
+            with self._working(), self._keeper.noting():
                 journal = self._keeper.journal(self._tallies.names(), stopped)
-            try:
-                write_journal(self._folder, journal)
-            except OSError as error:
-                self._give_up(error)
+                try:
+                    write_journal(self._folder, journal)
+                except OSError as error:
+                    self._give_up(error)
 
     def _save_pipelines(self, pipelines: "PipelineWatch") -> None:
         finished = [call.mode for call in self._tallies.recorded(has_loop=True) if call.count]
@@ -241,7 +241,8 @@ class Recorder:
 
     @property
     def _is_ignoring_calls(self) -> bool:
-        return self.paused or getattr(self._own, "busy", False) or not self._is_writing
+        is_own = getattr(self._own, "busy", False) or self._keeper.is_away
+        return self.paused or is_own or not self._is_writing
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
