@@ -60,7 +60,8 @@ def on_loops_aside(calls: Sequence[RecordedCall]) -> Iterator[Note]:
 
 
 def _on_later_calls(call: RecordedCall, rehearsed: Called) -> Iterator[Note]:
-    if call.typical_s and rehearsed.warm and call.device == "CPU":
+    waits = notes.BatchKept() in call.notes  # only the real calls do
+    if call.typical_s and rehearsed.warm and call.device == "CPU" and not waits:
         quick, slow = sorted((call.typical_s, rehearsed.seconds))
         if slow > UNLIKE_CALLS * quick + 10 * COPY_SLACK_S:
             yield notes.UnlikeLaterCalls(seconds=rehearsed.seconds, later_s=call.typical_s)

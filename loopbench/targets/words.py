@@ -61,8 +61,8 @@ def spoken(note: notes.Note) -> str:
             )
         case notes.BatchKept():
             return (
-                "The batch that the call took from its input pipeline is saved with it, so the "
-                "time that it waits for input is not measured."
+                "The batch that the call took from its input pipeline is saved with it, so a "
+                "repeat does not wait for input."
             )
         case notes.WroteFiles():
             return f"{note.program} wrote files. Your own are untouched; --to-end runs it for real."

@@ -30,7 +30,13 @@ NEEDS_2_18 = pytest.mark.skipif(
 )
 def test_a_script_gets_its_cause_and_its_line(command, script, name, cause, blamed):
     line = script(name, blamed or "")
-    answer = command.explain(name, **UNTIMED).to_json()
+    # These two wait for input for nearly long enough that the account would answer.
+    calls = {
+        "queue_fed_session.py": "Mean+GradientDescent",
+        "steps_over_iterator.py": "several_steps",
+    }
+    asked = {"call": calls[name]} if name in calls else {}
+    answer = command.explain(name, **UNTIMED, **asked).to_json()
     assert (answer["cause"], answer["problems"]) == (cause, [])
     assert answer["line"] == line or not blamed
     assert answer["fix"] is None or cause != "carried_dependency"

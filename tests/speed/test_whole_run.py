@@ -10,6 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 from loopbench.protocol.journal import JOURNAL_FILE, Pipeline, read_journal
 from loopbench.protocol.recording import ChosenCall
@@ -72,6 +73,8 @@ def test_a_stored_journal_gives_the_cause_the_line_and_the_fix(stored, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*SAID, "session_reader"])
 def test_a_script_gets_its_cause_and_its_line(command, name):
+    if name == "iterator_in_graph" and not hasattr(tf.data.experimental, "get_model_proto"):
+        pytest.skip("this TensorFlow does not give tf.data's own times")
     answer = command.explain(SCRIPTS / f"{name}.py", "run")
     assert is_right(name, answer.cause, answer.blamed)
     if os.environ.get("RECORD_JOURNALS") and name in SAID:
