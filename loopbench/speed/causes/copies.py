@@ -9,7 +9,7 @@ from loopbench.graph.body import carries, closure
 from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.speed.predict.drift import sliced_s
 from loopbench.speed.predict.prediction import Model
-from loopbench.thresholds import COSTLY_S, LIKELY_GAIN
+from loopbench.thresholds import CHEAP_ITERATION_S, COSTLY_S, LIKELY_GAIN
 
 _HANDS_ON = re.compile(r"Identity|Switch|Merge|EnsureShape|Reshape|StopGradient|Snapshot|Cast")
 _GROWS = re.compile(r"(_Mkl\w*?)?(Concat(V2)?|Pad(V2)?)")
@@ -39,13 +39,14 @@ def whole_copies(model: Model, loop: str) -> WholeCopies | None:
     if copies_s < COSTLY_S / 2 * model.iterations(loop) or not copies_s:
         return None
     work_s = sum(model.costs.seconds) + model.costs.call_overhead_s + unseen_s
+    call_s = model.seconds({}, model.cores) + unseen_s
     heaviest = max(makers or nodes, key=seconds.__getitem__)
     if forward and (picked := _picked(graph, forward, heaviest)):
-        gain = work_s / (work_s - copies_s)
+        arrays_s = CHEAP_ITERATION_S * model.iterations(loop)  # what a TensorArray costs instead
+        gain = call_s / (call_s * (1 - copies_s / work_s) + arrays_s)
         found = WholeCopies("sliced_gradient", heaviest.op, picked, copies_s / work_s, gain)
     elif not forward:
         # Each copy waits for the one before, while the other work can overlap with it.
-        call_s = model.seconds({}, model.cores) + unseen_s
         gain = call_s / max(call_s - copies_s, (work_s - copies_s) / min(2, model.cores))
         found = WholeCopies("growing_tensor", heaviest.op, heaviest.source, copies_s / work_s, gain)
     else:

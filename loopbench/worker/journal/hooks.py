@@ -24,6 +24,7 @@ _NUMBERING = re.compile(r"_\d+")
 # XLA does part of its work on other threads. These are ratios of the whole to the calling
 # thread's share, which is larger the first time, as XLA then also starts up.
 _MOST_COMPILING, _MOST_RECOMPILING = 2.5, 10.0
+_MOST_BUILDING = 1.3  # the same for any graph, whose kernels are first run on other threads
 _MOST_REMEMBERED = 4096
 
 
@@ -155,7 +156,7 @@ class JournalHooks:
         elif len(graph.shapes) > 1:  # a part is compiled on another thread, out of sight
             built_s = beyond_usual_s
         else:
-            kind, built_s = "tracing", min(seconds, busy_s)
+            kind, built_s = "tracing", min(seconds, _MOST_BUILDING * busy_s)
         building = ledger.site(kind, site.name, site.stack, 1)
         building.is_session = site.is_session
         ledger.book(building, start, built_s)
