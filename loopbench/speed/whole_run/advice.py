@@ -77,7 +77,8 @@ def said_of(run: WholeRun, drag: drags.AnyDrag) -> Said:
 def _retraces(drag: drags.Retraces, at: str) -> Said:
     name = "Keras's step" if drag.is_keras else _function_name(drag.function)
     did = "compiled" if drag.only_compiles else "traced"
-    often = f"{name} was {did} {drag.traces:,} times in {counted(drag.calls, 'call')}, because"
+    subject = name[0].upper() + name[1:]
+    often = f"{subject} was {did} {drag.traces:,} times in {counted(drag.calls, 'call')}, because"
     cost = "tracing and compiling" if drag.is_compiled else "tracing"
     if drag.is_session:
         return Said(
