@@ -1,6 +1,7 @@
 """The errors that loopbench raises on purpose. Each message names the place, cause and fix."""
 
 import difflib
+import os
 from collections.abc import Iterable
 
 
@@ -28,6 +29,10 @@ class InternalError(LoopbenchError):
     """loopbench itself failed, and not the program or the input."""
 
     exit_status = 3
+
+
+def wants_traceback() -> bool:
+    return os.environ.get("LOOPBENCH_TRACEBACK") == "1"
 
 
 def own_fault(task: str, cause: object) -> str:

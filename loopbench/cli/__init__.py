@@ -5,7 +5,6 @@ A command calls its function in `commands`, and hands the answer to `output.show
 
 import errno
 import importlib
-import os
 import sys
 import traceback
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 import click
 
-from loopbench.errors import InternalError, LoopbenchError, own_fault
+from loopbench.errors import InternalError, LoopbenchError, own_fault, wants_traceback
 from loopbench.report.text import printable
 
 COMMANDS = (
@@ -63,7 +62,7 @@ class Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
-            if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+            if wants_traceback():
                 raise
             message, status = _own_failure(error), InternalError.exit_status
         click.echo(printable(message), err=True)

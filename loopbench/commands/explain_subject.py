@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from loopbench.execution.tasks import Executor
+from loopbench.measure.passes import SLOW_CALL_S
 from loopbench.protocol.jobs import SurveyJob
 from loopbench.protocol.journal import JOURNAL_FILE, Journal, Pipeline, read_journal
 from loopbench.protocol.notes import BatchKept
@@ -14,7 +15,6 @@ from loopbench.targets.choosing import at, at_chosen_call, without_loop
 from loopbench.targets.program import Program
 from loopbench.targets.recording import Wanted
 
-_SLOW_CALL_S = 2.0  # such a call is made only once
 _MOST_CALLS = 8  # that a survey makes
 
 
@@ -55,6 +55,6 @@ def survey_lines(program: Program) -> None:
     """Profiles a call without a loop. If that fails, the account still stands."""
     if (call := program.call) and call.is_saved:
         call_s = call.typical_s or 0.0
-        job = SurveyJob(traces=3, measure_costs=True, first_call_only=call_s > _SLOW_CALL_S)
+        job = SurveyJob(traces=3, measure_costs=True, first_call_only=call_s > SLOW_CALL_S)
         timeout = program.timeout + _MOST_CALLS * call_s
         program.runner.run([program.task(program.block.survey, job, threads=1, timeout=timeout)])

@@ -73,7 +73,7 @@ def accounted(findings: Findings, whole: WholeRun, drag: AnyDrag | None) -> Expl
         program=result.experiment.program,
         run=findings.run.path,
         cause=found.cause,
-        line=(found.blamed.line or None) if found.blamed else None,
+        line=found.line,
         blamed=found.blamed,
         reason=found.reason,
         fix=found.fix,

@@ -155,7 +155,7 @@ class _ExplanationReader:
             program=self.result.experiment.program,
             run=self.run.path,
             cause=diagnosis.cause,
-            line=(diagnosis.blamed.line or None) if diagnosis.blamed else None,
+            line=diagnosis.line,
             blamed=diagnosis.blamed,
             reason=diagnosis.reason,
             fix=diagnosis.fix,

@@ -135,7 +135,7 @@ class RunCosts:
 
     def _began(self) -> float:
         """Where a run has no steps, its set-up ends with its first graph or loop."""
-        work = (a for a in self.journal.activities if a.kind != "op" and not _makes_dataset(a))
+        work = (a for a in self.journal.activities if a.kind != "op" and not a.makes_dataset)
         ops = (a for a in self.journal.activities if a.kind == "op")
         starts = [a.first[0].start for a in work] or [a.first[0].start for a in ops]
         return min(starts, default=self.journal.end.at)
@@ -145,10 +145,6 @@ class RunCosts:
         anchor = self.steps.anchor if self.steps else None
         is_eager = anchor and anchor.kind in ("op", "gradient", "eager_loop")
         return Sample(at, 1.0, "eager" if is_eager else "python", anchor.stack if anchor else ())
-
-
-def _makes_dataset(activity: Activity) -> bool:
-    return bool(activity.traces and activity.traces.of_dataset)
 
 
 def _goes_on(building: Activity, steps: Steps) -> bool:

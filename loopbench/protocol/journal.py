@@ -132,6 +132,10 @@ class Activity(Message):
     traces: Traces | None = None
     pipeline: Pipeline | None = None
 
+    @property
+    def makes_dataset(self) -> bool:
+        return bool(self.traces and self.traces.of_dataset)
+
 
 class Sample(NamedTuple):
     """What the program was doing at one moment outside the timed activities."""

@@ -128,6 +128,10 @@ class Diagnosis:
     deciding: LoopAnswer | None = None
     lines: tuple[Link, ...] = ()  # where the time goes, if there is no loop
 
+    @property
+    def line(self) -> int | None:
+        return (self.blamed.line or None) if self.blamed else None
+
 
 @dataclass(frozen=True)
 class Setting:

@@ -1,5 +1,6 @@
 """Picks the call or the input pipeline of a recording that is to be measured."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from loopbench.execution import machine, surroundings
 from loopbench.execution.tasks import Executor, require_ok
 from loopbench.protocol.evidence import Called, Failed
 from loopbench.protocol.jobs import CallJob
-from loopbench.protocol.notes import OtherDevice, UnsetVariables
+from loopbench.protocol.notes import Note, OtherDevice, UnsetVariables
 from loopbench.protocol.recording import ChosenCall, RecordedCall, RecordedPipeline, Recording
 from loopbench.targets import noting, words
 from loopbench.targets.program import Program
@@ -81,9 +82,21 @@ def without_loop(recording: Recording, name: str | None) -> ChosenCall:
         return chosen
     call = recording.loopless[place]
     elsewhere = [OtherDevice(device=call.device)] if call.device != "CPU" else []
+    number = len(recording.calls) + len(recording.pipelines) + place
     return replace(
-        chosen,
+        _as_chosen(call, number, chosen.others, (*chosen.notes, *elsewhere)),
         name=call.name.rpartition("-")[0],
+        has_loop=False,
+        loopless_name=call.name,
+        widest=chosen.widest,
+    )
+
+
+def _as_chosen(
+    call: RecordedCall, number: int, others: Sequence[str], notes: Sequence[Note]
+) -> ChosenCall:
+    return ChosenCall(
+        name=call.name,
         source=call.source,
         mode=call.mode,
         count=call.count,
@@ -91,9 +104,10 @@ def without_loop(recording: Recording, name: str | None) -> ChosenCall:
         threads=call.threads,
         intra_threads=call.intra_threads,
         device=call.device,
-        notes=(*chosen.notes, *elsewhere),
-        number=len(recording.calls) + len(recording.pipelines) + place,
-        loopless_name=call.name,
+        reproduced=None,
+        others=tuple(others),
+        notes=tuple(notes),
+        number=number,
     )
 
 
@@ -167,19 +181,10 @@ def _chosen_call(
     rehearsed = require_ok(attempt, program.name) if attempt else None
     tensorflow = machine.environment().versions["tensorflow"]
     notes = noting.on_call(recording, call, rehearsed, tensorflow, bool(asked))
-    chosen = ChosenCall(
-        name=call.name,
-        source=call.source,
-        mode=call.mode,
-        count=call.count,
-        typical_s=call.typical_s,
-        threads=call.threads,
-        intra_threads=call.intra_threads,
-        device=call.device,
+    all_notes = (*notes, *noting.on_ending(recording), *filter(None, [unset]))
+    chosen = replace(
+        _as_chosen(call, calls.index(call), others, all_notes),
         reproduced=rehearsed.reproduced if rehearsed else None,
-        others=tuple(others),
-        notes=(*notes, *noting.on_ending(recording), *filter(None, [unset])),
-        number=calls.index(call),
         pipelines=tuple(kept.name for kept in recording.pipelines if kept.saved or kept.unsaved),
     )
     return chosen, rehearsed

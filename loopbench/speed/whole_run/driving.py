@@ -26,7 +26,9 @@ def call_overheads(costs: RunCosts) -> Iterator[CallOverhead]:
         start, end = keras.first_end.at, keras.last_end.at
         inner = [a for a in journal.activities if a.stack == keras.stack and _is_needed(a)]
         graphs = [activity for activity in inner if activity.kind == "graph"]
-        callbacks = [c for c in costs.all if _is_below(c.stack, keras.stack)]
+        callbacks = [
+            c for c in costs.all if c.stack != keras.stack and _is_within(c.stack, keras.stack)
+        ]
         needed_s = sum(seconds_between(a, start, end) for a in inner) + recurring_s(callbacks)
         later_s, later = keras.seconds - keras.first[0].seconds, keras.count - 1
         cost_s = seconds_between(keras, costs.steps.start, costs.steps.end)
@@ -47,12 +49,11 @@ def _is_needed(activity: Activity) -> bool:
     """Whether the same work would be done without the dataset that Keras makes for each call."""
     if activity.kind == "input":
         return bool(activity.pipeline and activity.pipeline.is_users)
-    of_dataset = activity.traces and activity.traces.of_dataset
-    return activity.kind in ("graph", "tracing", "compiling") and not of_dataset
+    return activity.kind in ("graph", "tracing", "compiling") and not activity.makes_dataset
 
 
-def _is_below(stack: Stack, outer: Stack) -> bool:
-    return len(stack) > len(outer) and stack[: len(outer)] == outer
+def _is_within(stack: Stack, outer: Stack) -> bool:
+    return stack[: len(outer)] == outer
 
 
 def keras_own(costs: RunCosts) -> list[Cost]:
@@ -67,7 +68,7 @@ def keras_own(costs: RunCosts) -> list[Cost]:
 def own_python(costs: RunCosts) -> Iterator[OwnPython]:
     loops = costs.journal.stacks_of("eager_loop")  # in a graph, their callbacks might overlap
     python = (cost for cost in costs.of("python") if cost.stack not in costs.in_keras)
-    own = [c for c in python if not any(c.stack[: len(loop)] == loop for loop in loops)]
+    own = [c for c in python if not any(_is_within(c.stack, loop) for loop in loops)]
     if costs.steps and (cost_s := recurring_s(own)) and (lines := by_line(costs, own)):
         line_s = lines[0].step_seconds * costs.steps.later
         yield OwnPython(source=lines[0].source, cost_s=cost_s, saved_s=cost_s, line_s=line_s)
@@ -146,7 +147,7 @@ def _what_to_wrap(costs: RunCosts, own: Sequence[Cost]) -> tuple[Wrap, tuple[Fra
         return recurring_s(some) / whole_s
 
     def under(outer: Stack) -> list[Cost]:
-        return [cost for cost in own if cost.stack[: len(outer)] == outer]
+        return [cost for cost in own if _is_within(cost.stack, outer)]
 
     heaviest = max(
         {cost.stack for cost in own}, key=lambda stack: (share(under(stack)), len(stack))

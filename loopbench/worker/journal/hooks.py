@@ -117,7 +117,8 @@ class JournalHooks:
             ledger.inside = None
         if entry:
             self._summaries.end_call(entry, result)
-        self._inputs.after_call(site, call.inputs, is_cold)
+        if call.session is None:  # a Session is fed no iterator
+            self._inputs.after_call(site, call.inputs, is_cold)
         return MadeCall(result, whole_s, seconds)
 
     def _known(self, call: JournalledCall) -> tuple[_KnownGraph, bool]:

@@ -1,7 +1,6 @@
 """Keeps a journal: starts the sampler, times what the hooks report, and writes it all up."""
 
 import contextlib
-import os
 import sys
 import threading
 import time
@@ -9,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from loopbench.errors import wants_traceback
 from loopbench.protocol.journal import (
     Activity,
     Event,
@@ -100,7 +100,7 @@ class JournalKeeper:
             try:
                 yield
             except Exception:
-                if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+                if wants_traceback():
                     raise
 
     @property

@@ -114,7 +114,7 @@ class RepeatCount:
 class Tallies:
     """Every graph that the program has called, and a tally for those that are kept.
 
-    Each method that takes a new call gives whether it is a new kind of call, and not a repeat.
+    `add` and `add_loopless` give whether the call is of a new kind, and not a repeat.
     """
 
     def __init__(self, directory: str, notes: list[Note], for_account: bool) -> None:
@@ -151,11 +151,12 @@ class Tallies:
     def add_loopless(self, key: Hashable, name: str, here: Source | None, mode: Any) -> bool:
         is_new = str(here) not in self._lines
         self._lines.add(str(here))
-        self.by_key[key] = None
         namesakes = [t for t in self.all if (t.call.source, _stem(t)) == (here, name)]
         has_room = sum(not tally.has_loop for tally in self.all) < _MOST_CALLS
         if self._for_account and has_room and len(namesakes) < _MOST_TRACES // 2:
             self._keep(key, name, here, [], mode).has_loop = False
+        else:
+            self.by_key[key] = None
         return is_new
 
     def is_worth_saving(self, tally: CallTally, gives_values: bool) -> bool:
@@ -203,7 +204,7 @@ class Tallies:
             seconds=0,
             loops=loops,
             mode=mode,
-            ordinal=len(self.by_key) - (key in self.by_key),
+            ordinal=len(self.by_key),
             surroundings=Surroundings(directory=self._directory),
         )
         self.all.append(tally := CallTally(call))

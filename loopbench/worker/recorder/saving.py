@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from loopbench.comparing import sample_of
-from loopbench.errors import own_fault
+from loopbench.errors import own_fault, wants_traceback
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.loop_graph import Source
@@ -267,7 +267,7 @@ class CallSaver:
 def why_unsaved(error: Exception) -> str:
     if isinstance(error, Unsavable):
         return str(error)
-    if os.environ.get("LOOPBENCH_TRACEBACK") == "1":
+    if wants_traceback():
         raise error
     return own_fault("save it", describe(error))
 
