@@ -62,6 +62,10 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
             for row in found["programs"].values()
         ),
     ),
+    "tune_safety": (
+        "no changed result, no slower step and no failure in 60 generated scripts",
+        lambda found: not (found["changed"] or found["slower"] or found["failed"]),
+    ),
     "long_loops": (
         "a cause and a prediction within 10 imports and three plain runs, or 6 imports if quick",
         lambda found: all(r["answered"] and r["share"] <= 1 for r in found["programs"].values()),
