@@ -1,21 +1,32 @@
 """Is a result the same as another? Every command asks here.
 
 `gap_between` compares two arrays, and its callers differ only in the tolerance that they pass.
-Where an array was not kept, its `digest` still tells whether another is identical to it.
+Where an array was not kept, its `digest` still tells whether another is identical to it, and its
+sketch how near another is.
 """
 
+import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from loopbench.protocol.evidence import ArrayForm, Gap, Reproduced, Survey
+from loopbench.protocol.evidence import ArrayForm, ArrayName, Gap, NamedGap, Reproduced, Survey
 from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.recording import ArraySample
-from loopbench.thresholds import REPLAY_ULPS, ROUNDING_ULPS, USUAL_RTOL
+from loopbench.thresholds import (
+    NEGLIGIBLE_RTOLS,
+    REPLAY_ULPS,
+    ROUNDING_ULPS,
+    UPDATE_RTOLS,
+    USUAL_RTOL,
+)
 
 EQUAL = Tolerance(rtol=0, atol=0)  # only the sign of a zero, or the bits of a NaN, may differ
+_SKETCHED = 32  # numbers, that stand for an array
+_UPDATE_ULPS = 8  # of a weight, by which adding the same update can differ
+_NO_LARGER = 10  # ratio of a slot or a new bias to the weights' update
 _SAMPLED = 500  # elements of an array
 _LARGEST_UNHASHED = 1024  # bytes
 _MOST_REPLAY_GAP = 0.01  # of an array's largest element, however coarse its dtype
@@ -62,16 +73,89 @@ def _numeric_gap(now: np.ndarray, before: np.ndarray, dtype: np.dtype, tolerance
     distances = np.minimum(distances, np.finfo(np.float64).max)
     if not distances.any():  # only the sign of a zero, or the bits of a NaN
         return Gap(tolerated=not is_whole, largest=0.0, beside=0.0)
-    rtol, atol = tolerance.rtol, tolerance.atol
-    if rtol is None:
-        float_bytes = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
-        rtol = USUAL_RTOL.get(float_bytes, 0.0)
-    if atol is None:
-        # An element near zero is what is left of larger ones, and carries their rounding.
-        atol = rtol * float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
-    beyond = distances > (0 if is_whole else atol + rtol * sizes)
+    rtol = rtol_for(dtype.name, tolerance)
+    atol = rtol * usual_size(sizes) if tolerance.atol is None else tolerance.atol
+    allowed = 0 if is_whole else atol + rtol * sizes
+    beyond = distances > allowed
     worst = np.argmax(np.where(beyond, distances, 0) if beyond.any() else distances)
-    return Gap(tolerated=not beyond.any(), largest=distances[worst], beside=sizes[worst])
+    with np.errstate(divide="ignore", over="ignore"):
+        excess = float(np.max(distances / np.where(distances > 0, allowed, 1)))
+    return Gap(
+        tolerated=not beyond.any(),
+        largest=distances[worst],
+        beside=sizes[worst],
+        excess=excess if np.isfinite(excess) else None,
+    )
+
+
+def usual_size(array: np.ndarray) -> float:
+    """An element near zero is what is left of larger ones, and carries their rounding."""
+    return float(np.median(np.abs(array[array != 0]))) if array.any() else 0.0
+
+
+def rtol_for(dtype: str, tolerance: Tolerance) -> float:
+    return USUAL_RTOL.get(_float_bytes(dtype), 0.0) if tolerance.rtol is None else tolerance.rtol
+
+
+def _float_bytes(dtype: str) -> int:
+    if dtype == "bfloat16":
+        return 2
+    return np.dtype(dtype).itemsize // (2 if dtype.startswith("complex") else 1)
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith(("float16", "float32", "float64", "bfloat16", "complex"))
+
+
+def epsilon_of(dtype: str) -> float:
+    return 2.0**-7 if dtype == "bfloat16" else float(np.finfo(dtype).eps)
+
+
+# Variables
+
+
+def weights_update(variables: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
+    """The size of the largest update, given each variable of floats and its earlier value.
+
+    A total or a slot, which changes by as much as it holds, is no weight.
+    """
+    sizes = ((_rms(now - start), _rms(start)) for now, start in variables if now.size > 1)
+    return max((update for update, size in sizes if update < size), default=0.0)
+
+
+def variable_gap(
+    name: ArrayName,
+    dtype: str,
+    values: tuple[np.ndarray, np.ndarray, np.ndarray | None],
+    tolerance: Tolerance,
+    weights_moved: float,
+) -> NamedGap | None:
+    """For floats. `values` are the variable now, in the earlier run, and at the start of both.
+
+    A wrong update can hide in the rounding of a large weight, so updates are compared too.
+    """
+    now, before, start = values
+    rtol, size = rtol_for(dtype, tolerance), _rms(before)
+    is_small = size <= _NO_LARGER * weights_moved
+    negligible = NEGLIGIBLE_RTOLS * rtol * weights_moved if is_small else 0.0
+    atol = max(rtol * size, negligible) if tolerance.atol is None else tolerance.atol
+    if not (gap := gap_between(now, before, Tolerance(rtol=rtol, atol=atol))):
+        return None
+    if start is not None and gap.excess and tolerance.atol is None:
+        distance, update = _rms(now - before), _rms(before - start)
+        rounding = _UPDATE_ULPS * epsilon_of(dtype) * size
+        excess = distance / (UPDATE_RTOLS * rtol * update + rounding + negligible)
+        if excess > max(1.0, gap.excess):
+            return NamedGap(
+                array=name, of_update=True, largest=distance, beside=update, excess=excess
+            )
+    return NamedGap(array=name, **dict(gap))
+
+
+def _rms(array: np.ndarray) -> float:
+    sizes = np.abs(as_numbers(array[np.isfinite(array)])).astype(np.float64)
+    largest = float(sizes.max(initial=0.0))
+    return largest and largest * float(np.sqrt(np.mean(np.square(sizes / largest))))
 
 
 def rounding_of(dtype: np.dtype) -> Tolerance:
@@ -118,6 +202,32 @@ def _content(array: np.ndarray) -> bytes:
     else:
         content = array.tobytes()
     return content if len(content) <= _LARGEST_UNHASHED else hashlib.sha256(content).digest()
+
+
+def sketch_of(array: np.ndarray) -> tuple[tuple[float, ...], str | None]:
+    """A few numbers that stand for an array of floats, and a digest of where it is not finite.
+
+    A small array stands for itself. In a larger one, each number is a weighted sum of every 32nd
+    element. So a change to any element shows, at about the size of the elements, and the sketch of
+    a difference is the difference of the sketches.
+    """
+    flat = np.ravel(as_numbers(array))
+    flat, not_finite = flat.view(flat.real.dtype), None
+    if not (finite := np.isfinite(flat)).all():
+        not_finite = digest(np.nan_to_num(np.where(finite, 0, flat), nan=1, posinf=2, neginf=3))
+        flat = np.where(finite, flat, 0)
+    if flat.size > _SKETCHED:
+        rows = np.pad(flat, (0, -flat.size % _SKETCHED)) if flat.size % _SKETCHED else flat
+        rows = rows.reshape(-1, _SKETCHED)
+        # A matrix product would wake BLAS's threads, which then take a core from the program.
+        flat = np.nan_to_num(np.einsum("i,ij->j", _weights(len(rows)), rows, dtype=np.float64))
+    return tuple(flat.tolist()), not_finite
+
+
+@functools.lru_cache(64)
+def _weights(count: int) -> np.ndarray:
+    drawn = np.random.default_rng(0).uniform(-1, 1, count)
+    return (drawn + np.copysign(0.5, drawn)) / np.sqrt(count)
 
 
 def sample_of(array: np.ndarray) -> ArraySample:

@@ -78,3 +78,11 @@ WORTH_A_LEVER = 1.1  # ratio; what an option must gain over a simpler one to be 
 # The default --rtol, by the bytes of a float. Each is far above what reordered sums and fused ops
 # do to a model's step, and far below what another algorithm or other random numbers do.
 USUAL_RTOL = {2: 1e-2, 4: 1e-4, 8: 1e-9}
+
+# Is it the same run?
+UPDATE_RTOLS = 100  # times rtol, of an update; Adam magnifies the rounding of a small gradient
+NEGLIGIBLE_RTOLS = 10  # times rtol, of the weights' update; a slot's gap below it moves no weight
+NUDGE_ULPS = 8  # units in the last place; about what other kernels do to one call's result
+NUDGED_DRIFT = 10.0  # ratio to the gap of a nudged run; two roundings seldom grow further apart
+MOST_DRIFT = 100.0  # tolerances; beyond it, only a training run still counts as the same
+STANDARD_ERRORS = 6.0  # between two means of random results; chance almost never gives more

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from loopbench.cli import options, output
+from loopbench.protocol.levers import LEVERS
 
 
 @click.command("tune", cls=options.TakesTarget)
@@ -13,7 +14,7 @@ from loopbench.cli import options, output
     "--levers",
     multiple=True,
     metavar="NAME,...",
-    help="Try only these: parallel_iterations, threads, intra_threads, xla, vectorize.",
+    help=f"Try only these: {', '.join(LEVERS)}.",
 )
 @click.option(
     "--rtol",
@@ -33,6 +34,12 @@ from loopbench.cli import options, output
         "median magnitude]"
     ),
 )
+@click.option(
+    "--any-random",
+    is_flag=True,
+    default=None,
+    help="Let an option be the best although it draws other random numbers, as XLA does.",
+)
 @options.program
 @click.option(
     "--budget",
@@ -40,7 +47,7 @@ from loopbench.cli import options, output
     metavar="SECONDS",
     help=(
         "Time to spend on timing the options. However short it is, each is timed once and the "
-        "fastest is confirmed if it is likely to gain."
+        "fastest is verified if it is likely to gain."
     ),
 )
 @options.out
@@ -48,11 +55,12 @@ from loopbench.cli import options, output
 @options.verbose
 @options.as_json
 def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
-    """Make a loop faster, with the same result, and print the edit.
+    """Make a program faster, with the same result, and print the edit.
 
     TARGET is a script, a recording, a SavedModel, a .keras file, file.py:function or an experiment.
-    It is measured as written, and then with each option that may help: parallel_iterations,
-    inter-op and intra-op threads, XLA and vectorising. Your files are never changed.
+    Each edit that may help is tried: for retracing, eager code and slow input, and XLA, vectorising
+    and threads. A script is run again with the edit, and must give the same results sooner. Your
+    files are never changed.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.tune import tune

@@ -12,6 +12,7 @@ from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
 from loopbench.findings.tuned import tuned
 from loopbench.protocol.evidence import Survey
+from loopbench.protocol.journal import read_journal
 from loopbench.report.document import Document
 from loopbench.report.documents.explain import explained_run_document
 from loopbench.report.documents.run import run_document
@@ -70,7 +71,8 @@ def store(findings: Findings, answer: Explained | None = None) -> WrittenReport:
 def store_tuning(run: Run, diagnosis: Diagnosis | None = None) -> tuple[Tuning, list[Path]]:
     answer = tuned(run, diagnosis)
     survey = run.succeeded(run.manifest.experiments[0].blocks[0].survey, Survey)
-    document = tuning_document(answer, run.manifest, survey.excerpts if survey else ())
+    shown = survey or read_journal(run.path)
+    document = tuning_document(answer, run.manifest, shown.excerpts if shown else ())
     return answer, _write(run, document, answer)
 
 

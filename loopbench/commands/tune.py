@@ -5,10 +5,13 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
+from loopbench.commands.explain_subject import at_subject
 from loopbench.commands.report import store_tuning
 from loopbench.commands.tune_jobs import STAGES, TuneJobs
+from loopbench.commands.tune_script import ScriptTuning
 from loopbench.errors import InputError, did_you_mean
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import JobRunner, Progress
@@ -30,6 +33,7 @@ def tune(
     levers: str | Iterable[str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    any_random: bool = False,
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
     resume: bool = False,
@@ -40,11 +44,13 @@ def tune(
     """Measures ways to make a program faster than it is as written, and gives the edit for the
     fastest that keeps its result. Writes a run, and changes no other file.
 
-    `levers` limits what is tried. Overrides are mode, params, scope, timeout, budget, and those
+    `levers` limits what is tried, and `any_random` lets an option with other random numbers be the
+    best. Overrides are mode, params, scope, timeout, budget, and those
     that say how a target is called: args, kwargs, inputs, call, signature, to_end,
     allow_network and in_place.
     """
-    asked = Asked(levers=_levers(levers), tolerance=_tolerance(rtol=rtol, atol=atol))
+    tolerance = _tolerance(rtol=rtol, atol=atol)
+    asked = Asked(levers=_levers(levers), tolerance=tolerance, any_random=any_random)
     for key in {"parallel_iterations", "threads", "intra_threads"} & overrides.keys():
         raise InputError(f"tune chooses {key} itself. Leave it out; `levers` limits what it tries.")
     found = one_target(target, **overrides)
@@ -74,15 +80,28 @@ def measured(
         with writing(out, manifest, [target], resume) as run:
             diagnosis = None
             if not run.complete:
-                planned, runner = run.manifest.experiments[0], JobRunner(workers, run)
-                retracing = Retracing(scope=target.experiment.scope or "", levers=asked.levers)
-                wanted = Wanted(retracing=retracing)
-                (program,) = programs_of(run, planned, target, runner, workers, wanted)
-                jobs = TuneJobs(run, program, workers, asked, progress)
-                jobs.measure()
+                diagnosis = _measure(run, target, workers, asked, progress)
                 mark_complete(run)
-                diagnosis = jobs.proposer.diagnosis
             yield run, diagnosis
+
+
+def _measure(
+    run: Run, target: Target, workers: LocalWorkers, asked: Asked, progress: Progress
+) -> Diagnosis | None:
+    planned, runner = run.manifest.experiments[0], JobRunner(workers, run)
+    retracing = Retracing(scope=target.experiment.scope or "", levers=asked.levers)
+    if not target.is_script:
+        (program,) = programs_of(run, planned, target, runner, workers, Wanted(retracing=retracing))
+        jobs = TuneJobs(run, program, workers, asked, progress)
+        jobs.measure()
+        return jobs.proposer.diagnosis
+    wanted = Wanted(eager=True, retracing=retracing, account=True)
+    (program,) = programs_of(
+        run, planned, target, runner, workers, wanted, partial(at_subject, run)
+    )
+    tuning = ScriptTuning(run, program, workers, asked, progress)
+    tuning.measure()
+    return tuning.diagnosis
 
 
 def _levers(given: str | Iterable[str] | None) -> tuple[Lever, ...]:

@@ -1,4 +1,7 @@
-"""The jobs of `tune`, in order: plan the options, try each, time them, and confirm the best."""
+"""The jobs of `tune` on one call: plan the options, try each, time them, and confirm the best.
+
+For a script they only screen the options, and `tune_script` has the last word.
+"""
 
 import os
 import time
@@ -27,11 +30,13 @@ from loopbench.measure.options import (
 from loopbench.measure.stopping import Budget, Pairing, Rounds
 from loopbench.protocol.evidence import Tried
 from loopbench.protocol.files import CHECK_FILE, OPTIONS_FILE, WIDE_CHECK_FILE
+from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.jobs import TrialJob
 from loopbench.protocol.levers import Asked, Levers, Rewrite
 from loopbench.protocol.pools import own_pools
 from loopbench.speed.options.editing import ProgramSource
 from loopbench.speed.options.proposals import Proposal, Proposer, Skipped, obstacle_to
+from loopbench.speed.options.script_hazards import of_source
 from loopbench.stats.timings import FEWEST_PROCESSES
 from loopbench.store.directory import Run
 from loopbench.store.writing import RECORDINGS, discarding_on_error
@@ -48,7 +53,9 @@ STAGES = (
     "writing the report",
 )
 _IMPORTS = 14  # of TensorFlow; by default no round that can be done without begins after so long
+_SCREENING_IMPORTS = 7
 _LEAST_S = 30.0
+_IN_A_ROW = 3  # calls, whose results are compared
 _REFERENCE = "outcome.npz"  # among the recordings, since it holds the user's data
 _FOR_THE_SEARCH = 0.6  # of the time that is left; the rest confirms what it found
 _LEAST_TIMING_S, _MOST_S_AN_ARM = 0.3, 1.5
@@ -70,8 +77,13 @@ class TuneJobs:
             survey = require_ok(result, program.name)
             if (found := reach(survey)).obstacle in ("pipeline", "eager_caller"):
                 raise InputError(f"{program.name} cannot be tuned: {found.why}. {found.remedy}")
+        self._is_script = program.target.is_script
         self._deadline = began + max(_LEAST_S, _IMPORTS * workers.import_s)
+        if self._is_script:
+            self._deadline = began + (1 + _SCREENING_IMPORTS / _FOR_THE_SEARCH) * workers.import_s
         self._source = ProgramSource(program, survey)
+        self.editor = self._source.editor
+        self._engine = Engine(program.runner, self._measurements, self._plan_for)
         pools = own_pools(program.call, survey, program.cores)
         self.proposer = Proposer(survey, pools, program.cores)
         self._reference = run.path / RECORDINGS / _REFERENCE
@@ -83,7 +95,7 @@ class TuneJobs:
     def _evidence(self) -> OptionEvidence:
         return OptionEvidence(self._run)
 
-    def measure(self) -> None:
+    def screen(self) -> None:
         if not (self._run.path / OPTIONS_FILE).is_file():
             self._propose()
         self._begin(1)
@@ -91,15 +103,45 @@ class TuneJobs:
         self._try_written()
         if (budget_s := self._program.experiment.budget) is not None:
             self._deadline = time.monotonic() + budget_s
-        engine = Engine(self._program.runner, self._measurements, self._plan_for)
         if not self._measurements().has_begun_confirming:
-            self._search(engine)
-        self._begin(5, 2 * FEWEST_PROCESSES * self._job_s)
-        engine.confirm(
-            lambda _: self._evidence().contest, Budget(self._deadline - time.monotonic())
-        )
+            self._search()
         if failure := self._evidence().failure(WRITTEN):
             require_ok(failure, self._program.name)
+
+    def measure(self) -> None:
+        """For a program that has no script to run."""
+        self.screen()
+        self._begin(5, 2 * FEWEST_PROCESSES * self._job_s)
+        budget = Budget(self._deadline - time.monotonic())
+        self._engine.confirm(lambda _: self._evidence().contest, budget)
+        # An option with other random numbers is offered, so its figure must stand too.
+        self._engine.confirm(lambda _: self._evidence().contest_for(any_random=True), budget)
+        if failure := self._evidence().failure(WRITTEN):
+            require_ok(failure, self._program.name)
+
+    # For a script
+
+    @property
+    def hazards(self) -> list[Hazard]:
+        return list(self._evidence().standard.hazards)
+
+    def ranking(self, any_random: bool) -> list[tuple[Levers, float]]:
+        return self._evidence().ranking(any_random)
+
+    @property
+    def unscreened(self) -> list[Levers]:
+        """A Session's graph is rewritten only by running the script with the edit."""
+        evidence = self._evidence()
+        options = self.proposer.first(evidence.listed.rewrites, self._asked.levers)
+        return [o.levers for o in options if self._needs_rerun(o.levers) and not o.skipped]
+
+    def _needs_rerun(self, levers: Levers) -> bool:
+        return self._is_script and self.editor.mode == "session" and bool(levers.rewrite.lines)
+
+    def screen_loops_alone(self) -> None:
+        """For when XLA on the whole call has gone wrong in a later one."""
+        self._add_loops_alone()
+        self._engine.time("search", lambda _: self._pairings(ALONE), Budget(0))
 
     # The options
 
@@ -111,7 +153,12 @@ class TuneJobs:
             for lever in self._asked.levers
             if lever in out_of_reach
         ]
-        self._store(OptionList(options=[], rewrites=rewrites), options)
+        listed = OptionList(options=[], rewrites=rewrites, hazards=self._source.hazards())
+        self._store(listed, options)
+
+    def _add_loops_alone(self) -> None:
+        self._add(Levers(rewrite=rewrite) for rewrite in self._evidence().loops_alone())
+        self._try_all()
 
     def _add(self, wanted: Iterable[Levers], combines: bool = False) -> None:
         evidence = self._evidence()
@@ -126,8 +173,12 @@ class TuneJobs:
     def _store(self, listed: OptionList, new: Iterable[Proposal]) -> None:
         """Each new option is stored with its edit."""
         options = list(listed.options)
-        for option in new:
-            change = None if option.skipped else self._source.editor.change(option.levers)
+        for option in (o for o in new if o.skipped or not self._needs_rerun(o.levers)):
+            if not option.skipped and (found := of_source(option.levers, self.editor)):
+                option = option.model_copy(
+                    update={"skipped": Skipped(why="hazard", hazard=found[0])}
+                )
+            change = None if option.skipped else self.editor.change(option.levers)
             options.append(option.model_copy(update={"change": change}))
         stored = listed.model_copy(update={"options": options})
         self._run.write(OPTIONS_FILE, stored.model_dump(mode="json"))
@@ -156,6 +207,7 @@ class TuneJobs:
             reference=os.path.relpath(self._reference, self._run.folder(name)),
             is_reference=name == trial_job(WRITTEN),
             once=levers.rewrite == Rewrite() and is_slow_throughout(standard.survey.extent),
+            calls=1 if is_slow_throughout(standard.survey.extent) or self._is_script else _IN_A_ROW,
             serial=standard.races,
             tolerance=self._asked.tolerance,
         )
@@ -188,8 +240,8 @@ class TuneJobs:
             runner.run([self._trial(AGAIN_JOB, Levers(), evidence)])
 
     def _retrace(self, rewrite: Rewrite) -> None:
-        """A Session's graph takes another run of the program for each edit. A tf.function was
-        traced again while the program ran."""
+        """A function that uses a Session is called again for each edit. A tf.function was traced
+        again while the program ran."""
         program = self._program
         if program.call and program.call.mode == "session" and rewrite.lines:
             recorder = ProgramRecorder(program, self._workers, Wanted())
@@ -213,12 +265,13 @@ class TuneJobs:
             build_s=max(tried.job_s for tried in trials.values()),
         )
 
-    def _search(self, engine: Engine) -> None:
+    def _search(self) -> None:
+        engine = self._engine
         options = self._evidence().listed.options
         self._begin(2, sum(not option.skipped for option in options) * self._job_s)
         self._try_all()
-        self._add(Levers(rewrite=rewrite) for rewrite in self._evidence().loops_alone())
-        self._try_all()
+        if not self._evidence().suits_xla:
+            self._add_loops_alone()
         end = time.monotonic() + _FOR_THE_SEARCH * (self._deadline - time.monotonic())
         self._begin(3)
         engine.time("search", lambda _: self._pairings(ALONE), Budget(end - time.monotonic()))

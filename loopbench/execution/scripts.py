@@ -46,7 +46,8 @@ def _run_forked(server: Server, request: ScriptRequest, folder: Path) -> int | N
             ScriptLaunch(request=request, root=str(folder.resolve()), folder=str(output))
         )
         exit_code = server.exit_code(None)
-        echo_output(output)
+        if not request.is_rerun:
+            echo_output(output)
     return exit_code
 
 
@@ -61,13 +62,18 @@ def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | N
     for stream in streams:
         stream.flush()
     out, err = map(_descriptor, streams)
+    environment = {"PYTHONUNBUFFERED": "1"}  # so that nothing is lost if it is killed
+    if request.is_rerun:  # the user has seen its output, and its sets must keep their order
+        out = err = subprocess.DEVNULL
+        environment = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0")}
     process = KeptProcess(
         "loopbench.worker.recorder",
         [json.dumps(request.model_dump())],
         cwd=folder,
+        stdin=subprocess.DEVNULL if request.is_rerun else None,
         stdout=out,
         stderr=err,
-        env=os.environ | {"PYTHONUNBUFFERED": "1"},  # so that nothing is lost if it is killed
+        env=os.environ | environment,
     )
     pumps = [
         threading.Thread(target=_pump, args=(pipe, stream), daemon=True)
@@ -104,7 +110,8 @@ def _pump(pipe: IO[bytes], stream: Any) -> None:
 
 
 def _interrupt(process: KeptProcess, request: ScriptRequest, patience: float | None) -> None:
-    if not is_recording(Path(request.out)):  # until then, the script has not begun
+    # A script has not begun until it has a recording, and a contained rerun has nothing to lose.
+    if not (request.terms.real_files if request.is_rerun else is_recording(Path(request.out))):
         return
     process.send_signal(signal.SIGINT)
     try:

@@ -198,7 +198,11 @@ def is_print(op: str) -> bool:
 
 def is_random(node: Node) -> bool:
     """Whether the op makes random numbers, from a stream or from a seed that it is given."""
-    return effect_of(node).does == "draw" or bool(_SEEDED.fullmatch(node.op))
+    return effect_of(node).does == "draw" or is_seeded(node.op)
+
+
+def is_seeded(op: str) -> bool:
+    return bool(_SEEDED.fullmatch(op))
 
 
 def starts_loop(node: Node) -> bool:

@@ -6,7 +6,7 @@ so it is advised only if fresh processes then show it to be faster.
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from loopbench.measure.candidates import Candidate, Measurements
@@ -28,7 +28,7 @@ class Contender:
     edits: int  # how many levers it changes
     inexact: bool = False  # it changes the result's rounding
     size: tuple[int, ...] = ()  # of equals, the smaller takes less memory and fewer threads
-    may_win: bool = True  # otherwise it is timed only to be shown
+    may_win: bool = field(default=True, compare=False)  # otherwise it is timed only to be shown
 
     @property
     def cost(self) -> tuple[int, bool]:
@@ -126,8 +126,13 @@ class Contest:
     @cached_property
     def finalists(self) -> list[Contender]:
         """The search's favourite, then the one to fall back on."""
+        return self.ranking[:_MOST_FINALISTS]
+
+    @cached_property
+    def ranking(self) -> list[Contender]:
+        """All that gained in the search, each the best of those that are left."""
         gains, found = dict(self.gaining), list[Contender]()
-        while len(found) < _MOST_FINALISTS and (favourite := self._best(gains, "search")):
+        while favourite := self._best(gains, "search"):
             found.append(favourite)
             del gains[favourite]
         return found

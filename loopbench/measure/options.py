@@ -17,7 +17,8 @@ from loopbench.measure.contest import Contender, Contest
 from loopbench.measure.stopping import Pairing, Rounds
 from loopbench.protocol.evidence import Failed, Load, Message, Survey, Times, Tried
 from loopbench.protocol.files import CHECK_FILE, OPTIONS_FILE, WIDE_CHECK_FILE
-from loopbench.protocol.levers import Levers, Rewrite
+from loopbench.protocol.hazards import Hazard
+from loopbench.protocol.levers import Levers, Rewrite, edit_size
 from loopbench.protocol.pools import own_pools
 from loopbench.races.answer import read_check
 from loopbench.speed.options.proposals import Proposal, obstacle_to
@@ -36,6 +37,7 @@ class OptionList(Message):
 
     options: list[Proposal]
     rewrites: list[Rewrite]  # all that the program's source allows
+    hazards: list[Hazard] = []  # of the program's other calls
 
 
 def option_name(number: int) -> str:
@@ -57,9 +59,12 @@ class OptionEvidence:
             raise run.damaged("the job that read the program's graph is missing")
         self.pools = own_pools(self._block.call, survey, run.manifest.hardware["cores"])
         own, wide = (run.read_if_there(name, read_check) for name in (CHECK_FILE, WIDE_CHECK_FILE))
-        self.standard = Standard(
-            survey, self.pools.inter, own, wide, run.succeeded(AGAIN_JOB, Tried)
-        )
+        # An eager function has no graph of its own, so those of its options stand for it.
+        traced = (t for n, t in self.trials.items() if not self.levers(n).rewrite.lines)
+        hazards = [*self.listed.hazards, *(hazard for tried in traced for hazard in tried.hazards)]
+        again = run.succeeded(AGAIN_JOB, Tried)
+        self.standard = Standard(survey, self.pools.inter, own, wide, again, hazards)
+        self._any_random = bool(run.manifest.tuning and run.manifest.tuning.any_random)
 
     def levers(self, number: int) -> Levers:
         return self.options[number].levers if number else Levers()
@@ -113,21 +118,34 @@ class OptionEvidence:
             if number != WRITTEN and not self.failure(number)
         }
 
-    @cached_property
-    def contenders(self) -> dict[int, Contender]:
+    def _contenders(self, any_random: bool) -> dict[int, Contender]:
         return {
             number: Contender(
                 self.candidate(number),
-                edits=len(self.levers(number).names),
+                edits=edit_size(self.levers(number), self.options[number].change),
                 inexact=judged.result != "identical",
-                may_win=bool(judged.is_same),
+                may_win=bool(judged.is_same) or (any_random and judged.result == "random_streams"),
             )
             for number, judged in self.sound.items()
         }
 
     @cached_property
+    def contenders(self) -> dict[int, Contender]:
+        return self._contenders(self._any_random)
+
+    def contest_for(self, any_random: bool) -> Contest:
+        contenders = self._contenders(any_random).values()
+        return Contest(self.measurements, self.candidate(WRITTEN), contenders)
+
+    @cached_property
     def contest(self) -> Contest:
-        return Contest(self.measurements, self.candidate(WRITTEN), self.contenders.values())
+        return self.contest_for(self._any_random)
+
+    def ranking(self, any_random: bool) -> list[tuple[Levers, float]]:
+        """The options that gained on the call, each with its speed-up, from the best down."""
+        contest = self.contest_for(any_random)
+        numbers = {contender: number for number, contender in self.contenders.items()}
+        return [(self.levers(numbers[c]), contest.gaining[c]) for c in contest.ranking]
 
     @property
     def _gaining_alone(self) -> list[int]:
@@ -157,14 +175,18 @@ class OptionEvidence:
                     companions=(self.contest.written,),
                 )
 
-    def loops_alone(self) -> Iterator[Rewrite]:
-        """XLA for the loops alone, once it has turned out not to suit the whole call."""
+    @property
+    def suits_xla(self) -> bool:
+        """Whether the whole call was compiled with the same result, or was never to be."""
         whole = Levers(rewrite=Rewrite(jit_compile=True))
-        for number in (n for n, option in self.options.items() if option.levers == whole):
-            if not (number in self.sound and self.sound[number].is_same):
-                for rewrite in self.listed.rewrites:
-                    if rewrite.compiled and not obstacle_to(rewrite, self.standard.survey):
-                        yield rewrite
+        numbers = [number for number, option in self.options.items() if option.levers == whole]
+        return all(number in self.sound and self.sound[number].is_same for number in numbers)
+
+    def loops_alone(self) -> Iterator[Rewrite]:
+        """XLA for the loops alone, for when it does not suit the whole call."""
+        for rewrite in self.listed.rewrites:
+            if rewrite.compiled and not obstacle_to(rewrite, self.standard.survey):
+                yield rewrite
 
     def combinations(self) -> Iterator[Levers]:
         """The fastest option, with each other kind of lever that may add to it."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from loopbench.protocol.extent import Cut, Extent
+from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
 from loopbench.protocol.pipeline import (
     DrainNote,
@@ -288,6 +289,7 @@ class Gap(Message):
     tolerated: bool = False
     largest: float | None = None  # among the distances beyond the tolerance, if there are any
     beside: float | None = None  # the size of the element that has the largest distance
+    excess: float | None = None  # the highest ratio of a distance to its tolerance, for floats
     form: ArrayForm | None = None  # these two are set if the dtype or the shape has changed
     earlier_form: ArrayForm | None = None
 
@@ -297,12 +299,14 @@ class ArrayName(Message):
 
     output: int | None = None  # from 1
     variable: str | None = None
+    call: int | None = None  # from 2, where several are made in a row
 
 
 class NamedGap(Gap):
     """How an output or a variable differs from the one that the program gave as written."""
 
     array: ArrayName
+    of_update: bool = False  # the sizes are those of a variable's change, and not of its value
 
 
 class Tried(Finished):
@@ -314,6 +318,8 @@ class Tried(Finished):
     first_s: float  # with the time to optimise and compile the graph
     second_s: float | None  # None if it was called once
     peak_bytes: int | None
+    calls: int = 1  # in a row, whose results were compared
+    hazards: list[Hazard] = []
 
     @property
     def call_s(self) -> float:

@@ -11,6 +11,7 @@ RUN_FORMAT = 3  # `migrations` converts the earlier ones
 CHECK_FILE = "check.json"
 WIDE_CHECK_FILE = "check-wide.json"
 OPTIONS_FILE = "options.json"
+VERIFIED_FILE = "verified.json"
 
 JOB_FILE = "job.json"
 RESULT_FILE = "result.json"  # renamed into place last: a job with one is finished

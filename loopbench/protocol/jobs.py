@@ -131,6 +131,7 @@ class TrialJob(Job[evidence.Tried]):
     reference: str  # the file with that outcome, seen from the job's folder
     is_reference: bool = False  # writes the file
     once: bool = False  # the call is slow, and a first one costs little more than a later one
+    calls: int = 1  # in a row, each from the state that the one before left
     serial: bool = False  # compares with every loop at 1, since the program races as written
     tolerance: Tolerance
 

@@ -154,6 +154,9 @@ class ArraySummary(Message):
     mean: float | None = None  # these two are of its finite numbers
     largest: float | None = None
     thinned: bool = False  # all three are of evenly spaced elements
+    # A rerun's journal has these for floats. See `comparing.sketch_of`.
+    sketch: tuple[float, ...] | None = None
+    not_finite: str | None = None  # a digest of where its NaNs and infinities are
 
 
 class CallEntry(Message):
@@ -162,10 +165,13 @@ class CallEntry(Message):
     inputs: list[ArraySummary]
     outputs: list[ArraySummary]
     raised: str | None = None  # the error's class
+    # A rerun's journal has these.
+    event: Event | None = None  # with the time that it took to trace
+    is_cold: bool = False  # its graph, or the shape of an input, was new
 
 
 class VariablesEntry(Message):
-    after: int  # so many graph calls and eager gradients
+    after: int  # so many graph calls and eager gradients; in a rerun, so many calls
     values: list[tuple[str, ArraySummary]]  # in the order in which they were made
 
 

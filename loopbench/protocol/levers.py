@@ -4,8 +4,9 @@ from typing import Literal, Self, get_args
 
 from loopbench.protocol.evidence import Message
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.script_edits import ScriptEdit, ScriptLever
 
-Lever = Literal["parallel_iterations", "threads", "intra_threads", "xla", "vectorize"]
+Lever = Literal["parallel_iterations", "threads", "intra_threads", "xla", "vectorize", ScriptLever]
 LEVERS: tuple[Lever, ...] = get_args(Lever)
 
 
@@ -24,7 +25,7 @@ class Rewrite(Message):
 
 class Retracing(Message):
     """What a recorder saves for `tune`. A tf.function is traced again on the spot, for every
-    rewrite that fits it. A Session's graph takes one more run of the program for each `rewrite`."""
+    rewrite that fits it. A function that uses a Session is called again for each `rewrite`."""
 
     scope: str = ""
     levers: tuple[Lever, ...] = ("xla", "vectorize")
@@ -39,10 +40,12 @@ class Levers(Message):
     threads: int | None = None
     intra_threads: int | None = None
     rewrite: Rewrite = Rewrite()
+    edits: tuple[ScriptEdit, ...] = ()
 
     @property
     def names(self) -> list[Lever]:
         used: dict[Lever, object] = {
+            **{edit.lever: True for edit in self.edits},
             "vectorize": self.rewrite.vectorized,
             "xla": self.rewrite.compiled or self.rewrite.jit_compile is not None,
             "parallel_iterations": self.parallel_iterations,
@@ -50,6 +53,9 @@ class Levers(Message):
             "intra_threads": self.intra_threads,
         }
         return [name for name, value in used.items() if value]
+
+    def with_edits(self, *edits: ScriptEdit) -> Self:
+        return self.model_copy(update={"edits": (*self.edits, *edits)})
 
     def joined(self, other: "Levers") -> Self:
         """Where both set a lever, this one's value holds."""
@@ -69,10 +75,16 @@ class Change(Message):
     diff: str = ""
     folder: str | None = None  # the name of the one that its paths start in, if not where tune ran
     paste: tuple[Paste, ...] = ()
+    imports_loopbench: bool = False
 
     def __str__(self) -> str:
         pasted = (f"# {paste.where}:\n{paste.lines}\n" for paste in self.paste)
         return self.diff + "".join(pasted)
+
+
+def edit_size(levers: Levers, change: Change | None) -> int:
+    """Making a program depend on loopbench counts for more than any two other changes."""
+    return len(levers.names) + 3 * bool(change and change.imports_loopbench)
 
 
 class Tolerance(Message):
@@ -87,3 +99,4 @@ class Asked(Message):
 
     levers: tuple[Lever, ...] = LEVERS
     tolerance: Tolerance = Tolerance()
+    any_random: bool = False  # an option that gives other random numbers may be the best

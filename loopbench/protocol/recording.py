@@ -244,12 +244,13 @@ class ScriptRequest(Message):
     module: str | None
     args: list[str]
     out: str
-    private: str  # as for a RecordJob
+    private: str = ""  # as for a RecordJob
     to_end: bool
     terms: Terms
     retracing: Retracing | None = None
     pipelines: KeptPipelines = "none"
     for_account: bool = False  # as a Recorder has it
+    is_rerun: bool = False  # nothing is recorded, and `out` holds a Rerun that says what to do
     scratch: str = ""  # a folder that is removed once the script has ended
 
 

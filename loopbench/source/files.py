@@ -1,6 +1,7 @@
 """A Python file as text and tree, the edits to it, and their diff."""
 
 import ast
+import contextlib
 import difflib
 import itertools
 import linecache
@@ -54,6 +55,49 @@ class SourceFile:
         except (SyntaxError, ValueError):
             raise NoEdit(f"{Path(self.path).name} is not plain Python") from None
 
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+
+    def enclosing(self, node: ast.AST) -> list[ast.AST]:
+        """The nodes around this one, innermost first."""
+        found = []
+        while node in self.parents:
+            found.append(node := self.parents[node])
+        return found
+
+    def function_around(self, node: ast.AST) -> ast.AST | None:
+        return next((n for n in self.enclosing(node) if isinstance(n, ast.FunctionDef)), None)
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """The full name behind each name that the file imports."""
+        found = {}
+        for node in self.nodes:
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    top = alias.name.partition(".")[0]
+                    found[alias.asname or top] = alias.name if alias.asname else top
+            elif isinstance(node, ast.ImportFrom):
+                package = f"{node.module}." if node.module else ""
+                found |= {alias.asname or alias.name: package + alias.name for alias in node.names}
+        return found
+
+    def source_of(self, node: ast.AST) -> Source:
+        line = getattr(node, "lineno", 1)
+        return Source(Path(self.path).name, line, self.lines[line - 1].strip()[:200])
+
+    def unused_name(self, wanted: str) -> str:
+        used = set(re.findall(r"(?<![.\w])\w+", self.text))
+        numbered = (f"{wanted}_{number}" for number in itertools.count(2))
+        return next(
+            n for n in itertools.chain([wanted, f"graph_{wanted}"], numbered) if n not in used
+        )
+
     def has(self, source: Source) -> bool:
         """Whether this is the source's file, with that line as it was when the program ran."""
         named = Path(self.path).name == source.file or not Path(self.path).is_file()
@@ -69,6 +113,36 @@ class SourceFile:
         if not (found := self.around(source.line)):
             raise NoEdit(f"{source} holds no statement to edit")
         return found[-1]
+
+    def call_at(self, source: Source, name: str) -> ast.Call:
+        """Python places a method's call on the line of its name."""
+        calls = calls_in(self.statement_at(source), [name])
+        on_line = [call for call in calls if source.line in (call.lineno, call.func.end_lineno)]
+        named_there = [call for call in on_line if call.func.end_lineno == source.line]
+        if len(found := named_there or on_line) != 1:
+            raise NoEdit(f"{source} does not hold exactly one call of `{name}`")
+        return found[0]
+
+    def span_of_lines(self, first: int, last: int) -> tuple[int, int]:
+        return self._starts[first - 1], self._starts[last]
+
+    def taken(
+        self, start: int, end: int, splices: Sequence[TextEdit]
+    ) -> tuple[str, list[TextEdit]]:
+        """The text of a span, with the edits that lie in it, and the edits that do not."""
+        inside = [edit for edit in splices if start <= edit.start < end]
+        edited = self.edited(inside)
+        text = edited[start : len(edited) - len(self.text) + end]
+        return text, [edit for edit in splices if edit not in inside]
+
+    def defining(self, statement: ast.stmt, lines: Sequence[str]) -> TextEdit:
+        """Puts a function above a statement and its comment, with the usual blank lines."""
+        line, indent = first_line(statement), self.indent(statement)
+        while line > 1 and self.lines[line - 2].lstrip().startswith("#"):
+            line -= 1
+        blanks = [""] * (1 if indent else 2)
+        before = [] if line == 1 or not self.lines[line - 2].strip() else blanks
+        return self.inserting(line, [*before, *lines, *blanks], indent)
 
     def _offset(self, line: int, column: int) -> int:
         # The tree counts a line's bytes.
@@ -186,6 +260,32 @@ class UserFiles:
     def __init__(self, paths: Iterable[str]) -> None:
         self.all = [SourceFile.read(path) for path in dict.fromkeys(paths)]
 
+    @staticmethod
+    def of(files: Iterable[SourceFile]) -> "UserFiles":
+        found = UserFiles(())
+        found.all = list(files)
+        return found
+
+    @cached_property
+    def readable(self) -> list[SourceFile]:
+        """Those that are plain Python, with the modules beside them that they import."""
+        found, waiting = [], list(self.all)
+        for file in waiting:  # grows as it goes
+            with contextlib.suppress(NoEdit):
+                dotted = (name.split(".") for name in file.imports.values())
+                modules = (parts[:n] for parts in dotted for n in range(1, len(parts) + 1))
+                paths = {f"{Path(file.path).parent.joinpath(*module)}.py" for module in modules}
+                new = sorted(paths - {other.path for other in waiting})
+                waiting += [SourceFile.read(path) for path in new if Path(path).is_file()]
+                found.append(file)
+        return found
+
+    def has_module(self, dotted: str) -> bool:
+        """Whether a full name, as of an import, lies in one of these files."""
+        if dotted.startswith(("tensorflow.", "keras.", "numpy.")):
+            return False
+        return any(Path(file.path).stem in dotted.split(".") for file in self.readable)
+
     def holding(self, source: Source) -> SourceFile:
         for file in self.all:
             if file.has(source):
@@ -195,6 +295,11 @@ class UserFiles:
 
 def first_line(statement: ast.stmt) -> int:
     return min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def loop_header(loop: ast.For | ast.While) -> str:
+    parts = (loop.target, loop.iter) if isinstance(loop, ast.For) else (loop.test,)
+    return " in ".join(map(ast.unparse, parts))
 
 
 def called_name(node: ast.AST) -> str | None:

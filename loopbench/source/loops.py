@@ -3,8 +3,17 @@
 import ast
 
 from loopbench.protocol.loop_graph import Source
-from loopbench.source import imports
-from loopbench.source.files import NoEdit, SourceFile, TextEdit, argument, called_name, calls_in
+from loopbench.source import imports, names
+from loopbench.source.files import (
+    NoEdit,
+    SourceFile,
+    TextEdit,
+    UserFiles,
+    argument,
+    called_name,
+    calls_in,
+)
+from loopbench.source.names import Code
 
 _JACOBIANS = ("jacobian", "batch_jacobian")
 _PFOR = ("experimental_use_pfor", 4)
@@ -68,16 +77,27 @@ def compiled(file: SourceFile, source: Source) -> list[TextEdit]:
     """Puts the loop in a tf.function of its own, which XLA compiles."""
     found, (name, splices) = _builder(file, source), imports.tensorflow(file)
     if isinstance(found, list):
+        if called_name(found[0]) == "while_loop":
+            _require_no_array(file, found[0], source)
         start, end = file.start(found[0]), file.end(found[0])
         opening, closing = f"{name}.function(lambda: ", ", jit_compile=True)()"
         return [*splices, TextEdit(start, start, opening), TextEdit(end, end, closing)]
     if any(isinstance(node, ast.Return | ast.Yield | ast.Nonlocal) for node in ast.walk(found)):
         raise NoEdit(f"the loop at {source} returns from its function")
+    _require_no_array(file, found, source)
     given, carried = map(", ".join, _carried(file, found))
     call = f"{_COMPILED}({given})"
     above = [f"@{name}.function(jit_compile=True)", f"def {call}:"]
     below = [f"{file.step}return {carried}", "", f"{carried} = {call}"] if carried else ["", call]
     return splices + file.nesting(found, above, below)
+
+
+def _require_no_array(file: SourceFile, loop: ast.AST, source: Source) -> None:
+    """A tf.function makes a plain tensor of a TensorArray that goes in or comes out."""
+    reached = names.reached(UserFiles.of([file]), [Code(file, loop)])
+    calls = (call for _, node in reached for call in calls_in(node, ["read", "write"]))
+    if any(isinstance(call.func, ast.Attribute) and call.args for call in calls):
+        raise NoEdit(f"the loop at {source} has a TensorArray, which cannot leave compiled code")
 
 
 def _carried(file: SourceFile, loop: ast.For | ast.While) -> tuple[list[str], list[str]]:
@@ -96,8 +116,8 @@ def _carried(file: SourceFile, loop: ast.For | ast.While) -> tuple[list[str], li
     if not functions:
         raise NoEdit(f"the loop on line {loop.lineno} is not inside a function")
     earlier = {name for name, line in assigned(functions[-1]) if line < loop.lineno}
-    names = (node for node in ast.walk(functions[-1]) if isinstance(node, ast.Name))
-    later = sorted((n for n in names if n.lineno > (loop.end_lineno or 0)), key=lambda n: -n.lineno)
+    uses = (node for node in ast.walk(functions[-1]) if isinstance(node, ast.Name))
+    later = sorted((n for n in uses if n.lineno > (loop.end_lineno or 0)), key=lambda n: -n.lineno)
     # Of a name's uses after the loop, the first decides, and on one line a read comes first.
     first = {node.id: node.lineno for node in later}
     read = {n.id for n in later if n.lineno == first[n.id] and isinstance(n.ctx, ast.Load)}

@@ -1,23 +1,26 @@
 """Edits that set something for a whole call or process: threads, XLA, a library's loops."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from loopbench.protocol.loop_graph import Source
-from loopbench.source import imports
+from loopbench.protocol.script_edits import ON_BATCH
+from loopbench.source import imports, names
 from loopbench.source.files import (
     NoEdit,
     SourceFile,
     TextEdit,
+    UserFiles,
     argument,
     called_name,
     calls_in,
-    first_line,
 )
+from loopbench.source.names import Code
 
 Pool = Literal["inter", "intra"]
-_KERAS_RUNS = ("fit", "predict", "evaluate", "train_on_batch", "predict_on_batch", "test_on_batch")
+SETTER = "loopbench.parallel_iterations"
+_KERAS_RUNS = (*ON_BATCH, *ON_BATCH.values(), "generate")
 
 
 def threads_line(pool: Pool, count: int, tensorflow: str = "tf") -> str:
@@ -47,25 +50,45 @@ def threads_added(file: SourceFile, pool: Pool, count: int) -> list[TextEdit]:
     return [*splices, file.inserting(line, [threads_line(pool, count, name)])]
 
 
-def jit_compiled(file: SourceFile, defined_at: Source, on: bool, is_eager: bool) -> list[TextEdit]:
-    """Sets it on the tf.function that the function has, or gives it one if it `is_eager`."""
+def maker_of(file: SourceFile, defined_at: Source) -> ast.expr:
+    """The decorator or the call that makes a tf.function of the function that is defined there."""
     function = file.statement_at(defined_at)
+    found: Sequence[ast.expr] = calls_in(function, ["function"])  # of a lambda
     if isinstance(function, ast.FunctionDef):
         found = [node for node in function.decorator_list if called_name(node) == "function"]
-        if is_eager and not found:
-            name, splices = imports.tensorflow(file, function.lineno)
-            line = f"@{name}.function(jit_compile=True)" if on else f"@{name}.function"
-            return [*splices, file.inserting(first_line(function), [line], file.indent(function))]
         wrapping = calls_in(file.tree, ["function"])
         found = found or [c for c in wrapping if function.name in map(called_name, c.args[:1])]
-    else:  # a lambda
-        found = list(calls_in(function, ["function"]))
-    if is_eager or len(found) != 1:
+    if len(found) != 1:
         raise NoEdit(f"loopbench cannot find where {defined_at} is made a tf.function")
-    if isinstance(found[0], ast.Call):
-        old = "experimental_compile"
-        return [file.setting(found[0], old if argument(found[0], old) else "jit_compile", on)]
-    return [TextEdit(file.end(found[0]), file.end(found[0]), f"(jit_compile={on})")]
+    return found[0]
+
+
+def maker_of_called(files: UserFiles, called_at: Source, name: str) -> Code:
+    """The user's tf.function(...) around a library's function, which that line calls."""
+    file = files.holding(called_at)
+    calls = [node for node in ast.walk(file.statement_at(called_at)) if isinstance(node, ast.Call)]
+    callees = (names.assigned_to(files, called_name(call) or "") for call in calls)
+    near = [*(Code(file, call) for call in calls), *(code for some in callees for code in some)]
+    anywhere = (Code(f, call) for f in files.readable for call in calls_in(f.tree, ["function"]))
+    named = [c for c in anywhere if name in map(called_name, getattr(c.node, "args", [])[:1])]
+    made = [
+        code
+        for code in near
+        if isinstance(code.node, ast.Call) and called_name(code.node) == "function"
+    ]
+    if len(found := made or named) != 1:
+        raise NoEdit(f"loopbench cannot find the tf.function that {called_at} calls")
+    return found[0]
+
+
+def with_options(file: SourceFile, maker: ast.AST, options: Mapping[str, object]) -> list[TextEdit]:
+    assert isinstance(maker, ast.expr)
+    if not isinstance(maker, ast.Call) or not (maker.args or maker.keywords):
+        given = ", ".join(f"{name}={value}" for name, value in options.items())
+        function = maker.func if isinstance(maker, ast.Call) else maker
+        return [TextEdit(file.end(function), file.end(maker), f"({given})")]
+    old = {"jit_compile": "experimental_compile"} if argument(maker, "experimental_compile") else {}
+    return [file.setting(maker, old.get(name, name), value) for name, value in options.items()]
 
 
 def keras_compiled(
@@ -74,26 +97,43 @@ def keras_compiled(
     """Keras reads the setting when a model first takes such a step, which `earlier` calls may."""
     if not (model := _model_at(file, called_at)):
         raise NoEdit(f"{called_at} does not name the model")
+    compiles = [call for call in calls_in(file.tree, ["compile"]) if _owner(file, call) == model]
+    if len(compiles) == 1 and compiles[0].lineno < called_at.line:
+        return [file.setting(compiles[0], "jit_compile", on)]
     first = next(s for s in (*earlier, called_at) if not file.has(s) or _model_at(file, s) == model)
     if not file.has(first):
         raise NoEdit(f"the model may first be run at {first}")
-    statement = file.statement_at(first)
-    return [
-        file.inserting(statement.lineno, [f"{model}.jit_compile = {on}"], file.indent(statement))
-    ]
+    statement, line = file.statement_at(first), f"{model}.jit_compile = {on}"
+    # A model that only generates needs no optimiser, so KerasHub's compile() can be left bare.
+    if calls_in(statement, ["generate"]) and not calls_in(file.tree, ["compile"]):
+        line = f"{model}.compile(jit_compile={on})"
+        statement = _outside_loops(file, statement, model)
+    return [file.inserting(statement.lineno, [line], file.indent(statement))]
+
+
+def _outside_loops(file: SourceFile, statement: ast.stmt, model: str) -> ast.stmt:
+    """Each compile() drops the model's graph, so it goes above the loops that keep the model."""
+    for node in file.enclosing(statement):
+        if isinstance(node, ast.FunctionDef) or model in dict(names.bindings(node)):
+            break
+        statement = node if isinstance(node, ast.For | ast.While) else statement
+    return statement
+
+
+def _owner(file: SourceFile, call: ast.Call) -> str | None:
+    owner = getattr(call.func, "value", None)
+    return file.spelling(owner) if isinstance(owner, ast.Name | ast.Attribute) else None
 
 
 def _model_at(file: SourceFile, source: Source) -> str | None:
-    for call in calls_in(file.statement_at(source), _KERAS_RUNS)[:1]:
-        if isinstance(model := getattr(call.func, "value", None), ast.Name | ast.Attribute):
-            return file.spelling(model)
-    return None
+    calls = calls_in(file.statement_at(source), _KERAS_RUNS)
+    return _owner(file, calls[0]) if calls else None
 
 
 def with_line(scoped: Sequence[tuple[int, str]]) -> str:
     """Takes each setting with its scope, which may be empty."""
     arguments = (f"{setting}, scope={scope!r}" if scope else setting for setting, scope in scoped)
-    calls = (f"loopbench.parallel_iterations({given})" for given in arguments)
+    calls = (f"{SETTER}({given})" for given in arguments)
     return f"with {', '.join(calls)}:"
 
 

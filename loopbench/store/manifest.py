@@ -96,6 +96,7 @@ class Manifest(BaseModel):
         yield from _changed("seed", self.seed, now.seed)
         if self.tuning and now.tuning:
             yield from _changed("levers", self.tuning.levers, now.tuning.levers)
+            yield from _changed("any_random", self.tuning.any_random, now.tuning.any_random)
             for key, value in self.tuning.tolerance:
                 yield from _changed(key, value, getattr(now.tuning.tolerance, key))
         for key in ("processor", "cores"):

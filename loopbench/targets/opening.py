@@ -111,7 +111,7 @@ def open_program(
                 first_block(target, seed, workers, scratch), workers, folder, wanted
             )
         except KeyboardInterrupt as error:
-            if has_calls(folder) and target.kind in ("script", "module"):
+            if has_calls(folder) and target.is_script:
                 kept = shutil.copytree(folder, new_folder("recording"), dirs_exist_ok=True)
                 error.add_note(f"What was recorded is kept in {kept}; give that as the target.")
             raise

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from loopbench.protocol.recording import (
 from loopbench.targets import words
 from loopbench.targets.program import Program
 from loopbench.targets.recording_folder import clear, finish, has_calls, hearing_recorder
+from loopbench.targets.resolving import Target
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class ProgramRecorder:
             return False
         clear(folder)
         try:
-            if kind in ("script", "module"):
+            if self._target.is_script:
                 self._record_script(folder.resolve())
             elif not self._record_call(
                 folder.resolve(),
@@ -88,23 +90,16 @@ class ProgramRecorder:
         return True
 
     def retrace(self, folder: Path, number: int, rewrite: Rewrite) -> None:
-        """Runs the program again with an edit, and adds its version of a call to the recording."""
+        """Calls a function again with an edit, and adds its version of a call to the recording."""
         recording = read_recording(folder)
         call = recording.calls[number]
         if any(version.rewrite == rewrite for version in call.retraced):
             return
         wanted = Retracing(rewrite=rewrite, ordinal=call.ordinal)
         with scratch_folder() as again:
-            error, refusal = "with the edit, it never makes the call", None
+            error = "with the edit, it never makes the call"
             try:
-                if self._target.kind in ("script", "module"):
-                    self._say(
-                        f"Running {self._name} again with an edit, until it makes the call that is "
-                        "measured."
-                    )
-                    refusal = self._run_script(again, wanted, self._setup.terms).effects.refusal
-                else:
-                    self._record_call(again, wanted, self._setup.terms, always=True, eager=False)
+                self._record_call(again, wanted, self._setup.terms, always=True, eager=False)
             except LoopbenchError as failure:
                 error = str(failure)
             second = read_recording(again) if is_recording(again) else None
@@ -112,25 +107,18 @@ class ProgramRecorder:
             for file in again.glob(f"{DATA_FOLDER}/*"):
                 shutil.move(file, folder / DATA_FOLDER / file.name)
         error = (second and second.error) or error
-        if refusal:
-            error = refusals.refused(refusal)
-            self._say(refusals.carried_on(refusal) if found else error)
         call.retraced.append(found[0] if found else Retraced(rewrite=rewrite, error=error))
         write_recording(folder, recording)
 
-    def _run_script(self, folder: Path, retracing: Retracing | None, terms: Terms) -> ScriptEnding:
+    def _run_script(self, folder: Path) -> ScriptEnding:
         target, experiment = self._target, self._target.experiment
         with hearing_recorder(folder) as private:
-            request = ScriptRequest(
-                program=self._name,
-                script=target.typed if target.kind == "script" else None,
-                module=target.typed if target.kind == "module" else None,
-                args=experiment.args,
-                out=str(folder),
+            request = script_request(
+                target,
+                folder,
+                self._first_terms,
                 private=str(private),
-                to_end=experiment.to_end,
-                terms=terms,
-                retracing=retracing,
+                retracing=self._wanted.retracing,
                 pipelines=self._wanted.pipelines,
                 for_account=self._wanted.account,
             )
@@ -138,7 +126,7 @@ class ProgramRecorder:
 
     def _record_script(self, folder: Path) -> None:
         self._say(f"Running {self._name} once, to record its graph calls, data and weights.")
-        ending = self._run_script(folder, self._wanted.retracing, self._first_terms)
+        ending = self._run_script(folder)
         if refusal := ending.effects.refusal:
             if ending.effects.stopped or read_recording(folder).error or not has_calls(folder):
                 clear(folder)
@@ -207,6 +195,19 @@ class ProgramRecorder:
             if not job.model:
                 echo_output(output)
         return True
+
+
+def script_request(target: Target, folder: Path, terms: Terms, **more: Any) -> ScriptRequest:
+    return ScriptRequest(
+        program=target.experiment.program,
+        script=target.typed if target.kind == "script" else None,
+        module=target.typed if target.kind == "module" else None,
+        args=target.experiment.args,
+        out=str(folder),
+        to_end=target.experiment.to_end,
+        terms=terms,
+        **more,
+    )
 
 
 def with_something_to_measure(folder: Path, wanted: Wanted) -> Recording:

@@ -63,18 +63,19 @@ def finish(folder: Path, wrote: bool, experiment: Experiment) -> None:
     """Adds what only the parent knows, and takes any secret out of the program's error."""
     recording = read_recording(folder)
     variables = (environment.values() for environment in surroundings.remembered(folder).values())
-    secrets = [word.partition("=")[2] if word.startswith("-") else word for word in experiment.args]
-    secrets += [value for values in variables for value in values if value]
+    secrets = [*experiment.args, *(value for values in variables for value in values if value)]
     found = {
         "wrote": wrote,
         "in_place": experiment.in_place and not experiment.to_end,
-        "error": _without(secrets, recording.error),
-        "complaint": _without(secrets, recording.complaint),
+        "error": without_secrets(recording.error, secrets),
+        "complaint": without_secrets(recording.complaint, secrets),
     }
     write_recording(folder, recording.model_copy(update=found))
 
 
-def _without(secrets: Sequence[str], text: str | None) -> str | None:
+def without_secrets(text: str | None, words: Sequence[str]) -> str | None:
+    """`words` are a script's arguments, or the values of its environment."""
+    secrets = [word.partition("=")[2] if word.startswith("-") else word for word in words]
     for secret in sorted(secrets, key=len, reverse=True):
         if text and len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "…")

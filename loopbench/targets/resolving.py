@@ -51,6 +51,10 @@ class Target:
     live: LiveCall | None = None
 
     @property
+    def is_script(self) -> bool:
+        return self.kind in ("script", "module")
+
+    @property
     def path(self) -> Path:
         return self.root / self.typed
 

@@ -10,6 +10,14 @@ from loopbench.worker.sources import is_installed, shown_name
 _EXCEPTION_LINE = re.compile(r"\b[\w.]*(?:Error|Exception|Exit)\b: .*")
 _NO_FILE = re.compile(r"FileNotFoundError|No such file|No files? (matched|found)|not exist", re.I)
 _NO_XLA_KERNEL = re.compile(r"No registered '(\w+)' OpKernel for XLA_.*?\{\{node (.+?)\}\}")
+_XLA_REFUSALS = {
+    "shapes of loop body do not match": "a variable of the loop changes its shape",
+    "must be a compile-time constant": "the size of a tensor depends on a computed value",
+    "requires a fixed tensor list size": "the size of a TensorArray, or the number of iterations "
+    "that a gradient needs, is not known beforehand",
+    "TensorList crossing the XLA/TF boundary": "a TensorArray, or what the loop keeps for its "
+    "gradient, would have to leave the compiled code",
+}
 
 
 def cause_of(error: BaseException) -> FailureCause | None:
@@ -50,6 +58,8 @@ def describe(error: BaseException) -> str:
             cause = (
                 f"XLA cannot {what} ({refused[2]}){f', of type {kind[1].lower()}' if kind else ''}."
             )
+        elif said := next((why for sign, why in _XLA_REFUSALS.items() if sign in text), None):
+            cause = f"XLA cannot compile it: {said}."
         elif "tf2xla conversion failed" in text and not _EXCEPTION_LINE.search(text):
             cause = f"XLA cannot compile it: {text.strip().splitlines()[0]}"
         elif inner := _EXCEPTION_LINE.findall(text):

@@ -1,6 +1,5 @@
 """The answer of `tune`: the gain, the edit, and then the other options."""
 
-import math
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -21,16 +20,16 @@ from loopbench.report.document import (
 )
 from loopbench.report.documents.background import tuning_background
 from loopbench.report.documents.caveats import call_notes, doubts, warning
-from loopbench.speed.options.answer import DIFF_FILE, Option, Tuning
-from loopbench.speed.options.words import RESULTS
+from loopbench.speed.options.answer import DIFF_FILE, RANDOM_DIFF_FILE, Option, Tuning
+from loopbench.speed.options.words import RESULTS, evidence
 from loopbench.store.directory import page_of
 from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import OwnFiles
-from loopbench.thresholds import USUAL_RTOL
+from loopbench.thresholds import CLEAR_LOSS, LIKELY_GAIN, MARGIN, USUAL_RTOL
 from loopbench.wording import counted, seconds, size, span, times
 
-_HEADER = ("option", "a call", "speed-up", "result", "peak memory", "compile")
-_NOTICEABLE_S = 0.1
+_HEADER = ("a call", "speed-up", "result", "peak memory", "compile")
+_PER = {"step": "a step", "warm_call": "a warm call", "run": "all calls", "replayed_call": "a call"}
 _LONGEST_REMARK = 4  # lines
 _STATUS = {"timed_out": "ran out of time", "pending": "has yet to run"}
 
@@ -39,30 +38,39 @@ def tuning_document(
     answer: Tuning, manifest: Manifest | None = None, excerpts: Sequence[Excerpt] = ()
 ) -> Document:
     """With the run's manifest it is for the run's page, which is shared and so names no folder."""
-    edit_title = f"The edit, which is also in {DIFF_FILE}" if manifest else _how_to_apply(answer)
     return Document(
-        [*_advice(answer, edit_title), *_options(answer), *_rest(answer, excerpts)],
+        [*_advice(answer, for_page=bool(manifest)), *_options(answer), *_rest(answer, excerpts)],
         tuning_background(manifest) if manifest else (),
         title=f"How to make {answer.program} faster",
         report=page_of(answer.run),
     )
 
 
-def _advice(answer: Tuning, edit_title: str) -> Iterator[Part]:
+def _advice(answer: Tuning, for_page: bool) -> Iterator[Part]:
     yield Text(answer.summary, "answer")
     if answer.race:
         yield Text(answer.race, "problem", "RACE:")
-    if best := answer.best:
-        yield from _edit(best, edit_title)
-        yield Text(" ".join([*_payback(answer), *best.caveats]))
+    offer = answer.with_any_random
+    leads = {
+        RANDOM_DIFF_FILE: "If other random numbers will do, make this edit",
+        DIFF_FILE: "For the same numbers, make this edit" if offer else "Make this edit",
+    }
+    for option, file in ((offer, RANDOM_DIFF_FILE), (answer.best, DIFF_FILE)):
+        if option:
+            how = f"it is also in {file}" if for_page else _how_to_apply(answer, option, file)
+            yield from _edit(option, f"{leads[file]} ({how})")
+            reason = option.reason if option.result == "random_streams" else None
+            yield Text(" ".join(filter(None, [reason, evidence(option), *option.caveats])))
     yield Text(answer.suggestion or "")
+    if answer.by_hand:
+        yield Text("In your own names, the rewrite is as follows. It has not been run.")
+        yield from (Preformatted(paste.lines.split("\n"), paste.where) for paste in answer.by_hand)
 
 
-def _how_to_apply(answer: Tuning) -> str:
-    folder = answer.best.diff_folder if answer.best else None
-    run = answer.run.absolute() if folder else answer.run
-    where = f"in the folder {folder}: " if folder else ""
-    return f"Make this edit ({where}patch -p0 < {shlex.quote(str(OwnFiles(run).place(DIFF_FILE)))})"
+def _how_to_apply(answer: Tuning, option: Option, file: str) -> str:
+    run = answer.run.absolute() if option.diff_folder else answer.run
+    where = f"in the folder {option.diff_folder}: " if option.diff_folder else ""
+    return f"{where}patch -p0 < {shlex.quote(str(OwnFiles(run).place(file)))}"
 
 
 def _edit(option: Option, title: str) -> Iterator[Part]:
@@ -73,21 +81,29 @@ def _edit(option: Option, title: str) -> Iterator[Part]:
         yield Preformatted(paste.lines.split("\n"), paste.where)
 
 
-def _payback(answer: Tuning) -> Iterator[str]:
-    best, written = answer.best, answer.as_written
-    if best and best.seconds and written.seconds and best.compile_seconds:
-        extra = best.compile_seconds - (written.compile_seconds or 0.0)
-        calls = extra / (written.seconds - best.seconds)
-        if best.levers.keys() & {"xla", "vectorize"} and extra > _NOTICEABLE_S:
-            won = f"is won back in {counted(math.ceil(calls), 'call')}"
-            yield f"Its first call takes {seconds(extra)} longer, which {won}."
-
-
 def _options(answer: Tuning) -> Iterator[Part]:
     yield Plot("options", answer, "tune-run")
-    rank = Rank.ANSWER if timed_options(answer) else Rank.DETAIL
-    yield BlankLine(rank=rank)
-    yield Table(_HEADER, list(_rows(answer)), rank=rank)
+    written, timed = answer.as_written, timed_options(answer)
+    if on_script := [option for option in timed if option.on_script]:
+        header: tuple[str, ...] = (
+            "on the script",
+            _PER[written.per],
+            "speed-up",
+            "result",
+            "pays off after",
+        )
+        now: Row = ("as written", seconds(written.seconds) if written.seconds else None)
+        yield BlankLine()
+        yield Table(header, [(*now, None, None, None), *map(_script_row, on_script)])
+    replayed = [option for option in timed if not option.on_script]
+    if written.call_seconds:
+        rank = Rank.ANSWER if replayed else Rank.DETAIL
+        is_screening = written.per != "replayed_call" or answer.unverifiable
+        header = ("on one call alone" if is_screening else "option", *_HEADER)
+        costs = _costs(written.peak_bytes, written.compile_seconds)
+        now = ("as written", seconds(written.call_seconds), None, None, *costs)
+        yield BlankLine(rank=rank)
+        yield Table(header, [now, *map(_call_row, replayed)], rank=rank)
     if remarks := list(_remarks(answer)):
         yield BlankLine()
         yield from (Text(remark, "finding", most_lines=_LONGEST_REMARK) for remark in remarks)
@@ -95,14 +111,18 @@ def _options(answer: Tuning) -> Iterator[Part]:
     yield Text(_tolerance(answer), "aside", rank=Rank.ANSWER if decided else Rank.DETAIL)
 
 
-def _rows(answer: Tuning) -> Iterator[Row]:
-    written = answer.as_written
-    time = seconds(written.seconds) if written.seconds else None
-    yield "as written", time, None, None, *_costs(written.peak_bytes, written.compile_seconds)
-    for option in timed_options(answer):
-        assert option.seconds and option.result
-        costs = _costs(option.peak_bytes, option.compile_seconds)
-        yield option.name, seconds(option.seconds), _gain(option), RESULTS[option.result], *costs
+def _figures(option: Option) -> Row:
+    assert option.seconds and option.result
+    return option.name, seconds(option.seconds), _gain(option), RESULTS[option.result]
+
+
+def _script_row(option: Option) -> Row:
+    after = option.verified and option.verified.pays_off_after
+    return *_figures(option), counted(after, "call") if after else None
+
+
+def _call_row(option: Option) -> Row:
+    return *_figures(option), *_costs(option.peak_bytes, option.compile_seconds)
 
 
 def _gain(option: Option) -> str:
@@ -119,20 +139,30 @@ def _costs(peak: int | None, compile_s: float | None) -> tuple[str | None, str |
 
 def _remarks(answer: Tuning) -> Iterator[str]:
     """Why an option was not tried, failed, or is not advised."""
-    best_gain = answer.best.speedup if answer.best else None
-    for option in answer.options:
-        if option.same_result and best_gain and (option.speedup or 0) > best_gain:
-            yield (
-                f"Not advised: {option.name}. It measured faster, but only slightly or in too few "
-                "timings to be sure."
-            )
-        elif option.status == "skipped":
+    best = answer.best
+    for option in (o for o in answer.options if o is not best and o is not answer.with_any_random):
+        gain, on_call = option.speedup or 0.0, option.call_speedup or 0.0
+        if option.status == "skipped":
             yield f"Not tried: {option.name}. {option.reason or ''}"
         elif option.status != "ok":
             ending = f": {option.reason}" if option.reason else "."
             yield f"With {option.name} it {_STATUS.get(option.status, option.status)}{ending}"
         elif option.reason and not option.same_result:
             yield f"Not advised: {option.name}. {option.reason}"
+        elif option.on_script and gain < MARGIN and on_call >= LIKELY_GAIN:
+            again = " XLA compiles again for each new shape." if "xla" in option.levers else ""
+            step = f"{times(1 / gain)} slower.{again}" if gain < CLEAR_LOSS else "no faster."
+            yield (
+                f"Not advised: {option.name}. One call was {times(on_call)} faster, but the "
+                f"script's step was {step}"
+            )
+        elif best and option.on_script == best.on_script and gain > (best.speedup or 0):
+            late = option.on_script and option.verified and not option.verified.pays_off
+            why = "only slightly or in too few timings to be sure"
+            yield (
+                f"Not advised: {option.name}. It measured faster, but "
+                f"{'the script ends before that pays off' if late else why}."
+            )
 
 
 def _tolerance(answer: Tuning) -> str:
@@ -140,13 +170,14 @@ def _tolerance(answer: Tuning) -> str:
     rtol = usual if answer.rtol is None else f"{answer.rtol:g}"
     atol = "rtol times an array's median magnitude" if answer.atol is None else f"{answer.atol:g}"
     said = f"The tolerance is rtol {rtol}, and atol {atol}. Whole numbers must be identical."
-    return f"{answer.best.reason} {said}" if answer.best and answer.best.reason else said
+    is_close = answer.best and answer.best.result == "close"
+    return f"{answer.best.reason} {said}" if answer.best and is_close else said
 
 
 def _rest(answer: Tuning, excerpts: Sequence[Excerpt]) -> Iterator[Part]:
     yield doubts(map(warning, answer.warnings))
     for option in timed_options(answer):
-        if option is not answer.best:
+        if option is not answer.best and option is not answer.with_any_random:
             yield Fold(list(_edit(option, "")), f"The edit for {option.name}", rank=Rank.DETAIL)
-    yield Fold([SourceListing(excerpts)], "The program's loops, as written")
+    yield Fold([SourceListing(excerpts)], "The program, as written")
     yield from call_notes(answer)

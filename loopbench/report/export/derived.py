@@ -15,7 +15,7 @@ from loopbench.report.export.perfetto import trace_json
 from loopbench.report.figures.plots import drawing_plots
 from loopbench.report.page.html import page
 from loopbench.report.text import spreadsheet_cell
-from loopbench.speed.options.answer import DIFF_FILE, Tuning
+from loopbench.speed.options.answer import DIFF_FILE, RANDOM_DIFF_FILE, Tuning
 from loopbench.store.directory import PAGE_FILE, Run
 from loopbench.wording import clipped
 
@@ -31,8 +31,8 @@ def write_report_files(run: Run, document: Document, data: Findings | Tuning) ->
         files = dict(_tuning_files(data) if isinstance(data, Tuning) else _findings_files(data))
         data_paths = [own.write(name, content) for name, content in files.items()]
         pictures = wait_for_pictures()
-    if isinstance(data, Tuning) and DIFF_FILE not in files:
-        own.remove(DIFF_FILE)
+    for name in {DIFF_FILE, RANDOM_DIFF_FILE} - files.keys() if isinstance(data, Tuning) else ():
+        own.remove(name)
     plots = [own.write(f"plots/{picture.file}", picture.png) for picture in pictures.values()]
     own.remove("plots/", but=plots)
     name = f"{len(experiments)} experiments" if experiments[1:] else experiments[0].experiment.name
@@ -49,8 +49,9 @@ def _findings_files(findings: Findings) -> Iterator[tuple[str, bytes]]:
 
 def _tuning_files(answer: Tuning) -> Iterator[tuple[str, bytes]]:
     yield "summary.csv", _csv([option.to_json() for option in answer.options])
-    if answer.best and answer.best.diff:
-        yield DIFF_FILE, answer.best.diff.encode()
+    for name, option in ((DIFF_FILE, answer.best), (RANDOM_DIFF_FILE, answer.with_any_random)):
+        if option and option.diff:
+            yield name, option.diff.encode()
 
 
 def summary_csv(findings: Findings) -> bytes:

@@ -1,17 +1,39 @@
 """The answer of `tune`, as data. Reports show it and decide nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from loopbench.answers import Answer, AsJson
 from loopbench.protocol.evidence import Status
-from loopbench.protocol.levers import Paste
+from loopbench.protocol.levers import Change, Paste
 from loopbench.speed.explanation import AsWritten, Cause
-from loopbench.stats.speedup import Verdict
+from loopbench.stats.speedup import Estimate, Verdict
 
 DIFF_FILE = "best.diff"
-Result = Literal["identical", "close", "different", "random_streams", "race", "unknown"]
+RANDOM_DIFF_FILE = "any-random.diff"
+Result = Literal["identical", "close", "different", "random_streams", "race", "unsafe", "unknown"]
+GainOf = Literal["step", "warm_call", "run", "replayed_call"]
+
+
+@dataclass(frozen=True)
+class Verified(AsJson):
+    """What an option did when it was run beside the program as written."""
+
+    calls: int  # whose results were compared
+    speedup: float
+    pays_off_after: int | None  # so many steps; None if a step is no quicker
+    of: GainOf
+    # The rest is known only of a script. Each pair is as written, and with the edit.
+    steps: int | None = None
+    to_end: bool = False
+    step_seconds: tuple[float, float] | None = None
+    all_seconds: tuple[float, float] | None = None  # of those steps, the first among them
+
+    @property
+    def pays_off(self) -> bool:
+        """Whether the script, as it stands, makes enough steps."""
+        return not (self.to_end and self.steps and (self.pays_off_after or 0) > self.steps)
 
 
 @dataclass(frozen=True)
@@ -22,7 +44,7 @@ class Option(AsJson):
     levers: dict[str, Any]
     status: Status | Literal["skipped", "pending"]
     reason: str | None = None  # why it failed or was skipped, or how its result differs
-    seconds: float | None = None  # a call
+    seconds: float | None = None  # of a step if it is `on_script`, and otherwise of a call
     speedup: float | None = None
     low: float | None = None  # None with a single process
     high: float | None = None
@@ -39,12 +61,40 @@ class Option(AsJson):
     diff_folder: str | None = None  # in which to apply it, if not where `tune` ran
     paste: tuple[Paste, ...] = field(default=(), repr=False)
     caveats: tuple[str, ...] = ()
+    on_script: bool = False  # its diff was run, and its result and figures are from that
+    call_speedup: float | None = None  # of the recorded call, replayed
+    verified: Verified | None = None
+
+    def with_change(self, change: Change | None) -> "Option":
+        if not change:
+            return self
+        return replace(
+            self,
+            change=str(change),
+            diff=change.diff,
+            diff_folder=change.folder,
+            paste=change.paste,
+        )
+
+    def with_gain(self, gain: Estimate, written_s: float | None) -> "Option":
+        return replace(
+            self,
+            status="ok",
+            seconds=written_s and written_s / gain.value,
+            speedup=gain.value,
+            low=gain.low,
+            high=gain.high,
+            verdict=gain.verdict,
+            processes=gain.processes,
+        )
 
 
 @dataclass(frozen=True)
 class WrittenOption(AsWritten):
     peak_bytes: int | None = None
     compile_seconds: float | None = None
+    per: GainOf = "replayed_call"  # what its `seconds` are of
+    call_seconds: float | None = None  # of the recorded call, replayed
 
 
 @dataclass(frozen=True)
@@ -61,4 +111,7 @@ class Tuning(Answer):
     atol: float | None
     race: str | None  # a warning, if the result varies as written
     warnings: tuple[str, ...]
+    with_any_random: Option | None = None  # is faster than the best, with other random numbers
+    by_hand: tuple[Paste, ...] = ()  # the rewrite for `suggestion`, which has not been run
+    unverifiable: str | None = None  # why the script could not be run again as written
     partial: bool = False

@@ -7,6 +7,7 @@ from typing import Literal
 from loopbench.graph.effects import effect_of
 from loopbench.graph.reach import reach
 from loopbench.protocol.evidence import EagerRun, Message, Survey
+from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.levers import Change, Lever, Levers, Rewrite
 from loopbench.protocol.loop_graph import Node
 from loopbench.protocol.pools import Pools
@@ -28,7 +29,7 @@ _FIRST: dict[Cause, tuple[Lever, ...]] = {
 
 
 class Skipped(Message):
-    """Why an option is not tried. `words.skipped` says it."""
+    """Why an option is not tried. `reasons.skipped` says it."""
 
     why: Literal[
         "needs_source",
@@ -40,7 +41,12 @@ class Skipped(Message):
         "callback_in_batch",
         "dependent_iterations",
         "callback_under_xla",
+        "hazard",
+        "no_edit",
+        "no_diff",
     ]
+    hazard: Hazard | None = None
+    clause: str | None = None  # of a NoEdit
     op: str | None = None  # the one in the way, with its line
     ratio: float | None = None  # how much slower it is predicted to be
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loopbench.graph.effects import effect_of, is_random
-from loopbench.protocol.evidence import ArrayName, NamedGap, Survey, Tried
+from loopbench.protocol.evidence import NamedGap, Survey, Tried
+from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.levers import Levers
 from loopbench.races.answer import Check
+from loopbench.speed.options import reasons, safety
 from loopbench.speed.options.answer import Result
 from loopbench.speed.options.proposals import ops_of
+from loopbench.speed.options.reasons import spoken_gap
 from loopbench.wording import listed
 
 
@@ -32,6 +35,7 @@ class Standard:
     own: Check | None  # for races at its own settings
     wide: Check | None  # and at the highest setting that any option has
     again: Tried | None  # a second process, held against the first
+    hazards: Sequence[Hazard] = ()
 
     @property
     def races(self) -> bool:
@@ -46,6 +50,8 @@ class Standard:
         gap = worst(tried.gaps)
         if race := self._race_in(levers):
             return Judged("race", race, gap)
+        if hazard := safety.hazard_to(levers, self.hazards):
+            return Judged("unsafe", reasons.hazard(hazard), gap)
         if levers.rewrite.lines or levers.rewrite.jit_compile is not None:
             # A mean of many draws may pass for the same, so a stream counts whatever the gap.
             ops = list(ops_of(self.survey, levers.rewrite))
@@ -55,7 +61,7 @@ class Standard:
                 drawing += filter(is_random, ops)
             elif gap and not gap.tolerated:
                 drawing += [node for node in ops if effect_of(node).does == "draw"]
-            if drawing:
+            if drawing and not _is_plainly_wrong(tried):
                 return Judged(
                     "random_streams", f"It changes the random numbers from {drawing[0].place}.", gap
                 )
@@ -86,17 +92,25 @@ class Standard:
         at = listed(dict.fromkeys(map(str, check.races[0].places)))
         return f"It {'widens the' if self.races else 'adds a'} race at {at}."
 
-    def caveats(self, levers: Levers) -> Iterator[str]:
-        """What one call with the same result cannot show."""
-        rewrite, check = levers.rewrite, self._check_for(levers)
-        if check and check.verdict == "not_seen":
+    def doubts(self, levers: Levers) -> Iterator[str]:
+        if (check := self._check_for(levers)) and check.verdict == "not_seen":
             yield f"No race was found, but `check` could not rule one out. {check.reason}"
-        if self.survey.mode == "eager" and rewrite.jit_compile is not None:
-            yield "Under tf.function, plain Python such as print() runs only on the first call."
-        if rewrite.jit_compile or rewrite.compiled:
-            yield "XLA compiles again for each new shape of the inputs."
-            if any(node.op == "Assert" for node in ops_of(self.survey, rewrite)):
-                yield "XLA leaves out the program's assertions."
+
+    def caveats(self, levers: Levers) -> Iterator[str]:
+        """What a few calls with the same result cannot show."""
+        yield from self.doubts(levers)
+        yield from reasons.caveats(levers, self.hazards)
+
+
+def _is_plainly_wrong(tried: Tried) -> bool:
+    """Other random numbers can change a length, but neither a dtype nor what there is."""
+
+    def is_wrong(gap: NamedGap) -> bool:
+        if gap.form and gap.earlier_form:
+            return len({(form.dtype, len(form.shape)) for form in (gap.form, gap.earlier_form)}) > 1
+        return gap.kind in ("new", "missing")
+
+    return any(map(is_wrong, tried.gaps))
 
 
 def _is_race(check: Check | None) -> bool:
@@ -112,27 +126,6 @@ def trains(survey: Survey) -> bool:
 
 def worst(gaps: Sequence[NamedGap]) -> NamedGap | None:
     return max(gaps, key=lambda g: (not g.tolerated, g.largest is None, g.largest), default=None)
-
-
-def spoken_gap(gap: NamedGap) -> str:
-    name = _spoken_array(gap.array)
-    if gap.kind == "numbers":
-        return f"{name} differs by {gap.largest:.2g}, in an element of magnitude {gap.beside:.3g}"
-    if (now := gap.form) and (before := gap.earlier_form):
-        return f"{name} is {now.dtype}{list(now.shape)}, and was {before.dtype}{list(before.shape)}"
-    how = {
-        "content": "has other values",
-        "not_finite": "has an infinity or a NaN in another place",
-        "new": "is new",
-        "missing": "is missing",
-    }
-    return f"{name} {how[gap.kind]}"
-
-
-def _spoken_array(array: ArrayName) -> str:
-    if array.variable is not None:
-        return f"the variable {array.variable}"
-    return f"output {array.output}" if array.output else "the output"
 
 
 def _capitalised(text: str) -> str:

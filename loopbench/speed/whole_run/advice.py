@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, assert_never
 
 from loopbench.protocol.journal import Change, Frame, PartKind
+from loopbench.protocol.script_edits import ON_BATCH
 from loopbench.speed.whole_run import drags
 from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.thresholds import MOSTLY
@@ -20,7 +21,6 @@ PARTS: dict[PartKind, str] = {
     "eager": "eager ops",
     "python": "other Python",
 }
-_ON_BATCH = {"predict": "predict_on_batch", "evaluate": "test_on_batch", "fit": "train_on_batch"}
 _CACHE = "If every epoch reads the same data and it fits in memory, add .cache() after it."
 _MOST_SHAPES = 3
 
@@ -107,7 +107,7 @@ def _retraces(drag: drags.Retraces, at: str) -> Said:
             who = "XLA compiles a program" if drag.is_compiled else "Keras traces a graph"
             advice = f"{who} for each shape. Pad to one size, or to a few, and mask the padding."
             return Said(cost, f"Pad {argument} to a few fixed sizes{at}.", why, advice)
-        spec = f"tf.TensorSpec({_relaxed(change.shapes)}, tf.{change.type_name})"
+        spec = f"tf.TensorSpec({relaxed(change.shapes)}, tf.{change.type_name})"
         advice = (
             f"Give its tf.function an input_signature with {spec} for {argument}, or pass "
             "reduce_retracing=True."
@@ -166,7 +166,7 @@ def _given(call: Frame | None, change: Change) -> str | None:
     return None
 
 
-def _relaxed(shapes: Sequence[tuple[int | None, ...]]) -> list[int | None] | None:
+def relaxed(shapes: Sequence[tuple[int | None, ...]]) -> list[int | None] | None:
     if len(set(map(len, shapes))) > 1:
         return None
     return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)]
@@ -197,7 +197,7 @@ def _unrolling(drag: drags.Unrolling, at: str) -> Said:
 
 def _call_overhead(drag: drags.CallOverhead, at: str) -> Said:
     model, found, _ = (drag.call.expression if drag.call else "").partition(f".{drag.method}(")
-    model, quicker = model if found else "model", _ON_BATCH.get(drag.method, drag.method)
+    model, quicker = model if found else "model", ON_BATCH.get(drag.method, drag.method)
     batches = f"{round(drag.batches)} batches" if round(drag.batches) > 1 else "one batch"
     advice = f"Call {model}.{quicker}() with the same arrays. It runs the same graph, directly."
     if round(drag.batches) > 1 and drag.method == "fit":

@@ -109,6 +109,11 @@ class WholeRun:
             eager_loop = None
         return next(wins, eager_loop)
 
+    def worth_an_edit(self, with_loops: set[str]) -> list[AnyDrag]:
+        """The cause first, if there is one, and then the other drags."""
+        cause = self.cause(with_loops)
+        return [*filter(None, [cause]), *(drag for drag in self.drags if drag != cause)]
+
     def is_mostly_loopless(self, with_loops: set[str]) -> bool:
         plain_s = sum(seconds for name, seconds in self.calls_s.items() if name not in with_loops)
         return not with_loops or plain_s >= max(NOTICED_S, _FAR_MORE * self.calls_s.total())

@@ -41,6 +41,11 @@ def fix(run: WholeRun, drag: drags.AnyDrag) -> Fix:
     return Fix(advice, gain, caveat=f"A step would then take about {left}.")
 
 
+def by_hand(run: WholeRun, drag: drags.AnyDrag) -> str:
+    said = said_of(run, drag)
+    return f"{said.action} {said.reason} {said.advice}"
+
+
 def also(run: WholeRun, drag: drags.AnyDrag) -> str:
     said, whole = said_of(run, drag), "the run" if drag.once else "a step"
     share = percent(_share(run, drag))

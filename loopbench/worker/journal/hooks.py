@@ -77,7 +77,7 @@ class JournalHooks:
             intercepting_gradients(self._on_gradient),
             intercepting_traces(self._traces.on_trace, self._traces.on_new, self._traces.on_extend),
             intercepting_iterators(self._inputs.on_iterator, self._inputs.on_next),
-            noting_variables(self._summaries.on_variable),
+            noting_variables(self._summaries.variables.add),
         ):
             yield
 
@@ -131,7 +131,7 @@ class JournalHooks:
             with self._keeper.noting():
                 graph = graph._replace(compiled=call.compiled)
                 for variable in call.variables:
-                    self._summaries.on_variable(variable)
+                    self._summaries.variables.add(variable)
             if len(self._graphs) >= _MOST_REMEMBERED:
                 self._graphs.popitem()
             self._graphs[call.key] = graph

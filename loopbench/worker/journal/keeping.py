@@ -5,17 +5,19 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from loopbench.errors import wants_traceback
 from loopbench.protocol.journal import (
     Activity,
+    CallEntry,
     Event,
     Journal,
     Mark,
     MarkerKind,
     Sample,
+    VariablesEntry,
 )
 from loopbench.protocol.loop_graph import Source
 from loopbench.worker.journal import stacks
@@ -25,15 +27,16 @@ from loopbench.worker.journal.sampler import Sampler, is_setting_up
 from loopbench.worker.journal.stacks import Look, RawStack, StackReader
 from loopbench.worker.sources import excerpts, places_of
 
-if TYPE_CHECKING:
-    from loopbench.worker.journal.summaries import Summaries
-
 _MOST_THREADS = 8
 # Watching an op takes a tenth as long as a small op does. So ops are watched in bursts, and those
 # in between are only counted.
 _FIRST_BURST, _BURST, _BURST_EVERY_S = 4000, 400, 0.5
 
 T = TypeVar("T")
+
+
+class CallResults(Protocol):
+    def written_up(self, sites: Sequence[Site]) -> tuple[list[CallEntry], list[VariablesEntry]]: ...
 
 
 class JournalKeeper:
@@ -45,7 +48,7 @@ class JournalKeeper:
         self._main = Ledger(self._began)
         self._ledgers: dict[int, Ledger | None] = {threading.get_ident(): self._main}
         self.sampler = Sampler(self.reader, self._ledgers, self._allow_next_burst)
-        self.summaries: Summaries | None = None  # once TensorFlow is imported
+        self.summaries: CallResults | None = None  # once TensorFlow is imported
         self.ops_to_watch, self.ops_passed = _FIRST_BURST, 0
         self._burst, self._burst_ops = Counter[Site](), 0
         self._burst_at = time.monotonic()

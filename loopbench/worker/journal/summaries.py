@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from loopbench.comparing import as_numbers, digest, is_numeric
+from loopbench.comparing import as_numbers, digest, is_float, is_numeric, sketch_of
 from loopbench.protocol.journal import ArraySummary, CallEntry, VariablesEntry
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.journal.ledger import Site
@@ -46,23 +46,52 @@ class _Entry:
     raised: str | None = None
 
 
+class Variables:
+    """The program's variables, in the order in which they were made."""
+
+    def __init__(self) -> None:
+        self._alive: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def add(self, variable: Any) -> None:
+        if len(self._alive) < _MOST_VARIABLES:
+            self._alive[id(variable)] = variable
+
+    def read(self, session: Any) -> list[tuple[Any, Any]]:
+        """Each with its value: the eager ones, or a Session's. None until all have values."""
+        with contextlib.suppress(tf.errors.OpError), off_the_tape():
+            if session is None:
+                eager = tf.executing_eagerly()
+                live = (v for v in list(self._alive.values()) if eager and not _in_graph(v))
+                return [(variable, variable.value()) for variable in live]
+            listed = session.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
+            known = [variable for variable in listed if isinstance(variable, tf.Variable)]
+            known = known[:_MOST_VARIABLES]
+            return list(zip(known, session.run(known) if known else (), strict=True))
+        return []
+
+    def noted(self, after: int, session: Any, sketched: bool = False) -> list[VariablesEntry]:
+        values = [
+            (variable.name, _summary(held, sketched))
+            for variable, value in self.read(session)
+            for held in _held([value], _MOST_OF_A_VARIABLE)
+        ]
+        return [VariablesEntry(after=after, values=values)] if values else []
+
+
 class Summaries:
     def __init__(self, keeper: JournalKeeper) -> None:
         self._keeper = keeper
         self._calls = self._updates = self._failures = 0
         self._entries: list[_Entry] = []
-        self._variables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.variables = Variables()
         self._points: list[VariablesEntry] = []
-
-    def on_variable(self, variable: Any) -> None:
-        if len(self._variables) < _MOST_VARIABLES:
-            self._variables[id(variable)] = variable
 
     def before_update(self, session: Any = None) -> None:
         """Comes before each graph call and eager gradient."""
-        if self._updates in _VARIABLES_AFTER:
+        # A Session's first run is the one that gives the variables their values.
+        if self._updates in _VARIABLES_AFTER and (self._updates or session is None):
             with self._keeper.noting():
-                self._note_variables(session)
+                self._points += self.variables.noted(self._updates, session)
         self._updates += 1
 
     def begin_call(self, site: Site, call: "JournalledCall") -> _Entry | None:
@@ -85,32 +114,10 @@ class Summaries:
         if entry:
             entry.raised = type(error).__name__
 
-    def _note_variables(self, session: Any) -> None:
-        with contextlib.suppress(tf.errors.OpError), off_the_tape():
-            values = [
-                (name, _summary(held))
-                for name, value in self._read_variables(session)
-                for held in _held([value], _MOST_OF_A_VARIABLE)
-            ]
-            if values:
-                self._points.append(VariablesEntry(after=self._updates, values=values))
-
-    def _read_variables(self, session: Any) -> Iterable[tuple[str, Any]]:
-        if session is None:
-            eager = tf.executing_eagerly()
-            live = (v for v in list(self._variables.values()) if eager and not _in_graph(v))
-            return ((variable.name, variable.value()) for variable in live)
-        if not self._updates:  # the first run is the one that gives them values
-            return ()
-        listed = session.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
-        known = [variable for variable in listed if isinstance(variable, tf.Variable)]
-        known = known[:_MOST_VARIABLES]
-        return zip((v.name for v in known), session.run(known) if known else (), strict=True)
-
     def written_up(self, sites: Sequence[Site]) -> tuple[list[CallEntry], list[VariablesEntry]]:
         """The calls of these sites, and the variables with their last values."""
         with self._keeper.noting():
-            self._note_variables(None)
+            self._points += self.variables.noted(self._updates, None)
         places = {site: place for place, site in enumerate(sites)}
         calls = [
             CallEntry(
@@ -141,8 +148,14 @@ def _held(values: Iterable[Any], most: int = _MOST_ELEMENTS) -> list[_Held]:
     return held
 
 
-def _summary(held: _Held) -> ArraySummary:
+def whole_summary(array: np.ndarray) -> ArraySummary:
+    return _summary(_Held(array.shape, np.ravel(array)), sketched=True)
+
+
+def _summary(held: _Held, sketched: bool = False) -> ArraySummary:
     elements, mean, largest = held.elements, None, None
+    is_sketched = sketched and is_float(elements.dtype.name)
+    sketch, not_finite = sketch_of(elements) if is_sketched else (None, None)
     if is_numeric(elements):
         numbers = as_numbers(elements)
         numbers = np.abs(numbers) if numbers.dtype.kind == "c" else numbers
@@ -155,4 +168,6 @@ def _summary(held: _Held) -> ArraySummary:
         mean=mean,
         largest=largest,
         thinned=elements.size < math.prod(held.shape),
+        sketch=sketch,
+        not_finite=not_finite,
     )

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from loopbench.comparing import EQUAL, agree
 from loopbench.protocol.evidence import ArrayName, Tried
 from loopbench.protocol.jobs import TrialJob
+from loopbench.worker.graphdef.hazards import hazards_of
 from loopbench.worker.passes.probes.meters import clocked, peak_bytes
 from loopbench.worker.program import outcomes
 from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
@@ -24,15 +26,15 @@ def run(program: LoadedProgram, job: TrialJob, folder: Path) -> Tried:
         loops = program.catalogue.built_loops() if program.catalogue else []
         serial = program.copy({loop.name: 1 for loop in loops if not loop.compiled}, "keep")
         serial.reset()
-        outcome = _outcome(program, serial, serial.call())
+        outcome, calls = _outcome(program, serial, serial.call(), job.calls)
     else:
-        outcome = _outcome(program, copy, returned[0])
+        outcome, calls = _outcome(program, copy, returned[0], job.calls)
     if job.is_reference:
         outcomes.keep(outcome, folder / job.reference)
-    gaps = outcomes.gaps(outcome, folder / job.reference, job.tolerance)
     copy.reset()
-    start = _variables(copy).items() if job.is_reference else ()
-    weights = ((k, x) for k, x in start if x.size > 1 and x.dtype.kind not in "biuOS")
+    start = _variables(copy)
+    gaps = outcomes.gaps(outcome, folder / job.reference, job.tolerance, start)
+    weights = ((k, x) for k, x in start.items() if x.size > 1 and x.dtype.kind not in "biuOS")
     moved = any(not agree(outcome[name], x, EQUAL) for name, x in weights)
     second_s = None
     if not job.once:
@@ -44,18 +46,30 @@ def run(program: LoadedProgram, job: TrialJob, folder: Path) -> Tried:
         first_s=first_s,
         second_s=second_s,
         peak_bytes=peak,
+        calls=calls,
+        hazards=hazards_of(program.catalogue) if program.catalogue else [],
     )
 
 
 def _outcome(
-    program: LoadedProgram, copy: ProgramCopy, returned: Any
-) -> dict[ArrayName, np.ndarray]:
-    arrays = program.arrays(returned)
-    outputs = {
-        ArrayName(output=number if len(arrays) > 1 else None): array
-        for number, array in enumerate(arrays, 1)
-    }
-    return outputs | _variables(copy)
+    program: LoadedProgram, copy: ProgramCopy, returned: Any, most_calls: int
+) -> tuple[dict[ArrayName, np.ndarray], int]:
+    """The outputs of the call that was made and of those that follow it, the variables after the
+    last, and the number of calls."""
+    outputs, call = {}, 1
+    while True:
+        arrays = program.arrays(returned)
+        for number, array in enumerate(arrays, 1):
+            output = number if len(arrays) > 1 else None
+            outputs[ArrayName(output=output, call=call if call > 1 else None)] = np.array(array)
+        if call == most_calls:
+            break
+        try:
+            returned = copy.call()
+        except tf.errors.OpError:  # an option must then fail here too, or its outputs are "new"
+            break
+        call += 1
+    return outputs | _variables(copy), call
 
 
 def _variables(copy: ProgramCopy) -> dict[ArrayName, np.ndarray]:

@@ -28,11 +28,16 @@ def edited_code(path: str, rewrite: Rewrite) -> types.CodeType | None:
     file = SourceFile.read(path)
     if not (splices := splices_of(rewrite, file)):
         return None
-    # AutoGraph reads a function's text again, by the name of its file.
+    name, text = lodged(path, file.edited(splices))
+    return compile(text, name, "exec", dont_inherit=True)
+
+
+def lodged(path: str, text: str) -> tuple[str, str]:
+    """Gives a file's edited text a name, by which AutoGraph can read it again."""
     name = str(Path(path).parent / f"{EDITED}{next(_numbers)}" / Path(path).name)
-    lines = [line.rstrip("\r\n") + "\n" for line in SourceFile(name, file.edited(splices)).lines]
+    lines = [line.rstrip("\r\n") + "\n" for line in SourceFile(name, text).lines]
     linecache.cache[name] = (0, None, lines, name)
-    return compile("".join(lines), name, "exec", dont_inherit=True)
+    return name, "".join(lines)
 
 
 def importing_edited(rewrite: Rewrite | None) -> contextlib.AbstractContextManager[None]:

@@ -25,28 +25,45 @@ def keep(outcome: Outcome, file: Path) -> None:
     np.savez(file, index=_INDEX.dump_json(index).decode(), **numbers)  # type: ignore[arg-type]
 
 
-def gaps(outcome: Outcome, file: Path, tolerance: Tolerance) -> list[NamedGap]:
-    """One for each array that is not identical to the one that was kept."""
-    found = _gaps(outcome, file, tolerance)
-    return [NamedGap(array=name, **dict(gap)) for name, gap in found if gap]
+def gaps(outcome: Outcome, file: Path, tolerance: Tolerance, start: Outcome) -> list[NamedGap]:
+    """One for each array that is not identical to the one that was kept. `start` has the variables
+    as they were before the calls."""
+    floats = {
+        name: value
+        for name, value in start.items()
+        if comparing.is_float(value.dtype.name) and np.shape(outcome.get(name, 0)) == value.shape
+    }
+    moved = comparing.weights_update((outcome[name], value) for name, value in floats.items())
+    found = []
+    for name, gap, before in _changes(outcome, file):
+        if before is not None and name in floats:
+            values = (outcome[name], before, floats[name])
+            found.append(comparing.variable_gap(name, before.dtype.name, values, tolerance, moved))
+        elif (
+            gap := gap
+            if before is None
+            else comparing.gap_between(outcome[name], before, tolerance)
+        ):
+            found.append(NamedGap(array=name, **dict(gap)))
+    return list(filter(None, found))
 
 
-def _gaps(
-    outcome: Outcome, file: Path, tolerance: Tolerance
-) -> Iterator[tuple[ArrayName, Gap | None]]:
+def _changes(
+    outcome: Outcome, file: Path
+) -> Iterator[tuple[ArrayName, Gap | None, np.ndarray | None]]:
+    """Each array that has changed: with its gap, or else with the numbers that it had."""
     with np.load(file) as kept:
         index = _INDEX.validate_json(str(kept["index"]))
         known = {name for name, _, _ in index}
-        yield from ((name, Gap(kind="new")) for name in outcome if name not in known)
+        yield from ((name, Gap(kind="new"), None) for name in outcome if name not in known)
         for place, (name, form, digest) in enumerate(index):
             if (array := outcome.get(name)) is None:
-                yield name, Gap(kind="missing")
+                yield name, Gap(kind="missing"), None
             elif gap := comparing.gap_in_form(comparing.form_of(array), form):
-                yield name, gap
+                yield name, gap, None
             elif comparing.digest(array) == digest:
                 continue
             elif comparing.is_numeric(array):
-                before = kept[str(place)].astype(array.dtype, copy=False)
-                yield name, comparing.gap_between(array, before, tolerance)
+                yield name, None, kept[str(place)].astype(array.dtype, copy=False)
             else:
-                yield name, Gap(kind="content")
+                yield name, Gap(kind="content"), None

@@ -73,6 +73,13 @@ class FunctionCall:
     def gives_values(self) -> bool:
         return bool(self._function.graph.outputs)
 
+    def own_outputs(self, outputs: Sequence[Any] | None) -> Sequence[Any]:
+        """Under a GradientTape, a call also returns what its gradient needs."""
+        if not tf.compat.as_str(self.key).startswith("__forward_"):
+            return outputs or ()
+        returned = tf.nest.flatten(self._function.graph.structured_outputs, expand_composites=True)
+        return (outputs or ())[: sum(part is not None for part in returned)]
+
     @property
     def given(self) -> Given:
         return variables_among(self._inputs, self.variables)

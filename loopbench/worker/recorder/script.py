@@ -5,6 +5,8 @@ TensorFlow is left for the script to import, since what it sets in the environme
 
 import _thread
 import atexit
+import contextlib
+import functools
 import importlib.util
 import os
 import runpy
@@ -16,12 +18,13 @@ import types
 from pathlib import Path
 
 from loopbench.packages import package_of
-from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.recording import ScriptRequest
 from loopbench.worker.containment import starting
 from loopbench.worker.keeper import end_as
-from loopbench.worker.program.edited_code import edited_code, importing_edited
+from loopbench.worker.recorder.rerun.running import Rerunner
+from loopbench.worker.recorder.rerun.watched_code import code_for
 from loopbench.worker.recorder.watching import Recorder, Stopped
+from loopbench.worker.tf_private.patch_source_loader import importing_instead
 
 _GRACE_S = 10  # for the threads that a stopped script leaves running, and for Python's shutdown
 
@@ -42,18 +45,22 @@ def start(request: ScriptRequest) -> None:
 def _run(request: ScriptRequest) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     script = os.path.abspath(request.script) if request.script else ""
-    folder, retracing = Path(request.out), request.retracing
-    recorder = Recorder(
-        folder,
-        Path(request.private),
-        request.program,
-        script,
-        not request.to_end,
-        retracing,
-        request.pipelines,
-        request.for_account,
-    )
-    rewrite = retracing.rewrite if retracing else None
+    recorder: Recorder | Rerunner
+    if request.is_rerun:
+        recorder = Rerunner(Path(request.out), script, request.terms.real_files)
+        other_code = functools.partial(code_for, rerun=recorder.rerun)
+    else:
+        recorder = Recorder(
+            Path(request.out),
+            Path(request.private),
+            request.program,
+            script,
+            not request.to_end,
+            request.retracing,
+            request.pipelines,
+            request.for_account,
+        )
+        other_code = None
     recorder.start()
     process = os.getpid()
     # These run last of all, after the script's own threads and handlers.
@@ -61,11 +68,11 @@ def _run(request: ScriptRequest) -> None:
     atexit.register(recorder.finish)
     sys.argv = [request.script or "-m", *request.args]
     try:
-        with importing_edited(rewrite):
+        with importing_instead(other_code) if other_code else contextlib.nullcontext():
             if request.module:
                 _run_module(request.module, recorder)
             else:
-                _run_script(script, rewrite)
+                _run_script(script, other_code(script) if other_code else None)
         recorder.end("finished")
     except BaseException as error:
         if os.getpid() != process:  # the script forked it, and it ends as it would under `python`
@@ -75,7 +82,7 @@ def _run(request: ScriptRequest) -> None:
         _thread.start_new_thread(_say_why if request.terms.real_files else _exit_soon, ())
 
 
-def _note_ending(recorder: Recorder, error: BaseException) -> None:
+def _note_ending(recorder: Recorder | Rerunner, error: BaseException) -> None:
     if isinstance(error, Stopped):
         recorder.end("stopped")
     elif isinstance(error, KeyboardInterrupt):
@@ -88,18 +95,17 @@ def _note_ending(recorder: Recorder, error: BaseException) -> None:
         recorder.end("finished")
 
 
-def _run_script(file: str, rewrite: Rewrite | None) -> None:
+def _run_script(file: str, code: types.CodeType | None) -> None:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__ = file
     sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
     if package := package_of(Path(file)):
         main.__package__ = package.name
         sys.path.append(str(package.home))
-    code = edited_code(file, rewrite) if rewrite else None
     exec(code or compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
 
 
-def _run_module(name: str, recorder: Recorder) -> None:
+def _run_module(name: str, recorder: Recorder | Rerunner) -> None:
     sys.path.insert(0, os.getcwd())
     spec = importlib.util.find_spec(name)
     if spec is None:
@@ -116,7 +122,7 @@ def _complaint(error: SystemExit) -> str | None:
     return None
 
 
-def _limit_shutdown(recorder: Recorder, process: int, real_files: bool) -> None:
+def _limit_shutdown(recorder: Recorder | Rerunner, process: int, real_files: bool) -> None:
     """TensorFlow can wait for ever for a pipeline's Python callback while Python shuts down.
 
     No Python thread runs by then, so the kernel keeps the time. A script that ran to its end on

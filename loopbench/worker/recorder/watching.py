@@ -351,7 +351,7 @@ class Recorder:
                 tally.call = tally.call.model_copy(update={"unsaved": unsaved})
                 self._write()
             saver = CallSaver(call, catalogued, self._store(), self.program_file)
-            if self._retracing:
+            if self._retracing and tally.has_loop:
                 saver.retraced = retraces(call, self._retracing, saver.store, self.program_file)
             moment = self._surroundings.moment()
         made = None

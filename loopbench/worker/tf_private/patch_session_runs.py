@@ -30,6 +30,17 @@ def intercepting_session_runs(on_run: OnSessionRun) -> Iterator[None]:
         yield
 
 
+def before_session_closes(tell: Callable[[Any], None]) -> contextlib.AbstractContextManager[None]:
+    original = session.BaseSession.close
+
+    @functools.wraps(original)
+    def close(own: Any) -> None:
+        tell(own)
+        original(own)
+
+    return patched(session.BaseSession, "close", close)
+
+
 def _run_hook(original: Any, on_run: OnSessionRun) -> Any:
     def name(output: Any) -> str:
         return f"{pywrap_tf_session.TF_OperationName(output.oper)}:{output.index}"

@@ -1,0 +1,158 @@
+"""Lines up the journals of two runs, call by call, and says where they differ."""
+
+import functools
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from loopbench import comparing
+from loopbench.protocol.evidence import ArrayForm, ArrayName, Gap, Message, NamedGap
+from loopbench.protocol.journal import ArraySummary, CallEntry, Journal, VariablesEntry
+from loopbench.protocol.levers import Tolerance
+from loopbench.protocol.loop_graph import Source
+
+_Variable = tuple[str, tuple[int, ...], int]  # its name and shape, and how many came before it so
+
+
+class Difference(Message):
+    """What the second run did otherwise than the first, in a call or by the end of it."""
+
+    call: int  # its number in both journals
+    source: Source | None  # the line that made it in the first
+    how: Literal["result", "error", "other_call", "more_calls", "fewer_calls"]
+    gap: NamedGap | None = None
+    raised: tuple[str | None, str | None] = (None, None)  # in the first run, and in the second
+
+    @property
+    def is_tolerated(self) -> bool:
+        return bool(self.gap and self.gap.tolerated)
+
+    @property
+    def excess(self) -> float:
+        """How many tolerances apart the two are."""
+        if self.gap and self.gap.excess is not None:
+            return self.gap.excess
+        return 0.0 if self.is_tolerated else math.inf
+
+
+def differences(first: Journal, second: Journal, tolerance: Tolerance) -> list[Difference]:
+    """In the order of the calls, with those that the tolerance allows."""
+    of_calls = list(_of_calls(first, second, tolerance))
+    aligned = next((d.call for d in of_calls if d.how not in ("result", "error")), math.inf)
+    of_variables = (d for d in _of_variables(first, second, tolerance) if d.call < aligned)
+    return sorted([*of_calls, *of_variables], key=lambda difference: difference.call)
+
+
+def _source(journal: Journal, call: CallEntry) -> Source | None:
+    return journal.source_of(journal.activities[call.activity].stack)
+
+
+def _of_calls(first: Journal, second: Journal, tolerance: Tolerance) -> Iterator[Difference]:
+    sizes = _usual_sizes(first)
+    for before, now in zip(first.calls, second.calls, strict=False):
+        differs = functools.partial(Difference, call=before.number, source=_source(first, before))
+        if first.activities[before.activity].kind != second.activities[now.activity].kind:
+            yield differs(how="other_call")
+            return
+        if before.raised != now.raised:
+            yield differs(how="error", raised=(before.raised, now.raised))
+            continue
+        count = max(len(before.outputs), len(now.outputs))
+        for place in range(count):
+            if place >= min(len(before.outputs), len(now.outputs)):
+                gap: Gap | None = Gap(kind="missing" if place < len(before.outputs) else "new")
+            else:
+                usual = sizes.get((before.activity, place), 0.0)
+                gap = _output_gap(now.outputs[place], before.outputs[place], usual, tolerance)
+            if gap:
+                name = ArrayName(output=place + 1 if count > 1 else None)
+                yield differs(how="result", gap=NamedGap(array=name, **dict(gap)))
+    if len(second.calls) > len(first.calls):
+        yield Difference(call=len(first.calls), source=None, how="more_calls")
+    elif len(second.calls) < len(first.calls):
+        unmade = first.calls[len(second.calls)]
+        yield Difference(call=unmade.number, source=_source(first, unmade), how="fewer_calls")
+
+
+def _usual_sizes(journal: Journal) -> dict[tuple[int, int], float]:
+    """Of each place's outputs. One that comes near zero in some call keeps their rounding."""
+    sizes = defaultdict(list)
+    for call in journal.calls[:: len(journal.calls) // 500 | 1]:
+        for place, output in enumerate(call.outputs):
+            if output.sketch:
+                sizes[call.activity, place].append(comparing.usual_size(np.array(output.sketch)))
+    return {key: statistics.median(found) for key, found in sizes.items()}
+
+
+def _plain_gap(now: ArraySummary, before: ArraySummary) -> Gap | None:
+    """What no tolerance allows. Takes two that are not identical."""
+    forms = (ArrayForm(dtype=array.dtype, shape=array.shape) for array in (now, before))
+    if gap := comparing.gap_in_form(*forms):
+        return gap
+    if now.sketch is None or before.sketch is None:
+        return Gap(kind="content")
+    return Gap(kind="not_finite") if now.not_finite != before.not_finite else None
+
+
+def _is_identical(now: ArraySummary, before: ArraySummary) -> bool:
+    return (now.digest, now.shape, now.dtype) == (before.digest, before.shape, before.dtype)
+
+
+def _output_gap(
+    now: ArraySummary, before: ArraySummary, usual: float, tolerance: Tolerance
+) -> Gap | None:
+    if _is_identical(now, before):
+        return None
+    if gap := _plain_gap(now, before):
+        return gap
+    earlier, rtol = np.array(before.sketch), comparing.rtol_for(before.dtype, tolerance)
+    atol = tolerance.atol
+    if atol is None:
+        atol = rtol * max(usual, comparing.usual_size(earlier))
+    gap = comparing.gap_between(np.array(now.sketch), earlier, Tolerance(rtol=rtol, atol=atol))
+    return gap or Gap(tolerated=True, largest=0.0, beside=0.0)
+
+
+def _by_variable(point: VariablesEntry) -> dict[_Variable, ArraySummary]:
+    counts, found = Counter[tuple[str, tuple[int, ...]]](), {}
+    for name, value in point.values:
+        found[name, value.shape, counts[name, value.shape]] = value
+        counts[name, value.shape] += 1
+    return found
+
+
+def _of_variables(first: Journal, second: Journal, tolerance: Tolerance) -> Iterator[Difference]:
+    others = {point.after: _by_variable(point) for point in second.variables}
+    starts: dict[_Variable, np.ndarray] = {}
+    for point in first.variables:
+        before, now = _by_variable(point), others.get(point.after, {})
+        sketches = {key: np.array(value.sketch) for key, value in before.items() if value.sketch}
+        moved = comparing.weights_update((sketches[k], starts[k]) for k in sketches.keys() & starts)
+        last = first.calls[max(0, min(point.after, len(first.calls)) - 1)] if first.calls else None
+        for key in (
+            key for key in before if key in now and not _is_identical(now[key], before[key])
+        ):
+            name = ArrayName(variable=key[0])
+            if plain := _plain_gap(now[key], before[key]):
+                gap: NamedGap | None = NamedGap(array=name, **dict(plain))
+            else:
+                values = (np.array(now[key].sketch), sketches[key], starts.get(key))
+                gap = comparing.variable_gap(name, before[key].dtype, values, tolerance, moved)
+            if gap:
+                source = _source(first, last) if last else None
+                yield Difference(call=max(0, point.after - 1), source=source, how="result", gap=gap)
+        starts = sketches | starts
+
+
+def changes_variables(journal: Journal) -> bool:
+    """Whether the run changed an array of floats that it keeps in a variable, as training does."""
+    digests = defaultdict(set)
+    for point in journal.variables:
+        for key, value in _by_variable(point).items():
+            if value.sketch and len(value.sketch) > 1:
+                digests[key].add(value.digest)
+    return any(len(seen) > 1 for seen in digests.values())

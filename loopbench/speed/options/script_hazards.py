@@ -1,0 +1,177 @@
+"""What in a script's source rules an edit out, or lets it draw other random numbers."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from loopbench.journal.step_times import Rerecord
+from loopbench.protocol.hazards import Hazard
+from loopbench.protocol.journal import InputStage, Journal
+from loopbench.protocol.levers import Levers
+from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.script_edits import (
+    GraphRange,
+    PipelineEdit,
+    ScriptEdit,
+    Signature,
+    TensorArguments,
+    Wrapped,
+)
+from loopbench.source import hazards, names
+from loopbench.source.changes import Editor, Patch
+from loopbench.source.files import NoEdit, SourceFile, UserFiles, calls_in
+from loopbench.source.names import Code
+
+_REORDERS = re.compile(r"shuffle.*|repeat|random|sample.*|directed_interleave")
+_SAYS_IT_TRACES = re.compile(r"""print\((["'])[^"']*\1\).*""")
+_PLACED = re.compile(r"([^:]+):(\d+): ")
+_RANDOM = ("python_random", "random_stream")
+
+
+def of_edits(
+    levers: Levers, editor: Editor, journal: Journal | None
+) -> tuple[list[Hazard], list[Hazard]]:
+    """The hazards that rule the script's edits out, and the draws whose order they change."""
+    found, draws = list[Hazard](), list[Hazard]()
+    for edit in levers.edits:
+        own = list(_of_edit(edit, editor, journal))
+        if edit.lever in ("num_parallel_calls", "prefetch"):
+            moved = (h for h in own if h.kind in _RANDOM and edit.lever != "prefetch")
+            draws += (replace(hazard, kind="python_random") for hazard in moved)
+            own = [hazard for hazard in own if hazard.kind not in _RANDOM]
+        found += own
+    return found, draws
+
+
+def _of_edit(edit: ScriptEdit, editor: Editor, journal: Journal | None) -> Iterator[Hazard]:
+    files, file = editor.files, editor.files.holding(edit.source)
+    match edit:
+        case Wrapped():
+            patch = editor.patch(Levers(edits=(edit,)))
+            edited = _edited(files, patch)
+            found = hazards.in_python(edited, _added_function(edited, file, edit, patch), True)
+            yield from (as_written(hazard, files, edit.source) for hazard in found)
+        case TensorArguments() | Signature():  # as written, its Python runs for each new trace
+            function = (code for code in names.defined_as(files, edit.name))
+            wrapping = names.assigned_to(files, edit.name)
+            found = hazards.in_python(files, [*function, *wrapping], True)
+            yield from (
+                h for h in found if not (h.source and _SAYS_IT_TRACES.fullmatch(h.source.text))
+            )
+        case GraphRange():
+            found = hazards.in_python(files, [Code(file, file.statement_at(edit.source))], True)
+            yield from (hazard for hazard in found if hazard.kind != "changing_name")
+        case PipelineEdit():
+            stages = _up_to(edit, journal) if journal else []
+            yield from (
+                Hazard("reordered", stage.source, stage.name)
+                for stage in stages
+                if edit.lever == "cache" and _REORDERS.fullmatch(stage.name)
+            )
+            some = stages[:1] if edit.lever == "num_parallel_calls" else stages
+            yield from hazards.in_python(files, _functions_of(some, files), False)
+
+
+def _edited(files: UserFiles, patch: Patch) -> UserFiles:
+    texts = patch.texts
+    return UserFiles.of(SourceFile(f.path, texts.get(f.path, f.text)) for f in files.all)
+
+
+def _added_function(edited: UserFiles, file: SourceFile, edit: Wrapped, patch: Patch) -> list[Code]:
+    found = [
+        code for code in names.defined_as(edited, patch.made[0]) if code.file.path == file.path
+    ]
+    return sorted(found, key=lambda c: abs(getattr(c.node, "lineno", 0) - edit.source.line))[:1]
+
+
+def as_written(hazard: Hazard, files: UserFiles, otherwise: Source | None) -> Hazard:
+    """Takes a hazard of the edited script, whose lines have moved."""
+    if not (hazard.source and hazard.source.line):
+        return hazard
+    return replace(hazard, source=_line_as_written(hazard.source, files) or otherwise)
+
+
+def _line_as_written(source: Source, files: UserFiles) -> Source | None:
+    places = (
+        replace(source, line=number)
+        for file in files.readable
+        if Path(file.path).name == source.file
+        for number, text in enumerate(file.lines, 1)
+        if text.strip()[:200] == source.text
+    )
+    return min(places, key=lambda place: abs(place.line - source.line), default=None)
+
+
+def with_line_as_written(error: str, files: UserFiles, patch: Patch) -> str:
+    """Takes an error of the edited script. A line that the edit wrote has no number yet."""
+    if not (placed := _PLACED.match(error)):
+        return error
+    for path, text in patch.texts.items():
+        if Path(path).name == placed[1]:
+            written = SourceFile(path, text).lines[int(placed[2]) - 1].strip()[:200]
+            source = _line_as_written(Source(placed[1], int(placed[2]), written), files)
+            return (f"{source}: " if source else "") + error[placed.end() :]
+    return error
+
+
+def caught(rerun: Rerecord, files: UserFiles) -> list[Hazard]:
+    stack = rerun.journal.activities[rerun.steps[0].activity].stack
+    return hazards.catching(files, (frame.source for frame in rerun.journal.frames_of(stack)))
+
+
+def maps_in(levers: Levers, files: UserFiles) -> tuple[Source, ...]:
+    """The lines with a tf.map_fn, in the code that the edits make a graph of."""
+    reached = names.reached(files, wrapped_code(levers, files))
+    found = (file.source_of(call) for file, node in reached for call in calls_in(node, ["map_fn"]))
+    return tuple(dict.fromkeys(found))
+
+
+def _up_to(edit: PipelineEdit, journal: Journal) -> list[InputStage]:
+    """The edited stage, and all that come before it."""
+    for pipeline in filter(None, (activity.pipeline for activity in journal.activities)):
+        for place, stage in enumerate(pipeline.stages):
+            if (stage.name, stage.source) == (edit.name, edit.source):
+                return pipeline.stages[place:]
+    return []
+
+
+def _functions_of(stages: list[InputStage], files: UserFiles) -> Iterator[Code]:
+    takes_code = ("map", "flat_map", "interleave", "filter", "scan", "from_generator")
+    for stage in (stage for stage in stages if stage.name in takes_code):
+        with contextlib.suppress(NoEdit):
+            assert stage.source
+            file = files.holding(stage.source)
+            for call in calls_in(file.statement_at(stage.source), [stage.name]):
+                given = call.args or [keyword.value for keyword in call.keywords]
+                yield from (Code(file, node) for node in given[: 1 + (stage.name == "scan")])
+
+
+def wrapped_code(levers: Levers, files: UserFiles) -> list[Code]:
+    """The code, as written, that the edits make a graph of."""
+    found = []
+    for edit in (edit for edit in levers.edits if isinstance(edit, Wrapped)):
+        file = files.holding(edit.source)
+        node: ast.AST = file.statement_at(edit.source)
+        found.append(
+            Code(file, file.call_at(edit.source, edit.name) if edit.what == "call" else node)
+        )
+    return found
+
+
+def of_source(levers: Levers, editor: Editor) -> list[Hazard]:
+    """What rules out XLA, or a tf.function on an eager function, though no graph shows it yet."""
+    files, rewrite, roots = editor.files, levers.rewrite, wrapped_code(levers, editor.files)
+    lines = [*rewrite.compiled]
+    lines += [editor.defined_at] if rewrite.jit_compile is not None and editor.defined_at else []
+    for line in lines:
+        with contextlib.suppress(NoEdit):
+            roots.append(Code(file := files.holding(line), file.statement_at(line)))
+    found = []
+    if editor.mode == "eager" and rewrite.jit_compile is not None:
+        found += hazards.in_python(files, roots, True)
+    if (rewrite.jit_compile or rewrite.compiled) and editor.mode != "session":
+        found += hazards.in_branches(files, roots)
+    return found
