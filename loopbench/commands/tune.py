@@ -5,8 +5,9 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from loopbench.commands.explain_subject import at_subject
 from loopbench.commands.report import store_tuning
@@ -15,16 +16,23 @@ from loopbench.commands.tune_script import ScriptTuning
 from loopbench.errors import InputError, did_you_mean
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import JobRunner, Progress
+from loopbench.measure import passes
 from loopbench.measure.passes import programs_of
+from loopbench.protocol.evidence import PipelineRun, Survey
+from loopbench.protocol.journal import JOURNAL_FILE
 from loopbench.protocol.levers import LEVERS, Asked, Lever, Retracing, Tolerance
+from loopbench.protocol.script_edits import PipelineLever
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Tuning
 from loopbench.store.directory import Run
 from loopbench.store.manifest import plan
 from loopbench.store.writing import mark_complete, writing
-from loopbench.targets.opening import one_target, require_one_setting
+from loopbench.targets.opening import first_block, one_target, require_one_setting
+from loopbench.targets.program import Program
 from loopbench.targets.recording import Wanted
 from loopbench.targets.resolving import Target, TargetName
+
+_READS_A_PIPELINE = "loopbench.worker.recorder.read_pipeline"
 
 
 def tune(
@@ -90,18 +98,39 @@ def _measure(
 ) -> Diagnosis | None:
     planned, runner = run.manifest.experiments[0], JobRunner(workers, run)
     retracing = Retracing(scope=target.experiment.scope or "", levers=asked.levers)
-    if not target.is_script:
+    # Only the run of a script has a journal.
+    if not (target.is_script or (run.path / JOURNAL_FILE).is_file()):
         (program,) = programs_of(run, planned, target, runner, workers, Wanted(retracing=retracing))
-        jobs = TuneJobs(run, program, workers, asked, progress)
-        jobs.measure()
-        return jobs.proposer.diagnosis
-    wanted = Wanted(eager=True, retracing=retracing, account=True)
-    (program,) = programs_of(
-        run, planned, target, runner, workers, wanted, partial(at_subject, run)
-    )
+        if not _returns_dataset(program):
+            jobs = TuneJobs(run, program, workers, asked, progress)
+            jobs.measure()
+            return jobs.proposer.diagnosis
+        run.own.remove("jobs/")
+    if not target.is_script:
+        target = _reading(first_block(target, run.manifest.seed, workers, run.path))
+        levers = tuple(lever for lever in asked.levers if lever in get_args(PipelineLever))
+        asked = asked.model_copy(update={"levers": levers})
+    wanted, choose = Wanted(eager=True, retracing=retracing, account=True), partial(at_subject, run)
+    (program,) = programs_of(run, planned, target, runner, workers, wanted, choose)
     tuning = ScriptTuning(run, program, workers, asked, progress)
     tuning.measure()
     return tuning.diagnosis
+
+
+def _returns_dataset(program: Program) -> bool:
+    if program.call or program.setup().is_shipped:
+        return False
+    (survey,) = passes.survey([program], passes.PROFILING_SURVEY, exact=False)
+    is_pipeline = isinstance(survey, Survey) and isinstance(survey.execution, PipelineRun)
+    return is_pipeline and survey.mode != "session"
+
+
+def _reading(program: Program) -> Target:
+    """A script that reads the Dataset which the program returns."""
+    experiment = program.experiment
+    args = [program.setup(args=[]).model_dump_json(), *experiment.args]
+    experiment = experiment.model_copy(update={"args": args})
+    return replace(program.target, experiment=experiment, kind="module", typed=_READS_A_PIPELINE)
 
 
 def _levers(given: str | Iterable[str] | None) -> tuple[Lever, ...]:

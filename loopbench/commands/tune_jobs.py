@@ -75,7 +75,12 @@ class TuneJobs:
         with discarding_on_error(run):
             (result,) = passes.survey([program], passes.PROFILING_SURVEY, exact=False)
             survey = require_ok(result, program.name)
-            if (found := reach(survey)).obstacle in ("pipeline", "eager_caller"):
+            if (found := reach(survey)).obstacle == "pipeline":
+                raise InputError(
+                    f"{program.name} is an input pipeline with no Dataset of your own to edit. "
+                    f"{found.remedy}"
+                )
+            if found.obstacle == "eager_caller":
                 raise InputError(f"{program.name} cannot be tuned: {found.why}. {found.remedy}")
         self._is_script = program.target.is_script
         self._deadline = began + max(_LEAST_S, _IMPORTS * workers.import_s)

@@ -120,7 +120,7 @@ class ScriptTuning:
         if not (reference := self._reruns.reference) or not self._whole:
             return
         self._editor = at_step_of(self._editor, reference, self._whole.costs.journal)
-        self._hazards = script_hazards.caught(reference, self._editor.files)
+        self._hazards = script_hazards.of_later_calls(reference, self._editor.files)
         for lever in (name for name in ("vectorize", "xla") if name in self._asked.levers):
             for base in self._bases():
                 self._add_rewrite(base, lever)

@@ -34,8 +34,8 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
     written = screening.written if screening else _unscreened(run)
     judge: Screening | ScriptFindings | None = screening
     if verification:
-        judge = ScriptFindings(verification, screening)
-        rows, written = judge.rows, judge.as_written(written, asked.any_random)
+        judge = ScriptFindings(verification, screening, asked.any_random)
+        rows, written = judge.rows, judge.as_written(written)
     assert judge
 
     def winner(any_random: bool) -> Option | None:

@@ -11,23 +11,24 @@ from loopbench.speed.options.answer import Option, Verified, WrittenOption
 
 
 class ScriptFindings:
-    def __init__(self, verification: Verification, screening: Screening | None) -> None:
+    def __init__(
+        self, verification: Verification, screening: Screening | None, any_random: bool
+    ) -> None:
         self._verification, self._screening = verification, screening
-        self._contest = ScriptContest(verification)
+        self._contest = contest = ScriptContest(verification)
+        # The script's own time is from beside the winner, if there is one.
+        self._shown = (
+            contest.winner(any_random) or contest.winner(True) or next(iter(contest.timed), None)
+        )
 
     def winner(self, any_random: bool) -> Levers | None:
         winner = self._contest.winner(any_random)
         return winner.trial.levers if winner else None
 
-    def as_written(self, screened: WrittenOption, any_random: bool) -> WrittenOption:
-        """Its time is from beside the winner if there is one."""
-        contest = self._contest
-        timed = (
-            contest.winner(any_random) or contest.winner(True) or next(iter(contest.timed), None)
-        )
-        if not timed:
+    def as_written(self, screened: WrittenOption) -> WrittenOption:
+        if not (timed := self._shown):
             return screened
-        return replace(screened, seconds=timed.seconds[0], basis="timed", per=timed.gain_of)
+        return replace(screened, seconds=timed.written_s, basis="timed", per=timed.gain_of)
 
     @cached_property
     def rows(self) -> list[tuple[Levers, Option]]:
@@ -72,8 +73,9 @@ class ScriptFindings:
         of_races = screening.standard.doubts(levers) if screening else ()
         caveats = (*of_races, *reasons.caveats(levers, hazards, trial.more_bytes))
         is_sound = compared.is_same or compared.result == "random_streams"
+        beside = self._shown if self._shown and self._shown.gain_of == timed.gain_of else timed
         return replace(
-            row.with_gain(timed.gain, timed.seconds[0]),
+            row.with_gain(timed.gain, beside.written_s),
             confirmed=timed.is_confirmed,
             verified=self._verified(timed, compared.calls) if is_sound else None,
             caveats=caveats,

@@ -93,9 +93,9 @@ class TimedTrial:
         return times.whole_s if self.gain_of == "run" else times.step_s
 
     @property
-    def seconds(self) -> tuple[float, float]:
-        """Of what the gain is of: as written, and with the edit."""
-        return self._measure(self.written), self._measure(self.edited)
+    def written_s(self) -> float:
+        """Of what the gain is of."""
+        return self._measure(self.written)
 
     @cached_property
     def gain(self) -> Estimate:

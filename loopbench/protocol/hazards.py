@@ -12,7 +12,7 @@ HazardKind = Literal[
     "index",  # is computed, and so may be out of range
     "growing_array",  # a TensorArray with dynamic_size
     "growing_tensor",  # a loop variable that a concat lengthens
-    "sized_by_data",  # a slice or another tensor whose size is a value in the loop
+    "sized_by_data",  # a slice or another tensor whose size is a value, and no shape
     "maybe_empty",  # the loop runs over rows that a mask has picked
     "loop_effect",  # a print or a change of state, in a loop
     "callback",
@@ -26,6 +26,8 @@ HazardKind = Literal[
     "changing_name",  # Python gives it another value between calls
     "caught",  # the program catches the errors of the call
     # Found in a journal, or a recording
+    "unseen_calls",  # the program has calls that no rerun will make
+    "new_sizes",  # a tensor that is `sized_by_data`, in such a program
     "new_shapes",
     "other_traces",
     "reordered",  # a stage of a pipeline gives another order in each epoch, or never ends

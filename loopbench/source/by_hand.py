@@ -23,7 +23,9 @@ def with_tensor_array(file: SourceFile, source: Source) -> list[Paste]:
         raise NoEdit(f"{source} does not add one part to the end of a tensor")
     name, part = parts[0].id, ast.unparse(parts[1])
     axis, joined = ast.unparse(argument(concat, "axis", 1) or ast.Constant(0)), f"{name}.concat()"
+    first = name
     if axis != "0":
+        first = f"{tf}.experimental.numpy.moveaxis({name}, {axis}, 0)"
         part = f"{tf}.experimental.numpy.moveaxis({part}, {axis}, 0)"
         joined = f"{tf}.experimental.numpy.moveaxis({joined}, 0, {axis})"
     array = f"{tf}.TensorArray({name}.dtype, size=0, dynamic_size=True, infer_shape=False)"
@@ -31,7 +33,7 @@ def with_tensor_array(file: SourceFile, source: Source) -> list[Paste]:
     return [
         Paste(
             where=f"Before the loop, and drop any shape invariant of `{name}`",
-            lines=f"{name} = {array}.write(0, {name})" if axis == "0" else f"{name} = {array}",
+            lines=f"{name}_parts = {array}\n{name} = {name}_parts.write(0, {first})",
         ),
         Paste(where=f"In place of {source}", lines=_replaced(statement, concat, written)),
         Paste(where="After the loop", lines=f"{name} = {joined}"),

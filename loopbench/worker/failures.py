@@ -13,8 +13,8 @@ _NO_XLA_KERNEL = re.compile(r"No registered '(\w+)' OpKernel for XLA_.*?\{\{node
 _XLA_REFUSALS = {
     "shapes of loop body do not match": "a variable of the loop changes its shape",
     "must be a compile-time constant": "the size of a tensor depends on a computed value",
-    "requires a fixed tensor list size": "the size of a TensorArray, or the number of iterations "
-    "that a gradient needs, is not known beforehand",
+    "requires a fixed tensor list size": "a TensorArray, or what a loop keeps for its gradient, has "
+    "no known size",
     "TensorList crossing the XLA/TF boundary": "a TensorArray, or what the loop keeps for its "
     "gradient, would have to leave the compiled code",
 }
@@ -59,7 +59,7 @@ def describe(error: BaseException) -> str:
                 f"XLA cannot {what} ({refused[2]}){f', of type {kind[1].lower()}' if kind else ''}."
             )
         elif said := next((why for sign, why in _XLA_REFUSALS.items() if sign in text), None):
-            cause = f"XLA cannot compile it: {said}."
+            cause = f"{said}, which XLA does not allow."
         elif "tf2xla conversion failed" in text and not _EXCEPTION_LINE.search(text):
             cause = f"XLA cannot compile it: {text.strip().splitlines()[0]}"
         elif inner := _EXCEPTION_LINE.findall(text):

@@ -25,10 +25,11 @@ from loopbench.speed.options.words import RESULTS, evidence
 from loopbench.store.directory import page_of
 from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import OwnFiles
-from loopbench.thresholds import CLEAR_LOSS, LIKELY_GAIN, MARGIN, USUAL_RTOL
+from loopbench.thresholds import CLEAR_LOSS, LIKELY_GAIN, MARGIN, USUAL_RTOL, WORTH_A_LEVER
 from loopbench.wording import counted, seconds, size, span, times
 
 _HEADER = ("a call", "speed-up", "result", "peak memory", "compile")
+_COMPILES_AGAIN = " XLA compiles again for each new shape, and each new value that sets a size."
 _PER = {"step": "a step", "warm_call": "a warm call", "run": "all calls", "replayed_call": "a call"}
 _LONGEST_REMARK = 4  # lines
 _STATUS = {"timed_out": "ran out of time", "pending": "has yet to run"}
@@ -150,18 +151,21 @@ def _remarks(answer: Tuning) -> Iterator[str]:
         elif option.reason and not option.same_result:
             yield f"Not advised: {option.name}. {option.reason}"
         elif option.on_script and gain < MARGIN and on_call >= LIKELY_GAIN:
-            again = " XLA compiles again for each new shape." if "xla" in option.levers else ""
+            again = _COMPILES_AGAIN if "xla" in option.levers else ""
             step = f"{times(1 / gain)} slower.{again}" if gain < CLEAR_LOSS else "no faster."
             yield (
                 f"Not advised: {option.name}. One call was {times(on_call)} faster, but the "
                 f"script's step was {step}"
             )
-        elif best and option.on_script == best.on_script and gain > (best.speedup or 0):
-            late = option.on_script and option.verified and not option.verified.pays_off
-            why = "only slightly or in too few timings to be sure"
+        elif best and option.on_script and gain >= WORTH_A_LEVER * (best.speedup or 0):
             yield (
-                f"Not advised: {option.name}. It measured faster, but "
-                f"{'the script ends before that pays off' if late else why}."
+                f"Not advised: {option.name}. Its step measured faster, but not by enough for a "
+                "larger edit and its first call."
+            )
+        elif best and not best.on_script and gain > (best.speedup or 0):
+            yield (
+                f"Not advised: {option.name}. It measured faster, but only slightly or in too few "
+                "timings to be sure."
             )
 
 

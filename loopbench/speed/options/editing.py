@@ -86,15 +86,17 @@ class ProgramSource:
     def hazards(self) -> list[Hazard]:
         """Those of the program's other calls. A script is run to see what they do to it."""
         journal, call = read_journal(self._program.root) if self._call else None, self._call
+        unseen = [Hazard("unseen_calls", None)]
         if not (call and self._recording):
-            return []
+            return unseen
         traces = {call.recorded_as, *(other.name for other in self._traces())}
         made = [a for a in journal.activities if a.call in traces] if journal else []
         stacks = (journal.frames_of(activity.stack) for activity in made if journal)
         lines = [frame.source for frames in stacks for frame in frames]
         found = hazards.catching(self.editor.files, filter(None, [call.source, *lines]))
         if self._target.is_script:
-            return found
+            return found if self._recording.ended == "finished" else found + unseen
+        found += unseen
         calls = (
             [c for c in journal.calls if journal.activities[c.activity] in made] if journal else []
         )
@@ -113,7 +115,8 @@ class ProgramSource:
         if isinstance(run, EagerRun):
             loops = [BuiltLoop("", None, 1, run.loop)] if run.loop else []
             found = possible_rewrites(loops, [""], files, False, False)
-            return [Rewrite(jit_compile=False), *found], set()
+            # A compiled loop in eager code would be a new tf.function in every call.
+            return [Rewrite(jit_compile=False), *(r for r in found if not r.compiled)], set()
         compiled = isinstance(run, XlaRun)
         found = possible_rewrites(survey.loops, survey.swept, files, in_session, compiled)
         can_run_again = in_session and self._target.kind != "recording"

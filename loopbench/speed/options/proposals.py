@@ -41,6 +41,7 @@ class Skipped(Message):
         "callback_in_batch",
         "dependent_iterations",
         "callback_under_xla",
+        "old_variable",
         "hazard",
         "no_edit",
         "no_diff",
@@ -191,6 +192,8 @@ def obstacle_to(rewrite: Rewrite, survey: Survey) -> Skipped | None:
         for node in ops_of(survey, rewrite):
             if effect_of(node).does == "call":
                 return Skipped(why="callback_under_xla", op=node.place)
+            if effect_of(node)[:2] == ("write", "variable") and node.holds == "ref":
+                return Skipped(why="old_variable", op=node.place)
     return None
 
 

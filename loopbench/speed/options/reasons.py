@@ -15,6 +15,10 @@ from loopbench.speed.options.verifying import Compared
 from loopbench.wording import size, times
 
 _NOTICEABLE_BYTES = 32 << 20
+_OF_PYTHON = re.compile(
+    r"\b(Attribute|Name|Type|Value|UnboundLocal|Operator\w+|Inaccessible\w+)Error"
+)
+_INDEXES = re.compile(r"\w\[|gather|scatter|embed|sparse|slice", re.I)
 _ASSIGNED = re.compile(r"([\w.]+) *=[^=]")
 # Each has the fields `name` and `at`.
 _HAZARDS: dict[HazardKind, str] = {
@@ -38,6 +42,8 @@ _HAZARDS: dict[HazardKind, str] = {
     "of range or for a library's assertion.",
     "new_shapes": "The shapes keep changing from call to call{at}, and XLA would compile again for "
     "each.",
+    "new_sizes": "A value sets the size of a tensor{at}. XLA would compile again for each new one, "
+    "and the calls that might bring them cannot all be run.",
     "other_traces": "The function{at} has other traces, which XLA would compile too. Give `tune` "
     "the script, so that it can run them.",
     "reordered": "It would come after `{name}`{at}, which gives other elements in each epoch.",
@@ -91,6 +97,8 @@ def skipped(
             return f"A call to Python cannot be vectorised: {reason.op}."
         case "dependent_iterations":
             return f"The iterations are not independent, because of {reason.op}."
+        case "old_variable":
+            return f"XLA cannot change a variable that is no resource variable: {reason.op}."
         case "callback_under_xla":
             return f"XLA cannot compile a call to Python: {reason.op}."
 
@@ -104,6 +112,8 @@ def failed(error: str, levers: Levers, hazards: Sequence[Hazard]) -> str:
             return (
                 f"{subject} grows in each iteration at {found.source}, and XLA needs fixed shapes."
             )
+    if (levers.rewrite.lines or levers.edits) and _OF_PYTHON.search(error):
+        return f"loopbench's edit does not fit this code ({error.rstrip('.')})."
     return error
 
 
@@ -115,7 +125,7 @@ def compared(found: Compared, levers: Levers, hazards: Sequence[Hazard]) -> str 
         return drawing(found.drawing)
     match found.why:
         case "failed":
-            return f"the script stopped at {at}: {failed(found.error or '', levers, hazards)}"
+            return f"at {at}, {failed(found.error or '', levers, hazards)}"
         case "too_large":
             return "the script was stopped, as it had taken over half of the free memory."
         case "frozen":
@@ -183,13 +193,14 @@ def caveats(levers: Levers, hazards: Sequence[Hazard], more_bytes: int = 0) -> I
     compiled = under_xla(levers, hazards)
     if levers.rewrite.jit_compile or levers.rewrite.compiled:
         yield "XLA compiles again for each new shape of the inputs."
-    kinds = {found.kind: found for found in compiled[::-1]}
-    if unchecked := kinds.get("library_guard") or kinds.get("index"):
-        what = "the library's own checks" if unchecked.kind == "library_guard" else "indices"
+    for found in [found for found in compiled if found.kind == "library_guard"][:1]:
         yield (
-            f"XLA does not {'make' if unchecked.kind == 'library_guard' else 'check'} {what} at "
-            f"{unchecked.source}, so input that would now end the program gives numbers instead."
+            f"XLA leaves out a library's own assertion at {found.source}, so bad input that now "
+            "ends the program would give numbers."
         )
+    indexing = (found.source for found in compiled if found.kind == "index" and found.source)
+    for source in [s for s in indexing if s.library or _INDEXES.search(s.text)][:1]:
+        yield f"XLA clamps an index that is out of range at {source}, where it now ends the program."
     if "cache" in levers.names:
         takes = f", which takes about {size(more_bytes)}" if more_bytes > _NOTICEABLE_BYTES else ""
         yield f"The cache holds the whole dataset in memory{takes}."

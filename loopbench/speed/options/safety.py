@@ -1,6 +1,7 @@
 """Which hazards rule an option out, whatever the calls that were watched gave."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.levers import Levers
@@ -8,6 +9,7 @@ from loopbench.protocol.loop_graph import Source
 
 _FOR_XLA = ("guard", "growing_array", "uncompilable", "callback")
 _FOR_A_BATCH = ("sized_by_data", "maybe_empty", "loop_effect", "callback")
+_PICKS = ("Where", "Unique")  # XLA compiles these once, for the most that they can give
 _RAISE_UNASKED = ("index", "library_guard")
 
 
@@ -31,6 +33,9 @@ def hazard_to(levers: Levers, hazards: Sequence[Hazard]) -> Hazard | None:
         "other_traces": rewrite.jit_compile,
     }
     found += (hazard for hazard in hazards if of_the_call.get(hazard.kind))
+    if any(hazard.kind == "unseen_calls" for hazard in hazards):
+        sized = (h for h in compiled if h.kind == "sized_by_data" and h.name not in _PICKS)
+        found += (replace(hazard, kind="new_sizes") for hazard in sized)
     return next(iter(found), None)
 
 

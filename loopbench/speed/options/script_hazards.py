@@ -117,9 +117,10 @@ def with_line_as_written(error: str, files: UserFiles, patch: Patch) -> str:
     return error
 
 
-def caught(rerun: Rerecord, files: UserFiles) -> list[Hazard]:
+def of_later_calls(rerun: Rerecord, files: UserFiles) -> list[Hazard]:
     stack = rerun.journal.activities[rerun.steps[0].activity].stack
-    return hazards.catching(files, (frame.source for frame in rerun.journal.frames_of(stack)))
+    caught = hazards.catching(files, (frame.source for frame in rerun.journal.frames_of(stack)))
+    return caught + [Hazard("unseen_calls", None)] * rerun.journal.stopped
 
 
 def maps_in(levers: Levers, files: UserFiles) -> tuple[Source, ...]:

@@ -119,7 +119,10 @@ def _action(answer: Tuning) -> str:
         ).rstrip()
     if best:
         assert best.result
-        return f"With {best.name}: {_gain(best)}, {_SAME[best.result]}. {_late(best)}".rstrip()
+        more = "A rewrite by hand, shown below, may gain more." if answer.by_hand else ""
+        return (
+            f"With {best.name}: {_gain(best)}, {_SAME[best.result]}. {_late(best)}{more}".rstrip()
+        )
     if answer.partial:
         return "There is no answer yet. Repeat the command with --resume to complete the run."
     if answer.unverifiable:

@@ -92,15 +92,17 @@ def _kinds(site: OpSite, fixed: Container[str]) -> Iterator[HazardKind]:
         yield "random_stream" if effect and effect.state == "random stream" else "seeded_random"
     if effect and effect.does == "call":
         yield "callback"
+    # An inner function may be passed a shape, which would look like data.
+    is_sized = _is_ragged_slice(site, fixed) or any(
+        _is_computed(site, n, fixed) for n in _SIZES.get(op, ())
+    )
+    if is_sized and (site.loop or not site.owner):
+        yield "sized_by_data"
     if not site.loop:
         return
     is_own = effect and (effect.state == "tensor array" or effect.does == "draw")
     if effect and ((effect.changes and not is_own) or effect.does == "print"):
         yield "loop_effect"
-    if _is_ragged_slice(site, fixed) or any(
-        _is_computed(site, n, fixed) for n in _SIZES.get(op, ())
-    ):
-        yield "sized_by_data"
     if op == "ConcatV2" and _grows(site):
         yield "growing_tensor"
 

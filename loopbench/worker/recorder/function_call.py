@@ -87,6 +87,12 @@ class FunctionCall:
     def run(self) -> Any:
         return self._run()
 
+    def from_python(self) -> Any:
+        """Makes the call again, as the program made it."""
+        if not self.caller:
+            return self._run()
+        return self.caller.function(*self.caller.args, **self.caller.kwargs)
+
     def size(self) -> InputSize:
         tensors = (x for x in self._inputs if isinstance(x, tf.Tensor))
         return InputSize.of(x for x in tensors if x.dtype not in (tf.resource, tf.variant))

@@ -30,6 +30,20 @@ def intercepting_session_runs(on_run: OnSessionRun) -> Iterator[None]:
         yield
 
 
+def noting_session_calls(
+    tell: Callable[[Callable[[], Any]], None],
+) -> contextlib.AbstractContextManager[None]:
+    """Before each `Session.run`, `tell` gets a way to make it again."""
+    original = session.BaseSession.run
+
+    @functools.wraps(original)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        tell(again := functools.partial(original, *args, **kwargs))
+        return again()
+
+    return patched(session.BaseSession, "run", run)
+
+
 def before_session_closes(tell: Callable[[Any], None]) -> contextlib.AbstractContextManager[None]:
     original = session.BaseSession.close
 

@@ -30,6 +30,7 @@ from loopbench.worker.tf_private.patch_function_calls import intercepting_functi
 from loopbench.worker.tf_private.patch_session_runs import (
     before_session_closes,
     intercepting_session_runs,
+    noting_session_calls,
 )
 from loopbench.worker.tf_private.patch_tracing import intercepting_traces
 from loopbench.worker.tf_private.patch_variables import noting_variables
@@ -63,6 +64,7 @@ class CallLog:
         self._first: _Call | None = None  # the first that may be a step
         self._open: _Call | None = None
         self._session: Any = None  # the latest to have been run, until it is closed
+        self._session_call: Callable[[], Any] | None = None  # the `run` that is under way
         self._is_tracing = self._is_over = False
         self._traced_s = 0.0
 
@@ -71,6 +73,7 @@ class CallLog:
         with (
             intercepting_function_calls(lambda *call: self._on_graph(FunctionCall(*call))),
             intercepting_session_runs(lambda *run: self._on_graph(SessionCall(*run))),
+            noting_session_calls(self._on_session_call),
             before_session_closes(self._on_close),
             intercepting_iterators(lambda _: None, self._on_read),
             intercepting_traces(self._on_trace, lambda _: None, lambda _, extend: extend()),
@@ -111,8 +114,15 @@ class CallLog:
         made.site.is_session = call.session is not None
         if is_cold:
             self._read_graph(made, call)
-        own = call.own_outputs if isinstance(call, FunctionCall) else lambda outputs: outputs
-        return self._make(ledger, made, call.run, own, call.session)
+        # A user's timer also sees the Python on the way to the graph.
+        if not isinstance(call, FunctionCall):
+            again, self._session_call = self._session_call, None
+            return self._make(ledger, made, call.run, lambda outputs: outputs, again, call.session)
+        return self._make(ledger, made, call.run, call.own_outputs, call.from_python)
+
+    def _on_session_call(self, again: Callable[[], Any]) -> None:
+        if not self._keeper.is_away:
+            self._session_call = again
 
     def _read_graph(self, made: _Call, call: GraphCall) -> None:
         made.is_cold = True
@@ -216,12 +226,13 @@ class CallLog:
         made: _Call,
         run: Callable[[], Any],
         outputs_in: Callable[[Any], Any],
+        again: Callable[[], Any] | None = None,
         session: Any = None,
     ) -> Any:
         with self._timing(ledger, made):
             result = run()
         with self._keeper.noting():
-            self._notes[made.site].keep_if_rare(run, session)
+            self._notes[made.site].keep_if_rare(again or run, session)
             self._results.after_call(made.number, outputs_in(result), session, self._is_due(made))
             if made.site.kind == "graph":
                 result = self._results.passed_on(made.number, result)
