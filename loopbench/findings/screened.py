@@ -12,7 +12,7 @@ from loopbench.protocol.evidence import Times, Tried
 from loopbench.protocol.jobs import WRITTEN_ARM, Stage
 from loopbench.protocol.levers import Levers
 from loopbench.speed.explanation import Diagnosis, TimeBasis
-from loopbench.speed.options import reasons, words
+from loopbench.speed.options import reasons, safety, words
 from loopbench.speed.options.answer import Option, Verified, WrittenOption
 from loopbench.speed.options.proposals import Proposer
 from loopbench.speed.options.soundness import trains
@@ -108,6 +108,7 @@ class Screening:
             largest_gap=judged.gap.largest if judged.gap else 0.0,
             peak_bytes=tried.peak_bytes,
             compile_seconds=_compile_s(tried),
+            unchecked_at=safety.unchecked_at(option.levers, standard.hazards),
             caveats=tuple(standard.caveats(option.levers)),
         )
         contest, contender = evidence.contest, evidence.contenders[number]

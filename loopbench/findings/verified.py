@@ -6,7 +6,7 @@ from functools import cached_property
 from loopbench.findings.screened import Screening
 from loopbench.measure.verification import ScriptContest, ScriptTrial, TimedTrial, Verification
 from loopbench.protocol.levers import Levers
-from loopbench.speed.options import reasons, words
+from loopbench.speed.options import reasons, safety, words
 from loopbench.speed.options.answer import Option, Verified, WrittenOption
 
 
@@ -79,6 +79,7 @@ class ScriptFindings:
             confirmed=timed.is_confirmed,
             verified=self._verified(timed, compared.calls) if is_sound else None,
             caveats=caveats,
+            unchecked_at=safety.unchecked_at(levers, hazards),
         )
 
     def _verified(self, timed: TimedTrial, calls: int) -> Verified:

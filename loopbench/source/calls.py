@@ -42,9 +42,9 @@ def signature(file: SourceFile, edit: Signature, jit_compile: bool | None) -> li
 
 
 def graph_range(file: SourceFile, edit: GraphRange) -> list[TextEdit]:
-    loop = file.statement_at(edit.source)
-    over = getattr(loop.iter, "func", None) if isinstance(loop, ast.For) else None
-    if not (isinstance(over, ast.Name) and over.id == "range"):
+    loops = [node for node in file.around(edit.source.line) if isinstance(node, ast.For)]
+    over = getattr(loops[-1].iter, "func", None) if loops else None
+    if not (isinstance(over, ast.Name) and (over.id, over.lineno) == ("range", edit.source.line)):
         raise NoEdit(f"the loop at {edit.source} is no `for` over range()")
     tensorflow, splices = imports.tensorflow(file)
     return [*splices, file.replacing(over, f"{tensorflow}.range")]

@@ -13,8 +13,8 @@ _NO_XLA_KERNEL = re.compile(r"No registered '(\w+)' OpKernel for XLA_.*?\{\{node
 _XLA_REFUSALS = {
     "shapes of loop body do not match": "a variable of the loop changes its shape",
     "must be a compile-time constant": "the size of a tensor depends on a computed value",
-    "requires a fixed tensor list size": "a TensorArray, or what a loop keeps for its gradient, has "
-    "no known size",
+    "requires a fixed tensor list size": "a TensorArray, or what a loop keeps for its gradient, "
+    "has no known size",
     "TensorList crossing the XLA/TF boundary": "a TensorArray, or what the loop keeps for its "
     "gradient, would have to leave the compiled code",
 }

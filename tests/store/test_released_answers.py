@@ -58,7 +58,7 @@ def test_a_tuning_opens_whole():
     assert pick(now, "cause", "suggestion", "warnings") == pick(
         before, "cause", "suggestion", "warnings"
     )
-    assert now["as_written"] == pytest.approx(before["as_written"])
+    assert pick(now["as_written"], *before["as_written"]) == pytest.approx(before["as_written"])
     same = ("name", "levers", "status", "reason", "result", "confirmed", "processes", "change")
     for option, was in zip(now["options"], before["options"], strict=True):
         assert pick(option, *same) == pick(was, *same)

@@ -41,12 +41,12 @@ def floats(*values):
 )
 def test_the_usual_tolerance(tmp_path, before, after, tolerated):
     outcomes.keep({X: before}, file := tmp_path / "kept.npz")
-    assert [gap.tolerated for gap in outcomes.gaps({X: after}, file, Tolerance())] == tolerated
+    assert [gap.tolerated for gap in outcomes.gaps({X: after}, file, Tolerance(), {})] == tolerated
 
 
 def test_an_array_that_comes_or_goes_is_a_difference(tmp_path):
     outcomes.keep({X: floats(1)}, file := tmp_path / "kept.npz")
-    found = outcomes.gaps({Y: floats(1)}, file, Tolerance())
+    found = outcomes.gaps({Y: floats(1)}, file, Tolerance(), {})
     assert {(gap.array, gap.tolerated) for gap in found} == {(X, False), (Y, False)}
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbench.protocol.evidence import BuiltLoop, EagerRun, Survey
-from loopbench.protocol.levers import Levers, Rewrite
+from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.levers import Change, Levers, Rewrite, edit_size
 from loopbench.protocol.loop_graph import Source
 from loopbench.source import loops, settings
 from loopbench.source.changes import Editor
@@ -57,10 +57,8 @@ def edited(text, marker, edit, *arguments):
 def test_a_diff_applies_however_the_file_was_saved(tmp_path, monkeypatch, saved):
     monkeypatch.chdir(tmp_path)
     (path := tmp_path / "program.py").write_bytes(saved(PROGRAM).encode())
-    run, defined_at = EagerRun(loop=None, hidden_loop=False), at(PROGRAM, "@tf.function")
-    survey = Survey(mode="function", execution=run, defined_at=defined_at)
     rewrite = Rewrite(vectorized=(at(PROGRAM, "tf.map_fn"),), jit_compile=True)
-    editor = Editor(survey, UserFiles([str(path)]), str(path))
+    editor = Editor(UserFiles([str(path)]), "function", (), at(PROGRAM, "@tf.function"), str(path))
     change = editor.change(Levers(rewrite=rewrite, intra_threads=1))
     assert not change.paste
     subprocess.run(["git", "apply", "-p0", "-"], input=change.diff.encode(), check=True)
@@ -130,6 +128,11 @@ def test_a_string_keeps_its_lines_when_its_statement_is_indented():
         (loops.vectorized, "y = tf.map_fn(f, x, None, 10, flag)  # here"),
         (loops.vectorized, "y = tf.map_fn(*parts)  # here"),
         (loops.compiled, "def f(x):\n  for i in tf.range(3):  # here\n    return x"),
+        (loops.compiled, "def f(x, a):\n  for i in r:  # here\n    a = a.write(i, x)"),
+        (
+            loops.compiled,
+            "def g(i, a):\n  return a.write(i, 1)\ny = tf.while_loop(c, g, v)  # here",
+        ),
     ],
 )
 def test_an_edit_that_would_not_be_sound_is_refused(edit, text):
@@ -140,8 +143,7 @@ def test_an_edit_that_would_not_be_sound_is_refused(edit, text):
 def test_a_file_that_has_changed_gets_lines_to_paste(tmp_path):
     (path := tmp_path / "program.py").write_text("\n" + PROGRAM, "utf-8")
     loop = BuiltLoop("map/while", None, 4, at(PROGRAM, "tf.map_fn"))
-    survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=[loop])
-    change = Editor(survey, UserFiles([str(path)])).change(
+    change = Editor(UserFiles([str(path)]), "function", [loop]).change(
         Levers(parallel_iterations={loop.name: 8})
     )
     assert not change.diff
@@ -151,16 +153,20 @@ def test_a_file_that_has_changed_gets_lines_to_paste(tmp_path):
 def test_one_of_a_librarys_loops_is_named_by_its_scope():
     names = ["StatefulPartitionedCall/net/lstm/while", "net/gru/while", "net/gru/while/body/inner"]
     built = [BuiltLoop(name, None, 32) for name in names]
-    survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=built)
-    (paste,) = Editor(survey, UserFiles(())).change(Levers(parallel_iterations={names[0]: 1})).paste
+    (paste,) = (
+        Editor(UserFiles(()), "function", built)
+        .change(Levers(parallel_iterations={names[0]: 1}))
+        .paste
+    )
     assert paste.lines == "with loopbench.parallel_iterations(1, scope='net/lstm/while'):"
 
 
 def changed(folder, text, levers, loops=(), **known):
     """The lines that the diff adds."""
     (path := folder / "program.py").write_text(text)
-    survey = Survey(mode="function", execution=EagerRun(loop=None, hidden_loop=False), loops=loops)
-    change = Editor(survey, UserFiles([str(path)]), str(path), **known).change(levers)
+    change = Editor(UserFiles([str(path)]), "function", loops, None, str(path), **known).change(
+        levers
+    )
     assert change.folder == folder.name and change.diff.startswith("--- program.py")
     return [line[1:].strip() for line in change.diff.split("\n")[2:] if line.startswith("+")]
 
@@ -194,9 +200,50 @@ def test_keras_is_told_before_the_models_first_step():
 
 def test_the_old_name_of_jit_compile_is_kept():
     text = "@tf.function(experimental_compile=True)\ndef f(): pass\n"
-    assert edited(text, "@", settings.jit_compiled, False, False) == text.replace("True", "False")
+    file = SourceFile("program.py", text)
+    splices = settings.with_options(
+        file, settings.maker_of(file, at(text, "@")), {"jit_compile": False}
+    )
+    assert file.edited(splices) == text.replace("True", "False")
 
 
 def test_a_compiled_loop_hands_back_what_is_read_after_it():
     text = "def f(x):\n  for i in r:\n    t = x\n    y = t\n    x = y\n  t = 0\n  return y + t\n"
     assert "  y, x = compiled_loop(x)\n" in edited(text, "for i", loops.compiled)
+
+
+@pytest.mark.parametrize(
+    ("text", "library", "added"),
+    [
+        (
+            "go = tf.function(lm.generate)\ngo(x)  # here",
+            None,
+            ["go = tf.function(lm.generate, jit_compile=True)"],
+        ),
+        (
+            "self.go = tf.function(lm)\nself.go(x)  # here",
+            None,
+            ["self.go = tf.function(lm, jit_compile=True)"],
+        ),
+        (
+            "lm.compile(sampler=s)\nlm.generate(x)  # here",
+            "keras_hub/lm.py:1",
+            ["lm.compile(sampler=s, jit_compile=True)"],
+        ),
+        (
+            "for x in xs:\n    lm.generate(x)  # here",
+            "keras_hub/lm.py:1",
+            ["lm.compile(jit_compile=True)"],
+        ),
+    ],
+)
+def test_xla_for_a_librarys_function_is_asked_for_in_the_users_line(tmp_path, text, library, added):
+    text = f"import tensorflow as tf\n{text}\n"
+    known = {"called_at": at(text, "here", library=library), "call_name": "generate"}
+    assert changed(tmp_path, text, Levers(rewrite=Rewrite(jit_compile=True)), **known) == added
+
+
+def test_an_edit_that_needs_loopbench_counts_as_a_large_one():
+    wider = Levers(parallel_iterations={"lstm/while": 64})
+    change = Editor(UserFiles(()), "function", [BuiltLoop("lstm/while", None, 32)]).change(wider)
+    assert edit_size(wider, change) > edit_size(Levers(intra_threads=1, threads=1), Change())

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from loopbench.answers import Answer, AsJson
 from loopbench.protocol.evidence import Status
 from loopbench.protocol.levers import Change, Paste
+from loopbench.protocol.loop_graph import Source
 from loopbench.speed.explanation import AsWritten, Cause
 from loopbench.stats.speedup import Estimate, Verdict
 
@@ -64,6 +65,7 @@ class Option(AsJson):
     on_script: bool = False  # its diff was run, and its result and figures are from that
     call_speedup: float | None = None  # of the recorded call, replayed
     verified: Verified | None = None
+    unchecked_at: Source | None = None  # it leaves out an assertion that a library makes there
 
     def with_change(self, change: Change | None) -> "Option":
         if not change:

@@ -193,14 +193,9 @@ def caveats(levers: Levers, hazards: Sequence[Hazard], more_bytes: int = 0) -> I
     compiled = under_xla(levers, hazards)
     if levers.rewrite.jit_compile or levers.rewrite.compiled:
         yield "XLA compiles again for each new shape of the inputs."
-    for found in [found for found in compiled if found.kind == "library_guard"][:1]:
-        yield (
-            f"XLA leaves out a library's own assertion at {found.source}, so bad input that now "
-            "ends the program would give numbers."
-        )
     indexing = (found.source for found in compiled if found.kind == "index" and found.source)
     for source in [s for s in indexing if s.library or _INDEXES.search(s.text)][:1]:
-        yield f"XLA clamps an index that is out of range at {source}, where it now ends the program."
+        yield f"XLA clamps an index that is out of range at {source}, which now ends the program."
     if "cache" in levers.names:
         takes = f", which takes about {size(more_bytes)}" if more_bytes > _NOTICEABLE_BYTES else ""
         yield f"The cache holds the whole dataset in memory{takes}."

@@ -39,6 +39,11 @@ def hazard_to(levers: Levers, hazards: Sequence[Hazard]) -> Hazard | None:
     return next(iter(found), None)
 
 
+def unchecked_at(levers: Levers, hazards: Sequence[Hazard]) -> Source | None:
+    dropped = (h.source for h in under_xla(levers, hazards) if h.kind == "library_guard")
+    return next(dropped, None)
+
+
 def drawing_anew(levers: Levers, hazards: Sequence[Hazard]) -> Hazard | None:
     """A random op that gives other numbers under the option, those of a stream first.
 

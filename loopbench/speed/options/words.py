@@ -114,15 +114,13 @@ def _action(answer: Tuning) -> str:
     if offer:
         otherwise = f"For the same numbers, take {best.name}: {_gain(best)}." if best else ""
         return (
-            f"With {offer.name}: {_gain(offer)}, if other random numbers will do. {_late(offer)}"
+            f"With {offer.name}: {_gain(offer)}, if other random numbers will do. {_conditions(offer)}"
             f"Add --any-random to have that advised. {otherwise}"
         ).rstrip()
     if best:
         assert best.result
         more = "A rewrite by hand, shown below, may gain more." if answer.by_hand else ""
-        return (
-            f"With {best.name}: {_gain(best)}, {_SAME[best.result]}. {_late(best)}{more}".rstrip()
-        )
+        return f"With {best.name}: {_gain(best)}, {_SAME[best.result]}. {_conditions(best)}{more}".rstrip()
     if answer.partial:
         return "There is no answer yet. Repeat the command with --resume to complete the run."
     if answer.unverifiable:
@@ -152,11 +150,17 @@ def _gain(option: Option) -> str:
     )
 
 
-def _late(option: Option) -> str:
-    if not (verified := option.verified) or verified.pays_off:
-        return ""
-    needed = counted(verified.pays_off_after or 0, "call")
-    return f"That pays off only after {needed}, and the script makes {verified.steps:,}. "
+def _conditions(option: Option) -> str:
+    said = ""
+    if option.unchecked_at:
+        said += (
+            f"Take it only if the input is valid, as XLA drops a library's own assertion at "
+            f"{option.unchecked_at}. "
+        )
+    if (verified := option.verified) and not verified.pays_off:
+        needed = counted(verified.pays_off_after or 0, "call")
+        said += f"It pays off only after {needed}, and the script makes {verified.steps:,}. "
+    return said
 
 
 def evidence(option: Option) -> str:
