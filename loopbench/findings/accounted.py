@@ -7,6 +7,7 @@ from loopbench.protocol.evidence import Failed, GraphRun, Survey, XlaRun
 from loopbench.protocol.journal import Journal, read_journal
 from loopbench.protocol.recording import ChosenCall
 from loopbench.speed.explanation import AsWritten, Diagnosis, Explanation, Link, Recommendation
+from loopbench.speed.options.script_edits import has_edit
 from loopbench.speed.settings import USUAL_SETTINGS
 from loopbench.speed.whole_run import words
 from loopbench.speed.whole_run.drags import AnyDrag
@@ -21,11 +22,11 @@ def whole_run_of(findings: Findings) -> WholeRun | None:
         return None
     block = findings.experiments[0].blocks[0]
     if block.planned.call and block.survey:
-        journal = _with_session_wait(journal, block.planned.call, block.survey)
+        journal = with_session_wait(journal, block.planned.call, block.survey)
     return WholeRun.of(journal)
 
 
-def _with_session_wait(journal: Journal, call: ChosenCall, survey: Survey) -> Journal:
+def with_session_wait(journal: Journal, call: ChosenCall, survey: Survey) -> Journal:
     """A Session's replay is handed its batch. What the real runs took beyond it, they waited."""
     run = survey.execution
     if not (call.typical_s and isinstance(run, GraphRun) and run.unprofiled) or survey.cut:
@@ -81,6 +82,7 @@ def accounted(findings: Findings, whole: WholeRun, drag: AnyDrag | None) -> Expl
         predicted=dict.fromkeys(map(str, USUAL_SETTINGS), 1.0) if has_no_effect else {},
         recommended=Recommendation(call.widest, threads, over_written=1.0, as_written=True),
         summary=summary,
+        next_steps=(words.TUNE,) if drag and has_edit(drag, whole.costs.journal) else (),
         remarks=tuple(besides(whole, drag)),
         as_written=AsWritten(seconds, None, threads, intra, "seen" if seconds else "nothing"),
         account=account,

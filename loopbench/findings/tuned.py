@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from loopbench.errors import InputError
+from loopbench.findings.accounted import with_session_wait
 from loopbench.findings.screened import Screening
 from loopbench.findings.verified import ScriptFindings
 from loopbench.measure.verification import read_verification
@@ -76,17 +77,14 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
         partial=not run.complete,
         recording=described(call),
     )
-    if (
-        verification
-        and call
-        and not planned.experiment.call
-        and (journal := read_journal(run.path))
-    ):
-        with_loops = {
-            *call.others,
-            *([call.name] if call.has_loop and call.mode != "eager" else []),
-        }
-        answer = _with_cause(answer, WholeRun.of(journal), with_loops, is_screened)
+    is_open = verification and not planned.experiment.call
+    if is_open and call and (journal := read_journal(run.path)):
+        if screening:
+            journal = with_session_wait(journal, call, screening.standard.survey)
+        is_loop = call.has_loop and call.mode != "eager"
+        with_loops = {*call.others, *([call.name] if is_loop else [])}
+        was_refused = any(key.edits and not row.same_result for key, row in rows)
+        answer = _with_cause(answer, WholeRun.of(journal), with_loops, was_refused)
     return replace(answer, summary=words.summary(answer))
 
 
@@ -95,13 +93,13 @@ def _unscreened(run: Run) -> WrittenOption:
     return WrittenOption(None, None, block.threads, cores, "nothing")
 
 
-def _with_cause(answer: Tuning, whole: WholeRun, with_loops: set[str], is_screened: bool) -> Tuning:
+def _with_cause(answer: Tuning, whole: WholeRun, with_loops: set[str], was_refused: bool) -> Tuning:
     """Adds what the script's journal blames, and the advice if no edit has dealt with that."""
     if not answer.as_written.seconds and (step := whole.account.step):
         seen = replace(answer.as_written, seconds=step.seconds, basis="seen", per="step")
         answer = replace(answer, as_written=seen)
-    if is_screened or not (drag := whole.cause(with_loops)):
+    if not (drag := whole.cause(with_loops)):
         return answer
     is_fixed = answer.best or answer.with_any_random
-    suggestion = None if is_fixed else run_words.by_hand(whole, drag)
+    suggestion = None if is_fixed else run_words.by_hand(whole, drag, was_refused)
     return replace(answer, cause=drag.cause, suggestion=suggestion)

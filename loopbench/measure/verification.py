@@ -85,7 +85,7 @@ class TimedTrial:
         traces_less = not {"tf_range", "input_signature", "tensor_argument"}.isdisjoint(
             self.trial.levers.names
         )
-        if traces_less and saves_once and not self.stopped:
+        if traces_less and saves_once and not (self.stopped or self.trial.was_cut_short):
             return "run"
         return "warm_call" if written.steps <= FEW_CALLS else "step"
 
@@ -111,7 +111,7 @@ class TimedTrial:
         """So many steps. None if a step gains nothing."""
         written, edited, levers = self.written, self.edited, self.trial.levers
         if self.gain_of == "run":
-            return 1
+            return 1 if self.whole_gain > 1 else None
         if edited.step_s >= written.step_s:
             return None
         extra_s = edited.once_s - written.once_s

@@ -77,9 +77,12 @@ def with_placeholders(file: SourceFile, source: Source) -> list[Paste]:
     loops = [node for node in file.enclosing(statement) if isinstance(node, ast.For | ast.While)]
     run = next(iter(calls_in(statement, ["run"])), None)
     built = argument(run, "fetches", 0) if run else getattr(statement, "value", None)
-    if not (loops and built):
-        raise NoEdit(f"{source} is not in a loop of its own function")
-    changing = {name for name, _ in names.bindings(loops[-1])}
+    helpers = [node for node in file.enclosing(statement) if isinstance(node, ast.FunctionDef)]
+    if not ((loops or helpers) and built):
+        raise NoEdit(f"{source} is neither in a loop nor in a function")
+    repeated: ast.stmt = loops[-1] if loops else helpers[0]
+    changing = {name for name, _ in names.bindings(repeated)} - {"self"}
+    what = "the loop" if loops else f"`def {helpers[0].name}`"
     fed = list(dict.fromkeys(name.id for name in names.loaded(built) if name.id in changing))
     v1 = tf if file.imports.get(tf, "").endswith("v1") else f"{tf}.compat.v1"
     kind = f"{tf}.float32"
@@ -94,7 +97,7 @@ def with_placeholders(file: SourceFile, source: Source) -> list[Paste]:
     op = file.unused_name(f"{called_name(built) or 'step'}_op")
     lines = [f"{name}_in = {v1}.placeholder({kind})" for name in fed]
     before = Paste(
-        where=f"Before the loop at line {loops[-1].lineno}",
+        where=f"Before {what} at line {repeated.lineno}",
         lines="\n".join([*lines, f"{op} = {ast.unparse(once)}"]),
     )
     feeds = [f"{name}_in: {name}" for name in fed]

@@ -158,8 +158,8 @@ PIPELINE = """
     def fetch(key):
         time.sleep(0.004)
         return np.float32({value})
-    data = tf.data.Dataset.range(48){before}.map(lambda k: tf.numpy_function(fetch, [k], tf.float32))
-    data = data.batch(8)
+    keys = tf.data.Dataset.range(48){before}
+    data = keys.map(lambda k: tf.numpy_function(fetch, [k], tf.float32)).batch(8)
     result = [batch.numpy() for epoch in range(4) for batch in data]
     """
 

@@ -148,6 +148,8 @@ def _remarks(answer: Tuning) -> Iterator[str]:
         elif option.status != "ok":
             ending = f": {option.reason}" if option.reason else "."
             yield f"With {option.name} it {_STATUS.get(option.status, option.status)}{ending}"
+        elif option.result == "random_streams" and answer.with_any_random:
+            continue  # the offer has said why, and the table has its figures
         elif option.reason and not option.same_result:
             yield f"Not advised: {option.name}. {option.reason}"
         elif option.on_script and gain < MARGIN and on_call >= LIKELY_GAIN:

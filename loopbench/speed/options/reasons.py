@@ -46,7 +46,7 @@ _HAZARDS: dict[HazardKind, str] = {
     "and the calls that might bring them cannot all be run.",
     "other_traces": "The function{at} has other traces, which XLA would compile too. Give `tune` "
     "the script, so that it can run them.",
-    "reordered": "It would come after `{name}`{at}, which gives other elements in each epoch.",
+    "reordered": "It would come after `{name}`{at}, whose elements may change or never end.",
 }
 
 
@@ -188,13 +188,21 @@ def _spoken_array(array: ArrayName) -> str:
     return (f"output {array.output}" if array.output else "the output") + call
 
 
+def _takes_users_index(found: Hazard) -> bool:
+    """A library gathers by the user's ids, as an embedding does, and slices by its own counter."""
+    if not (found.kind == "index" and found.source):
+        return False
+    if found.source.library:
+        return "Slice" not in found.name
+    return bool(_INDEXES.search(found.source.text))
+
+
 def caveats(levers: Levers, hazards: Sequence[Hazard], more_bytes: int = 0) -> Iterator[str]:
     """What the calls that were compared cannot show."""
     compiled = under_xla(levers, hazards)
     if levers.rewrite.jit_compile or levers.rewrite.compiled:
         yield "XLA compiles again for each new shape of the inputs."
-    indexing = (found.source for found in compiled if found.kind == "index" and found.source)
-    for source in [s for s in indexing if s.library or _INDEXES.search(s.text)][:1]:
+    for source in [found.source for found in compiled if _takes_users_index(found)][:1]:
         yield f"XLA clamps an index that is out of range at {source}, which now ends the program."
     if "cache" in levers.names:
         takes = f", which takes about {size(more_bytes)}" if more_bytes > _NOTICEABLE_BYTES else ""

@@ -39,6 +39,10 @@ def choices_for(
     return list(filter(None, kept))
 
 
+def has_edit(drag: drags.AnyDrag, journal: Journal) -> bool:
+    return next(_choices(drag, journal, UserFiles(())), None) is not None
+
+
 def _choices(drag: drags.AnyDrag, journal: Journal, files: UserFiles) -> Iterator[Choice]:
     if not drag.source:
         return

@@ -70,6 +70,16 @@ def compared(
         return Compared.model_validate(known | more)
 
     beyond = [difference for difference in found if not difference.is_tolerated]
+
+    def with_other_numbers(drawing: Hazard) -> Compared:
+        errors = (difference for difference in beyond if difference.how in ("error", "other_call"))
+        if error := next(errors, None):
+            return outcome("different", error)
+        why, difference = _unlike(written, edited)
+        if why or difference:
+            return outcome("different", difference, why=why)
+        return outcome("random_streams", None, drawing=drawing)
+
     if edited.reran.out_of_memory:
         return outcome("unsafe", None, why="too_large")
     if edited.reran.error and edited.reran.error_class != written.reran.error_class:
@@ -78,13 +88,7 @@ def compared(
         return outcome("different", None, why="failed", error=edited.reran.error, step=step)
     # A mean of many draws may pass for the same, so a stream counts however small the gap.
     if drawing and (beyond or (found and drawing.kind == "random_stream")):
-        errors = (difference for difference in beyond if difference.how in ("error", "other_call"))
-        if error := next(errors, None):
-            return outcome("different", error)
-        why, difference = _unlike(written, edited)
-        if why or difference:
-            return outcome("different", difference, why=why)
-        return outcome("random_streams", None, drawing=drawing)
+        return with_other_numbers(drawing)
     largest = max(found, key=lambda difference: difference.excess, default=None)
     if not beyond:
         return outcome("close" if found else "identical", largest)
@@ -92,7 +96,10 @@ def compared(
         return outcome("different", beyond[0])
     own = differences(written.journal, control.journal, tolerance)
     if unsteady := _unsteady(written, own):
-        return outcome("unknown", unsteady)
+        # Iterations that overlap take their numbers from a stream in any order, whatever the seed.
+        racing = (h for h in written.reran.hazards if h.kind == "random_stream" and h.loops)
+        drawing = next(racing, None)
+        return with_other_numbers(drawing) if drawing else outcome("unknown", unsteady)
     if wrong := _beyond_rounding(written, beyond, own):
         return outcome("different", wrong)
     if not changes_variables(written.journal) and largest and largest.excess > MOST_DRIFT:

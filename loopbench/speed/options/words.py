@@ -114,13 +114,14 @@ def _action(answer: Tuning) -> str:
     if offer:
         otherwise = f"For the same numbers, take {best.name}: {_gain(best)}." if best else ""
         return (
-            f"With {offer.name}: {_gain(offer)}, if other random numbers will do. {_conditions(offer)}"
-            f"Add --any-random to have that advised. {otherwise}"
+            f"With {offer.name}: {_gain(offer)}, if other random numbers will do. "
+            f"{_conditions(offer)}Add --any-random to have that advised. {otherwise}"
         ).rstrip()
     if best:
         assert best.result
         more = "A rewrite by hand, shown below, may gain more." if answer.by_hand else ""
-        return f"With {best.name}: {_gain(best)}, {_SAME[best.result]}. {_conditions(best)}{more}".rstrip()
+        gain = f"With {best.name}: {_gain(best)}, {_SAME[best.result]}."
+        return f"{gain} {_conditions(best)}{more}".rstrip()
     if answer.partial:
         return "There is no answer yet. Repeat the command with --resume to complete the run."
     if answer.unverifiable:

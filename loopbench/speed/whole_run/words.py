@@ -12,6 +12,7 @@ from loopbench.thresholds import CHAINED, NOTABLE_SHARE
 from loopbench.wording import listed, seconds, times
 
 COMPILED = "XLA runs the whole call as one op, so its time cannot be split by line."
+TUNE = "Run `loopbench tune` on the script for the edit. It verifies the edit by running it."
 
 
 def summary(run: WholeRun, drag: drags.AnyDrag) -> str:
@@ -41,8 +42,14 @@ def fix(run: WholeRun, drag: drags.AnyDrag) -> Fix:
     return Fix(advice, gain, caveat=f"A step would then take about {left}.")
 
 
-def by_hand(run: WholeRun, drag: drags.AnyDrag) -> str:
+def by_hand(run: WholeRun, drag: drags.AnyDrag, was_refused: bool) -> str:
+    """`was_refused` if `tune` has found the usual edit to be wrong for this script."""
     said = said_of(run, drag)
+    if was_refused:
+        return (
+            f"The time goes to {said.cost} at {drag.source}, but the usual edit for that does not "
+            "suit this script. Deal with the reason below, and run `tune` again."
+        )
     return f"{said.action} {said.reason} {said.advice}"
 
 

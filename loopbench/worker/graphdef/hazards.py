@@ -96,7 +96,9 @@ def _kinds(site: OpSite, fixed: Container[str]) -> Iterator[HazardKind]:
     is_sized = _is_ragged_slice(site, fixed) or any(
         _is_computed(site, n, fixed) for n in _SIZES.get(op, ())
     )
-    if is_sized and (site.loop or not site.owner):
+    # A gradient takes its sizes from the ops that it follows, which are judged themselves.
+    is_gradient = "gradient" in site.node.name or "_grad_" in (site.owner or "")
+    if is_sized and (site.loop or not site.owner) and not is_gradient:
         yield "sized_by_data"
     if not site.loop:
         return
