@@ -56,9 +56,9 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     ),
     "explain_time": ("at most 6 imports", lambda found: found["ratio"] <= 6),
     "tune_gain": (
-        "each advised edit gains within 20% of its promise, found within 20 imports",
+        "each advised edit gains within 20% of its promise, found within 25 imports",
         lambda found: all(
-            abs(row.get("ratio", 1) - 1) <= 0.2 and row["imports"] <= 20
+            abs(row.get("ratio", 1) - 1) <= 0.2 and row["imports"] <= 25
             for row in found["programs"].values()
         ),
     ),

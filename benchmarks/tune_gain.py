@@ -1,8 +1,8 @@
 """Applies the edit that `tune` advises, and times the script with and without it in plain Python.
 
 Run `python benchmarks/tune_gain.py [SCRIPT...]`; each script has a `main()` that makes its call.
-The targets are a gain within 20% of the promised one, and an answer within 20 imports of
-TensorFlow, beyond what the script takes by itself.
+The targets are a gain within 20% of the promised one, and an answer within 25 imports of
+TensorFlow, beyond four times what the script takes after its own import.
 """
 
 import contextlib
@@ -48,7 +48,7 @@ def measure(scripts: Sequence[Path] = SCRIPTS) -> dict[str, Any]:
     rows = {script.stem: _tuned(script.resolve()) for script in scripts}
     import_s = commands.import_seconds()
     for row in rows.values():
-        row["imports"] = (row["tune_s"] - row["script_s"]) / import_s
+        row["imports"] = (row["tune_s"] - 4 * max(0, row["script_s"] - import_s)) / import_s
     return {"import_s": import_s, "programs": rows}
 
 

@@ -83,7 +83,8 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
             journal = with_session_wait(journal, call, screening.standard.survey)
         is_loop = call.has_loop and call.mode != "eager"
         with_loops = {*call.others, *([call.name] if is_loop else [])}
-        was_refused = any(key.edits and not row.same_result for key, row in rows)
+        edits = [row for key, row in rows if key.edits]
+        was_refused = bool(edits) and not any(row.same_result for row in edits)
         answer = _with_cause(answer, WholeRun.of(journal), with_loops, was_refused)
     return replace(answer, summary=words.summary(answer))
 
@@ -95,10 +96,11 @@ def _unscreened(run: Run) -> WrittenOption:
 
 def _with_cause(answer: Tuning, whole: WholeRun, with_loops: set[str], was_refused: bool) -> Tuning:
     """Adds what the script's journal blames, and the advice if no edit has dealt with that."""
-    if not answer.as_written.seconds and (step := whole.account.step):
+    drag, is_replayed = whole.cause(with_loops), answer.as_written.per == "replayed_call"
+    if is_replayed and (drag or not answer.as_written.seconds) and (step := whole.account.step):
         seen = replace(answer.as_written, seconds=step.seconds, basis="seen", per="step")
         answer = replace(answer, as_written=seen)
-    if not (drag := whole.cause(with_loops)):
+    if not drag:
         return answer
     is_fixed = answer.best or answer.with_any_random
     suggestion = None if is_fixed else run_words.by_hand(whole, drag, was_refused)

@@ -1,1 +1,1 @@
-"""Where the time of a whole run went, as its journal shows it. Start at `account`."""
+"""What journals show: where a run's time went (`account`), and where two differ (`lining_up`)."""

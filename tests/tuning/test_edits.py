@@ -49,7 +49,7 @@ def applied(folder, name, options):
                 "rows, parallel_iterations=1)",
             ],
         ),
-        ("fit_rnn.py", ["with loopbench.parallel_iterations(1):", "model.jit_compile = True"]),
+        ("fit_rnn.py", ["with loopbench.parallel_iterations(1):", "jit_compile=True)"]),
         ("logged_powers.py", ["x, total = compiled_loop(x, total)"]),
         ("functions.py:waits", ["tf.range(12.0), parallel_iterations=12)"]),
         ("functions.py:eager", ["+@tf.function\n", "+@tf.function(jit_compile=True)\n"]),

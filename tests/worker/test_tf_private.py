@@ -25,6 +25,11 @@ from loopbench.worker.tf_private.functions import (
 )
 from loopbench.worker.tf_private.graphs import op_definition, optimised_functions
 from loopbench.worker.tf_private.patch_callbacks import wrapped_callbacks
+from loopbench.worker.tf_private.patch_seeds import seeding
+from loopbench.worker.tf_private.patch_session_runs import (
+    before_session_closes,
+    noting_session_calls,
+)
 
 
 def counting():
@@ -192,6 +197,33 @@ def test_a_definition_numbers_the_ops_whose_names_its_results_took():
     names = defined_names(function_graph(graph, name), definition.signature)
     assert names["while"] not in ("while", "while_0")
     assert list(names.values()) == [node.name for node in definition.node_def]
+
+
+def test_ops_and_generators_without_a_seed_get_one():
+    def draws(seed):
+        with seeding(seed), tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            generator = tf.random.Generator.from_non_deterministic_state()
+            drawn = [tf.random.normal([]), tf.random.normal([]), generator.normal([])]
+            session.run(tf.compat.v1.global_variables_initializer())
+            return session.run(drawn)
+
+    assert draws(1) == draws(1) != draws(2)
+    assert len(set(draws(1))) == 3
+
+
+def test_a_session_can_be_run_again_just_before_it_closes():
+    calls, totals = [], []
+    with (
+        noting_session_calls(calls.append),
+        before_session_closes(lambda _: totals.append(calls[-1]())),
+        tf.Graph().as_default(),
+    ):
+        total = tf.Variable(0)
+        session = tf.compat.v1.Session()
+        session.run(total.initializer)
+        session.run(total.assign_add(2))
+        session.close()
+    assert totals == [4]
 
 
 def test_the_recorder_leaves_tensorflow_for_the_script_to_import():

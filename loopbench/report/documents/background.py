@@ -57,13 +57,14 @@ _TERMS_OF_PRINTS = (
     ("torn line", "A line of output that holds more than one print."),
 )
 _TUNING_METHOD = (
-    "Each option was called once from the same starting state as the program as written, and its "
-    "outputs and final variables were compared with that program's. One that changes them, changes "
-    "the random numbers or adds a race is never advised.",
-    "Options were then timed in rounds, each in a fresh process beside one with the program as "
-    "written, and clear losers were dropped. The fastest was timed again in new processes, since "
-    "the best of several noisy figures tends to be a lucky one. Its figure comes from those new "
-    "timings alone.",
+    "Options for a graph were screened on one call, from the same starting state as the program "
+    "as written. They were timed in rounds of fresh processes, and clear losers were dropped.",
+    "A script was then run with each promising diff, from the same seeds as without it. Every "
+    "call's outputs and errors were compared, and so were the variables. Any other program made "
+    "several calls in a row. An edit that is known to go wrong for other input, or that adds a "
+    "race, is never advised.",
+    "The fastest was timed again in new processes, beside the program as written, since the best "
+    "of several noisy figures tends to be a lucky one.",
     "Peak memory is that of TensorFlow's tensors during one call. The compile time is what the "
     "first call takes beyond a later one, to optimise the graph and to run XLA.",
 )
