@@ -13,6 +13,7 @@ from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.journal import read_journal
 from loopbench.protocol.levers import Asked, Levers, Rewrite
 from loopbench.protocol.recording import read_recording
+from loopbench.protocol.reruns import WatchedCode
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options import script_edits, script_hazards, words
 from loopbench.speed.options.by_hand import rewrite_by_hand
@@ -105,7 +106,9 @@ class ScriptTuning:
             any(self._gain(self._try(levers).levers) for levers in ways)
 
     def _fitted(self, edits: script_edits.Edits) -> script_edits.Choice:
-        if edits[0].lever != "tf_function" or not (reference := self._reruns.reference):
+        is_watched = script_edits.watched_for([[edits]], self._editor.files) != WatchedCode()
+        is_wrapped = is_watched and edits[0].lever == "tf_function"
+        if not (is_wrapped and (reference := self._reruns.reference)):
             return [edits]
         return script_edits.fitted(edits, reference.journal, self._editor.files)
 

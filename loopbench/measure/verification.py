@@ -21,6 +21,7 @@ from loopbench.thresholds import CLEAR_LOSS, LIKELY_GAIN, MARGIN, PRECISE_IF_CLE
 
 MOST_ROUNDS = 4
 _FIRST_STEP_NOISE = 0.1  # share of what is paid once, by which two runs of one script differ
+_KEPT_GAIN = 0.6  # share of the whole run's gain, that is enough if it keeps the steps fast too
 
 
 class Round(Message):
@@ -107,6 +108,10 @@ class TimedTrial:
         return self.written.whole_s / self.edited.whole_s
 
     @property
+    def slows_steps(self) -> bool:
+        return self.edited.step_s > MARGIN * self.written.step_s
+
+    @property
     def pays_off_after(self) -> int | None:
         """So many steps. None if a step gains nothing."""
         written, edited, levers = self.written, self.edited, self.trial.levers
@@ -150,6 +155,8 @@ class TimedTrial:
         if min(self.gain.processes, other.gain.processes) < 2 and self.cost > other.cost:
             needed = LIKELY_GAIN if other.gain.value >= LIKELY_GAIN else needed
         if "run" in (self.gain_of, other.gain_of):
+            if self.slows_steps != other.slows_steps:
+                needed = 1 / _KEPT_GAIN if self.slows_steps else _KEPT_GAIN
             return self.whole_gain >= needed * other.whole_gain
         # A further edit must not give away what the script, as it stands, gains from the first.
         is_whole = not self.stopped and self.gain_of == "step" and bool(other.trial.levers.edits)

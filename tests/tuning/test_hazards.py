@@ -101,6 +101,26 @@ def test_a_value_that_sets_a_size_rules_out_xla_if_some_calls_cannot_be_run():
     assert kind(XLA, [*hazards, Hazard("unseen_calls", None)]) == "new_sizes"
 
 
+def test_a_gradients_sizes_do_not_count_as_values():
+    def slope(rows, sizes):
+        with tf.GradientTape() as tape:
+            tape.watch(rows)
+            total = tf.reduce_sum(tf.scan(tf.multiply, rows)[-1])
+        return tape.gradient(total, rows)
+
+    assert kind(XLA, [*read(slope)[0], Hazard("unseen_calls", None)]) is None
+
+
+def test_an_assertion_rules_out_vectorising_which_drops_it():
+    def checked(row):
+        tf.debugging.assert_positive(row)
+        return row * 2
+
+    hazards, vectorised, _ = read(lambda rows, sizes: tf.map_fn(checked, rows + 1))
+    assert kind(vectorised, hazards) == "guard"
+    assert tf.function(lambda rows: tf.vectorized_map(checked, rows))(-tf.ones([2, 1]))[0] == -2
+
+
 def lengthening(rows, sizes):
     ids = sizes
     for i in tf.range(3):

@@ -96,7 +96,8 @@ def test_an_eager_step_is_wrapped_and_its_rate_passed_as_a_tensor(tuned):
                 for _ in range(8):
                     h = tf.tanh(h + 0.1)
                 loss = tf.reduce_mean((h - x[:, :1]) ** 2)
-            w.assign_sub(rate * tape.gradient(loss, w))
+            for weight, gradient in zip([w], tape.gradient(loss, [w])):
+                weight.assign_sub(rate * gradient)
             return loss
         for n in range(300):
             step(0.1 * 0.99**n)

@@ -15,6 +15,7 @@ from loopbench.protocol.levers import Levers, Rewrite, Tolerance
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.reruns import Reran
 from loopbench.protocol.script_edits import GraphRange, Wrapped
+from loopbench.speed.options.answer import Verified
 from loopbench.speed.options.verifying import Compared, compared
 from loopbench.worker.journal.summaries import whole_summary
 
@@ -195,3 +196,14 @@ def test_the_first_call_is_set_against_the_steps():
     rolled = trial(Levers(edits=(GraphRange(source=LINE),)), 1.2, 1.2, written_once_s=500)
     assert (winner(rolled).gain_of, winner(rolled).gain.value) == ("run", pytest.approx(5))
     assert winner(rolled, stopped=True) is None
+
+
+def test_less_tracing_is_not_bought_with_slower_steps_if_that_can_be_avoided():
+    levers = Levers(edits=(GraphRange(source=LINE),))
+    rolled = trial(levers, 1.5, 1.5, written_once_s=900)
+    compiled = trial(COMPILED.joined(levers), 0.2, 0.2, once_s=180, written_once_s=900)
+    assert winner(rolled, compiled).trial == compiled
+    slow_to_start = trial(COMPILED.joined(levers), 0.2, 0.2, once_s=500, written_once_s=900)
+    assert winner(rolled, slow_to_start).trial == rolled
+    verified = Verified(100, 6.7, 1, "run", 100, True, (1, 1.5), (1000, 150))
+    assert verified.lost_after == 1800

@@ -10,6 +10,7 @@ from loopbench.protocol.levers import Change, Paste
 from loopbench.protocol.loop_graph import Source
 from loopbench.speed.explanation import AsWritten, Cause
 from loopbench.stats.speedup import Estimate, Verdict
+from loopbench.thresholds import MARGIN
 
 DIFF_FILE = "best.diff"
 RANDOM_DIFF_FILE = "any-random.diff"
@@ -35,6 +36,15 @@ class Verified(AsJson):
     def pays_off(self) -> bool:
         """Whether the script, as it stands, makes enough steps."""
         return not (self.to_end and self.steps and (self.pays_off_after or 0) > self.steps)
+
+    @property
+    def lost_after(self) -> int | None:
+        """So many steps would use up what the edit saves once. None if it slows no step."""
+        if not (self.of == "run" and self.steps and self.step_seconds and self.all_seconds):
+            return None
+        (before, now), (all_before, all_now) = self.step_seconds, self.all_seconds
+        is_slower = now > MARGIN * before
+        return self.steps + int((all_before - all_now) / (now - before)) if is_slower else None
 
 
 @dataclass(frozen=True)

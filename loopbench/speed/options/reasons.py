@@ -22,7 +22,7 @@ _INDEXES = re.compile(r"\w\[|gather|scatter|embed|sparse|slice", re.I)
 _ASSIGNED = re.compile(r"([\w.]+) *=[^=]")
 # Each has the fields `name` and `at`.
 _HAZARDS: dict[HazardKind, str] = {
-    "guard": "XLA would drop the check{at}, and bad values would pass with no error.",
+    "guard": "It can drop the check{at}, and bad values would then pass with no error.",
     "growing_array": "XLA would cut the TensorArray that grows{at} at its first size, silently.",
     "sized_by_data": "The size of a tensor{at} depends on the iteration. tf.vectorized_map is "
     "right only while all those sizes are equal.",
@@ -160,7 +160,7 @@ def spoken_difference(difference: Difference) -> str:
     return {
         "other_call": "the script makes another call than it did",
         "more_calls": "the script goes on where it had ended",
-        "fewer_calls": "the script has already ended",
+        "fewer_calls": "the script ends without making that call",
     }[difference.how]
 
 
@@ -203,7 +203,7 @@ def caveats(levers: Levers, hazards: Sequence[Hazard], more_bytes: int = 0) -> I
     if levers.rewrite.jit_compile or levers.rewrite.compiled:
         yield "XLA compiles again for each new shape of the inputs."
     for source in [found.source for found in compiled if _takes_users_index(found)][:1]:
-        yield f"XLA clamps an index that is out of range at {source}, which now ends the program."
+        yield f"If an index at {source} is ever out of range, XLA clamps it and raises no error."
     if "cache" in levers.names:
         takes = f", which takes about {size(more_bytes)}" if more_bytes > _NOTICEABLE_BYTES else ""
         yield f"The cache holds the whole dataset in memory{takes}."

@@ -8,7 +8,7 @@ from loopbench.protocol.levers import Levers
 from loopbench.protocol.loop_graph import Source
 
 _FOR_XLA = ("guard", "growing_array", "uncompilable", "callback")
-_FOR_A_BATCH = ("sized_by_data", "maybe_empty", "loop_effect", "callback")
+_FOR_A_BATCH = ("guard", "sized_by_data", "maybe_empty", "loop_effect", "callback")
 _PICKS = ("Where", "Unique")  # XLA compiles these once, for the most that they can give
 _RAISE_UNASKED = ("index", "library_guard")
 

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -163,16 +163,21 @@ def wrapped_code(levers: Levers, files: UserFiles) -> list[Code]:
 
 
 def of_source(levers: Levers, editor: Editor) -> list[Hazard]:
-    """What rules out XLA, or a tf.function on an eager function, though no graph shows it yet."""
-    files, rewrite, roots = editor.files, levers.rewrite, wrapped_code(levers, editor.files)
+    """What rules out a rewrite, or a tf.function on an eager function, before a graph shows it."""
+    files, rewrite = editor.files, levers.rewrite
     lines = [*rewrite.compiled]
     lines += [editor.defined_at] if rewrite.jit_compile is not None and editor.defined_at else []
-    for line in lines:
-        with contextlib.suppress(NoEdit):
-            roots.append(Code(file := files.holding(line), file.statement_at(line)))
-    found = []
+    roots = [*wrapped_code(levers, files), *_statements(lines, files)]
+    in_maps = hazards.in_branches(files, _statements(rewrite.vectorized, files))
+    found = [hazard for hazard in in_maps if hazard.kind == "guard"]
     if editor.mode == "eager" and rewrite.jit_compile is not None:
         found += hazards.in_python(files, roots, True)
     if (rewrite.jit_compile or rewrite.compiled) and editor.mode != "session":
         found += hazards.in_branches(files, roots)
     return found
+
+
+def _statements(lines: Iterable[Source], files: UserFiles) -> Iterator[Code]:
+    for line in lines:
+        with contextlib.suppress(NoEdit):
+            yield Code(file := files.holding(line), file.statement_at(line))

@@ -161,6 +161,8 @@ def _conditions(option: Option) -> str:
     if (verified := option.verified) and not verified.pays_off:
         needed = counted(verified.pays_off_after or 0, "call")
         said += f"It pays off only after {needed}, and the script makes {verified.steps:,}. "
+    if verified and (most := verified.lost_after):
+        said += f"A later call is slower, so it would lose in a run of over {most:,} calls. "
     return said
 
 

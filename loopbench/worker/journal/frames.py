@@ -1,6 +1,7 @@
 """Describes the user's places with what their source says of them, once the run has ended."""
 
 import ast
+import dis
 import itertools
 import linecache
 import re
@@ -52,6 +53,8 @@ def _frame(code: CodeType, offset: int, is_callback: bool) -> Frame:
     function = next((node for node in around[::-1] if isinstance(node, ast.FunctionDef)), None)
     inside = around[around.index(function) :] if function else around
     loops = [node for node in inside if isinstance(node, (ast.For, ast.While, *_COMPREHENSIONS))]
+    if dis.opname[code.co_code[max(0, offset)]] != "FOR_ITER":
+        loops = [loop for loop in loops if not _is_in_header(loop, (first, start, last, end))]
     in_loop = inside[inside.index(loops[-1]) :] if loops else []
     return Frame(
         source=source_at(file, line),
@@ -62,6 +65,15 @@ def _frame(code: CodeType, offset: int, is_callback: bool) -> Frame:
         conditional=any(isinstance(node, ast.If) and node.lineno < line for node in in_loop),
         needs_values=_needs_values(file, function) if function else None,
         is_callback=is_callback,
+    )
+
+
+def _is_in_header(loop: ast.AST, position: tuple[int | None, ...]) -> bool:
+    """A call that makes what a `for` runs over is made once, before its iterations."""
+    calls = ast.walk(loop.iter) if isinstance(loop, ast.For) else ()
+    return any(
+        isinstance(call, ast.Call) and (call.end_lineno, call.end_col_offset) == position[2:]
+        for call in calls
     )
 
 
