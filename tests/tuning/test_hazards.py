@@ -111,14 +111,15 @@ def test_a_gradients_sizes_do_not_count_as_values():
     assert kind(XLA, [*read(slope)[0], Hazard("unseen_calls", None)]) is None
 
 
-def test_an_assertion_rules_out_vectorising_which_drops_it():
+def test_an_assertion_rules_out_vectorising_which_checks_only_the_first_row():
     def checked(row):
         tf.debugging.assert_positive(row)
         return row * 2
 
     hazards, vectorised, _ = read(lambda rows, sizes: tf.map_fn(checked, rows + 1))
     assert kind(vectorised, hazards) == "guard"
-    assert tf.function(lambda rows: tf.vectorized_map(checked, rows))(-tf.ones([2, 1]))[0] == -2
+    at_once = tf.function(lambda rows: tf.vectorized_map(checked, rows))
+    assert at_once(tf.constant([1.0, -1.0]))[1] == -2
 
 
 def lengthening(rows, sizes):
