@@ -62,7 +62,7 @@ def _change(before: Ran, after: Ran) -> str | None:
 
 
 def _judged(original: Path, patched: Path) -> dict[str, Any]:
-    change, step_gains, work_gains = None, [], []
+    change, step_gains, usual_gains, work_gains = None, [], [], []
     for _ in range(3):
         before = _plain(original)
         try:
@@ -72,6 +72,7 @@ def _judged(original: Path, patched: Path) -> dict[str, Any]:
         change = change or _change(before, after)
         # The first step pays for tracing and compiling, which only the whole work includes.
         step_gains.append(statistics.mean(before.steps[1:]) / statistics.mean(after.steps[1:]))
+        usual_gains.append(statistics.median(before.steps) / statistics.median(after.steps))
         work_gains.append(sum(before.steps) / sum(after.steps))
         if step_gains[0] >= _CLEAR_GAIN:
             break
@@ -80,6 +81,7 @@ def _judged(original: Path, patched: Path) -> dict[str, Any]:
         "changed": change,
         "slower": gained < _SLOWER,
         "step_gain": gained,
+        "usual_gain": statistics.median(usual_gains),
         "work_gain": statistics.median(work_gains),
         "pairs": len(step_gains),
     }

@@ -69,6 +69,7 @@ class Reruns:
             focus=call.source if call and call.is_saved else None,
         )
         self.stored = read_verification(run) or Verification()
+        self._asked_for: list[Levers] = []
         self.longest_s = recording.seconds  # of any rerun so far
         self._written: dict[str, Rerecord | Failed] = {}
         self.store()
@@ -83,8 +84,13 @@ class Reruns:
         return trial
 
     @property
+    def trials(self) -> list[ScriptTrial]:
+        """Those asked for so far. A resumed run thus takes the same turns as it did before."""
+        return [trial for trial in self.stored.trials if trial.levers in self._asked_for]
+
+    @property
     def contest(self) -> ScriptContest:
-        return ScriptContest(self.stored)
+        return ScriptContest(self.stored.model_copy(update={"trials": self.trials}))
 
     # Running
 
@@ -153,6 +159,7 @@ class Reruns:
         self, levers: Levers, editor: Editor, name: str, hazards: Sequence[Hazard] = ()
     ) -> ScriptTrial:
         """`hazards` are those that are known of the graphs which the option changes."""
+        self._asked_for.append(levers)
         if known := next((t for t in self.stored.trials if t.levers == levers), None):
             return known
         trial = ScriptTrial(levers=levers)

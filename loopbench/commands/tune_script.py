@@ -133,7 +133,7 @@ class ScriptTuning:
 
     def _add_rewrite(self, base: Levers, lever: str) -> None:
         assert (reference := self._reruns.reference)
-        trials = self._reruns.stored.trials
+        trials = self._reruns.trials
         own = [h for trial in trials if trial.levers.edits == base.edits for h in trial.hazards]
         known = [*reference.reran.hazards, *own]
         if lever == "vectorize" and (lines := script_hazards.maps_in(base, self._editor.files)):
@@ -172,9 +172,9 @@ class ScriptTuning:
                 is_behind = reached and expected < WORTH_A_LEVER * reached[0]
                 if is_behind or self._is_ruled_out(levers) or not (is_needed or self._has_time):
                     continue
-                trial = self._try(levers)
-                if levers.rewrite.jit_compile and not (self._gain(levers) or trial.was_cut_short):
-                    jobs.screen_loops_alone()
+            trial = self._try(levers)
+            if levers.rewrite.jit_compile and not (self._gain(levers) or trial.was_cut_short):
+                jobs.screen_loops_alone()
             reached += filter(None, [self._gain(levers, any_random)])
 
     def _is_ruled_out(self, levers: Levers) -> bool:
@@ -182,7 +182,7 @@ class ScriptTuning:
         XLA would again compile too often."""
         if levers.rewrite == Rewrite():
             return False
-        wrong = (trial for trial in self._reruns.stored.trials if not self._gain(trial.levers))
+        wrong = (trial for trial in self._reruns.trials if not self._gain(trial.levers))
         return any(
             trial.levers.rewrite == levers.rewrite
             or (trial.was_cut_short and "xla" in trial.levers.names and "xla" in levers.names)

@@ -17,7 +17,7 @@ from loopbench.speed.whole_run import words as run_words
 from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.store.directory import Run
 from loopbench.targets.words import described
-from loopbench.thresholds import WORTH_A_LEVER
+from loopbench.thresholds import LIKELY_GAIN
 
 
 def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
@@ -45,7 +45,7 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
 
     best, offer = winner(asked.any_random), winner(True)
     gain = best.speedup if best and best.speedup else 1.0
-    if not (offer and not offer.same_result and (offer.speedup or 0) >= WORTH_A_LEVER * gain):
+    if not (offer and not offer.same_result and (offer.speedup or 0) >= LIKELY_GAIN * gain):
         offer = None
 
     def rank(option: Option) -> tuple[bool, bool, bool, float, bool]:

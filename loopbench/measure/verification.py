@@ -131,8 +131,7 @@ class TimedTrial:
         gain = self.gain
         least, rounds = gain.least or 0.0, gain.processes
         is_large = gain.value >= LIKELY_GAIN and least > MARGIN
-        is_steady = rounds > 2 and gain.value >= WORTH_A_LEVER and least > 1
-        return rounds > 1 and (gain.verdict == "faster" or is_large or is_steady)
+        return rounds > 1 and (gain.verdict == "faster" or is_large)
 
     @property
     def is_lost(self) -> bool:

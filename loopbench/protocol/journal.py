@@ -93,6 +93,9 @@ class Traces(Message):
     added_ops: int = 0
 
 
+RUNS_CODE = ("map", "flat_map", "interleave", "filter", "scan", "from_generator")  # the user's
+
+
 class InputStage(Message):
     """A stage of a tf.data pipeline, with the time that tf.data itself measured in it."""
 
@@ -100,6 +103,11 @@ class InputStage(Message):
     source: Source | None
     seconds: float  # for each element of the whole pipeline, after dividing by `parallelism`
     parallelism: int = 1
+
+    @property
+    def reorders(self) -> bool:
+        """Whether its elements may differ from pass to pass, or never end."""
+        return self.name.startswith(("shuffle", "repeat", "random", "sample", "directed_"))
 
 
 class Pipeline(Message):

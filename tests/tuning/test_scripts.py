@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import loopbench
 from loopbench.protocol.levers import LEVERS
 
 pytestmark = pytest.mark.slow
@@ -170,6 +171,16 @@ def test_a_pipeline_is_cached_if_every_epoch_is_the_same(tuned):
     assert named(answer, "cache").result == "identical" and answer.cause == "input_wait"
 
 
+def test_the_cache_goes_before_a_shuffle_that_holds_all_the_data(tuned):
+    later = (
+        "\n        .shuffle(99, seed=1)\n        .map(lambda x: x + tf.random.uniform([], 0, 0))"
+    )
+    text = PIPELINE.format(value="key", before="").replace(".batch(8)", f"{later}.batch(8))")
+    text = text.replace("data = keys", "data = (keys")
+    option = named(tuned(text, "cache"), "cache")
+    assert option.same_result and "tf.float32)).cache()\n" in option.diff
+
+
 @pytest.mark.parametrize(
     ("value", "before", "said"),
     [
@@ -319,3 +330,41 @@ def test_nothing_is_advised_for_a_script_that_cannot_be_run_again(command):
     command.write("script.py", IMPORTS + textwrap.dedent(text))
     answer = command.tune("script.py", to_end=True, budget=0)
     assert answer.best is None and "it has run already" in answer.summary
+
+
+def test_a_resumed_run_keeps_the_edits_that_it_has_verified(command, monkeypatch):
+    text = """
+        total = tf.function(lambda x, rate: tf.scan(lambda a, b: a * rate + b, x))
+        result = [total(tf.range(4.0), n / 7) for n in range(20)]
+        """
+    command.write("script.py", IMPORTS + textwrap.dedent(text))
+    monkeypatch.chdir(command.folder)
+    asked, stages = {"levers": ("tensor_argument",), "budget": 0, "out": "run"}, []
+
+    def interrupt(stage, *_):
+        if stage.endswith("to time it"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        loopbench.tune("script.py", progress=interrupt, **asked)
+    resumed = {"resume": True, "progress": lambda stage, *_: stages.append(stage)}
+    best = loopbench.tune("script.py", **resumed, **asked).best
+    assert "tf.constant(n / 7)" in best.diff and best.verified.calls == 20
+    assert "running the script with rate as a tensor" not in stages
+
+
+def test_a_sessions_wait_for_input_is_not_taken_for_a_quick_call(tuned):
+    answer = tuned(
+        """
+        v1 = tf.compat.v1
+        v1.disable_eager_execution()
+        slow = lambda key: time.sleep(0.02) or key
+        keys = v1.data.Dataset.range(999).map(lambda k: tf.numpy_function(slow, [k], tf.int64))
+        twice = 2 * v1.data.make_one_shot_iterator(keys).get_next()
+        with v1.Session() as session:
+            result = [session.run(twice) for _ in range(60)]
+        """,
+        "cache",
+    )
+    assert (answer.cause, answer.best) == ("input_wait", None)
+    assert answer.as_written.seconds >= 0.02 and "num_parallel_calls" in answer.suggestion

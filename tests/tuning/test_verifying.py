@@ -170,7 +170,7 @@ def winner(*trials, any_random=False, stopped=False):
 
 
 def test_only_a_gain_that_a_second_rerun_bears_out_wins():
-    for steps_s in ([0.2], [0.5, 1.0], [0.9, 0.9001, 1.01], [3, 3]):
+    for steps_s in ([0.2], [0.5, 1.0], [0.9, 0.9001, 1.01], [0.8, 0.9, 0.99], [3, 3]):
         assert winner(trial(COMPILED, *steps_s)) is None
     assert winner(
         trial(COMPILED, 0.2, 0.2), trial(WRAP, 0.1, 0.1, result="different")

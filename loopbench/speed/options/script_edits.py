@@ -4,7 +4,7 @@ import ast
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from loopbench.protocol.journal import Activity, Change, Frame, Journal
+from loopbench.protocol.journal import Activity, Change, Frame, InputStage, Journal
 from loopbench.protocol.levers import Lever
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.reruns import WatchedCode
@@ -22,6 +22,7 @@ from loopbench.source import names, wrapping
 from loopbench.source.files import NoEdit, UserFiles, called_name
 from loopbench.speed.whole_run import drags
 from loopbench.speed.whole_run.advice import relaxed
+from loopbench.thresholds import CHAINED
 
 Edits = tuple[ScriptEdit, ...]
 Choice = list[Edits]  # ways to fix one cost; the first that works is enough
@@ -197,8 +198,17 @@ def _pipeline_edits(drag: drags.InputWait) -> Iterator[PipelineEdit]:
         yield PipelineEdit(
             lever="num_parallel_calls", source=stage.source, name=stage.name, calls=calls
         )
-    if drag.pipeline and not drag.pipeline.is_cached:
-        yield PipelineEdit(lever="cache", source=stage.source, name=stage.name)
+    cached = _place_for_cache(stage, stages)
+    if drag.pipeline and not drag.pipeline.is_cached and cached.source:
+        yield PipelineEdit(lever="cache", source=cached.source, name=cached.name)
     own = (other for other in stages if other.source and f"{other.name}(" in other.source.text)
     if (last := next(own, None)) and last.source and last.name != "prefetch":
         yield PipelineEdit(lever="prefetch", source=last.source, name=last.name)
+
+
+def _place_for_cache(slowest: InputStage, stages: list[InputStage]) -> InputStage:
+    """If the slowest comes after a shuffle, the work before the shuffle may be worth keeping."""
+    first = max((n for n, stage in enumerate(stages) if stage.reorders), default=-1)
+    earlier = stages[first + 1 :]
+    share = sum(stage.seconds for stage in earlier) / (sum(s.seconds for s in stages) or 1)
+    return earlier[0] if slowest not in earlier and share >= CHAINED else slowest

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from loopbench.journal.step_times import Rerecord
 from loopbench.protocol.hazards import Hazard
-from loopbench.protocol.journal import InputStage, Journal
+from loopbench.protocol.journal import RUNS_CODE, InputStage, Journal
 from loopbench.protocol.levers import Levers
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.script_edits import (
@@ -25,7 +25,6 @@ from loopbench.source.changes import Editor, Patch
 from loopbench.source.files import NoEdit, SourceFile, UserFiles, calls_in
 from loopbench.source.names import Code
 
-_REORDERS = re.compile(r"shuffle.*|repeat|random|sample.*|directed_interleave")
 _SAYS_IT_TRACES = re.compile(r"""print\((["'])[^"']*\1\).*""")
 _PLACED = re.compile(r"([^:]+):(\d+): ")
 _RANDOM = ("python_random", "random_stream")
@@ -69,7 +68,7 @@ def _of_edit(edit: ScriptEdit, editor: Editor, journal: Journal | None) -> Itera
             yield from (
                 Hazard("reordered", stage.source, stage.name)
                 for stage in stages
-                if edit.lever == "cache" and _REORDERS.fullmatch(stage.name)
+                if edit.lever == "cache" and stage.reorders
             )
             some = stages[:1] if edit.lever == "num_parallel_calls" else stages
             yield from hazards.in_python(files, _functions_of(some, files), False)
@@ -140,12 +139,14 @@ def _up_to(edit: PipelineEdit, journal: Journal) -> list[InputStage]:
 
 
 def _functions_of(stages: list[InputStage], files: UserFiles) -> Iterator[Code]:
-    takes_code = ("map", "flat_map", "interleave", "filter", "scan", "from_generator")
-    for stage in (stage for stage in stages if stage.name in takes_code):
+    for stage in (stage for stage in stages if stage.name in RUNS_CODE):
         with contextlib.suppress(NoEdit):
             assert stage.source
             file = files.holding(stage.source)
-            for call in calls_in(file.statement_at(stage.source), [stage.name]):
+            calls = calls_in(file.statement_at(stage.source), [stage.name])
+            with contextlib.suppress(NoEdit):  # if the line cannot tell them apart, all count
+                calls = [file.call_at(stage.source, stage.name)]
+            for call in calls:
                 given = call.args or [keyword.value for keyword in call.keywords]
                 yield from (Code(file, node) for node in given[: 1 + (stage.name == "scan")])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from loopbench.protocol.journal import InputStage, Pipeline
+from loopbench.protocol.journal import RUNS_CODE, InputStage, Pipeline
 from loopbench.protocol.loop_graph import Source
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.journal.ledger import Site
@@ -63,7 +63,7 @@ class InputWatch:
         reading.waited_s += site.last[-1][1]
         if not site.pipeline or (_is_due(reading.count) and self._is_longest(site, reading)):
             with keeper.noting():
-                site.pipeline = self._pipeline(iterator, _model_of(iterator))
+                site.pipeline = self._pipeline(iterator, _model_of(iterator), reading.waited_s)
         return element
 
     def _is_longest(self, site: Site, reading: _Reading) -> bool:
@@ -103,32 +103,47 @@ class InputWatch:
                 share = min(1.0, max(0.0, waits_s / spent_s)) if spent_s > 0 else None
                 site.pipeline = site.pipeline.model_copy(update={"waiting_share": share})
 
-    def _pipeline(self, iterator: Any, model: Any) -> Pipeline:
-        datasets = [dataset] if (dataset := dataset_read_by(iterator)) is not None else []
-        for dataset in datasets:  # grows as it goes
-            datasets += input_datasets(dataset)[: max(0, _MOST_STAGES - len(datasets))]
+    def _pipeline(self, iterator: Any, model: Any, waited_s: float = 0.0) -> Pipeline:
+        datasets = _from([dataset] if (dataset := dataset_read_by(iterator)) is not None else [])
         own = [dataset for dataset in datasets if not _is_made_by_keras(dataset)]
         return Pipeline(
             source=self._source((own or datasets)[0]) if datasets else None,
             is_users=bool(own) or any(_method(dataset) == "from_generator" for dataset in datasets),
-            stages=self._stages(model, datasets[0]) if model and datasets else [],
+            stages=self._stages(model, datasets[0], waited_s) if model and datasets else [],
             is_cached=any(_kind(dataset) == "Cache" for dataset in datasets),
         )
 
     def _source(self, dataset: tf.data.Dataset) -> Source | None:
         return source_of(made_by.get(dataset, ()), self._keeper.program_file())
 
-    def _stages(self, model: Any, last: tf.data.Dataset) -> list[InputStage]:
+    def _stages(self, model: Any, last: tf.data.Dataset, waited_s: float) -> list[InputStage]:
         elements = max(1, model.nodes[model.output].num_elements)
         found: dict[tuple[str, Source | None], tuple[float, int]] = {}
+        spent: list[tf.data.Dataset] = []
         for dataset, node, threads in _matched(model.nodes, model.output, last, 1):
+            if _kind(dataset) == "Shuffle" and not any(n in model.nodes for n in node.inputs):
+                spent += _from(input_datasets(dataset))
             key = (_method(dataset), self._source(dataset))
             seconds, most = found.get(key, (0.0, 1))
             found[key] = (seconds + node.processing_time / 1e9 / threads, max(most, threads))
+        # Once a shuffle holds all the data, tf.data drops the times of the stages before it. The
+        # wait that is then unexplained goes to the last of those which runs the user's code.
+        keys = [(_method(dataset), self._source(dataset)) for dataset in spent]
+        lost_s = max(0.0, waited_s - sum(seconds for seconds, _ in found.values()))
+        blamed = next((key for key in keys if key[0] in RUNS_CODE), keys[-1] if keys else None)
+        found |= {key: (lost_s if key == blamed else 0.0, 1) for key in keys if key not in found}
         return [
             InputStage(name=name, source=source, seconds=seconds / elements, parallelism=threads)
             for (name, source), (seconds, threads) in found.items()
         ]
+
+
+def _from(last: list[tf.data.Dataset]) -> list[tf.data.Dataset]:
+    """These, and all that they are made from."""
+    datasets = list(last)
+    for dataset in datasets:  # grows as it goes
+        datasets += input_datasets(dataset)[: max(0, _MOST_STAGES - len(datasets))]
+    return datasets
 
 
 def _is_due(count: int) -> bool:
