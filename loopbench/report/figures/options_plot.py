@@ -9,7 +9,9 @@ from loopbench.report.figures.style import GREY, Drawing, colour, drawable, shor
 from loopbench.speed.options.answer import Option, Tuning
 
 _ROW, _LONGEST_NAME, _ROOM = 0.32, 52, 1.15
-_TICKS = (0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50, 100, 300, 1000)
+_TICKS = (0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50)
+_DECADES = tuple(10.0**power for power in range(-3, 6))
+_WIDE = 60  # ratio of the axis's ends, from which the finer ticks would touch
 _KINDS = {
     "advised": (colour(2), "*", 12),
     "same result": (colour(0), "o", 5.5),
@@ -42,9 +44,8 @@ def options_plot(answer: Tuning) -> Drawing | None:
             reached += [option.low, option.high]
     least, most = min(reached) / _ROOM, max(reached) * _ROOM
     axes.set(xscale="log", xlim=(least, most), ylim=(len(options) - 0.3, -0.7))
-    ticks = [tick for tick in _TICKS if least <= tick <= most]
-    ticks = ticks if len(ticks) > 2 else [t / 10 for t in range(5, 20) if least <= t / 10 <= most]
-    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
+    ticks = _ticks(least, most)
+    axes.set_xticks(ticks, [f"{tick:,g}x" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_yticks(range(len(names)), names)
     axes.set_xlabel("speed-up over the program as written, log scale")
@@ -56,6 +57,13 @@ def options_plot(answer: Tuning) -> Drawing | None:
     if has_script:
         caption += " The speed-up is the script's own, except in a row marked as for one call."
     return Drawing("options", caption, figure)
+
+
+def _ticks(least: float, most: float) -> list[float]:
+    if most / least > _WIDE:
+        return [tick for tick in _DECADES if least <= tick <= most]
+    ticks = [tick for tick in _TICKS if least <= tick <= most]
+    return ticks if len(ticks) > 2 else [t / 10 for t in range(5, 20) if least <= t / 10 <= most]
 
 
 def _name(option: Option, has_script: bool) -> str:
