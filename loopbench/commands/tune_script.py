@@ -21,7 +21,7 @@ from loopbench.speed.options.editing import at_step_of, script_editor
 from loopbench.speed.whole_run.verdict import WholeRun
 from loopbench.store.directory import Run
 from loopbench.targets.program import Program
-from loopbench.thresholds import CHAINED, LIKELY_GAIN, WORTH_A_LEVER
+from loopbench.thresholds import CHAINED, LIKELY_GAIN
 
 _IMPORTS, _STRETCHES = 19, 4  # by default, no rerun that can be done without ends after these
 
@@ -89,8 +89,12 @@ class ScriptTuning:
 
     def _gain(self, levers: Levers, any_random: bool = True) -> float | None:
         """None unless it has been run, may be advised, and gains."""
+        timed = self._gaining(levers, any_random)
+        return timed.gain.value if timed else None
+
+    def _gaining(self, levers: Levers, any_random: bool) -> TimedTrial | None:
         gaining = self._reruns.contest.gaining(any_random)
-        return next((timed.gain.value for timed in gaining if timed.trial.levers == levers), None)
+        return next((timed for timed in gaining if timed.trial.levers == levers), None)
 
     def _bases(self) -> list[Levers]:
         """What a further edit is added to. The last is the one that may be advised."""
@@ -157,10 +161,10 @@ class ScriptTuning:
         return jobs
 
     def _try_in_order(self, jobs: TuneJobs | None, base: Levers, any_random: bool) -> None:
-        """Goes down the ranking until an option gains on the script. If it gains less there than
-        the next one did on the call, that one gets its turn too."""
+        """Goes down the ranking until an option gains on the script. If the next one may
+        still beat it, that one gets its turn too."""
         assert jobs
-        passed, reached = list[Levers](), list[float]()
+        passed, reached = list[Levers](), list[TimedTrial]()
         while len(reached) < 2:
             ranked = (pair for pair in jobs.ranking(any_random) if pair[0] not in passed)
             if not (pair := next(ranked, None)):
@@ -169,13 +173,13 @@ class ScriptTuning:
             levers, expected = pair[0].joined(base), pair[1] * (self._gain(base) or 1.0)
             if not self._reruns.has_tried(levers):
                 is_needed = not reached and pair[1] >= LIKELY_GAIN
-                is_behind = reached and expected < WORTH_A_LEVER * reached[0]
+                is_behind = reached and not reached[0].is_within_reach(expected, levers)
                 if is_behind or self._is_ruled_out(levers) or not (is_needed or self._has_time):
                     continue
             trial = self._try(levers)
             if levers.rewrite.jit_compile and not (self._gain(levers) or trial.was_cut_short):
                 jobs.screen_loops_alone()
-            reached += filter(None, [self._gain(levers, any_random)])
+            reached += filter(None, [self._gaining(levers, any_random)])
 
     def _is_ruled_out(self, levers: Levers) -> bool:
         """A rewrite that has gone wrong on the script would do so again with other threads, and

@@ -21,7 +21,7 @@ from loopbench.thresholds import CLEAR_LOSS, LIKELY_GAIN, MARGIN, PRECISE_IF_CLE
 
 MOST_ROUNDS = 4
 _FIRST_STEP_NOISE = 0.1  # share of what is paid once, by which two runs of one script differ
-_KEPT_GAIN = 0.6  # share of the whole run's gain, that is enough if it keeps the steps fast too
+_KEPT_GAIN = 0.6  # share of another option's gain, that is enough for one that has no drawback
 
 
 class Round(Message):
@@ -126,6 +126,16 @@ class TimedTrial:
         return math.ceil(extra_s / (written.step_s - edited.step_s))
 
     @property
+    def pays_off_too_late(self) -> bool:
+        return not self.stopped and (self.pays_off_after or 0) > self.written.steps
+
+    def is_within_reach(self, gain: float, levers: Levers) -> bool:
+        """Whether an option that is expected to gain so much may beat this one."""
+        is_smaller = len(levers.names) < len(self.trial.levers.names)
+        needed = _KEPT_GAIN if self.pays_off_too_late and is_smaller else WORTH_A_LEVER
+        return gain >= needed * self.gain.value
+
+    @property
     def is_confirmed(self) -> bool:
         """A rerun costs far more than a replayed call, so a large gain needs no narrow interval."""
         gain = self.gain
@@ -161,6 +171,9 @@ class TimedTrial:
         is_whole = not self.stopped and self.gain_of == "step" and bool(other.trial.levers.edits)
         if is_whole and self.whole_gain < CLEAR_LOSS * other.whole_gain:
             return False
+        ends_later = other.whole_gain > WORTH_A_LEVER * self.whole_gain
+        if self.cost > other.cost and self.pays_off_too_late and ends_later:
+            needed = 1 / _KEPT_GAIN
         return self.gain.value >= needed * other.gain.value
 
 

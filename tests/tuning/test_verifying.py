@@ -191,6 +191,18 @@ def test_a_further_edit_must_gain_clearly_and_not_cost_the_script_its_gain():
     assert winner(small, slow_to_start, stopped=True).trial == slow_to_start
 
 
+def test_a_larger_edit_that_pays_off_too_late_must_gain_far_more():
+    threads = Levers(intra_threads=1)
+    small, larger = trial(threads, 0.5, 0.5), COMPILED.joined(threads)
+    late = trial(larger, 0.35, 0.35, once_s=200)
+    assert winner(small, late).trial == small
+    assert winner(trial(threads, 0.5, 0.5, once_s=60), late).trial.levers == threads
+    assert winner(small, late, stopped=True).trial == late
+    assert winner(small, trial(larger, 0.1, 0.1, once_s=200)).trial.levers == larger
+    assert winner(late).is_within_reach(2, threads)
+    assert not winner(trial(larger, 0.35, 0.35)).is_within_reach(2, threads)
+
+
 def test_the_first_call_is_set_against_the_steps():
     assert winner(trial(COMPILED, 0.5, 0.5, once_s=80)).pays_off_after == 160
     rolled = trial(Levers(edits=(GraphRange(source=LINE),)), 1.2, 1.2, written_once_s=500)
