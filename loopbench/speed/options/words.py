@@ -181,7 +181,7 @@ def evidence(option: Option) -> str:
     said = f"Verified by running the edited script {stretch}."
     if option.result == "random_streams":
         said += " Its errors, shapes and the size of its results stayed the same."
-    said += f" With the first call, those took {now} in place of {before}.{later}"
+    said += f" With tracing and compiling, that took {now} in place of {before}.{later}"
     if verified.of == "run":
         before, now = map(seconds, verified.step_seconds)
         said += f" The gain is in tracing; a later call takes {now} in place of {before}."
