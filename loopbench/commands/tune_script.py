@@ -107,7 +107,7 @@ class ScriptTuning:
     def _try_choice(self, choice: script_edits.Choice) -> None:
         for base in self._bases():
             ways = (base.with_edits(*way) for edits in choice for way in self._fitted(edits))
-            any(self._gain(self._try(levers).levers) for levers in ways)
+            any((self._gain(self._try(levers).levers) or 0) >= LIKELY_GAIN for levers in ways)
 
     def _fitted(self, edits: script_edits.Edits) -> script_edits.Choice:
         is_watched = script_edits.watched_for([[edits]], self._editor.files) != WatchedCode()

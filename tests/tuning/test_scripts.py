@@ -87,6 +87,21 @@ def test_a_signature_is_written_from_the_shapes_of_all_calls(tuned):
     assert "input_signature=[tf.TensorSpec([None, 2], tf.float32)]" in answer.best.diff
 
 
+def test_a_loop_whose_body_is_a_closure_is_wrapped_with_the_function_around_it(tuned):
+    answer = tuned(
+        """
+        def smooth(series, gain):
+            def update(level, reading):
+                return level + gain * (reading - level)
+            return tf.reduce_mean(tf.scan(update, series))
+        series = tf.sin(tf.range(400.0))
+        result = [float(smooth(series + n, tf.constant(1 / n))) for n in range(1, 16)]
+        """,
+        "tf_function",
+    )
+    assert named(answer, "tf.function on smooth").same_result
+
+
 def test_an_eager_step_is_wrapped_and_its_rate_passed_as_a_tensor(tuned):
     answer = tuned(
         """

@@ -25,7 +25,7 @@ from loopbench.speed.whole_run.advice import relaxed
 from loopbench.thresholds import CHAINED
 
 Edits = tuple[ScriptEdit, ...]
-Choice = list[Edits]  # ways to fix one cost; the first that works is enough
+Choice = list[Edits]  # ways to fix one cost; the first that clearly gains is enough
 _WAITING_CALLS = 16  # at once, of a callback; tf.data's own choice never exceeds the cores
 _DTYPES = {"float": (None, "float64"), "int": (None, "float32", "int64")}
 
@@ -139,6 +139,9 @@ def _wrappings(drag: drags.EagerWork, journal: Journal) -> Iterator[Edits]:
     if loop := max(loops, key=lambda activity: activity.seconds, default=None):
         frame = journal.frames[loop.stack[-1]]
         yield (Wrapped(source=frame.source, what="call", name=_callee(frame)),)
+        # A body that the function defines is new in each call, and would be traced every time.
+        if not frame.loop and (function := _function(frame)):
+            yield (function,)
 
 
 def _function(frame: Frame) -> Wrapped | None:
