@@ -250,6 +250,7 @@ class ScriptRequest(Message):
     retracing: Retracing | None = None
     pipelines: KeptPipelines = "none"
     for_account: bool = False  # as a Recorder has it
+    every_graph: bool = False  # the same
     is_rerun: bool = False  # nothing is recorded, and `out` holds a Rerun that says what to do
     scratch: str = ""  # a folder that is removed once the script has ended
 

@@ -94,15 +94,16 @@ def open_program(
     *,
     eager: bool = False,
     pipelines: KeptPipelines = "none",
+    every_graph: bool = False,
     say: Callable[[str], None] = lambda text: None,
     **overrides: Any,
 ) -> Iterator[Program]:
-    """For commands that ask about one program and keep no run. `eager` and `pipelines` are as in
-    Wanted, and `say` is told before a script is run."""
+    """For commands that ask about one program and keep no run. `eager`, `pipelines` and
+    `every_graph` are as in Wanted, and `say` is told before a script is run."""
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
-    wanted = Wanted(eager=eager and target.kind != "function", pipelines=pipelines)
+    wanted = Wanted(eager and target.kind != "function", pipelines, every_graph=every_graph)
     with scratch_folder() as scratch, LocalWorkers(say) as workers:
         workers.start_server()
         folder = scratch / "recording"

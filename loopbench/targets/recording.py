@@ -43,6 +43,7 @@ class Wanted:
     pipelines: KeptPipelines = "none"
     retracing: Retracing | None = None
     account: bool = False  # of the whole run, which needs no loop
+    every_graph: bool = False  # a script's calls without a loop count as calls too
 
     def pipelines_in(self, recording: Recording) -> list[RecordedPipeline]:
         if self.pipelines == "none":
@@ -121,6 +122,7 @@ class ProgramRecorder:
                 retracing=self._wanted.retracing,
                 pipelines=self._wanted.pipelines,
                 for_account=self._wanted.account,
+                every_graph=self._wanted.every_graph,
             )
             return self._workers.run_script(request, target.root, experiment.timeout)
 

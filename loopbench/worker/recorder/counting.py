@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 QUIET_S = 5.0  # of repeated loops with nothing new, after which the program is stopped
 QUIET_WITHOUT_LOOPS_S = 30.0
-QUIET_FOR_AN_ACCOUNT_S = 15.0  # any step will do for an account, so a loop is awaited less long
+QUIET_WITH_ANY_STEP_S = 15.0  # where any step will do, a loop is awaited less long
 _LONGEST_EAGER_GAP_S = 2.0  # a longer time without an op is a download, say, and no repeat
 _LEAST_REPEATS = 3
 _CALLS_TIMED = 1024

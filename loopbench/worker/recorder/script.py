@@ -59,6 +59,7 @@ def _run(request: ScriptRequest) -> None:
             request.retracing,
             request.pipelines,
             request.for_account,
+            request.every_graph,
         )
         other_code = None
     recorder.start()

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,9 +58,11 @@ class Recorder:
         retracing: Retracing | None = None,
         pipelines: KeptPipelines = "none",
         for_account: bool = False,
+        every_graph: bool = False,
     ) -> None:
         """`private` is a folder for its Aside, and for files that it may yet need. `for_account`
-        also saves calls without a loop, and looks for a call that is typical of the run."""
+        also saves calls without a loop, and looks for a call that is typical of the run. With
+        `every_graph`, a call without a loop is recorded just as one with a loop is."""
         self.program_file = file
         self.keeps_loopless = False  # set for a program that is a single call
         self.paused = False
@@ -76,7 +78,7 @@ class Recorder:
         self._hooks: contextlib.ExitStack | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._lock, self._own = threading.RLock(), threading.local()
-        self._for_account = for_account
+        self._for_account, self._every_graph = for_account, every_graph
         self._tallies = Tallies(self._recording.directory, self.notes, for_account)
         self._keeper = JournalKeeper(lambda: self.program_file, self._on_op)
         self._journal: JournalHooks  # once TensorFlow is imported
@@ -84,7 +86,9 @@ class Recorder:
         self._start = time.monotonic()
         self._graph_calls = self._stops = 0
         self._repeats = RepeatCount(
-            counting.QUIET_FOR_AN_ACCOUNT_S if for_account else counting.QUIET_WITHOUT_LOOPS_S
+            counting.QUIET_WITH_ANY_STEP_S
+            if for_account or every_graph
+            else counting.QUIET_WITHOUT_LOOPS_S
         )
 
     @property
@@ -269,7 +273,7 @@ class Recorder:
                 self._pipelines.on_call(call, self._here)
         catalogued = None
         if call.key in self._tallies.by_key:
-            self._repeated(self._tallies.has_loop(call.key))
+            self._repeated(self._runs_loop(call.key))
         else:
             with self._working():
                 catalogued = self._note_new_call(call)
@@ -280,6 +284,10 @@ class Recorder:
         if tally:
             tally.add(made.seconds)
         return made.result
+
+    def _runs_loop(self, key: Hashable) -> bool:
+        tally = self._tallies.by_key[key]
+        return bool(tally and (tally.call.loops if self._every_graph else tally.has_loop))
 
     def _wants_saving(self, tally: CallTally, call: "GraphCall") -> bool:
         if tally.saves >= _MOST_SAVES or tally.traces > 1:
@@ -324,7 +332,8 @@ class Recorder:
             self._repeated(tallies.has_loop(key))
             return None
         try:
-            catalogued = catalogue_call(call, self.program_file, self.keeps_loopless)
+            keeps_loopless = self.keeps_loopless or self._every_graph
+            catalogued = catalogue_call(call, self.program_file, keeps_loopless)
             loops = catalogued.loops if catalogued else None
         except Exception:  # it must not reach the program; saving meets it again, and says so
             loops = []
@@ -335,7 +344,7 @@ class Recorder:
         if is_new:
             self._repeats.restart()
         else:
-            self._repeated(has_loop=loops is not None)
+            self._repeated(self._runs_loop(key))
         return catalogued
 
     def _save(
