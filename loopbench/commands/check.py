@@ -1,35 +1,25 @@
-"""`loopbench check`: can the result depend on the schedule?"""
+"""`loopbench check`: can the result vary, and why?"""
 
-import dataclasses
-import json
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from loopbench.commands.forcing import Forcing, survey_first_call
+from loopbench.commands import check_script
+from loopbench.commands.check_calls import among_others, check_calls
+from loopbench.commands.check_graph import check_call
 from loopbench.commands.pipelines import with_pipelines
-from loopbench.errors import InternalError, ProgramError
-from loopbench.graph.body import Unmodelled
-from loopbench.graph.lengths import can_trace, cut_for, is_slow
-from loopbench.graph.shared_state import Pair, shared_state
-from loopbench.graph.unrolled import Unrolled
-from loopbench.protocol.evidence import GraphRun, PipelineRun, Survey
-from loopbench.races import verdicts
-from loopbench.races.accesses import Accesses
-from loopbench.races.answer import Check, Ground, as_stored, read_check
-from loopbench.races.description import finding_of
-from loopbench.races.search import RaceSearch, overlap_race
+from loopbench.protocol.recording import read_recording
+from loopbench.races import whole
+from loopbench.races.answer import Check, Ground
 from loopbench.report.documents.check import check_document
 from loopbench.report.terminal import terminal_text
-from loopbench.store.directory import Run
-from loopbench.targets.opening import open_program, other_calls
+from loopbench.targets.opening import one_setting, open_program, opened
 from loopbench.targets.program import Program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_iterations, require_parallel_iterations
 
-_CONTROL_S = 1.5  # the time for repeating each order of a witness
-_LEAST_REPEATS, _MOST_REPEATS = 2, 5
-_SWEEPS_S = 10.0  # the time for further orders, which swap the steps that are not yet swapped
-_LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
+# Each of these asks about a script that differs from the one that `python` runs, or about a part.
+_NARROWING = ("call", "threads", "intra_threads", "scope")
 
 
 def check(
@@ -37,30 +27,42 @@ def check(
     parallel_iterations: int | None = None,
     *,
     iterations: int | None = None,
+    seed: int = 0,
+    say: Callable[[str], None] = lambda text: None,
     **overrides: Any,
 ) -> Check:
     """With no `parallel_iterations`, each loop keeps its own. Orders are forced on a copy whose
     loops stop after `iterations`; without it, only a long call is shortened."""
     require_parallel_iterations(parallel_iterations)
     require_iterations(iterations)
-    with open_program(target, eager=True, pipelines="all", **overrides) as program:
-        return with_pipelines(_checked(program, parallel_iterations, iterations), program)
+    found = one_setting(target, seed, **overrides)
+    is_narrow = parallel_iterations or any(getattr(found.experiment, key) for key in _NARROWING)
+    if found.is_script and not is_narrow:
+        with opened(found, seed, check_script.WANTED, say) as (script, workers):
+            return check_script.check_script(script, workers, iterations)
+    flags = {"eager": True, "pipelines": "all", "every_graph": bool(found.experiment.call)}
+    with open_program(target, seed, say=say, **flags, **overrides) as program:
+        answer = with_pipelines(_of_calls(program, parallel_iterations, iterations), program)
+    if answer.verdict != "cannot_vary":
+        return answer
+    return replace(answer, assumed=(*answer.assumed, Ground("one_call")))
 
 
-def _checked(program: Program, setting: int | None, iterations: int | None = None) -> Check | None:
-    """None if the program is an input pipeline."""
-    if program.call and program.call.is_pipeline:
-        return None
-    survey, folder = survey_first_call(program, iterations or cut_for(program.extent))
-    if isinstance(survey.execution, PipelineRun):
-        return None
-    return check_program(program, survey, folder, setting, may_lengthen=not iterations)
+def _of_calls(program: Program, setting: int | None, iterations: int | None) -> Check | None:
+    """For every call with a loop, unless one was named. None for an input pipeline."""
+    first = check_call(program, setting, iterations)
+    if not (first and program.call) or program.experiment.call:
+        return first
+    others, left_out = check_calls(program, program.call.others, setting, iterations)
+    doubts = [*left_out, *whole.of_recording(read_recording(program.root))]
+    return whole.of_calls([among_others(first, program), *others], doubts)
 
 
 def assert_schedule_independent(
     target: TargetName, parallel_iterations: int | None = None, **overrides: Any
 ) -> Check:
-    """Raises AssertionError if the result varies, or if some of what could vary was not tried.
+    """Raises AssertionError if the result depends on the schedule, or if some of what could was
+    not tried. It says nothing of seeds or inputs.
 
     Unless `call` picks one, it checks every call with a loop that the program makes, and every
     input pipeline that it reads.
@@ -68,122 +70,33 @@ def assert_schedule_independent(
     __tracebackhide__ = True
     require_parallel_iterations(parallel_iterations)
     with open_program(target, eager=True, pipelines="all", **overrides) as program:
-        others = () if program.experiment.call else other_calls(program)
-        answers = [with_pipelines(_checked(program, parallel_iterations), program)]
-        answers += filter(None, (_checked(other, parallel_iterations) for other in others))
-    for answer in answers:
-        if answer.verdict in ("varies", "mismatched") or _left_untried(answer):
-            raise AssertionError(terminal_text(check_document(answer)))
-    return answers[0]
+        of_calls = _of_calls(program, parallel_iterations, None)
+        answer = with_pipelines(of_calls, program, schedule_only=True)
+    if _fails(answer):
+        raise AssertionError(terminal_text(check_document(answer)))
+    return answer
 
 
-def _left_untried(answer: Check) -> bool:
-    if answer.pipelines and not answer.of_loops:
+def _fails(answer: Check) -> bool:
+    if any(pipeline.verdict == "varies" for pipeline in answer.pipelines):
+        return True
+    if not answer.calls:
         causes = (cause for pipeline in answer.pipelines for cause in pipeline.causes)
+        is_unsound = any(cause.race or cause.symptom == "mismatched" for cause in causes)
         unread = any(pipeline.error for pipeline in answer.pipelines)
-        return unread or any(cause.race or cause.symptom == "mismatched" for cause in causes)
-    return answer.verdict == "not_seen" and bool(answer.unvouched or not answer.orders_tried)
+        return unread or is_unsound or answer.verdict == "mismatched"
+    is_left_out = any(doubt.kind == "left_out" for doubt in answer.doubts)
+    return is_left_out or any(map(_depends_on_schedule, answer.calls))
 
 
-def check_program(
-    program: Program,
-    survey: Survey,
-    survey_folder: Path,
-    parallel_iterations: int | None = None,
-    may_lengthen: bool = True,
-) -> Check:
-    """Takes a survey that was made with `keep_graph=True`. If it is of a shortened copy and gives
-    no verdict, the whole call is checked too, as long as that is quick enough."""
-    try:
-        answer = _answer(program, survey, survey_folder, parallel_iterations)
-    except Unmodelled as error:
-        unvouched = shared_state(survey.graph).unvouched if survey.graph else ()
-        answer = verdicts.untried(Ground("unmodelled", message=str(error)), unvouched=unvouched)
-    if survey.cut and (extent := survey.extent):
-        unsettled = answer.verdict == "not_seen" and not answer.unvouched
-        if unsettled and may_lengthen and can_trace(extent) and not is_slow(extent):
-            whole = check_program(program, *survey_first_call(program), parallel_iterations)
-            if whole.verdict != "not_seen":
-                return whole
-        answer = verdicts.of_first_iterations(answer, survey.cut, extent)
-    return dataclasses.replace(
-        program.signed(answer),
-        program=program.name,
-        parallel_iterations=parallel_iterations,
-        replay_arguments=replay_arguments(program, parallel_iterations, answer.iterations),
+def _depends_on_schedule(call: Check) -> bool:
+    """Or may, and was not tried. XLA's seed is no matter of the schedule, and the order inside an
+    op is in so many graphs that it counts only once it has been seen."""
+    if call.unforced and call.unforced.op.gap != "xla_random":
+        return True
+    if call.races or any(op.gap not in ("xla_random", "op_order") for op in call.unvouched):
+        return True
+    had_nothing_else = all(
+        g.kind in ("unvouched", "agreed_unforced", "unforced") for g in call.grounds
     )
-
-
-def stored_check(run: Run, name: str, program: Program, setting: int | None) -> Check:
-    """As `check_program`, for a run, which keeps the answer in the file with this name."""
-    if not (run.path / name).is_file():
-        survey, folder = (
-            run.succeeded(program.block.survey, Survey),
-            run.folder(program.block.survey),
-        )
-        assert survey
-        try:
-            with program.in_scratch() as checked:
-                answer = check_program(checked, survey, folder, setting)
-        except (ProgramError, InternalError) as error:
-            answer = Check(
-                "not_seen", (Ground("message", message=str(error)),), parallel_iterations=setting
-            )
-        # A run holds no path, so that it can be shared.
-        arguments = replay_arguments(program, setting, answer.iterations, bare=True)
-        answer = dataclasses.replace(answer, replay_arguments=arguments)
-        if program.call:  # nor any of the weights that a recording holds
-            races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
-            answer = dataclasses.replace(answer, races=tuple(races))
-        run.write(name, as_stored(answer))
-    return run.read(name, read_check)
-
-
-def _answer(program: Program, survey: Survey, folder: Path, setting: int | None) -> Check:
-    if not isinstance(run := survey.execution, GraphRun):
-        return verdicts.without_graph(survey)
-    if not (state := shared_state(run.graph)).conflicts:
-        return verdicts.without_conflicts(run.graph)
-    accesses = Accesses(Unrolled.of_survey(survey), survey.loop_settings(setting))
-    if not (open_pairs := accesses.unordered()):
-        return verdicts.all_ordered(accesses)
-    if survey.cut and survey.cut.error:
-        failure = Ground("needs_all_iterations", message=survey.cut.error)
-        return verdicts.untried(failure, unvouched=state.unvouched)
-    moved_on = set(survey.state) - {"variables"} and not run.first_call_only
-    if moved_on and not state.presumed_harmless(open_pairs):
-        return _answer(program, *survey_first_call(program, survey.iterations), setting)
-    forcing = Forcing(program, survey, folder, state.verbs, accesses.settings)
-    return _tried(forcing, survey, accesses, open_pairs)
-
-
-def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pair]) -> Check:
-    repeats = min(_MOST_REPEATS, max(_LEAST_REPEATS, int(_CONTROL_S / survey.call_s)))
-    sweeps = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, int(_SWEEPS_S / survey.call_s)))
-    search = RaceSearch(accesses, forcing, repeats, sweeps)
-    races = search.races(pairs)
-    if not races and (race := overlap_race(accesses, forcing, search, pairs)):
-        races = [race]
-    if races:
-        in_session = survey.mode == "session"
-        findings = (finding_of(race, accesses, pairs, in_session) for race in races)
-        return verdicts.with_races(findings, search.orders_tried)
-    return verdicts.no_race(accesses, search, pairs)
-
-
-def replay_arguments(
-    program: Program, parallel_iterations: int | None, iterations: int | None, bare: bool = False
-) -> tuple[str, ...]:
-    experiment, block = program.experiment, program.block
-    if not (target := program.target.spelling(bare)):
-        return ()
-    flags = [
-        ("-p", parallel_iterations),
-        ("--iterations", iterations),
-        ("--mode", block.mode),
-        *(("--param", f"{name}={json.dumps(value)}") for name, value in block.params.items()),
-        ("--scope", experiment.scope),
-        ("--call", program.call and program.call.others and program.call.name),
-        ("--seed", program.seed),
-    ]
-    return (*target, *(word for flag, value in flags if value for word in (flag, str(value))))
+    return call.verdict == "not_seen" and not (call.orders_tried or had_nothing_else)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from loopbench.commands.check import stored_check
+from loopbench.commands.check_graph import stored_check
 from loopbench.commands.pipelines import drain
 from loopbench.comparing import same_result
 from loopbench.execution.local import LocalWorkers

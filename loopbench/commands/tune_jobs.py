@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from loopbench.commands.check import stored_check
+from loopbench.commands.check_graph import stored_check
 from loopbench.errors import InputError
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import Progress

@@ -23,7 +23,7 @@ from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.journal import Journal
 from loopbench.protocol.levers import Asked, Levers
 from loopbench.protocol.recording import read_recording
-from loopbench.protocol.reruns import Rerun, Stretch, WatchedCode
+from loopbench.protocol.reruns import Rerun, WatchedCode
 from loopbench.source.changes import Editor, Patch
 from loopbench.source.files import NoEdit
 from loopbench.speed.options import safety, script_hazards
@@ -32,12 +32,9 @@ from loopbench.speed.options.verifying import compared, was_cut_short
 from loopbench.store.directory import Run
 from loopbench.store.writing import RECORDINGS
 from loopbench.targets.program import Program
-from loopbench.targets.reruns import rerun_script
+from loopbench.targets.reruns import SLOWEST, STRETCH_S, rerun_script, rerun_timeout
 from loopbench.thresholds import LIKELY_GAIN
 
-_STRETCH_S = 10.0  # of steps, where the recording had to stop the script
-_SLOWEST = 2.0  # times the script's own steps, after which a rerun with an edit is stopped
-_TO_START_S = 120.0  # that a rerun may take besides, as for XLA to compile a large model
 _DISTURBING = 0.15  # share of a rerun's steps, spent in noting their results
 _OF_THE_MEMORY = 0.5  # share of what is free, that an edit may take beyond the script's own
 
@@ -96,9 +93,7 @@ class Reruns:
 
     def _rerun(self, name: str, **changes: object) -> Rerecord | Failed:
         began, target = time.monotonic(), self._program.target
-        timeout = target.experiment.timeout or _TO_START_S + _SLOWEST * (
-            self.longest_s + _STRETCH_S
-        )
+        timeout = rerun_timeout(target, self.longest_s)
         rerun = self._base.model_copy(update=changes)
         found = rerun_script(target, self._workers, self._folder / name, rerun, timeout)
         if not rerun.texts:
@@ -109,8 +104,7 @@ class Reruns:
     def reference(self) -> Rerecord | None:
         """The script as written. None if it cannot be run again."""
         self._say("as written")
-        is_stopped = self._recording.ended in ("stopped", "interrupted", "cut")
-        found = self._rerun("written", most_s=_STRETCH_S if is_stopped else None)
+        found = self._rerun("written", most_s=STRETCH_S if self._recording.was_stopped else None)
         if isinstance(found, Rerecord) and not found.steps:
             error = found.reran.error or "it made no call. It may depend on files that it wrote."
             found = Failed(error=error)
@@ -121,19 +115,15 @@ class Reruns:
         return found
 
     def _like_reference(self, name: str, **changes: object) -> Rerecord | Failed:
-        assert (written := self.reference) and written.reran.first_step is not None
-        stretch = Stretch(
-            calls=len(written.journal.calls) if self.stored.stopped else None,
-            first_step=written.reran.first_step,
-            points=[point.after for point in written.journal.variables],
-        )
+        written = self.reference
+        assert written
         events = [
             call.event for call in (written.steps[0], written.journal.calls[-1]) if call.event
         ]
-        most_s = 1 + _SLOWEST * (events[-1].end - events[0].end)
+        most_s = 1 + SLOWEST * (events[-1].end - events[0].end)
         room = int(_OF_THE_MEMORY * psutil.virtual_memory().available)
         limits = {"most_s": most_s, "most_bytes": written.reran.peak_bytes + room}
-        return self._rerun(name, stretch=stretch, **(limits | changes))
+        return self._rerun(name, stretch=written.stretch, **(limits | changes))
 
     def _as_written(self, name: str, **changes: object) -> Rerecord | None:
         if name not in self._written:

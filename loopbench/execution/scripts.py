@@ -27,6 +27,12 @@ class ScriptEnding(NamedTuple):
     filled_disk: bool  # the one that holds its private files
 
 
+def own_hash_seed() -> str | None:
+    """The one that the user has fixed for their scripts."""
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    return seed if seed.isdecimal() else None
+
+
 def run_script(
     request: ScriptRequest, folder: Path, timeout: float | None, server: Server | None = None
 ) -> ScriptEnding:
@@ -63,9 +69,9 @@ def _run(request: ScriptRequest, folder: Path, timeout: float | None) -> int | N
         stream.flush()
     out, err = map(_descriptor, streams)
     environment = {"PYTHONUNBUFFERED": "1"}  # so that nothing is lost if it is killed
-    if request.is_rerun:  # the user has seen its output, and its sets must keep their order
+    if request.is_rerun:  # the user has seen its output, and the order of its sets is chosen
         out = err = subprocess.DEVNULL
-        environment = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0")}
+        environment = {"PYTHONHASHSEED": str(own_hash_seed() or request.hash_seed)}
     process = KeptProcess(
         "loopbench.worker.recorder",
         [json.dumps(request.model_dump())],

@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import numpy as np
@@ -18,14 +18,25 @@ from loopbench.protocol.loop_graph import Source
 _Variable = tuple[str, tuple[int, ...], int]  # its name and shape, and how many came before it so
 
 
+class VariableState(Message):
+    """Which variable differs, and what had become of it in the first run."""
+
+    place: int  # in the order in which they were first noted
+    after: int  # so many calls
+    state: Literal["start", "unchanged", "changed"]
+    is_float: bool
+
+
 class Difference(Message):
     """What the second run did otherwise than the first, in a call or by the end of it."""
 
     call: int  # its number in both journals
     source: Source | None  # the line that made it in the first
-    how: Literal["result", "error", "other_call", "more_calls", "fewer_calls"]
+    how: Literal["result", "input", "error", "other_call", "more_calls", "fewer_calls"]
     gap: NamedGap | None = None
     raised: tuple[str | None, str | None] = (None, None)  # in the first run, and in the second
+    argument: int | None = None  # its place among the call's inputs
+    variable: VariableState | None = None
 
     @property
     def is_tolerated(self) -> bool:
@@ -39,11 +50,20 @@ class Difference(Message):
         return 0.0 if self.is_tolerated else math.inf
 
 
-def differences(first: Journal, second: Journal, tolerance: Tolerance) -> list[Difference]:
-    """In the order of the calls, with those that the tolerance allows."""
-    of_calls = list(_of_calls(first, second, tolerance))
-    aligned = next((d.call for d in of_calls if d.how not in ("result", "error")), math.inf)
-    of_variables = (d for d in _of_variables(first, second, tolerance) if d.call < aligned)
+def differences(
+    first: Journal, second: Journal, tolerance: Tolerance, same_text: bool = False
+) -> list[Difference]:
+    """In the order of the calls, with those that the tolerance allows.
+
+    Runs of the `same_text` must make each call on the same line. If both come to their end, their
+    last variables are compared even where their calls no longer line up.
+    """
+    of_calls = list(_of_calls(first, second, tolerance, same_text))
+    aligned = next((d.call for d in of_calls if d.how.endswith(("call", "calls"))), math.inf)
+    points = {point.after: point for point in second.variables if point.after <= aligned}
+    if same_text and first.variables and second.variables and not (first.stopped or second.stopped):
+        points[first.variables[-1].after] = second.variables[-1]
+    of_variables = _of_variables(first, points, tolerance)
     return sorted([*of_calls, *of_variables], key=lambda difference: difference.call)
 
 
@@ -51,13 +71,22 @@ def _source(journal: Journal, call: CallEntry) -> Source | None:
     return journal.source_of(journal.activities[call.activity].stack)
 
 
-def _of_calls(first: Journal, second: Journal, tolerance: Tolerance) -> Iterator[Difference]:
+def _of_calls(
+    first: Journal, second: Journal, tolerance: Tolerance, same_text: bool
+) -> Iterator[Difference]:
     sizes = _usual_sizes(first)
     for before, now in zip(first.calls, second.calls, strict=False):
         differs = functools.partial(Difference, call=before.number, source=_source(first, before))
-        if first.activities[before.activity].kind != second.activities[now.activity].kind:
+        is_moved = same_text and _source(first, before) != _source(second, now)
+        if (
+            is_moved
+            or first.activities[before.activity].kind != second.activities[now.activity].kind
+        ):
             yield differs(how="other_call")
             return
+        for place, pair in enumerate(zip(now.inputs, before.inputs, strict=False)):
+            if not _is_identical(*pair):
+                yield differs(how="input", argument=place)
         if before.raised != now.raised:
             yield differs(how="error", raised=(before.raised, now.raised))
             continue
@@ -125,26 +154,39 @@ def _by_variable(point: VariablesEntry) -> dict[_Variable, ArraySummary]:
     return found
 
 
-def _of_variables(first: Journal, second: Journal, tolerance: Tolerance) -> Iterator[Difference]:
-    others = {point.after: _by_variable(point) for point in second.variables}
+def _of_variables(
+    first: Journal, points: Mapping[int, VariablesEntry], tolerance: Tolerance
+) -> Iterator[Difference]:
+    """`points` are the second run's, each by the first's that it is held against."""
+    others = {after: _by_variable(point) for after, point in points.items()}
+    digests: dict[_Variable, str | None] = {}  # as they were first noted
     starts: dict[_Variable, np.ndarray] = {}
     for point in first.variables:
         before, now = _by_variable(point), others.get(point.after, {})
         sketches = {key: np.array(value.sketch) for key, value in before.items() if value.sketch}
         moved = comparing.weights_update((sketches[k], starts[k]) for k in sketches.keys() & starts)
         last = first.calls[max(0, min(point.after, len(first.calls)) - 1)] if first.calls else None
-        for key in (
-            key for key in before if key in now and not _is_identical(now[key], before[key])
-        ):
+        new = {key: value.digest for key, value in before.items() if key not in digests}
+        digests |= new
+        for place, key in enumerate(digests):
+            if not (key in before and key in now) or _is_identical(now[key], before[key]):
+                continue
             name = ArrayName(variable=key[0])
             if plain := _plain_gap(now[key], before[key]):
                 gap: NamedGap | None = NamedGap(array=name, **dict(plain))
             else:
                 values = (np.array(now[key].sketch), sketches[key], starts.get(key))
                 gap = comparing.variable_gap(name, before[key].dtype, values, tolerance, moved)
+            is_changed = before[key].digest != digests[key]
+            state = VariableState(
+                place=place,
+                after=point.after,
+                state="start" if key in new else "changed" if is_changed else "unchanged",
+                is_float=comparing.is_float(before[key].dtype),
+            )
             if gap:
-                source = _source(first, last) if last else None
-                yield Difference(call=max(0, point.after - 1), source=source, how="result", gap=gap)
+                call, source = max(0, point.after - 1), _source(first, last) if last else None
+                yield Difference(call=call, source=source, how="result", gap=gap, variable=state)
         starts = sketches | starts
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loopbench.protocol.evidence import Message
 from loopbench.protocol.journal import CallEntry, Journal
-from loopbench.protocol.reruns import FEW_CALLS, Reran
+from loopbench.protocol.reruns import FEW_CALLS, Reran, Stretch
 
 _FEW_COLD_STEPS = 3
 
@@ -24,6 +24,15 @@ class Rerecord(NamedTuple):
         calls = self.journal.calls
         first = next((call for call in calls if call.number == self.reran.first_step), None)
         return [call for call in calls if first and call.activity == first.activity]
+
+    @property
+    def stretch(self) -> Stretch:
+        is_stopped = self.reran.ended == "stopped" and not self.reran.was_idle
+        return Stretch(
+            calls=len(self.journal.calls) if is_stopped else None,
+            first_step=self.reran.first_step,
+            points=[point.after for point in self.journal.variables],
+        )
 
     def step_of(self, number: int) -> int:
         """The step, from 1, to which the call of this number belongs."""

@@ -132,6 +132,7 @@ class TrialJob(Job[evidence.Tried]):
     is_reference: bool = False  # writes the file
     once: bool = False  # the call is slow, and a first one costs little more than a later one
     calls: int = 1  # in a row, each from the state that the one before left
+    again_s: float = 0.0  # for how long to call it from its start again, until it differs
     serial: bool = False  # compares with every loop at 1, since the program races as written
     tolerance: Tolerance
 

@@ -45,6 +45,7 @@ class Frame(Message):
     conditional: bool = False  # it is under an `if` in that loop
     needs_values: Source | None = None  # a line of the function that could not be traced
     is_callback: bool = False  # a library called the function
+    fate: Literal["used", "returned", "dropped"] = "used"  # of the expression's value
 
 
 class Event(NamedTuple):
@@ -165,6 +166,7 @@ class ArraySummary(Message):
     # A rerun's journal has these for floats. See `comparing.sketch_of`.
     sketch: tuple[float, ...] | None = None
     not_finite: str | None = None  # a digest of where its NaNs and infinities are
+    name: str | None = None  # of the argument, for an input of a free run's call
 
 
 class CallEntry(Message):

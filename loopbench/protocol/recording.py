@@ -231,6 +231,11 @@ class Recording(Message):
     wrote: bool = False  # the program changed or removed some file, in private
     in_place: bool = False  # it may have been stopped early on the user's real files
 
+    @property
+    def was_stopped(self) -> bool:
+        """Whether the program would have gone on."""
+        return self.ended in ("stopped", "interrupted", "cut")
+
     def at(self, number: int) -> RecordedCall | RecordedPipeline:
         parts: list[RecordedCall | RecordedPipeline] = [*self.calls, *self.pipelines]
         return [*parts, *self.loopless][number]
@@ -252,6 +257,7 @@ class ScriptRequest(Message):
     for_account: bool = False  # as a Recorder has it
     every_graph: bool = False  # the same
     is_rerun: bool = False  # nothing is recorded, and `out` holds a Rerun that says what to do
+    hash_seed: int = 0  # of a rerun
     scratch: str = ""  # a folder that is removed once the script has ended
 
 

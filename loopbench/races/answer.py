@@ -10,8 +10,11 @@ from loopbench.answers import Answer, AsJson
 from loopbench.graph.effects import StateKind
 from loopbench.graph.touches import Unvouched
 from loopbench.pipelines.result import Cause, FirstCause, PipelineResult
+from loopbench.protocol.evidence import NamedGap
 from loopbench.protocol.loop_graph import Source
 from loopbench.races import words
+from loopbench.races.script.answer import Finding, ScriptRuns, WhyItVaries, finding_at
+from loopbench.races.script.parting import FirstDifference
 
 RaceVerdict = Literal["cannot_vary", "varies", "not_seen", "mismatched"]  # the last is a pipeline's
 GroundKind = Literal[
@@ -19,6 +22,7 @@ GroundKind = Literal[
     "schedule",
     "rounding",
     "random_stream",
+    "unforced",
     # Why it cannot vary
     "compiled",
     "eager",
@@ -32,6 +36,8 @@ GroundKind = Literal[
     "tame_callbacks",
     "steady_feed",
     "no_threads",
+    "nothing_outside",
+    "one_call",
     # Why nothing was tried
     "pipeline",
     "eager_caller",
@@ -50,7 +56,21 @@ GroundKind = Literal[
     "later_branches",
     "other_branches",
     "unlocked",
+    "agreed_unforced",
     "shortened",  # numbers: the iterations of the whole call's longest loop
+    # What leaves a whole program in doubt
+    "left_out",  # the message says why
+    "further_traces",  # numbers: how many the function has
+    "further_calls",  # numbers: how many were recorded
+    "stopped",
+    "unfinished",
+    "not_rerun",
+    "stray_difference",
+    "unseeded_draw",
+    "ordered_set",
+    "threaded_op",
+    "python_threads",
+    "unproved_pipeline",
     # The others
     "symptoms",  # of the pipeline that decided the verdict
     "message",  # nothing is known but a message, such as an exception's
@@ -91,11 +111,31 @@ class RaceFinding:
     rounding_only: bool
     also_at_one: bool  # parallel_iterations=1 would leave the two unordered
     culprits: Annotated[Culprits, Field(exclude=True)]
+    loops: Annotated[tuple[str, ...], Field(exclude=True)] = ()  # around either step
 
     @computed_field
     @property
     def fix(self) -> str:
         return words.fix(self)
+
+
+@dataclass(frozen=True)
+class Unforced:
+    """How two calls from one state differed, with nothing forced."""
+
+    op: Unvouched  # the likeliest cause
+    gap: NamedGap
+    is_sure: bool  # the call has no Python and no unknown op, which could also be the cause
+
+
+@dataclass(frozen=True)
+class Blame:
+    """The cause to mend first, as the JSON leads with it."""
+
+    cause: WhyItVaries | None = None
+    line: int | None = None
+    fix: str | None = None
+    confirmed: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +169,8 @@ class PipelineCheck(AsJson):
 
 @dataclass(frozen=True)
 class Check(Answer):
+    """The fields up to `contested` are for one call: of several, the one with the gravest answer."""
+
     flattened = ("first_cause",)
 
     verdict: RaceVerdict
@@ -141,23 +183,62 @@ class Check(Answer):
     replay_arguments: tuple[str, ...] = ()  # for `loopbench replay`, less --order
     unvouched: tuple[Unvouched, ...] = ()  # the ops that rule out a proof
     iterations: int | None = None  # if orders were forced on a copy whose loops stop after these
+    unforced: Unforced | None = None
+    contested: Annotated[tuple[Source, ...], Field(exclude=True)] = ()  # lines that share state
     pipelines: tuple[PipelineCheck, ...] = ()
-    of_loops: RaceVerdict | None = None  # beside `pipelines`; None if the program has no loop
+    of_loops: RaceVerdict | None = None  # of that call, where `verdict` is for more than it
+    other_calls: tuple["Check", ...] = ()
+    runs: ScriptRuns | None = None  # of a script that was checked as a whole
+    doubts: Annotated[tuple[Ground, ...], Field(exclude=True)] = ()  # beyond those of its calls
+
+    @property
+    def calls(self) -> tuple["Check", ...]:
+        """The answer for each call by itself."""
+        if not self.of_loops:
+            return () if self.runs or self.pipelines else (self,)
+        alone = dataclasses.replace(
+            self,
+            verdict=self.of_loops,
+            of_loops=None,
+            pipelines=(),
+            other_calls=(),
+            runs=None,
+            doubts=(),
+        )
+        return alone, *self.other_calls
+
+    @computed_field
+    @property
+    def covered(self) -> str:
+        return words.covered(self)
+
+    @computed_field
+    @property
+    def diff(self) -> str | None:
+        return self.runs.diff if self.runs else None
+
+    @computed_field
+    @property
+    def first_difference(self) -> FirstDifference | None:
+        return self.runs.first_difference if self.runs else None
 
     @computed_field
     @property
     def reason(self) -> str:
-        return " ".join(words.ground(ground, self) for ground in self.grounds)
+        return words.reason(self)
 
     @computed_field
     @property
     def assumptions(self) -> tuple[str, ...]:
-        return tuple(words.ground(ground, self) for ground in self.assumed)
+        assumed = (ground for check in (self, *self.other_calls) for ground in check.assumed)
+        return tuple(dict.fromkeys(words.ground(ground, self) for ground in assumed))
 
     @computed_field
     @property
     def lines(self) -> list[int]:
-        racing = {place.line for race in self.races for place in race.places}
+        races = (race for check in (self, *self.other_calls) for race in check.races)
+        racing = {place.line for race in races for place in race.places}
+        racing |= {found.line or 0 for found in self.findings}
         faulty = {
             cause.line or 0
             for cause in self._causes
@@ -177,8 +258,37 @@ class Check(Answer):
 
     @computed_field
     @property
-    def first_cause(self) -> FirstCause | None:
-        return FirstCause.among(self._causes) if self.pipelines else None
+    def first_cause(self) -> Blame:
+        if findings := self.findings:
+            first = findings[0]
+            confirmed = first.of_pipeline.confirmed if first.of_pipeline else None
+            if self.runs:
+                confirmed = self.runs.confirmed if self.diff else bool(confirmed)
+            return Blame(first.cause, first.line, first.fix, confirmed)
+        if self.races:
+            places = self.races[0].places
+            return Blame("race", places[0].line if places else None, self.races[0].fix)
+        cause = FirstCause.among(self._causes)
+        return Blame(cause.cause, cause.line, cause.fix, cause.confirmed)
+
+    @property
+    def cause(self) -> WhyItVaries | None:
+        return self.first_cause.cause
+
+    @property
+    def line(self) -> int | None:
+        return self.first_cause.line
+
+    @property
+    def confirmed(self) -> bool | None:
+        return self.first_cause.confirmed
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        if self.runs:
+            return self.runs.causes
+        found = self.unforced
+        return (finding_at(found.op, is_likely=not found.is_sure),) if found else ()
 
     @property
     def _causes(self) -> tuple[Cause, ...]:

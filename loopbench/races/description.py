@@ -7,8 +7,8 @@ import numpy as np
 
 from loopbench.comparing import agree, rounding_of
 from loopbench.graph.effects import StateKind, effect_of, has
-from loopbench.graph.shared_state import Pair
-from loopbench.protocol.loop_graph import LoopGraph, Node
+from loopbench.graph.shared_state import Pair, shared_state
+from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 from loopbench.races.accesses import FREE, SERIAL, Accesses
 from loopbench.races.answer import Culprits, RaceFinding
 from loopbench.races.search import Race
@@ -52,7 +52,18 @@ def finding_of(
         rounding_only=rounding_only,
         also_at_one=also_at_one,
         culprits=_culprits(kind, culprits, in_session),
+        loops=tuple({loop: None for node in nodes for loop in accesses.graph.nesting(node.loop)}),
     )
+
+
+def contested(graph: LoopGraph) -> tuple[Source, ...]:
+    """The lines in loops that change shared state, with the random draws first."""
+    verbs = shared_state(graph).verbs
+    nodes = [graph.nodes[name] for name in verbs if verbs[name] != "read"]
+    nodes.sort(
+        key=lambda node: (verbs[node.name] != "draw", effect_of(node).state == "tensor array")
+    )
+    return tuple(dict.fromkeys(node.source for node in nodes if node.loop and node.source))
 
 
 def _only_summed(graph: LoopGraph, pair: Pair, open_pairs: Sequence[Pair]) -> bool:

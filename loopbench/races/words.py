@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 from loopbench.graph.reach import EAGER_CALLER, PIPELINE, eager_reach
 from loopbench.graph.words import TOO_LONG
 from loopbench.pipelines.words import symptom_sentences
-from loopbench.wording import first_few, listed
+from loopbench.races.script import words as script_words
+from loopbench.wording import counted, first_few, listed
 
 if TYPE_CHECKING:
-    from loopbench.races.answer import Check, Ground, RaceFinding
+    from loopbench.races.answer import Check, Ground, RaceFinding, Unforced
+    from loopbench.races.script.parting import FirstDifference
 
 STALLED = "The call made no progress in this order, so loopbench stopped forcing it."
 OTHER_STEPS = (
@@ -49,7 +51,7 @@ _GROUNDS = {
     "needs_all_iterations": _UNTRIED + "the call is too long to force orders on, and the program "
     "fails if its loops end early ({message}). Check it on a shorter input.",
     "unmodelled": _UNTRIED + "{message}.",
-    "unvouched": _UNTRIED + "{gaps}.",
+    "unvouched": "No proof is possible: {gaps}.",
     "nothing_to_swap": _UNTRIED + "the traced call had no ops whose order could be swapped.",
     "swapped": "In {1:,} pairs of uses of shared state, the graph lets either go first ({places}). "
     "loopbench swapped {0:,} of them and saw no difference that the order explains. Orders tried: "
@@ -67,11 +69,72 @@ _GROUNDS = {
     "at {places} may race. Check the program with inputs or variable values that make it do so.",
     "unlocked": "Updates at {places} that run at the same instant can overwrite one another, "
     "unless they take a lock or touch different elements.",
+    "agreed_unforced": "Calls with nothing forced agreed, which proves nothing.",
+    "nothing_outside": "The script takes nothing from a clock, a file or the network that changes "
+    "its result. Its runs agreed in every call, variable and printed line, times aside.",
+    "one_call": "The call is given the same inputs, variables and seeds. To check those too, give "
+    "`check` the whole script.",
+    "left_out": "The call {places} was left out: {message}",
+    "further_traces": "{places} was traced {0:,} times, and only its first graphs were checked.",
+    "further_calls": "Only the first {0} of the program's graphs were checked.",
+    "stopped": "The script was stopped before its end, so what it does later is unknown. To watch "
+    "all of it, give it arguments that make it shorter, or add --to-end.",
+    "unfinished": "The script did not finish ({message}), so what it does later is unknown.",
+    "not_rerun": "The script could not be run again, so no two runs were compared: {message}",
+    "unseeded_draw": "A generator with no seed is used at {places}, though no result showed it.",
+    "ordered_set": "A set is taken in order at {places}. For strings, that order changes.",
+    "threaded_op": "The result of the eager op at {places} can depend on its threads.",
+    "python_threads": "Several Python threads call TensorFlow, and only one was compared.",
+    "unproved_pipeline": "The input pipeline at {places} was not shown to repeat.",
     "message": "{message}",
 }
 
 
+def covered(check: Check) -> str:
+    """What the verdict is for."""
+    calls, runs = len(check.calls), check.runs
+    pipelines = [counted(len(check.pipelines), "input pipeline")] * bool(check.pipelines)
+    if runs:
+        how_far = f"its first {counted(runs.calls, 'call')}" if runs.stopped else "the whole script"
+        compared = [f"{runs.runs} runs of {how_far}"] * (runs.runs > 1)
+        graphs = [f"the order of ops in {counted(calls, 'graph')}"] * bool(calls)
+        return listed([*compared, *graphs, *pipelines]) or "nothing"
+    p = check.parallel_iterations
+    setting = f"parallel_iterations={p}" if p else "its own parallel_iterations"
+    which = f"its call {check.call}" if check.call else "one call"
+    ops = f"the order of ops in {which if calls == 1 else f'{calls} calls'} at {setting}"
+    return listed([*[ops] * bool(calls), *pipelines])
+
+
+def reason(check: Check) -> str:
+    said = [ground(fact, check) for fact in (*check.grounds, *check.doubts)]
+    if check.runs and check.runs.causes:
+        said[:0] = [script_words.parting(check.runs), check.runs.causes[0].why]
+    return " ".join(said)
+
+
+def _unforced(found: Unforced) -> str:
+    size = ""
+    if found.gap.largest:
+        size = f", by {found.gap.largest:.1g} in a value of {found.gap.beside:.3g}"
+    rounding = " That is only rounding." if found.gap.tolerated else ""
+    return f"Two calls from the same state gave different results{size}.{rounding}"
+
+
+def _stray(found: FirstDifference) -> str:
+    said = f"The runs differ in {script_words.difference(found)}"
+    if found.what == "printed":
+        return (
+            f"{said}, and in no tensor. Unless that is a time or the like, it comes from outside."
+        )
+    return f"{said}, but in no result that loopbench sees."
+
+
 def ground(fact: Ground, check: Check) -> str:
+    if fact.kind == "unforced" and check.unforced:
+        return _unforced(check.unforced)
+    if fact.kind == "stray_difference" and check.first_difference:
+        return _stray(check.first_difference)
     if fact.kind == "symptoms":
         return _symptoms(check)
     if fact.kind == "shortened":

@@ -47,6 +47,23 @@ class Patch(NamedTuple):
     made: list[str]  # the names of the tf.functions that it adds
 
 
+def patch_of(splices: Edits, paste: Sequence[Paste] = (), made: Sequence[str] = ()) -> Patch:
+    texts = {file.path: file.edited(some) for file, some in splices.items() if some}
+    paths = {file: Path(file.path).absolute() for file, some in splices.items() if some}
+    # A run holds no path, so that it can be shared, and patch refuses one that leads upwards.
+    is_here = all(path.is_relative_to(Path.cwd()) for path in paths.values())
+    base = Path.cwd() if is_here else Path(os.path.commonpath([p.parent for p in paths.values()]))
+    diffs = (file.diff(splices[file], p.relative_to(base).as_posix()) for file, p in paths.items())
+    added = [*(e.text for some in splices.values() for e in some), *(p.lines for p in paste)]
+    change = Change(
+        diff="".join(diffs),
+        folder=None if is_here else base.name,
+        paste=tuple(paste),
+        imports_loopbench=any(settings.SETTER in text for text in added),
+    )
+    return Patch(change, texts, list(made))
+
+
 @dataclass(frozen=True)
 class Editor:
     files: UserFiles
@@ -66,6 +83,10 @@ class Editor:
 
     def patch(self, levers: Levers) -> Patch:
         """Raises NoEdit if one of the script's edits does not fit, since those cannot be pasted."""
+        return patch_of(*self.edits(levers))
+
+    def edits(self, levers: Levers) -> tuple[Edits, list[Paste], list[str]]:
+        """The parts of a patch."""
         splices: defaultdict[SourceFile, list[TextEdit]] = defaultdict(list)
         paste, made = [], []
         for step in self._steps(levers):
@@ -88,24 +109,7 @@ class Editor:
                 made.append(function)
             else:
                 splices[file] += _splices(file, edit, on)
-        texts = {file.path: file.edited(some) for file, some in splices.items() if some}
-        paths = {file: Path(file.path).absolute() for file, some in splices.items() if some}
-        # A run holds no path, so that it can be shared, and patch refuses one that leads upwards.
-        is_here = all(path.is_relative_to(Path.cwd()) for path in paths.values())
-        base = (
-            Path.cwd() if is_here else Path(os.path.commonpath([p.parent for p in paths.values()]))
-        )
-        diffs = (
-            file.diff(splices[file], p.relative_to(base).as_posix()) for file, p in paths.items()
-        )
-        added = [*(e.text for some in splices.values() for e in some), *(p.lines for p in paste)]
-        change = Change(
-            diff="".join(diffs),
-            folder=None if is_here else base.name,
-            paste=tuple(paste),
-            imports_loopbench=any(settings.SETTER in text for text in added),
-        )
-        return Patch(change, texts, made)
+        return splices, paste, made
 
     def _steps(self, levers: Levers) -> Iterator[_Step]:
         """Of two lines that go in at one place, the earlier step's comes first."""

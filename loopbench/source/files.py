@@ -6,7 +6,8 @@ import difflib
 import itertools
 import linecache
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -285,6 +286,21 @@ class UserFiles:
         if dotted.startswith(("tensorflow.", "keras.", "numpy.")):
             return False
         return any(Path(file.path).stem in dotted.split(".") for file in self.readable)
+
+    def as_written(self, source: Source, texts: Mapping[str, str]) -> Source | None:
+        """Takes a line of the edited `texts`. None for one that an edit added."""
+        for file in self.readable:
+            if Path(file.path).name == source.file and file.path in texts:
+                edited = SourceFile(file.path, texts[file.path]).lines
+                old, new = ([line.strip() for line in lines] for lines in (file.lines, edited))
+                for _, start, end, first, last in difflib.SequenceMatcher(
+                    None, old, new, autojunk=False
+                ).get_opcodes():
+                    if first < source.line <= last and start < end:
+                        line = max(start + 1, end - (last - source.line))
+                        return replace(source, line=line, text=old[line - 1][:200])
+                return None
+        return source
 
     def holding(self, source: Source) -> SourceFile:
         for file in self.all:

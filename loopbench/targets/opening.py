@@ -100,23 +100,41 @@ def open_program(
 ) -> Iterator[Program]:
     """For commands that ask about one program and keep no run. `eager`, `pipelines` and
     `every_graph` are as in Wanted, and `say` is told before a script is run."""
+    target = one_setting(name, seed, **overrides)
+    wanted = Wanted(eager and target.kind != "function", pipelines, every_graph=every_graph)
+    with opened(target, seed, wanted, say) as (program, _):
+        yield program
+
+
+def one_setting(name: TargetName, seed: int, **overrides: Any) -> Target:
     require_seed(seed)
     target = one_target(name, **overrides)
     require_one_setting(target, overrides)
-    wanted = Wanted(eager and target.kind != "function", pipelines, every_graph=every_graph)
+    return target
+
+
+@contextlib.contextmanager
+def opened(
+    target: Target, seed: int, wanted: Wanted, say: Callable[[str], None]
+) -> Iterator[tuple[Program, LocalWorkers]]:
+    """A script that is wanted `whole` is at none of its calls."""
     with scratch_folder() as scratch, LocalWorkers(say) as workers:
         workers.start_server()
         folder = scratch / "recording"
         try:
             program = ready_for_jobs(
-                first_block(target, seed, workers, scratch), workers, folder, wanted
+                first_block(target, seed, workers, scratch),
+                workers,
+                folder,
+                wanted,
+                (lambda whole, *_: replace(whole, root=folder)) if wanted.whole else at_chosen_call,
             )
         except KeyboardInterrupt as error:
             if has_calls(folder) and target.is_script:
                 kept = shutil.copytree(folder, new_folder("recording"), dirs_exist_ok=True)
                 error.add_note(f"What was recorded is kept in {kept}; give that as the target.")
             raise
-        yield program
+        yield program, workers
 
 
 def at_call(program: Program, name: str) -> Program:
@@ -125,8 +143,3 @@ def at_call(program: Program, name: str) -> Program:
     block = blocks(program.experiment, program.cores, runner.new_name())[0]
     unchosen = replace(program, block=block, first_call=None)
     return at_chosen_call(unchosen, runner.executor, program.root, Wanted(pipelines="all"), name)
-
-
-def other_calls(program: Program) -> Iterator[Program]:
-    """The same recording, at each of its other calls with loops."""
-    return (at_call(program, name) for name in (program.call.others if program.call else ()))

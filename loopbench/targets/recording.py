@@ -44,6 +44,7 @@ class Wanted:
     retracing: Retracing | None = None
     account: bool = False  # of the whole run, which needs no loop
     every_graph: bool = False  # a script's calls without a loop count as calls too
+    whole: bool = False  # a script that uses TensorFlow, whatever it calls
 
     def pipelines_in(self, recording: Recording) -> list[RecordedPipeline]:
         if self.pipelines == "none":
@@ -140,7 +141,12 @@ class ProgramRecorder:
         if ending.filled_disk and recording.error:
             clear(folder)
             raise endings.full_disk(tempfile.gettempdir())
-        if not has_calls(folder) and not any(pipeline.unsaved for pipeline in recording.pipelines):
+        # A script that fails in its set-up has often made some small calls by then.
+        is_set_up = any(call.count and call.loops for call in recording.calls) or any(
+            pipeline.saved for pipeline in recording.pipelines
+        )
+        has_run = has_calls(folder) and (is_set_up or not (self._wanted.whole and recording.error))
+        if not has_run and not any(pipeline.unsaved for pipeline in recording.pipelines):
             if self._target.kind == "module" and recording.lacks_module:
                 raise InputError(
                     f"{self._name}: {recording.error}. Run loopbench in a folder where "
@@ -215,7 +221,8 @@ def script_request(target: Target, folder: Path, terms: Terms, **more: Any) -> S
 def with_something_to_measure(folder: Path, wanted: Wanted) -> Recording:
     recording = read_recording(folder)
     has_account = wanted.account and has_calls(folder)
-    if not (recording.calls or wanted.pipelines_in(recording) or has_account):
+    is_whole = wanted.whole and recording.tensorflow
+    if not (recording.calls or wanted.pipelines_in(recording) or has_account or is_whole):
         raise InputError(words.no_loop(recording))
     return recording
 

@@ -1,4 +1,4 @@
-"""Runs a script again, contained and seeded, as written or with an edit."""
+"""Runs a script again, contained, as written or with an edit."""
 
 from pathlib import Path
 
@@ -13,6 +13,15 @@ from loopbench.targets.recording import script_request
 from loopbench.targets.recording_folder import without_secrets
 from loopbench.targets.resolving import Target
 
+STRETCH_S = 10.0  # of steps, where the recording had to stop the script
+SLOWEST = 2.0  # times the script's own steps, after which a rerun with an edit is stopped
+_TO_START_S = 120.0  # that a rerun may take besides, as for XLA to compile a large model
+
+
+def rerun_timeout(target: Target, longest_s: float) -> float:
+    """Takes the longest that the script has run as written."""
+    return target.experiment.timeout or _TO_START_S + SLOWEST * (longest_s + STRETCH_S)
+
 
 def rerun_script(
     target: Target, workers: LocalWorkers, folder: Path, rerun: Rerun, timeout: float
@@ -23,7 +32,9 @@ def rerun_script(
         (folder / RERUN_FILE).write_text(rerun.model_dump_json(), "utf-8")
         experiment = target.experiment
         terms = Terms(real_files=experiment.in_place, network=experiment.allow_network)
-        request = script_request(target, folder.resolve(), terms, is_rerun=True)
+        request = script_request(
+            target, folder.resolve(), terms, is_rerun=True, hash_seed=rerun.hash_seed
+        )
         with timing_turn(workers.say):
             ending = workers.run_script(request, target.root, timeout)
         if refusal := ending.effects.refusal:  # whatever it did instead is not the script's work

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopbench.commands.check import check_program
+from loopbench.commands.check_graph import check_program
 from loopbench.commands.forcing import survey_first_call
 from loopbench.commands.replay import replay_program
 from loopbench.errors import InputError

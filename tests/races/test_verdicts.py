@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from loopbench.commands.check import assert_schedule_independent, check_program
+from loopbench.commands.check import assert_schedule_independent
+from loopbench.commands.check_graph import check_program
 from loopbench.commands.forcing import survey_first_call
 from loopbench.commands.replay import replay_program
 from loopbench.protocol.jobs import SurveyJob

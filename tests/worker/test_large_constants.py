@@ -3,7 +3,7 @@
 import pytest
 
 import loopbench
-from loopbench.commands.check import check_program
+from loopbench.commands.check_graph import check_program
 from loopbench.commands.forcing import survey_first_call
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE
 from loopbench.protocol.jobs import ObserveJob, SurveyJob

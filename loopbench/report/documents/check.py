@@ -18,25 +18,42 @@ from loopbench.report.document import (
     Text,
 )
 from loopbench.report.documents.caveats import call_notes
+from loopbench.report.documents.check_script import assumptions, finding_parts, whole_parts
 from loopbench.wording import LONGEST_VALUE, value
 
 
 def check_document(check: Check, values: bool = True) -> Document:
     """Without `values`, nothing that the program computed is shown."""
-    subjects: list[tuple[str, list[Part]]] = [
-        (pipeline.verdict, [_pipeline_section(pipeline, check.program)])
-        for pipeline in check.pipelines
+    subjects = [
+        (call.verdict, _call_section(call, values))
+        for call in check.calls
+        if call.races or (call.unforced and not check.runs) or not _has_head(check)
     ]
-    closing = list(call_notes(check))
-    if check.of_loops or not check.pipelines:
-        # The notes are about the call that has the loops, so they follow those.
-        loops = [_loops_section(check, values), *closing]
-        subjects.insert(0, (check.of_loops or check.verdict, loops))
-        closing = []
-    deciding = [verdict for verdict, _ in subjects].index(check.verdict)
-    subjects.insert(0, subjects.pop(deciding))
-    opening = [part for _, parts in subjects for part in (BlankLine(), *parts)]
-    return Document(opening, closing=closing)
+    subjects += (
+        (pipeline.verdict, _pipeline_section(pipeline, check.program))
+        for pipeline in check.pipelines
+        if _is_worth_showing(pipeline, check)
+    )
+    subjects.sort(key=lambda subject: subject[0] != check.verdict)
+    sections = [section for _, section in subjects]
+    if _has_head(check):
+        title = f"{check.verdict}: {check.program}, judged by {check.covered}"
+        sections.insert(0, Section(list(whole_parts(check)), title))
+    opening = [part for section in sections for part in (BlankLine(), section)]
+    return Document(opening, closing=list(call_notes(check)))
+
+
+def _has_head(check: Check) -> bool:
+    return bool(check.runs or check.other_calls or check.doubts)
+
+
+def _is_worth_showing(pipeline: PipelineCheck, check: Check) -> bool:
+    """Beside the runs of a script, only for what those do not say."""
+    if not check.runs or pipeline.verdict == "mismatched":
+        return True
+    if check.runs.causes:
+        return any(cause.name == "shuffled_predict" for cause in pipeline.causes)
+    return check.verdict != "cannot_vary" or any(c.name != "shuffle" for c in pipeline.causes)
 
 
 def _pipeline_section(pipeline: PipelineCheck, program: str) -> Section:
@@ -65,15 +82,8 @@ def _pipeline_parts(pipeline: PipelineCheck) -> Iterator[Part]:
             yield Text(cause.fix, lead="Fix:")
 
 
-def _loops_section(check: Check, values: bool) -> Section:
-    which = ""
-    if check.recording and check.recording.others:
-        which = f", its call {check.call},"
-    elif check.pipelines:
-        which = ", its loops,"
-    p = check.parallel_iterations
-    setting = f"parallel_iterations={p}" if p else "its own parallel_iterations"
-    title = f"{check.of_loops or check.verdict}: {check.program}{which} at {setting}"
+def _call_section(check: Check, values: bool) -> Section:
+    title = f"{check.verdict}: {check.program}, judged by {check.covered}"
     return Section(list(_loop_parts(check, values)), title)
 
 
@@ -87,9 +97,9 @@ def _loop_parts(check: Check, values: bool) -> Iterator[Part]:
         yield Group([replays], indented=True)
         if all(race.fix != later.fix for later in check.races[number:]):
             yield Text(race.fix, lead="Fix:")
-    if check.assumptions:
-        yield Text("This assumes:")
-        yield from (Text(assumption, lead="-") for assumption in check.assumptions)
+    for finding in check.findings:
+        yield from finding_parts(finding)
+    yield from assumptions(check)
 
 
 def _race_text(race: RaceFinding) -> str:

@@ -20,6 +20,7 @@ from loopbench.report.document import (
 )
 from loopbench.report.documents.background import tuning_background
 from loopbench.report.documents.caveats import call_notes, doubts, warning
+from loopbench.report.text import diff_lines
 from loopbench.speed.options.answer import DIFF_FILE, RANDOM_DIFF_FILE, Option, Tuning
 from loopbench.speed.options.words import RESULTS, evidence
 from loopbench.store.directory import page_of
@@ -76,8 +77,7 @@ def _how_to_apply(answer: Tuning, option: Option, file: str) -> str:
 
 def _edit(option: Option, title: str) -> Iterator[Part]:
     if option.diff:
-        diff = option.diff.replace("\r\n", "\n").replace("\ufeff", "")
-        yield Preformatted(diff.rstrip("\n").split("\n"), title)
+        yield Preformatted(diff_lines(option.diff), title)
     for paste in option.paste:
         yield Preformatted(paste.lines.split("\n"), paste.where)
 

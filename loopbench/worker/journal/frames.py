@@ -7,6 +7,7 @@ import linecache
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType
+from typing import Literal
 
 from loopbench.protocol.journal import Frame, PythonLoop, Stack
 from loopbench.protocol.loop_graph import Source
@@ -56,9 +57,11 @@ def _frame(code: CodeType, offset: int, is_callback: bool) -> Frame:
     if dis.opname[code.co_code[max(0, offset)]] != "FOR_ITER":
         loops = [loop for loop in loops if not _is_in_header(loop, (first, start, last, end))]
     in_loop = inside[inside.index(loops[-1]) :] if loops else []
+    expression = _expression(around, (first, start, last, end))
     return Frame(
         source=source_at(file, line),
-        expression=_expression(around, (first, start, last, end)),
+        expression=clipped(ast.unparse(expression), _LONGEST_EXPRESSION) if expression else "",
+        fate=_fate(expression, around),
         function=function.name if function else "",
         definition=source_at(file, function.lineno) if function and is_named else None,
         loop=_loop(file, loops[-1]) if loops else None,
@@ -89,7 +92,7 @@ def _around(file: str, line: int) -> Iterator[ast.AST]:
         )
 
 
-def _expression(around: list[ast.AST], position: tuple[int | None, ...]) -> str:
+def _expression(around: list[ast.AST], position: tuple[int | None, ...]) -> ast.expr | None:
     """Python gives a method call the start of its name, if that is on a later line."""
     ending = [
         node
@@ -97,8 +100,28 @@ def _expression(around: list[ast.AST], position: tuple[int | None, ...]) -> str:
         if isinstance(node, ast.expr) and (node.end_lineno, node.end_col_offset) == position[2:]
     ]
     exact = (node for node in ending if (node.lineno, node.col_offset) == position[:2])
-    found = next(exact, None) or next((n for n in ending if isinstance(n, ast.Call)), None)
-    return clipped(ast.unparse(found), _LONGEST_EXPRESSION) if found else ""
+    return next(exact, None) or next((n for n in ending if isinstance(n, ast.Call)), None)
+
+
+def _fate(
+    expression: ast.expr | None, around: list[ast.AST]
+) -> Literal["used", "returned", "dropped"]:
+    for node in around:
+        match node:
+            case ast.Return(value=value) if _is_just(value, expression):
+                return "returned"
+            case ast.Expr(value=value) | ast.Assign(targets=[ast.Name(id="_")], value=value):
+                if _is_just(value, expression):
+                    return "dropped"
+    return "used"
+
+
+def _is_just(value: ast.expr | None, expression: ast.expr | None) -> bool:
+    """A warm-up often ends in numpy(), to wait for the value."""
+    match value:
+        case ast.Call(func=ast.Attribute(attr="numpy", value=inner)) if inner is expression:
+            return True
+    return value is not None and value is expression
 
 
 def _loop(file: str, node: ast.For | ast.While | ast.expr) -> PythonLoop:

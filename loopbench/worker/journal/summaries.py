@@ -148,8 +148,8 @@ def _held(values: Iterable[Any], most: int = _MOST_ELEMENTS) -> list[_Held]:
     return held
 
 
-def whole_summary(array: np.ndarray) -> ArraySummary:
-    return _summary(_Held(array.shape, np.ravel(array)), sketched=True)
+def whole_summary(array: np.ndarray, sketched: bool = True) -> ArraySummary:
+    return _summary(_Held(array.shape, np.ravel(array)), sketched)
 
 
 def _summary(held: _Held, sketched: bool = False) -> ArraySummary:

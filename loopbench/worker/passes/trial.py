@@ -1,12 +1,13 @@
 """One option of `tune`: its outcome, its memory, and what its first call costs."""
 
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from loopbench.comparing import EQUAL, agree
+from loopbench.comparing import EQUAL, agree, are_identical
 from loopbench.protocol.evidence import ArrayName, Tried
 from loopbench.protocol.jobs import TrialJob
 from loopbench.worker.graphdef.hazards import hazards_of
@@ -34,6 +35,13 @@ def run(program: LoadedProgram, job: TrialJob, folder: Path) -> Tried:
     copy.reset()
     start = _variables(copy)
     gaps = outcomes.gaps(outcome, folder / job.reference, job.tolerance, start)
+    # Only variables can be put back as they started.
+    end = time.monotonic() + (job.again_s if program.state <= {"variables"} else 0.0)
+    while not gaps and time.monotonic() < end:
+        later = _outcome(program, copy, copy.call(), job.calls)[0]
+        copy.reset()
+        if not are_identical(list(later.values()), list(outcome.values())):
+            gaps = outcomes.gaps(later, folder / job.reference, job.tolerance, start)
     weights = ((k, x) for k, x in start.items() if x.size > 1 and x.dtype.kind not in "biuOS")
     moved = any(not agree(outcome[name], x, EQUAL) for name, x in weights)
     second_s = None

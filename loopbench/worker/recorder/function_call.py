@@ -1,5 +1,6 @@
 """One call of a tf.function from eager code."""
 
+import itertools
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal
@@ -59,6 +60,18 @@ class FunctionCall:
     @property
     def inputs(self) -> Sequence[tf.Tensor]:
         return self._inputs
+
+    @property
+    def arguments(self) -> list[tuple[str | None, Any]]:
+        """Each tensor with its name, unless it is captured, and then the plain Python values."""
+        graph = self._function.graph
+        own = graph.inputs[: len(graph.inputs) - len(graph.internal_captures)]
+        tensors = itertools.zip_longest((x.op.name for x in own[: len(self._inputs)]), self._inputs)
+        if not self.caller:
+            return list(tensors)
+        names = self.caller.function.function_spec.arg_names
+        given = [*zip(names, self.caller.args, strict=False), *self.caller.kwargs.items()]
+        return [*tensors, *((name, x) for name, x in given if isinstance(x, int | float | str))]
 
     @property
     def variables(self) -> Sequence[Any]:

@@ -52,6 +52,7 @@ _OF_DATASET = re.compile("Dataset|Iterator")
 _MAY_USE_FILES = re.compile("Dataset|Iterator|PyFunc|File|Reader|Save|Restore|Print|LoadAnd|>")
 _COUNTS = ("int32", "int64")
 _MOST_SHAPES = 3
+_FEW_ITERATIONS = 4
 
 
 class InputSize(NamedTuple):
@@ -69,6 +70,14 @@ class InputSize(NamedTuple):
     def dwarfs(self, other: "InputSize") -> bool:
         jumps = self.largest_count >= 10 * max(1, other.largest_count)
         return jumps or self.elements >= 2 * max(1, other.elements)
+
+    @property
+    def is_small_count(self) -> bool:
+        return self.largest_count < _FEW_ITERATIONS
+
+    def outgrows(self, other: "InputSize") -> bool:
+        """A race shows only in a call that has several iterations."""
+        return other.is_small_count and self.largest_count >= max(2, 2 * other.largest_count)
 
     def followed_by(self, other: "InputSize") -> "InputSize":
         """Keeps up with a step number, which grows slowly and must not count as a larger input."""
@@ -98,6 +107,10 @@ class GraphCall(JournalledCall, Protocol):
 
     @property
     def gives_values(self) -> bool: ...
+
+    @property
+    def arguments(self) -> list[tuple[str | None, Any]]:
+        """Its inputs, each with its name if it has one."""
 
     @property
     def python_function(self) -> Any:

@@ -61,6 +61,10 @@ class SessionCall:
         return [self.feeds[name] for name in sorted(self.feeds)]
 
     @property
+    def arguments(self) -> list[tuple[str | None, Any]]:
+        return [(name.removesuffix(":0"), self.feeds[name]) for name in sorted(self.feeds)]
+
+    @property
     def gives_values(self) -> bool:
         return bool(self._fetches)
 

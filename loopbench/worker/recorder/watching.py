@@ -298,10 +298,16 @@ class Recorder:
             # A first call is often a small one that only warms up.
             with self._keeper.own_work():
                 size = call.size()
-            if tally.size is None or size.dwarfs(tally.size):
+            may_loop_more = self._every_graph and tally.call.loops
+            if (
+                not tally.size
+                or size.dwarfs(tally.size)
+                or (may_loop_more and size.outgrows(tally.size))
+            ):
                 tally.size, tally.saved_s = size, None
                 return True
-            tally.size = tally.size.followed_by(size)
+            if not (may_loop_more and tally.size.is_small_count):
+                tally.size = tally.size.followed_by(size)
         return self._for_account and tally.is_saved_untypical
 
     def _save_if_wanted(self, call: "GraphCall", wanted: Retracing) -> Any:

@@ -1,11 +1,12 @@
 """Times each call of a rerun, and has its result noted.
 
-A call is a graph call, a read from a dataset, or a piece of watched code. One that is made inside
-another, or while a function is traced, is part of that.
+A call is a graph call, a read from a dataset, a piece of watched code or, in a free run, an eager
+gradient. One that is made inside another, or while a function is traced, is part of that.
 """
 
 import contextlib
 import functools
+import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.protocol.journal import CallEntry, Event, TimedKind, VariablesEntry
+from loopbench.protocol.journal import CallEntry, Event, MarkerKind, TimedKind, VariablesEntry
 from loopbench.protocol.reruns import Reran, Rerun
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.journal.ledger import Ledger, Site
@@ -26,6 +27,7 @@ from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.sources import current_stack, source_of
 from loopbench.worker.tf_private.eager import shapes_of
 from loopbench.worker.tf_private.patch_datasets import intercepting_iterators
+from loopbench.worker.tf_private.patch_eager_ops import intercepting_gradients
 from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
 from loopbench.worker.tf_private.patch_session_runs import (
     before_session_closes,
@@ -38,6 +40,7 @@ from loopbench.worker.tf_private.patch_variables import noting_variables
 _MOST_CALLS, _MOST_ARRAYS = 30_000, 60_000  # the first rerun is stopped once its journal has them
 _FURTHER_GRAPHS = 5
 _FEWEST_STEPS = 3  # before it is stopped for time
+_REPEATS_S, _FREE_REPEATS_S = 0.7, 0.1  # for timing a call that is made only once or twice
 
 
 @dataclass(slots=True)
@@ -53,11 +56,19 @@ class _Call:
 
 class CallLog:
     def __init__(
-        self, keeper: JournalKeeper, rerun: Rerun, before_call: Callable[[bool], None]
+        self,
+        keeper: JournalKeeper,
+        rerun: Rerun,
+        before_call: Callable[[bool], None],
+        steadied: Callable[[str], str] | None = None,
     ) -> None:
-        """`before_call` is told whether the stretch is over, and may end the program."""
+        """`before_call` is told whether the stretch is over, and may end the program. `steadied`
+        is as a ResultLog has it."""
         self._keeper, self._rerun, self._before_call = keeper, rerun, before_call
-        self._results = ResultLog(rerun)
+        self._results = ResultLog(rerun, steadied)
+        self._is_free = rerun.seed is None
+        self._thread: int | None = None  # that made the first call
+        self.has_threads = False
         self._calls: list[_Call] = []
         self._notes: dict[Site, SiteNotes] = {}
         self._forms: set[Hashable] = set()  # each graph, with the shapes of its inputs
@@ -78,11 +89,23 @@ class CallLog:
             intercepting_iterators(lambda _: None, self._on_read),
             intercepting_traces(self._on_trace, lambda _: None, lambda _, extend: extend()),
             noting_variables(self._results.variables.add),
+            intercepting_gradients(self._on_gradient)
+            if self._is_free
+            else contextlib.nullcontext(),
         ):
             yield
 
+    @property
+    def count(self) -> int:
+        return len(self._calls)
+
     def _ledger(self) -> Ledger | None:
-        return None if self._is_tracing or self._is_over else self._keeper.free_ledger()
+        ledger = None if self._is_tracing or self._is_over else self._keeper.free_ledger()
+        # The calls of two threads would fall into another order in each run.
+        if ledger and self._is_free and self._thread not in (None, threading.get_ident()):
+            self.has_threads = True
+            return None
+        return ledger
 
     # The kinds of call
 
@@ -114,6 +137,9 @@ class CallLog:
         made.site.is_session = call.session is not None
         if is_cold:
             self._read_graph(made, call)
+        if self._is_free:
+            with self._keeper.noting():
+                self._results.note_inputs(made.number, made.site, call.arguments)
         # A user's timer also sees the Python on the way to the graph.
         if not isinstance(call, FunctionCall):
             again, self._session_call = self._session_call, None
@@ -130,12 +156,19 @@ class CallLog:
             with self._keeper.noting():
                 for variable in call.variables:
                     self._results.variables.add(variable)
-                self._notes[made.site].read_graph(call, self._keeper.program_file())
+                if not self._is_free:
+                    self._notes[made.site].read_graph(call, self._keeper.program_file())
 
     def _on_read(self, iterator: Any, run: Callable[[], Any]) -> Any:
         if not (ledger := self._ledger()):
             return run()
         return self._make(ledger, self._begin(ledger, "input", ""), run, lambda element: element)
+
+    def _on_gradient(self, run: Callable[[], Any]) -> Any:
+        if not (tf.executing_eagerly() and (ledger := self._ledger())):
+            return run()
+        made = self._begin(ledger, "gradient", "gradient")
+        return self._make(ledger, made, run, lambda gradients: gradients)
 
     def watched(self, function: Any, is_used: bool) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -166,7 +199,7 @@ class CallLog:
 
     # What they share
 
-    def _begin(self, ledger: Ledger, kind: TimedKind, name: str | None) -> _Call:
+    def _begin(self, ledger: Ledger, kind: TimedKind | MarkerKind, name: str | None) -> _Call:
         """Watched code has no name."""
         with self._keeper.own_work():
             site = ledger.site(kind, name or "", self._keeper.here())
@@ -175,6 +208,7 @@ class CallLog:
             self._before_call(self._is_enough(ledger))
             made = _Call(len(self._calls), site, bool(self._traced_s), self._traced_s)
             self._calls.append(made)
+            self._thread = threading.get_ident()
             self._traced_s = 0.0
             stretch, is_focus = self._rerun.stretch, self._notes[site].is_focus
             if not self._first and (made.number == stretch.first_step if stretch else is_focus):
@@ -182,7 +216,7 @@ class CallLog:
             self._results.before_call(made.number, is_focus and not site.count)
         return made
 
-    def _is_focus(self, kind: TimedKind, name: str | None) -> bool:
+    def _is_focus(self, kind: TimedKind | MarkerKind, name: str | None) -> bool:
         rerun = self._rerun
         if name is None or not (rerun.focus or rerun.watched.calls or rerun.watched.loops):
             return True
@@ -240,7 +274,7 @@ class CallLog:
 
     def _is_due(self, made: _Call) -> bool:
         """For a look at the variables: after the first, second, fourth step and so on."""
-        is_step = self._notes[made.site].is_focus and made.site.kind == "graph"
+        is_step = self._notes[made.site].is_focus and made.site.kind != "input"
         return is_step and int(made.site.count).bit_count() == 1
 
     # The end
@@ -252,7 +286,7 @@ class CallLog:
 
         def weight(notes: SiteNotes) -> tuple[bool, bool, float]:
             site = notes.site
-            is_step = site.kind == "graph" and site.count >= _FEWEST_STEPS
+            is_step = site.kind != "input" and site.count >= _FEWEST_STEPS
             has_reads = any(other.kind == "input" for other in self._notes)
             return notes.is_focus, is_step and has_reads, site.seconds
 
@@ -267,12 +301,13 @@ class CallLog:
         self._session = None
         self._results.note_variables(len(self._calls), session)
         if (step := self._step()) and step.session is session:
-            step.time_again()
+            step.time_again(_FREE_REPEATS_S if self._is_free else _REPEATS_S)
 
     def wound_up(self, reran: Reran) -> Reran:
         self._is_over = True
-        with self._keeper.noting():
-            self._last_look(self._session)
+        if not reran.was_idle:
+            with self._keeper.noting():
+                self._last_look(self._session)
         if not (step := self._step()):
             return reran
         steps = [call for call in self._calls if call.site is step.site and call.event]
@@ -293,7 +328,7 @@ class CallLog:
             CallEntry(
                 number=call.number,
                 activity=places[call.site],
-                inputs=[],
+                inputs=self._results.inputs.get(call.number, []),
                 outputs=self._results.outputs.get(call.number, []),
                 raised=call.raised,
                 event=call.event,

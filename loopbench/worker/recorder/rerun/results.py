@@ -1,7 +1,7 @@
 """Notes what each call of a rerun gave, and the variables at some points."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,17 @@ from loopbench.thresholds import NUDGE_ULPS
 from loopbench.worker.journal.summaries import Variables, whole_summary
 from loopbench.worker.tf_private.eager import array_behind
 
-_MOST_OUTPUTS = 256  # of one call
+_MOST_INPUTS, _MOST_OUTPUTS = 32, 256  # of one call
 _MOST_POINTS = 40
 
 
 class ResultLog:
-    def __init__(self, rerun: Rerun) -> None:
-        self._rerun, self.variables = rerun, Variables()
-        self.outputs: dict[int, list[ArraySummary]] = {}  # by the call's number
+    def __init__(self, rerun: Rerun, steadied: Callable[[str], str] | None) -> None:
+        """`steadied` takes out of a text what differs in any two runs."""
+        self._rerun, self._steadied, self.variables = rerun, steadied, Variables()
+        self.inputs: dict[int, list[ArraySummary]] = {}  # these two are by the call's number
+        self.outputs: dict[int, list[ArraySummary]] = {}
+        self._latest: dict[Hashable, list[tuple[Any, ArraySummary]]] = {}
         self.arrays = 0
         self._points: dict[int, list[VariablesEntry]] = {}
         self._signs = np.random.default_rng(0)
@@ -34,11 +37,32 @@ class ResultLog:
         if number not in self._points and self._is_point(number, is_due):
             self.note_variables(number, None)
 
+    def note_inputs(
+        self, number: int, site: Hashable, arguments: Sequence[tuple[str | None, Any]]
+    ) -> None:
+        """A tensor that the place's last call also took is not read again."""
+        known, noted = {id(x): summary for x, summary in self._latest.get(site, ())}, []
+        for name, value in arguments:
+            array = (
+                np.asarray(value) if isinstance(value, int | float | str) else array_behind(value)
+            )
+            if array is not None and len(noted) < _MOST_INPUTS:
+                summary = known.get(id(value)) or self._summary(array, sketched=False)
+                noted.append((value, summary.model_copy(update={"name": name})))
+        self._latest[site] = [pair for pair in noted if isinstance(pair[0], tf.Tensor)]
+        self.inputs[number] = [summary for _, summary in noted]
+        self.arrays += len(noted)
+
+    def _summary(self, array: np.ndarray, sketched: bool = True) -> ArraySummary:
+        if self._steadied and array.dtype.kind in "OSU":
+            array = np.array(self._steadied(repr(array.tolist())), object)
+        return whole_summary(array, sketched)
+
     def after_call(self, number: int, outputs: Any, session: Any, is_due: bool) -> None:
         if self._rerun.timed_only:
             return
         arrays = itertools.islice(_arrays(outputs), _MOST_OUTPUTS)
-        self.outputs[number] = list(map(whole_summary, arrays))
+        self.outputs[number] = list(map(self._summary, arrays))
         self.arrays += len(self.outputs[number])
         if self._is_point(number + 1, is_due):
             self.note_variables(number + 1, session)
@@ -58,7 +82,7 @@ class ResultLog:
 
     def _nudges(self, number: int) -> bool:
         stretch = self._rerun.stretch
-        is_due = stretch and number >= stretch.first_step and number + 1 in stretch.points
+        is_due = stretch and number >= (stretch.first_step or 0) and number + 1 in stretch.points
         return bool(self._rerun.nudged and is_due)
 
     def passed_on(self, number: int, result: Any) -> Any:
@@ -90,7 +114,7 @@ def _arrays(outputs: Any) -> Iterator[np.ndarray]:
     for part in tf.nest.flatten(outputs):
         if isinstance(part, tf.Variable | bool | int | float):
             part = tf.convert_to_tensor(part)
-        is_composite = isinstance(part, tf.RaggedTensor | tf.SparseTensor)
+        is_composite = isinstance(part, tf.RaggedTensor | tf.SparseTensor | tf.IndexedSlices)
         for piece in tf.nest.flatten(part, expand_composites=True) if is_composite else [part]:
             if (array := array_behind(piece)) is not None:
                 yield array

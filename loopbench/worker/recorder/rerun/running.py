@@ -1,4 +1,4 @@
-"""Seeds a rerun, puts in its hooks, and writes what it saw.
+"""Seeds a rerun unless it is free, puts in its hooks, and writes what it saw.
 
 This file does not import TensorFlow. Its hooks go in when the program does.
 """
@@ -10,6 +10,7 @@ import random
 import resource
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from loopbench.protocol.reruns import RERAN_FILE, RERUN_FILE, Reran, Rerun
 from loopbench.worker.containment.inside import uncontained
 from loopbench.worker.failures import describe
 from loopbench.worker.journal.keeping import JournalKeeper
+from loopbench.worker.recorder.rerun.free import FreeWatch
 from loopbench.worker.recorder.rerun.watched_code import WATCHER
 from loopbench.worker.recorder.watching import Stopped
 
@@ -42,12 +44,19 @@ class Rerunner:
         self._hooks = contextlib.ExitStack()
         self._log: CallLog | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
-        self._out_of_memory = False
+        self._out_of_memory = self._was_idle = False
+        self._idle_since: float | None = None
+        self._free = FreeWatch(
+            lambda: self.program_file, lambda: self._log.count if self._log else 0, self._on_op
+        )
 
     def start(self) -> None:
-        random.seed(self.rerun.seed)
-        setattr(builtins, WATCHER, self)
-        wrapt.register_post_import_hook(self._seed_numpy, "numpy.random")
+        if self.rerun.seed is None:
+            self._free.start(self._hooks)
+        else:
+            random.seed(self.rerun.seed)
+            setattr(builtins, WATCHER, self)
+            wrapt.register_post_import_hook(self._seed_numpy, "numpy.random")
         wrapt.register_post_import_hook(self._watch_tensorflow, "tensorflow")
 
     def _seed_numpy(self, module: Any) -> None:
@@ -59,9 +68,15 @@ class Rerunner:
         from loopbench.worker.recorder.rerun.calls import CallLog
         from loopbench.worker.tf_private.patch_seeds import seeding
 
-        random.seed(self.rerun.seed)  # the import draws from it
-        self._log = self._keeper.summaries = CallLog(self._keeper, self.rerun, self._before_call)
-        self._hooks.enter_context(seeding(self.rerun.seed))
+        steadied = None
+        if self.rerun.seed is None:
+            steadied = self._free.prints.without_temporary_names
+            self._hooks.enter_context(self._free.watching_tensorflow())
+        else:
+            random.seed(self.rerun.seed)  # the import draws from it
+            self._hooks.enter_context(seeding(self.rerun.seed))
+        self._log = CallLog(self._keeper, self.rerun, self._before_call, steadied)
+        self._keeper.summaries = self._log
         self._hooks.enter_context(self._log.installed())
 
     # For the marks in the watched code
@@ -77,9 +92,21 @@ class Rerunner:
     # The end
 
     def _before_call(self, is_enough: bool) -> None:
-        limit = self.rerun.most_bytes
+        self._free.chance.look_at_numpy()
+        limit, self._idle_since = self.rerun.most_bytes, None
         self._out_of_memory = bool(limit and _peak_bytes() > limit)
-        if not (is_enough or self._out_of_memory) or os.getpid() != self._pid:
+        if is_enough or self._out_of_memory:
+            self._stop()
+
+    def _on_op(self) -> None:
+        if self.rerun.most_idle_s and self.ended == "cut" and not self._keeper.is_away:
+            self._idle_since = self._idle_since or time.monotonic()
+            self._was_idle = time.monotonic() - self._idle_since > self.rerun.most_idle_s
+            if self._was_idle:
+                self._stop()
+
+    def _stop(self) -> None:
+        if os.getpid() != self._pid:
             return
         if self._real_files and threading.get_ident() != self._thread:
             return
@@ -100,6 +127,8 @@ class Rerunner:
             error_class=type(error).__name__ if error else None,
             peak_bytes=_peak_bytes(),
             out_of_memory=self._out_of_memory,
+            was_idle=self._was_idle,
+            free=self._free.notes(bool(self._log and self._log.has_threads)),
         )
         with self._keeper.own_work():
             if self._log:

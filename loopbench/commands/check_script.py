@@ -1,0 +1,97 @@
+"""`check` for a whole script: its graphs, its pipelines, and why two runs of it differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loopbench.commands.check_calls import check_calls
+from loopbench.commands.check_runs import FreeRuns
+from loopbench.commands.pipelines import checked_beside
+from loopbench.errors import InputError
+from loopbench.execution.local import LocalWorkers
+from loopbench.journal.step_times import Rerecord
+from loopbench.protocol.recording import Recording, read_recording
+from loopbench.races import whole
+from loopbench.races.answer import Check, PipelineCheck
+from loopbench.races.script import suspects
+from loopbench.races.script.answer import ScriptRuns
+from loopbench.races.script.hunt import hunt
+from loopbench.races.script.parting import Parting
+from loopbench.races.script.suspects import Suspect
+from loopbench.targets import words
+from loopbench.targets.choosing import without_loop
+from loopbench.targets.program import Program
+from loopbench.targets.recording import Wanted
+
+WANTED = Wanted(eager=True, pipelines="all", every_graph=True, whole=True)
+_MOST_RUNS = 4  # of a script whose runs agree, although something in it could make them differ
+
+
+def check_script(program: Program, workers: LocalWorkers, iterations: int | None) -> Check:
+    recording = read_recording(program.root)
+    graphs = [call for call in recording.calls if call.mode != "eager"]
+    graphs.sort(key=lambda call: (not call.loops, -call.seconds))
+    answers, left_out = check_calls(program, (call.name for call in graphs), None, iterations)
+    pipelines = [checked_beside(program, kept.name) for kept in WANTED.pipelines_in(recording)]
+    free = FreeRuns(program, recording, workers)
+    written = free.parting(())
+    if not (graphs or pipelines or free.failure or any(map(_did_anything, free.written))):
+        raise InputError(words.no_loop(recording))
+    found = _suspects(free, recording, answers, pipelines)
+    if written and found and not any(suspect.is_shown for suspect in found):
+        written = free.parting((), _MOST_RUNS) or written
+    runs = _explained(free, written, found)
+    doubts = [*left_out, *whole.of_recording(recording)]
+    ending = words.described(without_loop(recording, None))
+    of_graphs = Check("cannot_vary", (), program=program.name, recording=ending)
+    return whole.of_script(
+        whole.of_calls(answers, ()) if answers else of_graphs,
+        pipelines,
+        runs,
+        [*doubts, *whole.of_runs(free.written, free.failure, runs, found)],
+    )
+
+
+def _did_anything(run: Rerecord) -> bool:
+    """A file that only defines functions does not."""
+    return bool(run.journal.calls or run.reran.free.printed or run.reran.free.draws)
+
+
+def _suspects(
+    free: FreeRuns,
+    recording: Recording,
+    answers: Sequence[Check],
+    pipelines: Sequence[PipelineCheck],
+) -> list[Suspect]:
+    calls = {call.name: call for call in recording.calls}
+    journal = free.written[0].journal if free.written else None
+    return [
+        *(suspects.of_runs(free.written) if len(free.written) > 1 else ()),
+        *suspects.of_sets(free.sets),
+        *(s for a in answers for s in suspects.of_graph(a, calls[a.call or ""], journal)),
+        *suspects.of_pipeline(cause for pipeline in pipelines for cause in pipeline.causes),
+    ]
+
+
+def _explained(free: FreeRuns, written: Parting | None, found: Sequence[Suspect]) -> ScriptRuns:
+    if not written:
+        return ScriptRuns(0, causes=tuple(s.finding for s in found if s.is_shown))
+    hunted, first = hunt(free, written, found), free.written[0]
+    runs = ScriptRuns(
+        runs=len(free.written),
+        calls=len(first.journal.calls),
+        stopped=first.reran.ended == "stopped",
+        first_difference=written.first or (None if hunted.findings else written.stray),
+        last_difference=written.last,
+        causes=hunted.findings,
+    )
+    if not hunted.cures:
+        return runs
+    change = free.patch(hunted.cures).change
+    return replace(
+        runs,
+        diff=change.diff,
+        diff_folder=change.folder,
+        confirmed=not hunted.left.first and all(finding.is_cured for finding in hunted.findings),
+        remaining=hunted.left.first,
+        step_s=free.step_cost(hunted.cures),
+    )

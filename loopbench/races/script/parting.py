@@ -1,0 +1,249 @@
+"""Where two free runs of a script part, and whether that reaches a result.
+
+A result is an output that the script uses, a variable of floats that it changes, an error, or a
+line that it prints. Anything else may differ without harm, as the input of a warm-up does.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, computed_field
+
+from loopbench.journal.lining_up import Difference, differences
+from loopbench.journal.step_times import Rerecord
+from loopbench.protocol.evidence import Gap
+from loopbench.protocol.free_runs import Printed
+from loopbench.protocol.journal import ArraySummary, Journal
+from loopbench.protocol.levers import Tolerance
+from loopbench.protocol.loop_graph import Source
+
+What = Literal["weight", "variable", "input", "element", "output", "error", "calls", "printed"]
+_SHOWS_ITS_OUTPUT = re.compile(r"\.(fit|evaluate)\(")
+# Where things come between one whole number of calls and the next
+_PRINT, _INPUT, _OUTPUT = 0.1, 0.2, 0.9
+
+
+@dataclass(frozen=True)
+class FirstDifference:
+    what: What
+    moment: Annotated[float, Field(exclude=True)]  # how many calls had been made
+    source: Source | None  # of the call, or of the print
+    call: str = ""  # the name of its graph
+    number: int | None = None  # from 1, among the calls or the prints of that line
+    name: str | None = None  # of the argument or the variable
+    values: tuple[float, float] | tuple[str, str] | None = None  # of a scalar, or a printed line
+    size: float | None = None  # about how far apart two arrays of floats are
+    beside: float | None = None  # about how large their elements are
+    rounding_only: bool = False
+
+    @computed_field
+    @property
+    def line(self) -> int | None:
+        return self.source.line if self.source else None
+
+    @property
+    def place(self) -> Hashable:
+        """Equal for a difference in the same thing, at whichever call."""
+        is_kept = self.what in ("weight", "variable")
+        return self.what, self.name, None if is_kept else (str(self.source), self.call)
+
+
+@dataclass(frozen=True)
+class Parting:
+    first: FirstDifference | None = None  # of those that could lead to a result
+    results: frozenset[Hashable] = frozenset()  # the places of those that differ
+    last: FirstDifference | None = None  # of the results that have a size
+    stray: FirstDifference | None = None  # the first, even if it leads nowhere
+
+    @property
+    def is_only_printed(self) -> bool:
+        """No tensor differs, so it could be a time or the use of memory."""
+        return bool(self.first and self.first.what == "printed")
+
+
+class _Found(NamedTuple):
+    difference: FirstDifference
+    is_result: bool
+    may_matter: bool = True
+
+
+def parting(
+    first: Rerecord,
+    second: Rerecord,
+    as_written: Callable[[Source], Source | None],
+    is_a_time: Callable[[Source], bool],
+) -> Parting:
+    """`as_written` gives the line that an edited one came from. `is_a_time` takes such a line."""
+
+    def placed(found: _Found) -> _Found:
+        source = found.difference.source
+        return found._replace(
+            difference=replace(found.difference, source=source and as_written(source))
+        )
+
+    printed = map(placed, _in_prints(first, second))
+    found = [
+        *map(placed, _InJournals(first, second).found()),
+        *(
+            one
+            for one in printed
+            if not (one.difference.source and is_a_time(one.difference.source))
+        ),
+        *map(placed, _in_endings(first, second)),
+    ]
+    found.sort(key=lambda one: one.difference.moment)
+    shows_nothing = not _has_results(first)
+    results = [one.difference for one in found if one.is_result or shows_nothing]
+    leading = [one.difference for one in found if one.may_matter or shows_nothing]
+    return Parting(
+        first=leading[0] if results else None,
+        results=frozenset(difference.place for difference in results),
+        last=next((difference for difference in results[::-1] if difference.size), None),
+        stray=found[0].difference if found else None,
+    )
+
+
+def _has_results(run: Rerecord) -> bool:
+    """If it has none that can be seen, it may write them to a file, so any difference counts."""
+    journal = run.journal
+    used = {place for place in range(len(journal.activities)) if _is_used(journal, place)}
+    prints_numbers = any(re.search(r"\d", printed.text) for printed in run.reran.free.printed)
+    return prints_numbers or any(call.outputs and call.activity in used for call in journal.calls)
+
+
+def _is_used(journal: Journal, place: int) -> bool:
+    activity = journal.activities[place]
+    for frame in journal.frames_of(activity.stack)[::-1]:
+        if frame.fate != "returned":
+            is_used = frame.fate == "used" or _SHOWS_ITS_OUTPUT.search(frame.expression)
+            return bool(is_used) and activity.kind != "input"
+    return activity.kind != "input"
+
+
+class _InJournals:
+    def __init__(self, first: Rerecord, second: Rerecord) -> None:
+        self._first, self._second = first.journal, second.journal
+        self._all = differences(self._first, self._second, Tolerance(), same_text=True)
+        if first.reran.was_idle or second.reran.was_idle:
+            self._all = [d for d in self._all if d.how not in ("more_calls", "fewer_calls")]
+        self._numbers, counts = [], defaultdict[int, int](int)
+        for call in self._first.calls:
+            counts[call.activity] += 1
+            self._numbers.append(counts[call.activity])
+
+    def found(self) -> Iterator[_Found]:
+        """Only the first and the last of each place, since a long run has thousands."""
+        journal = self._first
+        states = [d.variable for d in self._all if d.variable]
+        trained = [state for state in states if state.state == "changed" and state.is_float]
+        # One that agrees in the end was overwritten, as by weights that are loaded.
+        end = journal.variables[-1].after if journal.variables else 0
+        lasting = {state.place for state in states if state.after == end} or {
+            state.place for state in trained
+        }
+        trainers = {
+            journal.calls[state.after - 1].activity
+            for state in trained
+            if 0 < state.after <= len(journal.calls)
+        }
+        firsts: dict[Hashable, Difference] = {}
+        lasts: dict[Hashable, Difference] = {}
+        for d in self._all:
+            activity = journal.calls[d.call].activity if d.call < len(journal.calls) else None
+            key = (
+                (d.variable.place, d.variable.state)
+                if d.variable
+                else (activity, d.how, d.argument)
+            )
+            firsts.setdefault(key, d)
+            lasts[key] = d
+        for d in (*firsts.values(), *lasts.values()):
+            if state := d.variable:
+                is_result = state.state == "changed" and state.is_float
+                yield _Found(self._of_variable(d), is_result, is_result or state.place in lasting)
+            elif d.call >= len(journal.calls):
+                yield _Found(FirstDifference("calls", d.call, None), False)
+            else:
+                place = journal.calls[d.call].activity
+                is_used, is_read = (
+                    _is_used(journal, place),
+                    journal.activities[place].kind == "input",
+                )
+                is_result = d.how == "error" or (d.how == "result" and is_used)
+                may_matter = is_result or is_used or is_read or place in trainers
+                yield _Found(self._of_call(d), is_result, may_matter)
+
+    def _at_call(self, what: What, number: int, moment: float) -> FirstDifference:
+        if number >= len(self._first.calls):
+            return FirstDifference(what, moment, None)
+        activity = self._first.activities[self._first.calls[number].activity]
+        source = self._first.source_of(activity.stack)
+        return FirstDifference(what, moment, source, activity.name, self._numbers[number])
+
+    def _of_variable(self, d: Difference) -> FirstDifference:
+        assert d.variable and d.gap
+        what: What = "variable" if d.variable.state == "changed" else "weight"
+        found = self._at_call(what, d.call, d.variable.after)
+        return _sized(replace(found, name=(d.gap.array.variable or "").removesuffix(":0")), d.gap)
+
+    def _of_call(self, d: Difference) -> FirstDifference:
+        calls = [
+            journal.calls[d.call]
+            for journal in (self._first, self._second)
+            if d.call < len(journal.calls)
+        ]
+        if d.argument is not None:
+            arrays = [call.inputs[d.argument] for call in calls]
+            found = self._at_call("input", d.call, d.call + _INPUT)
+            return replace(found, name=arrays[0].name, values=_scalars(arrays))
+        if not d.gap:
+            return self._at_call("error" if d.how == "error" else "calls", d.call, d.call + _OUTPUT)
+        is_read = self._first.activities[calls[0].activity].kind == "input"
+        found = self._at_call("element" if is_read else "output", d.call, d.call + _OUTPUT)
+        place = (d.gap.array.output or 1) - 1
+        arrays = [array for call in calls for array in call.outputs[place : place + 1]]
+        return _sized(replace(found, values=_scalars(arrays)), d.gap)
+
+
+def _scalars(arrays: list[ArraySummary]) -> tuple[float, float] | None:
+    means = [array.mean for array in arrays if math.prod(array.shape) == 1]
+    match means:
+        case [float(first), float(second)] if first != second:
+            return first, second
+    return None
+
+
+def _sized(found: FirstDifference, gap: Gap) -> FirstDifference:
+    return replace(found, size=gap.largest or None, beside=gap.beside, rounding_only=gap.tolerated)
+
+
+def _in_prints(first: Rerecord, second: Rerecord) -> Iterator[_Found]:
+    """A line that prints more often in one run, as a log every second does, is left alone."""
+    others: defaultdict[Source, list[Printed]] = defaultdict(list)
+    for printed in second.reran.free.printed:
+        others[printed.source].append(printed)
+    numbers, reported = defaultdict[Source, int](int), set()
+    for printed in first.reran.free.printed:
+        source = printed.source
+        numbers[source] += 1
+        for other in others[source][numbers[source] - 1 : numbers[source]]:
+            if (
+                other.count == printed.count
+                and other.digest != printed.digest
+                and source not in reported
+            ):
+                reported.add(source)
+                found = FirstDifference("printed", printed.after + _PRINT, source)
+                values = (printed.text, other.text) if printed.text != other.text else None
+                yield _Found(replace(found, number=numbers[source], values=values), True)
+
+
+def _in_endings(first: Rerecord, second: Rerecord) -> Iterator[_Found]:
+    errors = first.reran.error or "", second.reran.error or ""
+    if first.reran.error_class != second.reran.error_class:
+        moment = min(len(first.journal.calls), len(second.journal.calls)) + _OUTPUT
+        yield _Found(FirstDifference("error", moment, None, values=errors), True)

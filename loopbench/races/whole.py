@@ -1,0 +1,104 @@
+"""Joins the answers for a program's calls, pipelines and runs into one verdict."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from loopbench.journal.step_times import Rerecord
+from loopbench.protocol.evidence import Failed
+from loopbench.protocol.notes import ManyTraces, TooManyCalls
+from loopbench.protocol.recording import Recording
+from loopbench.races.answer import Check, Ground, GroundKind, PipelineCheck, RaceVerdict
+from loopbench.races.script.answer import ScriptRuns
+from loopbench.races.script.suspects import Suspect
+from loopbench.wording import listed
+
+GRAVEST_FIRST: tuple[RaceVerdict, ...] = ("varies", "mismatched", "not_seen", "cannot_vary")
+_DOUBTS: dict[str, GroundKind] = {
+    "generator": "unseeded_draw",
+    "xla": "unseeded_draw",
+    "set": "ordered_set",
+}
+
+
+def of_calls(answers: Sequence[Check], doubts: Sequence[Ground]) -> Check:
+    """Of two that are equally grave, the earlier leads."""
+    first, *others = sorted(answers, key=lambda answer: GRAVEST_FIRST.index(answer.verdict))
+    if not (others or doubts):
+        return first
+    return dataclasses.replace(
+        first,
+        verdict="not_seen" if doubts and first.verdict == "cannot_vary" else first.verdict,
+        of_loops=first.verdict,
+        other_calls=tuple(others),
+        doubts=tuple(doubts),
+    )
+
+
+def of_script(
+    of_graphs: Check, pipelines: Sequence[PipelineCheck], runs: ScriptRuns, doubts: Sequence[Ground]
+) -> Check:
+    doubts = [*dict.fromkeys([*of_graphs.doubts, *doubts, *_of_pipelines(pipelines)])]
+    # Parts that come apart may be meant to, so beside a loop only a leak decides.
+    has_loop = any(call.recording and call.recording.name for call in of_graphs.calls)
+    verdicts: list[RaceVerdict] = [of_graphs.verdict, "not_seen" if doubts else "cannot_vary"]
+    verdicts += (p.verdict for p in pipelines if p.verdict == "varies" or p.leaks)
+    verdicts += (p.verdict for p in pipelines if p.verdict == "mismatched" and not has_loop)
+    verdict = "varies" if runs.causes else min(verdicts, key=GRAVEST_FIRST.index)
+    assumed = [ground for ground in of_graphs.assumed if verdict == "cannot_vary"]
+    return dataclasses.replace(
+        of_graphs,
+        verdict=verdict,
+        of_loops=of_graphs.of_loops or (of_graphs.verdict if of_graphs.grounds else None),
+        pipelines=tuple(pipelines),
+        runs=runs,
+        doubts=tuple(doubts),
+        assumed=(*assumed, *[Ground("nothing_outside")] * (verdict == "cannot_vary")),
+    )
+
+
+def _of_pipelines(pipelines: Sequence[PipelineCheck]) -> Iterator[Ground]:
+    """One that gave the same batches each time, and has no threads that could race, will do."""
+    for pipeline in pipelines:
+        result = pipeline.result
+        if (
+            not (result and result.repeatable)
+            or result.widths
+            or any(c.race for c in result.causes)
+        ):
+            yield Ground("unproved_pipeline", str(pipeline.source or pipeline.name))
+
+
+def of_recording(recording: Recording) -> Iterator[Ground]:
+    """What the recording lacks of the program."""
+    if recording.was_stopped:
+        yield Ground("stopped")
+    elif recording.error and recording.ended != "finished":
+        yield Ground("unfinished", message=recording.error)
+    notes = (*recording.notes, *(note for call in recording.calls for note in call.notes))
+    for note in notes:
+        if isinstance(note, ManyTraces):
+            yield Ground("further_traces", note.call, (note.traces,))
+        elif isinstance(note, TooManyCalls):
+            yield Ground("further_calls", numbers=(note.recorded,))
+
+
+def of_runs(
+    made: Sequence[Rerecord], failure: Failed | None, runs: ScriptRuns, suspects: Sequence[Suspect]
+) -> Iterator[Ground]:
+    if failure:
+        yield Ground("not_rerun", message=failure.error)
+    if runs.stopped:
+        yield Ground("stopped")
+    yield from (Ground("unfinished", message=r.reran.error) for r in made[:1] if r.reran.error)
+    if any(run.reran.free.has_threads for run in made):
+        yield Ground("python_threads")
+    if runs.causes:
+        return
+    if runs.first_difference:
+        yield Ground("stray_difference")
+    places: dict[GroundKind, dict[str, None]] = {}
+    for suspect in suspects:
+        is_eager = suspect.finding.kind == "threads" and not suspect.called_at
+        if kind := "threaded_op" if is_eager else _DOUBTS.get(suspect.finding.kind):
+            places.setdefault(kind, {})[str(suspect.finding.source or "an unknown line")] = None
+    yield from (Ground(kind, listed(found)) for kind, found in places.items())
