@@ -16,6 +16,7 @@ from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.pools import own_pools
 from loopbench.races.answer import read_check
+from loopbench.races.verdicts import may_hide_a_race
 from loopbench.speed import words
 from loopbench.speed.causes.diagnosis import diagnose
 from loopbench.speed.causes.kept import kept_for_gradient
@@ -308,7 +309,7 @@ class _ExplanationReader:
             yield from words.outside_loops(self.model)
 
     def _warnings(self, predicted: Speedups, estimates: dict[str, Estimate]) -> Iterator[str]:
-        if self.check and self.check.verdict == "not_seen":
+        if self.check and may_hide_a_race(self.check):
             yield f"`check` could not prove that the result never varies. {self.check.reason}"
         busy = self.sweep.timings.busy
         if self.survey.swept:

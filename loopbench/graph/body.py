@@ -95,11 +95,11 @@ def carries(graph: LoopGraph, node: Node) -> bool:
     return node.op == "Merge" and any(graph.nodes[n].op == "NextIteration" for n, _ in node.inputs)
 
 
-def predicate_of(graph: LoopGraph, switch: Node) -> tuple[str, int]:
+def predicate_of(nodes: Nodes, switch: Node) -> tuple[str, int]:
     """The tensor that a Switch obeys. The Switches of one cond share it."""
     name, port = switch.inputs[1]
-    while graph.nodes[name].op == "Identity":
-        name, port = graph.nodes[name].inputs[0]
+    while nodes[name].op == "Identity":
+        name, port = nodes[name].inputs[0]
     return name, port
 
 

@@ -48,6 +48,10 @@ Trait = Literal[
     "forks",  # reads several datasets at once
     "opens",  # begins a pass over a dataset
     "copies",  # its output never shares the memory of an input
+    "threads",  # its intra-op threads update one place in whichever order they get there
+    "buffers",  # it sums into the first input that no other op still holds
+    "rounds",  # that order only changes the rounding of floats
+    "determinable",  # op determinism fixes that order
 ]
 
 
@@ -63,6 +67,7 @@ class OpEffect(NamedTuple):
 
 
 _UNKNOWN, _PURE = OpEffect("unknown"), OpEffect("compute")
+_SCATTERS: tuple[Trait, ...] = ("unlocked", "threads", "rounds", "determinable")
 
 # Each word is a regular expression for whole op names, and the first row that matches holds.
 _TABLE: dict[OpEffect, str] = {
@@ -71,7 +76,12 @@ _TABLE: dict[OpEffect, str] = {
     OpEffect("compute", None, ("copies",)): """Add(V2)? Sub Mul (Real|Floor|Truncate)?Div FloorMod
         Neg Abs Square Sqrt Rsqrt Pow Exp Log Sin Cos Tanh Sigmoid Relu Softmax Maximum Minimum
         (Less|Greater)(Equal)? (Not)?Equal Logical(And|Or|Not) (Batch|_Fused|_Mkl)?MatMul(V[23])?
-        BiasAdd Conv[23]D Gather(V2|Nd)? Fill ZerosLike OnesLike StringFormat DeepCopy""",
+        BiasAdd Conv[23]D Gather(V2|Nd)? Fill ZerosLike OnesLike StringFormat DeepCopy
+        (Tanh|Sigmoid|Relu|Sqrt|Rsqrt)Grad Conv2DBackprop(Input|Filter) L2Loss""",
+    OpEffect("compute", None, ("buffers", "rounds")): "(_Mkl)?AddN AccumulateNV2",
+    OpEffect("compute", None, ("threads", "rounds", "determinable")): "CropAndResizeGradImage",
+    OpEffect("compute", None, ("threads", "rounds")): "(Dense)?Bincount SparseMatrixMatMul",
+    OpEffect("compute", None, ("threads",)): "ParallelDynamicStitch SdcaOptimizer(V2)?",
     _PURE: """Empty GuaranteeConst DeviceIndex StatelessRandomGetAlg ComputeAccidentalHits
         _ParallelConcat(Start|Update) _ScopedAllocator(Concat|Split)? _(Host)?(Send|Recv)
         _XlaCompile DatasetCardinality (Unw|W)rapDatasetVariant DestroyTemporaryVariable""",
@@ -100,9 +110,12 @@ _TABLE: dict[OpEffect, str] = {
         VarIsInitializedOp IsVariableInitialized DisableCopyOnRead""",
     OpEffect("write", "variable", ("sums", "commutes")): "Assign(Add|Sub)VariableOp",
     OpEffect("write", "variable", ("sums", "commutes", "unlocked")): """Assign(Add|Sub)
-        (Resource)?Scatter(Nd)?(Add|Sub)""",
-    OpEffect("write", "variable", ("commutes", "unlocked")): "(Resource)?Scatter(Mul|Div)",
-    OpEffect("write", "variable", ("unlocked",)): """(Resource)?Scatter(Nd)?(Update|Min|Max)
+        (Resource)?ScatterNd(Add|Sub)""",
+    OpEffect("write", "variable", ("sums", "commutes", *_SCATTERS)): "(Resource)?Scatter(Add|Sub)",
+    OpEffect("write", "variable", ("commutes", *_SCATTERS)): "(Resource)?Scatter(Mul|Div)",
+    OpEffect("write", "variable", _SCATTERS): "(Resource)?Scatter(Min|Max)",
+    OpEffect("write", "variable", ("unlocked", "threads")): "(Resource)?SparseApplyAdagrad(V2)?",
+    OpEffect("write", "variable", ("unlocked",)): """(Resource)?Scatter(Update|Nd(Update|Min|Max))
         (Resource)?(Sparse)?Apply[A-Za-z0-9]+""",
     OpEffect("write", "variable"): """Assign AssignVariableOp (Resource)?StridedSliceAssign
         (Resource)?CountUpTo""",
@@ -185,6 +198,15 @@ def effect_of(node: Node) -> OpEffect:
 
 def has(node: Node, trait: Trait) -> bool:
     return trait in effect_of(node).traits
+
+
+def op_has(op: str, trait: Trait) -> bool:
+    return trait in (listed_effect(op) or _PURE).traits
+
+
+def order_inside(op: str) -> Literal["threads", "buffers"] | None:
+    """What, besides its inputs, can decide the result of an op of this type on a CPU."""
+    return "threads" if op_has(op, "threads") else "buffers" if op_has(op, "buffers") else None
 
 
 def is_plumbing(node: Node) -> bool:

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from graphlib import TopologicalSorter
 
-from loopbench.graph.body import SWITCHES, closure, edges_into, predicate_of
+from loopbench.graph.body import closure
 from loopbench.graph.effects import differs_between_calls, effect_of
+from loopbench.graph.guards import guards_of, opposed
 from loopbench.graph.shared_state import shared_state
 from loopbench.protocol.loop_graph import LoopGraph, Node
-
-_Guard = tuple[str, int, int]  # a predicate's node and port, and the port that its Switches take
 
 
 def passed_inputs(node: Node) -> list[str]:
@@ -20,7 +18,7 @@ def passed_inputs(node: Node) -> list[str]:
 class Influence:
     def __init__(self, graph: LoopGraph) -> None:
         self._nodes = graph.nodes
-        self._guards = _guards(graph)
+        self._guards = guards_of(graph.nodes)
         self._sources: dict[str, list[str]] = {
             name: passed_inputs(node) + self.deciders(node) for name, node in graph.nodes.items()
         }
@@ -39,9 +37,7 @@ class Influence:
 
     def excluding(self, node: Node, other: Node) -> list[str]:
         """The predicates of which the two nodes need different outcomes."""
-        ports = {(name, output): port for name, output, port in self._guards[node.name]}
-        guards = self._guards[other.name]
-        return [name for name, output, port in guards if ports.get((name, output), port) != port]
+        return opposed(self._guards[node.name], self._guards[other.name])
 
     def deciders(self, node: Node) -> list[str]:
         """The predicates that decide which input a Merge takes."""
@@ -54,39 +50,18 @@ class Influence:
         return closure(names, self._sources.__getitem__)
 
     def is_pure(self, names: Iterable[str]) -> bool:
-        """Whether these values come from constants alone, with no state and no Python."""
+        """Whether these values come from constants and arguments, with no state and no Python."""
         nodes = (self._nodes[name] for name in self.upstream(names))
         return not any(
             node.holds or node.calls or effect_of(node).state or differs_between_calls(node)
             for node in nodes
         )
 
+    def is_constant(self, name: str) -> bool:
+        """Whether this value is the same in every call, whatever is passed or fed."""
+        given = any(self._nodes[source].op == "_Arg" for source in self.upstream([name]))
+        return not given and self.is_pure([name])
+
     def downstream(self, names: Iterable[str]) -> Mapping[str, str]:
         """Each node that one of these can change, with that one."""
         return closure(names, self._targets.__getitem__)
-
-
-def _guards(graph: LoopGraph) -> dict[str, frozenset[_Guard]]:
-    nodes = graph.nodes
-    forward = {
-        name: [e.before.name for e in edges_into(graph, node) if e.before.op != "NextIteration"]
-        for name, node in nodes.items()
-    }
-    guards: dict[str, frozenset[_Guard]] = {}
-    for name in TopologicalSorter(forward).static_order():
-        node = nodes[name]
-        each = [
-            guards[before] | {(*predicate_of(graph, nodes[before]), port)}
-            if nodes[before].op in SWITCHES
-            else guards[before]
-            for before, port in node.inputs
-            if nodes[before].op != "NextIteration"
-        ]
-        if node.op == "Merge":
-            guards[name] = frozenset.intersection(*each)
-            continue
-        found = frozenset[_Guard]().union(*each, *(guards[before] for before in node.controls))
-        if node.op == "Exit":
-            found = frozenset(guard for guard in found if nodes[guard[0]].loop != node.loop)
-        guards[name] = found
-    return guards

@@ -16,14 +16,25 @@ from pydantic import Field, computed_field
 
 from loopbench.graph import words
 from loopbench.graph.body import behind_identities, closure
-from loopbench.graph.effects import StateKind, effect_of, has
+from loopbench.graph.effects import StateKind, effect_of, has, op_has
+from loopbench.graph.guards import contested_merges
 from loopbench.graph.handles import ANY, Arrivals, Handle, argument, arrivals, passes_on
+from loopbench.graph.kernels import unsteady_kernels
 from loopbench.protocol.loop_graph import LoopGraph, Node, Nodes, Source, place_of
 
 OUTSIDE = "Python and files"
 _BLIND = ("_Retval", "Shape", "ShapeN", "Size", "Rank")  # they never look at a tensor's elements
 
-Gap = Literal["unknown_op", "unseen_function", "hidden_race", "sloppy_dataset", "dataset_threads"]
+Gap = Literal[
+    "unknown_op",
+    "unseen_function",
+    "hidden_race",
+    "sloppy_dataset",
+    "dataset_threads",
+    "op_order",
+    "first_ready",
+    "xla_random",
+]
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,10 @@ class Unvouched:
     @property
     def place(self) -> str:
         return place_of(self.op, self.source, self.path)
+
+    @property
+    def rounding_only(self) -> bool:
+        return self.gap == "op_order" and op_has(self.op, "rounds")
 
     @computed_field
     @property
@@ -97,6 +112,8 @@ class Touches:
             does = effect_of(node).does
             if node.sloppy:
                 self._note("sloppy_dataset", node)
+            if compiled and does == "draw" and effect_of(node).state == "random stream":
+                self._note("xla_random", node)
             if does == "unknown" and not (compiled and "Xla" in node.op):
                 self._note("unknown_op", node)
             if not self._graph.functions.keys() >= set(node.calls) or (
@@ -105,6 +122,11 @@ class Touches:
                 self._note("unseen_function", node)
             else:
                 found += self._through_functions(node, arrived, compiled or node.compiled)
+        if not compiled:  # XLA has kernels of its own
+            for node in unsteady_kernels(self._graph, nodes):
+                self._note("op_order", node)
+            for node in contested_merges(nodes):
+                self._note("first_ready", node)
         return _with_dataset_loops(nodes, found)
 
     def _through_functions(self, node: Node, arrived: Arrivals, compiled: bool) -> Iterator[Touch]:

@@ -8,6 +8,7 @@
 A step is known by its place in `steps`. Branches and trip counts are those of the traced call.
 """
 
+import bisect
 import functools
 import operator
 from collections import defaultdict
@@ -54,6 +55,8 @@ class Unrolled:
         self._dones: dict[int, list[int]] = {}  # for a start: the done steps of its frame
         self._merged: dict[int, tuple[list[int], int]] = {}  # all inputs; how many it waits for
         self._undecided: dict[int, list[int]] = {}  # Merges for which several inputs may be live
+        # For a loop's last Exit: the step that began the loop, and that Exit in each iteration.
+        self._exits: dict[int, tuple[int, list[int]]] = {}
         self._bodies = bodies(graph)
         self._ran = Executions(graph, trace)
         self._latest: dict[str, int] = {}
@@ -101,11 +104,14 @@ class Unrolled:
         settings: LoopSettings,
         either_way: Collection[str] = (),
         strongest: bool = False,
+        any_length: Collection[str] = (),
     ) -> list[int]:
         """A bitset for each chosen step: bit j is set if chosen[j] must end before it begins.
 
         The Merges named in `either_way`, and the undecided ones, could take any input. They
         wait for what all their inputs wait for or, if `strongest`, for what any does.
+        The loops in `any_length` could end sooner. Of the steps before such a loop, its results
+        wait for those that they would wait for at any length. `chosen` must then be sorted.
         """
         places = {step: place for place, step in enumerate(chosen)}
         choices = self._undecided | {
@@ -128,6 +134,10 @@ class Unrolled:
                     # Equal sets share one object, which keeps a long loop's memory small.
                     both = bits | more
                     bits = more if both == more else bits if both == bits else both
+            if step in self._exits and self.steps[step].loop in any_length:
+                began, exits = self._exits[step]
+                since = -1 << bisect.bisect(chosen, began)
+                bits &= since | functools.reduce(operator.and_, (reach[e] for e in exits[:-1]), -1)
             if step in places:
                 found[places[step]] = bits
                 bits |= 1 << places[step]
@@ -152,6 +162,7 @@ class Unrolled:
         """Adds one entry to a loop. Gives the step at which all its iterations are done."""
         body, latest = self._bodies[loop], self._latest
         dones: list[int] = []
+        began, exits = len(self.steps), {name: list[int]() for name in body.exits}
         for number in range(self._ran.last.get((loop, around), 0) + 1):
             if len(self.steps) > MOST_STEPS:
                 raise Unmodelled(
@@ -166,10 +177,13 @@ class Unrolled:
             )
             self._dones[start] = dones
             ends = self._add_iteration(loop, iteration, start)
+            for name, steps in exits.items():
+                steps.append(latest[name])
             ends += [latest[name] for name in body.ends]
             ends += dones[-1:] or [latest[name] for name in body.enters]
             done = UnrolledStep("done", None, loop, iteration, False, None)
             dones.append(self._add(done, tuple(ends), _setting_edges(len(ends))))
+        self._exits |= {steps[-1]: (began, steps) for steps in exits.values()}
         # A dead Exit is held back until the whole frame is done.
         latest.update((name, dones[-1]) for name in body.exits if not self._live[name])
         return dones[-1]
@@ -257,7 +271,7 @@ class Executions:
         for node in graph.nodes.values():
             for name, port in node.inputs if node.op != "Merge" else ():
                 if (switch := graph.nodes[name]).op in SWITCHES:
-                    self._witnesses[predicate_of(graph, switch)].append((node.name, port))
+                    self._witnesses[predicate_of(graph.nodes, switch)].append((node.name, port))
 
     def _read(self, trace: Trace) -> None:
         nodes = [self._graph.nodes[name] for name in trace.names]
@@ -280,5 +294,5 @@ class Executions:
 
     def port_taken(self, switch: Node, iteration: Iteration) -> int | None:
         """Known once an op ran that takes its input from any Switch with this predicate."""
-        witnesses = self._witnesses[predicate_of(self._graph, switch)]
+        witnesses = self._witnesses[predicate_of(self._graph.nodes, switch)]
         return next((port for name, port in witnesses if iteration in self.rows[name]), None)

@@ -150,6 +150,7 @@ class EagerRun(Message):
 class XlaRun(Message):
     kind: Literal["xla"] = "xla"
     asked_at: Source
+    ops: LoopGraph | None = None  # the call, with its functions; earlier releases kept none
 
 
 class PipelineRun(Message):

@@ -50,6 +50,8 @@ class Node:
     calls: tuple[str, ...] = ()  # the functions that it runs as one op, or the dataset it brings
     compiled: bool = False  # XLA runs those functions
     sloppy: bool = False  # for a tf.data op: it lets elements overtake one another
+    exact: bool = False  # for an op that sums or updates: its values are not floats
+    colliding: int | None = None  # for one whose threads share out indices: how many can be equal
 
     @property
     def place(self) -> str:
@@ -81,6 +83,8 @@ class LoopGraph:
     loops: dict[str, Loop]
     unknown: Opaque | None = None  # why this graph cannot be modelled, if so
     functions: dict[str, Nodes] = field(default_factory=dict)  # those that some node `calls`
+    op_determinism: bool = False
+    one_intra_thread: bool = False  # because that was asked for, and not for want of cores
 
     def __post_init__(self) -> None:
         loops = {None, *self.loops}

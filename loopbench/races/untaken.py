@@ -1,8 +1,8 @@
 """Conflicts that the traced call did not exercise, but that another call can.
 
-One call stands for all only as far as constants decide its branches and trip counts. Where state
-or Python decides them, or only the first iterations were traced, a step that did not run may
-still race.
+One call stands for all only as far as constants decide its branches and trip counts. Where an
+argument, state or Python decides them, or only the first iterations were traced, a step that did
+not run may still race, and a wait that ordered two steps may be gone.
 """
 
 import functools
@@ -33,7 +33,7 @@ class _Untaken:
         self._names = names
         # A shortened copy does not show which way even constants decide in later iterations.
         self._is_fixed = functools.cache(
-            lambda name: not unrolled.cut and self._influence.is_pure([name])
+            lambda name: not unrolled.cut and self._influence.is_constant(name)
         )
         self._trips: dict[tuple[str | None, Iteration], int] = {
             (step.loop, step.iteration[:-1]): step.iteration[-1]
@@ -42,7 +42,7 @@ class _Untaken:
         }
 
     def _may_run(self, node: Node) -> bool:
-        """Whether state decides a branch around the node."""
+        """Whether a branch around the node can go another way in another call."""
         predicates = self._influence.predicates(node)
         branches = (name for name in predicates if self._graph.nodes[name].op != "LoopCond")
         return not all(map(self._is_fixed, branches))
@@ -71,7 +71,13 @@ class _Untaken:
         """The model holds the steps of a branch that was not taken, with all that they wait for."""
         nodes, steps = self._graph.nodes, self._unrolled.steps
         optional = {name for name in self._names if self._may_run(nodes[name])}
-        pairs = [pair for pair in pairs if optional.intersection(pair)]
+        deciders = {name: self._influence.deciders(node) for name, node in nodes.items()}
+        merges = {name for name in nodes if deciders[name]}
+        open_merges = {name for name in merges if not all(map(self._is_fixed, deciders[name]))}
+        conditions = (node for node in nodes.values() if node.op == "LoopCond")
+        open_loops = {n.loop for n in conditions if n.loop and not self._is_fixed(n.name)}
+        if not (open_merges or open_loops):
+            pairs = [pair for pair in pairs if optional.intersection(pair)]
         involved = {name for pair in pairs for name in pair}
         chosen = [
             (number, step.node.name)
@@ -81,8 +87,11 @@ class _Untaken:
             and (step.live or (step.node.name in optional and self._in_a_body(step)))
         ][:MOST_ACCESSES]
         numbers = [number for number, _ in chosen]
-        merges = {name for name, node in nodes.items() if self._influence.deciders(node)}
-        before = self._unrolled.happens_before(numbers, settings, merges, strongest=True)
+        # A step in a branch is waited for through that branch. Any other must be through all.
+        in_a_branch = sum(1 << place for place, (_, name) in enumerate(chosen) if name in optional)
+        somehow = self._unrolled.happens_before(numbers, settings, merges, strongest=True)
+        always = self._unrolled.happens_before(numbers, settings, open_merges, False, open_loops)
+        before = [sure | (may & in_a_branch) for sure, may in zip(always, somehow, strict=True)]
         rivals = shared_state(self._graph).rivals([steps[n].access for n in numbers], pairs)
         found: set[str] = set()
         for place, (number, name) in enumerate(chosen):

@@ -7,6 +7,7 @@ from loopbench.graph.effects import effect_of, has
 from loopbench.graph.lengths import most_iterations
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.touches import Unvouched
+from loopbench.graph.words import UNREAD_XLA
 from loopbench.protocol.evidence import EagerRun, Survey, XlaRun
 from loopbench.protocol.extent import Cut, Extent
 from loopbench.protocol.loop_graph import LoopGraph, Node
@@ -19,7 +20,9 @@ from loopbench.races.untaken import untaken_conflicts
 def without_graph(survey: Survey) -> Check:
     run = survey.execution
     if isinstance(run, XlaRun):
-        return Check("cannot_vary", (Ground("compiled"),), (Ground("whole_ops"),))
+        if not run.ops:
+            return untried(Ground("unmodelled", message=UNREAD_XLA))
+        return _proved(run.ops, Ground("compiled"))
     if not isinstance(run, EagerRun):
         return untried(Ground("pipeline"))
     if run.hidden_loop:
@@ -41,6 +44,15 @@ def of_first_iterations(answer: Check, cut: Cut, extent: Extent) -> Check:
         return answer
     grounds = (*answer.grounds, Ground("shortened", numbers=(most_iterations(extent),)))
     return dataclasses.replace(answer, grounds=grounds, iterations=cut.iterations)
+
+
+def may_hide_a_race(answer: Check) -> bool:
+    """Whether the answer leaves open a race that changes more than the rounding inside an op."""
+    if answer.verdict != "not_seen":
+        return False
+    is_otherwise_proved = answer.grounds[0].kind == "unvouched"
+    gaps = answer.unvouched
+    return not (is_otherwise_proved and all(g.rounding_only or g.gap == "xla_random" for g in gaps))
 
 
 def untried(*grounds: Ground, unvouched: Sequence[Unvouched] = ()) -> Check:

@@ -5,7 +5,7 @@ import tensorflow  # noqa: F401 (importing it fills the registry)
 from tensorflow.core.framework import op_def_pb2, types_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-from loopbench.graph.effects import effect_of, listed_effect
+from loopbench.graph.effects import effect_of, listed_effect, order_inside
 from loopbench.protocol.loop_graph import Node
 
 
@@ -59,3 +59,10 @@ def test_no_op_that_runs_a_function_passes_for_one_that_does_not(registry):
 )
 def test_an_op_is_pure_only_if_nothing_says_otherwise(node, does):
     assert effect_of(node).does == does
+
+
+def test_the_ops_with_an_order_inside_are_found_by_their_names(registry):
+    found = {name: order for name in registry if (order := order_inside(name))}
+    assert found["AddN"] == "buffers"
+    assert {found[op] for op in ("ScatterSub", "Bincount", "SparseApplyAdagradV2")} == {"threads"}
+    assert found.keys().isdisjoint({"ResourceScatterUpdate", "ResourceScatterNdAdd", "AddV2"})

@@ -9,6 +9,7 @@ from loopbench.protocol.evidence import NamedGap, Survey, Tried
 from loopbench.protocol.hazards import Hazard
 from loopbench.protocol.levers import Levers
 from loopbench.races.answer import Check
+from loopbench.races.verdicts import may_hide_a_race
 from loopbench.speed.options import reasons, safety
 from loopbench.speed.options.answer import Result
 from loopbench.speed.options.proposals import ops_of
@@ -93,7 +94,7 @@ class Standard:
         return f"It {'widens the' if self.races else 'adds a'} race at {at}."
 
     def doubts(self, levers: Levers) -> Iterator[str]:
-        if (check := self._check_for(levers)) and check.verdict == "not_seen":
+        if (check := self._check_for(levers)) and may_hide_a_race(check):
             yield f"No race was found, but `check` could not rule one out. {check.reason}"
 
     def caveats(self, levers: Levers) -> Iterator[str]:

@@ -39,6 +39,7 @@ def loop_graph(
     read = {}
     for node in nodes.values():
         site = catalogue.site_of(node.name)[0]
+        as_built = site if site and site.node.op == node.op else None
         read[node.name] = dataclasses.replace(
             reader.node(node),
             path=catalogue.path_of(node.name),
@@ -47,6 +48,7 @@ def loop_graph(
             enters=names[frame_name(node)] if node.op in ENTERS else None,
             invariant=node.op in ENTERS and node.attr["is_constant"].b,
             message=_message(node, site) or None,
+            colliding=reader.colliding(as_built.function, as_built.node) if as_built else None,
         )
         if node.op in WHILES:
             unknown = Opaque("while_op", node.name)
@@ -57,7 +59,7 @@ def loop_graph(
     loops = {
         name: dataclasses.replace(loop, parent=names[loop.parent]) for name, loop in loops.items()
     }
-    return LoopGraph(read, loops, unknown, reader.functions)
+    return reader.graph(read, loops, unknown)
 
 
 def require_setting(

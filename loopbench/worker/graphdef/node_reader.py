@@ -4,14 +4,15 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
 import tensorflow as tf
 
-from loopbench.graph.effects import OpEffect, effect_of, listed_effect
-from loopbench.protocol.loop_graph import Node, Nodes, Source
+from loopbench.graph.effects import OpEffect, effect_of, listed_effect, order_inside
+from loopbench.graph.kernels import ADDS
+from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Nodes, Opaque, Source
+from loopbench.worker.graphdef.collisions import Collisions
 from loopbench.worker.graphdef.library import (
     called_by,
     functions_behind,
@@ -29,7 +30,7 @@ from loopbench.worker.graphdef.nodes import (
 )
 from loopbench.worker.graphdef.origins import Origins
 from loopbench.worker.tf_private.datasets import iterated_datasets
-from loopbench.worker.tf_private.eager import resource_behind
+from loopbench.worker.tf_private.eager import has_op_determinism, resource_behind
 from loopbench.worker.tf_private.functions import registered_function
 from loopbench.worker.tf_private.graphs import op_definition
 
@@ -52,9 +53,11 @@ def serialised(dataset: tf.Tensor) -> Any:
 class NodeReader:
     """`functions` gathers all that the nodes run. They get source lines from `origins`."""
 
-    def __init__(self, library: Iterable[Any], origins: Origins | None = None) -> None:
+    def __init__(self, definition: Any, origins: Origins | None = None) -> None:
+        """`definition` is the GraphDef of the program."""
         self.functions: dict[str, Nodes] = {}
-        self._library = {function.signature.name: function for function in library}
+        self._library = functions_by_name(definition)
+        self._collisions = Collisions(definition)
         self._origins = origins
         self._iterated = functools.cache(iterated_datasets)
         self._datasets = itertools.count()
@@ -65,6 +68,18 @@ class NodeReader:
         for function in functions_behind(read.calls, self._unread):
             self.functions[name_of(function)] = self._function(function)
         return read
+
+    def graph(
+        self, nodes: Nodes, loops: dict[str, Loop] | None = None, unknown: Opaque | None = None
+    ) -> LoopGraph:
+        """Nodes that were read, with their functions and the settings that their kernels obey."""
+        alone = tf.config.threading.get_intra_op_parallelism_threads() == 1
+        return LoopGraph(nodes, loops or {}, unknown, self.functions, has_op_determinism(), alone)
+
+    def colliding(self, function: Any, node: Any) -> int | None:
+        """As a Node has it, for a NodeDef of the program as it was built."""
+        is_needed = self._origins and order_inside(node.op) == "threads"
+        return self._collisions.of(function, node.name) if is_needed else None
 
     def _node(self, node: Any) -> Node:
         if HELD in node.name and node.op in ("VarHandleOp", "ReadVariableOp"):
@@ -93,6 +108,7 @@ class NodeReader:
             compiled=op.startswith("XlaLaunch")
             or any(must_compile(n.attr) for n in (node, *called)),
             sloppy=keeps_order(node) is False,
+            exact=(op in ADDS or bool(order_inside(op))) and _is_exact(node),
         )
 
     def _own_name(self, name: str) -> str:
@@ -112,9 +128,12 @@ class NodeReader:
         for argument in function.signature.input_arg:
             name, is_handle = argument.name, argument.type == _RESOURCE
             nodes[name] = Node(name, "_Arg", name, holds="resource" if is_handle else None)
-        for node in map(self._node, function.node_def):
-            if node.holds or effect_of(node).does not in ("route", "compute"):
-                node = replace(node, source=self._source(name_of(function), node.name))
+        for written in function.node_def:
+            node = self._node(written)
+            may_vary = node.op in (*ADDS, "Merge") or order_inside(node.op)
+            if node.holds or may_vary or effect_of(node).does not in ("route", "compute"):
+                source = self._source(name_of(function), node.name)
+                node = replace(node, source=source, colliding=self.colliding(function, written))
             nodes[node.name] = node
         return nodes
 
@@ -164,6 +183,11 @@ def is_dataset(variant: tf.Tensor) -> bool:
     except tf.errors.InvalidArgumentError:
         return False
     return True
+
+
+def _is_exact(node: Any) -> bool:
+    types = (tf.as_dtype(node.attr[key].type) for key in ("dtype", "T") if key in node.attr)
+    return not any(dtype.is_floating or dtype.is_complex for dtype in types)
 
 
 def _handles(node: Any, arguments: Any, any_type: bool) -> list[Literal["ref", "resource"] | None]:

@@ -17,6 +17,8 @@ HELD = "loopbench_held"  # in the name of each op that stands in for a large con
 def endpoint(text: str) -> tuple[str, int]:
     """The node and the output that an input names. A function writes `node:argument:0`."""
     name, *rest = text.lstrip("^").split(":")
+    if rest[:1] == ["output_true"]:  # of a Switch
+        return name, 1
     return name, int(rest[-1]) if rest and rest[-1].isdigit() else 0
 
 

@@ -35,6 +35,7 @@ from loopbench.protocol.evidence import (
 from loopbench.protocol.extent import Cut
 from loopbench.protocol.files import EXECUTED_GRAPH_FILE, STDERR_FILE
 from loopbench.protocol.jobs import ListJob, SurveyJob
+from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.stats.timings import is_busy
 from loopbench.worker.failures import describe
 from loopbench.worker.graphdef import executed
@@ -89,7 +90,7 @@ def run(program: LoadedProgram, job: SurveyJob, folder: Path) -> Survey:
     result, call_s = program.describe(program.arrays(first.value)), first.clocks.wall_s
     execution: GraphRun | EagerRun | XlaRun
     if program.compiled_at:
-        execution = XlaRun(asked_at=program.compiled_at)
+        execution = XlaRun(asked_at=program.compiled_at, ops=_compiled_ops(program))
     elif catalogue:
         execution = _graph_run(program, job, first)
         call_s = min(traced.wall_s for traced in execution.traces)
@@ -139,7 +140,7 @@ def listing(program: LoadedProgram, job: ListJob, folder: Path) -> Listed:
 def _graph_run(program: LoadedProgram, job: SurveyJob, first: FirstCall) -> GraphRun:
     assert program.catalogue
     copy = first.copy
-    reader = NodeReader(program.definition.library.function, program.origins)
+    reader = NodeReader(program.definition, program.origins)
     graph = executed.loop_graph(first.partitions, program.catalogue, reader, copy.captured())
     meter = LoadMeter()
     traces = [first.trace] if first.trace else _traces(copy, first.ops, job.traces, meter)
@@ -160,6 +161,14 @@ def _graph_run(program: LoadedProgram, job: SurveyJob, first: FirstCall) -> Grap
         load=(first.load if first.trace else meter.read()),
         control=_control(program, whole_s) if controlled else None,
     )
+
+
+def _compiled_ops(program: LoadedProgram) -> LoopGraph:
+    """XLA shows no executed graph, so these are the call and its arguments, with no edges."""
+    reader = NodeReader(program.definition, program.origins)
+    needed = enumerate(program.needed_ops(reader))
+    nodes = (replace(node, name=f"{node.op}_{number}", inputs=()) for number, node in needed)
+    return reader.graph({node.name: node for node in nodes})
 
 
 def _eager_run(program: LoadedProgram, copy: ProgramCopy) -> EagerRun:

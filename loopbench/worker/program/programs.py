@@ -137,7 +137,7 @@ class LoadedProgram:
     @cached_property
     def state(self) -> set[Leftover]:
         """What a call leaves changed."""
-        reader = NodeReader(self.definition.library.function)
+        reader = NodeReader(self.definition)
         nodes = self.needed_ops(reader)
         nodes += [node for function in reader.functions.values() for node in function.values()]
         return set(filter(None, map(_leftover, nodes)))

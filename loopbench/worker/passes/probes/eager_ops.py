@@ -9,8 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from loopbench.graph.effects import effect_of
+from loopbench.graph.effects import effect_of, order_inside
 from loopbench.protocol.loop_graph import LoopGraph, Node, Source
+from loopbench.worker.graphdef.collisions import colliding
 from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.graphdef.origins import LiveOrigins
 from loopbench.worker.sources import current_stack, source_of
@@ -29,6 +30,7 @@ class EagerWatch:
         self._iterators = set(iterated_datasets())  # any other is made by this call
         self._counts: Counter[Any] = Counter()
         self._seen: list[tuple[Any, list[Any], Source | None]] = []
+        self._threaded: dict[tuple[str, bool], Node] = {}  # of each, the one with most indices
         self._kept_alive: list[Any] = []  # a function's source lines go when it is collected
 
     def call(self, call: Callable[[], Any]) -> None:
@@ -41,13 +43,14 @@ class EagerWatch:
 
     def graph(self) -> LoopGraph:
         """The ops that were seen, with no edges: an eager program runs them one after another."""
-        reader, nodes = NodeReader((), LiveOrigins(None, self._file)), {}
+        reader = NodeReader(tf.compat.v1.GraphDef(), LiveOrigins(None, self._file))
+        nodes = {node.name: node for node in self._threaded.values()}
         for definition, brought, source in self._seen:
             nodes[definition.name] = dataclasses.replace(reader.node(definition), source=source)
             for tensor in brought:
                 name = f"argument_{len(nodes)}"
                 nodes[name] = reader.captured(Node(name, "_Arg", name), tensor, source)
-        return LoopGraph(nodes, {}, None, reader.functions)
+        return reader.graph(nodes)
 
     def _here(self) -> Source | None:
         return source_of(current_stack(), self._file)
@@ -63,6 +66,9 @@ class EagerWatch:
         effect = effect_of(Node(op, op, op, stateful=definition is None or definition.is_stateful))
         functions = [value for value in attributes if hasattr(value, "function_def")]
         self._kept_alive += functions
+        if order_inside(op) == "threads":
+            self._on_threaded_op(op, tf.nest.flatten(inputs), attributes)
+            return
         if effect.does in ("route", "compute", "stage"):
             return  # a tf.data stage is found later, in the dataset that is read
         brought = [tensor for tensor in tf.nest.flatten(inputs) if self._brings_a_dataset(tensor)]
@@ -74,6 +80,18 @@ class EagerWatch:
             for number, function in enumerate(functions):
                 node.attr[f"f{number}"].func.name = function.name
             self._seen.append((node, brought, self._here()))
+
+    def _on_threaded_op(self, op: str, inputs: list[Any], attributes: list[Any]) -> None:
+        tensors = [x if isinstance(x, tf.Tensor) else tf.convert_to_tensor(x) for x in inputs]
+        named = dict(zip(attributes[::2], attributes[1::2], strict=True))
+        exact = not any(x.dtype.is_floating or x.dtype.is_complex for x in tensors)
+        count, known = colliding(op, tensors, named.get), self._threaded.get((op, exact))
+        if not known or (
+            known.colliding is not None and (count is None or count > known.colliding)
+        ):
+            name = f"{op}_{exact}"
+            node = Node(name, op, op, source=self._here(), exact=exact, colliding=count)
+            self._threaded[op, exact] = node
 
     def _brings_a_dataset(self, tensor: Any) -> bool:
         if self._iterators and getattr(tensor, "dtype", None) is tf.resource:
