@@ -25,7 +25,8 @@ _MOST_LISTED = 20_000
 def command(target: str, listed: bool, as_json: bool, **flags: Any) -> None:
     """Count and list the orders in which prints can appear.
 
-    If the program prints nothing, the orders are those in which the ops of its loops can run.
+    If there are several, it says which control dependencies are missing. If the program prints
+    nothing, the orders are those in which the ops of its loops can run.
     """
     from loopbench.commands.orders import allowed_orders
     from loopbench.report.documents.orders import orders_document

@@ -5,11 +5,13 @@ from typing import Any
 
 from loopbench.errors import InputError
 from loopbench.graph.lengths import cut_for
-from loopbench.orders.allowed import AllowedOrders
+from loopbench.orders.allowed import AllowedOrders, CountedPrint
 from loopbench.orders.events import order_text
+from loopbench.orders.left_out import left_out_prints
 from loopbench.orders.model import OrderModel
 from loopbench.protocol.files import STDERR_FILE
 from loopbench.protocol.jobs import SurveyJob
+from loopbench.protocol.recording import read_recording
 from loopbench.targets.opening import open_program
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_parallel_iterations
@@ -37,11 +39,12 @@ def allowed_orders(
     for name, number in {"listing": listing, "sample": sample}.items():
         if type(number) is not int or number < 0:
             raise InputError(f"{name} is {number!r}; give a number of orders, such as {name}=10.")
-    with open_program(target, seed, **overrides) as program:
+    with open_program(target, seed, every_graph=not ops, prints=not ops, **overrides) as program:
         survey, folder = program.survey(SurveyJob(), cut_for(program.extent, exact=True))
         experiment = program.experiment
         stderr = None if ops else (folder / STDERR_FILE).read_bytes()
-    model = OrderModel(survey, stderr, experiment.scope or "")
+        recording = read_recording(program.root) if program.call else None
+    model = OrderModel(survey, stderr, experiment.scope or "", own_prints=True)
     allowed = model.at(parallel_iterations)
     most = MOST_EVENTS_GIVEN // max(len(model.events), 1)
     if sample > most and allowed.count:
@@ -53,6 +56,9 @@ def allowed_orders(
     own = {loop.name: loop.parallel_iterations for loop in loops}
     given = survey.loop_settings(parallel_iterations)
     shared = set(own.values())
+    events = Counter(event.label for event in model.events)
+    lines = {event.label: source for event, source in reversed(model.sources.items())}
+    call = program.call.name if program.call else None
     return AllowedOrders(
         experiment=experiment.name,
         mode=survey.mode,
@@ -62,9 +68,16 @@ def allowed_orders(
         allowed=allowed.count,
         unknown=allowed.unknown,
         traced=model.traced,
-        events=dict(Counter(event.label for event in model.events)),
+        events=dict(events) if loops else {label: events[label] for label in model.labels},
         claims=allowed.claims(),
         orders=sorted(map(order_text, allowed.listing(min(listing, most)))),
         sample=[order_text(order) for order in allowed.sample(sample, seed)],
+        prints={
+            label: CountedPrint(lines.get(label), model.first_texts[label])
+            for label in model.labels
+            if label in model.first_texts
+        },
+        missing=model.missing(parallel_iterations),
+        left_out=[] if ops else left_out_prints(survey.graph, recording, call),
         recording=described(program.call),
     )

@@ -59,7 +59,7 @@ def replay(
         raise InputError('Give either an order, as in --order "i i x x", or --all.')
     if order is not None and not (isinstance(order, str) and order.strip()):
         raise InputError(f'The order is {order!r}. Write it as text, such as "i i x x".')
-    with open_program(target, **overrides) as program:
+    with open_program(target, every_graph=True, prints=not ops, **overrides) as program:
         answer = replay_program(program, order, parallel_iterations, ops, progress, iterations)
         return program.signed(answer)
 
@@ -134,7 +134,7 @@ class EventReplays:
         self._program, self._survey, self._setting = program, survey, setting
         stderr = (folder / STDERR_FILE).read_bytes()
         scope = program.experiment.scope or ""
-        self._model = model = OrderModel(survey, None if ops else stderr, scope)
+        self._model = model = OrderModel(survey, None if ops else stderr, scope, own_prints=True)
         if not model.events:
             raise Unmodelled(model.unknown or "a call runs no prints or ops to put in order")
         self._allowed = model.at(setting)

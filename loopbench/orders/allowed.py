@@ -15,9 +15,12 @@ from loopbench.orders.claims import Claim
 from loopbench.orders.counting import Counted, TooLarge, every_order
 from loopbench.orders.events import Event, Order
 from loopbench.orders.identify import chained
+from loopbench.orders.left_out import LeftOutPrint
+from loopbench.orders.missing import MissingDependency
 from loopbench.orders.violation import Violation
 from loopbench.orders.words import TOO_LARGE
 from loopbench.protocol.evidence import Mode
+from loopbench.protocol.loop_graph import Source
 from loopbench.wording import count_json
 
 _MOST_EXPLAINED = 8  # of the events that come too early in one order
@@ -138,6 +141,12 @@ def lattice_of(events: Order, needs: Sequence[int], labels: Sequence[str]) -> La
 
 
 @dataclass(frozen=True)
+class CountedPrint:
+    source: Source | None
+    first_text: str  # what follows the label, the first time that it prints
+
+
+@dataclass(frozen=True)
 class AllowedOrders(Answer):
     experiment: str
     mode: Mode | None
@@ -151,6 +160,9 @@ class AllowedOrders(Answer):
     claims: list[Claim]
     orders: list[str]  # as many as were asked for, or all if there are fewer
     sample: list[str]
+    prints: dict[str, CountedPrint]  # by label; empty for ops, and for an eager program
+    missing: list[MissingDependency]
+    left_out: list[LeftOutPrint]
 
     @field_serializer("allowed")
     def _count_that_json_can_hold(self, count: int | None) -> int | str | None:

@@ -1,6 +1,7 @@
 """Picks the steps that are events, and gives each a label that no other in its iteration has."""
 
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -20,7 +21,8 @@ MOST_EVENTS = 25_000
 class Lanes:
     events: Order  # in an order that every setting allows
     steps: tuple[int, ...]  # of each event
-    nodes: dict[str, list[Node]]  # by label: the branches of a cond can share one
+    nodes: dict[str, list[Node]]  # by label, in line order: the branches of a cond can share one
+    event_nodes: tuple[Node, ...]  # of each event
 
 
 def printing(graph: LoopGraph) -> dict[str, str]:
@@ -76,8 +78,11 @@ def lanes_of(unrolled: Unrolled, labels: Mapping[str, str]) -> Lanes:
         tuple(Event(lane_of[node.name], iteration) for _, node, iteration in found),
         tuple(number for number, _, _ in found),
         members,
+        tuple(node for _, node, _ in found),
     )
 
 
 def _place(node: Node) -> tuple[str, int, str]:
-    return (node.source.file, node.source.line, node.name) if node.source else ("", 0, node.name)
+    """The ops of one line come as TensorFlow numbered them: Print_2 before Print_10."""
+    name = re.sub(r"\d+", lambda digits: digits[0].zfill(9), node.name)
+    return (node.source.file, node.source.line, name) if node.source else ("", 0, name)

@@ -14,7 +14,7 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.effects import is_print
 from loopbench.graph.in_flight import in_flight
 from loopbench.graph.lengths import MOST_TRACED_OPS, can_trace, ops_run
-from loopbench.graph.reach import hiding, reach
+from loopbench.graph.reach import reach
 from loopbench.graph.unrolled import Unrolled
 from loopbench.graph.words import out_of_sight
 from loopbench.logs.prints import Printed, read_calls
@@ -24,10 +24,12 @@ from loopbench.orders.claims import counter_lanes
 from loopbench.orders.events import Event, Order
 from loopbench.orders.identify import Matcher, RecordMatcher, record_keys
 from loopbench.orders.lanes import lanes_of
+from loopbench.orders.left_out import runs_dataset
+from loopbench.orders.missing import MissingDependency, missing_dependencies
 from loopbench.orders.variation import Variation, unseen_wait
 from loopbench.orders.violation import Explainer, Violation, in_program_order
 from loopbench.protocol.evidence import EagerRun, Survey, Trace
-from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.loop_graph import LoopGraph, Node, Source
 
 UNBOUNDED = 1 << 62
 _MOST_CLAIMED_LANES = 6
@@ -86,7 +88,7 @@ class GraphOrders:
         return Matcher(events, self.at(setting).needs, surveyed).match(keys)
 
     def _event_nodes(self) -> list[str]:
-        return [self.unrolled.steps[number].access[0] for number in self.lanes.steps]
+        return [node.name for node in self.lanes.event_nodes]
 
     def _at(self, parallel_iterations: int | None) -> Allowed:
         unrolled, steps, events = self.unrolled, self.lanes.steps, self.lanes.events
@@ -142,8 +144,14 @@ class OrderModel:
     unrolled: Unrolled | None = None  # None for an eager program
     steps: tuple[int, ...] = ()  # of each event, in `unrolled`
 
-    def __init__(self, survey: Survey, stderr: bytes | None, scope: str = "") -> None:
-        """`stderr` is the survey's. The events are ops if it is None or the graph has no print."""
+    def __init__(
+        self, survey: Survey, stderr: bytes | None, scope: str = "", *, own_prints: bool = False
+    ) -> None:
+        """`stderr` is the survey's. The events are ops if it is None or the graph has no print.
+
+        A graph whose datasets print has no model, unless only its `own_prints` are asked for.
+        """
+        self._own_prints, self._built_prints = own_prints, survey.built_prints
         self._graph: GraphOrders | None = None
         self._records: Sequence[Printed] = ()
         self._loops: dict[str, list[str | None]] = {}
@@ -189,6 +197,20 @@ class OrderModel:
         nodes = zip(self.events, (self.unrolled.steps[n].node for n in self.steps), strict=True)
         return {event: node.source for event, node in nodes if node and node.source}
 
+    @functools.cached_property
+    def first_texts(self) -> dict[str, str]:
+        """What each label printed first in the surveyed call. Empty for an eager program."""
+        printed = zip(reversed(self.events), reversed(self._records), strict=False)
+        return {event.label: record.text for event, record in printed}
+
+    def missing(self, parallel_iterations: int | None) -> list[MissingDependency]:
+        """The dependencies that would leave the prints one order. Empty if that is not known."""
+        allowed = self.at(parallel_iterations)
+        if not (self._graph and allowed.exact) or self.traced:
+            return []
+        graph, found = self._graph.unrolled.graph, self._graph.lanes
+        return missing_dependencies(graph, found, allowed.needs, self._built_prints)
+
     def in_flight(self, order: Sequence[Event]) -> int:
         """Keeps sibling loops apart, and counts only loops that take the setting."""
         return in_flight(events.sightings(order, self._loops)) if self._graph else 1
@@ -203,10 +225,12 @@ class OrderModel:
             )
         self.unrolled = Unrolled.of_survey(survey)
         graph = self.unrolled.graph
-        if not graph.loops:
-            raise Unmodelled(reach(survey).why)
-        if stderr is not None and (caller := hiding(graph, lambda node: is_print(node.op))):
+        if stderr is not None and (caller := self._hiding_prints(graph)):
+            if self._own_prints and runs_dataset(caller):
+                raise Unmodelled(words.ONLY_DATASETS_PRINT)
             raise Unmodelled(out_of_sight(caller, "prints"))
+        if not graph.loops and (stderr is None or not graph.prints):
+            raise Unmodelled(reach(survey).why)
         self.traced = stderr is None or not graph.prints
         names = lanes.working_ops(graph, scope) if self.traced else lanes.printing(graph)
         orders = GraphOrders(self.unrolled, survey.swept, names)
@@ -223,10 +247,19 @@ class OrderModel:
         if not (narrowest := orders.at(1)).checkable:
             self.unknown = narrowest.unknown
 
+    def _hiding_prints(self, graph: LoopGraph) -> Node | None:
+        skips_datasets = self._own_prints and graph.prints
+        callers = (n for n in graph.nodes.values() if not (skips_datasets and runs_dataset(n)))
+        return next((n for n in callers if any(is_print(i.op) for i in graph.inside(n))), None)
+
     def _read_eager(self, survey: Survey, run: EagerRun, stderr: bytes | None) -> None:
         if run.hidden_loop:
             raise Unmodelled(f"{reach(survey).why}; leave out --mode eager")
-        if not run.loop:
+        if run.ops and (caller := self._hiding_prints(run.ops)):
+            raise Unmodelled(words.prints_in_graph(caller))
+        ops = {node.op for node in run.ops.nodes.values()} if run.ops else set()
+        prints_alone = any(map(is_print, ops)) and "Session.run" not in ops
+        if not (run.loop or (prints_alone and stderr and _first_call(stderr, None))):
             raise Unmodelled("the program runs no tf.while_loop; try --mode function")
         if stderr is None:
             raise Unmodelled("an eager program has no graph whose ops can be traced")

@@ -185,12 +185,30 @@ class Called(Finished):
     in_loops: float | None = None  # their share of the time
 
 
+class PrintWait(Message):
+    """An op, as it was built, that waits for one print and follows another."""
+
+    op: str
+    source: Source | None
+    earlier: str  # the executed node of the print that a control dependency makes it wait for
+    later: str  # that of the print whose value it takes
+    joins: bool  # it takes no value from `later`, and has a control dependency on that too
+
+
+class BuiltPrints(Message):
+    """What the program wrote about the order of the prints that were executed."""
+
+    nodes: list[str] = []  # in the order in which it made them
+    waits: list[PrintWait] = []
+
+
 class Survey(Finished):
     execution: Annotated[GraphRun | EagerRun | XlaRun | PipelineRun, Field(discriminator="kind")]
     loops: list[BuiltLoop] = []
     swept: list[str] = []  # the loops that take the setting
     state: list[Leftover] = []
     messages: list[str] = []  # of every print that the program built
+    built_prints: BuiltPrints = BuiltPrints()
     modules: dict[str, str] = {}  # digests of the files beside the program that it imported
     excerpts: list[Excerpt] = []
     call_s: float = 0.0

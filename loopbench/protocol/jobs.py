@@ -180,6 +180,7 @@ class RecordJob(Job[evidence.Recorded]):
     retracing: Retracing | None = None
     pipelines: KeptPipelines = "none"  # only a live callable's are ever kept
     for_account: bool = False  # as a Recorder has it
+    for_prints: bool = False  # a call that prints is recorded just as one with a loop is
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,6 +37,7 @@ class CalledAsGraph(Message):
 class TooManyCalls(Message):
     kind: Literal["too_many_calls"] = "too_many_calls"
     recorded: int
+    with_loops: bool = True
 
 
 class ManyTraces(Message):
@@ -120,7 +121,7 @@ class OtherTensorFlow(Message):
 class OtherCalls(Message):
     kind: Literal["other_calls"] = "other_calls"
     calls: tuple[NamedPlace, ...]
-    asked: bool  # the user named the chosen one
+    asked: bool  # the chosen one was named by the user, or picked for another reason than time
 
 
 class LoopsAside(Message):

@@ -29,6 +29,9 @@ MOST_BYTES = 16 << 30  # of one recording
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 M = TypeVar("M", bound=Message)
+CallContent = Literal["loop", "prints", "neither"]  # a loop, also one over a dataset, comes first
+# "unlisted" stands for any prints of a call or a dataset that could not be read.
+PrintRunner = Literal["call", "pipeline", "callback", "unlisted"]
 
 
 class SavedTensor(Message):
@@ -181,6 +184,14 @@ class RecordedCall(Message):
     ordinal: int | None = None  # how many other graph calls the program had made before its first
     retraced: list[Retraced] = []
     surroundings: Surroundings
+    holds: CallContent = "loop"
+
+
+class RecordedPrint(Message):
+    source: Source | None
+    run_by: PrintRunner
+    call: str | None = None  # the recorded call whose own print it is, if there is one
+    ops: int = 1  # that its line made
 
 
 class SavedPipeline(Message):
@@ -224,6 +235,7 @@ class Recording(Message):
     pipelines: list[RecordedPipeline] = []  # they are numbered on from the calls
     # Calls without a loop, for their time by line. They are numbered on from the pipelines.
     loopless: list[RecordedCall] = []
+    prints: list[RecordedPrint] | None = None  # None in a recording of an earlier release
     program_file: str = ""
     signature: str | None = None  # the one that was called, of a SavedModel
     files: list[str] = []  # the user's, in which the calls and their loops are written

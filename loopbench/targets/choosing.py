@@ -1,5 +1,6 @@
 """Picks the call or the input pipeline of a recording that is to be measured."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,8 @@ def at_chosen_call(
     program: Program, executor: Executor, folder: Path, wanted: Wanted, asked: str | None
 ) -> Program:
     """The program at the part of its recording that was `asked` for by name, or else at the call
-    that spends the most time in loops. A resumed run keeps the call that it has."""
+    that spends the most time in loops, or one that prints if that is `wanted`. A resumed run keeps
+    the call that it has."""
     recording, program = with_something_to_measure(folder, wanted), replace(program, root=folder)
     if program.call:
         if unset := _unset(folder, program.call.number):
@@ -38,7 +40,7 @@ def at_chosen_call(
             program, folder, _chosen_pipeline(recording, pipeline, folder, bool(asked), says_why)
         )
     with program.in_scratch(executor) as rehearsing:
-        call, rehearsed = _chosen_call(rehearsing, recording, wanted.eager, asked)
+        call, rehearsed = _chosen_call(rehearsing, recording, wanted, asked)
     return at(program, folder, call, rehearsed if rehearsed and rehearsed.extent else None)
 
 
@@ -153,11 +155,14 @@ def _chosen_pipeline(
 
 
 def _chosen_call(
-    program: Program, recording: Recording, eager: bool, asked: str | None
+    program: Program, recording: Recording, wanted: Wanted, asked: str | None
 ) -> tuple[ChosenCall, Called | None]:
     """Gives the call, and what making it again showed."""
     calls = recording.calls
-    candidates = [_named(calls, asked, program.name)] if asked else _candidates(calls)
+    if wanted.prints and not asked and program.target.is_script:
+        _require_loop_or_print(recording)
+    printing = _printing(recording) if wanted.prints else []
+    candidates = [_named(calls, asked, program.name)] if asked else _candidates(printing or calls)
     rehearsals = {
         call.name: _rehearse(program, calls.index(call), call, weighs=len(candidates) > 1)
         for call in candidates
@@ -165,10 +170,11 @@ def _chosen_call(
     }
     call = max(candidates, key=lambda call: _time_in_loops(call, rehearsals.get(call.name)))
     others = [other.name for other in calls if other is not call and other.mode != "eager"]
-    if call.mode == "eager" and not eager:
+    if call.mode == "eager" and not wanted.eager:
         raise InputError(words.eager_only(call))
     if call.unsaved:
-        instead = f" Or pick another call: --call {others[0]}." if others else ""
+        telling = [c.name for c in calls if c.name in others and c.holds != "neither"]
+        instead = f" Or pick another call: --call {telling[0]}." if telling else ""
         raise InputError(f"{words.placed(call)} cannot be recorded: {call.unsaved}{instead}")
     attempt = rehearsals.get(call.name)
     unset = _unset(program.root, calls.index(call))
@@ -180,7 +186,7 @@ def _chosen_call(
         )
     rehearsed = require_ok(attempt, program.name) if attempt else None
     tensorflow = machine.environment().versions["tensorflow"]
-    notes = noting.on_call(recording, call, rehearsed, tensorflow, bool(asked))
+    notes = noting.on_call(recording, call, rehearsed, tensorflow, bool(asked or printing))
     all_notes = (*notes, *noting.on_ending(recording), *filter(None, [unset]))
     chosen = replace(
         _as_chosen(call, calls.index(call), others, all_notes),
@@ -188,6 +194,23 @@ def _chosen_call(
         pipelines=tuple(kept.name for kept in recording.pipelines if kept.saved or kept.unsaved),
     )
     return chosen, rehearsed
+
+
+def _require_loop_or_print(recording: Recording) -> None:
+    telling = [call for call in recording.calls if call.holds != "neither"]
+    if recording.error and not any(call.count for call in telling):
+        raise ProgramError(words.failed_before_printing(recording))
+    if not telling:
+        raise InputError(words.nothing_to_order(recording))
+
+
+def _printing(recording: Recording) -> list[RecordedCall]:
+    """The calls that print. Those that cannot be made again are passed over if there are others,
+    and so are those with no loop and a single print."""
+    counts = Counter(found.call for found in recording.prints or () for _ in range(found.ops))
+    calls = [call for call in recording.calls if call.count and counts[call.name]]
+    calls = [call for call in calls if call.saved] or calls
+    return [call for call in calls if call.loops or counts[call.name] > 1] or calls
 
 
 def _unset(folder: Path, number: int) -> UnsetVariables | None:
@@ -215,17 +238,18 @@ def _named(calls: list[RecordedCall], asked: str, program: str) -> RecordedCall:
     if len(at_line) == 1:
         return at_line[0]
     names = [call.name for call in calls]
+    kind = " with a loop" if all(call.holds == "loop" for call in calls) else ""
     raise InputError(
-        f"{program} has no call {asked} with a loop.{did_you_mean(asked, names)} Its calls are: "
+        f"{program} has no call {asked}{kind}.{did_you_mean(asked, names)} Its calls are: "
         f"{', '.join(names)}."
     )
 
 
 def _candidates(calls: list[RecordedCall]) -> list[RecordedCall]:
-    """Graph loops come before loops over a dataset, and those before eager ones."""
+    """Graph loops come first, then loops over a dataset, eager loops, and calls with no loop."""
 
-    def rank(call: RecordedCall) -> tuple[bool, bool, bool]:
-        return call.count > 0, call.mode != "eager", bool(call.loops)
+    def rank(call: RecordedCall) -> tuple[bool, ...]:
+        return call.count > 0, call.holds == "loop", call.mode != "eager", bool(call.loops)
 
     best = [call for call in calls if rank(call) == max(map(rank, calls))]
     return sorted(best, key=lambda call: -_time_in_loops(call, None))[:_MOST_WEIGHED]

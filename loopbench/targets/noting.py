@@ -28,7 +28,8 @@ def on_call(
     tensorflow: str | None,
     asked: bool,
 ) -> Iterator[Note]:
-    """`tensorflow` is this machine's version, and `asked` says that the user named the call."""
+    """`tensorflow` is this machine's version, and `asked` says that the user named the call, or
+    that it was chosen for its prints."""
     if rehearsed:
         yield notes.Repeated(
             call=_named_place(call),
@@ -43,7 +44,8 @@ def on_call(
     if recording.tensorflow != tensorflow:
         yield notes.OtherTensorFlow(recorded=recording.tensorflow, here=tensorflow)
     yield from (*recording.notes, *call.notes)
-    yield from _on_other_calls([other for other in recording.calls if other is not call], asked)
+    looping = [other for other in recording.calls if other is not call and other.holds == "loop"]
+    yield from _on_other_calls(looping, asked or call.holds != "loop")
 
 
 def on_pipeline(recording: Recording, pipeline: RecordedPipeline, asked: bool) -> Iterator[Note]:

@@ -95,13 +95,14 @@ def open_program(
     eager: bool = False,
     pipelines: KeptPipelines = "none",
     every_graph: bool = False,
+    prints: bool = False,
     say: Callable[[str], None] = lambda text: None,
     **overrides: Any,
 ) -> Iterator[Program]:
-    """For commands that ask about one program and keep no run. `eager`, `pipelines` and
-    `every_graph` are as in Wanted, and `say` is told before a script is run."""
+    """For commands that ask about one program and keep no run. `eager`, `pipelines`,
+    `every_graph` and `prints` are as in Wanted, and `say` is told before a script is run."""
     target = one_setting(name, seed, **overrides)
-    wanted = Wanted(eager and target.kind != "function", pipelines, every_graph=every_graph)
+    wanted = Wanted(eager and target.kind != "function", pipelines, every_graph=every_graph, prints=prints)
     with opened(target, seed, wanted, say) as (program, _):
         yield program
 

@@ -45,6 +45,7 @@ class Wanted:
     account: bool = False  # of the whole run, which needs no loop
     every_graph: bool = False  # a script's calls without a loop count as calls too
     whole: bool = False  # a script that uses TensorFlow, whatever it calls
+    prints: bool = False  # the call to choose is one that prints, or else one with a loop
 
     def pipelines_in(self, recording: Recording) -> list[RecordedPipeline]:
         if self.pipelines == "none":
@@ -180,6 +181,7 @@ class ProgramRecorder:
                 retracing=retracing,
                 pipelines=self._wanted.pipelines,
                 for_account=self._wanted.account,
+                for_prints=self._wanted.prints,
             )
             if target.live:
                 from loopbench.worker.recorder import in_process
@@ -223,7 +225,7 @@ def with_something_to_measure(folder: Path, wanted: Wanted) -> Recording:
     has_account = wanted.account and has_calls(folder)
     is_whole = wanted.whole and recording.tensorflow
     if not (recording.calls or wanted.pipelines_in(recording) or has_account or is_whole):
-        raise InputError(words.no_loop(recording))
+        raise InputError((words.nothing_to_order if wanted.prints else words.no_loop)(recording))
     return recording
 
 

@@ -48,7 +48,8 @@ def spoken(note: notes.Note) -> str:
                 "it runs eagerly, and parallel_iterations has no effect."
             )
         case notes.TooManyCalls():
-            return f"Only the first {note.recorded} different calls with loops were recorded."
+            kind = "with loops" if note.with_loops else "without loops"
+            return f"Only the first {note.recorded} different calls {kind} were recorded."
         case notes.ManyTraces():
             return (
                 f"{note.call} was retraced {note.traces:,} times, for new shapes or Python "
@@ -151,11 +152,51 @@ def _faithfulness(note: notes.Repeated) -> str:
 
 
 def no_loop(recording: Recording) -> str:
+    said = _why_no_loop(recording)
+    if any(found.run_by == "call" for found in recording.prints or ()):
+        said += " For the order of its prints, give the script to `loopbench orders`."
+    return said + _on_pipeline(recording)
+
+
+def nothing_to_order(recording: Recording) -> str:
+    """For a program of which no recorded call has a loop or a print."""
+    name = recording.program
+    prints = [found for found in recording.prints or () if found.run_by != "unlisted"]
+    if any(found.run_by == "call" for found in prints) or recording.prints is None:
+        return (
+            f"This recording of {name} keeps no call with a loop. For the order of its prints, "
+            "name the script itself."
+        )
+    if prints:
+        places = listed(dict.fromkeys(str(found.source) for found in prints if found.source))
+        return (
+            f"{name} prints only in an input pipeline or a Python callback, at "
+            f"{places or 'no line of its own'}, and loopbench does not count the orders of those. "
+            "A map with num_parallel_calls can print in any order, even with deterministic=True."
+            f"{_on_pipeline(recording)}"
+        )
+    if recording.ended in ("cut", "interrupted", "stopped") or not recording.graph_calls:
+        return no_loop(recording)
+    unrun = f" It builds a loop at {recording.built_loop}, and no call ran it."
+    return (
+        f"{name} made {counted(recording.graph_calls, 'graph call')}, and none has a loop or a "
+        "print, so there is nothing to put in order. A Session runs a print only if something "
+        f"that is fetched needs it.{unrun if recording.built_loop else ''}{_on_pipeline(recording)}"
+    )
+
+
+def failed_before_printing(recording: Recording) -> str:
+    return (
+        f"{recording.program} failed before it finished a graph call with a loop or a print: "
+        f"{recording.error}\nFix that first: the script must run under plain `python`."
+    )
+
+
+def _on_pipeline(recording: Recording) -> str:
     if not recording.pipelines:
-        return _why_no_loop(recording)
+        return ""
     source = recording.pipelines[0].source
-    at = f" at {source}" if source else ""
-    return f"{_why_no_loop(recording)} For its input pipeline{at}, use `loopbench check`."
+    return f" For its input pipeline{f' at {source}' if source else ''}, use `loopbench check`."
 
 
 def _why_no_loop(recording: Recording) -> str:

@@ -169,7 +169,7 @@ def compiled():
 
 
 def no_loop():
-    return shown("once", tf.constant(1), 1)
+    return tf.constant(1) + 1
 
 
 kept_whole = tf.function(in_function.python_function, experimental_attributes={"_noinline": True})
@@ -182,3 +182,47 @@ def loop_in_call():
 def print_in_call():
     step = tf.function(lambda i: shown("inner", i + 1, i))
     return tf.while_loop(lambda i: i < 3, lambda i: [shown("i", step(i), i)], [0])
+
+
+def in_blocks(made="outside", n=4, backwards=False):
+    """No loop. Each print is meant to wait for the one before, and all have one label."""
+    numbers = range(n)
+    early = {k: shown("part", tf.constant(k), k) for k in numbers if made == "outside"}
+    last = []
+    for k in reversed(numbers) if backwards else numbers:
+        with tf.control_dependencies(last):
+            last = [tf.identity(early[k]) if early else shown("part", tf.constant(k), k)]
+    return last
+
+
+def unlinked(grouped=False):
+    if grouped:
+        return tf.group(tf.print("a"), tf.print("b"), tf.print("c"))
+    return [shown(label, tf.constant(n), n) for n, label in enumerate("abc")]
+
+
+def mended_loop(flow="v2", fixes=0):
+    """Each of three fixes adds one of the dependencies that it lacks."""
+    use(flow)
+
+    def after(fix, *ops):
+        return tf.control_dependencies(ops if fixes >= fix else [])
+
+    def body(i, x):
+        i = shown("i", i, i)
+        with after(1, i):
+            x = shown("x", x, x)
+        with tf.control_dependencies([i]):
+            x = tf.identity(x)
+        with after(2, x):
+            return i + 1, x * 2
+
+    results = tf.while_loop(lambda i, x: i < 3, body, [0, 1])
+    with after(3, *results):
+        return results, shown("end", tf.constant(7), 7)
+
+
+def sum_in_block():
+    first, second = shown("a", tf.constant(1), 1), shown("b", tf.constant(2), 2)
+    with tf.control_dependencies([first]):
+        return second + 1

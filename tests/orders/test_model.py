@@ -185,7 +185,7 @@ def test_text_that_tells_nothing_is_not_guessed_from(surveyed, text):
         ("compiled", "function", "XLA"),
         ("no_loop", "session", "no loop"),
         ("no_loop", "eager", "no tf.while_loop"),
-        ("loop_in_call", "session", "hides the loops in it"),
+        ("loop_in_call", "session", "hides the prints in it"),
         ("print_in_call", "session", "hides the prints in it"),
         ("random_length", "session", "the length of the loop at programs.py"),
         ("random_branch", "session", "depends on RandomUniform at programs.py"),

@@ -21,7 +21,7 @@ def read(function):
     seen = []
 
     def on_call(*made):
-        seen.append(catalogue_call(call := FunctionCall(*made), __file__, True))
+        seen.append(catalogue_call(call := FunctionCall(*made), __file__))
         return call.run()
 
     with intercepting_function_calls(on_call):

@@ -1,13 +1,17 @@
-"""The answer of `orders`: the count, what it counts, the claims, then the orders."""
+"""The answer of `orders`: the count, what it counts, the claims, the fix, then the orders."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from loopbench.orders import words
 from loopbench.orders.allowed import AllowedOrders
-from loopbench.report.document import BlankLine, Document, Part, Preformatted, Section, Text
+from loopbench.report.document import BlankLine, Document, Group, Part, Preformatted, Section, Text
 from loopbench.report.documents.caveats import call_notes
-from loopbench.wording import counted, first_few
+from loopbench.wording import clipped, counted, first_few
 
 _MOST_LABELS = 8
+_MOST_NAMESAKES = 12
+_LONGEST_TEXT = 40
 
 
 def orders_document(found: AllowedOrders) -> Document:
@@ -16,8 +20,35 @@ def orders_document(found: AllowedOrders) -> Document:
         title = f"{found.experiment}: the number of orders{setting} is unknown: {found.unknown}."
     else:
         title = f"{found.experiment}: {counted(found.allowed, 'order')} can happen{setting}."
-    count = Section([Text(sentence) for sentence in _explanation(found)], title)
-    return Document([count, *_listed(found), *call_notes(found)])
+        if found.left_out:
+            of = " of its ops" if found.traced else ""
+            title = (
+                f"{found.experiment}: {counted(found.allowed, 'order')}{of} can happen{setting}, "
+                f"{words.left_out_clause(found.left_out)}."
+            )
+    parts: list[Part] = [Text(sentence) for sentence in _explanation(found)]
+    parts[1:1] = _namesakes(found)
+    for cause, fix in words.missing(found.missing):
+        parts += [Text(cause, lead="Cause:"), Text(fix, lead="Fix:")]
+    parts += (Text(sentence, lead="Left out:") for sentence in words.left_out(found.left_out))
+    return Document([Section(parts, title), *_listed(found), *call_notes(found)])
+
+
+def _namesakes(found: AllowedOrders) -> list[Part]:
+    """Says which print is which, where several have one label."""
+    stems = Counter(label.partition("#")[0] for label in found.prints)
+    shared = {label: p for label, p in found.prints.items() if stems[label.partition("#")[0]] > 1}
+    if not shared:
+        return []
+    width = max(map(len, shared))
+    lines = [
+        f"{label:{width}}  {shown.source or ''}  first prints "
+        + clipped(" ".join(shown.first_text.split()) or "its label alone", _LONGEST_TEXT)
+        for label, shown in shared.items()
+    ]
+    if (more := len(lines) - _MOST_NAMESAKES) > 0:
+        lines[_MOST_NAMESAKES:] = [f"and {more:,} more; --json has them all"]
+    return [Group([Preformatted(lines)], indented=True)]
 
 
 def _listed(found: AllowedOrders) -> Iterator[Part]:
@@ -52,9 +83,5 @@ def _explanation(found: AllowedOrders) -> Iterator[str]:
     if found.mode == "eager" and found.allowed:
         yield "Eager mode runs one op at a time, in program order, and ignores parallel_iterations."
     yield from (claim.sentence for claim in found.claims)
-    if found.allowed and found.allowed > 1 and not found.traced:
-        yield (
-            "To get one order, make each print wait for the one before it, and the next iteration "
-            "for the last, with tf.control_dependencies. parallel_iterations=1 keeps iterations "
-            "apart, but not the prints within one."
-        )
+    if found.prints and found.parallel_iterations and not found.windows:
+        yield "The call has no loop, so parallel_iterations changes nothing."

@@ -38,6 +38,7 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
             not job.to_end,
             job.retracing,
             for_account=job.for_account,
+            every_graph=job.for_prints,
         ) as recorder,
         graph,
     ):
@@ -76,6 +77,7 @@ def run(setup: Setup, job: RecordJob, root: Path) -> Recorded:
             recorder.end("failed", error)
     recorded = recorder.finish()
     found = any(job.eager or call.mode != "eager" for call in recorded.calls if call.loops)
+    found |= job.for_prints and any(call.holds == "prints" for call in recorded.calls)
     found |= job.for_account and recorded.graph_calls > 1  # the function drives steps of its own
     return Recorded(kept=found or own_inputs or job.always or recorder.keeps_loopless)
 

@@ -20,6 +20,7 @@ from loopbench.graph.effects import OpEffect, listed_effect
 from loopbench.graph.lengths import can_trace, is_slow, looping_s
 from loopbench.protocol.evidence import (
     BuiltOp,
+    BuiltPrints,
     CallbackUse,
     Clocks,
     Control,
@@ -39,6 +40,7 @@ from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.stats.timings import is_busy
 from loopbench.worker.failures import describe
 from loopbench.worker.graphdef import executed
+from loopbench.worker.graphdef.built_prints import built_prints
 from loopbench.worker.graphdef.conditions import ENDLESS
 from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.passes.probes.callbacks import profile_callbacks
@@ -106,6 +108,7 @@ def run(program: LoadedProgram, job: SurveyJob, folder: Path) -> Survey:
         swept=swept,
         state=sorted(program.state),
         messages=[site.added_message + site.own_message for site in prints],
+        built_prints=built_prints(catalogue, nodes) if catalogue else BuiltPrints(),
         modules={} if isinstance(program, ReplayedProgram) else _own_modules(),
         excerpts=program.excerpts([n.source for n in loops], [n.source for n in nodes if n.loop]),
         call_s=call_s,

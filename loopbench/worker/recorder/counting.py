@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from loopbench.protocol.evidence import BuiltLoop
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.notes import ManyTraces, Note, TooManyCalls
-from loopbench.protocol.recording import RecordedCall, Surroundings
+from loopbench.protocol.recording import CallContent, RecordedCall, Surroundings
 
 if TYPE_CHECKING:
     from loopbench.worker.recorder.saving import InputSize
@@ -28,7 +28,7 @@ _LONGEST_EAGER_GAP_S = 2.0  # a longer time without an op is a download, say, an
 _LEAST_REPEATS = 3
 _CALLS_TIMED = 1024
 _UNLIKE, _UNLIKE_S = 2.0, 0.002  # a ratio of two calls' times, and the least difference
-_MOST_CALLS = 32
+_MOST_CALLS = 32  # of each content, so that calls which set up leave room for loops and prints
 _MOST_TRACES = 4  # of one function from one line; further ones are counted with the last
 _MOST_READ = 8  # of the graphs of one name from one line, where an account is all that is wanted
 _MOST_LOOPLESS_AT_ONCE, _MOST_LOOPLESS = 4, 12  # saved at their first call, and at their second
@@ -167,7 +167,13 @@ class Tallies:
         return gives_values and saved < _MOST_LOOPLESS_AT_ONCE
 
     def add(
-        self, key: Hashable, name: str, here: Source | None, loops: list[BuiltLoop], mode: Any
+        self,
+        key: Hashable,
+        name: str,
+        here: Source | None,
+        loops: list[BuiltLoop],
+        mode: Any,
+        holds: CallContent = "loop",
     ) -> bool:
         looping = [tally for tally in self.all if tally.has_loop]
         traces = [t for t in looping if (t.call.source, _stem(t)) == (here, name)]
@@ -175,12 +181,15 @@ class Tallies:
             self.by_key[key] = traces[-1]
             traces[-1].traces = max(traces[-1].traces, _MOST_TRACES) + 1
             return False
-        if len(looping) >= _MOST_CALLS:
+        if sum(tally.call.holds == holds for tally in looping) >= _MOST_CALLS:
             self.by_key[key] = None
-            if (note := TooManyCalls(recorded=_MOST_CALLS)) not in self._notes:
+            note = TooManyCalls(recorded=_MOST_CALLS, with_loops=holds == "loop")
+            if note not in self._notes:
                 self._notes.append(note)
             return False
-        self._keep(key, name, here, loops, mode, sum(_stem(tally) == name for tally in looping))
+        namesakes = sum(_stem(tally) == name for tally in looping)
+        kept = self._keep(key, name, here, loops, mode, namesakes)
+        kept.call = kept.call.model_copy(update={"holds": holds})
         return True
 
     def _keep(

@@ -33,12 +33,15 @@ def recording(
     retracing: Retracing | None = None,
     pipelines: KeptPipelines = "none",
     for_account: bool = False,
+    every_graph: bool = False,
 ) -> Iterator[Recorder]:
     if _open:
         raise InputError(
             "A recording is already being made. Leave the `with loopbench.record()` block first."
         )
-    recorder = Recorder(folder, private, name, "", may_stop, retracing, pipelines, for_account)
+    recorder = Recorder(
+        folder, private, name, "", may_stop, retracing, pipelines, for_account, every_graph
+    )
     _open.append(recorder)
     try:
         recorder.start()
@@ -73,6 +76,7 @@ def record_call(live: LiveCall, setup: Setup, job: RecordJob, files: Iterable[st
             job.retracing,
             job.pipelines,
             job.for_account,
+            job.for_prints,
         ) as recorder,
     ):
         invocation = Invocation(recorder, setup.program, setup.mode, setup.seed, job.inputs)

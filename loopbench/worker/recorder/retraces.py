@@ -44,8 +44,7 @@ def retraces(call: GraphCall, asked: Retracing, store: Store, file: str) -> list
     if not isinstance(call, FunctionCall) or not call.can_be_retraced:
         return []
     try:
-        catalogued = catalogue_call(call, file, True)
-        assert catalogued
+        catalogued = catalogue_call(call, file)
         catalogue = Catalogue(catalogued.definition, catalogued.origins, catalogued.top, call.given)
         loops, in_scope = catalogued.loops, catalogue.swept_loops(asked.scope)
     except Exception:  # it must not reach the program; measuring meets it again, and says so

@@ -18,6 +18,7 @@ from loopbench.protocol.levers import Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.notes import Note
 from loopbench.protocol.recording import (
+    CallContent,
     RecordedCall,
     Retraced,
     SavedCall,
@@ -126,7 +127,7 @@ class GraphCall(JournalledCall, Protocol):
     def start(self, definition: Any, store: Store, origins: LiveOrigins) -> SavedStart: ...
 
 
-class _UsersLines(LiveOrigins):
+class UsersLines(LiveOrigins):
     """Where an op has no line of the user's, as in an exported model, its path stands for one."""
 
     def __init__(self, graph: tf.Graph, program_file: str, top: str) -> None:
@@ -162,17 +163,20 @@ class CataloguedCall:
     def loops(self) -> list[BuiltLoop]:
         return self.catalogue.built_loops()
 
+    @property
+    def holds(self) -> CallContent:
+        catalogue = self.catalogue
+        over_dataset = any(site.node.op == "ReduceDataset" for site in catalogue.sites.values())
+        if catalogue.loops or over_dataset:
+            return "loop"
+        has_prints = any(site.owner not in catalogue.opaque for site in catalogue.prints)
+        return "prints" if has_prints else "neither"
 
-def catalogue_call(
-    call: GraphCall, program_file: str, even_loopless: bool
-) -> CataloguedCall | None:
-    """Reads the call's graph. Gives None if it has no loop, unless `even_loopless`."""
+
+def catalogue_call(call: GraphCall, program_file: str) -> CataloguedCall:
     definition, graph, top = call.definition()
-    origins = _UsersLines(graph, program_file, top)
-    catalogue = Catalogue(definition, origins, top)
-    over_dataset = any(site.node.op == "ReduceDataset" for site in catalogue.sites.values())
-    wanted = catalogue.loops or over_dataset or even_loopless
-    return CataloguedCall(definition, top, origins, catalogue) if wanted else None
+    origins = UsersLines(graph, program_file, top)
+    return CataloguedCall(definition, top, origins, Catalogue(definition, origins, top))
 
 
 class CallSaver:
@@ -192,7 +196,7 @@ class CallSaver:
         self._result: list[Any] = []
         try:
             with off_the_tape():
-                self._begin(catalogued or catalogue_call(call, file, True), file)
+                self._begin(catalogued or catalogue_call(call, file), file)
         except Exception as error:
             self._give_up(error)
 
@@ -208,8 +212,7 @@ class CallSaver:
         else:
             self._unsaved = why_unsaved(error)
 
-    def _begin(self, catalogued: CataloguedCall | None, file: str) -> None:
-        assert catalogued
+    def _begin(self, catalogued: CataloguedCall, file: str) -> None:
         start = self._call.start(catalogued.definition, self.store, catalogued.origins)
         graphs = [start.graph, *start.datasets]
         lines = _lines(catalogued, graphs, file, definition_of(self._call.python_function))

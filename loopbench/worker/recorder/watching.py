@@ -10,7 +10,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,13 @@ from loopbench.protocol.levers import Retracing
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.notes import Ending, Note
 from loopbench.protocol.pipeline import KeptPipelines
-from loopbench.protocol.recording import Aside, Recording, write_recording
+from loopbench.protocol.recording import (
+    Aside,
+    CallContent,
+    RecordedPrint,
+    Recording,
+    write_recording,
+)
 from loopbench.worker.containment.inside import close_caches, uncontained
 from loopbench.worker.failures import describe, is_end_of_data, is_missing_module
 from loopbench.worker.journal.keeping import JournalKeeper
@@ -83,6 +90,7 @@ class Recorder:
         self._keeper = JournalKeeper(lambda: self.program_file, self._on_op)
         self._journal: JournalHooks  # once TensorFlow is imported
         self._built_loop: Source | None = None
+        self._prints: dict[RecordedPrint, int] = {}  # with how many ops each stands for
         self._start = time.monotonic()
         self._graph_calls = self._stops = 0
         self._repeats = RepeatCount(
@@ -150,7 +158,19 @@ class Recorder:
     def on_dataset(self, dataset: Any) -> None:
         if self._pipelines and not self._is_ignoring_calls:
             with self._working():
+                from loopbench.worker.recorder.prints import prints_of_dataset
+
                 self._pipelines.on_dataset(dataset)
+                self._note_prints(prints_of_dataset(dataset, self.program_file))
+
+    def _note_prints(self, prints: Iterable[RecordedPrint], call: str | None = None) -> None:
+        try:
+            counts = Counter(prints)
+        except Exception:  # it must not reach the program
+            counts = Counter([RecordedPrint(source=None, run_by="unlisted")])
+        for found, ops in counts.items():
+            owner = call if found.run_by == "call" else None
+            self._prints[found.model_copy(update={"call": owner})] = ops
 
     def end(
         self, ended: Ending, error: BaseException | None = None, complaint: str | None = None
@@ -206,6 +226,7 @@ class Recorder:
                 "seconds": time.monotonic() - self._start,
                 "graph_calls": self._graph_calls,
                 "built_loop": self._built_loop,
+                "prints": [p.model_copy(update={"ops": n}) for p, n in self._prints.items()],
                 "notes": self.notes,
                 "program_file": self.program_file,
                 "signature": self.signature,
@@ -329,6 +350,7 @@ class Recorder:
         raise Stopped
 
     def _note_new_call(self, call: "GraphCall") -> "CataloguedCall | None":
+        from loopbench.worker.recorder.prints import prints_of_call
         from loopbench.worker.recorder.saving import catalogue_call
 
         tallies, key, here, catalogued = self._tallies, call.key, self._here(), None
@@ -337,16 +359,19 @@ class Recorder:
         if tallies.count_with_its_like(key, call.name, here):
             self._repeated(tallies.has_loop(key))
             return None
+        holds: CallContent
         try:
-            keeps_loopless = self.keeps_loopless or self._every_graph
-            catalogued = catalogue_call(call, self.program_file, keeps_loopless)
-            loops = catalogued.loops if catalogued else None
+            catalogued = catalogue_call(call, self.program_file)
+            loops, holds = catalogued.loops, catalogued.holds
         except Exception:  # it must not reach the program; saving meets it again, and says so
-            loops = []
-        if loops is None:
-            is_new = tallies.add_loopless(key, call.name, here, call.mode)
+            loops, holds, catalogued = [], "loop", None
+        if holds == "loop" or self.keeps_loopless or self._every_graph:
+            is_new = tallies.add(key, call.name, here, loops, call.mode, holds)
+            tally = tallies.by_key[key]
         else:
-            is_new = tallies.add(key, call.name, here, loops, call.mode)
+            is_new, tally = tallies.add_loopless(key, call.name, here, call.mode), None
+        if catalogued:
+            self._note_prints(prints_of_call(call, catalogued), tally.call.name if tally else None)
         if is_new:
             self._repeats.restart()
         else:

@@ -39,6 +39,12 @@ def input_datasets(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
         return list(dataset._inputs())
 
 
+def functions_of(dataset: tf.data.Dataset) -> list[Any]:
+    """The concrete functions that this one stage runs."""
+    with assuming("find the functions of a dataset"):
+        return [wrapper.function for wrapper in dataset._functions()]
+
+
 def iterated_datasets() -> dict[str, tf.data.Dataset | None]:
     """The dataset that each eager iterator reads, by the name of the iterator's resource."""
     with assuming("find the dataset behind an iterator"):

@@ -17,6 +17,13 @@ def registered_callback(token: str) -> Any:
         return script_ops._py_funcs._funcs[token]
 
 
+def function_behind(token: str) -> Any:
+    """What the program gave to tf.py_function or tf.numpy_function. None if that is gone."""
+    with assuming("find a Python callback"):
+        callback = script_ops._py_funcs._funcs.get(token)
+        return callback._func if isinstance(callback, script_ops.EagerFunc) else callback
+
+
 def register_callbacks(by_token: dict[str, Any]) -> None:
     with assuming("register a Python callback"):
         script_ops._py_funcs._funcs.update(by_token)

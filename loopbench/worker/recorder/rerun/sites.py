@@ -43,10 +43,10 @@ class SiteNotes:
             return
         self._graphs.add(call.key)
         self.site.compiled = call.compiled
-        if catalogued := catalogue_call(call, program_file, True):
-            self.hazards += hazards_of(catalogued.catalogue)
-            self.loops = self.loops or catalogued.loops
-            self.defined_at = self.defined_at or definition_of(call.python_function)
+        catalogued = catalogue_call(call, program_file)
+        self.hazards += hazards_of(catalogued.catalogue)
+        self.loops = self.loops or catalogued.loops
+        self.defined_at = self.defined_at or definition_of(call.python_function)
 
     def compare_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Notes those for which a tf.function would be traced again and again."""
