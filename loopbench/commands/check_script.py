@@ -48,6 +48,7 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
         pipelines,
         runs,
         [*doubts, *whole.of_runs(free.written, free.failure, runs, found)],
+        has_loop=any(call.holds == "loop" for call in recording.calls),
     )
 
 

@@ -53,10 +53,17 @@ class SeededStream:
 
 
 @dataclass(frozen=True)
+class StackedSum:
+    """Replaces tf.add_n with a reduction, whose order is fixed."""
+
+    source: Source
+
+
+@dataclass(frozen=True)
 class Switch:
     """A setting of the whole process."""
 
-    name: Literal["op_determinism", "one_intra_thread", "one_inter_thread"]
+    name: Literal["op_determinism", "one_intra_thread"]
 
 
-Cure = GlobalSeed | OwnSeed | SerialLoops | KeptOrder | SortedSet | SeededStream | Switch
+Cure = GlobalSeed | OwnSeed | SerialLoops | KeptOrder | SortedSet | SeededStream | StackedSum | Switch

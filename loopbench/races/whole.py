@@ -35,11 +35,14 @@ def of_calls(answers: Sequence[Check], doubts: Sequence[Ground]) -> Check:
 
 
 def of_script(
-    of_graphs: Check, pipelines: Sequence[PipelineCheck], runs: ScriptRuns, doubts: Sequence[Ground]
+    of_graphs: Check,
+    pipelines: Sequence[PipelineCheck],
+    runs: ScriptRuns,
+    doubts: Sequence[Ground],
+    has_loop: bool,
 ) -> Check:
     doubts = [*dict.fromkeys([*of_graphs.doubts, *doubts, *_of_pipelines(pipelines)])]
     # Parts that come apart may be meant to, so beside a loop only a leak decides.
-    has_loop = any(call.recording and call.recording.name for call in of_graphs.calls)
     verdicts: list[RaceVerdict] = [of_graphs.verdict, "not_seen" if doubts else "cannot_vary"]
     verdicts += (p.verdict for p in pipelines if p.verdict == "varies" or p.leaks)
     verdicts += (p.verdict for p in pipelines if p.verdict == "mismatched" and not has_loop)

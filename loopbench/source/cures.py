@@ -41,8 +41,6 @@ def _edits(editor: Editor, cure: Cure) -> Edits:
         )
     if cure == Switch("one_intra_thread"):
         return _of_levers(editor, Levers(intra_threads=1))
-    if cure == Switch("one_inter_thread"):
-        return _of_levers(editor, Levers(threads=1))
     if isinstance(cure, GlobalSeed | Switch):
         main = next((f for f in editor.files.all if f.path == editor.program_file), None)
         if not main:
@@ -56,6 +54,8 @@ def _edits(editor: Editor, cure: Cure) -> Edits:
             return {file: _kept_order(file, cure.source)}
         case cures.SeededStream():
             return {file: _seeded_stream(file, cure.source)}
+        case cures.StackedSum():
+            return {file: _stacked_sum(file, cure.source)}
         case cures.SortedSet():
             return {file: sets.sorting(editor.files, file, cure.source.line, cure.column)}
     assert_never(cure)
@@ -171,6 +171,16 @@ def _kept_order(file: SourceFile, source: Source) -> list[TextEdit]:
     if not flags:
         raise NoEdit(f"{source} does not set `deterministic`")
     return [file.replacing(flag, "True") for flag in flags]
+
+
+def _stacked_sum(file: SourceFile, source: Source) -> list[TextEdit]:
+    call = file.call_at(source, "add_n")
+    if len(call.args) != 1 or call.keywords:
+        raise NoEdit(f"the call at {source} has more than its terms")
+    name, splices = imports.tensorflow(file)
+    start, end = file.start(call.args[0]), file.end(call.args[0])
+    wrapping = [TextEdit(start, start, f"{name}.stack("), TextEdit(end, end, "), 0")]
+    return [*splices, file.replacing(call.func, f"{name}.reduce_sum"), *wrapping]
 
 
 def _seeded_stream(file: SourceFile, source: Source) -> list[TextEdit]:

@@ -143,7 +143,7 @@ class ProgramRecorder:
             clear(folder)
             raise endings.full_disk(tempfile.gettempdir())
         # A script that fails in its set-up has often made some small calls by then.
-        is_set_up = any(call.count and call.loops for call in recording.calls) or any(
+        is_set_up = any(call.count and call.holds == "loop" for call in recording.calls) or any(
             pipeline.saved for pipeline in recording.pipelines
         )
         has_run = has_calls(folder) and (is_set_up or not (self._wanted.whole and recording.error))

@@ -86,14 +86,13 @@ def of_graph(check: Check, call: RecordedCall, journal: Journal | None) -> Itera
 
 
 def _cures_at(finding: Finding, call: RecordedCall) -> tuple[Cure, ...]:
-    source = finding.source
-    own = (cures.SeededStream(source),) if source and not source.library else ()
     by_kind: dict[FindingKind, tuple[Cure, ...]] = {
-        "xla": (*own, _DETERMINISM),
         "threads": _OF_THREADS,
         "race": _serial(call, [loop.name for loop in call.loops]),
         "dataset": (_DETERMINISM,),
     }
+    if (source := finding.source) and not source.library:
+        by_kind |= {"xla": (cures.SeededStream(source),), "buffers": (cures.StackedSum(source),)}
     return by_kind.get(finding.kind, ())
 
 

@@ -308,7 +308,7 @@ class Recorder:
 
     def _runs_loop(self, key: Hashable) -> bool:
         tally = self._tallies.by_key[key]
-        return bool(tally and (tally.call.loops if self._every_graph else tally.has_loop))
+        return bool(tally and tally.has_loop and tally.call.holds == "loop")
 
     def _wants_saving(self, tally: CallTally, call: "GraphCall") -> bool:
         if tally.saves >= _MOST_SAVES or tally.traces > 1:
