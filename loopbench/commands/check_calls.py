@@ -21,22 +21,28 @@ class CheckedCalls(NamedTuple):
 def check_calls(
     program: Program, names: Iterable[str], setting: int | None, iterations: int | None
 ) -> CheckedCalls:
-    found = CheckedCalls([], [])
+    found, is_rerun = CheckedCalls([], []), program.call is None  # a whole script is at no call
     for name in names:
         try:
             chosen = at_call(program, name)
-            if answer := check_call(chosen, setting, iterations):
-                found.answers.append(among_others(answer, chosen))
+            if answer := check_call(chosen, setting, iterations, is_rerun):
+                found.answers.append(among_others(answer, chosen, is_rerun))
         except LoopbenchError as error:
             found.left_out.append(Ground("left_out", name, message=" ".join(str(error).split())))
     return found
 
 
-def among_others(answer: Check, program: Program) -> Check:
-    """Drops the notes on choosing a call. How well it repeats matters only for a witness."""
+def among_others(answer: Check, program: Program, is_rerun: bool = False) -> Check:
+    """Drops the notes on choosing a call, and on a repeat of it where the script itself is run."""
     if not (call := program.call):
         return answer
-    is_needless = program.target.is_script and not answer.races
-    dropped = (notes.OtherCalls, notes.EagerLoops, *[notes.Repeated] * is_needless)
+    of_repeats = (notes.Repeated, notes.UnlikeLaterCalls) if is_rerun else ()
+    dropped = (
+        notes.OtherCalls,
+        notes.EagerLoops,
+        notes.ManyTraces,
+        notes.TooManyCalls,
+        *of_repeats,
+    )
     kept = tuple(note for note in call.notes if not isinstance(note, dropped))
     return replace(answer, recording=described(replace(call, notes=kept)))

@@ -10,7 +10,7 @@ from loopbench.graph.body import Unmodelled
 from loopbench.graph.lengths import can_trace, cut_for, is_slow
 from loopbench.graph.shared_state import Pair, shared_state
 from loopbench.graph.unrolled import Unrolled
-from loopbench.protocol.evidence import Failed, GraphRun, PipelineRun, Survey
+from loopbench.protocol.evidence import Failed, GraphRun, NamedGap, PipelineRun, Survey
 from loopbench.protocol.files import VALUES_FILE
 from loopbench.protocol.jobs import TrialJob
 from loopbench.protocol.levers import Tolerance
@@ -29,22 +29,25 @@ _LEAST_SWEEPS, _MOST_SWEEPS = 8, 40
 _AGAIN_S = 0.25  # the time for free calls, in each process
 
 
-def check_call(program: Program, setting: int | None, iterations: int | None) -> Check | None:
-    """None if the program is an input pipeline."""
+def check_call(
+    program: Program, setting: int | None, iterations: int | None, is_rerun: bool = False
+) -> Check | None:
+    """None if the program is an input pipeline. `is_rerun` says that its whole script is."""
     if program.call and program.call.is_pipeline:
         return None
     survey, folder = survey_first_call(program, iterations or cut_for(program.extent))
     if isinstance(survey.execution, PipelineRun):
         return None
     answer = check_program(program, survey, folder, setting, may_lengthen=not iterations)
-    return _with_free_calls(answer, program, survey, setting)
-
-
-def _with_free_calls(answer: Check, program: Program, survey: Survey, setting: int | None) -> Check:
-    """No order can be forced inside an op or a dataset, so the call is made as TensorFlow likes."""
-    suspects = unforced.suspects(answer, survey, is_rerun=program.target.is_script)
+    suspects = unforced.suspects(answer, survey, is_rerun)
     if not suspects or (survey.extent and is_slow(survey.extent)):
         return answer
+    gaps = _free_calls(program, survey, setting)
+    return answer if gaps is None else unforced.judged(answer, suspects, gaps, survey)
+
+
+def _free_calls(program: Program, survey: Survey, setting: int | None) -> list[NamedGap] | None:
+    """How calls with nothing forced differ from the first. None if one fails."""
     job = TrialJob(
         parallel_iterations=survey.loop_settings(setting),
         reference=f"../{program.runner.new_name()}/{VALUES_FILE}",
@@ -55,10 +58,10 @@ def _with_free_calls(answer: Check, program: Program, survey: Survey, setting: i
     for number in range(unforced.processes(survey)):
         tried, _ = program.attempt(job.model_copy(update={"is_reference": not number}))
         if isinstance(tried, Failed):
-            return answer
+            return None
         if tried.gaps:
-            return unforced.differed(answer, suspects, tried.gaps, survey)
-    return unforced.agreed(answer)
+            return tried.gaps
+    return []
 
 
 def check_program(

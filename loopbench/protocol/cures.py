@@ -11,7 +11,7 @@ from loopbench.protocol.loop_graph import Source
 @dataclass(frozen=True)
 class GlobalSeed:
     generator: Generator
-    in_graph: bool = False  # as a Draw has it
+    in_graph_at: Source | None = None  # the line that draws, if it builds a TF1 graph
     library: str = "keras"  # or tf_keras
 
 
@@ -66,4 +66,6 @@ class Switch:
     name: Literal["op_determinism", "one_intra_thread"]
 
 
-Cure = GlobalSeed | OwnSeed | SerialLoops | KeptOrder | SortedSet | SeededStream | StackedSum | Switch
+Cure = (
+    GlobalSeed | OwnSeed | SerialLoops | KeptOrder | SortedSet | SeededStream | StackedSum | Switch
+)

@@ -35,16 +35,14 @@ def processes(survey: Survey) -> int:
     return _FEW_PROCESSES if _can_be_put_back(survey) else _MANY_PROCESSES
 
 
-def differed(
+def judged(
     answer: Check, found: Sequence[Unvouched], gaps: Sequence[NamedGap], survey: Survey
 ) -> Check:
+    if not gaps:
+        return dataclasses.replace(answer, grounds=(*answer.grounds, Ground("agreed_unforced")))
     gap = max(gaps, key=lambda gap: (not gap.tolerated, gap.excess or 0.0))
     op = min(found, key=lambda op: gap.tolerated and op.gap != "op_order")
     is_sure = "python" not in survey.state and all(op.gap in UNFORCEABLE for op in answer.unvouched)
     return dataclasses.replace(
         answer, verdict="varies", grounds=(Ground("unforced"),), unforced=Unforced(op, gap, is_sure)
     )
-
-
-def agreed(answer: Check) -> Check:
-    return dataclasses.replace(answer, grounds=(*answer.grounds, Ground("agreed_unforced")))

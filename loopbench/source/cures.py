@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import assert_never
 
@@ -98,7 +98,7 @@ def _seeded(file: SourceFile, cure: GlobalSeed) -> list[TextEdit]:
         name, splices = imports.tensorflow(file, line)
         is_v1 = file.imports.get(name, "").endswith(".v1")
         call = f"{name}.set_random_seed({_SEED})" if is_v1 else f"{name}.random.set_seed({_SEED})"
-        if cure.in_graph and (in_graphs := list(_in_each_graph(file, call))):
+        if cure.in_graph_at and (in_graphs := _in_each_graph(file, call, cure.in_graph_at)):
             return splices + in_graphs
     return [*splices, _after_imports(file, call)]
 
@@ -121,15 +121,23 @@ def _after_imports(file: SourceFile, text: str) -> TextEdit:
     return file.inserting(line, ["", text] if is_blank else [text])
 
 
-def _in_each_graph(file: SourceFile, call: str) -> Iterator[TextEdit]:
+def _in_each_graph(file: SourceFile, call: str, drawn_at: Source) -> list[TextEdit]:
     """A TF1 graph has a seed of its own, which must be set once it is the default."""
-    for node in file.nodes:
-        if isinstance(node, ast.With):
-            opened = (item.context_expr for item in node.items)
-            if any(_opens_graph(file, expression) for expression in opened):
-                yield file.inserting(node.body[0].lineno, [call], file.indent(node.body[0]))
-        elif isinstance(node, ast.Expr) and called_name(node.value) in _NEW_GRAPH:
-            yield file.inserting((node.end_lineno or 0) + 1, [call], file.indent(node))
+    blocks = [
+        node
+        for node in file.nodes
+        if isinstance(node, ast.With)
+        and any(_opens_graph(file, i.context_expr) for i in node.items)
+    ]
+    splices = [file.inserting(b.body[0].lineno, [call], file.indent(b.body[0])) for b in blocks]
+    if file.has(drawn_at) and set(blocks) & set(file.around(drawn_at.line)):
+        return splices
+    resets = (
+        n for n in file.nodes if isinstance(n, ast.Expr) and called_name(n.value) in _NEW_GRAPH
+    )
+    return splices + [
+        file.inserting((n.end_lineno or 0) + 1, [call], file.indent(n)) for n in resets
+    ]
 
 
 def _opens_graph(file: SourceFile, expression: ast.expr) -> bool:

@@ -102,7 +102,9 @@ def open_program(
     """For commands that ask about one program and keep no run. `eager`, `pipelines`,
     `every_graph` and `prints` are as in Wanted, and `say` is told before a script is run."""
     target = one_setting(name, seed, **overrides)
-    wanted = Wanted(eager and target.kind != "function", pipelines, every_graph=every_graph, prints=prints)
+    wanted = Wanted(
+        eager and target.kind != "function", pipelines, every_graph=every_graph, prints=prints
+    )
     with opened(target, seed, wanted, say) as (program, _):
         yield program
 

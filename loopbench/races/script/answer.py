@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, computed_field
 
-from loopbench.graph.effects import order_inside
+from loopbench.graph.effects import StateKind, order_inside
 from loopbench.graph.touches import Gap, Unvouched
 from loopbench.pipelines.result import Cause, CauseName
 from loopbench.protocol.free_runs import Generator
@@ -58,7 +58,7 @@ class Finding:
     source: Source | None
     generator: Generator | None = None
     op: str | None = None
-    call: str | None = None  # the name of the graph in which a race was forced
+    state: StateKind | None = None  # that the ops of a race share
     of_pipeline: Annotated[Cause | None, Field(exclude=True)] = None
     is_cured: Annotated[bool, Field(serialization_alias="in_diff")] = False
     is_likely: Annotated[bool, Field(exclude=True)] = False  # no experiment has singled it out

@@ -34,7 +34,7 @@ class _Dose(NamedTuple):
 
 @dataclass(frozen=True)
 class Hunted:
-    findings: tuple[Finding, ...]  # in the order in which they act
+    findings: tuple[Finding, ...]  # that of the first difference leads
     cures: tuple[Cure, ...]
     left: Parting  # with those
 
@@ -62,21 +62,20 @@ class _Hunt:
         self._supporting: set[_Dose] = set()  # another cure fails without it
 
     def run(self) -> Hunted:
+        written = self._now
         self._cure_the_shown()
+        do_shown_lead = _has_moved(written, self._now)
         while self._now.first and self._cure_next(self._now.first):
             pass
         self._drop_the_needless()
-        # A setting that leaves the runs as they were is no cure, even for a race that was shown.
         named = [dose.suspect for dose in self._kept if dose not in self._supporting]
         uncured = [s for s in self._suspects if s.is_shown and s not in named]
-        findings = [
-            *((s.after, replace(s.finding, is_cured=True)) for s in dict.fromkeys(named)),
-            *((suspect.after, suspect.finding) for suspect in uncured),
-        ]
-        findings.sort(key=lambda pair: pair[0])
+        named.sort(key=lambda suspect: suspect.is_shown != do_shown_lead)
+        cured = [replace(suspect.finding, is_cured=True) for suspect in named]
         last = self._unexplained(self._now.first) if self._now.first else None
-        ordered = [*(finding for _, finding in findings), *filter(None, [last])]
-        return Hunted(tuple(dict.fromkeys(ordered)), _cures(self._kept), self._now)
+        left = [*filter(None, [last]), *(suspect.finding for suspect in uncured)]
+        findings = [*cured, *left] if _has_moved(written, self._now) else [*left, *cured]
+        return Hunted(tuple(dict.fromkeys(findings)), _cures(self._kept), self._now)
 
     def _parting(self, doses: Sequence[_Dose]) -> Parting | None:
         key = frozenset(cures := _cures(doses))

@@ -53,7 +53,7 @@ def of_runs(runs: Sequence[Rerecord]) -> Iterator[Suspect]:
 def _seed_for(draw: Draw) -> tuple[Cure, ...]:
     if not draw.generator.endswith("_own"):
         library = (draw.source and draw.source.library or "keras").partition("/")[0]
-        return (cures.GlobalSeed(draw.generator, draw.in_graph, library),)
+        return (cures.GlobalSeed(draw.generator, draw.source if draw.in_graph else None, library),)
     if not draw.source or draw.is_repeated:
         return ()
     if draw.generator == "tensorflow_own":
@@ -72,7 +72,7 @@ def of_graph(check: Check, call: RecordedCall, journal: Journal | None) -> Itera
         return Suspect(finding, after, found, is_shown, call.source)
 
     for race in check.races:
-        finding = Finding("race", race.places[0] if race.places else call.source, call=call.name)
+        finding = Finding("race", race.places[0] if race.places else call.source, state=race.state)
         loops = () if race.also_at_one else _serial(call, race.loops)
         yield suspect(finding, *loops, is_shown=True)
     for op in (op for op in check.unvouched if op.gap in UNFORCEABLE):

@@ -7,7 +7,7 @@ import statistics
 from typing import TYPE_CHECKING
 
 from loopbench.thresholds import LIKELY_GAIN
-from loopbench.wording import clipped, seconds, times
+from loopbench.wording import clipped, seconds
 
 if TYPE_CHECKING:
     from loopbench.races.script.answer import Finding, ScriptRuns, StepCost
@@ -28,7 +28,7 @@ _GENERATORS = {
 _WHY = {
     "xla": "XLA compiles this random op, and ignores TensorFlow's seed.",
     "seed": "The seed that this line gives differs from run to run.",
-    "race": "This op shares state with others, and the graph lets them run in either order.",
+    "race": "Ops that share {state} run here in no fixed order.",
     "loop": "The iterations of this loop overlap, and the order in which they get here changes.",
     "first_ready": "This Merge has two live inputs, and forwards whichever is ready first.",
     "dataset": "tf.data runs {op} on its own threads, in an order that changes.",
@@ -63,7 +63,8 @@ def why(finding: Finding) -> str:
     if finding.of_pipeline:
         return finding.of_pipeline.why
     if not finding.generator:
-        return _WHY[finding.kind].format(op=finding.op or "An op of this call")
+        state = f"one {finding.state}" if finding.state not in (None, "Python state") else "state"
+        return _WHY[finding.kind].format(op=finding.op or "An op of this call", state=state)
     said = f"{_GENERATORS[finding.generator][0]} has no seed"
     if finding.generator.endswith("_own"):
         return f"{said}. It is an object of its own, which no global seed reaches."
@@ -122,7 +123,7 @@ def _how_much(found: FirstDifference) -> str:
 
 
 def size(found: FirstDifference) -> str:
-    return f"about {found.size:.1g} in values of about {found.beside:.1g}"
+    return f"about {found.size:.1g} in values of about {found.beside:.2g}"
 
 
 def parting(runs: ScriptRuns) -> str:
@@ -131,8 +132,7 @@ def parting(runs: ScriptRuns) -> str:
         return "The runs agreed by chance, as the order of ops can still change the result."
     said = f"The runs first differ in {difference(first)}."
     if first.rounding_only and last and last.moment > first.moment:
-        grown = "it is still rounding:" if last.rounding_only else "that has grown to"
-        said += f" By the end {grown} {size(last)}."
+        said += " It stays rounding." if last.rounding_only else f" It grows to {size(last)}."
     return said
 
 
@@ -145,15 +145,21 @@ def outcome(runs: ScriptRuns) -> str:
         said = f"Confirmed: with this diff, two more runs agree bit for bit{stretch}."
     else:
         said = "With this diff two more runs agree, but it does not cure every cause above."
+    if all(_costs_nothing(found) for found in runs.causes if found.is_cured):
+        return f"{said} Such an edit costs no speed."
     return f"{said} {_cost(runs.step_s)}" if runs.step_s else said
 
 
+def _costs_nothing(finding: Finding) -> bool:
+    """TensorFlow's global seed, which Keras sets too, makes eager random ops slower."""
+    is_seed = finding.generator not in (None, "tensorflow", "keras")
+    return is_seed or finding.kind in ("seed", "set")
+
+
 def _cost(cost: StepCost) -> str:
-    """Two runs of each are too few to show a small change."""
-    written, patched = statistics.fmean(cost.written), statistics.fmean(cost.patched)
-    figures = f"{seconds(patched)}, against {seconds(written)} as written"
+    """Two runs of each are too few for an interval, so both times are given."""
+    patched, written = (" and ".join(map(seconds, sorted(s))) for s in (cost.patched, cost.written))
+    said = f"Their steps took {patched}, against {written} as written"
     if min(cost.patched) > LIKELY_GAIN * max(cost.written):
-        return f"A step then takes {times(patched / written)} as long: {figures}."
-    if min(cost.written) > LIKELY_GAIN * max(cost.patched):
-        return f"A step is then quicker: {figures}."
-    return f"A step then takes {figures}; so few runs cannot tell those apart."
+        return f"{said}: about {statistics.fmean(cost.patched) / statistics.fmean(cost.written):.2g} times as long."
+    return f"{said}."

@@ -21,8 +21,10 @@ def whole_parts(check: Check) -> Iterator[Part]:
     if runs and runs.runs > 1 and not runs.first_difference:
         yield Text("The runs agree, bit for bit.")
     proved = [call for call in check.calls if call.verdict == "cannot_vary"]
-    if proved:
-        yield Text(f"Proved: the order of ops cannot change what {_named(proved)} gives.")
+    if proved and len(proved) == len(check.calls):
+        yield Text("The order of ops cannot change the result of any of its graphs.")
+    elif proved:
+        yield Text(f"The order of ops cannot change the result of {_named(proved)}.")
     doubts = [words.ground(doubt, check) for doubt in check.doubts]
     doubts += (f"{_named([c])}: {c.reason}" for c in check.calls if c.verdict == "not_seen")
     if doubts:
