@@ -35,16 +35,20 @@ def drain(programs: Sequence[Program]) -> None:
     first.runner.run(tasks, f"{first.experiment.name}: reading the pipeline")
 
 
-def with_pipelines(of_loops: Check | None, program: Program) -> Check:
-    """Takes the answer for the program's loops, or None if the program is a pipeline itself."""
+def with_pipelines(of_loops: Check | None, program: Program, schedule_only: bool = False) -> Check:
+    """Takes the answer for the program's loops, or None if the program is a pipeline itself.
+
+    `schedule_only` leaves out how the program uses its pipelines: in a split, or to predict.
+    """
     call = program.call
     others = call.pipelines if call and not program.experiment.call else ()
     if of_loops:
-        return _beside_loops(of_loops, [_checked_beside(program, name) for name in others])
+        found = [_checked_beside(program, name, schedule_only) for name in others]
+        return _beside_loops(of_loops, found)
     if call and others:
-        found = [_checked_beside(program, name) for name in (call.name, *others)]
+        found = [_checked_beside(program, name, schedule_only) for name in (call.name, *others)]
     else:
-        found = [_checked(program)]
+        found = [_checked(program, schedule_only)]
     if not any(pipeline.result for pipeline in found):
         raise ProgramError("\n".join(str(pipeline.error) for pipeline in found))
     verdict = min((pipeline.verdict for pipeline in found), key=_GRAVEST_FIRST.index)
@@ -55,15 +59,18 @@ def with_pipelines(of_loops: Check | None, program: Program) -> Check:
 
 
 def _beside_loops(of_loops: Check, pipelines: Sequence[PipelineCheck]) -> Check:
-    """The verdict says whether the result depends on the schedule, so only a race changes it."""
+    """A race or a leak changes the verdict. Parts that come apart may be meant to."""
     if not pipelines:
         return of_loops
-    races = any(pipeline.verdict == "varies" for pipeline in pipelines)
-    verdict = "varies" if races else of_loops.verdict
+    verdict = of_loops.verdict
+    if any(pipeline.verdict == "varies" for pipeline in pipelines):
+        verdict = "varies"
+    elif verdict != "varies" and any(pipeline.leaks for pipeline in pipelines):
+        verdict = "mismatched"
     return replace(of_loops, verdict=verdict, of_loops=of_loops.verdict, pipelines=tuple(pipelines))
 
 
-def _checked(program: Program) -> PipelineCheck:
+def _checked(program: Program, schedule_only: bool) -> PipelineCheck:
     drained, _ = program.attempt(drain_job(program.experiment, brief=True))
     call, name = program.call, program.name
     if isinstance(drained, Failed) and drained.status == "timed_out":
@@ -76,7 +83,10 @@ def _checked(program: Program) -> PipelineCheck:
     again = f"{placed(call)} is read again after the program has ended, and"
     if isinstance(drained, Failed) and drained.fault == "program":
         raise ProgramError(f"{again} then fails: {drained.error}\nIts files must still be there.")
-    result = diagnose(require_ok(drained, name))
+    evidence = require_ok(drained, name)
+    if schedule_only:
+        evidence = evidence.model_copy(update={"overlaps": [], "prediction": None})
+    result = diagnose(evidence)
     if not (result.delivered or result.lost):
         raise ProgramError(
             f"{again} then gives nothing. If its generator can be read only once, return the "
@@ -85,9 +95,9 @@ def _checked(program: Program) -> PipelineCheck:
     return PipelineCheck(call.name, call.source, result)
 
 
-def _checked_beside(program: Program, name: str) -> PipelineCheck:
+def _checked_beside(program: Program, name: str, schedule_only: bool) -> PipelineCheck:
     """A pipeline that cannot be read must not cost the answers for the rest of the program."""
     try:
-        return _checked(at_call(program, name))
+        return _checked(at_call(program, name), schedule_only)
     except LoopbenchError as error:
         return PipelineCheck(name, None, None, str(error))

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from loopbench.pipelines.result import Cause, CauseName, Symptom
 from loopbench.pipelines.suspects import is_racing
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.pipeline import Shared, Stage, StageKind, Traits
+from loopbench.protocol.pipeline import Prediction, Shared, Stage, StageKind, Traits
+from loopbench.protocol.splits import Overlap
 from loopbench.wording import listed
 
 # How well the drains back the blame on a stage.
@@ -25,6 +26,7 @@ _OF_CALLS: dict[StageKind, CauseName] = {
 }
 _STRAIGHTENED: dict[StageKind, str] = {
     "threads": "one thread for that queue",
+    "loop": "parallel_iterations=1 there",
     "shuffle": "just that shuffle taken out",
     "shuffle_queue": "just that shuffle taken out",
     "snapshot": "just that snapshot taken out",
@@ -54,16 +56,19 @@ def cause_of(stage: Stage, symptom: Symptom, support: Support, drains: int, vari
     """`varies` tells whether drains differed with only this stage left as it was written."""
     racing = is_racing(stage) and (stage.kind != "shuffle_queue" or (stage.seeded and varies))
     said = _of_race(stage, symptom) if racing else _of_design(stage, symptom)
+    source = said.source or stage.source
     return Cause(
         name=said.name,
         symptom=symptom,
-        source=said.source or stage.source,
+        source=source,
         seen=support in ("cured", "alone", "suspect"),
         confirmed=support in ("cured", "alone"),
         race=racing,
         why=said.why,
         evidence=_evidence(stage, symptom, support, drains),
         fix=said.fix,
+        stage=None if stage.source == source else stage.source,
+        loops=tuple(dict.fromkeys(filter(None, stage.others))) if stage.kind == "loop" else (),
     )
 
 
@@ -71,8 +76,8 @@ def cause_beyond_stages(traits: Traits) -> Cause:
     """For batches that vary although everything has a seed, and no stage is to blame."""
     state = traits.state or traits.python
     hint = (
-        f"Look for two stages that use the state{_at(state.source)} at once, as they can on either "
-        "side of a prefetch, and give each its own."
+        f"Look for two stages or ops that use the state{_at(state.source)} at once, and give each "
+        "its own."
         if state
         else "Look for files that change, or an op that reads the clock."
     )
@@ -107,6 +112,81 @@ def cause_in_python(python: Shared) -> Cause:
             "and sort any list of files that it reads."
         ),
     )
+
+
+def cause_of_leak(overlap: Overlap, mover: Source | None) -> Cause:
+    stage = "shuffle" if overlap.by_shuffle else "stage"
+    fix = "Split first, and reorder each part afterwards."
+    if overlap.by_shuffle:
+        fix = (
+            "Pass reshuffle_each_iteration=False and a seed to that shuffle, and shuffle the "
+            "training part again after the split. Or split first."
+        )
+    if overlap.by_shuffle and mover and _is_built_in(mover):
+        # With shuffle=False alone, the parts would be cut from files that are sorted by class.
+        fix = (
+            "Split the list of files first, and load each part by itself. A Keras loader does that "
+            "if you give it validation_split, subset and a seed."
+        )
+    if overlap.cured:
+        evidence = (
+            f"Confirmed: the parts shared nothing in a copy with that {stage} held to one order."
+        )
+    elif overlap.leaked:
+        evidence = "Not confirmed: the parts did share samples, but no changed copy settled why."
+    else:
+        evidence = (
+            "Not confirmed: this is read from the graph alone, as the samples could not be "
+            "followed through both parts. If there is much data, raise --timeout."
+        )
+    return Cause(
+        name="leaky_split",
+        symptom="mismatched",
+        source=mover,
+        seen=bool(overlap.leaked),
+        confirmed=overlap.cured,
+        race=False,
+        why=(
+            f"The dataset is split by position{_places((overlap.trained, overlap.held_out))}, but "
+            f"the {stage}{_at(mover)} comes first, and does not give all passes one order. So "
+            "the parts can pick the same samples."
+        ),
+        evidence=evidence,
+        fix=fix,
+    )
+
+
+def cause_of_predict(prediction: Prediction, shuffle: Source | None, seen: bool) -> Cause:
+    if prediction.cured:
+        evidence = "Confirmed: two passes differed, and agreed in a copy without the shuffle."
+    elif seen:
+        evidence = "Not confirmed: two passes differed, but no changed copy settled why."
+    else:
+        evidence = "Not confirmed: this is read from the graph alone."
+    way = "with shuffle=False" if shuffle and _is_built_in(shuffle) else "without the shuffle"
+    return Cause(
+        name="shuffled_predict",
+        symptom="reordered",
+        source=shuffle,
+        seen=seen,
+        confirmed=prediction.cured,
+        race=False,
+        why=(
+            f"The dataset that predict reads{_at(prediction.source)} is shuffled anew for each "
+            f"pass{_at(shuffle)}. So the rows of its result will not line up with labels that are "
+            "read in another pass, or with the source."
+        ),
+        evidence=evidence,
+        fix=(
+            f"Predict on a dataset built {way}, or take predictions and labels from the same "
+            "batches in one loop. If the order of the rows is never used, nothing is wrong."
+        ),
+    )
+
+
+def _is_built_in(shuffle: Source) -> bool:
+    """Whether a loader shuffles on the program's behalf."""
+    return bool(shuffle.library) or "list_files" in shuffle.text
 
 
 def _at(source: Source | None) -> str:
@@ -144,6 +224,8 @@ def _of_race(stage: Stage, symptom: Symptom) -> _Said:
         )
     if stage.kind == "shuffle_queue":
         return _of_design(stage, symptom)
+    if stage.shares and stage.kind == "loop":
+        return _of_loop(stage, stage.shares)
     if stage.shares and (symptom == "changed" or not stage.overtakes):
         return _of_sharing(stage, stage.shares)
     if stage.kind == "threads":
@@ -193,6 +275,22 @@ def _of_threads(stage: Stage, symptom: Symptom) -> _Said:
         "Use num_threads=1. To keep both order and speed, use tf.data's map(num_parallel_calls=n)."
     )
     return _Said("enqueue_threads", why, fix)
+
+
+def _of_loop(stage: Stage, shared: Shared) -> _Said:
+    loops = ("loops" if len(set(stage.others)) > 1 else "loop") + _places(stage.others)
+    at = _at(shared.source)
+    does = {
+        "random": f"draw from one random stream{at}. Whichever is first gets the next numbers, "
+        "even with a seed",
+        "variable": f"change one variable{at}, in whichever order they get there",
+        "python": f"run the Python code{at} in any order, though it keeps state between calls",
+    }
+    fix = f"Pass parallel_iterations=1 to the {loops}."
+    if shared.kind == "random":
+        fix += " To keep the overlap, use stateless random ops, with a seed for each iteration."
+    why = f"The iterations of the {loops} overlap, and {does[shared.kind]}."
+    return _Said("loop_in_map", why, fix, shared.source)
 
 
 def _of_sharing(stage: Stage, shared: Shared) -> _Said:

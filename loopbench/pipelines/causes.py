@@ -6,6 +6,7 @@ from typing import get_args
 
 from loopbench.pipelines.advice import Support, cause_beyond_stages, cause_in_python, cause_of
 from loopbench.pipelines.disorder import summarise
+from loopbench.pipelines.passes import causes_between_passes
 from loopbench.pipelines.result import Cause, CauseName, PipelineResult, Symptom
 from loopbench.pipelines.suspects import (
     Symptoms,
@@ -31,11 +32,23 @@ def diagnose(evidence: Drained) -> PipelineResult:
     if evidence.traits.stages is None:  # its graph was not read, as in a run of format 1
         return result
     symptoms = symptoms_of(evidence, result)
-    causes = sorted(_causes(evidence, symptoms), key=_rank)
+    causes = list(causes_between_passes(evidence))
+    blamed = {cause.source for cause in causes}  # such a shuffle does not work as it is meant to
+    causes += (
+        c for c in _causes(evidence, symptoms) if c.name not in _MEANT or c.source not in blamed
+    )
     varies = evidence.irregular or symptoms["changed"] or symptoms["differs"]
     if varies and not any(cause.race or cause.name in _VARYING for cause in causes):
-        causes = sorted([*causes, cause_beyond_stages(evidence.traits)], key=_rank)
-    return replace(result, causes=tuple(dict.fromkeys(causes)))
+        causes.append(cause_beyond_stages(evidence.traits))
+    read = [overlap for overlap in evidence.overlaps if overlap.leaked is not None]
+    worst = max(read, key=lambda overlap: overlap.leaked or 0, default=None)
+    return replace(
+        result,
+        causes=tuple(dict.fromkeys(sorted(causes, key=_rank))),
+        next_pass=evidence.next_pass,
+        held_out=worst.samples if worst else None,
+        leaked=worst.leaked if worst else None,
+    )
 
 
 def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:

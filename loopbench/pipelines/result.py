@@ -8,11 +8,12 @@ from pydantic import Field, computed_field, field_serializer
 from loopbench.answers import AsJson
 from loopbench.pipelines import words
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.pipeline import DrainNoteKind, Hazard, UnreferencedKind
+from loopbench.protocol.pipeline import DrainNoteKind, Hazard, NextPass, UnreferencedKind
 
 # The gravest comes first. "differs" is for batches that vary in a way that cannot be told.
 Symptom = Literal["mismatched", "duplicated", "changed", "reordered", "lost", "differs"]
 CauseName = Literal[
+    "leaky_split",
     "separate_fetches",
     "two_producers",
     "shared_producer",
@@ -20,6 +21,7 @@ CauseName = Literal[
     "producer_per_thread",
     "shared_random",
     "shared_state",
+    "loop_in_map",
     "enqueue_threads",
     "parallel_map",
     "parallel_interleave",
@@ -27,6 +29,7 @@ CauseName = Literal[
     "shuffle_queue",
     "snapshot",
     "unknown",
+    "shuffled_predict",
     "dropped_batch",
     "python_random",
     "unseeded_random",
@@ -87,6 +90,8 @@ class Cause:
     why: str
     evidence: str
     fix: str
+    stage: Source | None = None  # the line of the stage, where `source` is that of something else
+    loops: tuple[Source, ...] = ()  # those around the ops that race, the outermost first
 
     @computed_field
     @property
@@ -136,6 +141,9 @@ class PipelineResult(AsJson):
     widths: Annotated[frozenset[int], Field(exclude=True)]
     remarks: Annotated[tuple[Remark, ...], Field(serialization_alias="notes")] = ()
     causes: tuple[Cause, ...] = ()  # the one to mend first leads
+    next_pass: NextPass | None = None
+    held_out: int | None = None  # the samples of the smaller part of a split
+    leaked: int | None = None  # those of them that its other part delivers too
 
     @property
     def lost_reason(self) -> str | None:

@@ -44,6 +44,7 @@ _REMARKS = {kind: f"Source positions are unknown: {why}" for kind, why in _WHY_U
     "it.",
     "stages_untried": "There was no time to try every stage. Raise --timeout, or lower "
     "--max-batches.",
+    "delayed": "The race showed in a copy whose loop was held up now and then, as by other work.",
     "frozen": "Samples were followed in a copy whose random ops always give the same numbers.",
     "lower_bound": "Some samples are equal, so the displacement is a lower bound.",
     "came_apart": "The tensors came apart, so positions are those of tensor {0}.",
@@ -60,11 +61,16 @@ _REMARKS = {kind: f"Source positions are unknown: {why}" for kind, why in _WHY_U
     "shuffle_queue": _AGREED + "a shuffle queue draws from whatever has reached it by then.",
     "few_samples": _AGREED + "so few different samples could agree by chance.",
 }
+_NEXT_PASS = {
+    "reordered": "has another order",
+    "different": "gives other samples or values",
+}
 _HAZARDS = {
     "threads": "{threads} threads fill one queue",
     "shared_producer": "the threads of several queues read one producer",
     "overtakes": "a parallel {stage} is not deterministic",
     "shares": "the calls of a parallel {stage} share a random generator or a variable",
+    "loop": "the iterations of a loop share a random generator or a variable",
     "unread_graph": "its graph could not be read",
 }
 
@@ -178,6 +184,12 @@ def _span(values: Iterable[int | None]) -> str:
 
 def _faults(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = []
+    if leaky := [result for _, result in settings if result.leaked]:
+        sentences.append(
+            f"Held-out samples are also trained on{_where(settings, lambda r: r.leaked)}: "
+            f"{_span(r.leaked for r in leaky)} of the {_span(r.held_out for r in leaky)} in the "
+            "smaller part of a split arrived in the other part too."
+        )
     if any(result.paired is False for _, result in settings):
         sentences.append(
             f"Data and labels came apart{_where(settings, lambda r: r.paired is False)}: parts "
@@ -292,6 +304,15 @@ def _repeatability(settings: Sequence[DrainedSetting]) -> list[str]:
 
         if any(holds(result) for _, result in settings):
             sentences.append(f"{phrase}{_where(settings, holds)}.")
+    for kind, phrase in _NEXT_PASS.items():
+
+        def differs(result: PipelineResult, kind: str = kind) -> bool:
+            return result.next_pass == kind
+
+        if any(differs(result) for _, result in settings):
+            sentences.append(f"A second pass over one dataset {phrase}{_where(settings, differs)}.")
+    if any(said.kind == "delayed" for _, result in settings for said in result.remarks):
+        sentences.append(_REMARKS["delayed"])
     return [" ".join(sentences)]
 
 

@@ -12,12 +12,15 @@ from loopbench.protocol.loop_graph import Loop, LoopGraph, Node, Source
 from loopbench.protocol.pipeline import (
     DrainNote,
     Frozen,
+    NextPass,
     PipelineReading,
+    Prediction,
     Reference,
     Traits,
     Trial,
     Unreferenced,
 )
+from loopbench.protocol.splits import Overlap
 
 Mode = Literal["session", "function", "eager"]
 Status = Literal["ok", "failed", "crashed", "timed_out"]
@@ -372,6 +375,9 @@ class Drained(Finished):
     frozen: Frozen | None = None
     trials: list[Trial] = []
     further: int = 0  # drains that were made to catch a race, and not kept as they showed none
+    next_pass: NextPass | None = None
+    prediction: Prediction | None = None
+    overlaps: list[Overlap] = []
 
     @property
     def irregular(self) -> bool:

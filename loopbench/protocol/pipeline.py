@@ -10,6 +10,7 @@ StageKind = Literal[
     "map",  # these three make several calls at once
     "interleave",
     "batch",
+    "loop",  # in a dataset's function; its iterations overlap, and share state
     "shuffle",
     "shuffle_queue",
     "snapshot",
@@ -21,6 +22,8 @@ StageKind = Literal[
 ]
 KeptPipelines = Literal["none", "if_no_loop", "all"]  # which of them a recording holds
 SharedKind = Literal["random", "variable", "python"]
+# How a second pass over one dataset compares with the first
+NextPass = Literal["same", "reordered", "different"]
 DrainNoteKind = Literal[
     "unbatched",
     "other_batch_size",  # numbers: the rows of the first batch, and the stated batch size
@@ -28,6 +31,7 @@ DrainNoteKind = Literal[
     "digests_timed",  # the rate includes the time taken to digest batches
     "new_data",  # each build of the pipeline makes different data
     "stages_untried",  # the time ran out before every suspect had its trial
+    "delayed",  # a race in a loop showed once its ops were held up
 ]
 UnreferencedKind = Literal[
     "irregular",  # two sequential copies differed, though all TensorFlow's ops had seeds
@@ -55,8 +59,9 @@ class Stage:
     overtakes: bool = False  # one of its calls or threads can pass another
     seeded: bool = True
     shares: Shared | None = None
-    others: tuple[Source | None, ...] = ()  # a thread's producers, or the line of each fetch
+    others: tuple[Source | None, ...] = ()  # a thread's producers, each fetch, or each loop
     before_join: bool = False  # what it delivers is later put beside the samples of another source
+    reshuffles: bool = False  # a shuffle gives each pass another order, and no cache follows it
 
     @property
     def reorders(self) -> bool:
@@ -78,7 +83,7 @@ class Stage:
 class Hazard:
     """A way in which the schedule could change what a pipeline delivers."""
 
-    kind: Literal["threads", "shared_producer", "overtakes", "shares", "unread_graph"]
+    kind: Literal["threads", "shared_producer", "overtakes", "shares", "loop", "unread_graph"]
     stage: StageKind | None = None  # of a parallel tf.data stage, if it is known
     threads: int | None = None  # that fill one queue
 
@@ -160,6 +165,14 @@ class DrainNote:
 
     kind: DrainNoteKind
     numbers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Keras's `predict` read the pipeline."""
+
+    source: Source | None
+    cured: bool = False  # two passes agreed in a copy without the shuffles
 
 
 @dataclass

@@ -19,8 +19,9 @@ from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.migrations import recordings as migrations
 from loopbench.protocol.notes import Ending, Note
-from loopbench.protocol.pipeline import KeptPipelines
+from loopbench.protocol.pipeline import KeptPipelines, Prediction
 from loopbench.protocol.reserved import ReservedMessage
+from loopbench.protocol.splits import Split
 
 FORMAT = 2  # `migrations` converts the earlier one
 RECORDING_FILE = "recording.json"
@@ -206,6 +207,8 @@ class SavedPipeline(Message):
     fetched_at: list[Source | None] = []  # the lines of those runs, if there are several
     runners: list[Digest] = []  # QueueRunnerDefs
     steps: list[SetupRun] = []
+    splits: list[tuple[Digest, Split]] = []  # those that it answers for, after their saved origins
+    prediction: Prediction | None = None
 
 
 class RecordedPipeline(Message):

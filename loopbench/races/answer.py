@@ -159,7 +159,12 @@ class PipelineCheck(AsJson):
         """A pipeline's threads cannot be forced into an order, so nothing is ever proved."""
         if any(cause.race and cause.seen for cause in self.causes):
             return "varies"
-        return "mismatched" if self.result and self.result.paired is False else "not_seen"
+        came_apart = self.result and self.result.paired is False
+        return "mismatched" if came_apart or self.leaks else "not_seen"
+
+    @property
+    def leaks(self) -> bool:
+        return bool(self.result and self.result.leaked)
 
     @computed_field
     @property

@@ -69,7 +69,7 @@ def test_racing_random_ops_change_values_and_move_no_sample(measure, eager):
     cause = only(result, "shared_random", "tf.random.normal")
     assert (result.max_displacement, result.late, result.distinct_orders) == (0, 0, 1)
     assert cause.race and cause.confirmed == bool(result.changed)
-    assert "stateless" in cause.fix
+    assert "stateless" in cause.fix and ".map(" in cause.stage.text
 
 
 def test_the_fix_for_racing_random_ops_works(measure):
@@ -320,3 +320,78 @@ def test_a_filter_on_random_numbers_is_not_frozen_into_an_endless_wait(measure):
         return kept.filter(lambda _: tf.random.uniform([], seed=1) < 0.3)
 
     assert measure(program, True, max_batches=10).stopped_at == 10
+
+
+def jittered(rows):
+    return rows + tf.random.normal(tf.shape(rows))
+
+
+def looping(inner, outer):
+    def each_row(row):
+        return tf.map_fn(jittered, row, parallel_iterations=inner)
+
+    tf.random.set_seed(3)
+    batches = Dataset.from_tensor_slices(DATA).batch(8)
+    return batches.map(lambda rows: tf.map_fn(each_row, rows, parallel_iterations=outer))
+
+
+@both_modes
+@pytest.mark.parametrize("settings", [(10, 10), (1, 10)])
+def test_a_loop_that_draws_is_a_stage_with_all_the_loops_around_the_op(measure, eager, settings):
+    result = measure(lambda: looping(*settings), eager)
+    cause = only(result, "loop_in_map", "tf.random.normal")
+    outer, inner = cause.loops
+    assert "each_row, rows" in outer.text and "jittered, row" in inner.text
+    assert cause.race and cause.stage == outer and cause.confirmed == bool(result.changed)
+    assert result.max_displacement == 0
+
+
+def test_loops_that_take_turns_are_no_stage(measure):
+    result = measure(lambda: looping(1, 1), True)
+    assert (named(result), result.repeatable) == ([], True)
+
+
+@pytest.mark.parametrize("stateful", [True, False])
+def test_python_in_a_loop_races_only_if_it_claims_to_keep_no_state(measure, stateful):
+    def program():
+        count = itertools.count()
+
+        def stamp(label):
+            wait(label)
+            return np.int64(next(count))
+
+        def stamped(label):
+            return tf.ensure_shape(tf.numpy_function(stamp, [label], tf.int64, stateful), [])
+
+        return Dataset.range(24).batch(12).map(lambda labels: tf.map_fn(stamped, labels))
+
+    result = measure(program, True)
+    assert named(result) == (["loop_in_map"] if result.changed else [])
+    assert not (stateful and result.changed)
+
+
+def test_a_loop_that_draws_until_it_succeeds_is_never_frozen(measure):
+    def redrawn(n):
+        return n, tf.while_loop(
+            lambda x: x < 0.999, lambda _: [tf.random.uniform([])], [0.0], None, 1
+        )
+
+    def program():
+        tf.random.set_seed(3)
+        return Dataset.range(12).shuffle(12).map(redrawn)
+
+    result = measure(program, True)
+    assert result.repeatable and not any(remark.kind == "frozen" for remark in result.remarks)
+
+
+@pytest.mark.parametrize(
+    ("build", "next_pass"),
+    [
+        (lambda: pairs().shuffle(24, 1).map(noisy).batch(4), "reordered"),
+        (lambda: pairs().shuffle(24, 1).take(12), "different"),
+        (lambda: pairs().shuffle(24, 1).cache(), "same"),
+        (lambda: pairs().shuffle(24, reshuffle_each_iteration=False), "same"),
+    ],
+)
+def test_two_passes_over_one_dataset(measure, build, next_pass):
+    assert measure(build, True).next_pass == next_pass

@@ -227,3 +227,77 @@ def test_a_dataset_that_a_function_loops_over_is_found(tmp_path):
         assert tf.function(lambda: total.python_function(captured))() == 15
     texts = [pipeline["source"]["text"] for pipeline in calls.to_json()["pipelines"]]
     assert [text.split()[0] for text in texts] == ["passed", "captured"]
+
+
+@pytest.mark.slow
+def test_a_leak_decides_the_verdict_beside_a_loop_but_is_no_matter_of_schedule(command):
+    command.write(
+        "leak.py",
+        """\
+        import tensorflow as tf
+        tf.random.set_seed(1)
+        samples = tf.data.Dataset.range(50).shuffle(50)
+        list(samples)
+        seen = {int(n) for n in samples.take(40)}
+        print("leaked", sum(int(n) in seen for n in samples.skip(40)))
+        tf.function(lambda: tf.map_fn(tf.square, tf.range(3)))()
+        """,
+    )
+    said = command("record", "leak.py", "--out", "kept")
+    answer = command.json("check", "kept", status=1)
+    assert (answer["verdict"], answer["of_loops"]) == ("mismatched", "cannot_vary")
+    assert (answer["cause"], answer["line"], answer["confirmed"]) == ("leaky_split", 3, True)
+    (leaky,) = (pipeline for pipeline in answer["pipelines"] if pipeline["leaked"])
+    assert leaky["held_out"] == 10 and f"leaked {leaky['leaked']}\n" in said.stdout + said.stderr
+    assert loopbench.assert_schedule_independent(command.folder / "kept").verdict == "cannot_vary"
+
+
+def test_a_peek_before_the_cache_is_full_is_no_leak(tmp_path):
+    with loopbench.record(out=tmp_path / "kept") as calls:
+        samples = tf.data.Dataset.range(50).shuffle(50, 1).cache()
+        train, held_out = samples.take(40).batch(4), samples.skip(40).batch(4)
+        next(iter(train))
+        for dataset in (samples, train, held_out):
+            list(dataset)
+    answer = loopbench.check(calls).to_json()
+    assert (answer["verdict"], answer["pipelines"][0]["leaked"]) == ("not_seen", 0)
+
+
+IMAGES = """\
+import keras
+import numpy as np
+import tensorflow as tf
+keras.utils.set_random_seed(1)
+for n in range(40):
+    image = tf.io.encode_png(np.full((4, 4, 3), n, "uint8"))
+    tf.io.write_file(f"images/{n % 2}/{n}.png", image)
+def load(**options):
+    return keras.utils.image_dataset_from_directory("images", **SIZES, **options)
+model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+model.compile("sgd", "mae")
+SIZES = {"image_size": (4, 4), "batch_size": 4}
+"""
+
+
+@pytest.mark.slow
+def test_keras_validates_on_what_it_trains_on(command):
+    rest = "data = load()\nmodel.fit(data.skip(2), validation_data=data.take(2), epochs=2)\n"
+    command.write("fit.py", IMAGES + rest)
+    answer = command.json("check", "fit.py", status=1)
+    assert (answer["verdict"], answer["cause"], answer["line"]) == ("mismatched", "leaky_split", 9)
+    assert answer["pipelines"][0]["held_out"] == 8 and "validation_split" in answer["fix"]
+
+
+@pytest.mark.slow
+def test_predict_on_a_shuffled_dataset_is_pointed_out(command):
+    rest = """\
+model.evaluate(load())
+model.predict(load())
+model.predict(load(shuffle=False))
+model.predict(load().cache())
+"""
+    command.write("score.py", IMAGES + rest)
+    answer = command.json("check", "score.py")
+    said = [("shuffled_predict", 9) in causes(pipeline) for pipeline in answer["pipelines"]]
+    assert answer["verdict"] == "not_seen" and said == [False, True, False, False]
+    assert answer["pipelines"][1]["confirmed"]

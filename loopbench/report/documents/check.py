@@ -69,8 +69,8 @@ def _pipeline_parts(pipeline: PipelineCheck) -> Iterator[Part]:
     yield Text(" ".join(symptom_sentences([({}, result)])))
     if not result.causes and result.repeatable:
         yield Text(
-            "No stage of its graph can race. This is the best answer that a pipeline can get, as "
-            "loopbench cannot force an order on its threads."
+            "No stage that can race was found in its graph. That is no proof, as loopbench cannot "
+            "force an order on its threads."
         )
     for number, cause in enumerate(result.causes, 1):
         yield BlankLine()

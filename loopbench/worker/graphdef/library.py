@@ -119,6 +119,11 @@ class PlacedNode(NamedTuple):
     body: GraphBody
     node: Any  # its NodeDef
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """The same for one node, however it was reached."""
+        return name_of(self.body.function), self.node.name
+
 
 def reachable(graph: Any, names: Collection[str] | None = None) -> list[PlacedNode]:
     """The named nodes, or else all, and the nodes of every function that they call."""

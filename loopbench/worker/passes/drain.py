@@ -23,4 +23,4 @@ def run(program: LoadedProgram, job: DrainJob, folder: Path) -> Drained:
         rewind_files()  # a pipeline may move or remove the files that it has read
         return program.rebuild()
 
-    return drain(fresh, job, setup.timeout)
+    return drain(fresh, job, setup.timeout, program.splits, program.prediction)

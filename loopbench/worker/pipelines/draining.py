@@ -4,7 +4,9 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from loopbench.pipelines.result import Symptom
@@ -21,28 +23,50 @@ from loopbench.protocol.jobs import DrainJob
 from loopbench.protocol.pipeline import (
     DrainNote,
     Frozen,
+    NextPass,
     PipelineReading,
+    Prediction,
     Reference,
     Trial,
     Unreferenced,
 )
+from loopbench.protocol.splits import Split
+from loopbench.worker.pipelines.overlaps import overlaps
 from loopbench.worker.pipelines.reference import FAILURES, NoReference, patience_s, take_reference
 from loopbench.worker.pipelines.samples import SampleNumbering
-from loopbench.worker.pipelines.streams import Feed, PipelineChange, Stream
+from loopbench.worker.pipelines.streams import DatasetFeed, Feed, PipelineChange, Stream
 
 _HELD_BYTES = 256 << 20
 _BRIEF_SHARE = 1 / 60  # of the timeout; the whole job may take some thirty drains
 _USUAL_BATCHES, _LEAST_BATCHES = 8, 2  # of a brief drain; the first if it is not far over time
 _USABLE_SHARE = 0.7  # of the timeout, after which no further copy is drained
+_SPLITS_SHARE = 0.25  # of the timeout, for the passes over the parts of splits
+_DELAYABLE_S = 0.5  # for one drain; the loops of a slower one are too long to be held up
 _WAITING_S = 2.0  # for a race that the graph allows to show itself
 _MOST_FURTHER = 60
 _DRAINS_A_TRIAL = 3
 
 
-def drain(fresh: Callable[[], Feed], job: DrainJob, timeout_s: float) -> Drained:
+def drain(
+    fresh: Callable[[], Feed],
+    job: DrainJob,
+    timeout_s: float,
+    splits: Sequence[tuple[Callable[[], DatasetFeed], Split]] = (),
+    prediction: Prediction | None = None,
+) -> Drained:
     """Each drain is of a fresh build. An error in the pipeline, or in one of its threads, is
-    raised as itself."""
-    return _Drainer(fresh, job, timeout_s).evidence()
+    raised as itself. `splits` has each after its origin."""
+    began = time.monotonic()
+    until = began + _SPLITS_SHARE * timeout_s
+    shared = [found for origin, split in splits for found in overlaps(split, origin(), until)]
+    drainer = _Drainer(fresh, job, timeout_s - (time.monotonic() - began))
+    evidence = drainer.evidence()
+    next_pass = drainer.next_pass()
+    if prediction and next_pass not in (None, "same"):
+        prediction = replace(prediction, cured=drainer.next_pass(unshuffled=True) == "same")
+    return evidence.model_copy(
+        update={"overlaps": shared, "next_pass": next_pass, "prediction": prediction}
+    )
 
 
 class _Drainer:
@@ -51,7 +75,8 @@ class _Drainer:
         self._fresh, self._most_batches, self._slowest_s = fresh, job.max_batches, 0.0
         source = fresh()
         self._traits = traits = source.traits()
-        self._numbering = SampleNumbering(traits)
+        self._numbering, self._delays = SampleNumbering(traits), False
+        self._has_passes = isinstance(source, DatasetFeed) and traits.stages is not None
         # Samples need no recognising where nothing can move them.
         moves = traits.stages and not (traits.keeps_order or traits.chooses_at_random)
         self._freezes = bool(moves) and source.can_freeze()
@@ -85,6 +110,32 @@ class _Drainer:
         if references:
             self._try_suspects(found)
         return found.model_copy(update={"notes": list(dict.fromkeys(self._numbering.notes))})
+
+    def next_pass(self, unshuffled: bool = False) -> NextPass | None:
+        """Compares two passes over one copy, whose random ops are frozen and cannot race."""
+        traits = self._traits
+        if not (self._has_passes and (traits.shuffles or traits.python) and self._has_time(2)):
+            return None
+        steadied = frozenset(
+            n
+            for n, stage in enumerate(traits.stages or ())
+            if is_racing(stage) or (unshuffled and stage.reshuffles)
+        )
+        assert isinstance(source := self._fresh(), DatasetFeed)
+        try:
+            frozen = not traits.chooses_at_random and source.can_freeze()
+            copy = source.built(PipelineChange(steadied, frozen))
+            first, second = self._read(None, copy), self._read(None, copy)
+        except FAILURES:
+            return None
+        if first.agrees_with(second):
+            return "same"
+        # A generator may be used up, and a pass that was stopped has filled no cache.
+        reshuffles = any(stage.reshuffles for stage in traits.stages or ())
+        if not second.batches or not (first.ended or reshuffles):
+            return None
+        held, again = (Counter(zip(*read.columns, strict=True)) for read in (first, second))
+        return "reordered" if held == again else "different"
 
     def _reference(
         self, source: Feed, drains: list[PipelineReading], search: bool, frozen: bool = False
@@ -132,6 +183,9 @@ class _Drainer:
         awaited = {
             symptom for symptom, shown in symptoms_of(found).items() if shown is False
         } & expected
+        has_loop = any(stage.kind == "loop" for stage in self._traits.stages or ())
+        self._delays = has_loop and self._slowest_s < _DELAYABLE_S
+        as_written = self._change(frozenset(), False) if self._delays else None
         end = time.monotonic() + _WAITING_S
         while awaited and found.further < _MOST_FURTHER:
             if time.monotonic() > end or not self._has_time(2 + 4 * _DRAINS_A_TRIAL):
@@ -140,13 +194,15 @@ class _Drainer:
                 [*found.frozen.drains, self._read(self._change(frozenset(), True))],
                 found.frozen.reference,
             )
-            drains = [*found.drains, self._read(None)]
+            drains = [*found.drains, self._read(as_written)]
             longer = found.model_copy(update={"drains": drains, "frozen": frozen})
             if (
                 new := {symptom for symptom, shown in symptoms_of(longer).items() if shown}
                 & awaited
             ):
                 found, awaited = longer, awaited - new
+                if self._delays:
+                    self._numbering.notes.append(DrainNote("delayed"))
             else:
                 found = found.model_copy(update={"further": found.further + 1})
         return found
@@ -196,7 +252,8 @@ class _Drainer:
         return trial
 
     def _change(self, sequential: frozenset[int], frozen: bool) -> PipelineChange:
-        return PipelineChange(sequential, frozen, patience_s=patience_s(self._drains))
+        patience = patience_s(self._drains)
+        return PipelineChange(sequential, frozen, patience_s=patience, delayed=self._delays)
 
     def _has_time(self, drains: int) -> bool:
         return time.monotonic() + drains * self._slowest_s < self._end

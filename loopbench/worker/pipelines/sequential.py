@@ -31,6 +31,8 @@ def make_sequential(graph_def: Any, parts: Iterable[StageNodes]) -> None:
                 _share(part.sites[0].node, site.node)
             elif part.stage.kind == "last_batch":
                 _keep_remainder(site)
+            elif part.stage.kind == "loop":
+                site.node.attr["parallel_iterations"].i = 1
             elif part.stage.kind == "random" or site.node.op.startswith("RandomDataset"):
                 _seed(site)
             elif part.stage.kind in ("map", "interleave", "batch"):

@@ -10,11 +10,11 @@ from loopbench.worker.graphdef.library import (
     GraphBody,
     PlacedNode,
     functions_by_name,
-    name_of,
     reachable,
 )
-from loopbench.worker.graphdef.nodes import data_inputs, keeps_order, node_name
+from loopbench.worker.graphdef.nodes import WHILES, data_inputs, keeps_order, node_name
 from loopbench.worker.pipelines.lines import Lines
+from loopbench.worker.pipelines.loops import deciding_its_end, racing_nests
 from loopbench.worker.tf_private.eager import has_op_determinism
 
 _SELECTING = ("TakeDataset", "TakeWhileDataset", "SkipDataset", "ShardDataset")
@@ -49,6 +49,7 @@ class StageNodes:
     stage: Stage
     sites: list[PlacedNode] = field(default_factory=list)
     queue: str | None = None  # that its threads fill
+    racing: list[PlacedNode] = field(default_factory=list)  # the ops in a loop that share state
 
 
 def parts_of(
@@ -58,6 +59,8 @@ def parts_of(
     sites = list(reachable(graph_def, names))
     ops = {site.node.op for site in sites}
     sloppy = any(n.op == "OptionsDataset" and keeps_order(n) is False for _, n in sites)
+    caches = (site for site in sites if site.node.op.startswith("CacheDataset"))
+    cached = {fed.place for body, node in caches for fed in body.feeding(node)}
     parts, unseeded = [], []
     for site in sites:
         op = site.node.op
@@ -65,13 +68,16 @@ def parts_of(
         picks = op.startswith("RandomDataset") and "DirectedInterleaveDataset" in ops
         if "Shuffle" in op or (picks and not _is_seeded(site)):
             kind: StageKind = "shuffle_queue" if "Queue" in op else "shuffle"
-            parts.append(StageNodes(Stage(kind, lines(site), seeded=_is_seeded(site)), [site]))
+            anew = _reshuffles(site.node) and site.place not in cached
+            shuffle = Stage(kind, lines(site), seeded=_is_seeded(site), reshuffles=anew)
+            parts.append(StageNodes(shuffle, [site]))
         elif op.startswith("SnapshotDataset"):
             parts.append(StageNodes(Stage("snapshot", lines(site)), [site]))
         elif state_of(site) == "random" and not _is_seeded(site):
             unseeded.append(site)
         elif stage := _parallel(site, sloppy, lines):
             parts.append(StageNodes(stage, [site]))
+    parts += _racing_loops(sites, lines)
     if unseeded:
         parts.append(StageNodes(Stage("random", lines(unseeded[0]), seeded=False), unseeded))
     batching = _last_batch_ops(graph_def, roots)
@@ -86,6 +92,11 @@ def _is_seeded(site: PlacedNode) -> bool:
     if (first := SEED_INPUT.get(node.op)) is not None:
         return (body.constant_input(node, first), body.constant_input(node, first + 1)) != (0, 0)
     return "seed2" not in node.attr or bool(node.attr["seed"].i or node.attr["seed2"].i)
+
+
+def _reshuffles(node: Any) -> bool:
+    key = "reshuffle_each_iteration"
+    return node.op.startswith("Shuffle") and (key not in node.attr or node.attr[key].b)
 
 
 def state_of(site: PlacedNode) -> SharedKind | None:
@@ -141,6 +152,18 @@ def _parallel(site: PlacedNode, sloppy_by_default: bool, lines: Lines) -> Stage 
     return Stage(kind, lines(site), width, overtakes, shares=shares)
 
 
+def _racing_loops(sites: list[PlacedNode], lines: Lines) -> Iterator[StageNodes]:
+    for loops, ops in racing_nests(sites, lambda site: shared_by([site], lambda _: None)):
+        at = tuple(map(lines, loops))
+        stage = Stage("loop", at[0], shares=shared_by(ops, lines), others=at)
+        yield StageNodes(stage, loops, racing=ops)
+
+
+def _deciding(site: PlacedNode) -> list[PlacedNode]:
+    """What a filter's choice, or the length of a loop, depends on."""
+    return deciding_its_end(site) if site.node.op in WHILES else site.body.feeding(site.node)
+
+
 def read_traits(
     graph_def: Any,
     roots: list[str],
@@ -169,9 +192,7 @@ def read_traits(
         state=shared_by((s for s in sites if state_of(s) != "python"), lines),
         stateful=any(states),
         chooses_at_random=any(
-            state_of(fed) in ("random", "variable")
-            for body, node in choosing
-            for fed in body.feeding(node)
+            state_of(fed) in ("random", "variable") for site in choosing for fed in _deciding(site)
         ),
     )
 
@@ -185,7 +206,7 @@ def _hazards(stages: Iterable[Stage]) -> Iterator[Hazard]:
         elif stage.overtakes:
             yield Hazard("overtakes", stage.kind)
         elif stage.shares and stage.shares.kind != "python":
-            yield Hazard("shares", stage.kind)
+            yield Hazard("loop") if stage.kind == "loop" else Hazard("shares", stage.kind)
 
 
 def _zipped(sites: Iterable[PlacedNode]) -> Iterator[PlacedNode]:
@@ -199,9 +220,9 @@ def _zipped(sites: Iterable[PlacedNode]) -> Iterator[PlacedNode]:
 
 
 def mark_joined(parts: Iterable[StageNodes], joined: Iterable[PlacedNode]) -> None:
-    places = {(name_of(body.function), node.name) for body, node in joined}
+    places = {site.place for site in joined}
     for part in parts:
-        own = {(name_of(body.function), node.name) for body, node in part.sites}
+        own = {site.place for site in part.sites}
         if places & (own | {("", part.queue)}):
             part.stage = replace(part.stage, before_join=True)
 

@@ -13,7 +13,7 @@ from loopbench.errors import InputError
 from loopbench.protocol.pipeline import Hazard, Stage, Traits
 from loopbench.worker.graphdef.library import GraphBody, PlacedNode, reachable, rename_functions
 from loopbench.worker.graphdef.node_reader import serialised
-from loopbench.worker.pipelines import sequential
+from loopbench.worker.pipelines import loops, sequential
 from loopbench.worker.pipelines.lines import Lines, live_lines
 from loopbench.worker.pipelines.stages import (
     StageNodes,
@@ -43,12 +43,15 @@ class PipelineChange:
     frozen: bool = False
     producer: int = 0  # which of a queue's different enqueue ops its one thread runs
     patience_s: float = 0.0  # for one batch from a queue; 0 waits for ever
+    delayed: bool = False  # the ops that can race in a loop are held up now and then
 
     def apply(self, graph_def: Any, parts: list[StageNodes]) -> list[StageNodes]:
         """Gives the parts that are sequential in the copy."""
         chosen = [part for n, part in enumerate(parts) if n in self.sequential]
         sequential.make_sequential(graph_def, chosen)
         sequential.keep_off_disk(graph_def)
+        if self.delayed:
+            loops.delay(op for part in parts for op in part.racing)
         if self.frozen:
             sequential.freeze(graph_def)
         return chosen
@@ -199,8 +202,8 @@ class DatasetFeed:
         lines: Lines,
         dataset: tf.data.Dataset | None = None,
     ) -> None:
-        self._definition, self._dataset, self._lines = definition, dataset, lines
-        self._specs = tuple(tf.TensorSpec(None, dtype) for dtype in dtypes)
+        self._definition, self.dataset, self._lines = definition, dataset, lines
+        self._dtypes = dtypes
 
     def traits(self) -> Traits:
         try:
@@ -216,20 +219,25 @@ class DatasetFeed:
 
     @contextmanager
     def open(self, change: PipelineChange | None = None) -> Iterator[Stream]:
-        own = change is None and self._dataset is not None
-        dataset: Any = self._dataset if own else self._copy(change or PipelineChange())
+        own = change is None and self.dataset is not None
+        dataset: Any = self.dataset if own else self._copy(change or PipelineChange())
         stream = ([np.asarray(part) for part in dense(element)] for element in dataset)
         try:
             yield stream
         finally:
             stream.close()  # drops the iterator, which ends its threads
 
+    def built(self, change: PipelineChange) -> "DatasetFeed":
+        """One copy, so that each reading is a further pass over it."""
+        return DatasetFeed(self._definition, self._dtypes, self._lines, self._copy(change))
+
     def _copy(self, change: PipelineChange) -> tf.data.Dataset:
         graph_def = self._definition()
         change.apply(graph_def, parts_of(graph_def, _roots(graph_def), None, _no_lines))
         rename_functions(graph_def)  # or a random op would go on where the last copy's stopped
         variant = tf.raw_ops.DatasetFromGraph(graph_def=graph_def.SerializeToString())
-        return tf.data.experimental.from_variant(variant, self._specs)
+        specs = tuple(tf.TensorSpec(None, dtype) for dtype in self._dtypes)
+        return tf.data.experimental.from_variant(variant, specs)
 
 
 Feed = GraphFeed | DatasetFeed

@@ -13,11 +13,13 @@ from loopbench.graph.effects import StateKind, effect_of
 from loopbench.protocol.evidence import BuiltVariable, Excerpt, Leftover, Mode
 from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, SurveyJob, TimingJob
 from loopbench.protocol.loop_graph import Node, Source
+from loopbench.protocol.pipeline import Prediction
+from loopbench.protocol.splits import Split
 from loopbench.worker.graphdef.catalogue import Catalogue
 from loopbench.worker.graphdef.node_reader import NodeReader
 from loopbench.worker.graphdef.origins import LiveOrigins, Origins
 from loopbench.worker.graphdef.rewrite import Length
-from loopbench.worker.pipelines.streams import Feed
+from loopbench.worker.pipelines.streams import DatasetFeed, Feed
 from loopbench.worker.program import fingerprints
 from loopbench.worker.sources import definition_of, excerpts, places_of
 from loopbench.worker.tf_private.eager import eager_seed
@@ -212,6 +214,9 @@ class PipelineProgram(LoadedProgram):
         super().__init__(recipe)
         self.mode = mode
         self.rebuild = rebuild
+        # What a recorded program did with it. Each split comes after its origin.
+        self.splits: list[tuple[Callable[[], DatasetFeed], Split]] = []
+        self.prediction: Prediction | None = None
 
 
 def built_variable(variable: Any) -> BuiltVariable:

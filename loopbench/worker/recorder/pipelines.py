@@ -3,6 +3,7 @@
 A pipeline is saved from its start, so the program is not held up and nothing is read from it.
 """
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Hashable, Iterator
@@ -13,6 +14,7 @@ import tensorflow as tf
 from loopbench.graph.body import closure
 from loopbench.graph.effects import listed_effect
 from loopbench.protocol.loop_graph import Source
+from loopbench.protocol.pipeline import Prediction
 from loopbench.protocol.recording import (
     RecordedPipeline,
     SavedLines,
@@ -20,6 +22,7 @@ from loopbench.protocol.recording import (
     SetupRun,
     Surroundings,
 )
+from loopbench.protocol.splits import Split
 from loopbench.worker.graphdef.library import fill_library, name_of, reachable
 from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
@@ -27,17 +30,28 @@ from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, tak
 from loopbench.worker.recorder.fetches import Fetch, FetchHistory, separate
 from loopbench.worker.recorder.saving import GraphCall, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
+from loopbench.worker.recorder.splits import SplitWatch
 from loopbench.worker.recorder.surroundings import Moment, SurroundingsWatch
 from loopbench.worker.saved import callbacks
 from loopbench.worker.saved.session_state import fed_as_saved
 from loopbench.worker.saved.store import Store, Unsavable, refusal
-from loopbench.worker.sources import excerpts, is_installed, places_of, source_of, stack_of
+from loopbench.worker.sources import (
+    current_stack,
+    excerpts,
+    is_installed,
+    places_of,
+    source_of,
+    stack_of,
+)
 from loopbench.worker.tf_private.datasets import input_datasets
 from loopbench.worker.tf_private.functions import function_definition
+from loopbench.worker.tf_private.patch_keras_runs import is_predicting
 
 MOST_PIPELINES = 6
 _WRAPPING = re.compile(r"data_adapter|[/\\]distribute[/\\]")
+_PEEKING = re.compile(r"\bnext\(\s*(iter\(|[\w.]+\.as_numpy_iterator\()")
 _AS_FUNCTION = "Return it from a function, and give loopbench file.py:function."
+_Splits = dict[Hashable, list[tuple[str, Split]]]  # by pipeline, as a SavedPipeline has them
 
 
 class PipelineWatch:
@@ -46,15 +60,21 @@ class PipelineWatch:
         self._moments: dict[Hashable, Moment] = {}  # of each dataset's or fetch's first use
         self.environments: dict[str, dict[str, str | None]] = {}  # by name, once they are saved
         self._datasets: dict[Any, tf.data.Dataset] = {}
-        self._fetches = FetchHistory()
+        self._predicted_at: dict[Hashable, Stack] = {}
+        self._fetches, self._splits = FetchHistory(), SplitWatch()
 
     def on_dataset(self, dataset: tf.data.Dataset) -> None:
         """Notes a dataset that is being read. One that each epoch builds again is kept once."""
-        if len(self._datasets) > 2 * MOST_PIPELINES or (own := _users_part(dataset)) is None:
+        if (own := _users_part(dataset)) is None:
+            return
+        self._splits.on_read(own, _is_peek(source_of(current_stack(), "")))
+        if len(self._datasets) > 2 * MOST_PIPELINES:
             return
         if (identity := _identity(own)) not in self._datasets:
             self._datasets[identity] = own
             self._note_moment(identity)
+        if is_predicting():
+            self._predicted_at.setdefault(identity, tuple(current_stack()))
 
     def _note_moment(self, key: Hashable) -> None:
         self._moments[key] = self._surroundings.moment()
@@ -67,10 +87,13 @@ class PipelineWatch:
                 self._moments[fetch].count_reads_from(None)  # its queues have been filling
             self._fetches.follow(call)
 
-    def recorded(self, store: Store | None, program_file: str) -> list[RecordedPipeline]:
+    def recorded(
+        self, store: Store | None, program_file: str, stopped: bool
+    ) -> list[RecordedPipeline]:
         """Without a store they are only listed. Nothing that goes wrong reaches the program."""
         found = []
-        for number, (mode, source, save, moment) in enumerate(self._all(program_file), 1):
+        splits = self._saved_splits(store, program_file, stopped) if store else {}
+        for number, (mode, source, save, moment) in enumerate(self._all(program_file, splits), 1):
             name = f"pipeline-{number}" if number > 1 else "pipeline"
             saved = unsaved = None
             surroundings = Surroundings(directory=moment.directory)
@@ -97,19 +120,42 @@ class PipelineWatch:
             )
         return found
 
-    def _all(
-        self, file: str
-    ) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline], Moment]]:
+    def _listed_datasets(self) -> Iterator[tuple[Hashable, tf.data.Dataset]]:
         for identity, dataset in self._datasets.items():
             # A look at the first few elements of another pipeline adds nothing to that one.
             whole = input_datasets(dataset) if "Take" in type(dataset).__name__ else []
-            if not (whole and _identity(whole[0]) in self._datasets):
-                yield (
-                    "eager",
-                    source_of(_made_at(dataset), file),
-                    functools.partial(_saved_dataset, dataset),
-                    self._moments[identity],
-                )
+            is_look = whole and _identity(whole[0]) in self._datasets
+            if identity in self._predicted_at or not is_look:
+                yield identity, dataset
+
+    def _saved_splits(self, store: Store, file: str, stopped: bool) -> _Splits:
+        """Gives each split to one pipeline, if possible to one that reads a part of it."""
+        kept = dict(list(self._listed_datasets())[:MOST_PIPELINES])
+        saved: _Splits = {}
+        # An origin that cannot be saved is also part of a pipeline, whose entry says why.
+        with contextlib.suppress(Exception):
+            if stopped:
+                self._splits.on_stop()
+            for found in self._splits.splits(file) if kept else ():
+                closeness = {key: self._splits.closeness(kept[key], found) for key in kept}
+                if closeness[closest := max(kept, key=closeness.__getitem__)]:
+                    origin = _saved_dataset(found.origins[0], store, file)
+                    digest = store.put(origin.model_dump_json().encode())
+                    saved.setdefault(closest, []).append((digest, found.split))
+        return saved
+
+    def _all(
+        self, file: str, splits: _Splits
+    ) -> Iterator[tuple[Any, Source | None, Callable[[Store, str], SavedPipeline], Moment]]:
+        for identity, dataset in self._listed_datasets():
+            predicted_at = self._predicted_at.get(identity)
+            save = functools.partial(
+                _saved_dataset,
+                dataset,
+                splits=splits.get(identity, []),
+                prediction=Prediction(source_of(predicted_at, file)) if predicted_at else None,
+            )
+            yield "eager", source_of(_made_at(dataset), file), save, self._moments[identity]
         for group in self._fetches.by_pipeline():
             sources = [taken_from(take) for fetch in group for take in fetch.takes]
             if not any(source and not _is_filled_by_hand(source) for source in sources):
@@ -121,6 +167,11 @@ class PipelineWatch:
                 placed = start.inputs[0].op if start else group[0].taken[0].op
                 save = functools.partial(_saved_fetches, group, self._fetches, start)
                 yield "session", source_of(stack_of(placed), file), save, self._moments[group[0]]
+
+
+def _is_peek(line: Source | None) -> bool:
+    """Whether the line makes an iterator only to take one element from it."""
+    return bool(line and not line.library and _PEEKING.search(line.text))
 
 
 def _identity(dataset: tf.data.Dataset) -> Hashable:
@@ -172,9 +223,9 @@ def _is_filled_by_hand(source: tf.Operation) -> bool:
     return "Iterator" not in source.type and source.name not in runners_by_queue(source.graph)
 
 
-def _saved_dataset(dataset: tf.data.Dataset, store: Store, file: str) -> SavedPipeline:
+def _saved_dataset(dataset: tf.data.Dataset, store: Store, file: str, **uses: Any) -> SavedPipeline:
     definition, dtypes = definition_of(dataset)
-    return _saved(definition(), None, store, file, dtypes=[dtype.name for dtype in dtypes])
+    return _saved(definition(), None, store, file, dtypes=[dtype.name for dtype in dtypes], **uses)
 
 
 def _saved_fetches(

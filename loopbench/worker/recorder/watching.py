@@ -207,7 +207,7 @@ class Recorder:
         sound = finished or not self._has_failed
         store = self._store() if sound and wanted[self._kept_pipelines] else None
         with self._working():
-            found = pipelines.recorded(store, self.program_file)
+            found = pipelines.recorded(store, self.program_file, self.ended == "stopped")
         self._write_environments(pipelines.environments)
         self._recording = self._recording.model_copy(update={"pipelines": found})
         self._write()

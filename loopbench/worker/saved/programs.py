@@ -31,7 +31,6 @@ from loopbench.protocol.recording import (
 )
 from loopbench.worker.graphdef.large_constants import hold_in_variables
 from loopbench.worker.graphdef.library import (
-    PlacedNode,
     all_nodes,
     functions_by_name,
     rename_functions,
@@ -39,6 +38,7 @@ from loopbench.worker.graphdef.library import (
 from loopbench.worker.graphdef.nodes import must_compile
 from loopbench.worker.graphdef.origins import Origins, SavedOrigins
 from loopbench.worker.pipelines import sequential
+from loopbench.worker.pipelines.lines import Lines
 from loopbench.worker.pipelines.streams import DatasetFeed, Feed, GraphFeed
 from loopbench.worker.program.function_mode import FunctionProgram, add_call
 from loopbench.worker.program.programs import LoadedProgram, PipelineProgram, ProgramCopy, Recipe
@@ -198,22 +198,30 @@ class SavedPipelineProgram(PipelineProgram):
         self._saved = saved = parsed(SavedPipeline, store.get(recorded.saved), store.folder)
         self._store = store
         require_ops(store.graph(saved.graph), saved.op_modules)
+        self.prediction = saved.prediction
+        for digest, split in saved.splits:
+            origin = parsed(SavedPipeline, store.get(digest), store.folder)
+            self.splits.append((functools.partial(self._dataset_feed, origin), split))
 
     def excerpts(
         self, loops: Iterable[Source | None], in_loops: Iterable[Source | None]
     ) -> list[Excerpt]:
         return self._saved.lines.excerpts
 
-    def _line(self, site: PlacedNode) -> Source | None:
-        return SavedOrigins(self._saved.lines).source(site.body.function, site.node.name)
+    def _install_python(self, saved: SavedPipeline) -> None:
+        if saved.python:  # anew, so that each drain finds the callbacks in the same state
+            callbacks.install(self._store, saved.python, {})
+
+    def _dataset_feed(self, saved: SavedPipeline) -> DatasetFeed:
+        self._install_python(saved)
+        dtypes = list(map(tf.as_dtype, saved.dtypes))
+        return DatasetFeed(lambda: self._store.graph(saved.graph), dtypes, _lines_of(saved))
 
     def _feed(self) -> Feed:
         saved, store = self._saved, self._store
-        if saved.python:  # anew, so that each drain finds the callbacks in the same state
-            callbacks.install(store, saved.python, {})
         if not saved.calls:
-            dtypes = list(map(tf.as_dtype, saved.dtypes))
-            return DatasetFeed(lambda: store.graph(saved.graph), dtypes, self._line)
+            return self._dataset_feed(saved)
+        self._install_python(saved)
         definition = store.graph(saved.graph)
         sequential.keep_off_disk(definition)
         with tf.Graph().as_default() as graph:
@@ -230,7 +238,12 @@ class SavedPipelineProgram(PipelineProgram):
         ]
         at = tuple(saved.fetched_at)
         fetching = Stage("fetches", at[0], len(at), others=at) if at else None
-        return GraphFeed(calls, set_up, self.recipe.setup.threads, self._line, fetching)
+        return GraphFeed(calls, set_up, self.recipe.setup.threads, _lines_of(saved), fetching)
+
+
+def _lines_of(saved: SavedPipeline) -> Lines:
+    origins = SavedOrigins(saved.lines)
+    return lambda site: origins.source(site.body.function, site.node.name)
 
 
 def require_ops(graph: Any, modules: Iterable[str]) -> None:

@@ -1,16 +1,30 @@
-"""What a dataset is made from, and which dataset an iterator reads."""
+"""What a dataset is made from and does with it, and which dataset an iterator reads."""
 
 from typing import Any
 
 import tensorflow as tf
 
+from loopbench.protocol.splits import SplitStep, StepKind
 from loopbench.worker.tf_private.assumptions import assuming
 from loopbench.worker.tf_private.eager import resource_behind
 from loopbench.worker.tf_private.patching import live_objects
 from loopbench.worker.tf_private.protos import DatasetMetadata
 
 with assuming("import the internals of tf.data"):
-    from tensorflow.python.data.ops import iterator_ops
+    from tensorflow.python.data.ops import dataset_ops, iterator_ops
+
+_BATCH = ("_batch_size", "_drop_remainder")
+_STEPS: dict[str, tuple[StepKind, tuple[str, ...]]] = {
+    "TakeDataset": ("take", ("_count",)),
+    "SkipDataset": ("skip", ("_count",)),
+    "ShardDataset": ("shard", ("_num_shards", "_index")),
+    "BatchDataset": ("batch", _BATCH),
+    "PaddedBatchDataset": ("batch", _BATCH),
+    "ParallelBatchDataset": ("batch", _BATCH),
+    "ShuffleDataset": ("shuffle", ("_buffer_size", "_reshuffle_each_iteration", "_seed", "_seed2")),
+    "CacheDataset": ("cache", ()),
+}
+_ONE_FOR_ONE = ("Map", "ParallelMap", "Prefetch", "Options", "AssertCardinality")
 
 
 def handle_of(iterator: Any) -> tf.Tensor:
@@ -43,6 +57,42 @@ def functions_of(dataset: tf.data.Dataset) -> list[Any]:
     """The concrete functions that this one stage runs."""
     with assuming("find the functions of a dataset"):
         return [wrapper.function for wrapper in dataset._functions()]
+
+
+def unadapted(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The dataset that one of tf.compat.v1 stands for."""
+    with assuming("find what a dataset is made from"):
+        while isinstance(dataset, dataset_ops.DatasetV1Adapter):
+            dataset = dataset._dataset
+    return dataset
+
+
+def positional_step(dataset: tf.data.Dataset) -> SplitStep | None:
+    """The last stage of an eager dataset, if it goes by the positions of the elements alone."""
+    if _stage_name(dataset) not in _STEPS:
+        return None
+    kind, attributes = _STEPS[_stage_name(dataset)]
+    with assuming("read the arguments of a dataset's stage"):
+        given = [getattr(dataset, name) for name in attributes]
+        # reshuffle_each_iteration=None stands for True.
+        numbers = tuple(1 if value is None else int(value) for value in given)
+    # A count of -1 stands for all the elements.
+    return None if kind in ("take", "skip") and numbers[0] < 0 else SplitStep(kind, numbers)
+
+
+def is_one_for_one(dataset: tf.data.Dataset) -> bool:
+    """Whether its last stage gives one element for each that it takes, and in their order."""
+    if _stage_name(dataset).removesuffix("Dataset") not in _ONE_FOR_ONE:
+        return False
+    if _stage_name(dataset) == "OptionsDataset":
+        with assuming("read a dataset's options"):
+            return dataset._options_attr.deterministic is not False
+    return getattr(dataset, "_deterministic", None) != "false"
+
+
+def _stage_name(dataset: tf.data.Dataset) -> str:
+    kind = type(dataset)
+    return kind.__name__.lstrip("_") if kind.__module__.startswith("tensorflow.") else ""
 
 
 def iterated_datasets() -> dict[str, tf.data.Dataset | None]:

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +11,15 @@ from loopbench.worker.tf_private.patching import patched
 
 MODULES = ("keras.src.models.model", "tf_keras.src.engine.training")
 OnRun = Callable[[str, Callable[[], Any]], Any]  # takes the method's name, and a way to call it
+
+
+def is_predicting() -> bool:
+    """Whether this thread is inside a Keras model's predict."""
+    return any(
+        frame.f_code.co_name == "predict"
+        and frame.f_globals.get("__name__", "").startswith(("keras.", "tf_keras."))
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 @contextlib.contextmanager
