@@ -15,6 +15,7 @@ from loopbench.report.documents.check import check_document
 from loopbench.report.terminal import terminal_text
 from loopbench.targets.opening import one_setting, open_program, opened
 from loopbench.targets.program import Program
+from loopbench.targets.recording import Wanted
 from loopbench.targets.resolving import TargetName
 from loopbench.targets.validation import require_iterations, require_parallel_iterations
 
@@ -40,8 +41,8 @@ def check(
     if found.is_script and not is_narrow:
         with opened(found, seed, check_script.WANTED, say) as (script, workers):
             return check_script.check_script(script, workers, iterations)
-    flags = {"eager": True, "pipelines": "all", "every_graph": bool(found.experiment.call)}
-    with open_program(target, seed, say=say, **flags, **overrides) as program:
+    wanted = Wanted(found.kind != "function", "all", every_graph=bool(found.experiment.call))
+    with opened(found, seed, wanted, say) as (program, _):
         answer = with_pipelines(_of_calls(program, parallel_iterations, iterations), program)
     if answer.verdict != "cannot_vary":
         return answer

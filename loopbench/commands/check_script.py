@@ -40,16 +40,13 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
     if written and found and not any(suspect.is_shown for suspect in found):
         written = free.parting((), _MOST_RUNS) or written
     runs = _explained(free, written, found)
-    doubts = [*left_out, *whole.of_recording(recording)]
     ending = words.described(without_loop(recording, None))
-    of_graphs = Check("cannot_vary", (), program=program.name, recording=ending)
-    return whole.of_script(
-        whole.of_calls(answers, ()) if answers else of_graphs,
-        pipelines,
-        runs,
-        [*doubts, *whole.of_runs(free.written, free.failure, runs, found)],
-        has_loop=any(call.holds == "loop" for call in recording.calls),
-    )
+    no_graph = Check("cannot_vary", (), program=program.name, recording=ending)
+    of_graphs = whole.of_calls(answers, ()) if answers else no_graph
+    has_loop = any(call.holds == "loop" for call in recording.calls)
+    of_runs = whole.of_runs(free.written, free.failure, runs, found)
+    doubts = [*left_out, *whole.of_recording(recording), *of_runs]
+    return whole.of_script(whole.with_answers_for(pipelines, of_graphs, has_loop), runs, doubts)
 
 
 def _did_anything(run: Rerecord) -> bool:

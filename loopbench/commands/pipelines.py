@@ -1,7 +1,6 @@
 """Drains a program's input pipelines, and adds their answers to that of `check`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from loopbench.errors import LoopbenchError, ProgramError
 from loopbench.execution.tasks import require_ok
@@ -9,6 +8,7 @@ from loopbench.pipelines.causes import diagnose
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.jobs import DrainJob
 from loopbench.races.answer import Check, Ground, PipelineCheck
+from loopbench.races.whole import GRAVEST_FIRST, with_answers_for
 from loopbench.targets.opening import at_call
 from loopbench.targets.program import Program
 from loopbench.targets.schema import Experiment
@@ -16,7 +16,6 @@ from loopbench.targets.words import placed
 
 _DEFAULT_MAX_BATCHES = 1000
 _DRAINS = 3
-_GRAVEST_FIRST = ("varies", "mismatched", "not_seen")
 
 
 def drain_job(experiment: Experiment, brief: bool) -> DrainJob:
@@ -43,31 +42,19 @@ def with_pipelines(of_loops: Check | None, program: Program, schedule_only: bool
     call = program.call
     others = call.pipelines if call and not program.experiment.call else ()
     if of_loops:
-        found = [_checked_beside(program, name, schedule_only) for name in others]
-        return _beside_loops(of_loops, found)
+        found = [checked_beside(program, name, schedule_only) for name in others]
+        return with_answers_for(found, of_loops) if found else of_loops
     if call and others:
-        found = [_checked_beside(program, name, schedule_only) for name in (call.name, *others)]
+        found = [checked_beside(program, name, schedule_only) for name in (call.name, *others)]
     else:
         found = [_checked(program, schedule_only)]
     if not any(pipeline.result for pipeline in found):
         raise ProgramError("\n".join(str(pipeline.error) for pipeline in found))
-    verdict = min((pipeline.verdict for pipeline in found), key=_GRAVEST_FIRST.index)
+    verdict = min((pipeline.verdict for pipeline in found), key=GRAVEST_FIRST.index)
     name = program.experiment.program
     return program.signed(
         Check(verdict, (Ground("symptoms"),), program=name, pipelines=tuple(found))
     )
-
-
-def _beside_loops(of_loops: Check, pipelines: Sequence[PipelineCheck]) -> Check:
-    """A race or a leak changes the verdict. Parts that come apart may be meant to."""
-    if not pipelines:
-        return of_loops
-    verdict = of_loops.verdict
-    if any(pipeline.verdict == "varies" for pipeline in pipelines):
-        verdict = "varies"
-    elif verdict != "varies" and any(pipeline.leaks for pipeline in pipelines):
-        verdict = "mismatched"
-    return replace(of_loops, verdict=verdict, of_loops=of_loops.verdict, pipelines=tuple(pipelines))
 
 
 def _checked(program: Program, schedule_only: bool) -> PipelineCheck:
@@ -95,7 +82,7 @@ def _checked(program: Program, schedule_only: bool) -> PipelineCheck:
     return PipelineCheck(call.name, call.source, result)
 
 
-def _checked_beside(program: Program, name: str, schedule_only: bool) -> PipelineCheck:
+def checked_beside(program: Program, name: str, schedule_only: bool = False) -> PipelineCheck:
     """A pipeline that cannot be read must not cost the answers for the rest of the program."""
     try:
         return _checked(at_call(program, name), schedule_only)

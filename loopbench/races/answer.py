@@ -174,7 +174,7 @@ class PipelineCheck(AsJson):
 
 @dataclass(frozen=True)
 class Check(Answer):
-    """The fields up to `contested` are for one call: of several, the one with the gravest answer."""
+    """The fields up to `contested` are for one call: of several, that with the gravest answer."""
 
     flattened = ("first_cause",)
 
@@ -235,7 +235,8 @@ class Check(Answer):
     @computed_field
     @property
     def assumptions(self) -> tuple[str, ...]:
-        assumed = (ground for check in (self, *self.other_calls) for ground in check.assumed)
+        others = self.other_calls if self.verdict == "cannot_vary" else ()
+        assumed = (ground for check in (self, *others) for ground in check.assumed)
         return tuple(dict.fromkeys(words.ground(ground, self) for ground in assumed))
 
     @computed_field

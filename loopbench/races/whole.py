@@ -34,28 +34,28 @@ def of_calls(answers: Sequence[Check], doubts: Sequence[Ground]) -> Check:
     )
 
 
-def of_script(
-    of_graphs: Check,
-    pipelines: Sequence[PipelineCheck],
-    runs: ScriptRuns,
-    doubts: Sequence[Ground],
-    has_loop: bool,
+def with_answers_for(
+    pipelines: Sequence[PipelineCheck], of_graphs: Check, has_loop: bool = True
 ) -> Check:
-    doubts = [*dict.fromkeys([*of_graphs.doubts, *doubts, *_of_pipelines(pipelines)])]
-    # Parts that come apart may be meant to, so beside a loop only a leak decides.
-    verdicts: list[RaceVerdict] = [of_graphs.verdict, "not_seen" if doubts else "cannot_vary"]
-    verdicts += (p.verdict for p in pipelines if p.verdict == "varies" or p.leaks)
-    verdicts += (p.verdict for p in pipelines if p.verdict == "mismatched" and not has_loop)
-    verdict = "varies" if runs.causes else min(verdicts, key=GRAVEST_FIRST.index)
-    assumed = [ground for ground in of_graphs.assumed if verdict == "cannot_vary"]
+    """Parts that come apart may be meant to, so beside a loop only a race or a leak decides."""
+    decisive = (p for p in pipelines if p.verdict != "not_seen" or p.error)
+    verdicts = (p.verdict for p in decisive if p.verdict != "mismatched" or p.leaks or not has_loop)
     return dataclasses.replace(
         of_graphs,
-        verdict=verdict,
+        verdict=min([of_graphs.verdict, *verdicts], key=GRAVEST_FIRST.index),
         of_loops=of_graphs.of_loops or (of_graphs.verdict if of_graphs.grounds else None),
         pipelines=tuple(pipelines),
-        runs=runs,
-        doubts=tuple(doubts),
-        assumed=(*assumed, *[Ground("nothing_outside")] * (verdict == "cannot_vary")),
+    )
+
+
+def of_script(of_parts: Check, runs: ScriptRuns, doubts: Sequence[Ground]) -> Check:
+    """Takes the answer for its graphs and pipelines."""
+    doubts = list(dict.fromkeys([*doubts, *_of_pipelines(of_parts.pipelines)]))
+    of_runs: RaceVerdict = "varies" if runs.causes else "not_seen" if doubts else "cannot_vary"
+    verdict = min(of_parts.verdict, of_runs, key=GRAVEST_FIRST.index)
+    assumed = (*of_parts.assumed, Ground("nothing_outside")) if verdict == "cannot_vary" else ()
+    return dataclasses.replace(
+        of_parts, verdict=verdict, runs=runs, doubts=tuple(doubts), assumed=assumed
     )
 
 

@@ -161,5 +161,6 @@ def _cost(cost: StepCost) -> str:
     patched, written = (" and ".join(map(seconds, sorted(s))) for s in (cost.patched, cost.written))
     said = f"Their steps took {patched}, against {written} as written"
     if min(cost.patched) > LIKELY_GAIN * max(cost.written):
-        return f"{said}: about {statistics.fmean(cost.patched) / statistics.fmean(cost.written):.2g} times as long."
+        ratio = statistics.fmean(cost.patched) / statistics.fmean(cost.written)
+        return f"{said}: about {ratio:,.1f} times as long."
     return f"{said}."

@@ -37,8 +37,10 @@ def check_document(check: Check, values: bool = True) -> Document:
     subjects.sort(key=lambda subject: subject[0] != check.verdict)
     sections = [section for _, section in subjects]
     if _has_head(check):
-        title = f"{check.verdict}: {check.program}, judged by {check.covered}"
-        sections.insert(0, Section(list(whole_parts(check)), title))
+        is_aside = check.verdict == "mismatched"  # a pipeline's answer then leads
+        lead = "Besides that" if is_aside else f"{check.verdict}: {check.program}"
+        head = Section(list(whole_parts(check)), f"{lead}, judged by {check.covered}")
+        sections.insert(len(sections) if is_aside else 0, head)
     opening = [part for section in sections for part in (BlankLine(), section)]
     return Document(opening, closing=list(call_notes(check)))
 

@@ -41,7 +41,8 @@ class ResultLog:
         self, number: int, site: Hashable, arguments: Sequence[tuple[str | None, Any]]
     ) -> None:
         """A tensor that the place's last call also took is not read again."""
-        known, noted = {id(x): summary for x, summary in self._latest.get(site, ())}, []
+        known = {id(x): summary for x, summary in self._latest.get(site, ())}
+        noted: list[tuple[Any, ArraySummary]] = []
         for name, value in arguments:
             array = (
                 np.asarray(value) if isinstance(value, int | float | str) else array_behind(value)
