@@ -7,7 +7,7 @@ from loopbench.graph.effects import effect_of, has
 from loopbench.protocol.loop_graph import LoopGraph, Node, Nodes
 
 ANY = "any state"  # stands for a handle whose origin the graph does not show
-_FLOW = ("Enter", "Exit", "Merge", "Switch", "_SwitchN", "NextIteration")
+FLOW = ("Enter", "Exit", "Merge", "Switch", "_SwitchN", "NextIteration")
 
 
 class Handle(NamedTuple):
@@ -85,7 +85,7 @@ def _onwards(nodes: Nodes, node: Node, place: int, handle: Handle) -> _Leaving:
             state = handle.state if handle.state == ANY else f"{handle.state} {node.resource}"
             return [(node.name, 0, handle._replace(state=state))]
         return [(node.name, port, handle)] if passes_on(node, place) else []
-    if (passes_on(node, place) and node.op in _FLOW) or (place == 0 and node.holds == "ref"):
+    if (passes_on(node, place) and node.op in FLOW) or (place == 0 and node.holds == "ref"):
         return [(node.name, port, handle)]
     memory = handle._replace(form="memory")
     if effect.does == "write" and node.holds != "ref":

@@ -1,12 +1,14 @@
 """Finds the ops that can give two results for the same inputs, through the order inside them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from graphlib import TopologicalSorter
 from typing import Literal
 
 from loopbench.graph.body import behind_identities
-from loopbench.graph.effects import has, order_inside
+from loopbench.graph.effects import effect_of, has, order_inside
+from loopbench.graph.handles import FLOW
 from loopbench.protocol.loop_graph import LoopGraph, Node, Nodes
 
 ADDS = ("Add", "AddV2", "AddN")
@@ -42,11 +44,12 @@ def _is_long_sum(node: Node) -> bool:
 def _executed_sums(nodes: Nodes) -> Iterator[Node]:
     """AddN swaps its first free input with its first input. Floats commute, so the result only
     changes if that is the third or a later one."""
-    sums = list(filter(_is_long_sum, nodes.values()))
-    buffers = _Buffers(nodes if sums else {})
+    if not (sums := list(filter(_is_long_sum, nodes.values()))):
+        return
+    buffers = _Buffers(nodes, sums)
     for node in sums:
-        terms = sorted((nodes[name] for name, _ in node.inputs), key=_keeps_its_name)
-        found = [buffers.of(term.name) for term in terms]
+        terms = sorted(node.inputs, key=lambda term: _keeps_its_name(nodes[term[0]]))
+        found = [buffers.of(term, node) for term in terms]
         tried = found[: found.index("free") + 1] if "free" in found else found
         if "contested" in tried and set(tried[2:]) - {"held"}:
             yield node
@@ -59,24 +62,62 @@ def _keeps_its_name(term: Node) -> bool:
 
 
 class _Buffers:
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes
-        # The runtime may still merge two ops that compute the same, and with them their uses.
-        self._uses = Counter(_work(nodes[name]) for n in nodes.values() for name, _ in n.inputs)
+    """Says who else holds the memory of a term at the moment when its sum runs."""
 
-    def of(self, name: str) -> _Buffer:
-        origin = behind_identities(self._nodes, name)
+    def __init__(self, nodes: Nodes, sums: list[Node]) -> None:
+        self._nodes = nodes
+        self._bits = {node.name: 1 << number for number, node in enumerate(sums)}
+        self._writers = [n for n in nodes.values() if n.state_inputs and _may_write(n)]
+        # The runtime may still merge two ops that compute the same, and with them their users.
+        self._users: defaultdict[tuple[object, ...], list[Node]] = defaultdict(list)
+        earlier: dict[str, list[str]] = {name: [] for name in nodes}
+        later: dict[str, list[str]] = {name: [] for name in nodes}
+        for node in nodes.values():
+            for name, _ in node.inputs:
+                self._users[_work(nodes[name])].append(node)
+            for name in () if node.op in FLOW else (*node.controls, *dict(node.inputs)):
+                earlier[node.name].append(name)
+                later[name].append(node.name)
+        self._follows, self._precedes = self._sums_among(earlier), self._sums_among(later)
+
+    def _sums_among(self, neighbours: dict[str, list[str]]) -> dict[str, int]:
+        """For each node, the bitset of the sums that these edges lead to."""
+        found = dict.fromkeys(neighbours, 0)
+        for name in TopologicalSorter(neighbours).static_order():
+            for other in neighbours[name]:
+                found[name] |= found[other] | self._bits.get(other, 0)
+        return found
+
+    def of(self, term: tuple[str, int], total: Node) -> _Buffer:
+        node, bit = self._nodes[term[0]], self._bits[total.name]
+        origin, users = behind_identities(self._nodes, node.name), self._users[_work(node)]
         if origin.op in ("Const", "_Arg") or origin.invariant:
             return "held"  # by the kernel, the caller or the loop
-        node, is_whole = self._nodes[name], True
-        while self._uses[_work(node)] == 1:
+        if any(term in user.inputs and self._follows[user.name] & bit for user in users):
+            return "held"
+        done = sum(has(user, "copies") for user in users if self._precedes[user.name] & bit)
+        if has(node, "copies") and done == len(users) - 1:
+            return "free"
+        return self._passed_along(node, bit)
+
+    def _passed_along(self, node: Node, bit: int) -> _Buffer:
+        """Follows memory that has one user at a time back to where it came from."""
+        is_whole = True
+        while len(self._users[_work(node)]) == 1:
             if has(node, "copies"):
                 return "free" if is_whole else "settled"
+            if node.op == "ReadVariableOp":  # a write makes the variable let go of its memory
+                waits = all(self._follows[writer.name] & bit for writer in self._writers)
+                return "settled" if waits else "contested"
             if node.op not in _VIEWS:
                 break
             is_whole = is_whole and node.op in ("Identity", "Reshape")
             node = self._nodes[node.inputs[0][0]]
         return "contested"
+
+
+def _may_write(node: Node) -> bool:
+    return effect_of(node).does not in ("route", "read")
 
 
 def _work(node: Node) -> tuple[object, ...]:

@@ -120,3 +120,10 @@ GENERATOR = tf.random.Generator.from_seed(1)
 @tf.function(jit_compile=True)
 def compiled_and_steady():
     return GENERATOR.normal([2]), scatters(), shared_terms()
+
+
+def terms_of_one_another(rows=ROWS):
+    a = tf.cos(rows)
+    b = tf.exp(a)
+    c = tf.sin(b)
+    return tf.add_n([a, b, c]) * c

@@ -56,12 +56,18 @@ def test_a_dataset_that_gives_up_its_order_rules_out_a_proof(name, mode):
         pytest.param(f"{FUNCTIONS}:counts_pages", None, marks=pytest.mark.slow),
         pytest.param(f"{FUNCTIONS}:tensor_default", None, marks=pytest.mark.slow),
         pytest.param(f"{FUNCTIONS}:reseeds_its_generator", None, marks=pytest.mark.slow),
-        pytest.param(f"{FUNCTIONS}:old_style_functions", None, marks=pytest.mark.slow),
     ],
     ids=lambda value: str(value).rpartition(":")[2],
 )
 def test_what_is_steady_is_still_proved(target, mode):
     assert loopbench.check(target, mode=mode).verdict == "cannot_vary"
+
+
+@pytest.mark.slow
+def test_an_old_style_function_is_looked_into():
+    answer = loopbench.check(f"{FUNCTIONS}:old_style_functions")
+    assert [ground.kind for ground in answer.grounds] == ["unvouched"]
+    assert {op.op for op in answer.unvouched} == {"AddN"}
 
 
 @pytest.mark.slow

@@ -47,6 +47,7 @@ def test_the_op_is_named_with_its_line(name, mode, gap, op, is_grave):
     ("name", "mode", "params"),
     [
         ("second_term_of_its_own", "function", {}),
+        slow("terms_of_one_another", "function", {}),
         slow("shared_whole_terms", "function", {}),
         slow("shared_terms", "eager", {}),
         ("scatters_in_a_loop", "function", {"count": 1023}),
