@@ -69,6 +69,13 @@ def run(*arguments: object) -> tuple[Finished, int]:
         return finished, Path(out, "report.html").stat().st_size
 
 
+def patch(diff: str, folder: Path) -> bool:
+    """Whether the diff applied, exactly as it is."""
+    command = ["patch", "-p0", "--force", "--fuzz=0"]
+    done = subprocess.run(command, input=diff, cwd=folder, capture_output=True, text=True)
+    return done.returncode == 0
+
+
 def reach(gain: dict[str, Any]) -> float:
     """How far a speed-up's interval goes either way: 0.1 is 10%."""
     return gain["high"] / gain["speedup"] - 1 if gain["high"] else math.inf
