@@ -83,8 +83,19 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
         lambda rows: all(row["replayed"] == row["allowed"] for row in rows.values()),
     ),
     "differential": (
-        "no false proof and no crash in 500 random programs",
-        lambda found: not found["unsound"] and not found["crashed"],
+        "in 500 random scripts and 500 functions, no false cannot_vary and no crash; "
+        "of the scripts, no false varies, and a cause for 95% of those that vary",
+        lambda parts: (
+            not any(part["unsound"] or part["crashed"] for part in parts.values())
+            and not parts["scripts"]["false_varies"]
+            and parts["scripts"]["with_cause"] >= 0.95
+        ),
+    ),
+    "check_time": (
+        "each cause within 6 imports beyond four plain runs, with a diff that holds",
+        lambda found: (
+            found["right"] == found["held"] == len(found["scripts"]) and found["most_imports"] <= 6
+        ),
     ),
     "public_functions": ("no crash", lambda rows: "crashed" not in rows.values()),
     "free_calls": (
