@@ -11,6 +11,7 @@ from loopbench.commands.pipelines import with_pipelines
 from loopbench.protocol.recording import read_recording
 from loopbench.races import whole
 from loopbench.races.answer import Check, Ground
+from loopbench.races.verdicts import may_hide_a_race
 from loopbench.report.documents.check import check_document
 from loopbench.report.terminal import terminal_text
 from loopbench.targets.opening import one_setting, open_program, opened
@@ -54,9 +55,9 @@ def _of_calls(program: Program, setting: int | None, iterations: int | None) -> 
     first = check_call(program, setting, iterations)
     if not (first and program.call) or program.experiment.call:
         return first
-    others, left_out = check_calls(program, program.call.others, setting, iterations)
-    doubts = [*left_out, *whole.of_recording(read_recording(program.root))]
-    return whole.of_calls([among_others(first, program), *others], doubts)
+    others = check_calls(program, program.call.others, setting, iterations)
+    doubts = [*others.left_out, *whole.of_recording(read_recording(program.root))]
+    return whole.of_calls([among_others(first, program), *others.answers], doubts)
 
 
 def assert_schedule_independent(
@@ -91,13 +92,9 @@ def _fails(answer: Check) -> bool:
 
 
 def _depends_on_schedule(call: Check) -> bool:
-    """Or may, and was not tried. XLA's seed is no matter of the schedule, and the order inside an
-    op is in so many graphs that it counts only once it has been seen."""
-    if call.unforced and call.unforced.op.gap != "xla_random":
+    """Or may, and was not tried. Rounding inside an op is possible in so many graphs that it
+    counts only once it has been seen."""
+    if call.races or (call.unforced and call.unforced.op.gap != "xla_random"):
         return True
-    if call.races or any(op.gap not in ("xla_random", "op_order") for op in call.unvouched):
-        return True
-    had_nothing_else = all(
-        g.kind in ("unvouched", "agreed_unforced", "unforced") for g in call.grounds
-    )
-    return call.verdict == "not_seen" and not (call.orders_tried or had_nothing_else)
+    has_gap = any(not (op.rounding_only or op.gap == "xla_random") for op in call.unvouched)
+    return has_gap or (may_hide_a_race(call) and not call.orders_tried)

@@ -15,20 +15,25 @@ from loopbench.targets.words import described
 
 class CheckedCalls(NamedTuple):
     answers: list[Check]
-    left_out: list[Ground]
+    errors: dict[str, LoopbenchError]  # by the name of the call
+
+    @property
+    def left_out(self) -> list[Ground]:
+        said = ((name, " ".join(str(error).split())) for name, error in self.errors.items())
+        return [Ground("left_out", name, message=message) for name, message in said]
 
 
 def check_calls(
     program: Program, names: Iterable[str], setting: int | None, iterations: int | None
 ) -> CheckedCalls:
-    found, is_rerun = CheckedCalls([], []), program.call is None  # a whole script is at no call
+    found, is_rerun = CheckedCalls([], {}), program.call is None  # a whole script is at no call
     for name in names:
         try:
             chosen = at_call(program, name)
             if answer := check_call(chosen, setting, iterations, is_rerun):
                 found.answers.append(among_others(answer, chosen, is_rerun))
         except LoopbenchError as error:
-            found.left_out.append(Ground("left_out", name, message=" ".join(str(error).split())))
+            found.errors[name] = error
     return found
 
 

@@ -79,10 +79,11 @@ def check_program(
         unvouched = shared_state(survey.graph).unvouched if survey.graph else ()
         answer = verdicts.untried(Ground("unmodelled", message=str(error)), unvouched=unvouched)
     if survey.cut and (extent := survey.extent):
-        unsettled = answer.verdict == "not_seen" and not answer.unvouched
+        blocked = any(op.gap not in ("op_order", "xla_random") for op in answer.unvouched)
+        unsettled = verdicts.may_hide_a_race(answer) and not blocked
         if unsettled and may_lengthen and can_trace(extent) and not is_slow(extent):
             whole = check_program(program, *survey_first_call(program), parallel_iterations)
-            if whole.verdict != "not_seen":
+            if not verdicts.may_hide_a_race(whole):
                 return whole
         answer = verdicts.of_first_iterations(answer, survey.cut, extent)
     return dataclasses.replace(

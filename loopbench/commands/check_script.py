@@ -30,10 +30,13 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
     recording = read_recording(program.root)
     graphs = [call for call in recording.calls if call.mode != "eager"]
     graphs.sort(key=lambda call: (not call.loops, -call.seconds))
-    answers, left_out = check_calls(program, (call.name for call in graphs), None, iterations)
+    checked = check_calls(program, (call.name for call in graphs), None, iterations)
+    answers = checked.answers
     pipelines = [checked_beside(program, kept.name) for kept in WANTED.pipelines_in(recording)]
     free = FreeRuns(program, recording, workers)
     written = free.parting(())
+    if checked.errors and not (answers or written):  # nothing at all could be checked
+        raise next(iter(checked.errors.values()))
     if not (graphs or pipelines or free.failure or any(map(_did_anything, free.written))):
         raise InputError(words.no_loop(recording))
     found = _suspects(free, recording, answers, pipelines)
@@ -45,7 +48,7 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
     of_graphs = whole.of_calls(answers, ()) if answers else no_graph
     has_loop = any(call.holds == "loop" for call in recording.calls)
     of_runs = whole.of_runs(free.written, free.failure, runs, found)
-    doubts = [*left_out, *whole.of_recording(recording), *of_runs]
+    doubts = [*checked.left_out, *whole.of_recording(recording), *of_runs]
     return whole.of_script(whole.with_answers_for(pipelines, of_graphs, has_loop), runs, doubts)
 
 

@@ -38,8 +38,7 @@ _GROUNDS = {
     "that order.",
     "only_callbacks": "The graph leaves only Python callbacks unordered ({places}), and shows no "
     "state that they share. {tried} forced orders agreed.",
-    "whole_ops": "It runs on a CPU, where only the ops that loopbench looked for can give two "
-    "outputs for the same inputs.",
+    "whole_ops": "Each op gives the same output for the same inputs and state.",
     "same_dependencies": "The dependencies that order the ops of the traced call also order them "
     "in longer or other calls.",
     "marked_pure": "Python that is marked stateful=False keeps no state ({places}).",

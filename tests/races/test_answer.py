@@ -9,6 +9,7 @@ import pytest
 
 from loopbench.answers import AsJson
 from loopbench.graph.touches import Unvouched
+from loopbench.protocol.evidence import ArrayName, NamedGap
 from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.migrations import sentences
 from loopbench.races.answer import (
@@ -17,9 +18,12 @@ from loopbench.races.answer import (
     Ground,
     GroundKind,
     PipelineCheck,
+    Unforced,
     as_stored,
     read_check,
 )
+from loopbench.races.script.answer import ScriptRuns
+from loopbench.races.script.parting import FirstDifference
 from loopbench.store.directory import Run
 
 STORE = Path(__file__).parent.parent / "store"
@@ -35,7 +39,8 @@ def racing():
 @pytest.mark.parametrize("name", ["format2_explain", "format2_explain_race", "format2_tune"])
 def test_a_released_answer_is_given_again_whole(name):
     then = json.loads((STORE / name / CHECK_FILE).read_bytes())
-    assert Run(STORE / name).read(CHECK_FILE, read_check).to_json() == then
+    now = Run(STORE / name).read(CHECK_FILE, read_check).to_json()
+    assert {key: now[key] for key in then} == then
 
 
 @pytest.mark.parametrize(
@@ -68,7 +73,15 @@ def test_a_run_stores_no_sentence(racing):
 def test_every_ground_is_a_whole_sentence(kind):
     numbers = (9,) if kind == "shortened" else (3, 4)
     ground = Ground(kind, "shop.py:20", numbers, "It failed.")
-    answer = Check("not_seen", (ground,), unvouched=(UNPLACED,), iterations=4, pipelines=(UNREAD,))
+    answer = Check(
+        "not_seen",
+        (ground,),
+        unvouched=(UNPLACED,),
+        iterations=4,
+        pipelines=(UNREAD,),
+        unforced=Unforced(UNPLACED, NamedGap(array=ArrayName(), largest=1, beside=2), True),
+        runs=ScriptRuns(2, first_difference=FirstDifference("input", 0, None)),
+    )
     assert answer.reason.endswith(".") and "None" not in answer.reason
 
 
@@ -81,5 +94,5 @@ def test_the_json_is_the_same_inside_another_answer(racing):
     for answer in (racing, beside_pipeline):
         assert Outer(answer).to_json()["check"] == answer.to_json()
     first_cause = {"cause", "line", "fix", "confirmed"}
-    assert beside_pipeline.to_json().keys() - racing.to_json().keys() == first_cause
+    assert racing.to_json().keys() == beside_pipeline.to_json().keys() >= first_cause
     assert beside_pipeline.to_json()["pipelines"][0].keys() >= first_cause

@@ -12,6 +12,14 @@ PROGRAMS = Path(__file__).parent.parent / "programs"
 FUNCTIONS, GRAPHS = PROGRAMS / "hidden_in_functions.py", PROGRAMS / "hidden_in_graphs.py"
 
 
+def assert_unproved(answer, op):
+    """Calls with nothing forced may show the race, or may not."""
+    if answer.verdict == "varies":
+        assert (answer.cause, answer.line) == ("race", op.source.line)
+    else:
+        assert answer.verdict == "not_seen" and op.place in answer.reason
+
+
 def text_at(file, line):
     return file.read_text().splitlines()[line - 1]
 
@@ -30,9 +38,9 @@ def text_at(file, line):
 def test_what_cannot_be_vouched_for_is_named_with_its_line(name, gap, op):
     answer = loopbench.check(f"{FUNCTIONS}:{name}")
     (found,) = answer.unvouched
-    assert (answer.verdict, found.gap, found.op) == ("not_seen", gap, op)
+    assert (found.gap, found.op) == (gap, op)
     assert text_at(FUNCTIONS, found.source.line).endswith("# gap")
-    assert f"{op} at {found.source}" in answer.reason
+    assert_unproved(answer, found)
 
 
 @pytest.mark.parametrize("mode", ["eager", "function"])
@@ -41,10 +49,9 @@ def test_what_cannot_be_vouched_for_is_named_with_its_line(name, gap, op):
 )
 def test_a_dataset_that_gives_up_its_order_rules_out_a_proof(name, mode):
     answer = loopbench.check(f"{FUNCTIONS}:{name}", mode=mode)
-    assert (answer.verdict, [op.gap for op in answer.unvouched]) == (
-        "not_seen",
-        ["sloppy_dataset"],
-    )
+    (found,) = answer.unvouched
+    assert found.gap == "sloppy_dataset"
+    assert_unproved(answer, found)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ def test_however_a_script_ends_what_was_recorded_is_kept(command, last_line, end
     assert [(c["name"], c["count"], c["source"]["line"]) for c in answer["calls"]] == [
         ("count", 1, 9)
     ]
-    assert command.json("check", "kept")["verdict"] == "cannot_vary"
+    checked = command.json("check", "kept")
+    assert (checked["of_loops"], checked["verdict"]) == ("cannot_vary", "not_seen")
 
 
 @pytest.mark.slow

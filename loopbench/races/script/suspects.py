@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from loopbench.graph.effects import op_has
 from loopbench.journal.step_times import Rerecord
 from loopbench.pipelines.result import Cause
 from loopbench.protocol import cures
@@ -16,9 +17,10 @@ from loopbench.protocol.recording import RecordedCall
 from loopbench.races.answer import Check
 from loopbench.races.script.answer import UNFORCEABLE, Finding, FindingKind, finding_at
 from loopbench.races.script.parting import FirstDifference
+from loopbench.races.verdicts import may_hide_a_race
 
 _DETERMINISM = Switch("op_determinism")
-_OF_THREADS = (_DETERMINISM, Switch("one_intra_thread"))
+_ONE_THREAD = Switch("one_intra_thread")
 _OF_SCHEDULE = ("race", "loop", "first_ready", "dataset", "pipeline", "threads", "buffers")
 
 
@@ -47,7 +49,11 @@ def of_runs(runs: Sequence[Rerecord]) -> Iterator[Suspect]:
         cure = () if seeding.is_repeated else (cures.OwnSeed(seeding.source),)
         yield Suspect(Finding("seed", seeding.source), seeding.after, cure)
     for op in notes.eager_ops:
-        yield Suspect(Finding("threads", op.source, op=op.op), op.after, _OF_THREADS)
+        yield Suspect(Finding("threads", op.source, op=op.op), op.after, _of_threads(op.op))
+
+
+def _of_threads(op: str) -> tuple[Cure, ...]:
+    return (_DETERMINISM, _ONE_THREAD) if op_has(op, "determinable") else (_ONE_THREAD,)
 
 
 def _seed_for(draw: Draw) -> tuple[Cure, ...]:
@@ -80,14 +86,15 @@ def of_graph(check: Check, call: RecordedCall, journal: Journal | None) -> Itera
         is_shown = bool(check.unforced and check.unforced.op == op)
         yield suspect(finding, *_cures_at(finding, call), is_shown=is_shown)
     # Other calls of the graph may race where the recorded one does not.
-    if check.verdict != "cannot_vary" and (serial := _serial(call, [x.name for x in call.loops])):
+    may_race = check.races or may_hide_a_race(check)
+    if may_race and (serial := _serial(call, [loop.name for loop in call.loops])):
         source = next(iter(check.contested), call.loops[0].source)
         yield suspect(Finding("loop", source), *serial)
 
 
 def _cures_at(finding: Finding, call: RecordedCall) -> tuple[Cure, ...]:
     by_kind: dict[FindingKind, tuple[Cure, ...]] = {
-        "threads": _OF_THREADS,
+        "threads": _of_threads(finding.op or ""),
         "race": _serial(call, [loop.name for loop in call.loops]),
         "dataset": (_DETERMINISM,),
     }
@@ -128,7 +135,7 @@ def ranked(suspects: Iterable[Suspect], first: FirstDifference) -> list[Suspect]
     """Those that act in time to cause this difference, the likeliest first."""
     in_time = [suspect for suspect in suspects if suspect.after <= math.ceil(first.moment)]
     if first.what == "output" and first.rounding_only:
-        in_time.append(Suspect(Finding("threads", first.source), 0, (Switch("one_intra_thread"),)))
+        in_time.append(Suspect(Finding("threads", first.source), 0, (_ONE_THREAD,)))
 
     def rank(numbered: tuple[int, Suspect]) -> tuple[object, ...]:
         (number, suspect), finding = numbered, numbered[1].finding

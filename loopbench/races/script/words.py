@@ -6,6 +6,7 @@ import os.path
 import statistics
 from typing import TYPE_CHECKING
 
+from loopbench.graph.effects import op_has
 from loopbench.thresholds import LIKELY_GAIN
 from loopbench.wording import clipped, seconds
 
@@ -50,7 +51,7 @@ _FIX = {
     "loop": "Set parallel_iterations=1 on the loop.",
     "first_ready": "Choose between the inputs with tf.cond.",
     "dataset": f"Call {_DETERMINISM}, or give the dataset no state and keep its order.",
-    "threads": f"Call {_DETERMINISM}, or use one intra-op thread.",
+    "threads": "Call tf.config.threading.set_intra_op_parallelism_threads(1) first.",
     "buffers": "If the last digits matter, use tf.reduce_sum(tf.stack(terms), 0). TensorFlow also "
     "makes an AddN of a + b + c, and of the gradients of a value that is used three times.",
     "set": "Sort it.",
@@ -77,6 +78,8 @@ def why(finding: Finding) -> str:
 def fix(finding: Finding) -> str:
     if finding.of_pipeline:
         return finding.of_pipeline.fix
+    if finding.kind == "threads" and op_has(finding.op or "", "determinable"):
+        return f"Call {_DETERMINISM} first."
     if not finding.generator:
         return _FIX[finding.kind]
     if finding.generator.endswith("_own") and not finding.is_cured:
