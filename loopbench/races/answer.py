@@ -30,7 +30,8 @@ GroundKind = Literal[
     "all_ordered",
     "only_callbacks",
     # What a proof assumes
-    "whole_ops",
+    "steady_kernels",
+    "whole_ops",  # only in a stored answer, whose release looked at no kernel
     "same_dependencies",
     "marked_pure",
     "tame_callbacks",

@@ -130,7 +130,7 @@ def _assumptions(graph: LoopGraph) -> Iterator[Ground]:
     inner = (node for function in graph.functions.values() for node in function.values())
     nodes = [*graph.nodes.values(), *inner]
     effects = set(map(effect_of, nodes))
-    yield Ground("whole_ops")
+    yield Ground("steady_kernels")
     if shared_state(graph).conflicts:
         yield Ground("same_dependencies")
     if marked := _places(node for node in nodes if has(node, "pure")):

@@ -38,6 +38,8 @@ _GROUNDS = {
     "that order.",
     "only_callbacks": "The graph leaves only Python callbacks unordered ({places}), and shows no "
     "state that they share. {tried} forced orders agreed.",
+    "steady_kernels": "It runs on a CPU, and loopbench knows of all the ops whose output can "
+    "depend on their threads or buffers.",
     "whole_ops": "Each op gives the same output for the same inputs and state.",
     "same_dependencies": "The dependencies that order the ops of the traced call also order them "
     "in longer or other calls.",

@@ -161,12 +161,12 @@ def _own_seed(file: SourceFile, source: Source) -> list[TextEdit]:
         return [TextEdit(start, end, "from_seed"), file.setting(calls[0], "seed", _SEED)]
     if not (calls := _calls_on(file, source, _TAKE_A_SEED)):
         raise NoEdit(f"{source} does not make the generator itself")
-    call = calls[-1]
-    if given := next(iter([*call.args, *(keyword.value for keyword in call.keywords)]), None):
-        return [file.replacing(given, str(_SEED))]
     # Two generators with one seed would draw the same numbers.
-    others = [c for c in calls_in(file.tree, _TAKE_A_SEED) if not c.args and c.lineno < call.lineno]
-    return [TextEdit(file.end(call) - 1, file.end(call) - 1, str(_SEED + len(others)))]
+    call = calls[-1]
+    seed = str(_SEED + 1 + sum(c.lineno < call.lineno for c in calls_in(file.tree, _TAKE_A_SEED)))
+    if given := next(iter([*call.args, *(keyword.value for keyword in call.keywords)]), None):
+        return [file.replacing(given, seed)]
+    return [TextEdit(file.end(call) - 1, file.end(call) - 1, seed)]
 
 
 def _kept_order(file: SourceFile, source: Source) -> list[TextEdit]:

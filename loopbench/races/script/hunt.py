@@ -115,7 +115,7 @@ class _Hunt:
                     # It led straight to a result, so there is no need to try without it.
                     if first.place in self._now.results and len(doses) == 1:
                         self._sure.update(doses)
-                    self._kept, self._now = [*self._kept, *added, *doses], found
+                    self._kept, self._now = [*self._kept, *doses, *added], found
                     return True
                 self._cleared.update(dose.suspect for dose in doses)
                 added += doses
