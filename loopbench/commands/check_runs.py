@@ -16,7 +16,7 @@ from loopbench.protocol.reruns import Rerun
 from loopbench.races.script.answer import StepCost
 from loopbench.races.script.parting import Parting, parting
 from loopbench.source.changes import Patch
-from loopbench.source.clocks import prints_only_times
+from loopbench.source.clocks import times_printed
 from loopbench.source.cures import cured
 from loopbench.source.files import NoEdit
 from loopbench.source.sets import sets_taken_in_order
@@ -102,7 +102,7 @@ class FreeRuns:
         def as_written(source: Source) -> Source | None:
             return files.as_written(source, texts)
 
-        return parting(first, second, as_written, lambda line: prints_only_times(files, line))
+        return parting(first, second, as_written, lambda line: times_printed(files, line))
 
     def _run(self, cures: Sequence[Cure], hash_seed: int) -> Rerecord | None:
         program, began = self._program, time.monotonic()

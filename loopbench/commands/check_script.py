@@ -14,8 +14,8 @@ from loopbench.races import whole
 from loopbench.races.answer import Check, PipelineCheck
 from loopbench.races.script import suspects
 from loopbench.races.script.answer import ScriptRuns
-from loopbench.races.script.hunt import hunt
-from loopbench.races.script.parting import Parting
+from loopbench.races.script.hunt import Hunted, hunt
+from loopbench.races.script.parting import FirstDifference, Parting
 from loopbench.races.script.suspects import Suspect
 from loopbench.targets import words
 from loopbench.targets.choosing import without_loop
@@ -81,7 +81,7 @@ def _explained(free: FreeRuns, written: Parting | None, found: Sequence[Suspect]
         runs=len(free.written),
         calls=len(first.journal.calls),
         stopped=first.reran.ended == "stopped",
-        first_difference=written.first or (None if hunted.findings else written.stray),
+        first_difference=_telling(written, hunted),
         last_difference=written.last,
         causes=hunted.findings,
     )
@@ -96,3 +96,13 @@ def _explained(free: FreeRuns, written: Parting | None, found: Sequence[Suspect]
         remaining=hunted.left.first,
         step_s=free.step_cost(hunted.cures),
     )
+
+
+def _telling(written: Parting, hunted: Hunted) -> FirstDifference | None:
+    """Of printed lines, one that the diff cures comes before one that may be harmless."""
+    if not hunted.findings:
+        return written.first or written.stray
+    if written.first and written.first.what != "printed":
+        return written.first
+    cured = (found for found in written.printed if found.place not in hunted.left.results)
+    return next(cured, written.first)

@@ -63,7 +63,7 @@ class StackedSum:
 class Switch:
     """A setting of the whole process."""
 
-    name: Literal["op_determinism", "one_intra_thread"]
+    name: Literal["op_determinism", "one_intra_thread", "sums_as_written"]
 
 
 Cure = (

@@ -20,6 +20,7 @@ OTHER_STEPS = (
     "fewer iterations."
 )
 NO_EVIDENCE = "What was printed or traced does not confirm the order."
+AGREE = "The runs agree, bit for bit."
 UNFORCED = "No order was forced, so another call may give another result."
 
 _MOST_GAPS = 3
@@ -109,9 +110,13 @@ def covered(check: Check) -> str:
 
 
 def reason(check: Check) -> str:
-    said = [ground(fact, check) for fact in (*check.grounds, *check.doubts)]
     if check.runs and check.runs.causes:
-        said[:0] = [script_words.parting(check.runs), check.runs.causes[0].why]
+        return " ".join([script_words.parting(check.runs), check.runs.causes[0].why])
+    said = [ground(fact, check) for fact in (*check.grounds, *check.doubts)]
+    if check.runs and check.verdict == "mismatched":
+        said = [_symptoms(check)]
+    elif check.runs and not said:
+        said = [AGREE]
     return " ".join(said)
 
 

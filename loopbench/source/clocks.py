@@ -1,7 +1,8 @@
-"""Tells whether a line prints nothing but how long something took."""
+"""Counts the times and rates among the values that a line prints."""
 
 import ast
 import contextlib
+from collections.abc import Sequence
 
 from loopbench.protocol.loop_graph import Source
 from loopbench.source import names
@@ -14,13 +15,27 @@ _CLOCKS = (
 _KEEP_A_TIME = ("print", "round", "int", "float", "str", "format", "numpy", "total_seconds")
 
 
-def prints_only_times(files: UserFiles, source: Source) -> bool:
+def times_printed(files: UserFiles, source: Source) -> int:
     with contextlib.suppress(NoEdit):
         statement = files.holding(source).statement_at(source)
         if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-            leaves = [leaf for given in call.args for leaf in _leaves(files, given, ())]
-            return bool(leaves) and all(leaves)
-    return False
+            fields = (field for given in call.args for field in _fields(given))
+            return sum(_is_time(_leaves(files, field, ())) for field in fields)
+    return 0
+
+
+def _fields(node: ast.expr) -> Sequence[ast.expr]:
+    """The values that go into a text."""
+    match node:
+        case ast.JoinedStr(values=parts) | ast.Call(func=ast.Attribute(attr="format"), args=parts):
+            return parts
+        case ast.BinOp(op=ast.Mod(), left=ast.Constant(), right=ast.Tuple(elts=parts)):
+            return parts
+    return [node]
+
+
+def _is_time(leaves: list[bool]) -> bool:
+    return bool(leaves) and all(leaves)
 
 
 def _leaves(files: UserFiles, node: ast.AST, seen: tuple[str, ...]) -> list[bool]:
@@ -30,6 +45,10 @@ def _leaves(files: UserFiles, node: ast.AST, seen: tuple[str, ...]) -> list[bool
             return [True]
         case ast.Call() if called_name(node) in _KEEP_A_TIME:
             parts = [*node.args, *filter(None, [getattr(node.func, "value", None)])]
+        case ast.BinOp(op=ast.Div()) if any(
+            _is_time(_leaves(files, side, seen)) for side in (node.left, node.right)
+        ):
+            return [True]  # a rate, or a time for each step
         case ast.Call() | ast.Subscript():
             return [False]
         case ast.Name() | ast.Attribute() if (name := called_name(node) or "") not in seen:

@@ -20,6 +20,10 @@ _TAKE_A_SEED = (
     *("PCG64", "PCG64DXSM", "seed", "set_seed", "set_random_seed"),
 )
 _NEW_GRAPH = ("disable_eager_execution", "disable_v2_behavior", "reset_default_graph")
+_SWITCHES = {
+    "op_determinism": "experimental.enable_op_determinism()",
+    "sums_as_written": 'optimizer.set_experimental_options({"arithmetic_optimization": False})',
+}
 _GENERATOR_DRAWS = ("normal", "uniform", "truncated_normal")
 
 
@@ -45,7 +49,9 @@ def _edits(editor: Editor, cure: Cure) -> Edits:
         main = next((f for f in editor.files.all if f.path == editor.program_file), None)
         if not main:
             raise NoEdit("loopbench does not know which file starts the program")
-        return {main: _seeded(main, cure) if isinstance(cure, GlobalSeed) else _deterministic(main)}
+        return {
+            main: _seeded(main, cure) if isinstance(cure, GlobalSeed) else _switched(main, cure)
+        }
     file = editor.files.holding(cure.source)
     match cure:
         case cures.OwnSeed():
@@ -144,9 +150,9 @@ def _opens_graph(file: SourceFile, expression: ast.expr) -> bool:
     return called_name(expression) == "as_default" and "graph" in file.spelling(expression).lower()
 
 
-def _deterministic(file: SourceFile) -> list[TextEdit]:
+def _switched(file: SourceFile, switch: Switch) -> list[TextEdit]:
     name, splices = imports.tensorflow(file, imports.before_any_op(file))
-    return [*splices, _after_imports(file, f"{name}.config.experimental.enable_op_determinism()")]
+    return [*splices, _after_imports(file, f"{name}.config.{_SWITCHES[switch.name]}")]
 
 
 def _calls_on(file: SourceFile, source: Source, functions: Iterable[str]) -> list[ast.Call]:

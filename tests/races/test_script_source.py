@@ -8,7 +8,7 @@ import pytest
 from loopbench.protocol import cures
 from loopbench.protocol.loop_graph import Source
 from loopbench.source.changes import Editor
-from loopbench.source.clocks import prints_only_times
+from loopbench.source.clocks import times_printed
 from loopbench.source.cures import cured
 from loopbench.source.files import SourceFile, UserFiles
 from loopbench.source.sets import sets_taken_in_order
@@ -56,11 +56,13 @@ def test_a_set_counts_only_where_its_order_shows(text, shows):
         ("rng = default_rng(int(time.time()))\nprint(rng.normal())", False),
         ("total = 0\nprint(total + time.time())", False),
         ("print('done')", False),
+        ("t = time.time()\nprint('step', n, 'rate', n / (time.time() - t), loss)", True),
+        ("t = time.time()\nprint('%d: %f' % (n, time.time() - t))", True),
     ],
 )
-def test_a_line_is_a_time_only_if_it_prints_nothing_else(text, is_a_time):
+def test_a_value_is_a_time_only_if_it_is_made_of_nothing_else(text, is_a_time):
     files = files_of(text)
-    assert prints_only_times(files, last_line(files)) == is_a_time
+    assert times_printed(files, last_line(files)) == is_a_time
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,7 @@ STEADY = {
             logging.info("step %d took %.9f s", step, time.perf_counter() - start)
         print("saved to", folder, double)
         print(time.perf_counter() - start)
+        print("step", step, "rate", step / (time.perf_counter() - start))
         print("result", y.numpy(), f"{(time.perf_counter() - start) * 1000:.6f} ms")
     """,
     "random_warm_up": """
@@ -246,6 +247,19 @@ def test_a_diff_that_leaves_a_difference_is_not_confirmed(command):
     answer = command.json("check", "script.py", status=1)
     assert [cause["cause"] for cause in answer["runs"]["causes"]] == ["unseeded", "outside"]
     assert answer["diff"] and answer["confirmed"] is False
+
+
+@slow
+@pytest.mark.parametrize("result", ["double(np.random.rand(2)).numpy()", "np.random.rand(2)"])
+def test_a_line_that_always_differs_hides_no_cause(command, result):
+    (line,) = write(command, f"print(os.urandom(8).hex())\nprint({result})  # cause")
+    answer = command.json("check", "script.py", status=1)
+    assert (answer["cause"], answer["line"], answer["first_difference"]["line"]) == (
+        "unseeded",
+        line,
+        line,
+    )
+    assert answer["runs"]["remaining"]["line"] == line - 1
 
 
 @pytest.mark.parametrize(

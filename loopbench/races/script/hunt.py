@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
+from loopbench.graph.effects import op_has
 from loopbench.protocol.cures import Cure
 from loopbench.races.script.answer import Finding
 from loopbench.races.script.parting import FirstDifference, Parting
@@ -48,6 +49,8 @@ def _cures(doses: Sequence[_Dose]) -> tuple[Cure, ...]:
 
 
 def _has_moved(before: Parting, now: Parting) -> bool:
+    if before.is_only_printed:
+        return bool(before.results - now.results)
     return not (now.first and before.first) or now.first.place != before.first.place
 
 
@@ -67,6 +70,8 @@ class _Hunt:
         do_shown_lead = _has_moved(written, self._now)
         while self._now.first and self._cure_next(self._now.first):
             pass
+        if not _has_moved(written, self._now):
+            self._doubt_the_shown()
         self._drop_the_needless()
         named = [dose.suspect for dose in self._kept if dose not in self._supporting]
         uncured = [s for s in self._suspects if s.is_shown and s not in named]
@@ -97,6 +102,12 @@ class _Hunt:
         if doses and (found := self._parting(doses)):
             self._kept, self._now = doses, found
             self._sure.update(doses)
+
+    def _doubt_the_shown(self) -> None:
+        """Their cures changed nothing. Only for a forced race does the graph vouch for the cure."""
+        rest = [dose for dose in self._kept if dose.suspect.finding.kind == "race"]
+        if without := self._parting(rest):
+            self._kept, self._now = rest, without
 
     def _cure_next(self, first: FirstDifference) -> bool:
         """Cures pile up until the difference moves, since it may have several causes."""
@@ -157,6 +168,6 @@ class _Hunt:
 
 
 def _could_cause(suspect: Suspect, first: FirstDifference) -> bool:
-    if suspect.finding.kind == "buffers":
+    if op_has(suspect.finding.op or "", "rounds"):
         return first.rounding_only
     return suspect.finding.kind != "set"

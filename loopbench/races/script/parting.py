@@ -4,6 +4,7 @@ A result is an output that the script uses, a variable of floats that it changes
 line that it prints. Anything else may differ without harm, as the input of a warm-up does.
 """
 
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -58,11 +59,12 @@ class Parting:
     results: frozenset[Hashable] = frozenset()  # the places of those that differ
     last: FirstDifference | None = None  # of the results that have a size
     stray: FirstDifference | None = None  # the first, even if it leads nowhere
+    printed: tuple[FirstDifference, ...] = ()  # the first of each line
 
     @property
     def is_only_printed(self) -> bool:
-        """No tensor differs, so it could be a time or the use of memory."""
-        return bool(self.first and self.first.what == "printed")
+        """No other result differs, so it could be a process id or the use of memory."""
+        return bool(self.results) and self.results == {found.place for found in self.printed}
 
 
 class _Found(NamedTuple):
@@ -75,9 +77,10 @@ def parting(
     first: Rerecord,
     second: Rerecord,
     as_written: Callable[[Source], Source | None],
-    is_a_time: Callable[[Source], bool],
+    times_on: Callable[[Source], int],
 ) -> Parting:
-    """`as_written` gives the line that an edited one came from. `is_a_time` takes such a line."""
+    """`as_written` gives the line that an edited one came from. `times_on` gives how many times
+    such a line prints."""
 
     def placed(found: _Found) -> _Found:
         source = found.difference.source
@@ -85,26 +88,33 @@ def parting(
             difference=replace(found.difference, source=source and as_written(source))
         )
 
-    printed = map(placed, _in_prints(first, second))
+    lines = map(placed, _in_prints(first, second))
+    printed = [one for one in lines if not _differs_in_times(one.difference, times_on)]
     found = [
         *map(placed, _InJournals(first, second).found()),
-        *(
-            one
-            for one in printed
-            if not (one.difference.source and is_a_time(one.difference.source))
-        ),
+        *printed,
         *map(placed, _in_endings(first, second)),
     ]
     found.sort(key=lambda one: one.difference.moment)
     shows_nothing = not _has_results(first)
     results = [one.difference for one in found if one.is_result or shows_nothing]
     leading = [one.difference for one in found if one.may_matter or shows_nothing]
+    leading.sort(key=lambda difference: difference.what == "printed")  # it may be harmless
     return Parting(
         first=leading[0] if results else None,
         results=frozenset(difference.place for difference in results),
         last=next((difference for difference in results[::-1] if difference.size), None),
         stray=found[0].difference if found else None,
+        printed=tuple(sorted((one.difference for one in printed), key=lambda d: d.moment)),
     )
+
+
+def _differs_in_times(printed: FirstDifference, times_on: Callable[[Source], int]) -> bool:
+    """Whether no more of its words differ than the line prints times."""
+    if not (times := printed.source and times_on(printed.source)):
+        return False
+    first, second = (re.split(r"[\s,;=|]+", str(text)) for text in printed.values or ("", ""))
+    return sum(one != other for one, other in itertools.zip_longest(first, second)) <= times
 
 
 def _has_results(run: Rerecord) -> bool:

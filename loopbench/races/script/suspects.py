@@ -99,7 +99,9 @@ def _cures_at(finding: Finding, call: RecordedCall) -> tuple[Cure, ...]:
         "dataset": (_DETERMINISM,),
     }
     if (source := finding.source) and not source.library:
-        by_kind |= {"xla": (cures.SeededStream(source),), "buffers": (cures.StackedSum(source),)}
+        is_chain = "+" in source.text and "add_n" not in source.text  # the optimiser made the AddN
+        by_kind["buffers"] = (Switch("sums_as_written") if is_chain else cures.StackedSum(source),)
+        by_kind["xla"] = (cures.SeededStream(source),)
     return by_kind.get(finding.kind, ())
 
 

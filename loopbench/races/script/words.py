@@ -142,7 +142,9 @@ def parting(runs: ScriptRuns) -> str:
 def outcome(runs: ScriptRuns) -> str:
     """What the diff was seen to do."""
     stretch = " as far as they were watched" if runs.stopped else ""
-    if runs.remaining:
+    if runs.remaining and runs.remaining.what == "printed":
+        said = f"With this diff the runs differ only in {difference(runs.remaining)}."
+    elif runs.remaining:
         said = f"With this diff the runs still differ, in {difference(runs.remaining)}."
     elif runs.confirmed:
         said = f"Confirmed: with this diff, two more runs agree bit for bit{stretch}."

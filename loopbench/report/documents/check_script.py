@@ -19,7 +19,7 @@ def whole_parts(check: Check) -> Iterator[Part]:
         yield from _still_open(check)
         return
     if runs and runs.runs > 1 and not runs.first_difference:
-        yield Text("The runs agree, bit for bit.")
+        yield Text(words.AGREE)
     proved = [call for call in check.calls if call.verdict == "cannot_vary"]
     if proved and len(proved) == len(check.calls):
         yield Text("The order of ops cannot change the result of any of its graphs.")

@@ -40,7 +40,6 @@ from loopbench.worker.tf_private.patch_variables import noting_variables
 _MOST_CALLS, _MOST_ARRAYS = 30_000, 60_000  # the first rerun is stopped once its journal has them
 _FURTHER_GRAPHS = 5
 _FEWEST_STEPS = 3  # before it is stopped for time
-_REPEATS_S, _FREE_REPEATS_S = 0.7, 0.1  # for timing a call that is made only once or twice
 
 
 @dataclass(slots=True)
@@ -300,8 +299,8 @@ class CallLog:
     def _last_look(self, session: Any) -> None:
         self._session = None
         self._results.note_variables(len(self._calls), session)
-        if (step := self._step()) and step.session is session:
-            step.time_again(_FREE_REPEATS_S if self._is_free else _REPEATS_S)
+        if not self._is_free and (step := self._step()) and step.session is session:
+            step.time_again()
 
     def wound_up(self, reran: Reran) -> Reran:
         self._is_over = True

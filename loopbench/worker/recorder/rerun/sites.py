@@ -20,7 +20,7 @@ from loopbench.worker.recorder.saving import GraphCall, catalogue_call
 from loopbench.worker.sources import definition_of
 
 _MOST_GRAPHS = 6
-_MOST_REPEATS = 400
+_REPEATS_S, _MOST_REPEATS = 0.7, 400
 _FEW_VALUES = 3  # of a Python number; a graph for each costs little
 
 
@@ -71,11 +71,11 @@ class SiteNotes:
         is_rare = self.site.count <= FEW_CALLS and self.site.kind == "graph"
         self._again, self.session = (run, session) if is_rare else (None, None)
 
-    def time_again(self, most_s: float) -> None:
+    def time_again(self) -> None:
         """Repeats the last call. It comes after all results have been noted."""
         again, self._again = self._again, None
         seconds: list[float] = []
-        while again and sum(seconds) < most_s and len(seconds) < _MOST_REPEATS:
+        while again and sum(seconds) < _REPEATS_S and len(seconds) < _MOST_REPEATS:
             start = time.perf_counter()
             try:
                 again()
