@@ -54,7 +54,8 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
 
 def _did_anything(run: Rerecord) -> bool:
     """A file that only defines functions does not."""
-    return bool(run.journal.calls or run.reran.free.printed or run.reran.free.draws)
+    notes = run.reran.free
+    return bool(run.journal.calls or notes.printed or notes.draws or run.reran.was_idle)
 
 
 def _suspects(

@@ -49,6 +49,8 @@ def _leaves(files: UserFiles, node: ast.AST, seen: tuple[str, ...]) -> list[bool
             _is_time(_leaves(files, side, seen)) for side in (node.left, node.right)
         ):
             return [True]  # a rate, or a time for each step
+        case ast.BinOp(op=ast.Sub()) if _is_time(_leaves(files, node.left, seen)):
+            return [True]  # wherever the start was kept
         case ast.Call() | ast.Subscript():
             return [False]
         case ast.Name() | ast.Attribute() if (name := called_name(node) or "") not in seen:

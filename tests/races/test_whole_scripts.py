@@ -120,7 +120,7 @@ STEADY = {
         print("result", double(tf.ones(2)).numpy())
     """,
     "time_as_an_argument": """
-        spent = tf.function(lambda seconds: tf.print(seconds))
+        spent = tf.function(lambda seconds: seconds * 1000)
         spent(tf.constant(time.perf_counter(), tf.float64))
         print("result", double(tf.ones(2)).numpy())
     """,
