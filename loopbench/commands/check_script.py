@@ -9,7 +9,7 @@ from loopbench.commands.pipelines import checked_beside
 from loopbench.errors import InputError
 from loopbench.execution.local import LocalWorkers
 from loopbench.journal.step_times import Rerecord
-from loopbench.protocol.recording import Recording, read_recording
+from loopbench.protocol.recording import RecordedCall, Recording, read_recording
 from loopbench.races import whole
 from loopbench.races.answer import Check, PipelineCheck
 from loopbench.races.script import suspects
@@ -28,7 +28,7 @@ _MOST_RUNS = 4  # of a script whose runs agree, although something in it could m
 
 def check_script(program: Program, workers: LocalWorkers, iterations: int | None) -> Check:
     recording = read_recording(program.root)
-    graphs = [call for call in recording.calls if call.mode != "eager"]
+    graphs = [call for call in recording.calls if _is_scripts_graph(call)]
     graphs.sort(key=lambda call: (not call.loops, -call.seconds))
     checked = check_calls(program, (call.name for call in graphs), None, iterations)
     answers = checked.answers
@@ -50,6 +50,13 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
     of_runs = whole.of_runs(free.written, free.failure, runs, found)
     doubts = [*checked.left_out, *whole.of_recording(recording), *of_runs]
     return whole.of_script(whole.with_answers_for(pipelines, of_graphs, has_loop), runs, doubts)
+
+
+def _is_scripts_graph(call: RecordedCall) -> bool:
+    """As against one of a queue's threads, which its pipeline answers for, or the one with which
+    tf.function gives new variables their values."""
+    is_set_up = not call.source or call.name.partition("-")[0] == "initialize_variables"
+    return call.mode != "eager" and (call.holds == "loop" or not is_set_up)
 
 
 def _did_anything(run: Rerecord) -> bool:

@@ -123,7 +123,7 @@ def reason(check: Check) -> str:
 def _unforced(found: Unforced) -> str:
     size = ""
     if found.gap.largest:
-        size = f", by {found.gap.largest:.1g} in a value of {found.gap.beside:.3g}"
+        size = f", by {found.gap.largest:.3g} in a value of {found.gap.beside:.3g}"
     rounding = " That is only rounding." if found.gap.tolerated else ""
     return f"Two calls from the same state gave different results{size}.{rounding}"
 

@@ -22,7 +22,7 @@ def whole_parts(check: Check) -> Iterator[Part]:
         yield Text(words.AGREE)
     proved = [call for call in check.calls if call.verdict == "cannot_vary"]
     if proved and len(proved) == len(check.calls):
-        yield Text("The order of ops cannot change the result of any of its graphs.")
+        yield Text("The order of ops cannot change the result of any graph that was checked.")
     elif proved:
         yield Text(f"The order of ops cannot change the result of {_named(proved)}.")
     doubts = [words.ground(doubt, check) for doubt in check.doubts]

@@ -100,11 +100,13 @@ class CallLog:
 
     def _ledger(self) -> Ledger | None:
         ledger = None if self._is_tracing or self._is_over else self._keeper.free_ledger()
-        # The calls of two threads would fall into another order in each run.
-        if ledger and self._is_free and self._thread not in (None, threading.get_ident()):
-            self.has_threads = True
+        if not (ledger and self._is_free) or self._thread == threading.get_ident():
+            return ledger
+        if not self._keeper.here():  # a library's thread, such as one that fills a queue
             return None
-        return ledger
+        # The calls of two threads would fall into another order in each run.
+        self.has_threads |= self._thread is not None
+        return None if self._thread else ledger
 
     # The kinds of call
 
