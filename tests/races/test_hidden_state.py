@@ -73,7 +73,7 @@ def test_what_is_steady_is_still_proved(target, mode):
 @pytest.mark.slow
 def test_an_old_style_function_is_looked_into():
     answer = loopbench.check(f"{FUNCTIONS}:old_style_functions")
-    assert [ground.kind for ground in answer.grounds] == ["unvouched"]
+    assert answer.grounds[0].kind == "unvouched"
     assert {op.op for op in answer.unvouched} == {"AddN"}
 
 

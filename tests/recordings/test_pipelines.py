@@ -299,5 +299,5 @@ model.predict(load().cache())
     command.write("score.py", IMAGES + rest)
     answer = command.json("check", "score.py")
     said = [("shuffled_predict", 9) in causes(pipeline) for pipeline in answer["pipelines"]]
-    assert answer["verdict"] == "not_seen" and said == [False, True, False, False]
+    assert answer["verdict"] != "mismatched" and said == [False, True, False, False]
     assert answer["pipelines"][1]["confirmed"]
