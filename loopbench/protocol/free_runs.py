@@ -20,6 +20,7 @@ class Draw(Message):
     after: int
     in_graph: bool = False  # a TF1 graph, which has a seed of its own
     is_repeated: bool = False  # its line makes several, so a fixed seed would make them all alike
+    unseeded_at: Source | None = None  # the line that gave it None for a seed
 
 
 class Seeding(Message):

@@ -44,6 +44,10 @@ UNSEEDED = {
         total = tf.function(tf.reduce_sum)(tf.ones(3))
         print("result", float(total) + np.random.rand())  # cause
     """,
+    "seed_of_none": """
+        np.random.seed(os.environ.get("SEED"))
+        print("result", double(np.random.rand(2)).numpy())  # cause
+    """,
     "own_tensorflow": """
         dice = tf.random.Generator.from_non_deterministic_state()  # cause
         print("result", dice.normal([3]).numpy())

@@ -164,6 +164,8 @@ class _Hunt:
             return None
         if likely:
             return replace(likely[0].finding, is_likely=True)
+        if first.is_rounded_inside:
+            return Finding("threads", first.source, is_likely=True)
         return Finding("outside", first.source)
 
 

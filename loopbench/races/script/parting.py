@@ -47,6 +47,11 @@ class FirstDifference:
         return self.source.line if self.source else None
 
     @property
+    def is_rounded_inside(self) -> bool:
+        """Whether a call computed it from equal inputs, and only rounded otherwise."""
+        return self.rounding_only and self.what in ("output", "variable")
+
+    @property
     def place(self) -> Hashable:
         """Equal for a difference in the same thing, at whichever call."""
         is_kept = self.what in ("weight", "variable")

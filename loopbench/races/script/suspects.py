@@ -59,7 +59,9 @@ def _of_threads(op: str) -> tuple[Cure, ...]:
 def _seed_for(draw: Draw) -> tuple[Cure, ...]:
     if not draw.generator.endswith("_own"):
         library = (draw.source and draw.source.library or "keras").partition("/")[0]
-        return (cures.GlobalSeed(draw.generator, draw.source if draw.in_graph else None, library),)
+        first = cures.GlobalSeed(draw.generator, draw.source if draw.in_graph else None, library)
+        # That line would undo a seed that comes before it.
+        return (cures.OwnSeed(draw.unseeded_at), first) if draw.unseeded_at else (first,)
     if not draw.source or draw.is_repeated:
         return ()
     if draw.generator == "tensorflow_own":
@@ -136,8 +138,8 @@ def of_pipeline(causes: Iterable[Cause]) -> Iterator[Suspect]:
 def ranked(suspects: Iterable[Suspect], first: FirstDifference) -> list[Suspect]:
     """Those that act in time to cause this difference, the likeliest first."""
     in_time = [suspect for suspect in suspects if suspect.after <= math.ceil(first.moment)]
-    if first.what == "output" and first.rounding_only:
-        in_time.append(Suspect(Finding("threads", first.source), 0, (_ONE_THREAD,)))
+    if first.is_rounded_inside:  # by an op that is not known for it, as on a GPU
+        in_time.append(Suspect(Finding("threads", first.source), 0, (_DETERMINISM, _ONE_THREAD)))
 
     def rank(numbered: tuple[int, Suspect]) -> tuple[object, ...]:
         (number, suspect), finding = numbered, numbered[1].finding

@@ -25,6 +25,7 @@ class ChanceLog:
         # Once TensorFlow is imported, this sees through the code that AutoGraph writes.
         self.stack: Callable[[], Sequence[tuple[str, int]]] = current_stack
         self._seeded: set[Generator] = set()
+        self._unseeded_at: dict[Generator, Source | None] = {}
         self._looks: dict[Generator, int] = {}
         self._numpy: tuple[Any, tuple[int, int] | None] | None = None
 
@@ -41,6 +42,8 @@ class ChanceLog:
         if (generator, "") in self.draws or _is_importing() or not self._may_look(generator):
             return
         draw = Draw(generator=generator, source=self.here(), after=self._calls(), in_graph=in_graph)
+        reset_at = self._unseeded_at.get("python" if generator == "keras" else generator)
+        draw = draw.model_copy(update={"unseeded_at": reset_at})
         place = str(draw.source) if generator.endswith("_own") else ""
         if earlier := self.draws.get((generator, place)):
             draw = earlier.model_copy(update={"is_repeated": True})
@@ -49,7 +52,11 @@ class ChanceLog:
     def on_seed(self, generator: Generator, seed: Any) -> None:
         if generator in ("python", "numpy"):  # TensorFlow says itself whether an op has a seed
             self.look_at_numpy()
+            if generator == "numpy" and self._numpy:  # seeding moves it too
+                self._numpy = self._numpy[0], None
             (self._seeded.discard if seed is None else self._seeded.add)(generator)
+        if seed is None and not _is_importing() and self._may_look(generator):
+            self._unseeded_at[generator] = self.here()
         if not isinstance(seed, int | float | str | bytes) and not hasattr(seed, "dtype"):
             return
         if not _is_importing() and self._may_look(generator) and (source := self.here()):
