@@ -173,7 +173,9 @@ class Reruns:
         if isinstance(edited, Failed):
             return self._keep(trial.model_copy(update={"failure": edited}))
         place = next((edit.source for edit in levers.edits), None) or editor.called_at
-        own = [script_hazards.as_written(h, editor.files, place) for h in edited.reran.hazards]
+        own = [
+            script_hazards.as_written(h, editor.files, patch, place) for h in edited.reran.hazards
+        ]
         result = compared(
             written,
             edited,

@@ -289,24 +289,35 @@ class UserFiles:
 
     def as_written(self, source: Source, texts: Mapping[str, str]) -> Source | None:
         """Takes a line of the edited `texts`. None for one that an edit added."""
-        for file in self.readable:
-            if Path(file.path).name == source.file and file.path in texts:
-                edited = SourceFile(file.path, texts[file.path]).lines
-                old, new = ([line.strip() for line in lines] for lines in (file.lines, edited))
-                for _, start, end, first, last in difflib.SequenceMatcher(
-                    None, old, new, autojunk=False
-                ).get_opcodes():
-                    if first < source.line <= last and start < end:
-                        line = max(start + 1, end - (last - source.line))
-                        return replace(source, line=line, text=old[line - 1][:200])
-                return None
-        return source
+        edited = (f for f in self.readable if f.path in texts and Path(f.path).name == source.file)
+        if not (file := next(edited, None)):
+            return source
+        old, new = (
+            [line.strip() for line in f.lines] for f in (file, SourceFile("", texts[file.path]))
+        )
+        line = _line_before(old, new, source.line - 1)
+        return None if line is None else replace(source, line=line + 1, text=old[line][:200])
 
     def holding(self, source: Source) -> SourceFile:
         for file in self.all:
             if file.has(source):
                 return file
         raise NoEdit(f"{source.file} cannot be found, or has changed since the program ran")
+
+
+def _line_before(old: list[str], new: list[str], place: int) -> int | None:
+    """Where a line of the new text stood in the old, if an edit kept, moved or changed it."""
+    blocks = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    for kind, start, end, first, last in blocks:
+        if first <= place < last:
+            if kind == "equal":
+                return start + place - first
+            gone = [n for k, low, high, *_ in blocks if k != "equal" for n in range(low, high)]
+            if moved := [n for n in gone if old[n] == new[place]]:
+                return min(moved, key=lambda n: abs(n - place))
+            alike = difflib.get_close_matches(new[place], old[start:end], 1)
+            return old.index(alike[0], start) if alike else None
+    return None
 
 
 def first_line(statement: ast.stmt) -> int:

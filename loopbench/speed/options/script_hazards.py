@@ -5,7 +5,6 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from loopbench.journal.step_times import Rerecord
 from loopbench.protocol.hazards import Hazard
@@ -52,7 +51,7 @@ def _of_edit(edit: ScriptEdit, editor: Editor, journal: Journal | None) -> Itera
             patch = editor.patch(Levers(edits=(edit,)))
             edited = _edited(files, patch)
             found = hazards.in_python(edited, _added_function(edited, file, edit, patch), True)
-            yield from (as_written(hazard, files, edit.source) for hazard in found)
+            yield from (as_written(hazard, files, patch, edit.source) for hazard in found)
         case TensorArguments() | Signature():  # as written, its Python runs for each new trace
             function = (code for code in names.defined_as(files, edit.name))
             wrapping = names.assigned_to(files, edit.name)
@@ -86,34 +85,19 @@ def _added_function(edited: UserFiles, file: SourceFile, edit: Wrapped, patch: P
     return sorted(found, key=lambda c: abs(getattr(c.node, "lineno", 0) - edit.source.line))[:1]
 
 
-def as_written(hazard: Hazard, files: UserFiles, otherwise: Source | None) -> Hazard:
+def as_written(hazard: Hazard, files: UserFiles, patch: Patch, otherwise: Source | None) -> Hazard:
     """Takes a hazard of the edited script, whose lines have moved."""
     if not (hazard.source and hazard.source.line):
         return hazard
-    return replace(hazard, source=_line_as_written(hazard.source, files) or otherwise)
-
-
-def _line_as_written(source: Source, files: UserFiles) -> Source | None:
-    places = (
-        replace(source, line=number)
-        for file in files.readable
-        if Path(file.path).name == source.file
-        for number, text in enumerate(file.lines, 1)
-        if text.strip()[:200] == source.text
-    )
-    return min(places, key=lambda place: abs(place.line - source.line), default=None)
+    return replace(hazard, source=files.as_written(hazard.source, patch.texts) or otherwise)
 
 
 def with_line_as_written(error: str, files: UserFiles, patch: Patch) -> str:
-    """Takes an error of the edited script. A line that the edit wrote has no number yet."""
+    """Takes an error of the edited script. A line that the edit added has no number yet."""
     if not (placed := _PLACED.match(error)):
         return error
-    for path, text in patch.texts.items():
-        if Path(path).name == placed[1]:
-            written = SourceFile(path, text).lines[int(placed[2]) - 1].strip()[:200]
-            source = _line_as_written(Source(placed[1], int(placed[2]), written), files)
-            return (f"{source}: " if source else "") + error[placed.end() :]
-    return error
+    source = files.as_written(Source(placed[1], int(placed[2])), patch.texts)
+    return (f"{source}: " if source else "") + error[placed.end() :]
 
 
 def of_later_calls(rerun: Rerecord, files: UserFiles) -> list[Hazard]:
