@@ -16,7 +16,7 @@ from loopbench.protocol.reruns import Rerun
 from loopbench.races.script.answer import StepCost
 from loopbench.races.script.parting import Parting, parting
 from loopbench.source.changes import Patch
-from loopbench.source.clocks import times_printed
+from loopbench.source.clocks import pattern_of_print
 from loopbench.source.cures import cured
 from loopbench.source.files import NoEdit
 from loopbench.source.sets import sets_taken_in_order
@@ -67,11 +67,18 @@ class FreeRuns:
             self._workers.say(_running(self._program.name, bool(cures), bool(runs)))
         found = self._between(cures, runs[0][1], runs[-1][1]) if len(runs) > 1 else Parting()
         while len(runs) < most_runs and not found.results:
-            if not (run := self._run(cures, seed := random.SystemRandom().choice(_HASH_SEEDS))):
+            if not (run := self._run(cures, seed := self._hash_seed(cures, len(runs)))):
                 return None
             runs.append((seed, run))
             found = self._between(cures, runs[0][1], run) if len(runs) > 1 else found
         return found
+
+    def _hash_seed(self, cures: Sequence[Cure], number: int) -> int:
+        """A cure is tried with the two for which the runs differed, so that it is not by luck that
+        a small set has one order in both."""
+        if cures and number < 2:
+            return self._runs[frozenset()][-number][0]
+        return random.SystemRandom().choice(_HASH_SEEDS)
 
     def follows_hash(self, cures: Sequence[Cure]) -> bool:
         # Scripts that start in a fork all have the hash seed of the process that they came from.
@@ -102,7 +109,7 @@ class FreeRuns:
         def as_written(source: Source) -> Source | None:
             return files.as_written(source, texts)
 
-        return parting(first, second, as_written, lambda line: times_printed(files, line))
+        return parting(first, second, as_written, lambda line: pattern_of_print(files, line))
 
     def _run(self, cures: Sequence[Cure], hash_seed: int) -> Rerecord | None:
         program, began = self._program, time.monotonic()

@@ -20,6 +20,7 @@ class OwnSeed:
     """Gives a fixed seed to the call on this line that makes or seeds a generator."""
 
     source: Source
+    was_none: bool = True  # as against a seed that changes
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,8 @@ GroundKind = Literal[
     "not_rerun",
     "stray_difference",
     "unseeded_draw",
+    "changing_seed",
+    "hidden_prints",
     "ordered_set",
     "threaded_op",
     "python_threads",

@@ -16,6 +16,7 @@ GRAVEST_FIRST: tuple[RaceVerdict, ...] = ("varies", "mismatched", "not_seen", "c
 _DOUBTS: dict[str, GroundKind] = {
     "generator": "unseeded_draw",
     "xla": "unseeded_draw",
+    "seed": "changing_seed",
     "set": "ordered_set",
 }
 
@@ -95,6 +96,8 @@ def of_runs(
     yield from (Ground("unfinished", message=r.reran.error) for r in made[:1] if r.reran.error)
     if any(run.reran.free.has_threads for run in made):
         yield Ground("python_threads")
+    if any(run.reran.free.hides_prints for run in made):
+        yield Ground("hidden_prints")
     if runs.causes:
         return
     if runs.first_difference:

@@ -85,6 +85,8 @@ _GROUNDS = {
     "unfinished": "The script did not finish ({message}), so what it does later is unknown.",
     "not_rerun": "The script could not be run again, so no two runs were compared: {message}",
     "unseeded_draw": "A generator with no seed is used at {places}, though no result showed it.",
+    "changing_seed": "The seed at {places} differs between runs, though no result showed it.",
+    "hidden_prints": "The script replaces sys.stdout, so what it prints was not compared.",
     "ordered_set": "A set is taken in order at {places}. For strings, that order changes.",
     "threaded_op": "The result of the eager op at {places} can depend on its threads.",
     "python_threads": "Several Python threads call TensorFlow, and only one was compared.",

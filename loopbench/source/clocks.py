@@ -1,7 +1,9 @@
-"""Counts the times and rates among the values that a line prints."""
+"""Tells the times and rates that a line prints from its other values."""
 
 import ast
 import contextlib
+import itertools
+import re
 from collections.abc import Sequence
 
 from loopbench.protocol.loop_graph import Source
@@ -12,26 +14,54 @@ _CLOCKS = (
     *("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic", "process_time"),
     *("default_timer", "timeit", "timestamp", "now", "utcnow", "strftime", "ctime", "asctime"),
 )
-_KEEP_A_TIME = ("print", "round", "int", "float", "str", "format", "numpy", "total_seconds")
+_KEEP_A_TIME = ("round", "int", "float", "str", "format", "numpy", "total_seconds")
+_PERCENT, _BRACES = re.compile(r"%[-+ #\d.]*[a-z]"), re.compile(r"\{(?::[^{}]*)?\}")
+_A_TIME, _A_VALUE = r"\s*\S+(?: \d+:\S+)?", "(.*?)"
+
+_Piece = str | ast.expr  # fixed text, or a value
 
 
-def times_printed(files: UserFiles, source: Source) -> int:
+def pattern_of_print(files: UserFiles, source: Source) -> re.Pattern[str] | None:
+    """Matches what the line prints or logs, with a group for each value that is no time. None if
+    it prints no time."""
     with contextlib.suppress(NoEdit):
         statement = files.holding(source).statement_at(source)
         if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-            fields = (field for given in call.args for field in _fields(given))
-            return sum(_is_time(_leaves(files, field, ())) for field in fields)
-    return 0
+            parts = [_pattern(files, piece) for piece in _printed(call)]
+            if _A_TIME in parts:
+                return re.compile(rf"\s*{''.join(parts)}\s*", re.DOTALL)
+    return None
 
 
-def _fields(node: ast.expr) -> Sequence[ast.expr]:
-    """The values that go into a text."""
+def _pattern(files: UserFiles, piece: _Piece) -> str:
+    if isinstance(piece, str):
+        return r"\s*".join(map(re.escape, re.split(r"\s+", piece)))
+    return _A_TIME if _is_time(_leaves(files, piece, ())) else _A_VALUE
+
+
+def _printed(call: ast.Call) -> list[_Piece]:
+    match call.args:
+        case [ast.Constant(value=str(text)), *values] if called_name(call) != "print":
+            return _filled(_PERCENT, text, values)
+    return [piece for given in call.args for piece in (" ", *_pieces(given))]
+
+
+def _pieces(node: ast.expr) -> list[_Piece]:
     match node:
-        case ast.JoinedStr(values=parts) | ast.Call(func=ast.Attribute(attr="format"), args=parts):
-            return parts
-        case ast.BinOp(op=ast.Mod(), left=ast.Constant(), right=ast.Tuple(elts=parts)):
-            return parts
+        case ast.Constant(value=str(text)):
+            return [text]
+        case ast.JoinedStr(values=parts):
+            return [piece for part in parts for piece in _pieces(part)]
+        case ast.Call(func=ast.Attribute(ast.Constant(value=str(text)), "format"), args=values):
+            return _filled(_BRACES, text, values)
+        case ast.BinOp(ast.Constant(value=str(text)), ast.Mod(), given):
+            return _filled(_PERCENT, text, given.elts if isinstance(given, ast.Tuple) else [given])
     return [node]
+
+
+def _filled(field: re.Pattern[str], text: str, values: Sequence[ast.expr]) -> list[_Piece]:
+    pairs = itertools.zip_longest(field.split(text), values)
+    return [piece for pair in pairs for piece in pair if piece is not None]
 
 
 def _is_time(leaves: list[bool]) -> bool:

@@ -1,6 +1,7 @@
 """Writes the edits that make a script repeatable."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -24,6 +25,8 @@ _SWITCHES = {
     "op_determinism": "experimental.enable_op_determinism()",
     "sums_as_written": 'optimizer.set_experimental_options({"arithmetic_optimization": False})',
 }
+_PARALLEL_STAGES = ("map", "interleave", "batch")
+_OPTION = re.compile(r"\w*opt\w*\.(experimental_)?deterministic", re.IGNORECASE)  # of tf.data
 _GENERATOR_DRAWS = ("normal", "uniform", "truncated_normal")
 
 
@@ -55,7 +58,7 @@ def _edits(editor: Editor, cure: Cure) -> Edits:
     file = editor.files.holding(cure.source)
     match cure:
         case cures.OwnSeed():
-            return {file: _own_seed(file, cure.source)}
+            return {file: _own_seed(file, cure)}
         case cures.KeptOrder():
             return {file: _kept_order(file, cure.source)}
         case cures.SeededStream():
@@ -160,7 +163,8 @@ def _calls_on(file: SourceFile, source: Source, functions: Iterable[str]) -> lis
     return [call for call in calls if source.line in (call.lineno, call.func.end_lineno)]
 
 
-def _own_seed(file: SourceFile, source: Source) -> list[TextEdit]:
+def _own_seed(file: SourceFile, cure: cures.OwnSeed) -> list[TextEdit]:
+    source = cure.source
     if calls := _calls_on(file, source, ["from_non_deterministic_state"]):
         end = file.end(calls[0].func)
         start = end - len("from_non_deterministic_state")
@@ -171,16 +175,21 @@ def _own_seed(file: SourceFile, source: Source) -> list[TextEdit]:
     call = calls[-1]
     seed = str(_SEED + 1 + sum(c.lineno < call.lineno for c in calls_in(file.tree, _TAKE_A_SEED)))
     if given := next(iter([*call.args, *(keyword.value for keyword in call.keywords)]), None):
+        if cure.was_none and not isinstance(given, ast.Constant):  # an option that must still work
+            spelt = file.spelling(given)
+            if isinstance(given, ast.IfExp | ast.BoolOp):
+                spelt = f"({spelt})"
+            seed = f"{seed} if {spelt} is None else {spelt}"
         return [file.replacing(given, seed)]
     return [TextEdit(file.end(call) - 1, file.end(call) - 1, seed)]
 
 
 def _kept_order(file: SourceFile, source: Source) -> list[TextEdit]:
-    calls = (node for node in ast.walk(file.statement_at(source)) if isinstance(node, ast.Call))
-    flags = [flag for call in calls if (flag := argument(call, "deterministic"))]
-    options = (node for node in file.nodes if isinstance(node, ast.Assign))
-    flags = flags or [
-        node.value for node in options if "deterministic" in (called_name(node.targets[0]) or "")
+    stages = _calls_on(file, source, _PARALLEL_STAGES)
+    flags = [flag for stage in stages if (flag := argument(stage, "deterministic"))] or [
+        node.value
+        for node in file.nodes
+        if isinstance(node, ast.Assign) and _OPTION.fullmatch(file.spelling(node.targets[0]))
     ]
     if not flags:
         raise NoEdit(f"{source} does not set `deterministic`")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopbench.protocol.cures import OwnSeed
+from loopbench.protocol.cures import OwnSeed, SortedSet
 from loopbench.protocol.loop_graph import Source
 from loopbench.races.script.answer import Finding
 from loopbench.races.script.hunt import hunt
@@ -77,3 +77,11 @@ def test_a_suspect_whose_cure_breaks_the_script_is_named_without_a_diff():
 def test_the_tries_are_bounded_and_nothing_is_then_blamed_on_the_outside():
     findings, _ = hunted(script := Script([1]), range(1, 60))
     assert script.tries <= 13 and "outside" not in dict(findings)
+
+
+@pytest.mark.parametrize("guilty", [1, 8, 15])
+def test_one_set_among_many_is_singled_out(guilty):
+    sets = [Suspect(Finding("set", line(n)), 0, (SortedSet(line(n), 0),)) for n in range(1, 16)]
+    script = Script([guilty])
+    (found,) = hunt(script, script.parting(()), sets).findings
+    assert (found.line, found.is_likely) == (guilty, False)

@@ -8,7 +8,7 @@ import pytest
 from loopbench.protocol import cures
 from loopbench.protocol.loop_graph import Source
 from loopbench.source.changes import Editor
-from loopbench.source.clocks import times_printed
+from loopbench.source.clocks import pattern_of_print
 from loopbench.source.cures import cured
 from loopbench.source.files import SourceFile, UserFiles
 from loopbench.source.sets import sets_taken_in_order
@@ -44,33 +44,37 @@ def test_a_set_counts_only_where_its_order_shows(text, shows):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_a_time"),
+    ("line", "printed", "values"),
     [
-        ("t = time.time()\nprint(time.time() - t)", True),
+        ("print(time.time() - t)", "0.25", ()),
+        ("spent = round(time.time() - t, 2)\nprint(f'{spent:6.1f}')", "0.2", ()),
+        ("print('done', datetime.now())", "done 2027-01-02 10:00:01.5", ()),
         (
-            "t = perf_counter()\nspent = round(perf_counter() - t, 2)\nprint(f'{spent:.1f}')",
-            True,
+            "print('step', n, 'rate', n / (time.time() - t), y)",
+            "step 1 rate 5.1 [1 2]",
+            ("1", "[1 2]"),
         ),
-        ("print('done', datetime.now())", True),
-        ("print(total * time.time())", False),
-        ("rng = default_rng(int(time.time()))\nprint(rng.normal())", False),
-        ("total = 0\nprint(total + time.time())", False),
-        ("print('done')", False),
-        ("t = time.time()\nprint('step', n, 'rate', n / (time.time() - t), loss)", True),
-        ("t = time.time()\nprint('%d: %f' % (n, time.time() - t))", True),
+        ("print(f'loss {y:.2f} in {time.time() - t:.1f}s')", "loss 0.31 in 0.0s", ("0.31",)),
+        ("print('%d: %f' % (n, time.time() - t))", "3: 0.5", ("3",)),
+        ("print('{} took {:.1f}'.format(n, time.time() - t))", "3 took 0.5", ("3",)),
+        ("log.info('%s after %.1f', y, time.time() - t)", "0.7 after 0.5", ("0.7",)),
+        ("print(total * time.time())", "5.0", None),
+        ("rng = default_rng(int(time.time()))\nprint(rng.normal())", "0.1", None),
+        ("print('waiting time', y)", "waiting time 3", None),
     ],
 )
-def test_a_value_is_a_time_only_if_it_is_made_of_nothing_else(text, is_a_time):
-    files = files_of(text)
-    assert times_printed(files, last_line(files)) == is_a_time
+def test_the_values_of_a_line_are_told_from_its_times(line, printed, values):
+    files = files_of(f"t = time.time()\n{line}")
+    pattern = pattern_of_print(files, last_line(files))
+    assert (pattern and tuple(map(str.strip, pattern.fullmatch(printed).groups()))) == values
 
 
 @pytest.mark.parametrize(
     ("first", "second", "agree"),
     [
         ("loss 0.5, 12.1 ms/step", "loss 0.5, 9 ms/step", True),
-        ("seconds 0.31", "seconds 0.4", True),
-        ("step_time=1e-3 900 examples/s", "step_time=2e-3 1,100 examples/s", True),
+        ("waiting time 0.31", "waiting time 0.4", False),
+        ("1e-3s, 900 examples/s", "2e-3s, 1,100 examples/s", True),
         ("2027-01-02 10:00:01,5 ok", "2027-01-03 10:00:02,6 ok", True),
         ("<Model object at 0x7f01>", "<Model object at 0x7f02>", True),
         ("loss 0.5, 12 ms", "loss 0.6, 12 ms", False),
@@ -118,3 +122,24 @@ def test_the_diff_of_many_cures_applies_and_gives_the_text_that_was_run(
     assert edited.index("import tensorflow as tf") < edited.index("tf.random.set_seed(0)")
     assert edited.index(lines[2]) < edited.index("import tensorflow as tf")
     assert files.as_written(Source("script.py", len(edited)), patch.texts) == second
+
+
+@pytest.mark.parametrize(
+    ("line", "cure", "edited"),
+    [
+        (
+            "default_rng(args.seed)",
+            cures.OwnSeed,
+            "default_rng(1 if args.seed is None else args.seed)",
+        ),
+        (
+            "for x in d.map(f, 4, deterministic=False): act(x, deterministic=False)",
+            cures.KeptOrder,
+            "for x in d.map(f, 4, deterministic=True): act(x, deterministic=False)",
+        ),
+    ],
+)
+def test_a_cure_changes_nothing_else_that_the_line_means(line, cure, edited):
+    files = files_of(line.replace(": act", ":\n  act"))
+    patch = cured(Editor(files), [cure(Source("script.py", 1, line.partition(":")[0]))])
+    assert patch.texts["script.py"].replace(":\n  act", ": act") == edited

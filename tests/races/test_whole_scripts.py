@@ -48,6 +48,21 @@ UNSEEDED = {
         np.random.seed(os.environ.get("SEED"))
         print("result", double(np.random.rand(2)).numpy())  # cause
     """,
+    "none_by_name": """
+        def noise(seed=None):
+            return np.random.RandomState(seed).rand(2)  # cause
+
+        print("result", double(noise()).numpy())
+    """,
+    "held_by_a_class": """
+        import pickle
+
+        class Noise:
+            draw = np.random.normal
+
+        assert callable(pickle.loads(pickle.dumps(np.random.normal)))
+        print("result", double(Noise().draw(0, 1, 2)).numpy())  # cause
+    """,
     "own_tensorflow": """
         dice = tf.random.Generator.from_non_deterministic_state()  # cause
         print("result", dice.normal([3]).numpy())
@@ -274,6 +289,22 @@ def test_a_steady_script_is_not_accused(command, name):
     answer = command.json("check", "script.py")
     assert answer["verdict"] == ("cannot_vary" if name == "times" else "not_seen")
     assert (answer["cause"], answer["diff"]) == (None, None)
+
+
+@slow
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = time.time()\nprint(f'{os.urandom(8).hex()} in {(time.time() - t) / 9:.0f}')",
+        "for n in range(1 + os.getpid() % 9973):\n    print('again')",
+        "np.random.seed(time.time_ns() % 2**32)\nnp.save('out', np.random.rand(3))",
+        "import io, sys\nsys.stdout = io.StringIO()\nprint(os.urandom(8))",
+    ],
+    ids=["beside_a_time", "how_often", "seed_for_a_file", "own_stdout"],
+)
+def test_what_may_differ_unseen_rules_out_a_proof(command, body):
+    write(command, f"print(double(tf.ones(1)).numpy())\n{body}")
+    assert command.json("check", "script.py")["verdict"] == "not_seen"
 
 
 LATE_RACE = """

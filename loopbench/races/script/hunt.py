@@ -15,6 +15,7 @@ from loopbench.races.script.parting import FirstDifference, Parting
 from loopbench.races.script.suspects import Suspect, ranked
 
 _MOST_TRIES = 12
+_FEW_DOUBTFUL = 3
 
 
 class Trials(Protocol):
@@ -61,6 +62,7 @@ class _Hunt:
         self._now = written
         self._tried: dict[frozenset[Cure], Parting | None] = {frozenset(): written}
         self._cleared: set[Suspect] = set()  # their cures ran, and did not help
+        self._untested: set[Suspect] = set()  # there was no try left to do without them
         self._sure: set[_Dose] = set()
         self._supporting: set[_Dose] = set()  # another cure fails without it
 
@@ -76,7 +78,7 @@ class _Hunt:
         named = [dose.suspect for dose in self._kept if dose not in self._supporting]
         uncured = [s for s in self._suspects if s.is_shown and s not in named]
         named.sort(key=lambda suspect: suspect.is_shown != do_shown_lead)
-        cured = [replace(suspect.finding, is_cured=True) for suspect in named]
+        cured = [replace(s.finding, is_cured=True, is_likely=s in self._untested) for s in named]
         last = self._unexplained(self._now.first) if self._now.first else None
         left = [*filter(None, [last]), *(suspect.finding for suspect in uncured)]
         findings = [*cured, *left] if _has_moved(written, self._now) else [*left, *cured]
@@ -133,17 +135,34 @@ class _Hunt:
         return False
 
     def _drop_the_needless(self) -> None:
-        for dose in [dose for dose in self._kept if dose not in self._sure]:
-            rest = [other for other in self._kept if other != dose]
-            if not (without := self._parting(rest)):
-                if frozenset(_cures(rest)) in self._tried:
-                    self._supporting.add(dose)
+        self._drop([dose for dose in self._kept if dose not in self._sure])
+
+    def _drop(self, doses: Sequence[_Dose]) -> None:
+        """Many are taken out by halves, since few of them are needed."""
+        if len(doses) > _FEW_DOUBTFUL:
+            for half in (doses[: len(doses) // 2], doses[len(doses) // 2 :]):
+                if not self._does_without(half):
+                    self._drop(half)
+            return
+        for dose in doses:
+            if self._does_without([dose]):
                 continue
-            is_hidden = self._now.first and not self._now.is_only_printed  # by another cause
-            if not (
-                _has_moved(self._now, without) if is_hidden else without.results - self._now.results
-            ):
-                self._kept, self._now = rest, without
+            rest = frozenset(_cures([other for other in self._kept if other != dose]))
+            if rest not in self._tried:
+                self._untested.add(dose.suspect)
+            elif not self._tried[rest]:
+                self._supporting.add(dose)
+
+    def _does_without(self, doses: Sequence[_Dose]) -> bool:
+        """Takes them out if the script does as well then."""
+        rest = [dose for dose in self._kept if dose not in doses]
+        if not (without := self._parting(rest)):
+            return False
+        is_hidden = self._now.first and not self._now.is_only_printed  # by another cause
+        if _has_moved(self._now, without) if is_hidden else without.results - self._now.results:
+            return False
+        self._kept, self._now = rest, without
+        return True
 
     def _unexplained(self, first: FirstDifference) -> Finding | None:
         """What is to blame for a difference that no cure has moved."""

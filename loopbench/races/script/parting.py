@@ -4,7 +4,6 @@ A result is an output that the script uses, a variable of floats that it changes
 line that it prints. Anything else may differ without harm, as the input of a warm-up does.
 """
 
-import itertools
 import math
 import re
 from collections import defaultdict
@@ -23,6 +22,7 @@ from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.loop_graph import Source
 
 What = Literal["weight", "variable", "input", "element", "output", "error", "calls", "printed"]
+PatternOf = Callable[[Source], re.Pattern[str] | None]
 _SHOWS_ITS_OUTPUT = re.compile(r"\.(fit|evaluate)\(")
 # Where things come between one whole number of calls and the next
 _PRINT, _INPUT, _OUTPUT = 0.1, 0.2, 0.9
@@ -82,10 +82,10 @@ def parting(
     first: Rerecord,
     second: Rerecord,
     as_written: Callable[[Source], Source | None],
-    times_on: Callable[[Source], int],
+    pattern_of: PatternOf,
 ) -> Parting:
-    """`as_written` gives the line that an edited one came from. `times_on` gives how many times
-    such a line prints."""
+    """`as_written` gives the line that an edited one came from. `pattern_of` takes such a line,
+    and gives a pattern with a group for each value that it prints besides times."""
 
     def placed(found: _Found) -> _Found:
         source = found.difference.source
@@ -93,8 +93,8 @@ def parting(
             difference=replace(found.difference, source=source and as_written(source))
         )
 
-    lines = map(placed, _in_prints(first, second))
-    printed = [one for one in lines if not _differs_in_times(one.difference, times_on)]
+    lines = _in_prints(first, second, lambda line: pattern_of(as_written(line) or line))
+    printed = list(map(placed, lines))
     found = [
         *map(placed, _InJournals(first, second).found()),
         *printed,
@@ -110,16 +110,10 @@ def parting(
         results=frozenset(difference.place for difference in results),
         last=next((difference for difference in results[::-1] if difference.size), None),
         stray=found[0].difference if found else None,
-        printed=tuple(sorted((one.difference for one in printed), key=lambda d: d.moment)),
+        printed=tuple(
+            sorted((p.difference for p in printed if p.is_result), key=lambda d: d.moment)
+        ),
     )
-
-
-def _differs_in_times(printed: FirstDifference, times_on: Callable[[Source], int]) -> bool:
-    """Whether no more of its words differ than the line prints times."""
-    if not (times := printed.source and times_on(printed.source)):
-        return False
-    first, second = (re.split(r"[\s,;=|]+", str(text)) for text in printed.values or ("", ""))
-    return sum(one != other for one, other in itertools.zip_longest(first, second)) <= times
 
 
 def _has_results(run: Rerecord) -> bool:
@@ -236,25 +230,37 @@ def _sized(found: FirstDifference, gap: Gap) -> FirstDifference:
     return replace(found, size=gap.largest or None, beside=gap.beside, rounding_only=gap.tolerated)
 
 
-def _in_prints(first: Rerecord, second: Rerecord) -> Iterator[_Found]:
-    """A line that prints more often in one run, as a log every second does, is left alone."""
-    others: defaultdict[Source, list[Printed]] = defaultdict(list)
-    for printed in second.reran.free.printed:
-        others[printed.source].append(printed)
-    numbers, reported = defaultdict[Source, int](int), set()
-    for printed in first.reran.free.printed:
-        source = printed.source
-        numbers[source] += 1
-        for other in others[source][numbers[source] - 1 : numbers[source]]:
-            if (
-                other.count == printed.count
-                and other.digest != printed.digest
-                and source not in reported
-            ):
-                reported.add(source)
-                found = FirstDifference("printed", printed.after + _PRINT, source)
-                values = (printed.text, other.text) if printed.text != other.text else None
-                yield _Found(replace(found, number=numbers[source], values=values), True)
+def _in_prints(first: Rerecord, second: Rerecord, pattern_of: PatternOf) -> Iterator[_Found]:
+    """The first of each line. How often one prints is no result, as a log may go by the clock."""
+    ours, theirs = (_by_line(run) for run in (first, second))
+    is_cut = first.reran.was_idle or second.reran.was_idle
+    for source in ours | theirs:
+        pattern = pattern_of(source)
+        for number, (one, other) in enumerate(zip(ours[source], theirs[source], strict=False), 1):
+            if one.count == other.count and not _say_the_same(one, other, pattern):
+                found = FirstDifference("printed", one.after + _PRINT, source, number=number)
+                values = (one.text, other.text) if one.text != other.text else None
+                yield _Found(replace(found, values=values), True)
+                break
+        else:
+            counts = {sum(printed.count for printed in run[source]) for run in (ours, theirs)}
+            if len(counts) > 1 and not is_cut:
+                last = [*ours[source], *theirs[source]][-1]
+                yield _Found(FirstDifference("printed", last.after + _PRINT, source), False, False)
+
+
+def _by_line(run: Rerecord) -> defaultdict[Source, list[Printed]]:
+    found = defaultdict(list)
+    for printed in run.reran.free.printed:
+        found[printed.source].append(printed)
+    return found
+
+
+def _say_the_same(one: Printed, other: Printed, pattern: re.Pattern[str] | None) -> bool:
+    if one.digest == other.digest or not pattern:
+        return one.digest == other.digest
+    first, second = (pattern.fullmatch(printed.text) for printed in (one, other))
+    return bool(first and second and first.groups() == second.groups())
 
 
 def _in_endings(first: Rerecord, second: Rerecord) -> Iterator[_Found]:

@@ -46,7 +46,7 @@ def of_runs(runs: Sequence[Rerecord]) -> Iterator[Suspect]:
     digests = {seeding.digest for run in runs[1:] for seeding in run.reran.free.seedings}
     moved = {s.source.line: s for s in notes.seedings if s.digest not in digests}
     for seeding in moved.values():
-        cure = () if seeding.is_repeated else (cures.OwnSeed(seeding.source),)
+        cure = () if seeding.is_repeated else (cures.OwnSeed(seeding.source, was_none=False),)
         yield Suspect(Finding("seed", seeding.source), seeding.after, cure)
     for op in notes.eager_ops:
         yield Suspect(Finding("threads", op.source, op=op.op), op.after, _of_threads(op.op))

@@ -10,6 +10,7 @@ import random
 import re
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, Protocol
 
 from loopbench.protocol.free_runs import Generator
@@ -19,7 +20,9 @@ from loopbench.worker.tf_private.patching import patched
 _PYTHONS_OTHERS = ("seed", "getstate", "setstate")
 _NUMPYS_OTHERS = ("seed", "get_state", "set_state", "get_bit_generator", "set_bit_generator")
 # These classes cannot be patched. Each asks for entropy, and RandomState does so even with a seed.
-_SEEDLESS = re.compile(r"\b(RandomState|SeedSequence|PCG64\w*|MT19937|Philox|SFC64)\((None)?\)")
+_MAKES_ONE = re.compile(
+    r"\b(?:RandomState|SeedSequence|PCG64\w*|MT19937|Philox|SFC64)\((?:seed=)?([\w.]*)\)"
+)
 
 
 class GeneratorWatcher(Protocol):
@@ -28,18 +31,47 @@ class GeneratorWatcher(Protocol):
 
     def on_seed(self, generator: Generator, seed: Any) -> None: ...
 
+    def on_state(self, generator: Generator) -> None:
+        """A global generator is given a state, which may be one that it had without a seed."""
+
+
+class _Told:
+    """Like the function that it stands for, it does not become a method when a class holds it."""
+
+    autograph_info__ = None  # AutoGraph leaves it alone
+
+    def __init__(self, module: Any, name: str, tell: Callable[..., None]) -> None:
+        self._original, self._name, self._tell = getattr(module, name), name, tell
+        functools.update_wrapper(self, self._original)
+        self.__module__ = module.__name__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._tell(*args, **kwargs)
+        return self._original(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._name
+
 
 def _telling(module: Any, name: str, tell: Callable[..., None]) -> Any:
-    original = getattr(module, name)
+    return patched(module, name, _Told(module, name, tell))
 
-    @functools.wraps(original)
-    def told(*args: Any, **kwargs: Any) -> Any:
-        tell(*args, **kwargs)
-        return original(*args, **kwargs)
 
-    told.__module__, told.__qualname__ = module.__name__, name  # so that it can be pickled
-    told.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves it alone
-    return patched(module, name, told)
+def _is_seedless(caller: FrameType) -> bool:
+    """Whether its line makes a generator with no seed, or with a name that stands for None."""
+    line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
+    for given in _MAKES_ONE.findall(line):
+        first, *attributes = (given or "None").split(".")
+        value = {"None": None, **caller.f_globals, **caller.f_locals}.get(first, 0)
+        if functools.reduce(lambda x, name: getattr(x, name, 0), attributes, value) is None:
+            return True
+    return False
+
+
+def _without_arguments(
+    tell: Callable[[Generator], None], generator: Generator, /, *_: Any, **__: Any
+) -> None:
+    tell(generator)
 
 
 def _given(*args: Any, **kwargs: Any) -> Any:
@@ -55,12 +87,14 @@ def _watching_global(
 
     with contextlib.ExitStack() as patches:
         for name in module.__all__:
-            if name in (others[0], others[2]):
+            if name == "seed":
                 patches.enter_context(_telling(module, name, on_seed))
+            elif name in ("setstate", "set_state"):
+                tell = functools.partial(_without_arguments, watcher.on_state, generator)
+                patches.enter_context(_telling(module, name, tell))
             elif name.islower() and name not in (*others, "default_rng"):
-                patches.enter_context(
-                    _telling(module, name, lambda *_, **__: watcher.on_draw(generator))
-                )
+                tell = functools.partial(_without_arguments, watcher.on_draw, generator)
+                patches.enter_context(_telling(module, name, tell))
         yield
 
 
@@ -95,8 +129,7 @@ def watching_numpy(module: Any, watcher: GeneratorWatcher) -> Iterator[None]:
 
     def randbits(count: int) -> int:
         caller = sys._getframe(1)
-        file = caller.f_code.co_filename
-        if not is_installed(file) and _SEEDLESS.search(linecache.getline(file, caller.f_lineno)):
+        if not is_installed(caller.f_code.co_filename) and _is_seedless(caller):
             watcher.on_draw("numpy_own")
         return entropy(count)
 

@@ -70,6 +70,10 @@ class ChanceLog:
                 is_repeated=bool(earlier),
             )
 
+    def on_state(self, generator: Generator) -> None:
+        if not _is_importing():
+            self._seeded.discard(generator)
+
     def _may_look(self, generator: Generator) -> bool:
         self._looks[generator] = self._looks.get(generator, 0) + 1
         return self._looks[generator] <= _MOST_LOOKS

@@ -65,5 +65,6 @@ class FreeWatch:
             seedings=list(self.chance.seedings.values()),
             printed=self.prints.written_up(),
             eager_ops=list(filter(None, self._ops.values())),
+            hides_prints=self.prints.is_bypassed,
             has_threads=has_threads,
         )

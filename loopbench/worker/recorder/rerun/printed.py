@@ -26,7 +26,6 @@ _NUMBER = r"(?<![\w.])\d[\d.,]*(?:e[-+]?\d+)?"
 _UNIT = r"(?:[nuµm]?s|secs?|seconds?|mins?|minutes?|hours?)"
 _TIMES = re.compile(
     rf"{_NUMBER} ?(?:{_UNIT}|\w*(?:/| per | a ){_UNIT})\b"
-    rf"|(?<![a-z])(?:time|took|elapsed|duration|latency|eta|seconds|secs|ms)[\s:=]+{_NUMBER}"
     r"|\d+:\d\d:\d\d(?:[.,]\d+)?|\b\d{4}-\d\d-\d\d\b|\bat 0x[0-9a-f]+",
     re.IGNORECASE,
 )
@@ -43,10 +42,15 @@ class PrintLog:
         self._places: dict[tuple[str, int], list[Printed]] = {}
         self._unended: dict[tuple[str, int], str] = {}
         self._temporary: list[str] = []
+        self._stdout = sys.stdout
+
+    @property
+    def is_bypassed(self) -> bool:
+        return sys.stdout is not self._stdout
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        handle = logging.Logger.handle
+        handle, self._stdout = logging.Logger.handle, sys.stdout
 
         def logged(logger: logging.Logger, record: logging.LogRecord) -> None:
             with contextlib.suppress(Exception):  # logging itself reports a wrong format
