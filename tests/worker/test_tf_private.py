@@ -1,5 +1,6 @@
 """What loopbench assumes of TensorFlow's private APIs, held against the installed version."""
 
+import linecache
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ from loopbench.worker.tf_private.assumptions import TESTED_VERSIONS, assuming
 from loopbench.worker.tf_private.datasets import iterated_datasets
 from loopbench.worker.tf_private.eager import eager_seed, resource_behind, watching_eager_ops
 from loopbench.worker.tf_private.functions import (
+    argument_names,
     call_with_executed_graphs,
     default_inputs,
     function_definition,
@@ -25,7 +27,7 @@ from loopbench.worker.tf_private.functions import (
 )
 from loopbench.worker.tf_private.graphs import op_definition, optimised_functions
 from loopbench.worker.tf_private.patch_callbacks import wrapped_callbacks
-from loopbench.worker.tf_private.patch_seeds import seeding
+from loopbench.worker.tf_private.patch_seeds import seeding, stack_as_written, watching_seeds
 from loopbench.worker.tf_private.patch_session_runs import (
     before_session_closes,
     noting_session_calls,
@@ -229,3 +231,28 @@ def test_a_session_can_be_run_again_just_before_it_closes():
 def test_the_recorder_leaves_tensorflow_for_the_script_to_import():
     code = "import sys, loopbench.worker.recorder.script; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_method_names_its_arguments_without_self():
+    class Model(tf.Module):
+        @tf.function
+        def step(self, x, rate):
+            return x * rate
+
+    assert argument_names(Model().step) == ["x", "rate"]
+
+
+def test_a_draw_without_a_seed_is_seen_at_its_own_line_through_autograph():
+    draws, seeds = [], []
+
+    @tf.function
+    def noise():
+        return tf.random.normal([])
+
+    with watching_seeds(lambda *_: draws.append(stack_as_written()), lambda *s: seeds.append(s)):
+        tf.random.set_seed(None)
+        noise()
+        tf.random.normal([], seed=1)
+    (stack,) = draws
+    lines = [linecache.getline(*place).strip() for place in stack if place[0] == __file__]
+    assert lines[-1] == "return tf.random.normal([])" and seeds == [("tensorflow", None)]

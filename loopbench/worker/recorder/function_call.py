@@ -18,6 +18,7 @@ from loopbench.worker.recorder.saving import InputSize, SavedStart
 from loopbench.worker.saved.function_inputs import InputSaver
 from loopbench.worker.saved.store import Store
 from loopbench.worker.tf_private.functions import (
+    argument_names,
     attributes_within,
     registered_function,
     variables_of,
@@ -69,7 +70,7 @@ class FunctionCall:
         tensors = itertools.zip_longest((x.op.name for x in own[: len(self._inputs)]), self._inputs)
         if not self.caller:
             return list(tensors)
-        names = self.caller.function.function_spec.arg_names
+        names = argument_names(self.caller.function)
         given = [*zip(names, self.caller.args, strict=False), *self.caller.kwargs.items()]
         return [*tensors, *((name, x) for name, x in given if isinstance(x, int | float | str))]
 

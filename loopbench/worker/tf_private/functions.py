@@ -144,3 +144,9 @@ def made_variables(function: Any) -> bool:
     """Whether a tf.function's first trace created variables."""
     with assuming("trace a function again"):
         return bool(function._created_variables)
+
+
+def argument_names(function: Any) -> list[str]:
+    """Of a tf.function, in the order in which it takes them."""
+    with assuming("read the names of a function's arguments"):
+        return list(function.function_spec.arg_names)
