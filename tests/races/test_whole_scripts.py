@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 
 import pytest
 
@@ -168,6 +169,8 @@ def plain_results(command, diff, runs=3):
     "name", [pytest.param(name, marks=() if name in _QUICK else slow) for name in UNSEEDED]
 )
 def test_a_missing_seed_is_named_and_its_diff_confirmed(command, name):
+    if name == "compiled" and version("tensorflow").startswith("2.16."):
+        pytest.skip("XLA repeats its numbers there once a seed is set")
     lines = write(command, UNSEEDED[name])
     answer = command.json("check", "script.py", status=1)
     assert (answer["verdict"], answer["cause"], answer["confirmed"]) == ("varies", "unseeded", True)

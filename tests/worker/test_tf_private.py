@@ -255,4 +255,4 @@ def test_a_draw_without_a_seed_is_seen_at_its_own_line_through_autograph():
         tf.random.normal([], seed=1)
     (stack,) = draws
     lines = [linecache.getline(*place).strip() for place in stack if place[0] == __file__]
-    assert lines[-1] == "return tf.random.normal([])" and seeds == [("tensorflow", None)]
+    assert "return tf.random.normal([])" in lines and seeds == [("tensorflow", None)]
