@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopbench.commands.check_calls import check_calls
+from loopbench.commands.check_calls import CheckedCalls, check_calls
 from loopbench.commands.check_runs import FreeRuns
 from loopbench.commands.pipelines import checked_beside
 from loopbench.errors import InputError
@@ -39,7 +39,7 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
         raise next(iter(checked.errors.values()))
     if not (graphs or pipelines or free.failure or any(map(_did_anything, free.written))):
         raise InputError(words.no_loop(recording))
-    found = _suspects(free, recording, answers, pipelines)
+    found = _suspects(free, recording, checked, pipelines)
     if written and found and not any(suspect.is_shown for suspect in found):
         written = free.parting((), _MOST_RUNS) or written
     runs = _explained(free, written, found)
@@ -68,7 +68,7 @@ def _did_anything(run: Rerecord) -> bool:
 def _suspects(
     free: FreeRuns,
     recording: Recording,
-    answers: Sequence[Check],
+    checked: CheckedCalls,
     pipelines: Sequence[PipelineCheck],
 ) -> list[Suspect]:
     calls = {call.name: call for call in recording.calls}
@@ -76,7 +76,8 @@ def _suspects(
     return [
         *(suspects.of_runs(free.written) if len(free.written) > 1 else ()),
         *suspects.of_sets(free.sets),
-        *(s for a in answers for s in suspects.of_graph(a, calls[a.call or ""], journal)),
+        *(s for a in checked.answers for s in suspects.of_graph(a, calls[a.call or ""], journal)),
+        *(s for name in checked.errors for s in suspects.of_loops(calls[name], journal)),
         *suspects.of_pipeline(cause for pipeline in pipelines for cause in pipeline.causes),
     ]
 

@@ -54,5 +54,6 @@ class FreeNotes(Message):
     seedings: list[Seeding] = []
     printed: list[Printed] = []
     eager_ops: list[EagerOp] = []
+    read_ahead: list[Source | None] = []  # where a dataset reads a variable that changes
     hides_prints: bool = False  # it put a stream of its own in the place of sys.stdout
     has_threads: bool = False  # a second Python thread made calls, which the journal lacks

@@ -70,6 +70,7 @@ GroundKind = Literal[
     "unseeded_draw",
     "changing_seed",
     "hidden_prints",
+    "read_ahead",
     "ordered_set",
     "threaded_op",
     "python_threads",

@@ -17,6 +17,7 @@ _DOUBTS: dict[str, GroundKind] = {
     "generator": "unseeded_draw",
     "xla": "unseeded_draw",
     "seed": "changing_seed",
+    "read_ahead": "read_ahead",
     "set": "ordered_set",
 }
 

@@ -87,6 +87,8 @@ _GROUNDS = {
     "unseeded_draw": "A generator with no seed is used at {places}, though no result showed it.",
     "changing_seed": "The seed at {places} differs between runs, though no result showed it.",
     "hidden_prints": "The script replaces sys.stdout, so what it prints was not compared.",
+    "read_ahead": "A dataset reads a variable at {places} that the script changes, and may do so "
+    "ahead of the change.",
     "ordered_set": "A set is taken in order at {places}. For strings, that order changes.",
     "threaded_op": "The result of the eager op at {places} can depend on its threads.",
     "python_threads": "Several Python threads call TensorFlow, and only one was compared.",

@@ -40,7 +40,8 @@ class Script:
             for n, feeding in enumerate(self.outputs)
             if set(feeding) - cured
         ]
-        return Parting(next(iter(differing), None), frozenset(d.place for d in differing))
+        places = frozenset(difference.place for difference in differing)
+        return Parting(next(iter(differing), None), places, places=places)
 
 
 def hunted(script, lines):

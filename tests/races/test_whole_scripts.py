@@ -83,6 +83,7 @@ UNSEEDED = {
         print("result", jitter(tf.zeros(4)).numpy())
     """,
     "own_graph": """
+        tf.random.normal([1])
         with tf.Graph().as_default():
             w = tf.compat.v1.get_variable("w", [3])  # cause
             with tf.compat.v1.Session() as session:
@@ -308,6 +309,36 @@ def test_a_steady_script_is_not_accused(command, name):
 def test_what_may_differ_unseen_rules_out_a_proof(command, body):
     write(command, f"print(double(tf.ones(1)).numpy())\n{body}")
     assert command.json("check", "script.py")["verdict"] == "not_seen"
+
+
+@slow
+def test_a_loop_whose_length_comes_from_outside_is_named(command):
+    body = """
+        x = tf.ones(1)
+        for _ in range(1 + os.getpid() % 997):
+            x = double(x) / 2 + 1  # cause
+        print("result", tf.function(tf.sin)(x).numpy())
+    """
+    (line,) = write(command, body)
+    answer = command.json("check", "script.py", status=1)
+    assert (answer["cause"], answer["line"]) == ("outside", line)
+
+
+@slow
+def test_a_dataset_that_reads_a_changing_variable_is_never_proved_or_called_outside(command):
+    body = """
+        level = tf.Variable(1.0)
+        doses = tf.data.Dataset.range(30, output_type=tf.float32).map(lambda x: x * level)  # cause
+        for dose in doses.prefetch(3):
+            level.assign(tf.cos(double(dose)))
+        print("result", float(level))
+    """
+    (line,) = write(command, body)
+    answer = loopbench.check(command.folder / "script.py")
+    if answer.verdict == "varies":
+        assert (answer.cause, answer.line) == ("race", line)
+    else:
+        assert answer.verdict == "not_seen" and f"script.py:{line} that" in answer.reason
 
 
 LATE_RACE = """

@@ -22,6 +22,7 @@ FindingKind = Literal[
     "loop",  # that overlaps its iterations, and has no proof
     "first_ready",
     "dataset",  # the threads of one that a graph reads
+    "read_ahead",  # a dataset reads a variable that the script changes
     "pipeline",  # a stage of one, as its own check has named it
     "threads",  # these two are inside one op
     "buffers",

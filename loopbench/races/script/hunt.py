@@ -52,7 +52,11 @@ def _cures(doses: Sequence[_Dose]) -> tuple[Cure, ...]:
 def _has_moved(before: Parting, now: Parting) -> bool:
     if before.is_only_printed:
         return bool(before.results - now.results)
-    return not (now.first and before.first) or now.first.place != before.first.place
+    if not (now.first and before.first):
+        return True
+    # Where the calls stop lining up, what comes later is not compared.
+    is_hidden = now.first.what == "calls" and now.first.moment <= before.first.moment
+    return before.first.place not in now.places and not is_hidden
 
 
 class _Hunt:
@@ -158,8 +162,8 @@ class _Hunt:
         rest = [dose for dose in self._kept if dose not in doses]
         if not (without := self._parting(rest)):
             return False
-        is_hidden = self._now.first and not self._now.is_only_printed  # by another cause
-        if _has_moved(self._now, without) if is_hidden else without.results - self._now.results:
+        is_hidden = without.first and self._now.first and not self._now.is_only_printed
+        if _has_moved(without, self._now) if is_hidden else without.results - self._now.results:
             return False
         self._kept, self._now = rest, without
         return True
@@ -185,7 +189,7 @@ class _Hunt:
             return replace(likely[0].finding, is_likely=True)
         if first.is_rounded_inside:
             return Finding("threads", first.source, is_likely=True)
-        return Finding("outside", first.source)
+        return Finding("outside", first.source, is_likely=first.what not in ("input", "calls"))
 
 
 def _could_cause(suspect: Suspect, first: FirstDifference) -> bool:

@@ -64,6 +64,7 @@ class Parting:
     results: frozenset[Hashable] = frozenset()  # the places of those that differ
     last: FirstDifference | None = None  # of the results that have a size
     stray: FirstDifference | None = None  # the first, even if it leads nowhere
+    places: frozenset[Hashable] = frozenset()  # of all that differs
     printed: tuple[FirstDifference, ...] = ()  # the first of each line
 
     @property
@@ -101,6 +102,8 @@ def parting(
         *map(placed, _in_endings(first, second)),
     ]
     found.sort(key=lambda one: one.difference.moment)
+    if any(one.is_result for one in printed):  # later outputs could not be lined up
+        found = [_Found(f.difference, True) if f.difference.what == "calls" else f for f in found]
     shows_nothing = not _has_results(first)
     results = [one.difference for one in found if one.is_result or shows_nothing]
     leading = [one.difference for one in found if one.may_matter or shows_nothing]
@@ -109,6 +112,7 @@ def parting(
         first=leading[0] if results else None,
         results=frozenset(difference.place for difference in results),
         last=next((difference for difference in results[::-1] if difference.size), None),
+        places=frozenset(one.difference.place for one in found),
         stray=found[0].difference if found else None,
         printed=tuple(
             sorted((p.difference for p in printed if p.is_result), key=lambda d: d.moment)
@@ -174,8 +178,8 @@ class _InJournals:
             if state := d.variable:
                 is_result = state.state == "changed" and state.is_float
                 yield _Found(self._of_variable(d), is_result, is_result or state.place in lasting)
-            elif d.call >= len(journal.calls):
-                yield _Found(FirstDifference("calls", d.call, None), False)
+            elif d.how in ("other_call", "more_calls", "fewer_calls"):
+                yield _Found(self._of_other_calls(d.call), False)
             else:
                 place = journal.calls[d.call].activity
                 is_used, is_read = (
@@ -199,6 +203,15 @@ class _InJournals:
         found = self._at_call(what, d.call, d.variable.after)
         return _sized(replace(found, name=(d.gap.array.variable or "").removesuffix(":0")), d.gap)
 
+    def _of_other_calls(self, number: int) -> FirstDifference:
+        """If one run repeats the call before, as a loop by the clock does, that one is named."""
+
+        def repeats(journal: Journal) -> bool:
+            return len({call.activity for call in journal.calls[number - 1 : number + 1]}) == 1
+
+        is_repeat = number and (repeats(self._first) or repeats(self._second))
+        return self._at_call("calls", number - bool(is_repeat), number + _INPUT)
+
     def _of_call(self, d: Difference) -> FirstDifference:
         calls = [
             journal.calls[d.call]
@@ -210,7 +223,7 @@ class _InJournals:
             found = self._at_call("input", d.call, d.call + _INPUT)
             return replace(found, name=arrays[0].name, values=_scalars(arrays))
         if not d.gap:
-            return self._at_call("error" if d.how == "error" else "calls", d.call, d.call + _OUTPUT)
+            return self._at_call("error", d.call, d.call + _OUTPUT)
         is_read = self._first.activities[calls[0].activity].kind == "input"
         found = self._at_call("element" if is_read else "output", d.call, d.call + _OUTPUT)
         place = (d.gap.array.output or 1) - 1

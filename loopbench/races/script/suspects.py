@@ -21,7 +21,16 @@ from loopbench.races.verdicts import may_hide_a_race
 
 _DETERMINISM = Switch("op_determinism")
 _ONE_THREAD = Switch("one_intra_thread")
-_OF_SCHEDULE = ("race", "loop", "first_ready", "dataset", "pipeline", "threads", "buffers")
+_OF_SCHEDULE = (
+    "race",
+    "loop",
+    "first_ready",
+    "dataset",
+    "read_ahead",
+    "pipeline",
+    "threads",
+    "buffers",
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,8 @@ def of_runs(runs: Sequence[Rerecord]) -> Iterator[Suspect]:
     for seeding in moved.values():
         cure = () if seeding.is_repeated else (cures.OwnSeed(seeding.source, was_none=False),)
         yield Suspect(Finding("seed", seeding.source), seeding.after, cure)
+    for source in notes.read_ahead:
+        yield Suspect(Finding("read_ahead", source), 0, (_DETERMINISM,))
     for op in notes.eager_ops:
         yield Suspect(Finding("threads", op.source, op=op.op), op.after, _of_threads(op.op))
 
@@ -74,7 +85,7 @@ def of_sets(places: Iterable[cures.SortedSet]) -> Iterator[Suspect]:
 
 
 def of_graph(check: Check, call: RecordedCall, journal: Journal | None) -> Iterator[Suspect]:
-    after = _first_call(call, journal) if journal else 0
+    after = _first_call(call, journal)
 
     def suspect(finding: Finding, *found: Cure, is_shown: bool = False) -> Suspect:
         return Suspect(finding, after, found, is_shown, call.source)
@@ -89,9 +100,17 @@ def of_graph(check: Check, call: RecordedCall, journal: Journal | None) -> Itera
         yield suspect(finding, *_cures_at(finding, call), is_shown=is_shown)
     # Other calls of the graph may race where the recorded one does not.
     may_race = check.races or may_hide_a_race(check)
-    if may_race and (serial := _serial(call, [loop.name for loop in call.loops])):
-        source = next(iter(check.contested), call.loops[0].source)
-        yield suspect(Finding("loop", source), *serial)
+    if may_race:
+        yield from of_loops(call, journal, next(iter(check.contested), None))
+
+
+def of_loops(
+    call: RecordedCall, journal: Journal | None, source: Source | None = None
+) -> Iterator[Suspect]:
+    """For a call that has no proof."""
+    if serial := _serial(call, [loop.name for loop in call.loops]):
+        finding = Finding("loop", source or call.loops[0].source)
+        yield Suspect(finding, _first_call(call, journal), serial, called_at=call.source)
 
 
 def _cures_at(finding: Finding, call: RecordedCall) -> tuple[Cure, ...]:
@@ -115,7 +134,9 @@ def _serial(call: RecordedCall, names: Sequence[str]) -> tuple[Cure, ...]:
     return (SerialLoops(loops, tuple(call.loops), call.mode, call.source),) if loops else ()
 
 
-def _first_call(call: RecordedCall, journal: Journal) -> int:
+def _first_call(call: RecordedCall, journal: Journal | None) -> int:
+    if not journal:
+        return 0
     places = {
         place
         for place, activity in enumerate(journal.activities)
@@ -150,10 +171,12 @@ def ranked(suspects: Iterable[Suspect], first: FirstDifference) -> list[Suspect]
             "threads": first.rounding_only and bool(finding.op),
             "buffers": first.rounding_only,
         }
-        kinds = ["xla"] * is_here + ["generator", "seed", "set", "pipeline"]
+        kinds = ["xla"] * is_here + ["generator", "seed", "set", "pipeline", "read_ahead"]
         kind = kinds.index(finding.kind) if finding.kind in kinds else len(kinds)
         is_late = suspect.after > first.moment
         is_guess = finding.kind == "loop"
+        if op_has(finding.op or "", "rounds") and not first.rounding_only:
+            kind += 1
         return (
             is_late,
             not fits.get(finding.kind),

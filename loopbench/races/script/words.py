@@ -32,6 +32,8 @@ _WHY = {
     "race": "Ops that share {state} run here in no fixed order.",
     "loop": "The iterations of this loop overlap, and the order in which they get here changes.",
     "first_ready": "This Merge has two live inputs, and forwards whichever is ready first.",
+    "read_ahead": "A dataset reads a variable here that the script changes. tf.data runs ahead on "
+    "its own threads, so it may read before the change or after it.",
     "dataset": "tf.data runs {op} on its own threads, in an order that changes.",
     "threads": "{op} works on several threads, so the order of its sums or writes changes.",
     "buffers": "{op} sums three or more floats, starting with whichever input's memory is free. "
@@ -50,6 +52,7 @@ _FIX = {
     "tf.control_dependencies.",
     "loop": "Set parallel_iterations=1 on the loop.",
     "first_ready": "Choose between the inputs with tf.cond.",
+    "read_ahead": "Use the variable in the step, and not in the dataset.",
     "dataset": f"Call {_DETERMINISM}, or give the dataset no state and keep its order.",
     "threads": "Call tf.config.threading.set_intra_op_parallelism_threads(1) first.",
     "buffers": "If the last digits matter, use tf.reduce_sum(tf.stack(terms), 0). TensorFlow also "

@@ -39,12 +39,13 @@ class ChanceLog:
             generator = "keras"
         if generator == "numpy" and self._numpy:
             self._numpy = self._numpy[0], None
-        if (generator, "") in self.draws or _is_importing() or not self._may_look(generator):
+        place = "graph" if in_graph else ""  # which has a seed of its own
+        if (generator, place) in self.draws or _is_importing() or not self._may_look(generator):
             return
         draw = Draw(generator=generator, source=self.here(), after=self._calls(), in_graph=in_graph)
         reset_at = self._unseeded_at.get("python" if generator == "keras" else generator)
         draw = draw.model_copy(update={"unseeded_at": reset_at})
-        place = str(draw.source) if generator.endswith("_own") else ""
+        place = str(draw.source) if generator.endswith("_own") else place
         if earlier := self.draws.get((generator, place)):
             draw = earlier.model_copy(update={"is_repeated": True})
         self.draws[generator, place] = draw

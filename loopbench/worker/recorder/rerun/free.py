@@ -6,15 +6,19 @@ This file does not import TensorFlow. Its hooks go in when the program does.
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import wrapt
 
 from loopbench.graph.effects import order_inside
 from loopbench.protocol.free_runs import EagerOp, FreeNotes
+from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.recorder.rerun.chance import ChanceLog
 from loopbench.worker.recorder.rerun.printed import PrintLog
 from loopbench.worker.tf_private.patch_generators import watching_numpy, watching_python
+
+if TYPE_CHECKING:
+    from loopbench.worker.recorder.rerun.read_ahead import ReadAheadWatch
 
 
 class FreeWatch:
@@ -26,6 +30,8 @@ class FreeWatch:
         """`calls` gives how many the script has made. `on_op` may end it."""
         self.chance, self.prints = ChanceLog(program_file, calls), PrintLog(calls)
         self._calls, self._on_op = calls, on_op
+        self._program_file = program_file
+        self._read_ahead: ReadAheadWatch | None = None
         self._ops: dict[str | bytes, EagerOp | None] = {}
 
     def start(self, hooks: contextlib.ExitStack) -> None:
@@ -41,12 +47,24 @@ class FreeWatch:
         wrapt.register_post_import_hook(watch_numpy, "numpy.random")
 
     @contextlib.contextmanager
-    def watching_tensorflow(self) -> Iterator[None]:
+    def watching_tensorflow(self, keeper: JournalKeeper) -> Iterator[None]:
+        from loopbench.worker.recorder.rerun.read_ahead import ReadAheadWatch
+        from loopbench.worker.tf_private.patch_datasets import watching_dataset_reads
         from loopbench.worker.tf_private.patch_eager_ops import counting_eager_ops
         from loopbench.worker.tf_private.patch_seeds import stack_as_written, watching_seeds
 
         self.chance.stack = stack_as_written
-        with watching_seeds(self.chance.on_draw, self.chance.on_seed), counting_eager_ops(self):
+        self._read_ahead = read_ahead = ReadAheadWatch(self._program_file)
+
+        def on_dataset(dataset: Any) -> None:
+            with keeper.noting():
+                read_ahead.on_dataset(dataset)
+
+        with (
+            watching_seeds(self.chance.on_draw, self.chance.on_seed),
+            counting_eager_ops(self),
+            watching_dataset_reads(on_dataset),
+        ):
             yield
 
     def watch_op(self, name: str | bytes, run: Callable[[], Any]) -> Any:
@@ -58,13 +76,17 @@ class FreeWatch:
         self._on_op()
         return run()
 
-    def notes(self, has_threads: bool) -> FreeNotes:
+    def notes(self, keeper: JournalKeeper, has_threads: bool) -> FreeNotes:
+        read_ahead = []
+        with keeper.noting():
+            read_ahead = self._read_ahead.lines() if self._read_ahead else []
         self.chance.look_at_numpy()
         return FreeNotes(
             draws=list(self.chance.draws.values()),
             seedings=list(self.chance.seedings.values()),
             printed=self.prints.written_up(),
             eager_ops=list(filter(None, self._ops.values())),
+            read_ahead=read_ahead,
             hides_prints=self.prints.is_bypassed,
             has_threads=has_threads,
         )

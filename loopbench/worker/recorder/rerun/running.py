@@ -71,7 +71,7 @@ class Rerunner:
         steadied = None
         if self.rerun.seed is None:
             steadied = self._free.prints.without_temporary_names
-            self._hooks.enter_context(self._free.watching_tensorflow())
+            self._hooks.enter_context(self._free.watching_tensorflow(self._keeper))
         else:
             random.seed(self.rerun.seed)  # the import draws from it
             self._hooks.enter_context(seeding(self.rerun.seed))
@@ -128,7 +128,7 @@ class Rerunner:
             peak_bytes=_peak_bytes(),
             out_of_memory=self._out_of_memory,
             was_idle=self._was_idle,
-            free=self._free.notes(bool(self._log and self._log.has_threads)),
+            free=self._free.notes(self._keeper, bool(self._log and self._log.has_threads)),
         )
         with self._keeper.own_work():
             if self._log:
