@@ -86,3 +86,14 @@ def test_one_set_among_many_is_singled_out(guilty):
     script = Script([guilty])
     (found,) = hunt(script, script.parting(()), sets).findings
     assert (found.line, found.is_likely) == (guilty, False)
+
+
+def test_a_shown_cause_whose_cure_needs_a_seed_gets_it_after_that_seed():
+    class NeedsSeed(Script):
+        def parting(self, cures):
+            return None if list(cures) == [OwnSeed(line(2))] else super().parting(cures)
+
+    shown = Suspect(Finding("threads", line(2)), 0, (OwnSeed(line(2)),), is_shown=True)
+    script = NeedsSeed([1])
+    found = hunt(script, script.parting(()), [generator(1), shown])
+    assert [(f.line, f.is_cured) for f in found.findings] == [(1, True), (2, True)]

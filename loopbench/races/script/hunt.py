@@ -74,8 +74,9 @@ class _Hunt:
         written = self._now
         self._cure_the_shown()
         do_shown_lead = _has_moved(written, self._now)
-        while self._now.first and self._cure_next(self._now.first):
-            pass
+        self._cure_each_difference()
+        if self._cure_the_shown():  # op determinism fails until every random op has a seed
+            self._cure_each_difference()
         if not _has_moved(written, self._now):
             self._doubt_the_shown()
         self._drop_the_needless()
@@ -99,15 +100,21 @@ class _Hunt:
         fitting = (c for c in suspect.cures if c not in known and self._trials.fits([*known, c]))
         return [_Dose(suspect, cure) for cure in fitting]
 
-    def _cure_the_shown(self) -> None:
+    def _cure_each_difference(self) -> None:
+        while self._now.first and self._cure_next(self._now.first):
+            pass
+
+    def _cure_the_shown(self) -> bool:
         """A race that was shown counts even if these two runs happen to agree."""
-        doses: list[_Dose] = []
-        for suspect in (suspect for suspect in self._suspects if suspect.is_shown):
+        doses, cured = list(self._kept), {dose.suspect for dose in self._kept}
+        for suspect in (s for s in self._suspects if s.is_shown and s not in cured):
             shared = [_Dose(suspect, cure) for cure in suspect.cures if cure in _cures(doses)]
             doses += (shared or self._doses(suspect, doses))[:1]
-        if doses and (found := self._parting(doses)):
-            self._kept, self._now = doses, found
-            self._sure.update(doses)
+        if doses == self._kept or not (found := self._parting(doses)):
+            return False
+        self._sure.update(doses[len(self._kept) :])
+        self._kept, self._now = doses, found
+        return True
 
     def _doubt_the_shown(self) -> None:
         """Their cures changed nothing. Only for a forced race does the graph vouch for the cure."""
