@@ -17,7 +17,7 @@ from loopbench.races.script.answer import ScriptRuns
 from loopbench.races.script.hunt import Hunted, hunt
 from loopbench.races.script.parting import FirstDifference, Parting
 from loopbench.races.script.suspects import Suspect
-from loopbench.targets import words
+from loopbench.targets import noting, words
 from loopbench.targets.choosing import without_loop
 from loopbench.targets.program import Program
 from loopbench.targets.recording import Wanted
@@ -35,7 +35,8 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
     pipelines = [checked_beside(program, kept.name) for kept in WANTED.pipelines_in(recording)]
     free = FreeRuns(program, recording, workers)
     written = free.parting(())
-    if checked.errors and not (answers or written):  # nothing at all could be checked
+    were_real = written and not free.written[0].reran.was_refused
+    if checked.errors and not (answers or were_real):  # nothing at all could be checked
         raise next(iter(checked.errors.values()))
     if not (graphs or pipelines or free.failure or any(map(_did_anything, free.written))):
         raise InputError(words.no_loop(recording))
@@ -43,7 +44,8 @@ def check_script(program: Program, workers: LocalWorkers, iterations: int | None
     if written and found and not any(suspect.is_shown for suspect in found):
         written = free.parting((), _MOST_RUNS) or written
     runs = _explained(free, written, found)
-    ending = words.described(without_loop(recording, None))
+    no_call = replace(without_loop(recording, None), notes=tuple(noting.on_ending(recording)))
+    ending = words.described(no_call)
     no_graph = Check("cannot_vary", (), program=program.name, recording=ending)
     of_graphs = whole.of_calls(answers, ()) if answers else no_graph
     has_loop = any(call.holds == "loop" for call in recording.calls)

@@ -56,6 +56,7 @@ class Reran(Message):
     own_s: float = 0.0  # that loopbench took between its steps
     peak_bytes: int = 0
     out_of_memory: bool = False
+    was_refused: bool = False  # something, such as a connection, and went on without it
     was_idle: bool = False  # it was stopped between calls, so at no point that another run has
     free: FreeNotes = FreeNotes()
     # Of the graphs that its steps ran

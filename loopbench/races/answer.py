@@ -66,6 +66,7 @@ GroundKind = Literal[
     "stopped",
     "unfinished",
     "not_rerun",
+    "refused",
     "stray_difference",
     "unseeded_draw",
     "changing_seed",

@@ -95,6 +95,8 @@ def of_runs(
     if runs.stopped:
         yield Ground("stopped")
     yield from (Ground("unfinished", message=r.reran.error) for r in made[:1] if r.reran.error)
+    if any(run.reran.was_refused for run in made):
+        yield Ground("refused")
     if any(run.reran.free.has_threads for run in made):
         yield Ground("python_threads")
     if any(run.reran.free.hides_prints for run in made):

@@ -84,6 +84,8 @@ _GROUNDS = {
     "all of it, give it arguments that make it shorter, or add --to-end.",
     "unfinished": "The script did not finish ({message}), so what it does later is unknown.",
     "not_rerun": "The script could not be run again, so no two runs were compared: {message}",
+    "refused": "The runs were refused something, such as the network, and went on without it. If "
+    "it is safe to repeat the script's requests, add --allow-network.",
     "unseeded_draw": "A generator with no seed is used at {places}, though no result showed it.",
     "changing_seed": "The seed at {places} differs between runs, though no result showed it.",
     "hidden_prints": "The script replaces sys.stdout, so what it prints was not compared.",

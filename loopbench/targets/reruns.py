@@ -47,6 +47,9 @@ def rerun_script(
             return endings.timed_out(timeout)
         if not (folder / RERAN_FILE).is_file():
             return Failed(status="crashed", error=endings.crash(ending.exit_code))
+        if refusal:
+            run = _read(folder, target)
+            return run._replace(reran=run.reran.model_copy(update={"was_refused": True}))
     return _read(folder, target)
 
 

@@ -149,3 +149,14 @@ def test_a_program_may_talk_to_its_own_server(contained, tmp_path):
     """
     printed, effects = contained(tmp_path, sys.executable, "-c", code)
     assert (printed, effects.refusal) == ("b'hello'\n", None)
+
+
+@pytest.mark.slow
+def test_runs_that_went_on_without_the_network_prove_nothing(command, shop):
+    request = FROM_PYTHON.format(shop.port)
+    command.write(
+        "orders.py", ORDERS.format(request=request).partition("@tf")[0] + "print(order(1))"
+    )
+    answer = command.json("check", "orders.py")
+    assert answer["verdict"] == "not_seen" and "--allow-network" in answer["reason"]
+    assert shop.orders == 1

@@ -135,7 +135,8 @@ def test_a_question_leaves_nothing_behind(command, strike, words, blow):
 def test_a_recording_that_was_cut_short_says_so(command, strike, blow):
     strike(blow, "between calls", "record", "script.py", "--out", "kept")
     answer = command.json("check", "kept")
-    assert (answer["call"], answer["verdict"]) == ("first", "cannot_vary")
+    assert (answer["call"], answer["of_loops"]) == ("first", "cannot_vary")
+    assert answer["verdict"] == "not_seen"
     assert "What it had called by then is recorded" in answer["recording"]["notes"][-1]
 
 

@@ -318,7 +318,7 @@ def test_a_recording_is_not_compiled_if_its_shapes_kept_changing(command):
 
 
 def test_a_long_script_is_compared_for_the_same_stretch_and_its_files_stay(command, monkeypatch):
-    monkeypatch.setattr("loopbench.commands.tune_reruns._STRETCH_S", 1.0)
+    monkeypatch.setattr("loopbench.commands.tune_reruns.STRETCH_S", 1.0)
     text = """
         @tf.function
         def damp(x, rate):
