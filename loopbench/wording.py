@@ -29,6 +29,12 @@ def listed(items: Iterable[object]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def at_lines(sources: Iterable[object]) -> str:
+    """Such as " at shop.py:3 and shop.py:7", or nothing if no line is known."""
+    places = listed(dict.fromkeys(str(source) for source in sources if source))
+    return f" at {places}" if places else ""
+
+
 def first_few(items: Iterable[str], most: int = MOST_NAMED, separator: str = ", ") -> str:
     words = list(items)
     first = separator.join(words[:most])

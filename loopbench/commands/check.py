@@ -96,5 +96,5 @@ def _depends_on_schedule(call: Check) -> bool:
     counts only once it has been seen."""
     if call.races or (call.unforced and call.unforced.op.gap != "xla_random"):
         return True
-    has_gap = any(not (op.rounding_only or op.gap == "xla_random") for op in call.unvouched)
+    has_gap = any(op.may_race for op in call.unvouched)
     return has_gap or (may_hide_a_race(call) and not call.orders_tried)

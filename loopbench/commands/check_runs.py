@@ -77,7 +77,8 @@ class FreeRuns:
         """A cure is tried with the two for which the runs differed, so that it is not by luck that
         a small set has one order in both."""
         if cures and number < 2:
-            return self._runs[frozenset()][-number][0]
+            written = self._runs[frozenset()]
+            return (written[0], written[-1])[number][0]
         return random.SystemRandom().choice(_HASH_SEEDS)
 
     def follows_hash(self, cures: Sequence[Cure]) -> bool:

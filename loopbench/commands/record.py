@@ -16,11 +16,10 @@ from loopbench.execution.results_folder import new_folder, require_writable
 from loopbench.findings.calls import Calls
 from loopbench.protocol.recording import is_recording
 from loopbench.store.writing import LOCK_FILE, claiming
-from loopbench.targets.opening import first_block, one_target, require_one_setting
+from loopbench.targets.opening import first_block, one_setting
 from loopbench.targets.recording import ProgramRecorder, Wanted
 from loopbench.targets.recording_folder import has_calls, hearing_recorder
 from loopbench.targets.resolving import TargetName
-from loopbench.targets.validation import require_seed
 
 
 def record(
@@ -52,9 +51,7 @@ def record_target(
     **overrides: Any,
 ) -> Calls:
     """`new_calls` makes the recording's folder, once the target is known to be sound."""
-    require_seed(seed)
-    found = one_target(target, **overrides)
-    require_one_setting(found, overrides)
+    found = one_setting(target, seed, **overrides)
     if found.kind == "recording":
         raise InputError(f"{target} is a recording already. `loopbench explain` takes it as it is.")
     with new_calls as calls, LocalWorkers(say) as workers, scratch_folder() as scratch:

@@ -54,6 +54,11 @@ class Unvouched:
     def rounding_only(self) -> bool:
         return self.gap == "op_order" and op_has(self.op, "rounds")
 
+    @property
+    def may_race(self) -> bool:
+        """Whether the schedule could change more here than the rounding."""
+        return not (self.rounding_only or self.gap == "xla_random")
+
     @computed_field
     @property
     def reason(self) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from loopbench.graph.effects import StateKind, effect_of
 from loopbench.orders.counting import MOST_MOVES
-from loopbench.protocol.loop_graph import Loop, Node, Source
-from loopbench.wording import first_few, listed
+from loopbench.protocol.loop_graph import Loop, Node
+from loopbench.wording import at_lines, first_few, listed
 
 if TYPE_CHECKING:
     from loopbench.orders.claims import Claim
@@ -67,18 +67,18 @@ def missing(dependencies: Sequence[MissingDependency]) -> Iterator[tuple[str, st
 
 
 def _cause(kind: MissingKind, alike: Sequence[MissingDependency]) -> str:
-    first, at = alike[0], _at(dependency.source for dependency in alike)
+    first, at = alike[0], at_lines(dependency.source for dependency in alike)
     later, earlier = first.later, first.earlier
     turn = "the next iteration's " if kind == "next_iteration" else ""
     said = (
-        f"{turn}{later.label}{_at([later.source])} does not wait for "
-        f"{earlier.label}{_at([earlier.source])}"
+        f"{turn}{later.label}{at_lines([later.source])} does not wait for "
+        f"{earlier.label}{at_lines([earlier.source])}"
     )
     if others := [f"{other.later.label} for {other.earlier.label}" for other in alike[1:]]:
         said += f"; nor does {first_few(others, _MOST_PAIRS)}"
     ops = listed(dict.fromkeys(dependency.op for dependency in alike))
     if kind == "misplaced":
-        made = _at(dependency.later.source for dependency in alike)
+        made = at_lines(dependency.later.source for dependency in alike)
         return (
             f"{said}. The control dependency is on the {ops}{at}, which runs after the print. The "
             f"print itself is made{made}, outside that tf.control_dependencies block, and only "
@@ -105,11 +105,6 @@ _FIXES: dict[MissingKind, str] = {
 }
 
 
-def _at(sources: Iterable[Source | None]) -> str:
-    places = listed(dict.fromkeys(str(source) for source in sources if source))
-    return f" at {places}" if places else ""
-
-
 # Which prints were left out
 
 _LEFT_IN = {
@@ -129,7 +124,7 @@ def left_out_clause(prints: Sequence[LeftOutPrint]) -> str:
 def left_out(prints: Sequence[LeftOutPrint]) -> Iterator[str]:
     for kind in dict.fromkeys(left.kind for left in prints):
         alike = [left for left in prints if left.kind == kind]
-        said = f"what is printed in {_LEFT_IN[kind]}{_at(left.source for left in alike)}."
+        said = f"what is printed in {_LEFT_IN[kind]}{at_lines(left.source for left in alike)}."
         if kind == "pipeline":
             yield (
                 f"{said} A pipeline can run ahead on its own threads, and a map with "

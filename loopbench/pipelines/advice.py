@@ -7,7 +7,7 @@ from loopbench.pipelines.suspects import is_racing
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import Prediction, Shared, Stage, StageKind, Traits
 from loopbench.protocol.splits import Overlap
-from loopbench.wording import listed
+from loopbench.wording import at_lines
 
 # How well the drains back the blame on a stage.
 Support = Literal[
@@ -147,7 +147,7 @@ def cause_of_leak(overlap: Overlap, mover: Source | None) -> Cause:
         confirmed=overlap.cured,
         race=False,
         why=(
-            f"The dataset is split by position{_places((overlap.trained, overlap.held_out))}, but "
+            f"The dataset is split by position{at_lines((overlap.trained, overlap.held_out))}, but "
             f"the {stage}{_at(mover)} comes first, and does not give all passes one order. So "
             "the parts can pick the same samples."
         ),
@@ -193,11 +193,6 @@ def _at(source: Source | None) -> str:
     return f" at {source}" if source else ""
 
 
-def _places(sources: tuple[Source | None, ...]) -> str:
-    known = dict.fromkeys(map(str, filter(None, sources)))
-    return f" at {listed(known)}" if known else ""
-
-
 def _workers(stage: Stage) -> str:
     count = f"{stage.width} " if stage.width else ""
     if stage.kind == "threads":
@@ -209,7 +204,7 @@ def _of_race(stage: Stage, symptom: Symptom) -> _Said:
     if stage.kind == "shared_producer":
         return _Said(
             "shared_producer",
-            f"The batches{_places(stage.others)} each have their own threads, which take turns at "
+            f"The batches{at_lines(stage.others)} each have their own threads, which take turns at "
             f"one producer{_at(stage.source)}. So each batch gets only some of the samples.",
             "Batch all the parts of a sample in one call, as in tf.train.batch([data, label], n).",
             stage.others[-1],
@@ -260,7 +255,7 @@ def _of_threads(stage: Stage, symptom: Symptom) -> _Said:
         return _Said(
             "two_producers",
             f"{_workers(stage)} each take one part of a sample from each of {len(stage.others)} "
-            f"producers{_places(stage.others)}. Another thread can take a part in between.",
+            f"producers{at_lines(stage.others)}. Another thread can take a part in between.",
             "Use one producer for all the parts, as in tf.train.slice_input_producer([first, "
             "second]), or use num_threads=1.",
         )
@@ -278,7 +273,7 @@ def _of_threads(stage: Stage, symptom: Symptom) -> _Said:
 
 
 def _of_loop(stage: Stage, shared: Shared) -> _Said:
-    loops = ("loops" if len(set(stage.others)) > 1 else "loop") + _places(stage.others)
+    loops = ("loops" if len(set(stage.others)) > 1 else "loop") + at_lines(stage.others)
     at = _at(shared.source)
     does = {
         "random": f"draw from one random stream{at}. Whichever is first gets the next numbers, "
@@ -337,14 +332,14 @@ def _of_design(stage: Stage, symptom: Symptom) -> _Said:
         return _Said(
             "separate_fetches",
             f"The parts of a sample are fetched in {stage.width} separate calls"
-            f"{_places(stage.others)}, and each call takes a new sample from the pipeline.",
+            f"{at_lines(stage.others)}, and each call takes a new sample from the pipeline.",
             "Fetch them in one call, as in data, label = session.run([data_op, label_op]).",
         )
     if stage.kind == "takes":
         return _Said(
             "separate_fetches",
             f"The parts of a sample come from {stage.width} separate get_next() or dequeue ops"
-            f"{_places(stage.others)}, and each op takes a new sample from the pipeline.",
+            f"{at_lines(stage.others)}, and each op takes a new sample from the pipeline.",
             "Call it once and unpack the result, as in data, label = iterator.get_next().",
         )
     if stage.kind == "last_batch":

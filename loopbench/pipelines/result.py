@@ -1,7 +1,7 @@
 """The answer for one setting of an input pipeline."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import Field, computed_field, field_serializer
 
@@ -36,6 +36,7 @@ CauseName = Literal[
     "unseeded_shuffle",
     "shuffle",
 ]
+Name = TypeVar("Name", bound=str, covariant=True)  # a whole program has more causes than these
 RemarkKind = Literal[
     # Why source positions are unknown, although there is a sequential copy
     "unrecognised",
@@ -100,16 +101,16 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class FirstCause:
+class FirstCause(Generic[Name]):
     """The cause to mend first, as the JSON leads with it."""
 
-    cause: CauseName | None = None
+    cause: Name | None = None
     line: int | None = None
     fix: str | None = None
     confirmed: bool | None = None
 
     @staticmethod
-    def among(causes: tuple[Cause, ...]) -> "FirstCause":
+    def among(causes: tuple[Cause, ...]) -> "FirstCause[CauseName]":
         if not causes:
             return FirstCause()
         first = causes[0]
@@ -155,7 +156,7 @@ class PipelineResult(AsJson):
 
     @computed_field
     @property
-    def first_cause(self) -> FirstCause:
+    def first_cause(self) -> FirstCause[CauseName]:
         return FirstCause.among(self.causes)
 
     @field_serializer("loss")

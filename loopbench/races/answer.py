@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, computed_field
 from loopbench.answers import Answer, AsJson
 from loopbench.graph.effects import StateKind
 from loopbench.graph.touches import Unvouched
-from loopbench.pipelines.result import Cause, FirstCause, PipelineResult
+from loopbench.pipelines.result import Cause, CauseName, FirstCause, PipelineResult
 from loopbench.protocol.evidence import NamedGap
 from loopbench.protocol.loop_graph import Source
 from loopbench.races import words
@@ -134,16 +134,6 @@ class Unforced:
 
 
 @dataclass(frozen=True)
-class Blame:
-    """The cause to mend first, as the JSON leads with it."""
-
-    cause: WhyItVaries | None = None
-    line: int | None = None
-    fix: str | None = None
-    confirmed: bool | None = None
-
-
-@dataclass(frozen=True)
 class PipelineCheck(AsJson):
     """The answer for one of a program's input pipelines."""
 
@@ -173,7 +163,7 @@ class PipelineCheck(AsJson):
 
     @computed_field
     @property
-    def first_cause(self) -> FirstCause:
+    def first_cause(self) -> FirstCause[CauseName]:
         return FirstCause.among(self.causes)
 
 
@@ -269,18 +259,17 @@ class Check(Answer):
 
     @computed_field
     @property
-    def first_cause(self) -> Blame:
+    def first_cause(self) -> FirstCause[WhyItVaries]:
         if findings := self.findings:
             first = findings[0]
             confirmed = first.of_pipeline.confirmed if first.of_pipeline else None
             if self.runs:
                 confirmed = self.runs.confirmed if self.diff else bool(confirmed)
-            return Blame(first.cause, first.line, first.fix, confirmed)
+            return FirstCause(first.cause, first.line, first.fix, confirmed)
         if self.races:
             places = self.races[0].places
-            return Blame("race", places[0].line if places else None, self.races[0].fix)
-        cause = FirstCause.among(self._causes)
-        return Blame(cause.cause, cause.line, cause.fix, cause.confirmed)
+            return FirstCause("race", places[0].line if places else None, self.races[0].fix)
+        return FirstCause.among(self._causes)
 
     @property
     def cause(self) -> WhyItVaries | None:

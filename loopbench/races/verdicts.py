@@ -51,8 +51,7 @@ def may_hide_a_race(answer: Check) -> bool:
     if answer.verdict != "not_seen":
         return False
     is_otherwise_proved = answer.grounds[0].kind == "unvouched"
-    gaps = answer.unvouched
-    return not (is_otherwise_proved and all(g.rounding_only or g.gap == "xla_random" for g in gaps))
+    return not is_otherwise_proved or any(op.may_race for op in answer.unvouched)
 
 
 def untried(*grounds: Ground, unvouched: Sequence[Unvouched] = ()) -> Check:

@@ -77,25 +77,13 @@ def _of_levers(editor: Editor, levers: Levers) -> Edits:
     return splices
 
 
-def _module(file: SourceFile, module: str, alias: str, above: int) -> tuple[str, list[TextEdit]]:
-    """Its name in the file, and the import that it takes if there is none above that line."""
-    for statement in file.tree.body:
-        if isinstance(statement, ast.Import) and statement.lineno < above:
-            for given in (given for given in statement.names if given.name == module):
-                return given.asname or module, []
-    if file.imports.get(alias, module) != module:  # as after `from tensorflow import keras`
-        alias = file.unused_name(f"{module}_module")
-    line = f"import {module}" + (f" as {alias}" if alias != module else "")
-    return alias, [imports.importing(file, line)]
-
-
 def _seeded(file: SourceFile, cure: GlobalSeed) -> list[TextEdit]:
     line = imports.before_any_op(file)
     if cure.generator == "python":
-        name, splices = _module(file, "random", "random", line)
+        name, splices = imports.module(file, "random", "random", line)
         call = f"{name}.seed({_SEED})"
     elif cure.generator == "numpy":
-        name, splices = _module(file, "numpy", "np", line)
+        name, splices = imports.module(file, "numpy", "np", line)
         call = f"{name}.random.seed({_SEED})"
     elif cure.generator == "keras":
         name, splices = _keras(file, cure.library, line)
@@ -118,7 +106,7 @@ def _keras(file: SourceFile, library: str, line: int) -> tuple[str, list[TextEdi
     ):
         name, splices = imports.tensorflow(file, line)
         return f"{name}.keras", splices
-    return _module(file, library, library, line)
+    return imports.module(file, library, library, line)
 
 
 def _after_imports(file: SourceFile, text: str) -> TextEdit:
@@ -158,18 +146,13 @@ def _switched(file: SourceFile, switch: Switch) -> list[TextEdit]:
     return [*splices, _after_imports(file, f"{name}.config.{_SWITCHES[switch.name]}")]
 
 
-def _calls_on(file: SourceFile, source: Source, functions: Iterable[str]) -> list[ast.Call]:
-    calls = calls_in(file.statement_at(source), functions)
-    return [call for call in calls if source.line in (call.lineno, call.func.end_lineno)]
-
-
 def _own_seed(file: SourceFile, cure: cures.OwnSeed) -> list[TextEdit]:
     source = cure.source
-    if calls := _calls_on(file, source, ["from_non_deterministic_state"]):
+    if calls := file.calls_on(source, ["from_non_deterministic_state"]):
         end = file.end(calls[0].func)
         start = end - len("from_non_deterministic_state")
         return [TextEdit(start, end, "from_seed"), file.setting(calls[0], "seed", _SEED)]
-    if not (calls := _calls_on(file, source, _TAKE_A_SEED)):
+    if not (calls := file.calls_on(source, _TAKE_A_SEED)):
         raise NoEdit(f"{source} does not make the generator itself")
     # Two generators with one seed would draw the same numbers.
     call = calls[-1]
@@ -185,7 +168,7 @@ def _own_seed(file: SourceFile, cure: cures.OwnSeed) -> list[TextEdit]:
 
 
 def _kept_order(file: SourceFile, source: Source) -> list[TextEdit]:
-    stages = _calls_on(file, source, _PARALLEL_STAGES)
+    stages = file.calls_on(source, _PARALLEL_STAGES)
     flags = [flag for stage in stages if (flag := argument(stage, "deterministic"))] or [
         node.value
         for node in file.nodes
@@ -207,7 +190,7 @@ def _stacked_sum(file: SourceFile, source: Source) -> list[TextEdit]:
 
 
 def _seeded_stream(file: SourceFile, source: Source) -> list[TextEdit]:
-    calls = _calls_on(file, source, _GENERATOR_DRAWS)
+    calls = file.calls_on(source, _GENERATOR_DRAWS)
     if not calls or any(argument(call, "seed") for call in calls):
         raise NoEdit(f"{source} draws in a way that a tf.random.Generator does not")
     outermost, stream = file.around(source.line)[0], file.unused_name("generator")

@@ -115,10 +115,13 @@ class SourceFile:
             raise NoEdit(f"{source} holds no statement to edit")
         return found[-1]
 
-    def call_at(self, source: Source, name: str) -> ast.Call:
+    def calls_on(self, source: Source, names: Iterable[str]) -> list[ast.Call]:
         """Python places a method's call on the line of its name."""
-        calls = calls_in(self.statement_at(source), [name])
-        on_line = [call for call in calls if source.line in (call.lineno, call.func.end_lineno)]
+        calls = calls_in(self.statement_at(source), names)
+        return [call for call in calls if source.line in (call.lineno, call.func.end_lineno)]
+
+    def call_at(self, source: Source, name: str) -> ast.Call:
+        on_line = self.calls_on(source, [name])
         named_there = [call for call in on_line if call.func.end_lineno == source.line]
         if len(found := named_there or on_line) != 1:
             raise NoEdit(f"{source} does not hold exactly one call of `{name}`")

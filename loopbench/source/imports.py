@@ -1,6 +1,7 @@
-"""The name under which a file has TensorFlow, and where a line goes that must run before any op."""
+"""The name under which a file has a module, and where a line goes that must run before any op."""
 
 import ast
+from collections.abc import Collection
 from pathlib import Path
 
 from loopbench.source.files import SourceFile, TextEdit
@@ -11,12 +12,27 @@ _BRINGS_TENSORFLOW = ("tensorflow", "keras", "tf_keras", "tensorflow_probability
 
 def tensorflow(file: SourceFile, above: int | None = None) -> tuple[str, list[TextEdit]]:
     """Its name in the file, and the import that it takes if there is none `above` that line."""
-    for statement in file.tree.body:
-        if isinstance(statement, ast.Import) and statement.lineno < (above or len(file.lines) + 1):
-            for alias in statement.names:
-                if alias.name in _TENSORFLOW:
-                    return alias.asname or "tensorflow", []
+    if name := _imported(file, _TENSORFLOW, above or len(file.lines) + 1):
+        return name, []
     return "tf", [importing(file, "import tensorflow as tf")]
+
+
+def module(file: SourceFile, name: str, alias: str, above: int) -> tuple[str, list[TextEdit]]:
+    """The same for another module, which is imported as `alias` if that name is free."""
+    if known := _imported(file, [name], above):
+        return known, []
+    if file.imports.get(alias, name) != name:  # as after `from tensorflow import keras`
+        alias = file.unused_name(f"{name}_module")
+    return alias, [importing(file, f"import {name}" + (f" as {alias}" if alias != name else ""))]
+
+
+def _imported(file: SourceFile, modules: Collection[str], above: int) -> str | None:
+    for statement in file.tree.body:
+        if isinstance(statement, ast.Import) and statement.lineno < above:
+            for alias in statement.names:
+                if alias.name in modules:
+                    return alias.asname or alias.name.partition(".")[0]
+    return None
 
 
 def importing(file: SourceFile, line: str) -> TextEdit:

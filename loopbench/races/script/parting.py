@@ -213,11 +213,7 @@ class _InJournals:
         return self._at_call("calls", number - bool(is_repeat), number + _INPUT)
 
     def _of_call(self, d: Difference) -> FirstDifference:
-        calls = [
-            journal.calls[d.call]
-            for journal in (self._first, self._second)
-            if d.call < len(journal.calls)
-        ]
+        calls = self._first.calls[d.call], self._second.calls[d.call]
         if d.argument is not None:
             arrays = [call.inputs[d.argument] for call in calls]
             found = self._at_call("input", d.call, d.call + _INPUT)

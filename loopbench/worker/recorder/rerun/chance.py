@@ -5,6 +5,7 @@ This file does not import TensorFlow.
 
 import hashlib
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -94,7 +95,8 @@ class ChanceLog:
 
 def _is_importing() -> bool:
     """What a library draws as it is imported is none of the script's doing."""
-    for file, _ in reversed(current_stack()):
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        file = frame.f_code.co_filename
         if file.startswith("<frozen importlib"):
             return True
         if not is_installed(file):
