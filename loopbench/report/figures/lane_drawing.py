@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from loopbench.report.figures.style import GREY, colour, drawable, short_apart
+from loopbench.report.figures.style import GREY, colour, drawable, ink_on, short_apart
 
 NO_ITERATION = -1  # of an event outside every loop
 _COLUMNS = 1500  # more strokes than this a lane would share pixels
@@ -78,12 +77,11 @@ def _dots(axes: Axes, rows: np.ndarray, size: float) -> None:
 
 def _numbers(axes: Axes, rows: np.ndarray, iterations: np.ndarray) -> None:
     for place in np.flatnonzero((rows >= 0) & (iterations != NO_ITERATION)).tolist():
-        dark = np.dot(to_rgb(colour(rows[place])), (0.3, 0.6, 0.1)) < 0.5
         axes.text(
             place + 1,
             rows[place],
             str(iterations[place]),
-            color="white" if dark else "black",
+            color=ink_on(colour(rows[place])),
             fontsize=_NUMBER_SIZE,
             ha="center",
             va="center_baseline",

@@ -22,14 +22,21 @@ from loopbench.orders.allowed import Lattice
 from loopbench.orders.events import Order
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.style import COLOURS, GREY, Drawing, drawable, short_apart
+from loopbench.report.figures.style import (
+    BAND,
+    FAULT,
+    GREY,
+    MEASURED,
+    Drawing,
+    drawable,
+    short_apart,
+)
 from loopbench.wording import count_text
 
 _MOST_SETTINGS = 3
 _LABEL_WIDTH = 32  # characters
 _MOST_EVENTS = 500_000  # in the paths of one panel
-_SEEN, _FORBIDDEN, _REGION = COLOURS[0], COLOURS[5], "#E9E9E9"
-_SHADES = LinearSegmentedColormap.from_list("seen", ["#BFDDF0", _SEEN, "#003350"])
+_SHADES = LinearSegmentedColormap.from_list("seen", ["#BFDDF0", MEASURED, "#003350"])
 _MOST_GRIDDED = 40  # events a lane; beyond it the allowed region is a thin band on the diagonal
 _MOST_CELLS = 100  # along each axis
 _MOST_FORBIDDEN = 20
@@ -101,25 +108,25 @@ def draw_lattice(
     text: dict[str, Any] = {"parse_math": False}
     paths = [(_path(lattice, order), calls) for order, calls in seen.items()]
     broken = [_path(lattice, order) for order in itertools.islice(forbidden, _MOST_FORBIDDEN)]
-    handles: list[Any] = [Patch(facecolor=_REGION, edgecolor=GREY, label="allowed")]
+    handles: list[Any] = [Patch(facecolor=BAND, edgecolor=GREY, label="allowed")]
     if long := is_long(lattice):
         _draw_band(axes, lattice)
         _draw_shades(axes, [(_sheared(lattice, path), calls) for path, calls in paths])
         broken = [_sheared(lattice, path) for path in broken]
         if seen:
-            handles.append(Patch(facecolor=_SEEN, label="seen; darker if often"))
+            handles.append(Patch(facecolor=MEASURED, label="seen; darker if often"))
         axes.set_ylabel(f"lead of {first} over {second} (prints)", **text)
     else:
         _draw_grid(axes, lattice)
         _draw_steps(axes, paths)
         if seen:
-            handles.append(Line2D([], [], color=_SEEN, lw=2.5, label="seen; heavier if often"))
+            handles.append(Line2D([], [], color=MEASURED, lw=2.5, label="seen; heavier if often"))
         axes.set_ylabel(f"prints of {second} so far", **text)
     style: dict[str, Any] = {"lw": 0.5} if long else {"lw": 1.3, "linestyle": "--"}
     for path in broken:
-        axes.plot(*path.T, color=_FORBIDDEN, zorder=3, **style)
+        axes.plot(*path.T, color=FAULT, zorder=3, **style)
     if broken:
-        handles.append(Line2D([], [], color=_FORBIDDEN, label="forbidden", **style))
+        handles.append(Line2D([], [], color=FAULT, label="forbidden", **style))
     axes.set_xlabel(f"prints of {first} so far", **text)
     _frame(axes, handles, make_room=long)
 
@@ -140,7 +147,7 @@ def _draw_grid(axes: Axes, lattice: Lattice) -> None:
     low, high = lattice.low, lattice.high
     lines = [[(k, low[k]), (k, high[k])] for k in range(len(low))]
     for k in range(1, len(low)):
-        axes.fill_between([k - 1, k], low[k], high[k - 1], color=_REGION, lw=0, zorder=0)
+        axes.fill_between([k - 1, k], low[k], high[k - 1], color=BAND, lw=0, zorder=0)
         lines += [[(k - 1, row), (k, row)] for row in range(low[k], high[k - 1] + 1)]
     axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.5, zorder=0.5))
 
@@ -154,7 +161,7 @@ def _draw_steps(axes: Axes, paths: list[tuple[np.ndarray, int]]) -> None:
     _, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
     shares = np.bincount(which, calls) / sum(calls for _, calls in paths)
     style: dict[str, Any] = {"linewidths": 1.1 + 3.4 * shares, "alpha": 0.5 + 0.5 * shares**0.5}
-    lines = LineCollection(list(steps[firsts]), colors=_SEEN, capstyle="round", **style)
+    lines = LineCollection(list(steps[firsts]), colors=MEASURED, capstyle="round", **style)
     axes.add_collection(lines)
 
 
@@ -164,7 +171,7 @@ def _draw_band(axes: Axes, lattice: Lattice) -> None:
         _sheared(lattice, np.column_stack([across, up]))[:, 1] for up in (lattice.low, lattice.high)
     )
     # Half an event each way, since a cell is centred on its lead.
-    axes.fill_between(across, least - 0.5, most + 0.5, color=_REGION, lw=0, zorder=0)
+    axes.fill_between(across, least - 0.5, most + 0.5, color=BAND, lw=0, zorder=0)
     axes.plot(across, least - 0.5, across, most + 0.5, color=GREY, lw=0.7, zorder=2)
 
 

@@ -11,7 +11,7 @@ from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
 from loopbench.report.figures.layout import MOST_LINES, block_line, setting_axis, value_axis
-from loopbench.report.figures.style import Drawing, colour
+from loopbench.report.figures.style import BAND, Drawing, colour
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import MARGIN
 from loopbench.wording import TOO_NOISY
@@ -41,7 +41,7 @@ def speed_plot(experiment: ExperimentResult) -> Drawing | None:
         ends = np.clip(right.dataLim.intervaly, *right.get_ylim())
         right.set_ylim(min(0.85, 0.95 * ends[0]), max(1.15, 1.05 * ends[1]))
     margin = f"within {MARGIN - 1:.0%} of the baseline"
-    keys.append(right.axhspan(1 / MARGIN, MARGIN, color="#E4E4E4", zorder=0, label=margin))
+    keys.append(right.axhspan(1 / MARGIN, MARGIN, color=BAND, zorder=0, label=margin))
     layout.legend(figure, keys, columns)
     caption = (
         "The time of a call with no tracing, and the speed-up over each line's lowest setting (its "

@@ -1,4 +1,7 @@
-"""What every figure shares: colours that are safe for the colour-blind, fonts and saving."""
+"""What every figure shares: what each colour means, fonts and saving.
+
+A picture takes its colours from here by their meaning, and its key names each one that it uses.
+"""
 
 import os.path
 import warnings
@@ -9,15 +12,44 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import matplotlib
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 
+from loopbench.protocol.journal import PartKind
 from loopbench.report.text import printable
 
-# Okabe and Ito's palette, less the yellow that is hard to see on white.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+# Okabe and Ito's palette, which is safe for the colour-blind. Its yellow is hard to see on white.
+_BLUE, _ORANGE, _GREEN, _PINK, _SKY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"
+_VERMILION, _INDIGO, _OLIVE = "#D55E00", "#332288", "#999933"  # the last two are Paul Tol's
+
+# For what the user named: a print's label, an op, a line of a plot. Each keeps its index, and so
+# its colour and marker, in all the pictures of an experiment. None looks like FAULT or CRITICAL.
+COLOURS = (_BLUE, _ORANGE, _GREEN, _PINK, _SKY, _INDIGO, _OLIVE)
 MARKERS = "os^Dv<>"
-GREY = "#8A8A8A"
+
+MEASURED = _BLUE  # what was seen or timed: an order, a speed-up, an option with the same result
+MEASURED_TOO = _SKY  # parts one measured thing from its neighbour
+PREDICTED = _ORANGE
+DOUBTFUL = _ORANGE  # a result that is neither the same nor wrong, such as other random numbers
+ADVISED = _GREEN  # the advised option, or the program after the fix
+FAULT = _VERMILION  # a forbidden order, another result, the blamed line, updates that clash
+CRITICAL = "#000000"  # the critical path
+GREY = "#8A8A8A"  # a line to read against: as written, a limit, the source's order
+OTHER = "#C8C8C8"  # all that has no colour of its own: other ops, rarer orders
+BAND = "#E9E9E9"  # a region behind the data: an iteration, the allowed orders, no gain
+
+# Where the time of a run goes.
+PART_COLOURS: dict[PartKind, str] = {
+    "setup": GREY,
+    "tracing": _INDIGO,
+    "compiling": _PINK,
+    "input": _ORANGE,
+    "graph": _BLUE,
+    "eager": _GREEN,
+    "python": _SKY,
+}
+
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a user's label stays a $
     "font.size": 9,
@@ -41,6 +73,12 @@ def styled() -> AbstractContextManager[None]:
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def ink_on(fill: str) -> str:
+    """The colour of text that can be read on this fill."""
+    red, green, blue = to_rgb(fill)
+    return "white" if 0.3 * red + 0.6 * green + 0.1 * blue < 0.5 else "black"
 
 
 def short(label: str, most: int = 28) -> str:

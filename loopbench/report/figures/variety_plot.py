@@ -13,13 +13,19 @@ from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
 from loopbench.report.figures.layout import MOST_LINES, block_line, setting_axis, value_axis
-from loopbench.report.figures.style import GREY, Drawing, colour, short
+from loopbench.report.figures.style import (
+    FAULT,
+    GREY,
+    MEASURED,
+    MEASURED_TOO,
+    OTHER,
+    Drawing,
+    short,
+)
 
 _MOST_BARS = 10
 _MOST_PIECES = 150
-_ALTERNATING = (colour(0), colour(4))
-_FORBIDDEN = colour(5)
-_REST = "#C8C8C8"
+_ALTERNATING = (MEASURED, MEASURED_TOO)
 
 
 def variety_plot(experiment: ExperimentResult) -> Drawing | None:
@@ -79,8 +85,8 @@ def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
         ranked = printing.counts.most_common()
         allowed = [calls for order, calls in ranked if order not in printing.forbidden]
         pieces = [(calls, _ALTERNATING[n % 2]) for n, calls in enumerate(allowed[:_MOST_PIECES])]
-        pieces.append((sum(allowed[_MOST_PIECES:]), _REST))
-        pieces.append((sum(printing.counts[order] for order in printing.forbidden), _FORBIDDEN))
+        pieces.append((sum(allowed[_MOST_PIECES:]), OTHER))
+        pieces.append((sum(printing.counts[order] for order in printing.forbidden), FAULT))
         calls, fills = zip(*(piece for piece in pieces if piece[0]), strict=True)
         shares = np.array(calls) / len(printing.calls.output_of)
         spans = list(zip(np.cumsum(shares) - shares, shares, strict=True))
@@ -92,7 +98,7 @@ def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
     axes.set(xlabel="share of calls", ylabel="parallel_iterations")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     layout.title(axes, f"Orders, {short(block.label, 40)}")
-    named = {_REST: "all rarer orders", _FORBIDDEN: "forbidden orders"}
+    named = {OTHER: "all rarer orders", FAULT: "forbidden orders"}
     return [Patch(color=fill, label=name) for fill, name in named.items() if fill in used]
 
 
