@@ -31,6 +31,10 @@ TARGETS: dict[str, tuple[str, Callable[[dict[str, Any]], bool]]] = {
     "parse_speed": ("at least 0.5 of the peer's rate", lambda found: found["ratio"] >= 0.5),
     "scaling": ("at most linear, with a page under 10 MB", _linear),
     "noise_control": ("same at least 4 times in 5", lambda found: found["share"] >= 0.8),
+    "compare_alarms": (
+        "at most one false alarm in 20 pairs of equal runs, and every slow edit caught",
+        lambda found: found["false_alarms"] <= 1 and all(found["caught"].values()),
+    ),
     "recording_cost": ("at most 10% a step", lambda found: found["ratio"] <= 1.1),
     "journal_cost": (
         "at most 5% on a step of 1 ms, and under 5 MB more after a million calls",

@@ -25,6 +25,7 @@ from loopbench.thresholds import (
 
 EQUAL = Tolerance(rtol=0, atol=0)  # only the sign of a zero, or the bits of a NaN, may differ
 _SKETCHED = 32  # numbers, that stand for an array
+_ELEMENTS_A_SUM = 4  # at least, in a blurred sketch
 _UPDATE_ULPS = 8  # of a weight, by which adding the same update can differ
 _NO_LARGER = 10  # ratio of a slot or a new bias to the weights' update
 _SAMPLED = 500  # elements of an array
@@ -204,24 +205,29 @@ def _content(array: np.ndarray) -> bytes:
     return content if len(content) <= _LARGEST_UNHASHED else hashlib.sha256(content).digest()
 
 
-def sketch_of(array: np.ndarray) -> tuple[tuple[float, ...], str | None]:
+def sketch_of(array: np.ndarray, most: int = _SKETCHED) -> tuple[tuple[float, ...], str | None]:
     """A few numbers that stand for an array of floats, and a digest of where it is not finite.
 
-    A small array stands for itself. In a larger one, each number is a weighted sum of every 32nd
-    element. So a change to any element shows, at about the size of the elements, and the sketch of
-    a difference is the difference of the sketches.
+    A small array stands for itself. In a larger one, each number is a weighted sum of every
+    `most`-th element. So a change to any element shows, at about the size of the elements, and
+    the sketch of a difference is the difference of the sketches.
     """
     flat = np.ravel(as_numbers(array))
     flat, not_finite = flat.view(flat.real.dtype), None
     if not (finite := np.isfinite(flat)).all():
         not_finite = digest(np.nan_to_num(np.where(finite, 0, flat), nan=1, posinf=2, neginf=3))
         flat = np.where(finite, flat, 0)
-    if flat.size > _SKETCHED:
-        rows = np.pad(flat, (0, -flat.size % _SKETCHED)) if flat.size % _SKETCHED else flat
-        rows = rows.reshape(-1, _SKETCHED)
+    if flat.size > most:
+        rows = np.pad(flat, (0, -flat.size % most)) if flat.size % most else flat
+        rows = rows.reshape(-1, most)
         # A matrix product would wake BLAS's threads, which then take a core from the program.
         flat = np.nan_to_num(np.einsum("i,ij->j", _weights(len(rows)), rows, dtype=np.float64))
     return tuple(flat.tolist()), not_finite
+
+
+def blurred_sketch_of(array: np.ndarray) -> tuple[tuple[float, ...], str | None]:
+    """For a journal that a run keeps. Its few sums do not give away a small array's elements."""
+    return sketch_of(array, min(_SKETCHED, max(1, array.size // _ELEMENTS_A_SUM)))
 
 
 @functools.lru_cache(64)

@@ -32,6 +32,10 @@ SEEN_SHARE = 0.2  # of a call; a smaller loop's gain is lost in the noise of the
 STANDS_FOR = 0.9  # of the whole call's predicted gain, that a shortened copy must show to be timed
 ALL_LOOPING = 0.9  # share of a first call in its loops, at which its time stands for a later one's
 
+# Did the time change between two runs that were timed apart?
+MACHINE_DRIFT = 1.3  # ratio; a shared machine's own speed moves this far from one run to the next
+STALL_S = 0.05  # seconds; any process may be held up this long, which a short run cannot hide
+
 # What holds a loop back?
 COSTLY_S = 20e-6  # seconds; a shorter op ends before a sleeping thread could take it over
 CHEAP_ITERATION_S = 30e-6  # seconds; about what it costs to run an iteration at all

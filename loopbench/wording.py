@@ -64,6 +64,11 @@ def interval(gain: "Estimate") -> str | None:
     return span(gain.low, gain.high)
 
 
+def interval_across(gain: "Estimate") -> str | None:
+    """For two runs that were timed apart, where even a wide interval says what can be told."""
+    return span(gain.low, gain.high) if gain.low is not None and gain.high is not None else None
+
+
 def span(low: float, high: float) -> str:
     return f"{times(low)[:-1]} to {times(high)[:-1]}"
 

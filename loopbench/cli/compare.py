@@ -1,6 +1,7 @@
 """`loopbench compare`."""
 
 import sys
+from typing import Any
 
 import click
 
@@ -17,21 +18,44 @@ from loopbench.cli import options, output
     help="The parallel_iterations to compare the others with. [default: the lowest in the run]",
 )
 @click.option(
-    "--fail-if-slower", is_flag=True, help="Exit with status 1 if a setting is slower or failed."
+    "--fail-if-slower",
+    is_flag=True,
+    help="Exit with status 1 if a script or a setting is slower beyond noise, or now fails.",
+)
+@click.option(
+    "--fail-if-different",
+    is_flag=True,
+    help="Exit with status 1 if a result differs beyond the tolerance, or a program now fails.",
+)
+@options.tolerance
+@click.option(
+    "--out",
+    metavar="PATH",
+    help="Write a page with the two runs side by side: into this folder, or as this .html file.",
 )
 @options.as_json
 def command(
-    run: str, other: str | None, baseline: int | None, fail_if_slower: bool, as_json: bool
+    run: str,
+    other: str | None,
+    fail_if_slower: bool,
+    fail_if_different: bool,
+    as_json: bool,
+    **more: Any,
 ) -> None:
     """Compare settings, or two runs.
 
-    With one RUN, each value of parallel_iterations is compared with the baseline. With an OTHER
-    run, each of its settings is compared with the same setting in RUN.
+    With one RUN, each value of parallel_iterations is compared with the baseline.
+
+    With an OTHER run, RUN is the baseline. A script is compared as a whole: the time of a step and
+    its parts, the number of traces, and the results. Each setting is compared with its like. The
+    two folders may come from `run`, `explain`, `tune` or `record`.
+
+    A --fail-if flag that has nothing to judge by exits with status 2, and says what is missing.
     """
     from loopbench.commands.compare import compare
     from loopbench.report.documents.compare import comparison_document
 
-    comparison = compare(run, other, baseline=baseline)
-    failed = fail_if_slower and comparison.regressed
+    comparison = compare(run, other, **more)
     output.show(comparison, comparison_document, as_json)
+    failed = (fail_if_slower and comparison.regressed) or (fail_if_different and comparison.differs)
     sys.exit(1 if failed else 0)

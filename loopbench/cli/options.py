@@ -257,6 +257,26 @@ program = _together(
     ),
     click.option("--scope", metavar="A,B", help="Use only the loops and ops in these name scopes."),
 )
+tolerance = _together(
+    click.option(
+        "--rtol",
+        type=float,
+        metavar="X",
+        help=(
+            "The relative tolerance within which a result counts as the same. [default: 1e-4 for "
+            "float32]"
+        ),
+    ),
+    click.option(
+        "--atol",
+        type=float,
+        metavar="X",
+        help=(
+            "The absolute tolerance, added to the relative one. [default: rtol times the array's "
+            "median magnitude]"
+        ),
+    ),
+)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

@@ -16,24 +16,7 @@ from loopbench.protocol.levers import LEVERS
     metavar="NAME,...",
     help=f"Try only these: {', '.join(LEVERS)}.",
 )
-@click.option(
-    "--rtol",
-    type=float,
-    metavar="X",
-    help=(
-        "The relative tolerance within which a result counts as the same. [default: 1e-4 for "
-        "float32]"
-    ),
-)
-@click.option(
-    "--atol",
-    type=float,
-    metavar="X",
-    help=(
-        "The absolute tolerance, added to the relative one. [default: rtol times the array's "
-        "median magnitude]"
-    ),
-)
+@options.tolerance
 @click.option(
     "--any-random",
     is_flag=True,

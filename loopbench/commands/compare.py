@@ -1,17 +1,41 @@
 """`compare`."""
 
-from loopbench.commands.report import RunName, read
+import os
+from pathlib import Path
+
+from loopbench.commands.report import RunName, path_of, read
 from loopbench.errors import InputError
 from loopbench.findings import comparison
+from loopbench.findings.compared_side import ComparedSide
 from loopbench.findings.comparison import Comparison
+from loopbench.targets.validation import tolerance_of
 
 
 def compare(
-    run: RunName, other: RunName | None = None, *, baseline: int | None = None
+    run: RunName,
+    other: RunName | None = None,
+    *,
+    baseline: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    out: str | os.PathLike[str] | None = None,
 ) -> Comparison:
-    """Each setting against the baseline, or each of `other`'s against its like in `run`."""
+    """Each setting against the baseline, or `other` against `run`: a script as a whole, and each
+    setting against its like. Either of the two may be a recording. `out` gets a page."""
+    tolerance = tolerance_of(rtol=rtol, atol=atol)
     if other is None:
-        return comparison.within(read(run), baseline)
+        if out is not None:
+            raise InputError(
+                "--out writes a page of two runs. For one run, open its own report.html."
+            )
+        return comparison.within(read(run), baseline, tolerance)
     if baseline is not None:
         raise InputError("--baseline is for one run. With two, the first run is the baseline.")
-    return comparison.across(read(run), read(other))
+    first, second = (ComparedSide.at(path_of(name)) for name in (run, other))
+    found = comparison.across(first, second, tolerance)
+    if out is not None:
+        # matplotlib is slow to import.
+        from loopbench.report.export.comparison_page import write_comparison_page
+
+        found.report = write_comparison_page(found, Path(out))
+    return found

@@ -6,7 +6,7 @@ from pathlib import Path
 from loopbench.execution.tasks import Executor
 from loopbench.measure.passes import SLOW_CALL_S
 from loopbench.protocol.jobs import SurveyJob
-from loopbench.protocol.journal import JOURNAL_FILE, Journal, Pipeline, read_journal
+from loopbench.protocol.journal import Journal, Pipeline, read_journal
 from loopbench.protocol.notes import BatchKept
 from loopbench.protocol.recording import Recording, read_recording
 from loopbench.speed.whole_run.verdict import WholeRun
@@ -26,8 +26,8 @@ def at_subject(
     if program.call and not program.call.has_loop:
         return replace(program, root=folder)
     if journal and journal.activities and not program.call:
-        journal = _with_session_inputs(journal, recording).without_inputs()
-        run.own.write_json(JOURNAL_FILE, journal.model_dump(mode="json"))
+        journal = _with_session_inputs(journal, recording)
+        run.keep_journal(run.manifest.experiments[0].name, journal)
         whole = WholeRun.of(journal)
         with_loops = {call.name for call in recording.calls if call.mode != "eager"}
         drag = whole.cause(with_loops)

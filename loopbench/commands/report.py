@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopbench.errors import InputError
+from loopbench.findings.calls import Calls
 from loopbench.findings.explained import Explained, explained
 from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
@@ -21,7 +22,7 @@ from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Tuning
 from loopbench.store.directory import Run
 
-RunName = str | os.PathLike[str] | Tables
+RunName = str | os.PathLike[str] | Tables | Calls
 
 
 class WrittenReport(NamedTuple):
@@ -40,8 +41,12 @@ def read(run: RunName) -> Findings:
     return derive(opened)
 
 
+def path_of(run: RunName) -> Path:
+    return Path(run.path if isinstance(run, Tables | Calls) else run)
+
+
 def _opened(run: RunName) -> Run:
-    return Run(run.path if isinstance(run, Tables) else run)
+    return Run(path_of(run))
 
 
 def load(run: RunName) -> Tables:

@@ -21,6 +21,7 @@ from loopbench.measure import passes
 from loopbench.measure.blocks import BlockTimer, budget_of, least_timing_s
 from loopbench.measure.engine import USUAL_PROCESSES
 from loopbench.protocol.evidence import Failed, PipelineRun, Survey
+from loopbench.protocol.journal import read_journal
 from loopbench.store.directory import MANIFEST_FILE, Run
 from loopbench.store.manifest import plan
 from loopbench.store.writing import discard, mark_complete, writing
@@ -104,8 +105,10 @@ def _run_jobs(
     experiments, programs = stored.manifest.experiments, dict[str, Program]()
     for planned, target in zip(experiments, targets, strict=True):
         wanted = Wanted(pipelines="all" if target.experiment.call else "if_no_loop")
-        for program in passes.programs_of(stored, planned, target, runner, local, wanted):
-            programs[program.block.name] = program
+        own = passes.programs_of(stored, planned, target, runner, local, wanted)
+        programs |= {program.block.name: program for program in own}
+        if own[0].call and (journal := read_journal(own[0].root)):
+            stored.keep_journal(planned.name, journal)
     runner.expected = sum(_usual_jobs(program) + 1 for program in programs.values())
     timer = BlockTimer(stored, runner, programs)
     for planned in experiments:

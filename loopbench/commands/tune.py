@@ -1,7 +1,6 @@
 """`tune`: find the fastest way to run a program that keeps its result, and give the edit."""
 
 import contextlib
-import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +19,7 @@ from loopbench.measure import passes
 from loopbench.measure.passes import programs_of
 from loopbench.protocol.evidence import PipelineRun, Survey
 from loopbench.protocol.journal import JOURNAL_FILE
-from loopbench.protocol.levers import LEVERS, Asked, Lever, Retracing, Tolerance
+from loopbench.protocol.levers import LEVERS, Asked, Lever, Retracing
 from loopbench.protocol.script_edits import PipelineLever
 from loopbench.speed.explanation import Diagnosis
 from loopbench.speed.options.answer import Tuning
@@ -31,6 +30,7 @@ from loopbench.targets.opening import first_block, one_target, require_one_setti
 from loopbench.targets.program import Program
 from loopbench.targets.recording import Wanted
 from loopbench.targets.resolving import Target, TargetName
+from loopbench.targets.validation import tolerance_of
 
 _READS_A_PIPELINE = "loopbench.worker.recorder.read_pipeline"
 
@@ -57,7 +57,7 @@ def tune(
     that say how a target is called: args, kwargs, inputs, call, signature, to_end,
     allow_network and in_place.
     """
-    tolerance = _tolerance(rtol=rtol, atol=atol)
+    tolerance = tolerance_of(rtol=rtol, atol=atol)
     asked = Asked(levers=_levers(levers), tolerance=tolerance, any_random=any_random)
     for key in {"parallel_iterations", "threads", "intra_threads"} & overrides.keys():
         raise InputError(f"tune chooses {key} itself. Leave it out; `levers` limits what it tries.")
@@ -143,10 +143,3 @@ def _levers(given: str | Iterable[str] | None) -> tuple[Lever, ...]:
             f"{', '.join(LEVERS)}."
         )
     return tuple(lever for lever in LEVERS if lever in names or not names)
-
-
-def _tolerance(**given: float | None) -> Tolerance:
-    for name, value in given.items():
-        if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
-            raise InputError(f"{name} is {value!r}; use a number that is 0 or more, such as 1e-5.")
-    return Tolerance(**given)

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from loopbench.answers import AsJson
 from loopbench.findings.printing import Printing
+from loopbench.findings.words.changes import of_result
+from loopbench.journal.account import Account
+from loopbench.journal.changed_results import Likeness, is_same
+from loopbench.journal.changed_times import TimedRun
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Fault, Mode
 from loopbench.protocol.recording import DescribedCall
 from loopbench.stats.speedup import Verdict
 
 if TYPE_CHECKING:
-    from loopbench.findings.comparison import ComparedSetting
+    from loopbench.findings.comparison import ComparedScript, ComparedSetting
     from loopbench.findings.results import Findings, SettingResult
 
 
@@ -163,6 +167,9 @@ class ComparedJson(AsJson):
     processes: int | None
     outliers: int | None
     same_result: bool | None
+    result: Likeness | None
+    """How the results compare. `close` is within the tolerance, and `unknown` means that the
+    baseline does not agree with itself. Null where the script's own results stand for them."""
     baseline: ComparedSideJson
 
     @staticmethod
@@ -177,12 +184,76 @@ class ComparedJson(AsJson):
             processes=gain.processes if gain else None,
             outliers=gain.outliers if gain else None,
             same_result=pair.same_result,
+            result=pair.likeness,
             baseline=ComparedSideJson.of(pair.before),
         )
 
 
 @dataclass(frozen=True)
+class ScriptSideJson(AsJson):
+    account: Account
+    """Where its time went."""
+    traces: int
+    """How often it traced a function, or gave a Session new ops."""
+    compilations: int
+    """How often XLA compiled."""
+    failure: str | None
+    """The class of the error with which it ended."""
+
+    @staticmethod
+    def of(run: TimedRun) -> "ScriptSideJson":
+        return ScriptSideJson(run.account, run.traces, run.compilations, run.journal.failure)
+
+
+@dataclass(frozen=True)
+class ComparedScriptJson(AsJson):
+    name: str
+    """The script's name in the other run."""
+    speedup: float | None
+    """The first run's time over the other's. Null if there is no time to compare."""
+    low: float | None
+    """The lower end of its interval, which allows for the machine's drift and load."""
+    high: float | None
+    """The upper end of that interval."""
+    verdict: Verdict
+    """`unclear` means that any change is within noise."""
+    speedup_of: Literal["step", "run"] | None
+    """Whether those are of a step, or of the run after its set-up."""
+    result: Likeness
+    """How the results compare. `close` is within the tolerance."""
+    same_result: bool | None
+    """Whether that is `identical` or `close`. Null if it is `unknown`."""
+    result_says: str
+    """What was compared and where it differs, or why nothing could be compared."""
+    before: ScriptSideJson
+    """The first run."""
+    after: ScriptSideJson
+    """The other run."""
+
+    @staticmethod
+    def of(script: "ComparedScript") -> "ComparedScriptJson":
+        times, gain = script.times, script.times.deciding
+        return ComparedScriptJson(
+            name=script.name,
+            speedup=gain.value if gain else None,
+            low=gain.low if gain else None,
+            high=gain.high if gain else None,
+            verdict=gain.verdict if gain else "unclear",
+            speedup_of=("step" if gain is times.of_step else "run") if gain else None,
+            result=script.results.likeness,
+            same_result=is_same(script.results.likeness),
+            result_says=of_result(script.results),
+            before=ScriptSideJson.of(times.before),
+            after=ScriptSideJson.of(times.after),
+        )
+
+
+@dataclass(frozen=True)
 class ComparisonJson(AsJson):
+    scripts: list[ComparedScriptJson]
+    """Each script that two runs have in common, as it ran when it was recorded."""
+    report: Path | None
+    """The page that --out wrote."""
     comparisons: list[ComparedJson]
     controls: list[ComparedJson]
     differences: dict[str, list[Any]] | None

@@ -152,6 +152,7 @@ class _ExperimentReader:
         if setting.printing.miscount and setting.status == "ok":
             setting.status, setting.error = "failed", setting.printing.miscount
         setting.results = _distinct([value for job in sound.values() for value in job.results])
+        setting.summaries = [arrays for job in sound.values() for arrays in job.summaries]
         setting.peak_bytes, setting.iterations = first.peak_bytes, first.iterations
         if trace and isinstance(survey, Survey) and survey.graph:
             timeline = Timeline.read(trace, survey.graph, survey.swept, self.scope)

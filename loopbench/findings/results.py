@@ -11,7 +11,7 @@ from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.result import PipelineResult
-from loopbench.protocol.evidence import Excerpt, Failed, Fault, Mode, Status, Survey
+from loopbench.protocol.evidence import ArraySummary, Excerpt, Failed, Fault, Mode, Status, Survey
 from loopbench.protocol.recording import ChosenCall, DescribedCall
 from loopbench.stats.speedup import Estimate
 from loopbench.stats.timings import Timings
@@ -37,6 +37,7 @@ class SettingResult:
     stderr_tail: str | None = None
     hosts: list[str] = field(default_factory=list)
     results: list[Any] = field(default_factory=list)  # the distinct values
+    summaries: list[list[ArraySummary]] = field(default_factory=list)  # of the results' arrays
     same_result: bool | None = None  # as the block's baseline; None if that cannot be told
     printing: Printing | None = None
     timeline: Timeline | None = None

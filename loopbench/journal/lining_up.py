@@ -4,14 +4,14 @@ import functools
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
 from loopbench import comparing
-from loopbench.protocol.evidence import ArrayForm, ArrayName, Gap, Message, NamedGap
-from loopbench.protocol.journal import ArraySummary, CallEntry, Journal, VariablesEntry
+from loopbench.protocol.evidence import ArrayForm, ArrayName, ArraySummary, Gap, Message, NamedGap
+from loopbench.protocol.journal import CallEntry, Journal, VariablesEntry
 from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.loop_graph import Source
 
@@ -90,16 +90,8 @@ def _of_calls(
         if before.raised != now.raised:
             yield differs(how="error", raised=(before.raised, now.raised))
             continue
-        count = max(len(before.outputs), len(now.outputs))
-        for place in range(count):
-            if place >= min(len(before.outputs), len(now.outputs)):
-                gap: Gap | None = Gap(kind="missing" if place < len(before.outputs) else "new")
-            else:
-                usual = sizes.get((before.activity, place), 0.0)
-                gap = _output_gap(now.outputs[place], before.outputs[place], usual, tolerance)
-            if gap:
-                name = ArrayName(output=place + 1 if count > 1 else None)
-                yield differs(how="result", gap=NamedGap(array=name, **dict(gap)))
+        for gap in output_gaps(now.outputs, before.outputs, tolerance, sizes.get(before.activity)):
+            yield differs(how="result", gap=gap)
     if len(second.calls) > len(first.calls):
         yield Difference(call=len(first.calls), source=None, how="more_calls")
     elif len(second.calls) < len(first.calls):
@@ -107,14 +99,35 @@ def _of_calls(
         yield Difference(call=unmade.number, source=_source(first, unmade), how="fewer_calls")
 
 
-def _usual_sizes(journal: Journal) -> dict[tuple[int, int], float]:
-    """Of each place's outputs. One that comes near zero in some call keeps their rounding."""
-    sizes = defaultdict(list)
+def output_gaps(
+    now: Sequence[ArraySummary],
+    before: Sequence[ArraySummary],
+    tolerance: Tolerance,
+    usual_sizes: Mapping[int, float] | None = None,
+) -> Iterator[NamedGap]:
+    """How the outputs of two calls differ. `usual_sizes` are by an output's place."""
+    count = max(len(before), len(now))
+    for place in range(count):
+        if place >= min(len(before), len(now)):
+            gap: Gap | None = Gap(kind="missing" if place < len(before) else "new")
+        else:
+            usual = (usual_sizes or {}).get(place, 0.0)
+            gap = _output_gap(now[place], before[place], usual, tolerance)
+        if gap:
+            yield NamedGap(array=ArrayName(output=place + 1 if count > 1 else None), **dict(gap))
+
+
+def _usual_sizes(journal: Journal) -> dict[int, dict[int, float]]:
+    """Of each activity's outputs. One that comes near zero in some call keeps their rounding."""
+    sizes: dict[int, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for call in journal.calls[:: len(journal.calls) // 500 | 1]:
         for place, output in enumerate(call.outputs):
             if output.sketch:
-                sizes[call.activity, place].append(comparing.usual_size(np.array(output.sketch)))
-    return {key: statistics.median(found) for key, found in sizes.items()}
+                sizes[call.activity][place].append(comparing.usual_size(np.array(output.sketch)))
+    return {
+        activity: {place: statistics.median(found) for place, found in outputs.items()}
+        for activity, outputs in sizes.items()
+    }
 
 
 def _plain_gap(now: ArraySummary, before: ArraySummary) -> Gap | None:

@@ -267,10 +267,24 @@ class Listed(Finished):
     variables: list[BuiltVariable]  # the trainable ones
 
 
+class ArraySummary(Message):
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str | None = None  # None once it has been left out
+    mean: float | None = None  # these two are of its finite numbers
+    largest: float | None = None
+    thinned: bool = False  # all three are of evenly spaced elements
+    # These are for floats, and not for inputs. See `comparing.sketch_of`.
+    sketch: tuple[float, ...] | None = None
+    not_finite: str | None = None  # a digest of where its NaNs and infinities are
+    name: str | None = None  # of the argument, for an input of a free run's call
+
+
 class Observed(Finished):
     sessions: list[int]
     parts: int
     results: list[Any]  # the distinct ones
+    summaries: list[list[ArraySummary]] = []  # of each result's arrays; older runs have none
     messages: list[str] | None  # of the prints that ran; None if there is no graph to name them
     trace: Trace | TooLong | None = None
     peak_bytes: int | None

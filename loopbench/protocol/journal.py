@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple, Self
 from pydantic import ValidationError, model_validator
 
 from loopbench.errors import InputError
-from loopbench.protocol.evidence import Excerpt, Message
+from loopbench.protocol.evidence import ArraySummary, Excerpt, Load, Message
 from loopbench.protocol.files import write_whole
 from loopbench.protocol.loop_graph import Source
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no sketches of a recording's results, no `failure` and no `load`
 JOURNAL_FILE = "journal.json"
 
 PartKind = Literal["setup", "tracing", "compiling", "input", "graph", "eager", "python"]
@@ -156,19 +156,6 @@ class Sample(NamedTuple):
     forced: bool = False  # a tf.function was being run eagerly
 
 
-class ArraySummary(Message):
-    dtype: str
-    shape: tuple[int, ...]
-    digest: str | None = None  # None once it has been left out
-    mean: float | None = None  # these two are of its finite numbers
-    largest: float | None = None
-    thinned: bool = False  # all three are of evenly spaced elements
-    # A rerun's journal has these for floats. See `comparing.sketch_of`.
-    sketch: tuple[float, ...] | None = None
-    not_finite: str | None = None  # a digest of where its NaNs and infinities are
-    name: str | None = None  # of the argument, for an input of a free run's call
-
-
 class CallEntry(Message):
     number: int  # how many graph calls came before it
     activity: int
@@ -189,6 +176,8 @@ class Journal(Message):
     format: int = FORMAT
     end: Mark
     stopped: bool = False  # the program would have gone on
+    failure: str | None = None  # the class of the error with which it ended
+    load: Load | None = None  # from the import of TensorFlow on
     frames: list[Frame]
     activities: list[Activity]
     samples: list[Sample]
@@ -208,6 +197,14 @@ class Journal(Message):
         if not (used <= set(range(len(self.frames))) and is_whole and has_totals):
             raise ValueError("its parts do not fit together")
         return self
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the program came to its end."""
+        return not (self.stopped or self.failure)
+
+    def count_of(self, *kinds: TimedKind | MarkerKind) -> int:
+        return sum(activity.count for activity in self.activities if activity.kind in kinds)
 
     def frames_of(self, stack: Stack) -> list[Frame]:
         return [self.frames[place] for place in stack]
@@ -232,9 +229,9 @@ class _Versioned(Message):
     format: int
 
 
-def read_journal(folder: Path) -> Journal | None:
+def read_journal(folder: Path, name: str = JOURNAL_FILE) -> Journal | None:
     """Of a recording or a run. One that was cut short, or made by d0ad6ac, has none."""
-    if not (file := folder / JOURNAL_FILE).is_file():
+    if not (file := folder / name).is_file():
         return None
     content = file.read_bytes()
     try:

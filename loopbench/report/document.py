@@ -128,6 +128,9 @@ PlotKind = Literal[
     "options",
     "account",
     "steps",
+    "changed-account",
+    "changed-times",
+    "changed-results",
 ]
 
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -13,10 +13,12 @@ from scipy.special import stdtrit
 from loopbench.thresholds import (
     ALPHA,
     LIKELY_GAIN,
+    MACHINE_DRIFT,
     MARGIN,
     OUTLIER_DEVIATIONS,
     PRECISE,
     PRECISE_IF_CLEAR,
+    STALL_S,
     VAGUE,
     VAGUE_IF_CLEAR,
 )
@@ -27,6 +29,7 @@ Rounds = Sequence[Sequence[float]]  # for each round, the time of each call
 # Settings timed side by side are about equally noisy, but not exactly, so all the others together
 # count for no more than this many further processes.
 _MOST_BORROWED = 4
+_LEAST_LEFT = 0.01  # share of a time, however much of it a stall could explain
 _ALIKE = 3  # a ratio of variances that a few processes often show by chance
 
 
@@ -142,6 +145,25 @@ def speedup_across(before: Sequence[float], after: Sequence[float], comparisons:
     return Estimate(
         math.exp(centre), math.exp(centre - reach), math.exp(centre + reach), processes, outliers
     )
+
+
+def speedup_of_single_runs(before_s: float, after_s: float, counts: tuple[int, int]) -> Estimate:
+    """For a mean time from one process on each side, each over so many repeats. With no spread
+    to go by, the interval allows for one stall in either."""
+    least_before, least_after = (
+        max(seconds - STALL_S / count, _LEAST_LEFT * seconds)
+        for seconds, count in zip((before_s, after_s), counts, strict=True)
+    )
+    return Estimate(before_s / after_s, least_before / after_s, before_s / least_after, 1, 0)
+
+
+def with_drift(gain: Estimate, crowding: tuple[float, float]) -> Estimate:
+    """Widens the interval of two runs that were timed apart by what the machine alone can do.
+    `crowding` is how many times slower other processes may have made each."""
+    if gain.low is None or gain.high is None:
+        return gain
+    low, high = gain.low / MACHINE_DRIFT / crowding[0], gain.high * MACHINE_DRIFT * crowding[1]
+    return replace(gain, low=low, high=high)
 
 
 def _split_alpha(comparisons: int) -> float:

@@ -13,6 +13,7 @@ from loopbench.stats.speedup import Estimate, Noise
 from loopbench.thresholds import BUSY_CORES, BUSY_SHARE, DELAYED_SHARE
 
 FEWEST_PROCESSES = 3
+_LEAST_FREE = 0.1  # share of the cores
 
 
 def other_cores(loads: Sequence[Load]) -> float:
@@ -23,6 +24,13 @@ def other_cores(loads: Sequence[Load]) -> float:
 
 def is_busy(loads: Sequence[Load]) -> bool:
     return bool(loads) and other_cores(loads) > max(BUSY_CORES, BUSY_SHARE * loads[0].cores)
+
+
+def crowding(loads: Sequence[Load]) -> float:
+    """How many times slower other processes may have made a program that wanted every core."""
+    if not is_busy(loads):
+        return 1.0
+    return 1 / max(_LEAST_FREE, 1 - other_cores(loads) / loads[0].cores)
 
 
 def delayed_share(results: Sequence[Times]) -> float:

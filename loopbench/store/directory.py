@@ -18,6 +18,7 @@ from loopbench.errors import InputError
 from loopbench.protocol.evidence import Failed
 from loopbench.protocol.files import JOB_FILE, RESULT_FILE, RUN_FORMAT, STDERR_FILE
 from loopbench.protocol.jobs import R, Request, read_result
+from loopbench.protocol.journal import JOURNAL_FILE, Journal, read_journal
 from loopbench.protocol.migrations import runs as migrations
 from loopbench.store.manifest import Manifest
 from loopbench.store.own_files import OwnFiles
@@ -136,6 +137,19 @@ class Run:
             raise self.damaged(f"{name}, {place}: {first['msg']}") from None
         except (LookupError, TypeError, AttributeError) as error:  # in a migration
             raise self.damaged(f"{name} does not hold what was written ({error!r:.200})") from None
+
+    def journal(self, experiment: str) -> Journal | None:
+        """What the experiment's program did when it was recorded, if it was."""
+        return read_journal(self.path, self._journal_file(experiment))
+
+    def keep_journal(self, experiment: str, journal: Journal) -> None:
+        """It outlives the recording, and so is kept without the user's data."""
+        kept = journal.without_inputs().model_dump(mode="json")
+        self.own.write_json(self._journal_file(experiment), kept)
+
+    def _journal_file(self, experiment: str) -> str:
+        is_first = experiment == self.manifest.experiments[0].name
+        return JOURNAL_FILE if is_first else f"{experiment}-{JOURNAL_FILE}"
 
     def stderr(self, job: str) -> bytes:
         return self._bytes(f"jobs/{job}/{STDERR_FILE}")

@@ -1,10 +1,12 @@
 """Validates keys and values, and words each problem as its place, its cause and its fix."""
 
+import math
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from loopbench.errors import InputError, did_you_mean
+from loopbench.protocol.levers import Tolerance
 from loopbench.targets.schema import (
     MOST_PARALLEL_ITERATIONS,
     Expectation,
@@ -68,3 +70,10 @@ def require_parallel_iterations(parallel_iterations: Any) -> None:
             f"parallel_iterations is {parallel_iterations!r}; use one whole number from 1 to "
             f"{MOST_PARALLEL_ITERATIONS:,}, or leave it out for the program's own."
         )
+
+
+def tolerance_of(**given: float | None) -> Tolerance:
+    for name, value in given.items():
+        if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+            raise InputError(f"{name} is {value!r}; use a number that is 0 or more, such as 1e-5.")
+    return Tolerance(**given)

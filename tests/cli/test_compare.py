@@ -94,3 +94,18 @@ def test_a_run_beside_itself_warns_once(command, stored_run):
     (stored_run / "complete.json").unlink()
     warnings = command.json("compare", stored_run, stored_run)["warnings"]
     assert sum("is partial" in text for text in warnings) == 1
+
+
+def test_two_runs_may_drift_apart_without_failing_the_gate(command, stored_run, other):
+    set_times(stored_run, {"1": 100, "3": 100, "control": 100})
+    set_times(other, {"1": 125, "3": 125, "control": 125})
+    answer = command.json("compare", stored_run, other, "--fail-if-slower")
+    assert [row["verdict"] for row in answer["comparisons"][:2]] == ["unclear"] * 2
+
+
+def test_a_gate_does_not_pass_for_want_of_results(command, stored_run, other):
+    command("compare", stored_run, other, "--fail-if-different")
+    for file in stored_run.glob("jobs/*-p*-0/result.json"):
+        edit(file, lambda data: data.update(results=[1, 2]))
+    refused = command("compare", stored_run, other, "--fail-if-different", status=2)
+    assert "No result could be compared" in refused.stderr

@@ -1,4 +1,4 @@
-"""The account of journals whose every second is known."""
+"""The account of journals whose every second is known, and how two of them compare."""
 
 import json
 
@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from loopbench.errors import InputError
 from loopbench.journal.account import account_of
+from loopbench.journal.changed_times import ChangedTimes, TimedRun
 from loopbench.journal.costs import RunCosts
+from loopbench.protocol.evidence import Load
 from loopbench.protocol.journal import (
     TIMED,
     Activity,
@@ -130,7 +132,7 @@ def test_a_wait_inside_the_graph_counts_as_input():
 
 
 @pytest.mark.parametrize(
-    ("change", "said"), [({"format": 2}, "Upgrade loopbench"), ({"frames": []}, "is damaged")]
+    ("change", "said"), [({"format": 3}, "Upgrade loopbench"), ({"frames": []}, "is damaged")]
 )
 def test_a_journal_that_cannot_be_read_says_why(tmp_path, change, said):
     write_journal(tmp_path, journal := journal_of([("graph", 1)]))
@@ -138,3 +140,43 @@ def test_a_journal_that_cannot_be_read_says_why(tmp_path, change, said):
     (tmp_path / "journal.json").write_text(json.dumps(journal.model_dump(mode="json") | change))
     with pytest.raises(InputError, match=said):
         read_journal(tmp_path)
+
+
+def steps(count, seconds, stopped=False, setup_s=5):
+    return journal_of([("setup", setup_s), *[("graph", seconds)] * count], stopped)
+
+
+def verdict(before, after):
+    return ChangedTimes(TimedRun(before), TimedRun(after)).deciding.verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (steps(100, 0.01), steps(100, 0.02), "slower"),
+        (steps(100, 0.02), steps(100, 0.01), "faster"),
+        (steps(100, 0.01), steps(100, 0.0125), "unclear"),  # the machine drifts as much
+        (steps(10, 0.001), steps(10, 0.004), "unclear"),  # one stall would do that
+        (steps(100, 0.01), steps(100, 0.01, setup_s=20), "unclear"),
+        (steps(500, 0.01, True), steps(250, 0.02, True), "slower"),
+        (steps(500, 0.01, True), steps(450, 0.01, True), "unclear"),
+        # A Python loop has moved into the graph, or out of it.
+        (steps(1000, 0.01), steps(10, 0.1), "faster"),
+        (steps(1000, 0.01, True), steps(10, 0.1), "faster"),
+        (steps(1, 0.5), steps(1000, 0.01, True), "slower"),
+        (steps(1, 0.5), steps(1, 1.5), "slower"),
+    ],
+)
+def test_a_script_is_slower_only_beyond_noise(before, after, expected):
+    assert verdict(before, after) == expected
+
+
+def test_a_cost_that_is_paid_once_can_make_a_script_slower():
+    after = journal_of([("setup", 5), ("tracing", 9), *[("graph", 0.01)] * 100])
+    assert verdict(steps(100, 0.01), after) == "slower"
+
+
+def test_a_busy_machine_excuses_only_as_much_as_it_took():
+    busy = {"load": Load(wall_s=1, other_cpu_s=1, cores=2)}
+    crowded = [steps(100, seconds).model_copy(update=busy) for seconds in (0.02, 0.07)]
+    assert [verdict(steps(100, 0.01), after) for after in crowded] == ["unclear", "slower"]

@@ -15,9 +15,9 @@ from pydantic import Field, computed_field
 
 from loopbench.journal.lining_up import Difference, differences
 from loopbench.journal.step_times import Rerecord
-from loopbench.protocol.evidence import Gap
+from loopbench.protocol.evidence import ArraySummary, Gap
 from loopbench.protocol.free_runs import Printed
-from loopbench.protocol.journal import ArraySummary, Journal
+from loopbench.protocol.journal import Journal
 from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.loop_graph import Source
 

@@ -1,11 +1,13 @@
 """Where the time of a step and of the whole run goes, and the last few steps as they ran."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from loopbench.journal.account import Account, LastSteps
+from loopbench.journal.changed_times import ChangedTimes
 from loopbench.protocol.journal import TIMED, Event, PartKind
 from loopbench.report.choosing import time_unit
 from loopbench.report.figures import layout
@@ -37,8 +39,7 @@ def account_plot(account: Account) -> Drawing | None:
     for (axes,), (name, parts) in zip(rows, bars.items(), strict=True):
         layout.title(axes, f"{name}: {seconds(sum(parts.values()))}")
         shown.update(_stack(axes, parts))
-    keys = [Patch(color=_COLOURS[kind], label=PARTS[kind]) for kind in PARTS if kind in shown]
-    layout.legend(figure, keys, min(len(keys), 5))
+    _legend(figure, shown)
     caption = (
         "The time of the program as it really ran, by kind. Tracing, compiling, graph calls and "
         "waits for a dataset are timed; the rest is shared out by sampling the Python stack."
@@ -46,17 +47,44 @@ def account_plot(account: Account) -> Drawing | None:
     return Drawing("account", caption, figure)
 
 
-def _stack(axes: Axes, parts: Mapping[PartKind, float]) -> list[PartKind]:
+def changed_account_plot(changed: ChangedTimes) -> Drawing | None:
+    """Both runs on one axis: their steps where those are alike, and else all after set-up."""
+    in_step = bool(changed.of_step)
+    bars: list[dict[PartKind, float]] = [
+        {p.kind: p.step_seconds if in_step else p.seconds for p in parts if p.kind != "setup"}
+        for parts in (changed.before.account.parts, changed.after.account.parts)
+    ]
+    wholes = [sum(parts.values()) for parts in bars]
+    if not min(wholes):
+        return None
+    figure, rows = layout.panels([_BAR] * 2, 1, 0.25, 0.65, gaps=(0, 0.35))
+    shown: set[PartKind] = set()
+    what = "a step" if in_step else "all after set-up"
+    for (axes,), side, parts, whole in zip(rows, ("Before", "After"), bars, wholes, strict=True):
+        layout.title(axes, f"{side}: {what} takes {seconds(whole)}")
+        shown.update(_stack(axes, parts, max(wholes)))
+    rows[0][0].xaxis.set_visible(False)
+    _legend(figure, shown)
+    return Drawing("account", f"The time of {what} in both runs, by kind, on one scale.", figure)
+
+
+def _legend(figure: Figure, shown: Collection[PartKind]) -> None:
+    keys = [Patch(color=_COLOURS[kind], label=PARTS[kind]) for kind in PARTS if kind in shown]
+    layout.legend(figure, keys, min(len(keys), 5))
+
+
+def _stack(axes: Axes, parts: Mapping[PartKind, float], axis_s: float = 0.0) -> list[PartKind]:
     whole, left = sum(parts.values()), 0.0
-    scale, unit = time_unit(whole)
+    axis_s = max(axis_s, whole)
+    scale, unit = time_unit(axis_s)
     for kind, spent in parts.items():
         axes.barh(0, spent * scale, left=left * scale, color=_COLOURS[kind], height=1)
-        if spent >= _LEAST_LABELLED * whole:
+        if spent >= _LEAST_LABELLED * axis_s:
             ink = "black" if kind in ("input", "python") else "white"
             middle = (left + spent / 2) * scale
             axes.text(middle, 0, f"{spent / whole:.0%}", ha="center", va="center", color=ink)
         left += spent
-    axes.set(xlim=(0, whole * scale), ylim=(-0.5, 0.5), yticks=[], xlabel=unit)
+    axes.set(xlim=(0, axis_s * scale), ylim=(-0.5, 0.5), yticks=[], xlabel=unit)
     axes.spines["left"].set_visible(False)
     return [kind for kind, spent in parts.items() if spent >= _LEAST_SHOWN * whole]
 

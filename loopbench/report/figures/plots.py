@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 from loopbench.execution import machine
 from loopbench.execution.server import LISTENER
 from loopbench.report.document import Document, Plot, PlotKind, find
-from loopbench.report.figures.account_plot import account_plot, steps_plot
+from loopbench.report.figures.account_plot import account_plot, changed_account_plot, steps_plot
 from loopbench.report.figures.arrivals_plot import arrivals_plot, sweep_plot
+from loopbench.report.figures.change_plots import changed_results_plot, changed_times_plot
 from loopbench.report.figures.lattice_plot import lattice_plot
 from loopbench.report.figures.options_plot import options_plot
 from loopbench.report.figures.order_plot import order_plot
@@ -40,6 +41,9 @@ DRAWERS: dict[PlotKind, Callable[[Any], Drawing | None]] = {
     "options": options_plot,
     "account": account_plot,
     "steps": steps_plot,
+    "changed-account": changed_account_plot,
+    "changed-times": changed_times_plot,
+    "changed-results": changed_results_plot,
 }
 _MOST_PROCESSES = 4
 

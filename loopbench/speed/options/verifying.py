@@ -9,9 +9,8 @@ from typing import Literal
 
 from loopbench.journal.lining_up import Difference, changes_variables, differences
 from loopbench.journal.step_times import Rerecord
-from loopbench.protocol.evidence import ArrayForm, ArrayName, Message, NamedGap
+from loopbench.protocol.evidence import ArrayForm, ArrayName, ArraySummary, Message, NamedGap
 from loopbench.protocol.hazards import Hazard
-from loopbench.protocol.journal import ArraySummary
 from loopbench.protocol.levers import Tolerance
 from loopbench.speed.options.answer import Result
 from loopbench.thresholds import MOST_DRIFT, NUDGED_DRIFT, STANDARD_ERRORS

@@ -14,6 +14,7 @@ from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.journal.ledger import Ledger, Site
 from loopbench.worker.journal.summaries import Summaries
 from loopbench.worker.journal.traces import TraceWatch
+from loopbench.worker.sources import definition_of
 from loopbench.worker.tf_private.eager import is_eager_off, shapes_of
 from loopbench.worker.tf_private.patch_datasets import intercepting_iterators
 from loopbench.worker.tf_private.patch_eager_ops import counting_eager_ops, intercepting_gradients
@@ -47,6 +48,12 @@ class JournalledCall(Protocol):
 
     @property
     def compiled(self) -> Compiled: ...
+
+    @property
+    def python_function(self) -> Any:
+        """What was traced to give it, if that is known."""
+
+    def own_outputs(self, outputs: Sequence[Any] | None) -> Sequence[Any]: ...
 
 
 class MadeCall(NamedTuple):
@@ -97,6 +104,8 @@ class JournalHooks:
         if not site.count:
             site.call_key, site.is_session = call.key, call.session is not None
             site.compiled = graph.compiled
+            with self._keeper.noting():
+                site.definition = definition_of(call.python_function)
         self._summaries.before_update(call.session)
         entry = self._summaries.begin_call(site, call)
         cpu_s = time.thread_time() if is_cold else 0.0
@@ -116,7 +125,7 @@ class JournalHooks:
             ledger.book(site, start, seconds)
             ledger.inside = None
         if entry:
-            self._summaries.end_call(entry, result)
+            self._summaries.end_call(entry, call.own_outputs(result))
         if call.session is None:  # a Session is fed no iterator
             self._inputs.after_call(site, call.inputs, is_cold)
         return MadeCall(result, whole_s, seconds)

@@ -197,6 +197,8 @@ class JournalKeeper:
         feeding = [(table.stack(raw), looks) for raw, looks in self.sampler.feeding.items()]
         switch = eager_switch({code.co_filename for code in list(self.reader.codes.values())})
         calls, variables = self.summaries.written_up(sites) if self.summaries else ([], [])
+        called = (site.definition for site in sorted(sites, key=lambda site: -site.seconds))
+        lines = [switch, *_telling_lines(activities, samples, table), *called]
         return Journal(
             end=end,
             stopped=stopped,
@@ -207,7 +209,7 @@ class JournalKeeper:
             calls=calls,
             variables=variables,
             eager_switch=switch,
-            excerpts=excerpts(places_of([switch, *_telling_lines(activities, samples, table)])),
+            excerpts=excerpts(places_of(lines)),
         )
 
     def _driving_s(self, ledger: Ledger) -> float:

@@ -16,6 +16,7 @@ from loopbench.protocol.journal import (
     TimedKind,
     Traces,
 )
+from loopbench.protocol.loop_graph import Source
 from loopbench.worker.journal.stacks import RawStack
 
 _MOST_SITES = 256  # of each kind; further places share one site, which has no line
@@ -44,6 +45,7 @@ class Site:
     is_session: bool = False
     compiled: Compiled = "nothing"
     call_key: Any = None  # of the first graph call that it made
+    definition: Source | None = None  # of the function that it called first
     warm_s: float | None = None  # its latest call that built nothing
     traces: Traces | None = None
     pipeline: Pipeline | None = None

@@ -4,17 +4,26 @@ Which ones are kept depends only on their number, so those of two runs line up.
 """
 
 import contextlib
+import itertools
 import math
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from loopbench.comparing import as_numbers, digest, is_float, is_numeric, sketch_of
-from loopbench.protocol.journal import ArraySummary, CallEntry, VariablesEntry
+from loopbench.comparing import (
+    as_numbers,
+    blurred_sketch_of,
+    digest,
+    is_float,
+    is_numeric,
+    sketch_of,
+)
+from loopbench.protocol.evidence import ArraySummary
+from loopbench.protocol.journal import CallEntry, VariablesEntry
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.journal.ledger import Site
 from loopbench.worker.tf_private.eager import array_behind, off_the_tape
@@ -27,9 +36,12 @@ _KEPT_BITS = 4  # of a later call's number, so 8 are kept each time that the cou
 _MOST_FAILURES = 32
 _MOST_ARRAYS = 16  # of a call's inputs, and of its outputs
 _MOST_ELEMENTS = 1024  # of such an array. They are held until the end, when time is not short.
-_MOST_VARIABLES = 256
-_MOST_OF_A_VARIABLE = 1 << 20
+_FIRST_IN_FULL = 16  # calls, whose outputs are summarised at once; then one at each power of two
+_MOST_VARIABLES = _MOST_OUTPUTS_IN_FULL = 256
+_MOST_IN_FULL = 1 << 20  # elements of such an output, or of a variable
 _VARIABLES_AFTER = frozenset((0, 2, 16, 256, 4096, 65536))
+
+Sketch = Callable[[np.ndarray], tuple[tuple[float, ...], str | None]]
 
 
 class _Held(NamedTuple):
@@ -42,7 +54,7 @@ class _Entry:
     number: int
     site: Site
     inputs: list[_Held]
-    outputs: list[_Held] = field(default_factory=list)
+    outputs: Sequence[_Held | ArraySummary] = field(default_factory=list)
     raised: str | None = None
 
 
@@ -69,11 +81,13 @@ class Variables:
             return list(zip(known, session.run(known) if known else (), strict=True))
         return []
 
-    def noted(self, after: int, session: Any, sketched: bool = False) -> list[VariablesEntry]:
+    def noted(
+        self, after: int, session: Any, sketch: Sketch = blurred_sketch_of
+    ) -> list[VariablesEntry]:
         values = [
-            (variable.name, _summary(held, sketched))
+            (variable.name, _summary(held, sketch))
             for variable, value in self.read(session)
-            for held in _held([value], _MOST_OF_A_VARIABLE)
+            for held in _held([value], _MOST_IN_FULL)
         ]
         return [VariablesEntry(after=after, values=values)] if values else []
 
@@ -102,8 +116,13 @@ class Summaries:
         self._entries.append(entry := _Entry(number, site, _held(call.inputs)))
         return entry
 
-    def end_call(self, entry: _Entry, outputs: Any) -> None:
-        entry.outputs = _held(outputs or ())
+    def end_call(self, entry: _Entry, outputs: Sequence[Any]) -> None:
+        if entry.number >= _FIRST_IN_FULL and entry.number.bit_count() > 1:
+            entry.outputs = _held(outputs)
+            return
+        with self._keeper.noting():
+            each = (_held([output], _MOST_IN_FULL) for output in outputs[:_MOST_OUTPUTS_IN_FULL])
+            entry.outputs = [_summary(held, blurred_sketch_of) for one in each for held in one]
 
     def fail_call(
         self, entry: _Entry | None, site: Site, call: "JournalledCall", error: Exception
@@ -124,7 +143,10 @@ class Summaries:
                 number=entry.number,
                 activity=places[entry.site],
                 inputs=list(map(_summary, entry.inputs)),
-                outputs=list(map(_summary, entry.outputs)),
+                outputs=[
+                    _summary(output, blurred_sketch_of) if isinstance(output, _Held) else output
+                    for output in entry.outputs
+                ],
                 raised=entry.raised,
             )
             for entry in list(self._entries)
@@ -142,20 +164,27 @@ def _held(values: Iterable[Any], most: int = _MOST_ELEMENTS) -> list[_Held]:
     held = []
     for value in values:
         if (array := array_behind(value)) is not None:
-            held.append(_Held(array.shape, array.flat[:: array.size // (most + 1) + 1]))
+            held.append(_Held(array.shape, array.flat[:: _stride(array.size, most)]))
             if len(held) == _MOST_ARRAYS:
                 break
     return held
 
 
+def _stride(size: int, most: int) -> int:
+    """One that shares a factor with the length of a row would meet only some of the columns."""
+    strides = itertools.count(size // (most + 1) + 1)
+    return next(stride for stride in strides if math.gcd(stride, size) == 1)
+
+
 def whole_summary(array: np.ndarray, sketched: bool = True) -> ArraySummary:
-    return _summary(_Held(array.shape, np.ravel(array)), sketched)
+    return _summary(_Held(array.shape, np.ravel(array)), sketch_of if sketched else None)
 
 
-def _summary(held: _Held, sketched: bool = False) -> ArraySummary:
+def _summary(held: _Held, sketch: Sketch | None = None) -> ArraySummary:
     elements, mean, largest = held.elements, None, None
-    is_sketched = sketched and is_float(elements.dtype.name)
-    sketch, not_finite = sketch_of(elements) if is_sketched else (None, None)
+    sums, not_finite = (
+        sketch(elements) if sketch and is_float(elements.dtype.name) else (None, None)
+    )
     if is_numeric(elements):
         numbers = as_numbers(elements)
         numbers = np.abs(numbers) if numbers.dtype.kind == "c" else numbers
@@ -168,6 +197,6 @@ def _summary(held: _Held, sketched: bool = False) -> ArraySummary:
         mean=mean,
         largest=largest,
         thinned=elements.size < math.prod(held.shape),
-        sketch=sketch,
+        sketch=sums,
         not_finite=not_finite,
     )

@@ -5,11 +5,12 @@ from typing import Any
 
 from loopbench.comparing import fingerprint
 from loopbench.graph.effects import is_plumbing
-from loopbench.protocol.evidence import Observed
+from loopbench.protocol.evidence import ArraySummary, Observed
 from loopbench.protocol.extent import OWN_OPS
 from loopbench.protocol.jobs import ObserveJob
 from loopbench.protocol.loop_graph import Node
 from loopbench.worker.graphdef import executed
+from loopbench.worker.journal.summaries import whole_summary
 from loopbench.worker.passes.probes.meters import captured, peak_bytes
 from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
@@ -20,12 +21,14 @@ MOST_RESULTS = 20
 def run(program: LoadedProgram, job: ObserveJob, folder: Path) -> Observed:
     settings = program.loop_settings(job.parallel_iterations)
     results: dict[Any, Any] = {}
+    summaries: list[list[ArraySummary]] = []
     partitions: list[Any] = []
 
     def keep(value: Any) -> None:
         arrays = program.arrays(value)
         if (key := fingerprint(arrays)) not in results and len(results) < MOST_RESULTS:
             results[key] = program.describe(arrays)
+            summaries.append(list(map(whole_summary, arrays)))
 
     # A result counts only if its call began in the starting state. Resetting restores variables;
     # a random stream needs a fresh copy, and a queue or an iterator a fresh process.
@@ -62,6 +65,7 @@ def run(program: LoadedProgram, job: ObserveJob, folder: Path) -> Observed:
         sessions=job.sessions,
         parts=job.parts,
         results=list(results.values()),
+        summaries=summaries,
         messages=messages,
         trace=traced,
         peak_bytes=peak_bytes() if job.counts_memory else None,

@@ -43,9 +43,10 @@ from loopbench.worker.graphdef import executed
 from loopbench.worker.graphdef.built_prints import built_prints
 from loopbench.worker.graphdef.conditions import ENDLESS
 from loopbench.worker.graphdef.node_reader import NodeReader
+from loopbench.worker.load import LoadMeter
 from loopbench.worker.passes.probes.callbacks import profile_callbacks
 from loopbench.worker.passes.probes.eager_ops import EagerWatch
-from loopbench.worker.passes.probes.meters import LoadMeter, captured, clocked
+from loopbench.worker.passes.probes.meters import captured, clocked
 from loopbench.worker.passes.probes.tracing import trace
 from loopbench.worker.program.programs import LoadedProgram, PipelineProgram, ProgramCopy
 from loopbench.worker.saved.programs import EagerLoop, ReplayedProgram

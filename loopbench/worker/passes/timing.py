@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopbench.protocol.evidence import Times
 from loopbench.protocol.jobs import Prints, TimingJob
-from loopbench.worker.passes.probes.meters import LoadMeter
+from loopbench.worker.load import LoadMeter
 from loopbench.worker.program.programs import LoadedProgram, ProgramCopy
 
 MOST_ROUNDS = 1000

@@ -113,10 +113,6 @@ class GraphCall(JournalledCall, Protocol):
     def arguments(self) -> list[tuple[str | None, Any]]:
         """Its inputs, each with its name if it has one."""
 
-    @property
-    def python_function(self) -> Any:
-        """What was traced to give it, if that is known."""
-
     def run(self) -> Any: ...
 
     def size(self) -> InputSize: ...

@@ -60,6 +60,9 @@ class SessionCall:
     def inputs(self) -> Sequence[Any]:
         return [self.feeds[name] for name in sorted(self.feeds)]
 
+    def own_outputs(self, outputs: Sequence[Any] | None) -> Sequence[Any]:
+        return outputs or ()
+
     @property
     def arguments(self) -> list[tuple[str | None, Any]]:
         return [(name.removesuffix(":0"), self.feeds[name]) for name in sorted(self.feeds)]

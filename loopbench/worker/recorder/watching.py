@@ -33,6 +33,7 @@ from loopbench.protocol.recording import (
 from loopbench.worker.containment.inside import close_caches, uncontained
 from loopbench.worker.failures import describe, is_end_of_data, is_missing_module
 from loopbench.worker.journal.keeping import JournalKeeper
+from loopbench.worker.load import LoadMeter
 from loopbench.worker.recorder import counting
 from loopbench.worker.recorder.counting import CallTally, RepeatCount, Tallies
 from loopbench.worker.recorder.surroundings import Moment, SurroundingsWatch
@@ -89,6 +90,7 @@ class Recorder:
         self._tallies = Tallies(self._recording.directory, self.notes, for_account)
         self._keeper = JournalKeeper(lambda: self.program_file, self._on_op)
         self._journal: JournalHooks  # once TensorFlow is imported
+        self._meter: LoadMeter | None = None
         self._built_loop: Source | None = None
         self._prints: dict[RecordedPrint, int] = {}  # with how many ops each stands for
         self._start = time.monotonic()
@@ -142,7 +144,7 @@ class Recorder:
 
         self._surroundings.on_tensorflow_import()
         self._pipelines = PipelineWatch(self._surroundings)
-        self._journal = JournalHooks(self._keeper)
+        self._journal, self._meter = JournalHooks(self._keeper), LoadMeter()
         with (
             self._journal.installed(),
             noting_datasets(),
@@ -184,18 +186,20 @@ class Recorder:
             said |= {"error": describe(error), "lacks_module": is_missing_module(error)}
             self._has_failed = not is_end_of_data(error)
         self._recording = self._recording.model_copy(update=said)
-        self._write_journal(stopped=ended in ("stopped", "interrupted"))
+        failure = type(error).__name__ if self._has_failed else None
+        self._write_journal(ended in ("stopped", "interrupted"), failure)
         self._write()
         if self._pipelines and ended != "interrupted" and self._is_writing:
             self._save_pipelines(self._pipelines)
 
-    def _write_journal(self, stopped: bool) -> None:
+    def _write_journal(self, stopped: bool, failure: str | None) -> None:
         """A program that is a single call has no run to account for."""
         if self._is_writing and not self.keeps_loopless:
             with self._working(), self._keeper.noting():
+                more = {"failure": failure, "load": self._meter.read() if self._meter else None}
                 journal = self._keeper.journal(self._tallies.names(), stopped)
                 try:
-                    write_journal(self._folder, journal)
+                    write_journal(self._folder, journal.model_copy(update=more))
                 except OSError as error:
                     self._give_up(error)
 

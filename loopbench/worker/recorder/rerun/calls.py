@@ -144,7 +144,7 @@ class CallLog:
         # A user's timer also sees the Python on the way to the graph.
         if not isinstance(call, FunctionCall):
             again, self._session_call = self._session_call, None
-            return self._make(ledger, made, call.run, lambda outputs: outputs, again, call.session)
+            return self._make(ledger, made, call.run, call.own_outputs, again, call.session)
         return self._make(ledger, made, call.run, call.own_outputs, call.from_python)
 
     def _on_session_call(self, again: Callable[[], Any]) -> None:

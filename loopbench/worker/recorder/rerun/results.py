@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.comparing import epsilon_of, is_float
-from loopbench.protocol.journal import ArraySummary, VariablesEntry
+from loopbench.comparing import epsilon_of, is_float, sketch_of
+from loopbench.protocol.evidence import ArraySummary
+from loopbench.protocol.journal import VariablesEntry
 from loopbench.protocol.reruns import Rerun
 from loopbench.thresholds import NUDGE_ULPS
 from loopbench.worker.journal.summaries import Variables, whole_summary
@@ -76,7 +77,9 @@ class ResultLog:
         return is_due and len(self._points) < _MOST_POINTS
 
     def note_variables(self, after: int, session: Any) -> None:
-        if not self._rerun.timed_only and (found := self.variables.noted(after, session, True)):
+        if not self._rerun.timed_only and (
+            found := self.variables.noted(after, session, sketch_of)
+        ):
             self._points[after] = found
 
     # Nudging changes numbers in their last digits, as other rounding would.

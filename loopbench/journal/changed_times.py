@@ -1,0 +1,78 @@
+"""What changed in the time of a script, by the journals of two runs that were timed apart."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from loopbench.journal.account import Account, account_of
+from loopbench.journal.costs import RunCosts
+from loopbench.protocol.journal import Journal
+from loopbench.stats.speedup import Estimate, Verdict, speedup_of_single_runs, with_drift
+from loopbench.stats.timings import crowding
+
+
+@dataclass(frozen=True)
+class TimedRun:
+    journal: Journal
+
+    @cached_property
+    def account(self) -> Account:
+        return account_of(RunCosts(self.journal))
+
+    @property
+    def steps(self) -> int | None:
+        return self.account.step.count if self.account.step else None
+
+    @property
+    def work_s(self) -> float:
+        """The run without its set-up, whose imports take as long as the disk's cache lets them."""
+        return self.account.seconds - self.account.part("setup").seconds
+
+    @property
+    def traces(self) -> int:
+        """Those of functions, and the times that a Session was given new ops."""
+        return sum(activity.count for activity in self.journal.activities if activity.traces)
+
+    @property
+    def compilations(self) -> int:
+        return self.journal.count_of("compiling")
+
+    @property
+    def crowding(self) -> float:
+        return crowding([self.journal.load] if self.journal.load else [])
+
+
+@dataclass(frozen=True)
+class ChangedTimes:
+    before: TimedRun
+    after: TimedRun
+
+    @cached_property
+    def of_work(self) -> Estimate | None:
+        """The speed-up of the run after its set-up. It is a bound if the longer run was stopped,
+        and None if the shorter did not come to its end."""
+        shorter, longer = sorted((self.before, self.after), key=lambda run: run.work_s)
+        if not (shorter.journal.is_whole and shorter.work_s > 0) or longer.journal.failure:
+            return None
+        return self._speedup(self.before.work_s, self.after.work_s, (1, 1))
+
+    @cached_property
+    def of_step(self) -> Estimate | None:
+        """None if an edit has changed how many steps there are, and so what a step is."""
+        old, new = self.before.account.step, self.after.account.step
+        if not (old and new):
+            return None
+        fewer = self.before if old.count < new.count else self.after
+        if old.count != new.count and fewer.journal.is_whole:
+            return None
+        return self._speedup(old.seconds, new.seconds, (old.count - 1, new.count - 1))
+
+    def _speedup(self, before_s: float, after_s: float, counts: tuple[int, int]) -> Estimate:
+        gain = speedup_of_single_runs(before_s, after_s, counts)
+        return with_drift(gain, (self.before.crowding, self.after.crowding))
+
+    @property
+    def deciding(self) -> Estimate | None:
+        """A loss counts before a gain, and the step before the whole run."""
+        ranks: list[Verdict] = ["slower", "faster", "same", "unclear"]
+        gains = filter(None, (self.of_step, self.of_work))
+        return min(gains, key=lambda gain: ranks.index(gain.verdict), default=None)
