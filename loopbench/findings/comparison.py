@@ -40,6 +40,12 @@ class ComparedSetting:
         return is_same(self.likeness)
 
     @property
+    def allows_others(self) -> bool:
+        """Whether the graphs allow different numbers of orders. The orders seen differ by luck."""
+        counts = [s.printing and s.printing.allowed_count for s in (self.before, self.after)]
+        return all(counts) and counts[0] != counts[1]
+
+    @property
     def fails_anew(self) -> bool:
         return bool(self.after.error and not self.before.error)
 

@@ -162,8 +162,14 @@ def with_drift(gain: Estimate, crowding: tuple[float, float]) -> Estimate:
     `crowding` is how many times slower other processes may have made each."""
     if gain.low is None or gain.high is None:
         return gain
-    low, high = gain.low / MACHINE_DRIFT / crowding[0], gain.high * MACHINE_DRIFT * crowding[1]
-    return replace(gain, low=low, high=high)
+    # The drift and the noise within the runs are independent, so their squares add.
+    below, above = (
+        math.exp(math.hypot(math.log(end / gain.value), math.log(MACHINE_DRIFT)))
+        for end in (gain.low, gain.high)
+    )
+    return replace(
+        gain, low=gain.value / below / crowding[0], high=gain.value * above * crowding[1]
+    )
 
 
 def _split_alpha(comparisons: int) -> float:

@@ -214,12 +214,14 @@ def of_settings(pairs: Sequence["ComparedSetting"]) -> str:
         "failed": sum(pair.fails_anew for pair in pairs),
         "became slower": verdicts.count("slower"),
         "became faster": verdicts.count("faster"),
+        "may print in another number of orders": sum(pair.allows_others for pair in pairs),
         "gave another result": likenesses.count("different"),
     }
     if changes := [f"{count:,} {change}" for change, count in counts.items() if count]:
         return f"Of {counted(len(pairs), 'setting')}, {listed(changes)}."
     same = likenesses.count("identical") + likenesses.count("close")
-    kept = {"kept their time, within noise": len(verdicts), "kept their result": same}
-    known = [f"{count:,} {what}" for what, count in kept.items() if count]
-    known = [text.replace("their", "its") if text.startswith("1 ") else text for text in known]
-    return f"Of {counted(len(pairs), 'setting')}, {', and '.join(known) or 'none was timed'}."
+    known = {"time": len(verdicts), "result": same}
+    compared = listed(f"the {what} of {count:,}" for what, count in known.items() if count)
+    if not compared:
+        return "No setting has a time or a result in both runs."
+    return f"No setting changed beyond noise. Of {len(pairs):,}, that covers {compared}."

@@ -47,7 +47,7 @@ def _rows(changed: ChangedTimes) -> Iterator[Row]:
         judged = (
             (times(gain.value), interval_across(gain), words.verdict_across(gain)) if gain else ()
         )
-        return (name, *cells, *(judged or [None] * 3))
+        return (name, *cells, *(judged or [""] * 3))
 
     def parts(in_step: bool) -> Iterator[Row]:
         spent = [

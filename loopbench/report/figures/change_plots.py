@@ -3,6 +3,7 @@
 import math
 
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from loopbench.findings.comparison import ComparedSetting
 from loopbench.journal.changed_results import ChangedResults
@@ -71,7 +72,9 @@ def changed_results_plot(results: ChangedResults) -> Drawing | None:
             ys = [heights[call] for call in calls]
             lines += axes.plot(calls, ys, "o", color=shade, markersize=3.5, label=label)
     axes.set(yscale="log", ylim=(lowest, highest), xlabel="call", ylabel="difference (tolerances)")
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_minor_locator(NullLocator())
     layout.legend(figure, [*lines, *keys], 3)
     caption = (
         "How far apart the two runs are after each call that was compared, in its outputs or in a "
