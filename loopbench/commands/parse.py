@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loopbench.errors import InputError, did_you_mean
+from loopbench.logs import words
 from loopbench.logs.capture.files import read_text
 from loopbench.logs.capture.prefixes import without_escapes
 from loopbench.logs.parser import parse_text
@@ -28,10 +29,7 @@ def parse_log(path: str | os.PathLike[str], labels: Sequence[str] = ()) -> Parse
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except MemoryError:
-        raise InputError(
-            f"{place}: there is not enough memory for this log, which can take 20 times the size "
-            "of its text. Parse a part of it: head -n 1000000 LOG | loopbench parse -"
-        ) from None
+        raise InputError(f"{place}: {words.OUT_OF_MEMORY}") from None
     return log
 
 

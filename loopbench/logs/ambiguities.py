@@ -17,6 +17,7 @@ class Doubt(Enum):
     MIXED = auto()
     UNQUOTED = auto()
     FIELDS = auto()
+    BARE = auto()
     WRAPPED = auto()
     NOT_TEXT = auto()
 
@@ -28,7 +29,9 @@ class Doubts:
         self.counts: Counter[Doubt] = Counter()
         self.guesses: Counter[str] = Counter()  # These would be the labels of skipped lines.
         self.first: dict[Doubt, tuple[int, str]] = {}  # the number and the text of a line
+        self._latest: dict[Doubt, int] = {}
 
     def add(self, doubt: Doubt, number: int, text: str) -> None:
-        self.counts[doubt] += 1
+        self.counts[doubt] += self._latest.get(doubt) != number
+        self._latest[doubt] = number
         self.first.setdefault(doubt, (number, text))

@@ -6,7 +6,7 @@ speaks against that, the answer is the reason and no figure.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice, pairwise, repeat
+from itertools import count, groupby, islice, pairwise, repeat
 from operator import sub
 from typing import NamedTuple
 
@@ -36,16 +36,17 @@ class _Obstacle(NamedTuple):
 def interpret(records: list[Record], containers: int, doubts: Doubts, named: bool) -> LogVerdict:
     """With `named`, the user chose the labels, so the answer asks for no others."""
     series: _Series = defaultdict(list)
-    iterations = []
+    iterations, latest = [], None
     for record in records:
         own = series[record[0]]
-        iterations.append(len(own))
+        if len(own) != latest:  # An iteration that is seen again at once shows nothing new.
+            iterations.append(latest := len(own))
         own.append(record)
     inseparable = Doubt.INSEPARABLE in doubts.counts
     obstacles = [*_mixed_sources(containers, inseparable), *_misnumbered(series)]
     warnings = [obstacle.warning for obstacle in obstacles if obstacle.warning]
     if not obstacles and (widest := in_flight(zip(repeat(None), iterations))) > 1:
-        return _overlap(records, iterations, series, widest)
+        return _overlap(records, widest)
     if not named and (summary := _unread_print(series, doubts)):
         return LogVerdict("unclear", summary, warnings=warnings)
     if obstacles:
@@ -60,16 +61,17 @@ def _unread_print(series: _Series, doubts: Doubts) -> str | None:
     if doubts.counts[Doubt.UNLABELLED] > max(1, longest // 4) or Doubt.UNEVEN in doubts.counts:
         return words.print_without_message(series)
     for label, times in doubts.guesses.most_common(1):
-        if times > 1 and (longest <= 1 or [label] == list(series)):
-            return words.skipped_print(label)
+        is_second_print = len(series) == 1 and (label in series or 2 * times > longest)
+        if times > 1 and (longest <= 1 or is_second_print):
+            return words.skipped_print(label, [name for name in series if len(series[name]) > 1])
     return None
 
 
-def _overlap(
-    records: list[Record], iterations: list[int], series: _Series, widest: int
-) -> LogVerdict:
+def _overlap(records: list[Record], widest: int) -> LogVerdict:
     leader, highest = records[0], 0
-    for late, iteration in zip(records, iterations, strict=True):
+    counters: defaultdict[str, Iterator[int]] = defaultdict(count)
+    for late in records:
+        iteration = next(counters[late.label])
         if iteration > highest:
             leader, highest = late, iteration
         elif highest - iteration == widest - 1:
@@ -96,8 +98,7 @@ def _in_turn(series: _Series) -> LogVerdict:
     if len(series) > 1:
         return LogVerdict("no_overlap", words.took_turns(series, length))
     ((label, own),) = series.items()
-    numbers = _whole_numbers(own)
-    counter = numbers if _counts(numbers) else ()
+    counter = _whole_numbers([own[0], own[-1]]) if _is_counter(own) else ()
     return LogVerdict("no_overlap", words.only_print(label, length, counter))
 
 
@@ -109,11 +110,12 @@ def _mixed_sources(containers: int, inseparable: bool) -> Iterator[_Obstacle]:
 
 
 def _misnumbered(series: _Series) -> Iterator[_Obstacle]:
-    numbers = {label: _whole_numbers(own) for label, own in series.items() if len(own) > 2}
-    others = [label for label in numbers if not _counts(numbers[label])]
-    shuffled = [label for label in others if _counts(sorted(numbers[label]))]
+    repeated = [label for label, own in series.items() if len(own) > 2]
+    others = [label for label in repeated if not _is_counter(series[label])]
+    numbers = {label: _whole_numbers(series[label]) for label in others}
+    shuffled = dict.fromkeys(label for label in others if _counts(sorted(numbers[label])))
     restarts = (
-        _restart(series[label], numbers[label], beside_counter=len(others) < len(numbers))
+        _restart(series[label], numbers[label], beside_counter=len(others) < len(repeated))
         for label in others
         if label not in shuffled
     )
@@ -121,8 +123,8 @@ def _misnumbered(series: _Series) -> Iterator[_Obstacle]:
         yield restart
     if len({len(own) for own in series.values()}) > 1:
         yield _unequal(series)
-    if shuffled:
-        yield _out_of_order(series[shuffled[0]], numbers[shuffled[0]])
+    for label in islice(shuffled, 1):
+        yield _out_of_order(series[label], numbers[label])
 
 
 def _unequal(series: _Series) -> _Obstacle:
@@ -190,6 +192,18 @@ def _whole_numbers(own: list[Record]) -> list[int]:
             return []
         numbers.append(values[0])
     return numbers
+
+
+def _is_counter(own: list[Record]) -> bool:
+    """`_counts` of the first values, in one pass that stops where they do not."""
+    if not _counts(start := _whole_numbers(own[:2])):
+        return False
+    expected, step = start[0], start[1] - start[0]
+    for record in own:
+        if not (values := record[1]) or values[0] != expected:
+            return False
+        expected += step
+    return True
 
 
 def _counts(numbers: list[int]) -> bool:

@@ -1,7 +1,7 @@
 """Splits one line into the records on it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from loopbench.logs.capture.prefixes import without_escapes
@@ -40,16 +40,19 @@ class Piece(NamedTuple):
 
 
 class LineSplitter:
-    """Reads named labels wherever they fit, and any other only where it looks like one."""
+    """Reads named labels wherever they fit, and any other only where it looks like one.
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    The `bare` messages need no `:` before a value, but are not trusted as far as named ones.
+    """
+
+    def __init__(self, labels: Sequence[str], bare: Collection[str] = ()) -> None:
         names = {without_escapes(label).strip() for label in labels}
         self.names = names | {clean_label(name) for name in names}
-        spelt = sorted(self.names - {""}, key=len, reverse=True)
-        longest_first = "|".join(map(re.escape, spelt))
+        self._are_named = bool(labels)
         self._named = re.compile(
-            rf"[ \t]*+(?:{longest_first or '(?!)'})[ \t]*+[:=]?[ \t]*+"
-            rf"(?=\[|(?<=[ \t:=]){SCALAR})"
+            rf"[ \t]*+(?:{_any_of(self.names)})[ \t]*+[:=]?[ \t]*+(?=\[|(?<=[ \t:=]){SCALAR})"
+            if labels
+            else rf"(?:{_any_of(bare)}) ++(?=\[|{SCALAR})"
         )
 
     def split(self, line: str) -> tuple[list[Piece], str]:
@@ -103,7 +106,7 @@ class LineSplitter:
 
     def _heads(self, line: str, start: int, logged: bool) -> Iterator[tuple[str, bool]]:
         if match := self._named.match(line, start):
-            yield match[0], True
+            yield match[0], self._are_named
         if logged or not is_noise(line, start):
             for pattern in _LOGGED_HEADS if logged else _HEADS:
                 if (match := pattern.match(line, start)) and clean_label(match[0]):
@@ -120,6 +123,11 @@ def piece_of(head: str, payload: str, same_print: bool = False) -> Piece:
     values, truncated = parse_values(payload)
     unquoted = str in map(type, values) and '"' not in payload.replace('\\"', "")
     return Piece(head, payload, values, truncated, unquoted, same_print)
+
+
+def _any_of(labels: Collection[str]) -> str:
+    longest_first = sorted(filter(None, labels), key=len, reverse=True)
+    return "|".join(map(re.escape, longest_first)) or "(?!)"
 
 
 def _end_of_values(line: str, end: int) -> int:

@@ -6,6 +6,7 @@ A bar leaves its line open, so the next print lands on it. Its end has to be fou
 import builtins
 import re
 
+from loopbench.logs.lines import Lines
 from loopbench.logs.record import MAX_LABEL_CHARS
 
 _GLOG_START = (
@@ -71,7 +72,7 @@ def is_noise(line: str, start: int = 0) -> bool:
     return _NOISE.match(line, start) is not None
 
 
-def quoted_lines(lines: list[str], index: int) -> int:
+def quoted_lines(lines: Lines, index: int) -> int:
     """How many lines after the skipped one at `index` are its source code or its fields."""
     line, end = lines[index], index + 1
     traceback = line.startswith("Traceback (most")

@@ -1,14 +1,20 @@
 """Reads a log's lines. Each gives records, a skipped line or a doubt.
 
-`read_lines` handles those with known labels and plain numbers, and `LineReader` all the others.
+Once a message is known, `bulk.py` reads its plain numbers, and only the other lines are read here.
 """
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Sequence
+from itertools import compress
+from operator import eq
 
 from loopbench.errors import InputError
+from loopbench.logs import words
 from loopbench.logs.ambiguities import Doubt, Doubts
+from loopbench.logs.bulk import Form, form_of, read_block
 from loopbench.logs.line import LineSplitter, Piece, piece_of
+from loopbench.logs.lines import Lines
 from loopbench.logs.noise import (
     PRINT_PREFIX,
     after_known_bars,
@@ -25,7 +31,7 @@ from loopbench.logs.record import (
     clean_label,
 )
 from loopbench.logs.unlabelled import Layouts, tensors
-from loopbench.logs.values import IN_NUMBERS, NUMBER, QUOTED, plain_numbers
+from loopbench.logs.values import NUMBER, QUOTED
 
 _QUOTED = re.compile(rf'\\.|{QUOTED}|"[^\n]*+')
 _ROW = re.compile(r"[ \t]++(?:[\[\]]|\.\.\.)")
@@ -36,87 +42,97 @@ _NUMPY_ROW = re.compile(r"(?= |\[++ |.*?(?:\d  |\d\.[ \]]))[-+.e\d\s\[\]]++")
 _GUESS = re.compile(rf"(\S.{{0,{MAX_LABEL_CHARS}}}?)(?:\[[-+.,e\d\s\[\]]*+(?<=\])|(?<= ){NUMBER})")
 _MOST_GUESSES = 1000
 
-_LONGEST = 100_000  # longer lines go to the reader, which holds the size limit
-_WORDS = rf"[{IN_NUMBERS} ]*+"
-_VECTOR = rf"\[{_WORDS}\]"
-_MATRIX = rf"(?:{_VECTOR}|\[(?>(?:{_VECTOR})+)(?:\.\.\.)?\])"
-_CUBE = rf"(?:{_VECTOR}|\[(?>{_MATRIX}+)(?:\.\.\.)?\])"
-_HEAD = rf"([^\[\]]{{1,{MAX_LABEL_CHARS}}}+)"
-# Commonest first: one flat tensor; then any up to rank 3, behind glog's prefix or not; `i: 3`.
-_FLAT = re.compile(rf"{_HEAD}\[({_WORDS})\](?!\[)")
-_NESTED = re.compile(rf"(?:{PRINT_PREFIX})?{_HEAD}((?>{_CUBE}+))")
-_BARE = re.compile(rf"([^:=]*+[:=] )([{IN_NUMBERS}]++)(?<!\.)")
-
-
-def read_lines(lines: list[str], reader: "LineReader") -> None:
-    """Nearly all the time on a large log is spent here, hence the local names."""
-    records, label_of, new = reader.records, reader.safe_heads.get, tuple.__new__
-    append, flat, nested, bare = records.append, _FLAT.match, _NESTED.match, _BARE.fullmatch
-    for number, line in enumerate(lines, 1):
-        start, found, size = 0, 0, len(line)
-        while start < size < _LONGEST:
-            if match := flat(line, start) or bare(line, start):
-                head, words = match.groups()
-                if truncated := "..." in words:
-                    words = words.removesuffix("...").replace(" ... ", " ")
-            elif match := nested(line, start):
-                head, words = match.groups()
-                if (count := len(tensors(words)) if "[[" in words else words.count("[")) > 1:
-                    head = (head, count)
-                truncated = "...]" in words
-                words = words.replace("...]", "]").replace("][", " ")
-                words = words.replace("[", "").replace("]", "")
-            else:
-                break
-            if (label := label_of(head)) is None or (values := plain_numbers(words)) is None:
-                break
-            append(new(Record, (label, values, truncated, number)))
-            start = match.end()
-            found += 1
-        if start < size:
-            del records[len(records) - found :]
-            reader.read(number)
-        elif found > 1:
-            reader.torn_lines += 1
+_FIRST_BLOCK = 8  # in lines
+_LONGEST_IN_BLOCK = 100_000  # A longer line is read in stretches, and held to the size limit.
+_STRETCH = 8000  # in characters
+_SEAM = re.compile(rf"\](?=[^\s,\[\]][^\[\]]{{0,{MAX_LABEL_CHARS}}}+\[)")
 
 
 class LineReader:
-    """Gathers what the lines give. It blanks the later lines that it reads along with one.
+    """Gathers what the lines give.
 
     With the `learnt` layouts of an earlier reading, it separates a Print with no message.
     """
 
     def __init__(
-        self, lines: list[str], labels: Sequence[str], learnt: Layouts | None = None
+        self,
+        lines: Lines,
+        labels: Sequence[str],
+        learnt: Layouts | None = None,
+        bare: Collection[str] = (),
     ) -> None:
         self.records: list[Record] = []
         self.skipped: list[SkippedLine] = []
-        self.torn_lines = 0
+        self.torn_lines: set[int] = set()
         self.doubts = Doubts()
         self.seen: dict[str, None] = {}  # every label so far, in order
-        # These messages need no second look. One with several tensors is keyed with their number.
-        self.safe_heads: dict[str | tuple[str, int], str] = {}
         self.layouts = Layouts()
+        self._known_forms: dict[Form, str] = {}  # These need no second look.
+        self._tried_forms: set[Form] = set()
+        self.bare = bare
+        self.also_marked: set[str] = set()  # bare messages that come as `load: 3` too
         self._learnt = learnt
         self._almost: set[str] = set()  # Each of these came before a value on one skipped line.
         self._lines = lines
-        self._splitter = LineSplitter(labels)
+        self._splitter = LineSplitter(labels, bare)
         self.names = self._splitter.names
         self._bracket_in_name = any("[" in name for name in self.names)
 
-    def read(self, number: int) -> None:
+    def read_all(self) -> None:
+        done, size = 0, _FIRST_BLOCK
+        while done < len(self._lines):
+            start, forms = done, len(self._known_forms)
+            done = self._read_block(done, size)
+            # A new form ends its block early. Starting small again bounds the work that is lost.
+            size = size + done - start if forms == len(self._known_forms) else _FIRST_BLOCK
+
+    def _read_block(self, done: int, size: int) -> int:
+        """Reads about `size` lines after line `done`. Returns the last line that it read."""
+        text, last = self._lines.block(done, size)
+        if len(text) > _LONGEST_IN_BLOCK:
+            rows = text.split("\n")
+            text = "\n".join(row if len(row) <= _LONGEST_IN_BLOCK else "?" for row in rows)
+        records, lines, unread = read_block(text, done + 1, self._known_forms)
+        forms = len(self._known_forms)
+        for number in unread:
+            if number <= done:
+                continue
+            if number > done + 1:
+                before = slice(bisect_right(lines, done), bisect_left(lines, number))
+                self._keep_lines(records[before], lines[before])
+            done = self.read(number)
+            if len(self._known_forms) > forms:
+                return done
+        first = bisect_right(lines, done)
+        self._keep_lines(records[first:], lines[first:])
+        return max(done, last)
+
+    def _keep_lines(self, records: list[Record], lines: list[int]) -> None:
+        self.torn_lines.update(compress(lines, map(eq, lines, lines[1:])))
+        if len(wanted := self._wanted(records)) < len(records):
+            left_out = sorted(set(lines).difference(record.line for record in wanted))
+            self.skipped += [SkippedLine(number, self._lines[number - 1]) for number in left_out]
+        self.records += wanted
+
+    def _wanted(self, records: list[Record]) -> list[Record]:
+        names = self.names
+        return [record for record in records if record.label in names] if names else records
+
+    def read(self, number: int) -> int:
+        """Reads one line, with any later ones that belong to it. Returns the last of them."""
         rows = self._take_rows(number)
         text = "\n".join(rows).rstrip()
         before = len(self.records)
         for part in text.split("\r"):  # a progress bar rewrites its line
             if part.strip():
-                self._read_part(part.rstrip(), number)
+                self._read_part(self._after_stretches(part.rstrip(), number), number)
         if len(self.records) == before:
             if len(rows) == 1:
                 rows += self._take(number, quoted_lines(self._lines, number - 1))
             self.skipped += [
                 SkippedLine(n, row) for n, row in enumerate(rows, number) if row.strip()
             ]
+        return number + len(rows) - 1
 
     def _take_rows(self, number: int) -> list[str]:
         """The line, with the further rows of any matrix that tf.print began on it."""
@@ -133,19 +149,31 @@ class LineReader:
                 break
             depth, size, end = depth + _opened(row), size + len(row), end + 1
         if size > MAX_RECORD_CHARS:
-            raise InputError(
-                f"line {number} starts a record of over {MAX_RECORD_CHARS:,} characters, the most "
-                "that loopbench reads. Print fewer values with summarize, or delete the line."
-            )
+            raise InputError(words.too_long(number))
         rows = [line, *self._take(number, end - number)]
         if label_alone and len(rows) > 1:
             rows[:2] = [line + rows[1], ""]
         return rows
 
     def _take(self, number: int, count: int) -> list[str]:
-        taken = self._lines[number : number + count]
-        self._lines[number : number + count] = [""] * count
-        return taken
+        return [self._lines[index] for index in range(number, number + count)]
+
+    def _after_stretches(self, text: str, number: int) -> str:
+        """Reads a long line of torn prints a stretch at a time, and returns its end."""
+        start = 0
+        while seam := _SEAM.search(text, start + _STRETCH):
+            stretch = text[start : seam.end()]
+            records, _, unread = read_block(stretch, number, self._known_forms)
+            if not unread and "\n" not in stretch:
+                self.records += self._wanted(records)
+            else:
+                pieces, rest = self._splitter.split(stretch)
+                if rest:
+                    break
+                self._keep(pieces, text, number)
+            self.torn_lines.add(number)
+            start = seam.end()
+        return text[start:]
 
     def _read_part(self, text: str, number: int) -> None:
         pieces, rest = self._splitter.split(text)
@@ -212,7 +240,8 @@ class LineReader:
     def _keep(self, pieces: list[Piece], text: str, number: int) -> None:
         raised: set[Doubt] = set()
         pieces = [part for piece in pieces for part in self._separated(piece, raised)]
-        self.torn_lines += sum(not piece.same_print for piece in pieces) > 1
+        if sum(not piece.same_print for piece in pieces) > 1:
+            self.torn_lines.add(number)
         for head, _, values, truncated, unquoted, same_print in pieces:
             label = clean_label(head)
             if not label and label not in self.names:
@@ -226,6 +255,10 @@ class LineReader:
                 raised.add(Doubt.UNQUOTED)
             if same_print:
                 raised.add(Doubt.FIELDS)
+            if label in self.bare:
+                raised.add(Doubt.BARE)
+                if head == label or head.rstrip() != label:
+                    self.also_marked.add(label)
         for doubt in sorted(raised, key=lambda doubt: doubt.name):
             self.doubts.add(doubt, number, text)
 
@@ -246,9 +279,20 @@ class LineReader:
                 piece_of(head, own, piece.same_print),
                 *(piece_of("", payload) for payload in torn),
             ]
-        if label and wanted and not head[0].isspace() and not self._bracket_in_name:
-            self.safe_heads[head if len(parts) == 1 else (head, len(parts))] = label
+        # Trying a form costs as much as a line, so a label that comes only once is spared it.
+        if label in self.seen and label and not self._bracket_in_name:
+            self._try_form(piece, len(parts))
         return [piece]
+
+    def _try_form(self, piece: Piece, tensor_count: int) -> None:
+        """A form is known once its message reads the same alone on a line, before a number."""
+        head, form = piece.head, form_of(piece.head, piece.payload, tensor_count)
+        if form in self._tried_forms or head[0].isspace() or head[0] == ",":
+            return
+        self._tried_forms.add(form)
+        pieces, rest = self._splitter.split(head + ("[0]" if piece.payload[0] == "[" else "0"))
+        if not rest and [each.head for each in pieces] == [head]:
+            self._known_forms[form] = clean_label(head)
 
 
 def _opened(text: str) -> int:

@@ -26,6 +26,7 @@ class Layouts:
 
     def __init__(self) -> None:
         self._counts: defaultdict[str, set[int]] = defaultdict(set)
+        self._fewest: dict[str, int] = {}
         self._shapes: set[_Shape] = set()
         self._unlabelled_size = 0
 
@@ -33,6 +34,7 @@ class Layouts:
         """Returns whether the label was seen with another number of tensors before."""
         counts = self._counts[label]
         counts.add(len(parts))
+        self._fewest[label] = min(len(parts), self._fewest.get(label, len(parts)))
         if not label:
             self._shapes.add(_shape(parts))
         return len(counts) > 1
@@ -42,7 +44,7 @@ class Layouts:
 
         Call it only once the whole log is noted.
         """
-        own = min(self._counts[label], default=len(parts))
+        own = self._fewest.get(label, len(parts))
         if len(parts) <= own:
             return ["".join(parts)]
         size = self._size()
@@ -57,8 +59,8 @@ class Layouts:
     def _size(self) -> int:
         """The tensors of the Print with no message: as seen alone, or else the fewest extra."""
         if not self._unlabelled_size:
-            extra = (n - min(seen) for seen in self._counts.values() for n in seen if n > min(seen))
-            self._unlabelled_size = min(self._counts[""] or extra)
+            extra = (n - self._fewest[label] for label, seen in self._counts.items() for n in seen)
+            self._unlabelled_size = self._fewest.get("") or min(filter(None, extra))
         return self._unlabelled_size
 
 

@@ -22,6 +22,7 @@ TENSOR = re.compile(_nested(MAX_DEPTH))
 _NUMERIC = re.compile(rf"[{IN_NUMBERS} \n\[\]]*+")
 _NUMBER = re.compile(NUMBER)
 _TOKEN = re.compile(rf"{QUOTED}|[\[\]]|[^ \t\n\[\]]++")
+_MINUS_ZERO = re.compile(r"-0(?=[,\]])(?<!e-0)")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _scan_json = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
@@ -52,16 +53,23 @@ def parse_values(payload: str) -> tuple[list[Value], bool]:
 
 
 def plain_numbers(words: str) -> list[Value] | None:
-    """Numbers with one space between them, or None. Give only spaces and IN_NUMBERS.
+    """Numbers with one space between them, or None. Give only spaces and IN_NUMBERS."""
+    rows = plain_rows(words)
+    return rows[0] if rows else None
 
-    JSON's reader converts a list in one call, and is as strict as needed: `007` is no number.
+
+def plain_rows(lines: str) -> list[list[Value]] | None:
+    """`plain_numbers` for each line, or None if any line has other words.
+
+    JSON's reader converts them all in one call, and is as strict as needed: `007` is no number.
     """
-    if "-0" in words and "-0 " in f"{words} ":
-        return None  # it would lose the sign
-    if "n" in words:
-        words = words.replace("-nan", "nan").replace("nan", "NaN").replace("inf", "Infinity")
+    text = "[[" + lines.replace(" ", ",").replace("\n", "],[") + "]]"
+    if "-" in text:
+        text = _MINUS_ZERO.sub("-0.0", text)  # A whole number would lose the sign.
+    if "n" in text:
+        text = text.replace("-nan", "nan").replace("nan", "NaN").replace("inf", "Infinity")
     try:
-        return _scan_json(f"[{words.replace(' ', ',')}]", 0)[0]
+        return _scan_json(text, 0)[0]
     except (ValueError, StopIteration):
         return None
 

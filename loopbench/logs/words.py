@@ -1,10 +1,11 @@
 """The sentences of `parse`."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from loopbench.logs.ambiguities import Doubt, Doubts
-from loopbench.wording import MOST_NAMED, clipped, counted, listed
+from loopbench.logs.record import MAX_LOG_BYTES, MAX_RECORD_CHARS
+from loopbench.wording import MOST_NAMED, clipped, counted, listed, size
 
 _DOUBTS = {
     Doubt.UNLABELLED: (
@@ -37,6 +38,11 @@ _DOUBTS = {
         "'...' may be misread. Use tf.print, which quotes them."
     ),
     Doubt.FIELDS: "One print has several labels ({where}). Each was read as a record of its own.",
+    Doubt.BARE: (
+        "Lines that start with {bare} were read as prints, because they repeat with changing "
+        "values ({where}). Other output can look the same. If they are no prints, name the real "
+        "ones with --label."
+    ),
     Doubt.WRAPPED: (
         "PowerShell broke a line between two digits ({where}), which were read as one number. "
         'To save lines whole, run: cmd /c "python program.py 2> print.log"'
@@ -46,9 +52,33 @@ _DOUBTS = {
         "in UTF-8, or in UTF-16 with a byte-order mark; unpack a zip or tar archive first."
     ),
 }
+_UNCOUNTED = (Doubt.UNEVEN, Doubt.BARE)  # Their later lines are read in bulk.
 _NO_FIGURE = "so the log cannot show how many iterations overlapped"
 NO_LOOP = "Nothing in the log shows a loop: no label is printed twice."
 INSEPARABLE = f"Prints with no message cannot be told apart, {_NO_FIGURE}."
+_PARSE_A_PART = (
+    "Parse a part of it: head -n 1000000 LOG | loopbench parse - (decompress it first if it is "
+    "compressed)"
+)
+TOO_LARGE = (
+    f"the log holds over {MAX_LOG_BYTES:,} bytes of text, the most that loopbench reads. "
+    f"{_PARSE_A_PART}"
+)
+OUT_OF_MEMORY = f"there is not enough memory for this log. {_PARSE_A_PART}"
+
+
+def too_long(line: int) -> str:
+    return (
+        f"line {line} starts a record of over {MAX_RECORD_CHARS:,} characters, the most that "
+        "loopbench reads. Print fewer values with summarize, or delete or break the line."
+    )
+
+
+def would_not_fit(text_bytes: int, free_bytes: int) -> str:
+    return (
+        f"there is not enough memory for this log: its first {size(text_bytes)} of text would "
+        f"take the {size(free_bytes)} that is free. {_PARSE_A_PART}"
+    )
 
 
 def _label_flags(labels: Iterable[str]) -> str:
@@ -64,7 +94,7 @@ def _name(label: str, article: str = "the") -> str:
     return f"{article} print {label!r}" if label else f"{article} print with no message"
 
 
-def doubts(raised: Doubts, labels: Sequence[str]) -> list[str]:
+def doubts(raised: Doubts, labels: Sequence[str], bare: Collection[str]) -> list[str]:
     """Each remedy repeats `labels`, because naming one label leaves out all the others."""
     with_guess = " with --label"
     for guess, _ in raised.guesses.most_common(1):
@@ -74,6 +104,7 @@ def doubts(raised: Doubts, labels: Sequence[str]) -> list[str]:
             where=_where(raised, doubt),
             with_unlabelled=_label_flags(["", *labels]),
             with_guess=with_guess,
+            bare=listed(repr(label) for label in labels if label in bare),
         )
         for doubt in raised.first
         if not (doubt is Doubt.UNEVEN and Doubt.UNLABELLED in raised.first)
@@ -83,7 +114,7 @@ def doubts(raised: Doubts, labels: Sequence[str]) -> list[str]:
 def _where(raised: Doubts, doubt: Doubt) -> str:
     count, (line, text) = raised.counts[doubt], raised.first[doubt]
     first = f"line {line}: {clipped(text, 41)!r}"
-    return first if count == 1 or doubt is Doubt.UNEVEN else f"{count:,} lines, from {first}"
+    return first if count == 1 or doubt in _UNCOUNTED else f"{count:,} lines, from {first}"
 
 
 def print_without_message(labels: Iterable[str]) -> str:
@@ -93,10 +124,10 @@ def print_without_message(labels: Iterable[str]) -> str:
     )
 
 
-def skipped_print(label: str) -> str:
+def skipped_print(label: str, others: Iterable[str]) -> str:
     return (
         f"The answer depends on skipped lines that start with {label!r}. "
-        f"If a print wrote them, add {_label_flags([label])}."
+        f"If a print wrote them, add {_label_flags(dict.fromkeys([label, *others]))}."
     )
 
 

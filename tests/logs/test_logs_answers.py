@@ -47,9 +47,11 @@ def test_unequal_counts_come_with_the_labels_that_match():
     assert "--label a --label b" in log.warnings[0]
 
 
-@pytest.mark.parametrize("read", ["total: 3\n", "pass: 3\npass: 4\n"])
-def test_skipped_lines_that_repeat_leave_the_answer_open(read):
-    log = parse_text(f"pass 1\npass 2\n{read}")
+@pytest.mark.parametrize(
+    "text", ["pass 1\npass 1\ntotal: 3\n", "pass 1\npass 2\npass: 3\npass: 4\n"]
+)
+def test_skipped_lines_that_repeat_leave_the_answer_open(text):
+    log = parse_text(text)
     assert log.shows == "unclear"
     assert "--label pass" in log.summary
 

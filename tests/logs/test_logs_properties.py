@@ -1,6 +1,8 @@
 """Any interleaving of records is recovered, and no text breaks the parser."""
 
 import contextlib
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -96,17 +98,68 @@ def test_any_text_is_read_or_refused(text, labels):
         assert not {record.line for record in log.records} & {line for line, _ in log.skipped}
 
 
-near_numbers = st.lists(st.sampled_from([*"01.-e[] ", "...", "][", "nan", "inf"]), max_size=6)
+near_numbers = st.lists(
+    st.sampled_from([*"01.-e[] ", "-0", "...", " ... ", "][", "nan", "inf"]), max_size=6
+).map("".join)
+GLOG = "I tensorflow/core/kernels/logging_ops.cc:79] "
+heads = st.sampled_from(
+    ["k:", "k:", "k: ", "k=", "k ", "v", "", "7", ", k:", "INFO k:", GLOG + "k "]
+)
+payloads = (
+    st.sampled_from(["[1]", "[1]", "[2 3...]", "[1][2]", "[[1][2...]...]", "4", "5", "-0", "[a]"])
+    | near_numbers
+    | near_numbers.map("[{}]".format)
+)
+ends = st.sampled_from(["\n", "\n", "\n", "", "", "\n\n", " ", "\r", "\nTraceback (most\n"])
+LABELS = st.sampled_from([[], ["k"], ["", "k"]])
 
 
-@given(st.lists(near_numbers.map("".join), max_size=8), st.sampled_from(["k:", "k: "]))
-def test_the_short_cut_agrees_with_the_reader(payloads, message):
-    lines = [f"{message}[1]", *(f"{message}[{payload}]" for payload in payloads), ""]
-    log = parse_text("\n".join(lines))
-    reader = LineReader(lines, ())
-    for number in range(1, len(lines)):
-        reader.read(number)
-    assert repr(log.records) == repr(reader.records)
+@settings(max_examples=400)
+@given(st.lists(st.tuples(heads, payloads, ends).map("".join), max_size=8), LABELS, st.data())
+def test_reading_in_bulk_changes_nothing(parts, labels, data):
+    """Each part comes several times, since only a known message is read in bulk."""
+    text = "".join(data.draw(st.permutations(parts * 4)))
+    with mock.patch("loopbench.logs.lines._PAGE_CHARS", data.draw(st.sampled_from([1, 40, 999]))):
+        in_bulk = parse_text(text, labels)
+    with mock.patch.object(LineReader, "_try_form"):
+        assert everything(parse_text(text, labels)) == everything(in_bulk)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["k:[1]", "k:[-0]", "v[[1][2]]", "s:[a]", 's: ["]a["]', "m:[1][2]"]),
+        min_size=2,
+        max_size=30,
+    ),
+    st.sampled_from(["\n", "k: 2\n", "k:[1 2"]),
+    LABELS,
+)
+def test_reading_a_line_in_stretches_changes_nothing(prints, end, labels):
+    text = "".join(prints) + end
+    whole = parse_text(text, labels)
+    with mock.patch("loopbench.logs.reader._STRETCH", 12):
+        cut = parse_text(text, labels)
+    # A warning about the line's end quotes its last stretch.
+    assert len(cut.warnings) == len(whole.warnings)
+    assert everything(replace(cut, warnings=whole.warnings)) == everything(whole)
+
+
+def everything(log):
+    return repr(vars(log))  # repr tells 1 from 1.0, and finds nan equal to itself.
+
+
+@pytest.mark.parametrize("end", ["", "\n", "x:[1"])
+def test_a_log_with_no_newlines_is_read_in_bulk(end):
+    text = "".join(f"i:[{k}]x:[{k} 1...]" for k in range(50_000)) + end
+    with mock.patch("loopbench.logs.line.parse_values", wraps=parse_values) as one_by_one:
+        log = parse_text(text)
+    assert (len(log.records), log.torn_lines, log.shows) == (100_000, 1, "no_overlap")
+    assert one_by_one.call_count < 5000
+
+
+def test_a_print_with_no_message_that_never_stands_alone():
+    log = parse_text("v:[1]\nv:[2][0]\n", ["", "v"])
+    assert [record[:2] for record in log.records] == [("v", [1]), ("v", [2]), ("", [0])]
 
 
 @pytest.mark.parametrize(

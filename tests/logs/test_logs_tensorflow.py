@@ -24,6 +24,7 @@ bar = tf.keras.utils.Progbar(5, interval=0)
 for k in range(5):
     bar.update(k, [("loss", 10.0**-k)])
     tf.print("epoch part:", k)
+    tf.print("load", tf.constant(k))
 {}[3]
 """
 NO_MESSAGE = """
@@ -46,7 +47,9 @@ def log():
 
 def test_each_kind_of_print(log):
     assert [
-        record[:3] for record in log.records if record.label not in ("i", "x 1", "epoch part")
+        record[:3]
+        for record in log.records
+        if record.label not in ("i", "x 1", "epoch part", "load")
     ] == [
         ("cube", [0, 2, 3, 5, 12, 14, 15, 17], True),
         ("words", ['a "b"]', "值", 0.5], False),
@@ -54,6 +57,10 @@ def test_each_kind_of_print(log):
         ("cut", [0, 1, 2, 3, "owl"], True),
     ]
     assert log.skipped[-1].text == "KeyError: 3"
+
+
+def test_a_message_with_no_colon(log):
+    assert [r.values for r in log.records if r.label == "load"] == [[k] for k in range(5)]
 
 
 def test_prints_behind_the_bar_of_keras(log):

@@ -71,7 +71,7 @@ def _undress(lines: list[str], floor: int, last: int, doubts: Doubts) -> list[Sk
 def _join_later_records(lines: list[str], first: int, doubts: Doubts) -> None:
     """TensorFlow ends no line inside a row of values, or with a space, so those were wrapped."""
     while first < len(lines):
-        end, inside = first, False
+        end, inside, may_be_record = first, False, False
         while end + 1 < len(lines) and len(row := lines[end]) >= _NARROWEST:
             if "[" in row or "]" in row:
                 inside = row.rfind("[") > row.rfind("]")
@@ -79,7 +79,11 @@ def _join_later_records(lines: list[str], first: int, doubts: Doubts) -> None:
             if inside:
                 if "[" in following.partition("]")[0]:
                     break  # Another record starts there, so this bracket was left open.
-            elif not _breaks_between_words(lines[first], row, following):
+            elif _breaks_between_words(row, following) and (
+                may_be_record or _may_be_record(lines[first])
+            ):
+                may_be_record = True  # The first row may be long, so it is looked at once.
+            else:
                 break
             end += 1
         if end > first:
@@ -88,13 +92,13 @@ def _join_later_records(lines: list[str], first: int, doubts: Doubts) -> None:
         first = end + 1
 
 
-def _breaks_between_words(start: str, row: str, following: str) -> bool:
-    """Whether the next word did not fit on `row`, in a line that may be a record."""
-    return (
-        row.endswith(" ")
-        and len(row) + len(following.partition(" ")[0]) >= _USUAL_WIDTH
-        and (_PREFIX.match(start) is not None or not is_noise(start))
-    )
+def _breaks_between_words(row: str, following: str) -> bool:
+    """Whether the next word did not fit on `row`."""
+    return row.endswith(" ") and len(row) + len(following.partition(" ")[0]) >= _USUAL_WIDTH
+
+
+def _may_be_record(line: str) -> bool:
+    return _PREFIX.match(line) is not None or not is_noise(line)
 
 
 def _joined(rows: list[str], number: int, doubts: Doubts) -> str:

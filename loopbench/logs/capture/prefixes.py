@@ -15,12 +15,15 @@ _SOURCE = (
 )
 _GAP = r"(?:[ \t]|(?=\n)|\Z)"
 # A literal newline, unlike ^, lets the search jump from line to line; most start `label:[`.
-_PREFIX = re.compile(rf"\n(?![\w.-]*+[:=][\[ ])(?:(?:{_STAMP}|{_SOURCE}){_GAP}){{1,3}}")
+_PREFIX = re.compile(rf"\n(?![-.0-9A-Z_a-z]*+[:=][\[ ])(?:(?:{_STAMP}|{_SOURCE}){_GAP}){{1,3}}")
 _SERVICE = re.compile(rf"\n(?:(?:{_STAMP}) )?({_SOURCE})")
 
 
-def bare_lines(text: str) -> tuple[list[str], int]:
-    """The lines as the program wrote them, and the number of containers that they came from."""
+def as_written(text: str) -> tuple[str, int]:
+    """The lines as the program wrote them, and the number of containers that they came from.
+
+    Each line has a newline before it, so that a pattern can jump from one to the next.
+    """
     text = text.replace("\ufeff", "")  # Logs that were joined have a mark at each seam.
     if "\r" in text:
         text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
@@ -28,9 +31,7 @@ def bare_lines(text: str) -> tuple[list[str], int]:
     text, prefixed = _PREFIX.subn("\n", plain)
     names = set(_SERVICE.findall(plain)) if prefixed else set()
     containers = {name.rstrip("| ") for name in names if not name.endswith(":")}
-    lines = text.split("\n")
-    del lines[0]
-    return lines, len(containers)
+    return text, len(containers)
 
 
 def without_escapes(text: str) -> str:
