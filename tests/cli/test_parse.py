@@ -8,14 +8,15 @@ import lzma
 import shlex
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 from click.testing import CliRunner
 from xopen import xopen
 
 from loopbench.cli import main
-from loopbench.logs.capture import files
-from loopbench.logs.record import MAX_LOG_BYTES
+from loopbench.logs.capture import files, size
+from loopbench.logs.record import MAX_LOG_BYTES, MAX_RECORD_CHARS
 
 LOG = "starting\nstep:[0]\nstep:[1]值:[nan -inf...]\n\n值:[0.5 2...]\n"
 
@@ -129,6 +130,40 @@ def test_the_size_limit_holds_after_decompression(monkeypatch):
     # The archive's end is missing, so reading all of it would give another error.
     archive = gzip.compress(b"k:[1]\n" * 2_000_000)[:-9]
     assert "the most that loopbench reads" in parse("-", stdin=archive).stderr
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+@pytest.mark.parametrize(
+    ("unit", "words"),
+    [
+        (b"k" * 1023 + b"\n", "the most that loopbench reads"),
+        (b"k", f"line 1 starts a record of over {MAX_RECORD_CHARS:,}"),
+        (b"k:[0]\n\n\n", "not enough memory"),
+    ],
+    ids=["bytes", "line", "records"],
+)
+def test_a_small_archive_of_a_huge_log_is_refused_unread(
+    tmp_path, monkeypatch, suffix, unit, words
+):
+    monkeypatch.setattr(files, "MAX_LOG_BYTES", 2**25)
+    monkeypatch.setattr(size, "free_memory", lambda: 2**29)
+    archive = tmp_path / f"huge.{suffix}"
+    with xopen(archive, "wb", threads=0, compresslevel=1) as file:
+        file.write(unit * (2**20 // len(unit)))
+    archive.write_bytes(archive.read_bytes() * 64)  # Each format allows archives to be joined.
+    tracemalloc.start()
+    try:
+        assert words in parse(archive).stderr
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_real_pipe(log, pack):
+    command = [sys.executable, "-m", "loopbench", "parse", "-", "--json"]
+    done = subprocess.run(command, input=pack(log.read_bytes()), capture_output=True, check=True)
+    assert done.stdout.decode() == parse(log, "--json").stdout
 
 
 def test_the_suggested_options_read_a_print_with_no_message(tmp_path):

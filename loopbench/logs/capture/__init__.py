@@ -1,5 +1,5 @@
 """Undoes what saving did to a program's output.
 
-`files.py` gives the text, `prefixes.py` its lines, and `powershell.py` mends those that Windows
-PowerShell rewrote.
+`files.py` gives the text once `size.py` has passed it, `prefixes.py` gives its lines, and
+`powershell.py` mends those that Windows PowerShell rewrote.
 """
