@@ -17,14 +17,28 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     "labels",
     multiple=True,
     metavar="NAME",
-    help="Read only the print with this message; repeat it for several. Use it for a message "
-    "that is not found by itself, and --label '' for a print with no message.",
+    help="Read only the print with this message; repeat it for several. It also reads a print "
+    "that was skipped as prose, code, logging or Python's output, such as `x[0]:[1]`, "
+    "`INFO x: 3` or `x: [1, 2]`. For a print with no message, give --label '' (in Windows "
+    "PowerShell, --label=) and name the others too.",
 )
 @click.option(
-    "--plot", type=FILE, help="Draw the order of the prints to a .png, .svg or .pdf file."
+    "--plot",
+    type=FILE,
+    help="Draw the order of the prints to a .png, .svg or .pdf file, with a row for each of up "
+    "to 40 labels.",
 )
-@click.option("--csv", type=FILE, help="Write every print that was read to a CSV file.")
-@click.option("--show-skipped", is_flag=True, help="List the lines that were not read as prints.")
+@click.option(
+    "--csv",
+    type=FILE,
+    help="Write every record to a CSV file, with the columns line, label, iteration, value (if "
+    "there is only one), values (a JSON list) and truncated.",
+)
+@click.option(
+    "--show-skipped",
+    is_flag=True,
+    help="List the lines that were not read as prints; with --json, as `skipped`.",
+)
 @options.as_json
 def command(
     log: str,
@@ -37,8 +51,12 @@ def command(
     """Read a saved log, and say which print ran ahead.
 
     LOG holds the output of tf.print or tf.compat.v1.Print. Save one with
-    `python program.py 2> print.log`. It may be compressed (gzip, bzip2, xz or zstd), and - reads
-    standard input.
+    `python program.py 2> print.log`, and keep standard output out of it if you can. It is UTF-8,
+    or UTF-16 with a byte-order mark. It may be compressed (gzip, bzip2, xz or zstd), and - reads
+    standard input. It may hold up to 1 GiB of text, if that fits in memory.
+
+    A print's label is its message, without a final : or =. `i:[3]` and `i: 3` are always read.
+    `load 3` is read if it repeats with changing values, as often as the other prints.
     """
     from loopbench.commands.parse import check_outputs, parse_log
     from loopbench.report.export import log_output
