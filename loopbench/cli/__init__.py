@@ -34,6 +34,22 @@ _FIXES = {
     errno.EROFS: "Choose a folder on a disk that you can write to.",
     errno.ENOSPC: "Free some space on that disk.",
 }
+_EPILOG = """\b
+Exit status:
+  0    The command is done.
+  1    It found something wrong: a failed job, a broken expectation, a
+       forbidden order, or a result that varies.
+  2    The input is bad, a file cannot be read or written, or a repeat was
+       refused the network.
+  3    loopbench itself failed; the fault is not in your program or input.
+  130  It was interrupted.
+
+\b
+Environment variables:
+  LOOPBENCH_HOST               The name that a run stores for this machine.
+  LOOPBENCH_FRESH_PROCESSES=1  Start a new interpreter for each job.
+  LOOPBENCH_TRACEBACK=1        Show the traceback when loopbench itself fails.
+"""
 
 
 class Commands(click.Group):
@@ -84,11 +100,12 @@ def _own_failure(error: Exception) -> str:
     )
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="loopbench")
 def main() -> None:
     """Experiments on concurrency in TensorFlow's control flow.
 
     Start with `loopbench run` for the shipped suite. For a loop of your own,
     `loopbench explain script.py -- ITS ARGUMENTS` says why it is slow, and `tune` makes it faster.
+    Giving loopbench a target runs its code.
     """

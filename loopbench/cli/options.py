@@ -107,13 +107,20 @@ def one_setting(help: str) -> Callable[[F], F]:
     return click.option("-p", "--parallel-iterations", callback=_one_number, metavar="N", help=help)
 
 
-thread_counts = click.option(
-    "--threads",
-    multiple=True,
-    callback=_numbers,
-    metavar="N,...",
-    help="Inter-op threads, which run separate ops at once.",
-)
+def thread_counts(more_help: str) -> Callable[[F], F]:
+    return click.option(
+        "--threads",
+        multiple=True,
+        callback=_numbers,
+        metavar="N,...",
+        help=f"Inter-op threads, which run separate ops at once. {more_help}",
+    )
+
+
+def budget(help: str) -> Callable[[F], F]:
+    return click.option("--budget", type=float, metavar="SECONDS", help=help)
+
+
 intra_thread_counts = click.option(
     "--intra-threads",
     multiple=True,
@@ -137,10 +144,19 @@ one_thread_count = click.option(
     "--threads",
     callback=_one_number,
     metavar="N",
-    help="Inter-op threads, which run separate ops at once.",
+    help=(
+        "Inter-op threads, which run separate ops at once. [default: a recorded call's own, or one "
+        "per core]"
+    ),
 )
 as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print the answer as one JSON document."
+    "--json",
+    "as_json",
+    is_flag=True,
+    help=(
+        "Print the answer as one JSON document, and all else to stderr. `loopbench schema` "
+        "describes its keys."
+    ),
 )
 verbose = click.option(
     "--verbose", is_flag=True, help="Print every finding and table, not just the main ones."
@@ -149,13 +165,16 @@ max_batches = click.option(
     "--max-batches",
     type=int,
     metavar="N",
-    help="Stop an input pipeline after N batches. [default: 1000]",
+    help=(
+        "Stop an input pipeline after N batches. [default: 1000; `check`, and a run of a script, "
+        "also stop after a sixtieth of --timeout]"
+    ),
 )
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The folder to save the run in. [default: a new one in results/]",
+    help="A new or empty folder to save the run in. [default: results/<time>-<name>]",
 )
 resume = click.option("--resume", is_flag=True, help="Finish the interrupted run in --out.")
 ops = click.option(
@@ -169,22 +188,28 @@ iterations = click.option(
     metavar="N",
     help="Stop each loop after N iterations. [default: only in a long call]",
 )
-budget = click.option(
-    "--budget", type=float, metavar="SECONDS", help="Time to spend on timing; 0 skips it."
-)
 target = click.argument("target", required=False, metavar="TARGET [-- SCRIPT'S ARGUMENTS]")
 source = _together(
     click.option(
         "-m", "module", metavar="MODULE", help="Run this module as the target, as python -m does."
     ),
-    click.option("--arg", "args", multiple=True, hidden=True),  # as a word after `--`
+    click.option(
+        "--arg",
+        "args",
+        multiple=True,
+        metavar="WORD",
+        help="One argument for the script, as after `--`, but more flags may follow. Repeatable.",
+    ),
     click.option(
         "--input",
         "inputs",
         multiple=True,
         callback=_inputs,
         metavar="NAME=FILE",
-        help="A .npy or .npz file for a tensor argument, placeholder or model input. Repeatable.",
+        help=(
+            "A .npy or .npz file for a tensor argument, placeholder or model input. Repeatable. "
+            "With no NAME, an .npz gives all its arrays, and a .npy the only input."
+        ),
     ),
     click.option(
         "--signature",
@@ -222,7 +247,8 @@ source = _together(
         metavar="MODE",
         help=(
             "How to run the program: session (in a tf.compat.v1.Session), function (as a "
-            "tf.function) or eager."
+            "tf.function) or eager. `run` takes several, with commas. [default: the function's "
+            "kind decides]"
         ),
     ),
     click.option(
@@ -231,18 +257,28 @@ source = _together(
         multiple=True,
         callback=_params,
         metavar="NAME=VALUE",
-        help="A keyword argument for the program's function. Repeatable.",
+        help=(
+            "A keyword argument for the program's function, read as TOML where it can be. "
+            "Repeatable. With n=10,100, `run` tries both."
+        ),
     ),
     click.option(
         "--seed",
         type=click.IntRange(0, 2**31 - 1),
-        help="The seed for random ops and shuffles that have none. [default: 0]",
+        metavar="N",
+        help=(
+            "The seed for random ops and shuffles that have none, for Python's and NumPy's "
+            "generators, and for loopbench's own choices, such as the order of timing. [default: 0]"
+        ),
     ),
     click.option(
         "--timeout",
         type=float,
         metavar="SECONDS",
-        help="The time limit for each job (a process that runs the program). [default: 60]",
+        help=(
+            "The time limit for each job (a process that runs the program). [default: 60, and "
+            "more once a slow call has been seen to end; none for a script's first run]"
+        ),
     ),
 )
 program = _together(
@@ -251,8 +287,8 @@ program = _together(
         "--call",
         metavar="NAME",
         help=(
-            "Which tf.function or Session.run call to use, as `record` lists them. [default: the "
-            "one with the most time in loops]"
+            "Which tf.function, Session.run or input pipeline to use: its name as `record` lists "
+            "it, or FILE:LINE. [default: the one with the most time in loops]"
         ),
     ),
     click.option("--scope", metavar="A,B", help="Use only the loops and ops in these name scopes."),
@@ -264,7 +300,7 @@ tolerance = _together(
         metavar="X",
         help=(
             "The relative tolerance within which a result counts as the same. [default: 1e-4 for "
-            "float32]"
+            "float32, 1e-9 for float64, 1e-2 for 16-bit floats]"
         ),
     ),
     click.option(

@@ -15,7 +15,7 @@ from loopbench.cli import options, output
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The folder to save the recording in. [default: a new one in results/]",
+    help="A new or empty folder to save the recording in. [default: a new one in results/]",
 )
 @options.as_json
 def command(target: str, out: Path | None, as_json: bool, **flags: Any) -> None:

@@ -14,18 +14,23 @@ from loopbench.errors import InternalError
 @options.settings(
     "The values of parallel_iterations to measure. [default: the experiment's, or 1,2,4,10,16,32]"
 )
-@options.thread_counts
+@options.thread_counts("[default: a recorded call's own, or one per core]")
 @options.intra_thread_counts
 @options.program
 @click.option(
     "--calls",
     type=int,
     metavar="N",
-    help="How many calls to make at each setting to see the order of the prints.",
+    help=(
+        "How many calls of each setting have their prints and results captured. [default: 3 to "
+        "120, about half a second's worth]"
+    ),
 )
-@options.budget
+@options.budget("The most time to spend on timing each experiment; 0 skips it. [default: 30]")
 @click.option(
-    "--time-prints/--no-time-prints", default=None, help="Keep the program's prints while timing."
+    "--time-prints/--no-time-prints",
+    default=None,
+    help="Keep the program's prints while timing. [default: keep them]",
 )
 @options.max_batches
 @options.out
@@ -44,7 +49,11 @@ def command(
     """Measure programs at several settings, and report.
 
     A TARGET is a script, a recording, a model, file.py:function, an experiment file, a folder of
-    them or a shipped experiment's name. With none, the shipped suite runs.
+    them or a shipped experiment's name. With none, the shipped suite runs. Every combination of
+    the values that you give is one setting, and a flag replaces the experiment file's key of the
+    same name.
+
+    The exit status is 1 if a job fails, an expectation is broken or a forbidden order comes up.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.run import measure, planned_settings

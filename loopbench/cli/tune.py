@@ -24,14 +24,10 @@ from loopbench.protocol.levers import LEVERS
     help="Let an option be the best although it draws other random numbers, as XLA does.",
 )
 @options.program
-@click.option(
-    "--budget",
-    type=float,
-    metavar="SECONDS",
-    help=(
-        "Time to spend on timing the options. However short it is, each is timed once and the "
-        "fastest is verified if it is likely to gain."
-    ),
+@options.budget(
+    "Time to spend on timing the options. However short it is, each is timed once and the fastest "
+    "is verified if it is likely to gain. [default: so that all takes about 25 imports of "
+    "TensorFlow, beyond four runs of a script]"
 )
 @options.out
 @options.resume
@@ -44,6 +40,12 @@ def command(target: str, verbose: bool, as_json: bool, **flags: Any) -> None:
     Each edit that may help is tried: for retracing, eager code and slow input, and XLA, vectorising
     and threads. A script is run again with the edit, and must give the same results sooner. Your
     files are never changed.
+
+    With --scope, thread counts and XLA for the whole call still affect every loop. Without
+    --timeout, an option gets 30 s, or five times what the program takes, and a rerun of a script
+    over two minutes. --verbose adds the edit for every option.
+
+    The exit status is 0 whether or not an option gains, and 1 if the program fails as written.
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.tune import tune
