@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 from typing import TextIO
 
+from loopbench.logs.json_forms import LogJson, LogRow, RecordJson
 from loopbench.logs.record import ParsedLog, Value
 from loopbench.report.text import spreadsheet_cell
 
@@ -14,17 +15,10 @@ _BATCH = 10_000
 
 def write_json(log: ParsedLog, out: TextIO, with_skipped: bool = False) -> None:
     """One document, written in batches so that a large log is not held twice."""
-    answer = json.dumps({"summary": log.summary, "shows": log.shows})
-    out.write(f'{answer[:-1]}, "records": [')
-    for start in range(0, len(log.records), _BATCH):
-        batch = [
-            {"label": label, "values": _finite(values), "truncated": truncated, "line": line}
-            for label, values, truncated, line in log.records[start : start + _BATCH]
-        ]
-        if start:
-            out.write(", ")
-        out.write(json.dumps(batch)[1:-1])
-    rest = {
+    answer: LogJson = {
+        "summary": log.summary,
+        "shows": log.shows,
+        "records": [],
         "torn_lines": log.torn_lines,
         "skipped_lines": log.skipped_lines,
         "in_flight": log.in_flight,
@@ -32,8 +26,19 @@ def write_json(log: ParsedLog, out: TextIO, with_skipped: bool = False) -> None:
         "other_labels": log.other_labels,
     }
     if with_skipped:
-        rest["skipped"] = [skipped._asdict() for skipped in log.skipped]
-    out.write(f"], {json.dumps(rest)[1:]}\n")
+        answer["skipped"] = [{"line": line, "text": text} for line, text in log.skipped]
+    # No text can hold this, since its quotes would be escaped.
+    before, opening, after = json.dumps(answer).partition('"records": [')
+    out.write(before + opening)
+    for start in range(0, len(log.records), _BATCH):
+        batch: list[RecordJson] = [
+            {"label": label, "values": _finite(values), "truncated": truncated, "line": line}
+            for label, values, truncated, line in log.records[start : start + _BATCH]
+        ]
+        if start:
+            out.write(", ")
+        out.write(json.dumps(batch)[1:-1])
+    out.write(f"{after}\n")
 
 
 def write_csv(log: ParsedLog, path: Path) -> None:
@@ -41,7 +46,7 @@ def write_csv(log: ParsedLog, path: Path) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["line", "label", "iteration", "value", "values", "truncated"])
+        writer.writerow(LogRow.__annotations__)
         for record, (label, iteration) in zip(log.records, log.events(), strict=True):
             lone = record.values[0] if len(record.values) == 1 and not record.truncated else ""
             cells = (label, iteration, lone, encode(_finite(record.values)))
