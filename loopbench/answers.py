@@ -28,7 +28,11 @@ def _notebook() -> ModuleType:
 
 
 class AsJson:
-    """For a dataclass. Its JSON has its fields, and the properties marked `computed_field`."""
+    """For a dataclass. Its JSON has its fields, and the properties marked `computed_field`.
+
+    `loopbench schema` shows the docstring under each of them to users, here and in the types that
+    they hold.
+    """
 
     flattened: ClassVar[tuple[str, ...]] = ()  # fields whose own keys stand in their place
 
@@ -60,9 +64,10 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 @dataclass(frozen=True)
 class Answer(Shown, AsJson):
     recording: DescribedCall | None = field(default=None, kw_only=True, repr=False)
+    """The recorded call that the answer is for; null for a program that was not recorded."""
 
     @computed_field
     @property
     def call(self) -> str | None:
-        """The name of the recorded call that the answer is for, if it is for one."""
+        """The name of the recorded call, for `--call`; null if the answer is not for one."""
         return (self.recording.name or None) if self.recording else None

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -8,13 +9,14 @@ import sys
 import textwrap
 from pathlib import Path
 
+import jsonschema
 import psutil
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
 from loopbench.cli import main
-from loopbench.commands import explain, run, tune
+from loopbench.commands import explain, run, schema, tune
 from loopbench.execution.local import LocalWorkers
 from loopbench.findings.explained import explained
 from loopbench.findings.reading import derive
@@ -58,6 +60,17 @@ class Borrowing:
 
 
 FORMAT_1 = Path(__file__).parent / "store" / "format1"
+
+
+@functools.cache
+def validator(name):
+    return jsonschema.Draft202012Validator(schema.schema(name))
+
+
+@pytest.fixture(scope="session")
+def fit_schema():
+    """Raises unless the data fits `loopbench schema NAME`, with no key that it lacks."""
+    return lambda name, data: validator(name).validate(data)
 
 
 class Command:
@@ -106,7 +119,9 @@ class Command:
         return [process for process in processes if process.info == wanted]
 
     def json(self, *arguments, **options):
-        return json.loads(self(*arguments, "--json", **options).stdout)
+        answer = json.loads(self(*arguments, "--json", **options).stdout)
+        validator("plan" if "--dry-run" in arguments else arguments[0]).validate(answer)
+        return answer
 
     # These answer as the functions of `loopbench` do, and draw no report.
 
@@ -118,14 +133,18 @@ class Command:
         with contextlib.chdir(self.folder):
             found = one_target(target, **overrides)
             with explain.measured(found, out) as (stored, model):
-                return explained(derive(stored), model).explanation
+                answer = explained(derive(stored), model).explanation
+        validator("explain").validate(answer.to_json())
+        return answer
 
     def tune(self, target, out=None, levers=LEVERS, tolerance=None, **overrides):
         asked = Asked(levers=levers, tolerance=tolerance or Tolerance())
         with contextlib.chdir(self.folder):
             found = one_target(target, **overrides)
             with tune.measured(found, asked, out) as (stored, diagnosis):
-                return tuned(stored, diagnosis)
+                answer = tuned(stored, diagnosis)
+        validator("tune").validate(answer.to_json())
+        return answer
 
 
 @pytest.fixture

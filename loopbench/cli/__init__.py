@@ -27,6 +27,7 @@ COMMANDS = (
     "tune",
     "inspect",
     "record",
+    "schema",
 )
 INTERRUPTED = 130
 _FIXES = {

@@ -16,11 +16,12 @@ def command(run: str, verbose: bool, as_json: bool) -> None:
     finished. Nothing is measured again.
     """
     from loopbench.commands.report import rewrite
+    from loopbench.findings.json_forms import ReportJson
 
     answer, document, files = rewrite(run)
     if not as_json:
         output.echo_document(document, verbose)
         return
-    output.echo_json({"run": run, "partial": answer.partial, "files": list(map(str, files))})
+    output.echo_json(ReportJson(run, answer.partial, files).to_json())
     if answer.partial:
         output.say("This run is partial. Repeat its command with --resume to complete it.")

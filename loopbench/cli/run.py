@@ -57,6 +57,7 @@ def command(
     """
     from loopbench.cli.progress import progress_bar
     from loopbench.commands.run import measure, planned_settings
+    from loopbench.findings.json_forms import PlanJson
     from loopbench.report.documents.run import plan_document, run_document
 
     flags = options.given(flags)
@@ -64,7 +65,7 @@ def command(
         grid = {k: v for k, v in flags.items() if k not in ("out", "seed", "resume", "cluster")}
         settings = planned_settings(targets, **grid)
         if as_json:
-            output.echo_json({"run": None, "settings": settings})
+            output.echo_json(PlanJson(None, settings).to_json())
         else:
             output.echo_document(plan_document(settings))
         return

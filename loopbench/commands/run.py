@@ -13,6 +13,7 @@ from loopbench.errors import InputError
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import JobRunner, Progress
 from loopbench.execution.tasks import Executor
+from loopbench.findings.json_forms import WhichSetting
 from loopbench.findings.reading import derive
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import Tables
@@ -145,17 +146,12 @@ def _least_s(stored: Run, program: Program, timer: BlockTimer) -> float:
     )
 
 
-def planned_settings(names: Sequence[TargetName], **overrides: Any) -> list[dict[str, Any]]:
+def planned_settings(names: Sequence[TargetName], **overrides: Any) -> list[WhichSetting]:
     """What `run` would measure. A mode of None is decided when the program is loaded."""
     return [
-        {
-            "experiment": planned.experiment.name,
-            "mode": block.mode,
-            "params": block.params,
-            "parallel_iterations": p,
-            "threads": block.threads,
-            "intra_threads": block.intra_threads,
-        }
+        WhichSetting(
+            planned.experiment.name, block.mode, block.params, p, block.threads, block.intra_threads
+        )
         for planned in plan(resolve(names, **overrides), seed=0).experiments
         for block in planned.blocks
         for p in block.parallel_iterations

@@ -1,30 +1,19 @@
 """A recording's calls, as `record` gives them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
-
-from pydantic import field_serializer
+from typing import Any, Literal, TypeVar
 
 from loopbench.answers import AsJson, Shown
-from loopbench.protocol.evidence import BuiltLoop
+from loopbench.protocol.evidence import BuiltLoop, Message, Mode
 from loopbench.protocol.loop_graph import Source
-from loopbench.protocol.recording import (
-    Ending,
-    RecordedCall,
-    RecordedPipeline,
-    Recording,
-    read_recording,
-)
+from loopbench.protocol.recording import Ending, Recording, read_recording
 from loopbench.targets import words as on_recordings
 from loopbench.targets.noting import on_ending
 from loopbench.targets.resolving import OneCall
 
-_SHOWN_OF_A_CALL = {
-    *("name", "source", "count", "seconds", "loops", "mode"),
-    *("threads", "intra_threads", "device", "unsaved"),
-}
+J = TypeVar("J", "CallJson", "PipelineJson")
 
 
 @dataclass(frozen=True)
@@ -36,25 +25,63 @@ class Call(OneCall):
 
 
 @dataclass(frozen=True)
+class CallJson:
+    name: str
+    """Its name, for `--call`."""
+    source: Source | None
+    """The line that made the call."""
+    count: int
+    """How often the program made it."""
+    seconds: float
+    """The time of all those calls."""
+    loops: list[BuiltLoop]
+    """The loops in its graph."""
+    mode: Mode
+    """Whether it is a tf.function, a Session.run or an eager loop."""
+    threads: int | None
+    """The program's inter-op threads; null if it left them to TensorFlow."""
+    intra_threads: int | None
+    """The program's intra-op threads; null if it left them to TensorFlow."""
+    device: str
+    """Where it ran. It is measured on the CPU in any case."""
+    unsaved: str | None
+    """Why it could not be saved, and what to do; null if it was saved."""
+
+
+@dataclass(frozen=True)
+class PipelineJson:
+    name: str
+    """Its name, for `--call`."""
+    source: Source | None
+    """The line of its last stage."""
+    mode: Literal["session", "eager"]
+    """Whether a Session read it, or eager code."""
+    unsaved: str | None
+    """Why it could not be saved, and what to do; null if it was saved."""
+
+
+@dataclass(frozen=True)
 class RecordingJson(AsJson):
     recording: Path
+    """The recording's folder, which the other commands take as a target."""
     program: str
+    """What was recorded."""
     ended: Ending
+    """How the program ended. `stopped`: loopbench stopped it once it only repeated itself.
+    `interrupted`: by Ctrl-C. `exited`: by sys.exit. `failed`: it raised. `cut`: it crashed or was
+    killed."""
     error: str | None
-    calls: list[RecordedCall]
-    pipelines: list[RecordedPipeline]
+    """The program's error."""
+    calls: list[CallJson]
+    """Each tf.function and Session.run that has a loop."""
+    pipelines: list[PipelineJson]
+    """The input pipelines that it read."""
     notes: list[str]
+    """Remarks on the recording."""
 
-    @field_serializer("calls")
-    def _shown_of_calls(self, calls: list[RecordedCall]) -> list[dict[str, Any]]:
-        return [call.model_dump(mode="json", include=_SHOWN_OF_A_CALL) for call in calls]
 
-    @field_serializer("pipelines")
-    def _shown_of_pipelines(self, pipelines: list[RecordedPipeline]) -> list[dict[str, Any]]:
-        return [
-            pipeline.model_dump(mode="json", exclude={"saved", "surroundings"})
-            for pipeline in pipelines
-        ]
+def _shown(kind: type[J], stored: Message) -> J:
+    return kind(**{shown.name: getattr(stored, shown.name) for shown in fields(kind)})
 
 
 class Calls(Shown):
@@ -90,8 +117,8 @@ class Calls(Shown):
             program=recording.program,
             ended=recording.ended,
             error=recording.error,
-            calls=recording.calls,
-            pipelines=recording.pipelines,
+            calls=[_shown(CallJson, call) for call in recording.calls],
+            pipelines=[_shown(PipelineJson, pipeline) for pipeline in recording.pipelines],
             notes=list(notes(recording)),
         ).to_json()
 

@@ -1,4 +1,4 @@
-"""The JSON of `run` and `compare`, as types. A run's CSV has its columns in the same order."""
+"""The JSON of `run`, `report` and `compare`. A run's CSV has its columns in the same order."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from loopbench.journal.account import Account
 from loopbench.journal.changed_results import Likeness, is_same
 from loopbench.journal.changed_times import TimedRun
 from loopbench.pipelines.result import PipelineResult
-from loopbench.protocol.evidence import Fault, Mode
+from loopbench.protocol.evidence import Fault, Mode, Status
 from loopbench.protocol.recording import DescribedCall
 from loopbench.stats.speedup import Verdict
 
@@ -21,51 +21,97 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _WhichSetting(AsJson):
+class WhichSetting(AsJson):
     experiment: str
+    """The name of the experiment."""
     mode: Mode | None
+    """How the program is run; null until it has been loaded, if that is what decides."""
     params: dict[str, Any]
+    """The keyword arguments of the program's function."""
     parallel_iterations: int | None
+    """The value that the loops in scope are given; null if there is no loop to set."""
     threads: int
+    """The inter-op threads, which run separate ops at once."""
     intra_threads: int | None
+    """The intra-op threads, which share the work of one op; null if they are left to the
+    program."""
 
 
 @dataclass(frozen=True)
-class SettingJson(_WhichSetting):
+class SettingJson(WhichSetting):
     flattened = ("pipeline",)
 
     call: str | None
-    status: str
+    """The name of the recorded call that was measured; null for a program that was not recorded."""
+    status: Status | Literal["pending"]
+    """How its jobs ended. `failed`: the program raised or exited. `crashed`: a job segfaulted or
+    was killed. `pending`: it has yet to run, in a partial run."""
     error: str | None
+    """Why the status is not `ok`."""
     fault: Fault | None
+    """Whose fault the error is."""
     stderr_tail: str | None
+    """The end of what the failed job wrote to stderr."""
     hosts: list[str]
+    """The machines that ran its jobs."""
     results: list[Any]
+    """Up to 20 distinct results. An array of over 100 elements is given as a digest."""
     same_result: bool | None
+    """Whether the results equal the baseline's; null if the baseline itself varies."""
     calls: int
+    """How many calls had their prints captured."""
     orders: dict[str, int]
+    """How many of those calls gave each order of prints, the commonest first."""
     distinct_orders: int | None
+    """How many different orders came up: of the prints, or of a pipeline's samples."""
     torn_lines: int
+    """The lines on which several prints ran together."""
     in_flight: int | None
+    """The most iterations that were seen under way at once; from the profiler if nothing prints."""
     allowed: int | str | None
+    """How many orders can happen. A count of over 4,000 digits is a string of digits."""
     allowed_unknown: str | None
+    """Why `allowed` is null."""
     forbidden_seen: int | None
+    """How many distinct orders came up that loopbench had ruled out; null if the orders could not
+    be checked."""
     median_s: float | None
+    """The time of a call, in seconds."""
     iterations: int | None
+    """The length of the shortened copy that gave the results and the memory, which only `explain`
+    takes from one; null for the whole call."""
     timed_iterations: int | None
+    """The length of the shortened copy whose time was scaled up to give `median_s`; null if the
+    whole call was timed."""
     speedup: float | None
+    """The speed-up over the baseline, which is the same setting with the lowest
+    parallel_iterations."""
     low: float | None
+    """The lower end of the speed-up's interval; null with a single process."""
     high: float | None
+    """The upper end of that interval."""
     verdict: Verdict | None
+    """Where the whole interval lies against the margin around 1; `unclear` if it straddles an
+    edge."""
     processes: int | None
+    """How many processes the speed-up rests on."""
     outliers: int | None
+    """How many of those processes were outliers. They are still counted."""
     intra_speedup: float | None
+    """The speed-up over the first count of intra-op threads. It is given at the lowest and the
+    highest parallel_iterations."""
     intra_low: float | None
+    """The lower end of the interval of `intra_speedup`."""
     intra_high: float | None
+    """The upper end of that interval."""
     intra_verdict: Verdict | None
+    """As `verdict`, for `intra_speedup`."""
     peak_bytes: int | None
+    """The most tensor memory that was held, in a fresh process."""
     broken_expectations: list[str]
+    """The experiment's expectations that did not hold here, as sentences."""
     pipeline: PipelineResult | None
+    """Only for an input pipeline."""
 
     @staticmethod
     def of(setting: "SettingResult") -> "SettingJson":
@@ -111,12 +157,20 @@ class SettingJson(_WhichSetting):
 @dataclass(frozen=True)
 class RunJson(AsJson):
     run: Path
+    """The run's folder."""
     partial: bool
+    """Whether some jobs have yet to run; `--resume` completes them."""
     settings: list[SettingJson]
+    """Each combination of parallel_iterations, threads, mode and params."""
     problems: list[str]
-    findings: dict[str, list[str]]  # by experiment
+    """A sentence on each thing that makes the exit status 1, such as a failed job or a broken
+    expectation."""
+    findings: dict[str, list[str]]
+    """The sentences of the report, by experiment."""
     warnings: list[str]
+    """Reasons for doubt, each after the name of its experiment."""
     recordings: list[DescribedCall]
+    """The recorded calls that were measured."""
 
     @staticmethod
     def of(findings: "Findings") -> "RunJson":
@@ -132,16 +186,39 @@ class RunJson(AsJson):
 
 
 @dataclass(frozen=True)
-class ComparedSideJson(_WhichSetting):
+class PlanJson(AsJson):
+    run: None
+    """Always null, since nothing is run."""
+    settings: list[WhichSetting]
+    """The settings that would be measured."""
+
+
+@dataclass(frozen=True)
+class ReportJson(AsJson):
+    run: str
+    """The run's folder, as it was given."""
+    partial: bool
+    """Whether some jobs have yet to run; `--resume` completes them."""
+    files: list[Path]
+    """The files that were written, the page first."""
+
+
+@dataclass(frozen=True)
+class ComparedSideJson(WhichSetting):
     """The figures of one of the two settings in a comparison."""
 
     flattened = ("pipeline",)
 
-    status: str
+    status: Status | Literal["pending"]
+    """How its jobs ended; `pending` if it has yet to run, in a partial run."""
     median_s: float | None
+    """The time of a call, in seconds."""
     distinct_orders: int | None
+    """How many different orders came up: of the prints, or of a pipeline's samples."""
     in_flight: int | None
+    """The most iterations that were seen under way at once."""
     pipeline: PipelineResult | None
+    """Only for an input pipeline."""
 
     @staticmethod
     def of(setting: "SettingResult") -> "ComparedSideJson":
@@ -161,16 +238,26 @@ class ComparedJson(AsJson):
 
     setting: ComparedSideJson
     speedup: float | None
+    """The speed-up over `baseline`; null if either was not timed."""
     low: float | None
+    """The lower end of the speed-up's interval; null with a single process."""
     high: float | None
+    """The upper end of that interval."""
     verdict: Verdict
+    """Where the whole interval lies against the margin around 1; `unclear` if it straddles an edge,
+    or nothing was timed."""
     processes: int | None
+    """How many processes the speed-up rests on."""
     outliers: int | None
+    """How many of those processes were outliers. They are still counted."""
     same_result: bool | None
+    """Whether the results equal the baseline's; null if that cannot be told."""
     result: Likeness | None
     """How the results compare. `close` is within the tolerance, and `unknown` means that the
     baseline does not agree with itself. Null where the script's own results stand for them."""
     baseline: ComparedSideJson
+    """The setting that it is compared with: the baseline of its run, or the matching one in the
+    first of two runs."""
 
     @staticmethod
     def of(pair: "ComparedSetting") -> "ComparedJson":
@@ -255,6 +342,11 @@ class ComparisonJson(AsJson):
     report: Path | None
     """The page that --out wrote."""
     comparisons: list[ComparedJson]
+    """Each setting, against its baseline."""
     controls: list[ComparedJson]
+    """Each baseline against a second copy of itself, which shows the noise of the measurement."""
     differences: dict[str, list[Any]] | None
+    """What differs between two runs, such as versions, hardware, hosts, seed, mode and source, each
+    as [the first's, the other's]; null for one run."""
     warnings: list[str]
+    """Reasons for doubt."""

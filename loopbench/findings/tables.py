@@ -14,6 +14,7 @@ from loopbench.findings import timeline
 from loopbench.findings.json_forms import SettingJson
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import Findings, SettingResult
+from loopbench.findings.table_rows import ArrivalRow, CallRow, RecordRow, TimingRow, own_columns
 from loopbench.orders.events import order_text
 from loopbench.protocol.jobs import CONTROL
 
@@ -60,13 +61,13 @@ class Tables(Shown):
     @cached_property
     def calls(self) -> pd.DataFrame:
         """A row a printing call. `index_in_session` tells cold calls from warm ones."""
-        columns = ["call", "session", "index_in_session", "order", "torn_lines"]
+        columns = own_columns(CallRow)
         return self._joined(columns, lambda s: s.printing and _calls(s.printing), ("order",))
 
     @cached_property
     def records(self) -> pd.DataFrame:
         """A row a printed record. `iteration` is that of the outermost loop."""
-        columns = ["call", "position", "label", "iteration", "value", "text"]
+        columns = own_columns(RecordRow)
         return self._joined(
             columns, lambda s: s.printing and _records(s.printing), ("label", "text")
         )
@@ -81,12 +82,12 @@ class Tables(Shown):
     @cached_property
     def arrivals(self) -> pd.DataFrame:
         """A row a sample that an input pipeline delivered."""
-        return self._joined(["drain", "arrival", "source"], _arrivals)
+        return self._joined(own_columns(ArrivalRow), _arrivals)
 
     @cached_property
     def timings(self) -> pd.DataFrame:
         """A row a timed call. `control` marks the second copy of the baseline."""
-        columns = ["setting", "control", "process", "round", "seconds"]
+        columns = ["setting", *own_columns(TimingRow)]
         return pd.DataFrame(self._timed_calls(), columns=columns)
 
     def _timed_calls(self) -> Iterator[tuple[int, bool, int, int, float]]:
@@ -188,4 +189,4 @@ def _arrivals(setting: SettingResult) -> pd.DataFrame:
     rows = [
         (n, place, source) for n, drain in enumerate(drains) for place, source in enumerate(drain)
     ]
-    return pd.DataFrame(rows, columns=["drain", "arrival", "source"])
+    return pd.DataFrame(rows, columns=own_columns(ArrivalRow))

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from loopbench.findings.table_rows import OpRow, own_columns
 from loopbench.graph.in_flight import in_flight
 from loopbench.graph.scope import in_scope
 from loopbench.protocol.evidence import Trace
@@ -15,7 +16,7 @@ from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.speed.predict.prediction import Model
 
 _UNDER_WAY = 0.15  # of a loop's work
-COLUMNS = ["op", "type", "loop", "source", "iteration", "thread", "start_s", "duration_s"]
+COLUMNS = own_columns(OpRow)
 
 
 @dataclass

@@ -42,8 +42,16 @@ class Unvouched:
     """An op that stands in the way of a proof."""
 
     gap: Gap
+    """Why it rules out a proof. `unknown_op`: loopbench cannot vouch for what it does.
+    `unseen_function`: a function is recursive, or a dataset's graph cannot be read. `hidden_race`:
+    ops may race inside a function that runs as one op. `sloppy_dataset`: a dataset has
+    deterministic=False. `dataset_threads`: a dataset's threads share state. `op_order`: it can add
+    or write in another order each time. `first_ready`: a Merge can have two live inputs.
+    `xla_random`: XLA ignores its seed."""
     op: str
+    """The op's type."""
     source: Source | None
+    """The line that made it."""
     path: Annotated[str, Field(exclude=True)]  # names the op if it has no source
 
     @property
@@ -62,6 +70,7 @@ class Unvouched:
     @computed_field
     @property
     def reason(self) -> str:
+        """The gap, as a sentence."""
         return words.unvouched(self)
 
 

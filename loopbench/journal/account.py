@@ -18,29 +18,44 @@ _SKIPPED = 3.0  # ratio to a step; ops that lie further apart had unwatched step
 @dataclass(frozen=True)
 class TimedLine:
     source: Source
-    seconds: float  # in the whole run
-    step_seconds: float  # in each step
+    """The line."""
+    seconds: float
+    """Its time in the whole run."""
+    step_seconds: float
+    """Its time in each step after the first."""
 
 
 @dataclass(frozen=True)
 class AccountPart:
     kind: PartKind
-    seconds: float  # in the whole run
-    once_seconds: float  # of those: outside the steps, or in the first
-    step_seconds: float  # in each later step
-    lines: tuple[TimedLine, ...]  # those that weigh most in a step come first
+    """What the time is in. `setup`: imports, loading and all else before the first step. `tracing`:
+    building and optimising graphs. `compiling`: XLA's compiler. `input`: waiting for data. `graph`:
+    calls of a tf.function or Session.run. `eager`: ops that run one at a time. `python`: any other
+    Python."""
+    seconds: float
+    """Its time in the whole run."""
+    once_seconds: float
+    """How much of that was outside the steps, or in the first."""
+    step_seconds: float
+    """Its time in each step after the first."""
+    lines: tuple[TimedLine, ...]
+    """Its heaviest lines. Those that weigh most in a step come first."""
 
     @computed_field
     @property
     def line(self) -> int | None:
+        """The number of the first of `lines`."""
         return self.lines[0].source.line if self.lines else None
 
 
 @dataclass(frozen=True)
 class Step:
-    seconds: float  # the mean of all but the first
+    seconds: float
+    """The mean time of a step, leaving out the first."""
     count: int
-    source: Source | None  # of the call by which steps are counted
+    """How many steps were made."""
+    source: Source | None
+    """The line of the call by which steps are counted."""
 
 
 class Bar(NamedTuple):
@@ -56,10 +71,14 @@ class LastSteps(NamedTuple):
 
 @dataclass(frozen=True)
 class Account:
-    seconds: float  # the run, without loopbench's own work
+    seconds: float
+    """The time of the run, without loopbench's own work."""
     parts: tuple[AccountPart, ...]
-    step: Step | None  # None if the program repeats nothing
-    stopped: bool  # the program would have gone on
+    """That time by kind. The parts add up to it."""
+    step: Step | None
+    """What the program repeats, such as a batch of training; null if it repeats nothing."""
+    stopped: bool
+    """Whether the program would have gone on."""
     last_steps: Annotated[LastSteps | None, Field(exclude=True)] = field(default=None, repr=False)
 
     def part(self, kind: PartKind) -> AccountPart:

@@ -143,26 +143,44 @@ def lattice_of(events: Order, needs: Sequence[int], labels: Sequence[str]) -> La
 @dataclass(frozen=True)
 class CountedPrint:
     source: Source | None
-    first_text: str  # what follows the label, the first time that it prints
+    """The line that made the print."""
+    first_text: str
+    """What follows the label, the first time that it prints."""
 
 
 @dataclass(frozen=True)
 class AllowedOrders(Answer):
     experiment: str
+    """The name of the experiment."""
     mode: Mode | None
+    """How the program is run."""
     params: dict[str, Any]
-    parallel_iterations: int | None  # None if none was given and the loops do not share one
-    windows: dict[str, int]  # the parallel_iterations of each loop that ran
+    """The keyword arguments of the program's function."""
+    parallel_iterations: int | None
+    """The value that the orders are for; null if none was given and the loops do not share one."""
+    windows: dict[str, int]
+    """The parallel_iterations of each loop that ran."""
     allowed: int | None
-    unknown: str | None  # why `allowed` is None
-    traced: bool  # the events are ops, not prints
-    events: dict[str, int]  # how many of each label a call has
+    """How many orders can happen; null if that is unknown. A count of over 4,000 digits is a string
+    of digits."""
+    unknown: str | None
+    """Why `allowed` is null."""
+    traced: bool
+    """Whether the events are ops, not prints."""
+    events: dict[str, int]
+    """How many events of each label a call has."""
     claims: list[Claim]
-    orders: list[str]  # as many as were asked for, or all if there are fewer
+    """The statements about each loop's counter."""
+    orders: list[str]
+    """The orders from `--list`."""
     sample: list[str]
-    prints: dict[str, CountedPrint]  # by label; empty for ops, and for an eager program
+    """The orders from `--sample`."""
+    prints: dict[str, CountedPrint]
+    """Each print, by its label; empty for ops, and for an eager program."""
     missing: list[MissingDependency]
+    """The dependencies that it would take to give the prints one order."""
     left_out: list[LeftOutPrint]
+    """The prints that `allowed` does not cover."""
 
     @field_serializer("allowed")
     def _count_that_json_can_hold(self, count: int | None) -> int | str | None:

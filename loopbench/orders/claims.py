@@ -20,15 +20,25 @@ from loopbench.protocol.loop_graph import LoopGraph, Node
 @dataclass(frozen=True)
 class Claim:
     name: Literal["never_overlaps", "can_finish_first", "cannot_overtake"]
+    """What is claimed of the counter: that its iterations never overlap, that it can finish before
+    `other` starts, or that `other` cannot get ahead of it."""
     counter: str
+    """The label of the event that advances or prints the counter."""
     other: str | None
+    """The label of the event that it is compared with."""
     holds: bool
-    from_setting: int | None = None  # can_finish_first: the least setting; None if there is none
-    lag: int | None = None  # cannot_overtake: other@k needs counter@(k - lag); None if not at all
+    """Whether the claim is true at this setting."""
+    from_setting: int | None = None
+    """For `can_finish_first`: the least parallel_iterations at which it holds; null if there is
+    none."""
+    lag: int | None = None
+    """For `cannot_overtake`: iteration k of `other` needs iteration k - lag of the counter; null if
+    it needs none."""
 
     @computed_field
     @property
     def sentence(self) -> str:
+        """The claim and its answer, in words."""
         return words.claim(self)
 
 

@@ -11,10 +11,14 @@ from loopbench.protocol.recording import Recording
 
 @dataclass(frozen=True)
 class LeftOutPrint:
-    # "unlisted" stands for whatever the rest of a recording prints, where it does not say.
     kind: Literal["pipeline", "callback", "other_call", "unlisted"]
+    """Where it prints. `pipeline`: in a function that tf.data runs, or an op that fills a queue.
+    `callback`: in a Python callback. `other_call`: in another graph call of the script. `unlisted`:
+    anywhere in the rest of a recording that does not list its prints."""
     source: Source | None
-    call: str | None = None  # for another call: its name, if it was recorded
+    """The line that made it."""
+    call: str | None = None
+    """For `other_call`: that call's name for `--call`, if it was recorded."""
 
 
 def runs_dataset(node: Node) -> bool:

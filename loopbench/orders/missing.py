@@ -23,7 +23,9 @@ MissingKind = Literal[
 @dataclass(frozen=True)
 class PlacedPrint:
     label: str
+    """The print's label."""
     source: Source | None
+    """The line that made it."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,18 @@ class MissingDependency:
     """The print `later` does not wait for `earlier`."""
 
     kind: MissingKind
+    """What the graph shows. `misplaced`: an op that takes the print's value has the dependency, and
+    the print does not. `joined`: one op waits for both prints. `absent`: nothing joins two prints
+    of one iteration, or of no loop. `next_iteration`: a print does not wait for the last one of the
+    iteration before. `across_loop`: only one of the two is in some loop."""
     earlier: PlacedPrint
+    """The print that should come first."""
     later: PlacedPrint
-    op: str | None = None  # misplaced or joined: the op that has the dependency instead
-    source: Source | None = None  # of that op, or else of the loop that the kind speaks of
+    """The print that does not wait for it."""
+    op: str | None = None
+    """For `misplaced` and `joined`: the op that has the dependency instead."""
+    source: Source | None = None
+    """The line of that op; for `next_iteration` and `across_loop`, that of the loop."""
 
 
 def missing_dependencies(

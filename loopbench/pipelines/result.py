@@ -83,20 +83,33 @@ class Loss:
 @dataclass(frozen=True)
 class Cause:
     name: CauseName
+    """Which cause it is."""
     symptom: Symptom
+    """What it does to the samples. `differs` is for batches that vary in a way that cannot be
+    told."""
     source: Source | None
-    seen: bool  # False if the graph allows the symptom and no drain had it
-    confirmed: bool  # by draining a changed copy
-    race: bool  # it depends on which thread is first
+    """The line to change."""
+    seen: bool
+    """False if the graph allows the symptom, and no reading showed it."""
+    confirmed: bool
+    """Whether reading a changed copy of the pipeline confirmed it."""
+    race: bool
+    """Whether it depends on which thread is first."""
     why: str
+    """How it comes about."""
     evidence: str
+    """What was seen."""
     fix: str
-    stage: Source | None = None  # the line of the stage, where `source` is that of something else
-    loops: tuple[Source, ...] = ()  # those around the ops that race, the outermost first
+    """What to change."""
+    stage: Source | None = None
+    """The stage's own line, where `source` is that of something else."""
+    loops: tuple[Source, ...] = ()
+    """For `loop_in_map`: the loops around the ops that race, the outermost first."""
 
     @computed_field
     @property
     def line(self) -> int | None:
+        """The number of the line of `source`."""
         return (self.source and self.source.line) or None
 
 
@@ -105,9 +118,14 @@ class FirstCause(Generic[Name]):
     """The cause to mend first, as the JSON leads with it."""
 
     cause: Name | None = None
+    """The cause to mend first; null if there is none."""
     line: int | None = None
+    """The number of the line of that cause."""
     fix: str | None = None
+    """What to change for that cause."""
     confirmed: bool | None = None
+    """For a script: whether `diff` cures every cause, so that two runs with it agree. For a
+    pipeline by itself: whether a changed copy confirmed the cause. Otherwise null."""
 
     @staticmethod
     def among(causes: tuple[Cause, ...]) -> "FirstCause[CauseName]":
@@ -124,27 +142,48 @@ class PipelineResult(AsJson):
     flattened = ("first_cause",)
 
     delivered: int
+    """The samples that arrived; an element of an unbatched pipeline is one sample. This count and
+    the others are those of the worst reading."""
     max_displacement: int | None
-    late: int | None  # samples that missed the batch that they were due in
-    changed: int | None  # samples whose values differed between drains
+    """The furthest that a sample arrived from its place in the source; 0 is source order."""
+    late: int | None
+    """The samples that missed their own batch, including those still on their way at a stop."""
+    changed: int | None
+    """The samples whose value differed from one reading to another."""
     duplicated: int | None
+    """The arrivals beyond what the source holds. A second epoch is not a duplicate."""
     lost: int | None
+    """The samples of the source that never arrived."""
     loss: Annotated[Loss | None, Field(serialization_alias="lost_reason")]
+    """How they were lost, as by a dropped last batch."""
     distinct_orders: int | None
+    """How many different orders there were among the readings."""
     repeatable: bool | None
+    """False if two readings differed; true if all agreed and the graph shows no race; else null."""
     paired: bool | None
+    """Whether the tensors of each sample stayed together; null for a single tensor, or where values
+    change."""
     samples_per_s: float | None
-    stopped_at: int | None  # batches, if the pipeline had not ended
+    """The median over the readings, start-up included."""
+    stopped_at: int | None
+    """The batches that were read, if the pipeline had not ended."""
     drains: int
+    """How many readings were kept."""
     # For each drain, the source position of each sample that arrived.
     arrivals: Annotated[tuple[tuple[int, ...], ...] | None, Field(exclude=True)]
     # The numbers of threads and of parallel calls that its racing stages have.
     widths: Annotated[frozenset[int], Field(exclude=True)]
     remarks: Annotated[tuple[Remark, ...], Field(serialization_alias="notes")] = ()
-    causes: tuple[Cause, ...] = ()  # the one to mend first leads
+    """What to bear in mind, such as why a count is null."""
+    causes: tuple[Cause, ...] = ()
+    """Every cause that was found, with the one to mend first in the lead."""
     next_pass: NextPass | None = None
-    held_out: int | None = None  # the samples of the smaller part of a split
-    leaked: int | None = None  # those of them that its other part delivers too
+    """How a second pass over one dataset compares with the first, races and random ops aside; null
+    unless a Dataset shuffles or runs Python."""
+    held_out: int | None = None
+    """The samples in the smaller part of a split; null without a split."""
+    leaked: int | None = None
+    """How many of `held_out` the other part delivered too."""
 
     @property
     def lost_reason(self) -> str | None:

@@ -165,8 +165,11 @@ class BuiltLoop(Loop):
     """A loop as the program built it, whether or not it was then executed."""
 
     compiled: bool = False
+    """Whether XLA compiles it, and so ignores parallel_iterations."""
     compiled_at: Source | None = None
-    gradient_of: str | None = None  # the forward loop, if this one computes its gradient
+    """The line that asks for XLA."""
+    gradient_of: str | None = None
+    """The forward loop, if this one computes its gradient."""
 
 
 class Excerpt(Message):
@@ -313,36 +316,51 @@ class Times(Finished):
 
 class ArrayForm(Message):
     dtype: str
+    """The type of its elements, such as float32."""
     shape: tuple[int, ...]
+    """Its shape."""
 
 
 class Gap(Message):
     """How an array differs from an earlier one."""
 
-    # "numbers" has a size. "content" is for text, and "not_finite" for a NaN or an infinity that
-    # has moved. An array that is "new" or "missing" has no counterpart.
     kind: Literal["numbers", "content", "not_finite", "form", "new", "missing"] = "numbers"
+    """What differs. Only `numbers` has a size. `content` is for text, `not_finite` for a NaN or an
+    infinity that has moved, and `form` for the dtype or the shape. An array that is `new` or
+    `missing` has no counterpart."""
     tolerated: bool = False
-    largest: float | None = None  # among the distances beyond the tolerance, if there are any
-    beside: float | None = None  # the size of the element that has the largest distance
-    excess: float | None = None  # the highest ratio of a distance to its tolerance, for floats
-    form: ArrayForm | None = None  # these two are set if the dtype or the shape has changed
+    """Whether it is within the tolerance."""
+    largest: float | None = None
+    """The largest distance between two elements; among those beyond the tolerance, if there are
+    any."""
+    beside: float | None = None
+    """The size of the element that has the largest distance."""
+    excess: float | None = None
+    """For floats: the highest ratio of a distance to its tolerance."""
+    form: ArrayForm | None = None
+    """The dtype and the shape, if either has changed."""
     earlier_form: ArrayForm | None = None
+    """What they were before."""
 
 
 class ArrayName(Message):
     """An output of a call, or a variable that it leaves. A sole output has neither field."""
 
-    output: int | None = None  # from 1
+    output: int | None = None
+    """The number of the output, from 1; null for a sole output, or a variable."""
     variable: str | None = None
-    call: int | None = None  # from 2, where several are made in a row
+    """The name of the variable, if it is one."""
+    call: int | None = None
+    """The number of the call, from 2, where several are made in a row."""
 
 
 class NamedGap(Gap):
     """How an output or a variable differs from the one that the program gave as written."""
 
     array: ArrayName
-    of_update: bool = False  # the sizes are those of a variable's change, and not of its value
+    """The output or the variable that differs."""
+    of_update: bool = False
+    """Whether the sizes are those of a variable's change, and not of its value."""
 
 
 class Tried(Finished):

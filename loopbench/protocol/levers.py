@@ -65,8 +65,10 @@ class Levers(Message):
 
 
 class Paste(Message):
-    where: str  # a phrase, such as "After your imports"
+    where: str
+    """Where the lines go, such as "After your imports"."""
     lines: str
+    """The code to paste."""
 
 
 class Change(Message):

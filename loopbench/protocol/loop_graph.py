@@ -14,10 +14,15 @@ class Source:
     """
 
     file: str
+    """Your file. For an op of an exported model, which has no source, it is the op's path."""
     line: int
+    """The number of the line; 0 for an op of an exported model."""
     text: str = ""
+    """The text of the line, or the type and shapes of an op that has none."""
     library: str | None = None
+    """Where a library built the op on this line's behalf, if one did."""
     called_from: str | None = None
+    """Your line that called this one, if it is in a helper function."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
@@ -61,9 +66,13 @@ class Node:
 @dataclass(frozen=True)
 class Loop:
     name: str
+    """Its name in the graph, for `--scope`."""
     parent: str | None
+    """The loop around it."""
     parallel_iterations: int
+    """The most iterations that it lets run at once."""
     source: Source | None = None
+    """The line that made it."""
 
 
 @dataclass(frozen=True)

@@ -289,18 +289,32 @@ class CallSummary:
     """What a run and an answer keep of a recorded call. It holds none of the user's data."""
 
     name: str
+    """Its name, for `--call`."""
     source: Source | None
+    """The line that made the call."""
     mode: Literal["function", "session", "eager"]
+    """Whether it is a tf.function, a Session.run or eager code."""
     count: int
+    """How often the program made it."""
     typical_s: float | None
+    """The seconds that it typically took there, leaving out the first call."""
     threads: int | None
+    """The program's inter-op threads; null if it left them to TensorFlow."""
     intra_threads: int | None
+    """The program's intra-op threads; null if it left them to TensorFlow."""
     device: str
-    reproduced: Reproduced | None  # None if it is eager
-    others: tuple[str, ...]  # the names of the program's other calls with loops
-    number: int  # its place in the recording
-    pipelines: tuple[str, ...] = ()  # the names of the program's other input pipelines
+    """Where it ran. It is measured on the CPU in any case."""
+    reproduced: Reproduced | None
+    """How its results and variables in a new process compare with the program's own; null if it is
+    eager."""
+    others: tuple[str, ...]
+    """The names of the program's other calls with loops."""
+    number: int
+    """Its place in the recording."""
+    pipelines: tuple[str, ...] = ()
+    """The names of the program's other input pipelines."""
     is_pipeline: bool = False
+    """Whether it is itself an input pipeline."""
 
 
 @dataclass(frozen=True)
@@ -326,6 +340,7 @@ class DescribedCall(CallSummary):
     """The same call in an answer. `targets.words.described` makes it."""
 
     notes: tuple[str, ...] = ()
+    """Remarks on the recording."""
 
 
 class Aside(ReservedMessage):

@@ -106,21 +106,34 @@ class RaceFinding:
     """Two steps whose order decides the outcome. Each pair has an entry for each witness."""
 
     state: StateKind
+    """The kind of state that is shared. `Python state` is all that the graph cannot see, files
+    included."""
     places: tuple[Source, ...]
-    swapped: tuple[str, str]  # the two steps, as an order spells them
+    """The lines of the ops that race."""
+    swapped: tuple[str, str]
+    """The two ops whose order matters, as an order spells them."""
     witness: tuple[str, str]
+    """The two orders that show the race, for `replay --order`."""
     results: tuple[Any, Any]
-    variables: tuple[dict[str, Any], dict[str, Any]]  # those that end differently
+    """What the call returned in each order."""
+    variables: tuple[dict[str, Any], dict[str, Any]]
+    """For each order, the variables that end differently."""
     errors: tuple[str | None, str | None]
-    overlapping: bool  # no order shows it: the two steps have to run at the same time
+    """What the call raised in each order."""
+    overlapping: bool
+    """True if no order shows the race, because the two ops must run at the same time."""
     rounding_only: bool
-    also_at_one: bool  # parallel_iterations=1 would leave the two unordered
+    """True if only floats differ, and either the ops only add to one variable or the values agree
+    to 16 times the type's epsilon. A lost update never counts as rounding."""
+    also_at_one: bool
+    """True if parallel_iterations=1 is no cure."""
     culprits: Annotated[Culprits, Field(exclude=True)]
     loops: Annotated[tuple[str, ...], Field(exclude=True)] = ()  # around either step
 
     @computed_field
     @property
     def fix(self) -> str:
+        """What to change."""
         return words.fix(self)
 
 
@@ -128,9 +141,12 @@ class RaceFinding:
 class Unforced:
     """How two calls from one state differed, with nothing forced."""
 
-    op: Unvouched  # the likeliest cause
+    op: Unvouched
+    """The op that is the likeliest cause."""
     gap: NamedGap
-    is_sure: bool  # the call has no Python and no unknown op, which could also be the cause
+    """How the two outcomes differed."""
+    is_sure: bool
+    """Whether the call has no Python and no unknown op, which could also be the cause."""
 
 
 @dataclass(frozen=True)
@@ -139,10 +155,14 @@ class PipelineCheck(AsJson):
 
     flattened = ("result", "first_cause")
 
-    name: str | None  # None unless it was recorded
-    source: Source | None  # the line of its last stage
+    name: str | None
+    """Its name, for `--call`; null unless it was recorded."""
+    source: Source | None
+    """The line of its last stage."""
     result: PipelineResult | None
-    error: str | None = None  # why there is no result
+    """Absent if the pipeline could not be read."""
+    error: str | None = None
+    """Why the pipeline could not be read."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -151,7 +171,9 @@ class PipelineCheck(AsJson):
     @computed_field
     @property
     def verdict(self) -> RaceVerdict:
-        """A pipeline's threads cannot be forced into an order, so nothing is ever proved."""
+        """`varies` if it was seen to depend on which thread is first. `mismatched` if parts of
+        samples came apart, or a split leaks. Else `not_seen`, since a pipeline's threads cannot be
+        forced into an order and so nothing is proved."""
         if any(cause.race and cause.seen for cause in self.causes):
             return "varies"
         came_apart = self.result and self.result.paired is False
@@ -174,21 +196,37 @@ class Check(Answer):
     flattened = ("first_cause",)
 
     verdict: RaceVerdict
+    """`varies`: two runs, two forced orders or two calls from one state gave different outcomes.
+    `mismatched`: a pipeline's samples come apart, or a split leaks. `cannot_vary`: the graph fixes
+    the order wherever it could matter. `not_seen`: none of these was shown."""
     grounds: Annotated[tuple[Ground, ...], Field(exclude=True)]
     assumed: Annotated[tuple[Ground, ...], Field(exclude=True)] = ()
     races: tuple[RaceFinding, ...] = ()
+    """Each race in one call: of several calls, that with the gravest answer."""
     orders_tried: int = 0
+    """How many orders were forced on that call."""
     program: str = ""
-    parallel_iterations: int | None = None  # None for the program's own
-    replay_arguments: tuple[str, ...] = ()  # for `loopbench replay`, less --order
-    unvouched: tuple[Unvouched, ...] = ()  # the ops that rule out a proof
-    iterations: int | None = None  # if orders were forced on a copy whose loops stop after these
+    """What was checked."""
+    parallel_iterations: int | None = None
+    """The value that was checked; null for the program's own."""
+    replay_arguments: tuple[str, ...] = ()
+    """The target and flags to give `replay`, with an order of `witness`. In a stored run, the file
+    is named without its folder."""
+    unvouched: tuple[Unvouched, ...] = ()
+    """The ops of that call that rule out a proof."""
+    iterations: int | None = None
+    """The length of the loops, if orders were forced on a shortened copy."""
     unforced: Unforced | None = None
+    """How two calls from one state differed with nothing forced; null if none did."""
     contested: Annotated[tuple[Source, ...], Field(exclude=True)] = ()  # lines that share state
     pipelines: tuple[PipelineCheck, ...] = ()
-    of_loops: RaceVerdict | None = None  # of that call, where `verdict` is for more than it
+    """The answer for each input pipeline."""
+    of_loops: RaceVerdict | None = None
+    """The verdict on the call that `races` is about, where `verdict` is for more than that call."""
     other_calls: tuple["Check", ...] = ()
-    runs: ScriptRuns | None = None  # of a script that was checked as a whole
+    """The answer for each other call."""
+    runs: ScriptRuns | None = None
+    """What the runs of a script showed; null unless it was checked as a whole."""
     doubts: Annotated[tuple[Ground, ...], Field(exclude=True)] = ()  # beyond those of its calls
 
     @property
@@ -210,26 +248,31 @@ class Check(Answer):
     @computed_field
     @property
     def covered(self) -> str:
+        """What the verdict covers, in words."""
         return words.covered(self)
 
     @computed_field
     @property
     def diff(self) -> str | None:
+        """The edit to a script that cures its causes, for `patch -p0`."""
         return self.runs.diff if self.runs else None
 
     @computed_field
     @property
     def first_difference(self) -> FirstDifference | None:
+        """What differs first between two runs of a script."""
         return self.runs.first_difference if self.runs else None
 
     @computed_field
     @property
     def reason(self) -> str:
+        """The grounds of the verdict: what was shown or tried, or why nothing was."""
         return words.reason(self)
 
     @computed_field
     @property
     def assumptions(self) -> tuple[str, ...]:
+        """What a proof assumes."""
         others = self.other_calls if self.verdict == "cannot_vary" else ()
         assumed = (ground for check in (self, *others) for ground in check.assumed)
         return tuple(dict.fromkeys(words.ground(ground, self) for ground in assumed))
@@ -237,6 +280,7 @@ class Check(Answer):
     @computed_field
     @property
     def lines(self) -> list[int]:
+        """The numbers of the source lines of every cause."""
         races = (race for check in (self, *self.other_calls) for race in check.races)
         racing = {place.line for race in races for place in race.places}
         racing |= {found.line or 0 for found in self.findings}
@@ -250,11 +294,13 @@ class Check(Answer):
     @computed_field
     @property
     def witness(self) -> list[str] | None:
+        """The two orders that show the first race; null if there is none."""
         return list(self.races[0].witness) if self.races else None
 
     @computed_field
     @property
     def results(self) -> list[Any] | None:
+        """What the call returned in each of those orders."""
         return list(self.races[0].results) if self.races else None
 
     @computed_field

@@ -18,25 +18,44 @@ class Replay(Answer):
     """`failed` means that the program raised in this order."""
 
     status: ReplayStatus
+    """`replayed`: the order was forced, and seen to happen. `forbidden`: it cannot happen, so
+    nothing was forced. `unconfirmed`: the call stalled, or ran other ops. `failed`: the program
+    raised in this order."""
     order: str
+    """The order that was asked for."""
     observed: str | None = None
+    """The order that was seen."""
     confirmed_by: Confirmation | None = None
+    """What vouches for the order: the `prints`, the profiler's `trace`, or only the log of
+    loopbench's own `gates`, if the call is too long to profile."""
     result: Any = None
-    variables: dict[str, Any] = field(default_factory=dict)  # as the call left them
+    """What the call returned."""
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The variables, as the call left them."""
     reason: str | None = None
+    """Why the status is not `replayed`, such as which op waits for which."""
     printed: str = ""
-    iterations: int | None = None  # if it was forced on a copy whose loops stop after these
+    """What the call printed."""
+    iterations: int | None = None
+    """The length of the loops, if the order was forced on a shortened copy."""
 
 
 @dataclass(frozen=True)
 class ReplayAll(Answer):
     status: ReplayStatus
+    """With `--all`: `replayed` if every order was forced and seen to happen."""
     allowed: int
+    """How many orders can happen."""
     replayed: int
+    """How many of them were forced, and seen to happen."""
     confirmed_by: Confirmation
-    results: list[Any] | None  # the distinct ones; None if the calls did not all start alike
-    failures: list[Replay]  # it gives up after a few
+    """What vouches for the orders, as for a single one."""
+    results: list[Any] | None
+    """The distinct results; null if the calls did not all start from one state."""
+    failures: list[Replay]
+    """The orders that were not replayed. It gives up after a few."""
     reason: str | None = None
+    """Why the status is not `replayed`."""
 
 
 def judged(replay: Replay, call: ForcedCall) -> Replay:

@@ -36,10 +36,15 @@ _ALIKE = 3  # a ratio of variances that a few processes often show by chance
 @dataclass(frozen=True)
 class Estimate:
     value: Annotated[float, Field(serialization_alias="speedup")]
-    low: float | None  # None with a single process
+    """The figure itself."""
+    low: float | None
+    """The lower end of its interval; null with a single process."""
     high: float | None
+    """The upper end of that interval."""
     processes: int
-    outliers: int  # flagged, and still counted
+    """How many processes it rests on."""
+    outliers: int
+    """How many of those processes were outliers. They are still counted."""
     least: Annotated[float | None, Field(exclude=True)] = None  # the lowest of any one process
 
     @computed_field

@@ -57,16 +57,25 @@ class Finding:
 
     kind: Annotated[FindingKind, Field(exclude=True)]
     source: Source | None
+    """The line of the cause."""
     generator: Generator | None = None
+    """The random generator that it is about. With `_own`, the script made it, and it is not the
+    library's global one."""
     op: str | None = None
-    state: StateKind | None = None  # that the ops of a race share
+    """The type of the op that it is about."""
+    state: StateKind | None = None
+    """For a race: the kind of state that its ops share."""
     of_pipeline: Annotated[Cause | None, Field(exclude=True)] = None
     is_cured: Annotated[bool, Field(serialization_alias="in_diff")] = False
+    """Whether the diff has an edit for it."""
     is_likely: Annotated[bool, Field(exclude=True)] = False  # no experiment has singled it out
 
     @computed_field
     @property
     def cause(self) -> WhyItVaries:
+        """Where the difference comes from. `unseeded`: a generator with no seed. `race`: the order
+        of ops. `op_order`: the order of a sum inside one op. `hash_order`: the order of a set of
+        strings. `outside`: the clock, a file or anything else. The others are a pipeline's."""
         if self.of_pipeline and not self.of_pipeline.loops:
             return self.of_pipeline.name
         return _CAUSES.get(self.kind, "race")
@@ -74,16 +83,19 @@ class Finding:
     @computed_field
     @property
     def line(self) -> int | None:
+        """The number of the line of `source`."""
         return (self.source and self.source.line) or None
 
     @computed_field
     @property
     def why(self) -> str:
+        """How it comes about."""
         return words.why(self)
 
     @computed_field
     @property
     def fix(self) -> str:
+        """What to change."""
         return words.fix(self)
 
 
@@ -99,21 +111,32 @@ class StepCost:
     """The seconds that a step took, in each run."""
 
     written: tuple[float, ...]
+    """The seconds of a step, in each run as written."""
     patched: tuple[float, ...]
+    """The same in each run with the diff."""
 
 
 @dataclass(frozen=True)
 class ScriptRuns:
-    runs: int  # of the script as written; 0 if it could not be run again
-    calls: int = 0  # that were compared
+    runs: int
+    """How often the script was run as written; 0 if it could not be run again."""
+    calls: int = 0
+    """How many calls were compared."""
     stopped: bool = False
+    """Whether the runs were stopped before the script's end."""
     first_difference: FirstDifference | None = None
-    last_difference: FirstDifference | None = None  # of the results that have a size
+    """What differs first between two runs."""
+    last_difference: FirstDifference | None = None
+    """The last difference among the results that have a size."""
     causes: tuple[Finding, ...] = ()
+    """Every reason why the runs differ."""
     diff: str | None = None
-    diff_folder: str | None = None  # the name of the one that its paths start in, if not this one
-    confirmed: bool | None = (
-        None  # the runs agree with the diff, and it leaves no race that was shown
-    )
-    remaining: FirstDifference | None = None  # with the diff
+    """The edit that cures them, for `patch -p0`."""
+    diff_folder: str | None = None
+    """The name of the folder in which to apply it, if that is not where `check` ran."""
+    confirmed: bool | None = None
+    """Whether two runs with the diff agree, and it leaves no race that was shown."""
+    remaining: FirstDifference | None = None
+    """What still differs with the diff."""
     step_s: StepCost | None = None
+    """What the diff costs in a step."""

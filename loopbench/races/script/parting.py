@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, computed_field
+from pydantic import Field, WithJsonSchema, computed_field
 
 from loopbench.journal.lining_up import Difference, differences
 from loopbench.journal.step_times import Rerecord
@@ -23,6 +23,7 @@ from loopbench.protocol.loop_graph import Source
 
 What = Literal["weight", "variable", "input", "element", "output", "error", "calls", "printed"]
 PatternOf = Callable[[Source], re.Pattern[str] | None]
+_Scalar = Annotated[float, WithJsonSchema({"type": ["number", "null"]})]  # JSON has no nan
 _SHOWS_ITS_OUTPUT = re.compile(r"\.(fit|evaluate)\(")
 # Where things come between one whole number of calls and the next
 _PRINT, _INPUT, _OUTPUT = 0.1, 0.2, 0.9
@@ -31,19 +32,30 @@ _PRINT, _INPUT, _OUTPUT = 0.1, 0.2, 0.9
 @dataclass(frozen=True)
 class FirstDifference:
     what: What
+    """What differs: a `weight` or another `variable`, a call's `input`, `output` or `error`, a
+    dataset's `element`, which `calls` are made, or what is `printed`."""
     moment: Annotated[float, Field(exclude=True)]  # how many calls had been made
-    source: Source | None  # of the call, or of the print
-    call: str = ""  # the name of its graph
-    number: int | None = None  # from 1, among the calls or the prints of that line
-    name: str | None = None  # of the argument or the variable
-    values: tuple[float, float] | tuple[str, str] | None = None  # of a scalar, or a printed line
-    size: float | None = None  # about how far apart two arrays of floats are
-    beside: float | None = None  # about how large their elements are
+    source: Source | None
+    """The line of the call, or of the print."""
+    call: str = ""
+    """The name of the call's graph."""
+    number: int | None = None
+    """Which of that line's calls or prints it is, from 1."""
+    name: str | None = None
+    """The name of the argument or the variable."""
+    values: tuple[_Scalar, _Scalar] | tuple[str, str] | None = None
+    """The two values of a scalar, or the two printed lines."""
+    size: float | None = None
+    """About how far apart two arrays of floats are."""
+    beside: float | None = None
+    """About how large their elements are."""
     rounding_only: bool = False
+    """Whether they differ only by rounding."""
 
     @computed_field
     @property
     def line(self) -> int | None:
+        """The number of the line of `source`."""
         return self.source.line if self.source else None
 
     @property

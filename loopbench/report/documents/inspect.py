@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopbench.findings.contents import Contents, Difference, Item
+from loopbench.findings.contents import Contents, Difference, ItemPlace, OpItem
 from loopbench.report.document import BlankLine, Document, Part, Preformatted, Section, Table, Text
 from loopbench.report.documents.caveats import call_notes
 from loopbench.wording import counted, first_few
@@ -46,16 +46,16 @@ def _ops(contents: Contents, all_ops: bool) -> Section:
 
 def _variables(contents: Contents) -> Section:
     header = ("name", "shape", "dtype")
-    rows = [[variable[key] for key in header] for variable in contents.variable_details]
+    rows = [(item["name"], item["shape"], item["dtype"]) for item in contents.variable_details]
     return Section([Table(header, rows)], counted(len(rows), "trainable variable"))
 
 
-def _plainness(op: Item) -> tuple[bool, bool]:
+def _plainness(op: OpItem) -> tuple[bool, bool]:
     """The work in loops comes first."""
     return op["op"] in ("Const", "Identity", "Placeholder", "NoOp"), op["loop"] is None
 
 
-def _place(item: Item) -> str | None:
+def _place(item: ItemPlace) -> str | None:
     library = f" (in {item['library']})" if item["library"] else ""
     return f"{item['file']}:{item['line']}{library}" if item["file"] else None
 

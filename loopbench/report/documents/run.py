@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from loopbench.findings.json_forms import WhichSetting
 from loopbench.findings.results import ExperimentResult, Findings
 from loopbench.findings.words.labels import by_place
 from loopbench.report.document import (
@@ -156,23 +157,23 @@ def _stderr_tails(result: ExperimentResult) -> Iterator[Part]:
         yield Text(text, rank=Rank.DETAIL)
 
 
-def plan_document(settings: Sequence[dict[str, Any]]) -> Document:
+def plan_document(settings: Sequence[WhichSetting]) -> Document:
     """The answer of `run --dry-run`, with a row for each block."""
     header = ("experiment", "mode", "params", "threads", "intra_threads", "parallel_iterations")
     swept: dict[tuple[Any, ...], list[str]] = {}
     for setting in settings:
         params = " ".join(
             f"{name}={json.dumps(value, ensure_ascii=False)}"
-            for name, value in setting["params"].items()
+            for name, value in setting.params.items()
         )
         block = (
-            setting["experiment"],
-            setting["mode"] or "its own",
+            setting.experiment,
+            setting.mode or "its own",
             params,
-            setting["threads"],
-            setting["intra_threads"],
+            setting.threads,
+            setting.intra_threads,
         )
-        swept.setdefault(block, []).append(str(setting["parallel_iterations"]))
+        swept.setdefault(block, []).append(str(setting.parallel_iterations))
     rows = [(*block, ",".join(values)) for block, values in swept.items()]
     total = Text(f"That makes {counted(len(settings), 'setting')}. Nothing was run.")
     return Document([Table(header, rows), total])

@@ -22,15 +22,24 @@ GainOf = Literal["step", "warm_call", "run", "replayed_call"]
 class Verified(AsJson):
     """What an option did when it was run beside the program as written."""
 
-    calls: int  # whose results were compared
+    calls: int
+    """How many calls had their results compared."""
     speedup: float
-    pays_off_after: int | None  # so many steps; None if a step is no quicker
+    """The speed-up over the program as written."""
+    pays_off_after: int | None
+    """After so many steps, it has saved what its first call costs to trace and compile; null if a
+    step is no quicker."""
     of: GainOf
-    # The rest is known only of a script. Each pair is as written, and with the edit.
+    """What the speed-up is of: a script's `step`, a `warm_call` of one that makes only one or two,
+    all the calls of a `run`, or a `replayed_call`."""
     steps: int | None = None
+    """For a script: how many steps it made."""
     to_end: bool = False
+    """For a script: whether it ran to its end."""
     step_seconds: tuple[float, float] | None = None
-    all_seconds: tuple[float, float] | None = None  # of those steps, the first among them
+    """For a script: the time of a step, as written and with the edit."""
+    all_seconds: tuple[float, float] | None = None
+    """For a script: the time of all those steps with the first, as written and with the edit."""
 
     @property
     def pays_off(self) -> bool:
@@ -52,30 +61,63 @@ class Option(AsJson):
     """One way to run the program, held against the program as written."""
 
     name: str
+    """What it changes, in words."""
     levers: dict[str, Any]
+    """What it changes, such as {"xla": true, "intra_threads": 1}. `parallel_iterations` is a
+    number, or a table by loop. A lever with no value to try is null."""
     status: Status | Literal["skipped", "pending"]
-    reason: str | None = None  # why it failed or was skipped, or how its result differs
-    seconds: float | None = None  # of a step if it is `on_script`, and otherwise of a call
+    """How its jobs ended. `skipped`: it was left out. `pending`: it has yet to run, in a partial
+    run."""
+    reason: str | None = None
+    """Why the status is not `ok`, or how its result differs."""
+    seconds: float | None = None
+    """Its time: on the script if it is `on_script`, and otherwise that of a replayed call."""
     speedup: float | None = None
-    low: float | None = None  # None with a single process
+    """The speed-up over the program as written."""
+    low: float | None = None
+    """The lower end of the speed-up's interval; null with a single process."""
     high: float | None = None
+    """The upper end of that interval."""
     verdict: Verdict | None = None
+    """Where the whole interval lies against the margin around 1; `unclear` if it straddles an
+    edge."""
     processes: int = 0
-    confirmed: bool = False  # its figures are from fresh processes, taken after it was chosen
+    """How many processes the speed-up rests on."""
+    confirmed: bool = False
+    """Whether it was timed again after it was chosen, and the gain held."""
     result: Result | None = None
-    same_result: bool | None = None  # identical, or within the tolerance
+    """How its result compares. `identical`: bit for bit. `close`: within the tolerance, or rounding
+    that has grown. `different`: beyond it. `random_streams`: it draws other random numbers. `race`:
+    its result can vary. `unsafe`: the calls agreed, but a later one might not. `unknown`: they
+    differ, but so do two runs as written."""
+    same_result: bool | None = None
+    """Whether the result is identical, or within the tolerance."""
     largest_gap: float | None = None
+    """The largest distance between two elements; among those beyond the tolerance, if there are
+    any."""
     peak_bytes: int | None = None
-    compile_seconds: float | None = None  # what its first call takes beyond a later one
-    change: str | None = None  # `diff` and `paste` together
+    """The most tensor memory that one call held."""
+    compile_seconds: float | None = None
+    """How much longer its first call takes than a later one, without the time that Python takes to
+    build the graph."""
+    change: str | None = None
+    """The edit as one text: `diff` and `paste` together."""
     diff: str = field(default="", repr=False)
-    diff_folder: str | None = None  # in which to apply it, if not where `tune` ran
+    """The edit to your files, for `patch -p0`."""
+    diff_folder: str | None = None
+    """The name of the folder in which to apply it, if that is not where `tune` ran."""
     paste: tuple[Paste, ...] = field(default=(), repr=False)
+    """Lines to paste, for what no diff could hold."""
     caveats: tuple[str, ...] = ()
-    on_script: bool = False  # its diff was run, and its result and figures are from that
-    call_speedup: float | None = None  # of the recorded call, replayed
+    """What to bear in mind."""
+    on_script: bool = False
+    """Whether its diff was run, so that its result and figures are the script's."""
+    call_speedup: float | None = None
+    """The speed-up of the recorded call, replayed."""
     verified: Verified | None = None
-    unchecked_at: Source | None = None  # it leaves out an assertion that a library makes there
+    """What it did beside the program as written; null unless its results held."""
+    unchecked_at: Source | None = None
+    """The line at which a library makes an assertion that XLA drops."""
 
     def with_change(self, change: Change | None) -> "Option":
         if not change:
@@ -104,26 +146,47 @@ class Option(AsJson):
 @dataclass(frozen=True)
 class WrittenOption(AsWritten):
     peak_bytes: int | None = None
+    """The most tensor memory that one call held."""
     compile_seconds: float | None = None
-    per: GainOf = "replayed_call"  # what its `seconds` are of
-    call_seconds: float | None = None  # of the recorded call, replayed
+    """How much longer its first call takes than a later one."""
+    per: GainOf = "replayed_call"
+    """What `seconds` is of: a script's `step`, a `warm_call` of one that makes only one or two, all
+    the calls of a `run`, or a `replayed_call`."""
+    call_seconds: float | None = None
+    """The time of the recorded call, replayed."""
 
 
 @dataclass(frozen=True)
 class Tuning(Answer):
     program: str
+    """What was tuned."""
     run: Path
+    """The run's folder."""
     summary: str
+    """The first line of the answer."""
     as_written: WrittenOption
-    best: Option | None  # None to leave the program as it is
-    options: tuple[Option, ...]  # the best, then the others from the fastest down
-    cause: Cause  # as `explain` predicts it
-    suggestion: str | None  # a change to the code that is predicted to gain, and is no lever
-    rtol: float | None  # None for each array's usual tolerance
+    """The program with its own settings, and its time."""
+    best: Option | None
+    """The option to take; null to leave the program as it is."""
+    options: tuple[Option, ...]
+    """`best` and `with_any_random`, then the others that ran on the script, then the rest."""
+    cause: Cause
+    """What holds the program back, as `explain` predicts it."""
+    suggestion: str | None
+    """A change to the code that is predicted to gain, and for which `tune` has no diff."""
+    rtol: float | None
+    """The relative tolerance that was given; null for each array's usual one."""
     atol: float | None
-    race: str | None  # a warning, if the result varies as written
+    """The absolute tolerance that was given; null for each array's usual one."""
+    race: str | None
+    """A warning, if the result of the program as written varies."""
     warnings: tuple[str, ...]
-    with_any_random: Option | None = None  # is faster than the best, with other random numbers
-    by_hand: tuple[Paste, ...] = ()  # the rewrite for `suggestion`, which has not been run
-    unverifiable: str | None = None  # why the script could not be run again as written
+    """Reasons for doubt."""
+    with_any_random: Option | None = None
+    """A faster option that draws other random numbers. `--any-random` makes it `best`."""
+    by_hand: tuple[Paste, ...] = ()
+    """The lines for `suggestion`, which have not been run."""
+    unverifiable: str | None = None
+    """Why the script could not be run again as written."""
     partial: bool = False
+    """Whether some jobs have yet to run; `--resume` completes them."""
