@@ -1,7 +1,8 @@
 """What an answer is made of, whether the terminal shows it or a page does.
 
-Every string is plain text, which each renderer escapes in its own way. A plot is only named here,
-so building a document draws nothing and imports nothing slow.
+Every string is plain text, which each renderer escapes in its own way. In a paragraph, a title, a
+table or a caption, a page sets what stands in `backticks` as code. A plot is only named here, so
+building a document draws nothing and imports nothing slow.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -29,6 +30,10 @@ class Rank(IntEnum):
     ASIDE = auto()
     DETAIL = auto()  # --verbose adds these
     BACKGROUND = auto()  # only a page has room for these: they say nothing new about the program
+
+
+class Verbatim(str):
+    """A title or a cell that is all the user's own text, so that its backticks mean nothing."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,6 +66,30 @@ class Preformatted(Part):
     lines: Sequence[str]
     title: str = ""
     brief: Sequence[str] | None = None  # what the terminal shows without --verbose, if not all
+
+
+@dataclass(frozen=True)
+class Diff(Part):
+    """An edit to the user's files. A page lets the reader copy or save `text`, byte for byte."""
+
+    text: str
+    title: str = ""
+    file: str = "edit.diff"  # the name under which it is saved
+
+    @property
+    def lines(self) -> list[str]:
+        """To show. The text itself keeps the file's line ends and byte order mark."""
+        return self.text.replace("\r\n", "\n").replace("\ufeff", "").rstrip("\n").split("\n")
+
+
+@dataclass(frozen=True)
+class Files(Part):
+    """Links to files of the run. A page leaves out each that is not beside it.
+
+    This is the only way in which a page may name such a file.
+    """
+
+    contents: Mapping[str, str]  # what each holds, by its usual name in the run
 
 
 @dataclass(frozen=True)

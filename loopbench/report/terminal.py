@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 from loopbench.report.document import (
     BlankLine,
+    Diff,
     Document,
     Fold,
     Glance,
@@ -73,7 +74,7 @@ class _Layout:
                 yield from self._of_part(part, indent)
 
     def _of_part(self, part: Part, indent: str) -> Iterator[_Passage]:
-        """Plots and listings are for a page, and give nothing here."""
+        """Plots, listings and links are for a page, and give nothing here."""
         match part:
             case Text():
                 yield self._paragraph(part, indent)
@@ -81,6 +82,10 @@ class _Layout:
                 yield _Passage(part, [])
             case Preformatted():
                 yield _Passage(part, self._preformatted(part, indent))
+            case Diff():
+                yield _Passage(
+                    part, self._preformatted(Preformatted(part.lines, part.title), indent)
+                )
             case SourceLine():
                 yield self._source_line(part, indent)
             case Table():

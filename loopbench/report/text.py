@@ -16,8 +16,3 @@ def spreadsheet_cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     return printable(f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value)
-
-
-def diff_lines(diff: str) -> list[str]:
-    """To show. The diff itself keeps the file's line ends and byte order mark."""
-    return diff.replace("\r\n", "\n").replace("\ufeff", "").rstrip("\n").split("\n")

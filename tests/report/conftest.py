@@ -31,18 +31,23 @@ def run(findings: Findings) -> Path:
     return findings.run.path
 
 
-@pytest.fixture
-def copy_with(run: Path, tmp_path: Path) -> Callable[[str], Path]:
+@pytest.fixture(scope="session")
+def copy_into(findings: Findings) -> Callable[[Path, str], Path]:
     """Makes a copy that holds one experiment alone, so that its report is quick to write again."""
 
-    def copied(name: str) -> Path:
-        copy = Path(shutil.copytree(run, tmp_path / name))
+    def copied(folder: Path, name: str) -> Path:
+        copy = Path(shutil.copytree(findings.run.path, folder / name))
         manifest = json.loads((copy / "manifest.json").read_text())
         manifest["experiments"] = [e for e in manifest["experiments"] if e["name"] == name]
         (copy / "manifest.json").write_text(json.dumps(manifest))
         return copy
 
     return copied
+
+
+@pytest.fixture
+def copy_with(copy_into: Callable[[Path, str], Path], tmp_path: Path) -> Callable[[str], Path]:
+    return lambda name: copy_into(tmp_path, name)
 
 
 @pytest.fixture

@@ -1,141 +1,227 @@
-"""The page in headless Chromium, on a desk and on a phone."""
+"""Each kind of page in headless Chromium, on a desk and on a phone.
 
-import html
-import json
-import os
+accounted_run holds what `loopbench explain` measured of docs/examples/cooling.py.
+"""
+
+import io
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import pytest
+from matplotlib.image import imread
 
-PROBE = Path(__file__).with_name("probe.html")
+from loopbench.commands.report import write_report
+from loopbench.report.document import Diff, Document
+from loopbench.report.page.html import page
+from loopbench.source.files import SourceFile, TextEdit
+
 pytestmark = pytest.mark.slow
 
-
-@pytest.fixture(scope="module")
-def chromium() -> str:
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return found
-    if os.environ.get("LOOPBENCH_REQUIRE_BROWSER") == "1":
-        pytest.fail("LOOPBENCH_REQUIRE_BROWSER=1, but Chromium is not on PATH")
-    pytest.skip("Chromium is not on PATH; install it to test the page in a browser")
+HERE = Path(__file__).parent
+STORE = HERE.parent / "store"
+INSPECTING = (HERE / "inspecting.js").read_text("utf-8")
+DESK, PHONE = 1280, 400
 
 
-def browse(chromium: str, folder: Path, *arguments: str) -> str:
-    command = [
-        *(chromium, "--headless", "--disable-gpu", "--no-first-run"),
-        *("--disable-background-networking", "--allow-file-access-from-files"),
-        *(["--no-sandbox"] if os.name == "posix" and os.geteuid() == 0 else []),
-        f"--user-data-dir={folder / 'profile'}",
-        *arguments,
-    ]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
-    return done.stdout
+def redrawn(stored: Path) -> Callable[..., Path]:
+    return lambda folder, _: write_report(shutil.copytree(stored, folder / "run"))[0]
 
 
-@pytest.fixture(scope="module")
-def seen(chromium, findings, tmp_path_factory) -> dict[str, Any]:
-    """What the probe finds in the page alone, away from its run, in each of its frames."""
-    folder = tmp_path_factory.mktemp("browser")
-    shutil.copy(findings.run.path / "report.html", folder)
-    dom = browse(chromium, folder, "--dump-dom", Path(shutil.copy(PROBE, folder)).as_uri())
-    answer = re.search('<pre id="answer">(.+?)</pre>', dom, re.S)
-    assert answer, dom
-    found = json.loads(html.unescape(answer[1]))
-    assert "error" not in found, found["error"]
-    return found
+def only_the_pipeline(folder: Path, request: pytest.FixtureRequest) -> Path:
+    return write_report(request.getfixturevalue("copy_into")(folder, "pipeline"))[0]
 
 
-@pytest.fixture(params=["desk", "phone"])
-def scripted(request, seen) -> dict[str, Any]:
-    return seen[request.param]
+# Each is given an empty folder and pytest's `request`, and gives the path of a page.
+PAGES: dict[str, Callable[[Path, pytest.FixtureRequest], Path]] = {
+    "run": lambda _, request: request.getfixturevalue("findings").run.path / "report.html",
+    "pipeline": only_the_pipeline,
+    "explained_loop": redrawn(STORE / "format2_explain"),
+    "explained_race": redrawn(STORE / "format2_explain_race"),
+    "explained_account": redrawn(HERE / "accounted_run"),
+    "tune": redrawn(STORE / "format2_tune"),
+}
 
 
-def named(findings, name):
-    return next(result for result in findings.experiments if result.name == name)
+@pytest.fixture(scope="module", params=PAGES)
+def file(request, tmp_path_factory) -> Path:
+    return PAGES[request.param](tmp_path_factory.mktemp(request.param), request)
 
 
-@pytest.mark.parametrize("frame", ["desk", "phone", "plain"])
-def test_the_page_is_whole_and_needs_nothing_else(seen, frame, run):
-    page = seen[frame]
-    assert page["title"].startswith("loopbench")
-    assert page["start"].split()[:5] == [
-        "What",
-        "parallel_iterations",
-        "changes",
-        "Problem:",
-        "=1+1",
-    ]
-    assert len(page["images"]) == len(list((run / "plots").iterdir()))
-    assert all(width > 500 and alt for width, alt in page["images"])
-    assert page["overflow"] == 0 and page["injected"] == 0
-    assert all(
-        source.startswith("data:") or source in page["anchors"] for source in page["sources"]
-    )
-    assert (
-        page["policy"].startswith("default-src 'none'") and "script-src 'sha256-" in page["policy"]
-    )
+@pytest.fixture(params=[DESK, PHONE], ids=["desk", "phone"])
+def width(request) -> int:
+    return request.param
 
 
-def test_the_navigation_reaches_every_experiment(scripted, findings):
-    assert {f"#{result.name}" for result in findings.experiments} <= set(scripted["navigation"])
+def unfold(tab):
+    tab.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    return tab
 
 
-def test_with_no_script_every_plot_shows_and_no_control_does(seen):
-    assert seen["plain"]["hidden_images"] == 0 and seen["plain"]["explorers"] == {}
-    assert seen["desk"]["hidden_images"] > 0
+def inspected(tab, question: str):
+    return tab.evaluate(f"{INSPECTING}.{question}()")
 
 
-def test_choosing_a_setting_draws_that_setting(scripted, findings):
-    (block,) = named(findings, "two_lanes").blocks
-    (drawn,) = scripted["explorers"]["two_lanes"]
-    assert [view["pressed"] for view in drawn] == [["1"], ["2"], ["8"]]
-    for view, setting in zip(drawn, block.settings, strict=True):
-        orders = [
-            [f"{e.label}@{e.iteration[0]}" for e in order] for order in setting.printing.counts
-        ]
-        assert view["calls"][-1] in orders
-        assert view["bars"] == sum(setting.timeline.ops["loop"] != "")
-        assert view["facts"].startswith(f"{len(orders)} order")
-    assert drawn[0]["region"] < drawn[1]["region"] < drawn[2]["region"]
+def test_every_link_has_a_target(browse, file):
+    tab = browse(file)
+    ids = tab.locator("[id]").evaluate_all("all => all.map(element => element.id)")
+    assert len(set(ids)) == len(ids)
+    links = tab.locator("a").evaluate_all("all => all.map(link => link.getAttribute('href'))")
+    for link in map(urlsplit, links):
+        if link.path:
+            assert link.scheme == "data" or (file.parent / unquote(link.path)).exists(), link
+        else:
+            assert unquote(link.fragment) in ids, link
 
 
-def test_pointing_at_an_event_shows_its_record_and_its_line(scripted):
-    dot, key, bar = (scripted["explorers"]["two_lanes"][0][0][by] for by in ("dot", "key", "bar"))
-    assert dot["readout"].startswith("Iteration 0 printed i [0]conditional.py:")
-    assert '"i:"' in dot["readout"] and '"i:"' in dot["line"]
-    assert key["readout"].startswith("Iteration 0 printed x [0]") and '"x:"' in key["line"]
-    assert re.match(r"\S+ \(\w+\) took .* on thread \d+, in iteration 0", bar["readout"])
+def test_the_top_bar_leads_to_each_section(browse, file, width):
+    tab = browse(file, width)
+    for link in reversed(tab.locator("nav a").all()):
+        link.click()
+        heading = tab.locator(":target > :first-child").bounding_box()
+        bar = tab.locator("nav").bounding_box()
+        assert bar["y"] + bar["height"] <= heading["y"] < tab.viewport_size["height"]
 
 
-def test_a_long_or_silent_loop_can_be_explored(scripted):
-    (long,), (silent,) = scripted["explorers"]["long"], scripted["explorers"]["nested"]
-    assert all(view["calls"] and view["bars"] for view in (*long, *silent))
-    assert "pipeline" not in scripted["explorers"]
+def test_the_focused_control_is_visible(browse, file, width):
+    tab = unfold(browse(file, width))
+    look = f"""() => {{
+        const control = document.activeElement;
+        if (control === document.body) return null;
+        return [({INSPECTING}).hiddenFocus(), control.outerHTML.slice(0, 100)];
+    }}"""
+    for key in ("Tab", "Shift+Tab"):
+        stops = []
+        while tab.keyboard.press(key) or (stop := tab.evaluate(look)):
+            stops.append(stop)
+            assert len(stops) < 2000, "the focus is trapped"
+        assert stops and not [stop for stop in stops if stop[0]], key
 
 
-def test_choosing_a_mode_draws_that_mode(scripted):
-    function, session = scripted["explorers"]["two_modes"]
-    assert "of 1 possible" in function[-1]["facts"] and "of 132 possible" in session[-1]["facts"]
+def test_the_page_fits_the_window_and_shows_each_plot_whole(browse, file, width):
+    tab = unfold(browse(file, width))
+    assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    assert not inspected(tab, "clippedPlots")
+    assert tab.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
 
 
-def test_odd_labels_stay_text_when_drawn(scripted, findings):
-    drawn = scripted["explorers"][findings.experiments[0].name][0]
-    assert any("=SUM(1)<b id=injected>" in text for text in drawn[0]["readouts"])
-    assert any("</li><i id=injected>" in text for text in drawn[0]["readouts"])
+def test_no_backtick_is_left_and_no_text_became_markup(browse, file):
+    tab = browse(file)
+    assert not inspected(tab, "literalBackticks")
+    assert not tab.locator("#injected, main script:not([type]), iframe, object, form").count()
+    assert tab.title().startswith("loopbench")
+    policy = tab.locator("meta[http-equiv]").get_attribute("content")
+    assert policy.startswith("default-src 'none'") and "script-src 'sha256-" in policy
 
 
-def test_the_page_prints_its_main_plots_and_not_the_folded_ones(chromium, run, tmp_path):
-    browse(
-        chromium,
-        tmp_path,
-        f"--print-to-pdf={tmp_path / 'page.pdf'}",
-        (run / "report.html").as_uri(),
-    )
-    pictures = (tmp_path / "page.pdf").read_bytes().count(b"/Subtype /Image")
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_the_page_follows_the_theme_and_can_be_read(browse, file, theme):
+    tab = unfold(browse(file, color_scheme=theme))
+    assert not inspected(tab, "faintText")
+    for shown in (tab, *tab.locator("img:visible").all()[:1]):
+        brightness = imread(io.BytesIO(shown.screenshot()))[..., :3].mean()
+        assert brightness < 0.3 if theme == "dark" else brightness > 0.7
+
+
+def test_with_no_script_every_plot_shows_and_no_dead_button_does(browse, file):
+    tab = unfold(browse(file, java_script_enabled=False))
+    assert tab.locator("img:visible").count() == tab.locator("img").count()
+    assert not tab.locator("button:visible").count()
+
+
+def test_the_page_stays_where_it_is_when_the_top_bar_takes_the_focus(browse, run):
+    tab = browse(run / "report.html", PHONE)
+    tab.evaluate("scrollTo(0, 3000)")
+    tab.locator("nav a").first.press("Tab")
+    assert tab.evaluate("scrollY") == 3000
+
+
+def test_a_phone_can_enlarge_a_plot(browse, run):
+    tab = browse(run / "report.html", PHONE)
+    figure = tab.locator("figure:visible").first
+    figure.get_by_label("Enlarge").check()
+    assert figure.locator("img").evaluate("image => image.width === image.naturalWidth")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE
+
+
+def test_the_page_prints_its_main_plots_and_not_the_folded_ones(browse, run):
+    pictures = browse(run / "report.html", color_scheme="dark").pdf().count(b"/Subtype /Image")
     plots = run / "plots"
     assert len(list(plots.glob("*-order.png"))) <= pictures < len(list(plots.iterdir()))
+
+
+SOURCES = {
+    "tabs": "if True:\n\ty = '\t'  \n\tx = OLD\n\n",
+    "crlf": "y = 1\r\nx = OLD\r\nz = 2\r\n",
+    "mixed_ends": "y = 1\r\nx = OLD\nz = 2\r\n",
+    "bom": "\ufeffx = OLD\r\ny = 1\r\n",
+    "no_final_newline": "y = 1\nx = OLD",
+    "long_line": f"x = OLD, '{'long ' * 3000}'\n",
+    "many_lines": "x = OLD\n" * 700,
+    "non_ascii": "größe = '日本語 😀 \xa0 \x85 \u2028 \u202e \x1b \x0c'\nx = OLD\n",
+    "markup": "y = '</pre><b id=injected>&amp; &#13; \"`a`\" {{7*7}}'\nx = OLD\n",
+    "like_a_header": "x = (1\n-- OLD\n)\n",
+}
+
+
+def diff_page(folder: Path, source: str) -> tuple[Path, Path, str]:
+    """The page, the user's file, and the diff that puts NEW for OLD in it."""
+    program = folder / "my code" / "größe.py"
+    program.parent.mkdir()
+    program.write_bytes(source.encode())
+    read = SourceFile.read(str(program))
+    edits = [TextEdit(*old.span(), "NEW") for old in re.finditer("OLD", read.text)]
+    diff = read.diff(edits, "my code/größe.py")
+    (folder / "page.html").write_bytes(page(Document([Diff(diff)]), {}, "a diff"))
+    return folder / "page.html", program, diff
+
+
+def copied(tab) -> str:
+    """Presses the button with no leave to use the clipboard, as for a reader, and then reads it."""
+    tab.locator("button.copy").press("Enter")
+    tab.locator("button.copy[data-said=Copied]").wait_for()
+    tab.context.grant_permissions(["clipboard-read"])
+    return tab.evaluate("navigator.clipboard.readText()")
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_copied_or_saved_diff_applies(browse, tmp_path, name):
+    source = SOURCES[name]
+    file, program, diff = diff_page(tmp_path, source)
+    tab = browse(file, PHONE)
+    with tab.expect_download() as saving:
+        tab.get_by_role("link", name="Save as").click()
+    assert saving.value.path().read_bytes() == diff.encode()
+    assert (text := copied(tab)) == diff
+    (tmp_path / saving.value.suggested_filename).write_bytes(text.encode())
+    commands = tab.locator(".diff .note code").all_inner_texts()
+    assert [command.split()[0] for command in commands] == ["patch", "git"]
+    for command in commands:
+        program.write_bytes(source.encode())
+        subprocess.run(command, shell=True, cwd=tmp_path, check=True, timeout=60)
+        assert program.read_bytes() == source.replace("OLD", "NEW").encode()
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE
+
+
+def test_a_diff_has_colours(browse, tmp_path):
+    tab = browse(diff_page(tmp_path, SOURCES["like_a_header"])[0])
+    lines = tab.locator(".diff pre span")
+    colours = lines.evaluate_all("all => all.map(line => getComputedStyle(line).backgroundColor)")
+    *plain, removed, added, kept = colours
+    assert lines.nth(len(plain)).inner_text().startswith("--- OLD")
+    assert set(plain) == {kept} and len({removed, added, kept}) == 3
+
+
+def test_a_button_that_is_added_later_copies_even_without_the_clipboard_api(browse, tmp_path):
+    (tmp_path / "page.html").write_bytes(page(Document([]), {}, "empty"))
+    tab = browse(tmp_path / "page.html")
+    tab.evaluate("""() => {
+        navigator.clipboard.writeText = undefined;
+        const button = Object.assign(document.createElement("button"), {className: "copy"});
+        button.dataset.copy = "a\\r\\nb";
+        document.body.append(button);
+    }""")
+    assert copied(tab) == "a\r\nb"

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,10 @@ from loopbench.commands.report import read, rewrite
 from loopbench.findings.explained import explained
 from loopbench.report.document import (
     BlankLine,
+    Diff,
     Document,
     Fold,
+    Heading,
     Plot,
     Preformatted,
     Rank,
@@ -23,9 +26,12 @@ from loopbench.report.document import (
     SourceLine,
     Table,
     Text,
+    Verbatim,
     find,
 )
 from loopbench.report.documents.run import run_document
+from loopbench.report.documents.tune import tuning_document
+from loopbench.report.figures.plots import Picture
 from loopbench.report.page.html import notebook_output
 from loopbench.report.terminal import terminal_lines, terminal_text
 
@@ -88,6 +94,31 @@ def test_a_users_text_stays_text_in_every_part():
     assert words(markup).count(r"<b id=injected>\x1b[2J") == 25
 
 
+def test_a_code_span_is_set_as_code_in_all_prose():
+    said, plot = "Use `a<b`.", Plot("order", None, "")
+    parts = [
+        Text(said, lead=said),
+        Text(said, "warning", said),
+        Preformatted(["x"], said),
+        Diff("+x", said),
+        SourceLine("x", "x", said),
+        Table([said], [Heading(said), [f"{said}\n{said}"]], said, said),
+        plot,
+    ]
+    document = Document([Fold(parts, said)], [Section([], said, "x")], title=said)
+    markup = notebook_output(document, {plot: Picture("x.png", said, b"")})
+    assert "`" not in markup.partition("</style>")[2]
+    assert markup.count("Use <code>a&lt;b</code>.") == 17
+
+
+def test_a_users_backticks_stay():
+    own = Verbatim("`a`")
+    parts = [Preformatted([own]), Diff(own), SourceLine("x", own), Table(["x"], [[own]])]
+    document = Document([Text("It printed it`s and ` and ``. Run `b`.")], [Section(parts, own)])
+    shown = words(notebook_output(document, {}))
+    assert shown.startswith("It printed it`s and ` and ``. Run b.") and shown.count(own) == 5
+
+
 @pytest.mark.parametrize("name", ["format2_explain", "format2_tune"])
 def test_the_page_has_all_that_the_terminal_says(reports, name):
     _, document, (page, *_) = reports[name]
@@ -118,11 +149,18 @@ def test_a_tuned_options_time_fits_its_speed_up(reports):
     assert times == pytest.approx([answer.as_written.seconds] * 7)
 
 
+def test_the_advised_option_has_one_speed_up_even_with_no_interval(reports):
+    answer = reports["format2_tune"].answer
+    best = replace(answer.best, low=None, high=None)
+    table, *_ = find(Table, tuning_document(replace(answer, best=best, options=(best,))).parts)
+    assert table.rows[1][2].removeprefix("about ") in answer.summary
+
+
 def test_a_notebook_gets_html_that_keeps_to_itself(reports):
     answer = reports["format2_tune"].answer
     markup = answer._repr_html_()
     assert "<table>" in markup and "data:image/png" in markup and answer.summary in words(markup)
-    assert not re.search(r"<script|<html|<body| id=|href=", markup)
+    assert not re.search(r"<script|<html|<body|<button| id=|href=\"(?!data:)", markup)
     (style,) = re.findall("<style>(.*)</style>", markup, re.S)
     rules = re.sub(r"/\*.*?\*/", "", style, flags=re.S)
     while "{" in rules.partition("{")[2]:

@@ -161,7 +161,8 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
         }
         sections.append(dataclasses.replace(section, parts=[*section.parts, *plots, rows]))
         pictures |= plots
-    written = page(dataclasses.replace(document, sections=sections), pictures, "huge")
+    files = {path: path for path in (f"plots/{picture.file}" for picture in pictures.values())}
+    written = page(dataclasses.replace(document, sections=sections), pictures, "huge", files)
     assert len(written) < 10_000_000
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
 

@@ -1,9 +1,12 @@
 """What a run's page says besides the answer: how the setting works, and where the run was made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from loopbench.findings.results import Findings
-from loopbench.report.document import Rank, Section, Table, Text
+from loopbench.protocol.journal import JOURNAL_FILE
+from loopbench.report.document import Files, Rank, Section, Table, Text
+from loopbench.speed.options.answer import DIFF_FILE, RANDOM_DIFF_FILE
+from loopbench.store.directory import PACKED_JOBS
 from loopbench.store.manifest import Manifest
 from loopbench.thresholds import MARGIN
 
@@ -68,6 +71,28 @@ _TUNING_METHOD = (
     "Peak memory is that of TensorFlow's tensors during one call. The compile time is what the "
     "first call takes beyond a later one, to optimise the graph and to run XLA.",
 )
+_SETTING_FILES = {
+    "summary.csv": "a row for each setting, for a spreadsheet",
+    "tables/settings.parquet": "the same rows, for pandas; other tables join it on `setting`",
+    "tables/timings.parquet": "every timed call",
+}
+_LOOP_FILES = {
+    "tables/calls.parquet": "the order of every call's prints",
+    "tables/records.parquet": "every print",
+    "tables/ops.parquet": "every op of the traced calls",
+    "trace.json": "the traced calls, to open in Perfetto",
+}
+_PIPELINE_FILES = {"tables/arrivals.parquet": "every sample that an input pipeline delivered"}
+_TUNING_FILES = {
+    DIFF_FILE: "the advised edit",
+    RANDOM_DIFF_FILE: "the edit that draws other random numbers",
+    "summary.csv": "a row for each option, for a spreadsheet",
+}
+_RAW_FILES = {
+    JOURNAL_FILE: "what the script did, call by call",
+    "jobs/": "the raw evidence of each job",
+    PACKED_JOBS: "the raw evidence of each job, packed",
+}
 
 
 def in_brief(findings: Findings) -> list[Text]:
@@ -81,24 +106,19 @@ def in_brief(findings: Findings) -> list[Text]:
 
 def run_background(findings: Findings, on_setting: bool = True) -> list[Section]:
     hosts = sorted({host for setting in findings.settings for host in setting.hosts})
-    files = (
-        "The run's folder also has summary.csv, with a row for each setting; trace.json, which "
-        "Perfetto opens; plots/; tables/, in Parquet; and the raw evidence in jobs/."
-    )
-    if not on_setting:
-        return [_provenance(findings.run.manifest, "The raw evidence is in journal.json.", hosts)]
+    files = dict(_SETTING_FILES)
+    if findings.has_loops:
+        files |= _LOOP_FILES
+    if any(result.pipelines for result in findings.experiments):
+        files |= _PIPELINE_FILES
     provenance = _provenance(findings.run.manifest, files, hosts)
-    return [_primer(findings), provenance] if findings.has_loops else [provenance]
+    return [_primer(findings), provenance] if on_setting and findings.has_loops else [provenance]
 
 
 def tuning_background(manifest: Manifest) -> list[Section]:
-    files = (
-        "The run's folder also has summary.csv, with a row for each option; plots/; and the raw "
-        "evidence in jobs/."
-    )
     paragraphs = [Text(text) for text in _TUNING_METHOD]
     method = Section(paragraphs, "How it was measured", "about-the-method", rank=Rank.BACKGROUND)
-    return [method, _provenance(manifest, files)]
+    return [method, _provenance(manifest, _TUNING_FILES)]
 
 
 def _primer(findings: Findings) -> Section:
@@ -109,7 +129,7 @@ def _primer(findings: Findings) -> Section:
     return Section(parts, "How the setting works", "about-the-setting", rank=Rank.BACKGROUND)
 
 
-def _provenance(manifest: Manifest, files: str, hosts: Sequence[str] = ()) -> Section:
+def _provenance(manifest: Manifest, files: Mapping[str, str], hosts: Sequence[str] = ()) -> Section:
     rows = [
         *manifest.versions.items(),
         *((key.replace("_gib", " (GiB)"), value) for key, value in manifest.hardware.items()),
@@ -118,4 +138,5 @@ def _provenance(manifest: Manifest, files: str, hosts: Sequence[str] = ()) -> Se
         ("seed", str(manifest.seed)),
     ]
     versions = Table(("what", "value"), rows, "Versions and hardware", folded=True)
-    return Section([Text(files), versions], "This run", "about-the-run", rank=Rank.BACKGROUND)
+    parts = [Files({**files, **_RAW_FILES}), versions]
+    return Section(parts, "Files and versions", "about-the-run", rank=Rank.BACKGROUND)

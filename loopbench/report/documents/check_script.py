@@ -6,8 +6,7 @@ from loopbench.races import words
 from loopbench.races.answer import Check
 from loopbench.races.script import words as script_words
 from loopbench.races.script.answer import Finding, ScriptRuns
-from loopbench.report.document import BlankLine, Part, Preformatted, SourceLine, Text
-from loopbench.report.text import diff_lines
+from loopbench.report.document import BlankLine, Diff, Part, SourceLine, Text
 from loopbench.targets.words import placed
 from loopbench.wording import listed
 
@@ -61,7 +60,7 @@ def _variation(runs: ScriptRuns) -> Iterator[Part]:
         yield from finding_parts(finding)
     if runs.diff:
         where = f", from the folder {runs.diff_folder}" if runs.diff_folder else ""
-        yield from (BlankLine(), Preformatted(diff_lines(runs.diff), f"Fix{where}"))
+        yield from (BlankLine(), Diff(runs.diff, f"Fix{where}", "fix.diff"))
         yield Text(script_words.outcome(runs))
 
 

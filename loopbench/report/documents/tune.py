@@ -7,6 +7,7 @@ from loopbench.protocol.evidence import Excerpt
 from loopbench.report.choosing import has_interval, timed_options
 from loopbench.report.document import (
     BlankLine,
+    Diff,
     Document,
     Fold,
     Part,
@@ -20,7 +21,6 @@ from loopbench.report.document import (
 )
 from loopbench.report.documents.background import tuning_background
 from loopbench.report.documents.caveats import call_notes, doubts, warning
-from loopbench.report.text import diff_lines
 from loopbench.speed.options.answer import DIFF_FILE, RANDOM_DIFF_FILE, Option, Tuning
 from loopbench.speed.options.words import RESULTS, evidence
 from loopbench.store.directory import page_of
@@ -59,8 +59,8 @@ def _advice(answer: Tuning, for_page: bool) -> Iterator[Part]:
     }
     for option, file in ((offer, RANDOM_DIFF_FILE), (answer.best, DIFF_FILE)):
         if option:
-            how = f"it is also in {file}" if for_page else _how_to_apply(answer, option, file)
-            yield from _edit(option, f"{leads[file]} ({how})")
+            how = "" if for_page else f" ({_how_to_apply(answer, option, file)})"
+            yield from _edit(option, leads[file] + how, file)
             reason = option.reason if option.result == "random_streams" else None
             yield Text(" ".join(filter(None, [reason, evidence(option), *option.caveats])))
     yield Text(answer.suggestion or "")
@@ -75,9 +75,9 @@ def _how_to_apply(answer: Tuning, option: Option, file: str) -> str:
     return f"{where}patch -p0 < {shlex.quote(str(OwnFiles(run).place(file)))}"
 
 
-def _edit(option: Option, title: str) -> Iterator[Part]:
+def _edit(option: Option, title: str = "", file: str = Diff.file) -> Iterator[Part]:
     if option.diff:
-        yield Preformatted(diff_lines(option.diff), title)
+        yield Diff(option.diff, title, file)
     for paste in option.paste:
         yield Preformatted(paste.lines.split("\n"), paste.where)
 
@@ -94,8 +94,9 @@ def _options(answer: Tuning) -> Iterator[Part]:
             "pays off after",
         )
         now: Row = ("as written", seconds(written.seconds) if written.seconds else None)
+        rows = (_script_row(option, answer) for option in on_script)
         yield BlankLine()
-        yield Table(header, [(*now, None, None, None), *map(_script_row, on_script)])
+        yield Table(header, [(*now, None, None, None), *rows])
     replayed = [option for option in timed if not option.on_script]
     if written.call_seconds:
         rank = Rank.ANSWER if replayed else Rank.DETAIL
@@ -104,7 +105,7 @@ def _options(answer: Tuning) -> Iterator[Part]:
         costs = _costs(written.peak_bytes, written.compile_seconds)
         now = ("as written", seconds(written.call_seconds), None, None, *costs)
         yield BlankLine(rank=rank)
-        yield Table(header, [now, *map(_call_row, replayed)], rank=rank)
+        yield Table(header, [now, *(_call_row(option, answer) for option in replayed)], rank=rank)
     if remarks := list(_remarks(answer)):
         yield BlankLine()
         yield from (Text(remark, "finding", most_lines=_LONGEST_REMARK) for remark in remarks)
@@ -112,24 +113,26 @@ def _options(answer: Tuning) -> Iterator[Part]:
     yield Text(_tolerance(answer), "aside", rank=Rank.ANSWER if decided else Rank.DETAIL)
 
 
-def _figures(option: Option) -> Row:
+def _figures(option: Option, answer: Tuning) -> Row:
     assert option.seconds and option.result
-    return option.name, seconds(option.seconds), _gain(option), RESULTS[option.result]
+    return option.name, seconds(option.seconds), _gain(option, answer), RESULTS[option.result]
 
 
-def _script_row(option: Option) -> Row:
+def _script_row(option: Option, answer: Tuning) -> Row:
     after = option.verified and option.verified.pays_off_after
-    return *_figures(option), counted(after, "call") if after else None
+    return *_figures(option, answer), counted(after, "call") if after else None
 
 
-def _call_row(option: Option) -> Row:
-    return *_figures(option), *_costs(option.peak_bytes, option.compile_seconds)
+def _call_row(option: Option, answer: Tuning) -> Row:
+    return *_figures(option, answer), *_costs(option.peak_bytes, option.compile_seconds)
 
 
-def _gain(option: Option) -> str:
+def _gain(option: Option, answer: Tuning) -> str:
     assert option.speedup
     if not (has_interval(option) and option.low and option.high):
         gain = option.speedup
+        if option is answer.best or option is answer.with_any_random:
+            return f"about {times(gain)}"  # the figure that the headline gives
         return f"about {gain:#.2g}x" if gain < 9.9 else f"about {float(f'{gain:.2g}'):,.0f}x"
     return f"{times(option.speedup)} ({span(option.low, option.high)})"
 
@@ -184,6 +187,6 @@ def _rest(answer: Tuning, excerpts: Sequence[Excerpt]) -> Iterator[Part]:
     yield doubts(map(warning, answer.warnings))
     for option in timed_options(answer):
         if option is not answer.best and option is not answer.with_any_random:
-            yield Fold(list(_edit(option, "")), f"The edit for {option.name}", rank=Rank.DETAIL)
+            yield Fold(list(_edit(option)), f"The edit for {option.name}", rank=Rank.DETAIL)
     yield Fold([SourceListing(excerpts)], "The program, as written")
     yield from call_notes(answer)

@@ -10,15 +10,18 @@ from loopbench.execution.results_folder import require_writable
 from loopbench.findings.json_forms import SettingJson
 from loopbench.findings.results import Findings
 from loopbench.findings.tables import NAMES, Tables
+from loopbench.protocol.journal import JOURNAL_FILE
 from loopbench.report.document import Document
 from loopbench.report.export.perfetto import trace_json
 from loopbench.report.figures.plots import drawing_plots
 from loopbench.report.page.html import page
 from loopbench.report.text import spreadsheet_cell
 from loopbench.speed.options.answer import DIFF_FILE, RANDOM_DIFF_FILE, Tuning
-from loopbench.store.directory import PAGE_FILE, Run
+from loopbench.store.directory import PACKED_JOBS, PAGE_FILE, Run
 from loopbench.wording import clipped
 
+_DATA_FILES = ("summary.csv", "trace.json", "tables/", DIFF_FILE, RANDOM_DIFF_FILE)
+_RAW_EVIDENCE = ("jobs/", PACKED_JOBS, JOURNAL_FILE)
 _LEFT_OUT = ("orders", "stderr_tail")
 _LONGEST_CELL = 30_000  # Excel holds 32,767 characters
 
@@ -29,17 +32,21 @@ def write_report_files(run: Run, document: Document, data: Findings | Tuning) ->
     own, experiments = run.own, run.manifest.experiments
     with drawing_plots(document) as wait_for_pictures:
         files = dict(_tuning_files(data) if isinstance(data, Tuning) else _findings_files(data))
-        data_paths = [own.write(name, content) for name, content in files.items()]
+        data_paths = {name: own.write(name, content) for name, content in files.items()}
         pictures = wait_for_pictures()
-    for name in {DIFF_FILE, RANDOM_DIFF_FILE} - files.keys() if isinstance(data, Tuning) else ():
-        own.remove(name)
-    plots = [own.write(f"plots/{picture.file}", picture.png) for picture in pictures.values()]
-    own.remove("plots/", but=plots)
+    pngs = {f"plots/{picture.file}": picture.png for picture in pictures.values()}
+    written = {name: own.write(name, png) for name, png in pngs.items()} | data_paths
+    for stale in (*_DATA_FILES, "plots/"):
+        own.remove(stale, but=written.values())
+    beside = {name: path.relative_to(run.path).as_posix() for name, path in written.items()}
+    beside |= {name: name for name in _RAW_EVIDENCE if (run.path / name).exists()}
     name = f"{len(experiments)} experiments" if experiments[1:] else experiments[0].experiment.name
-    return [own.write(PAGE_FILE, page(document, pictures, name)), *plots, *data_paths]
+    return [own.write(PAGE_FILE, page(document, pictures, name, beside)), *written.values()]
 
 
 def _findings_files(findings: Findings) -> Iterator[tuple[str, bytes]]:
+    if not findings.partial and all(setting.status == "pending" for setting in findings.settings):
+        return  # `explain` found its answer in the journal, and tried no setting
     yield "summary.csv", summary_csv(findings)
     yield "trace.json", trace_json(findings)
     tables = Tables(findings)

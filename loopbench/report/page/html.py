@@ -2,22 +2,23 @@
 
 import base64
 import itertools
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from loopbench.report.document import (
     Beside,
     BlankLine,
+    Diff,
     Document,
     Explorer,
+    Files,
     Group,
     Heading,
     Holder,
@@ -29,11 +30,11 @@ from loopbench.report.document import (
     Table,
     Text,
     Tone,
+    Verbatim,
     find,
 )
+from loopbench.report.page import markup
 from loopbench.report.page.explorer import exploration_json
-from loopbench.report.text import printable
-from loopbench.wording import clipped
 
 if TYPE_CHECKING:
     from loopbench.report.figures.plots import Pictures
@@ -42,9 +43,8 @@ MOST_BYTES = 9_000_000
 _MOST_TEXT_BYTES = 3_000_000
 _ROW_CAPS = (600, 100, 20, 5, 1)  # of each table and list: the first at which the text fits
 _TAG_BYTES = 100
-_LONGEST_TEXT = 5000
+_LONGEST_DIFF = 100_000  # that the page holds whole, to be copied
 _LONGEST_UNBROKEN = 24  # a cell with longer lines may wrap
-_COMMAND = re.compile(r"`(loopbench [^`]*)`")
 
 
 class _Cell(NamedTuple):
@@ -59,9 +59,13 @@ class _CappedTable(NamedTuple):
     total: int  # of all rows but headings
 
 
-def page(document: Document, pictures: "Pictures", name: str) -> bytes:
-    """`name` is for the browser's tab."""
-    script = (resources.files(__package__) / "templates/explorer.js").read_text("utf-8")
+def page(
+    document: Document, pictures: "Pictures", name: str, files: Mapping[str, str] | None = None
+) -> bytes:
+    """`name` is for the browser's tab. `files` gives the path from the page to each file that is
+    beside it, by that file's usual name in a run. The page names no other."""
+    templates = resources.files(__package__) / "templates"
+    script = "".join((templates / file).read_text("utf-8") for file in ("copy.js", "explorer.js"))
     explorations = {
         explorer.experiment.name: drawn
         for explorer in find(Explorer, document.parts)
@@ -72,6 +76,7 @@ def page(document: Document, pictures: "Pictures", name: str) -> bytes:
         "script": Markup(script),
         "script_digest": Markup(base64.b64encode(sha256(script.encode()).digest()).decode()),
         "in_notebook": False,
+        "files": files or {},
     }
     return _rendered("page.html", document, pictures, explorations, _ROW_CAPS, extras).encode()
 
@@ -79,7 +84,10 @@ def page(document: Document, pictures: "Pictures", name: str) -> bytes:
 def notebook_output(document: Document, pictures: "Pictures") -> str:
     """It shares a page that is not ours, so it has no script, no id and no style beyond itself."""
     caps = (sys.maxsize, *_ROW_CAPS)
-    return _rendered("notebook.html", document, pictures, {}, caps, {"in_notebook": True})
+    if document.report and not document.report.is_file():
+        document = replace(document, report=None)
+    extras = {"in_notebook": True, "files": {}}
+    return _rendered("notebook.html", document, pictures, {}, caps, extras)
 
 
 def _rendered(
@@ -95,10 +103,11 @@ def _rendered(
     template = _environment().get_template(template_name)
     embedded: dict[str, Markup] = {}
     explored: dict[str, str] = {}
+    at_hand = pictures, explorations, extras["files"]
     content = extras | {
         "document": document,
-        "opening": list(_filled([*document.opening, *document.closing], pictures, explorations)),
-        "sections": list(_filled(document.sections, pictures, explorations)),
+        "opening": list(_filled([*document.opening, *document.closing], *at_hand)),
+        "sections": list(_filled(document.sections, *at_hand)),
         "pictures": pictures,
         "embedded": embedded,
         "explored": explored,
@@ -120,15 +129,18 @@ def _rendered(
 
 
 def _filled(
-    parts: Sequence[Part], pictures: "Pictures", explorations: dict[str, str]
+    parts: Sequence[Part],
+    pictures: "Pictures",
+    explorations: dict[str, str],
+    files: Mapping[str, str],
 ) -> Iterator[Part]:
     """The parts that have something to show."""
     for part in parts:
         if not isinstance(part, Holder):
-            if _has_content(part, pictures):
+            if _has_content(part, pictures, files):
                 yield part
             continue
-        held = list(_filled(part.parts, pictures, explorations))
+        held = list(_filled(part.parts, pictures, explorations, files))
         is_explored = isinstance(part, Explorer) and part.experiment.name in explorations
         if held and isinstance(part, Beside) and len(held) < len(part.parts):
             yield Group(held)
@@ -136,14 +148,16 @@ def _filled(
             yield replace(part, parts=held)
 
 
-def _has_content(part: Part, pictures: "Pictures") -> bool:
+def _has_content(part: Part, pictures: "Pictures", files: Mapping[str, str]) -> bool:
     match part:
         case BlankLine():
             return False
-        case Text():
+        case Text() | Diff():
             return bool(part.text)
         case Preformatted():
             return bool(part.lines)
+        case Files():
+            return any(name in files for name in part.contents)
         case Table():
             return bool(part.plain_rows)
         case SourceListing():
@@ -157,7 +171,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
-        finalize=_plain,
+        finalize=markup.plain,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -165,27 +179,21 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "kind": lambda part: type(part).__name__,
         "by_tone": _by_tone,
-        "sentence": _sentence,
         "capped": _capped,
+        "prose": markup.prose,
+        "without_backticks": markup.without_backticks,
+        "exact_attribute": markup.exact_attribute,
+        "download_address": markup.download_address,
+        "diff_line_kinds": markup.diff_line_kinds,
     }
+    environment.globals["longest_diff"] = _LONGEST_DIFF
     return environment
-
-
-def _plain(value: object) -> object:
-    """Applied to all that the template prints, before it is escaped."""
-    if isinstance(value, Markup) or not isinstance(value, str):
-        return value
-    return printable(clipped(value, _LONGEST_TEXT))
 
 
 def _by_tone(parts: Sequence[Part]) -> list[tuple[Tone | None, list[Part]]]:
     """Neighbouring paragraphs of one tone, together. Other parts have no tone."""
     groups = itertools.groupby(parts, lambda part: part.tone if isinstance(part, Text) else None)
     return [(tone, list(group)) for tone, group in groups]
-
-
-def _sentence(text: str) -> Markup:
-    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(_plain(text)))))
 
 
 def _capped(table: Table, most: int) -> _CappedTable:
@@ -206,6 +214,7 @@ def _capped(table: Table, most: int) -> _CappedTable:
 def _cell(value: object) -> _Cell:
     text = "–" if value is None else str(value)
     first, _, rest = text.partition("\n")
+    kind = Verbatim if isinstance(value, Verbatim) else str
     if len(first) > _LONGEST_UNBROKEN or len(rest) > _LONGEST_UNBROKEN:
-        return _Cell(text, "", True)
-    return _Cell(first, rest, False)
+        return _Cell(kind(text), "", True)
+    return _Cell(kind(first), kind(rest), False)
