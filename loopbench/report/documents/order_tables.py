@@ -7,7 +7,17 @@ from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.logs.prints import Output
 from loopbench.orders.events import Order, order_text
 from loopbench.report import choosing
-from loopbench.report.document import Beside, Fold, Heading, Preformatted, Rank, Row, Table, Text
+from loopbench.report.document import (
+    Beside,
+    Fold,
+    Heading,
+    Preformatted,
+    Rank,
+    Row,
+    Table,
+    Text,
+    Verbatim,
+)
 from loopbench.report.documents.setting_tables import by_block
 from loopbench.wording import clipped, count_text, counted
 
@@ -54,7 +64,7 @@ def _seen_table(experiment: ExperimentResult) -> Table:
 
     note = (
         "Each print is written as label@iteration, or as just its label if every label's prints "
-        "come in the order of their iterations. tables/calls.parquet has the order of every call."
+        "come in the order of their iterations."
     )
     header = ("setting", "calls", "order")
     return Table(header, by_block(experiment.blocks, rows), "Orders seen", note)
@@ -105,9 +115,9 @@ def _claims_table(experiment: ExperimentResult) -> Table:
 
 def _text(order: Order) -> str:
     if len(order) <= _MOST_EVENTS:
-        return order_text(order)
+        return Verbatim(order_text(order))
     start = " ".join(map(str, order[: _MOST_EVENTS // 4]))
-    return f"{start} … ({count_text(len(order))} in all)"
+    return Verbatim(f"{start} … ({count_text(len(order))} in all)")
 
 
 def torn_lines(experiment: ExperimentResult) -> Iterator[Fold]:
@@ -125,9 +135,9 @@ def torn_lines(experiment: ExperimentResult) -> Iterator[Fold]:
     pairs = zip(output.records[first : first + _MOST_TORN_RECORDS], order[first:], strict=False)
     rows = [
         (
-            record.label,
+            Verbatim(record.label),
             ".".join(map(str, event.iteration)) if numbered else None,
-            clipped(record.text, _LONGEST_VALUES),
+            Verbatim(clipped(record.text, _LONGEST_VALUES)),
         )
         for record, event in pairs
     ]

@@ -24,6 +24,7 @@ from loopbench.report.document import (
     SourceListing,
     Table,
     Text,
+    Verbatim,
 )
 from loopbench.report.documents import order_tables, setting_tables
 from loopbench.report.documents.background import in_brief, run_background
@@ -95,7 +96,7 @@ def _experiment_section(result: ExperimentResult, among_several: bool) -> Sectio
         parts.append(doubts(map(warning, result.warnings), Rank.BACKGROUND))
     is_plain = among_several and not result.problems and not result.call_notes
     gist = result.gist if is_plain else ""
-    return Section([*parts, BlankLine()], result.experiment.name, result.name, gist)
+    return Section([*parts, BlankLine()], Verbatim(result.experiment.name), result.name, gist)
 
 
 def evidence_section(findings: Findings) -> Section:
@@ -153,7 +154,7 @@ def _stderr_tails(result: ExperimentResult) -> Iterator[Part]:
             shown_briefly += 1
         yield Preformatted(lines, f"The end of its stderr {place}", brief, rank=rank)
     if len(places) > _MOST_ERRORS:
-        text = "The stderr of the other failed settings is in the run's jobs folder."
+        text = "The stderr of the other failed settings is in the raw evidence of their jobs."
         yield Text(text, rank=Rank.DETAIL)
 
 
