@@ -33,7 +33,7 @@ def test_a_scripts_files_in_the_out_folder_outlast_the_run_and_its_report(comman
     assert "Report: out/loopbench-report.html" in command(*START, *THEIRS).stdout
     files = set(out.rglob("*"))
     command("report", "out")
-    assert set(out.rglob("*")) == files and out / "loopbench-summary.csv" in files
+    assert set(out.rglob("*")) == files and out / "loopbench-report.html" in files
     assert {(out / name).read_text() for name in THEIRS} == {"the script's own"}
     assert [file.name for file in (out / "recordings").iterdir()] == ["take.wav"]
 
