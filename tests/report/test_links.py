@@ -76,3 +76,7 @@ def test_a_diff_too_long_to_hold_is_linked_and_cannot_be_copied_in_part():
     document = Document([Diff("+x\n" * 100_000, file="best.diff")])
     markup = page(document, {}, "long", {"best.diff": "best.diff"}).decode()
     assert 'href="best.diff"' in markup and "<button" not in markup.partition("<script>")[0]
+
+
+def test_the_stored_report_links_files_that_are_stored_with_it():
+    assert linked(REFERENCE / "report.html") >= {"summary.csv", "trace.json", "jobs.zip"}
