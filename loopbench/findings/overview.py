@@ -40,6 +40,12 @@ def most_telling_speed(blocks: Sequence[BlockResult]) -> tuple[BlockResult, Head
     return min(found, key=rank, default=None)
 
 
+def most_varied_first(blocks: Sequence[BlockResult]) -> list[BlockResult]:
+    """The blocks that print, by how many orders came up."""
+    printed = [block for block in blocks if block.printed]
+    return sorted(printed, key=lambda b: sum(s.distinct_orders or 0 for s in b.settings))[::-1]
+
+
 def _order(blocks: Sequence[BlockResult]) -> Impact:
     """Orders vary by chance too. Only one that the baseline rules out is due to the setting."""
     beyond = [

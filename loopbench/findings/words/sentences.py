@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from loopbench.findings.overview import ignores_setting, most_telling_speed
+from loopbench.findings.overview import ignores_setting, most_telling_speed, most_varied_first
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.words.labels import by_place
@@ -35,7 +35,7 @@ _Say = Callable[[BlockResult], str | None]
 def all_findings(result: ExperimentResult) -> list[str]:
     """The most telling come first."""
     loops = result.loop_blocks
-    found = [*_unsteady_results(loops), *_stated(result), *pipeline_sentences(result.pipelines)]
+    found = [*_unsteady_results(loops), *stated(result), *pipeline_sentences(result.pipelines)]
     found += _grouped(loops, _no_effect) + _grouped(loops, _speed)
     found += _grouped([block for block in loops if block.intra_baseline], _intra_threads)
     found += _steady_results(loops)
@@ -52,7 +52,7 @@ def all_findings(result: ExperimentResult) -> list[str]:
 
 def headlines(result: ExperimentResult) -> list[str]:
     """The two or three findings that a reader meets first. The first sums the experiment up."""
-    found = [*_stated(result), *pipeline_headlines(result.pipelines)]
+    found = [*stated(result), *pipeline_headlines(result.pipelines)]
     if blocks := result.loop_blocks:
         found = [*_unsteady_results(blocks), *found, *filter(None, _loop_headlines(blocks))]
     return list(dict.fromkeys(found))[:_MOST_HEADLINES]
@@ -70,8 +70,7 @@ def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
             speed = _no_gain_anywhere(blocks, telling[1])
     elif not ignoring:
         speed = _clearest(blocks, blocks, _speed)
-    by_variety = sorted(blocks, key=_variety)[::-1]
-    printed = [block for block in by_variety if block.printed]
+    printed = most_varied_first(blocks)
     orders = _clearest(blocks, printed, _orders)
     varied = any(len(printing.counts) > 1 for block in printed for _, printing in block.printed)
     by_gain = sorted((b for b in blocks if b.intra_baseline), key=_intra_gain, reverse=True)
@@ -105,15 +104,11 @@ def _clearest(
     return None
 
 
-def _variety(block: BlockResult) -> int:
-    return sum(setting.distinct_orders or 0 for setting in block.settings)
-
-
 def _intra_gain(block: BlockResult) -> float:
     return max((s.intra_speedup.value for s in block.settings if s.intra_speedup), default=0)
 
 
-def _stated(result: ExperimentResult) -> list[str]:
+def stated(result: ExperimentResult) -> list[str]:
     """What the experiment's expectations say, if it was checked and never proved wrong."""
     said = dict.fromkeys(expected.says for expected in result.experiment.expect if expected.says)
     return [
