@@ -5,14 +5,17 @@ how many they have room for.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
+from loopbench.findings.overview import most_telling_speed, most_varied_first
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.timeline import Timeline
+from loopbench.findings.words.sentences import stated
 from loopbench.orders.allowed import Lattice
 from loopbench.orders.events import Order
+from loopbench.speed.headline import SettingEffect
 from loopbench.speed.options.answer import Option, Tuning
 from loopbench.thresholds import VAGUE_IF_CLEAR
 
@@ -25,8 +28,8 @@ TimelineRows = Literal["iteration", "thread"]
 
 def spread(items: Sequence[T], most: int) -> list[T]:
     """Evenly spaced, with the first and the last."""
-    if len(items) <= most:
-        return list(items)
+    if len(items) <= most or most < 2:
+        return list(items[:most])
     return [items[round(n * (len(items) - 1) / (most - 1))] for n in range(most)]
 
 
@@ -38,10 +41,49 @@ def spread_with(items: Sequence[T], most: int, wanted: T) -> list[T]:
     return [item for item in items if id(item) in kept]
 
 
+class Case(NamedTuple):
+    block: BlockResult
+    setting: SettingResult
+
+
+def opening_case(experiment: ExperimentResult) -> Case | None:
+    """The case that the headlines name. Each claim, from the first down, narrows the choice."""
+    cases = [Case(block, setting) for block in experiment.blocks for setting in drawable(block)]
+    for claimed in _claimed(experiment):
+        wanted = set(map(id, claimed))
+        cases = [case for case in cases if id(case.setting) in wanted] or cases
+    return cases[-1] if cases else None
+
+
+def _claimed(experiment: ExperimentResult) -> Iterator[Iterable[SettingResult]]:
+    """The settings of which each finding speaks, in the order in which a reader meets them."""
+    blocks, settings = experiment.loop_blocks, experiment.settings
+    yield (s for s in settings if s.printing and s.printing.forbidden)
+    yield (s for s in settings if s.same_result is False)
+    yield (s for b in blocks if b.baseline and b.baseline.same_result is None for s in b.sound)
+    for text in stated(experiment):
+        yield [s for s in settings if s.statements.get(text)]
+    if telling := most_telling_speed(blocks):
+        block, speed = telling
+        if speed.effect not in (SettingEffect.NO_GAIN, SettingEffect.UNCLEAR):
+            yield block.sound
+            yield (s for s in settings if s.parallel_iterations == speed.parallel_iterations)
+    if experiment.experiment.scope and (parallel := most_parallel(blocks)):
+        yield parallel.sound
+    yield from (block.sound for block in most_varied_first(blocks))
+    if parallel := most_parallel(blocks):
+        yield parallel.sound
+
+
+def drawable(block: BlockResult) -> list[SettingResult]:
+    """The settings that printed something or were traced."""
+    shown = {id(setting) for setting, _ in (*block.printed, *traced(block))}
+    return [setting for setting in block.settings if id(setting) in shown]
+
+
 def main_block(experiment: ExperimentResult) -> BlockResult | None:
     """The block whose orders a reader sees first."""
-    varied, parallel = most_varied(experiment.blocks), most_parallel(experiment.blocks)
-    return (parallel or varied) if experiment.experiment.scope else (varied or parallel)
+    return case.block if (case := opening_case(experiment)) else None
 
 
 def shows_ops(experiment: ExperimentResult, block: BlockResult) -> bool:
@@ -51,13 +93,9 @@ def shows_ops(experiment: ExperimentResult, block: BlockResult) -> bool:
 
 def most_varied(blocks: Sequence[BlockResult]) -> BlockResult | None:
     """The block whose prints came in the most orders; one with a forbidden order comes first."""
-
-    def variety(block: BlockResult) -> tuple[bool, int, int]:
-        prints = [printing for _, printing in block.printed]
-        forbidden = any(printing.forbidden for printing in prints)
-        return forbidden, sum(len(printing.counts) for printing in prints), block.planned.threads
-
-    return max((block for block in blocks if block.printed), key=variety, default=None)
+    ranked = most_varied_first(blocks)
+    broken = (b for b in ranked if any(printing.forbidden for _, printing in b.printed))
+    return next(broken, next(iter(ranked), None))
 
 
 def most_parallel(blocks: Sequence[BlockResult]) -> BlockResult | None:
@@ -151,9 +189,13 @@ def _unusual_order(block: BlockResult, printing: Printing) -> NamedOrder | None:
     return None
 
 
-def print_lanes(orders: Iterable[Order]) -> list[str]:
-    """The labels that print most often."""
-    counts = Counter(event.label for order in orders for event in order)
+def print_lanes(experiment: ExperimentResult) -> list[str]:
+    """The labels that print most often in the main block. Each one's place is its colour."""
+    counts: Counter[str] = Counter()
+    if main := main_block(experiment):
+        for block in (main, *contrasts(experiment, main)):
+            for _, printing in block.printed:
+                counts.update(event.label for event in printing.counts.most_common(1)[0][0])
     return sorted(label for label, _ in counts.most_common(MOST_LANES))
 
 

@@ -52,7 +52,7 @@ def _of_prints(experiment: ExperimentResult, block: BlockResult) -> Drawing:
         telling = choosing.telling_orders(each, printing)
         shown += [(each, setting, printing, named) for named in telling]
     orders = [named.order for *_, named in shown]
-    lanes = choosing.print_lanes(orders)
+    lanes = choosing.print_lanes(experiment)
     caption = (
         "The prints of single calls, from left to right, with a row for each label. The first "
         "(cold) call of a session can behave differently from later ones. Where several orders are "
