@@ -123,6 +123,12 @@ def count_text(count: int) -> str:
     return f"{count:,}" if count < 10**_MOST_DIGITS_SHOWN else f"about {Decimal(count):.2e}"
 
 
+def count_range(counts: Iterable[int | None]) -> str:
+    """Such as "4" or "2 to 4", of the counts that are known."""
+    known = [count for count in counts if count is not None]
+    return f"{min(known):,}" if min(known) == max(known) else f"{min(known):,} to {max(known):,}"
+
+
 def count_json(count: int | None) -> int | str | None:
     """A number, or its exact digits as a string if it is too long to be read back as one."""
     return count if count is None or count < 10**_MOST_DIGITS_IN_JSON else str(Decimal(count))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 from loopbench.protocol.pipeline import Hazard
-from loopbench.wording import counted, differing, label, listed, shown
+from loopbench.wording import count_range, counted, differing, label, listed, shown
 
 if TYPE_CHECKING:
     from loopbench.pipelines.result import Cause, Loss, PipelineResult, Remark
@@ -46,7 +46,7 @@ _REMARKS = {kind: f"Source positions are unknown: {why}" for kind, why in _WHY_U
     "--max-batches.",
     "delayed": "The race showed in a copy whose loop was held up now and then, as by other work.",
     "frozen": "Samples were followed in a copy whose random ops always give the same numbers.",
-    "lower_bound": "Some samples are equal, so the displacement is a lower bound.",
+    "lower_bound": "Some samples are equal, so the furthest move is a lower bound.",
     "came_apart": "The tensors came apart, so positions are those of tensor {0}.",
     "depends_on_place": "Some tensors may depend on where a sample arrives, so positions are those "
     "of tensor {0}.",
@@ -95,7 +95,8 @@ def loss(lost: Loss) -> str:
 
 
 def pipeline_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
-    return symptom_sentences(settings) + _causes(settings, lambda result: result.causes, True)
+    causes = _causes(settings, lambda result: result.causes, with_evidence=True)
+    return symptom_sentences(settings) + [f"{cause} {fix}" for cause, fix in causes]
 
 
 def symptom_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
@@ -103,7 +104,11 @@ def symptom_sentences(settings: Sequence[DrainedSetting]) -> list[str]:
     if not settings:
         return []
     sentences = _faults(settings) + _order(settings)
-    sentences += [text for name in varying(settings) if (text := _effect(settings, name))]
+    sentences += [
+        _effect(settings, name, group)
+        for name in varying(settings)
+        if (group := _clearest_sweep(settings, name))
+    ]
     return sentences + _losses(settings) + _repeatability(settings) + _soundness(settings)
 
 
@@ -112,9 +117,15 @@ def pipeline_headlines(settings: Sequence[DrainedSetting]) -> list[str]:
     if not settings:
         return []
     concurrent = (name for name in varying(settings) if _sets_width(settings, name))
-    order = [text for name in concurrent if (text := _effect(settings, name))] or _order(settings)
-    found = _faults(settings) + order + _losses(settings)
-    causes = _causes(settings, lambda result: result.causes[:1], False)
+    swept = {name: group for name in concurrent if (group := _clearest_sweep(settings, name))}
+    order = [_effect(settings, name, group) for name, group in swept.items()] or _order(settings)
+    faults = _faults(settings)
+    found = faults + order + _losses(settings)
+    # The cause that follows the first headline must be that of the setting which it names.
+    named = [] if faults else [result for group in swept.values() for _, result in group]
+    leading = [cause for result in named for cause in result.causes if cause.symptom == "reordered"]
+    pairs = _causes(settings, lambda result: result.causes[:1], False, leading[:1])
+    causes = [text for pair in pairs for text in pair]
     if causes and len(settings) == 1:
         found = [" ".join(found)]
     return [found[0], *causes, *found[1:], *_soundness(settings), *_repeatability(settings)]
@@ -132,19 +143,27 @@ def _causes(
     settings: Sequence[DrainedSetting],
     chosen: Callable[[PipelineResult], Sequence[Cause]],
     with_evidence: bool,
-) -> list[str]:
-    """Each cause once, with the settings that have it, and then its fix."""
-    distinct = {cause.why: cause for _, result in settings for cause in chosen(result)}
-    sentences = []
-    for cause in sorted(distinct.values(), key=lambda cause: (not cause.seen, not cause.race)):
+    leading: Sequence[Cause] = (),
+) -> list[tuple[str, str]]:
+    """Each cause once, with the settings that have it, and its fix. What was confirmed in one
+    setting is not claimed of another."""
 
-        def has(result: PipelineResult, why: str = cause.why) -> bool:
-            return any(why == other.why for other in result.causes)
-
-        lead = ("Cause" if cause.seen else "Possible cause") + _where(settings, has)
+    def said(cause: Cause) -> tuple[str, str]:
+        lead = "Cause" if cause.confirmed else "Likely cause"
         evidence = f" {cause.evidence}" if with_evidence or not cause.confirmed else ""
-        sentences += [f"{lead}: {cause.why}{evidence}", f"Fix: {cause.fix}"]
-    return sentences
+        return lead if cause.seen else "Possible cause", cause.why + evidence
+
+    every = (cause for _, result in settings for cause in chosen(result))
+    ranked = sorted(every, key=lambda cause: (not cause.seen, not cause.race))
+    pairs = []
+    for words, cause in {said(cause): cause for cause in (*leading, *ranked)}.items():
+
+        def has(result: PipelineResult, words: tuple[str, str] = words) -> bool:
+            return words in map(said, result.causes)
+
+        lead, why = words
+        pairs.append((f"{lead}{_where(settings, has)}: {why}", f"Fix: {cause.fix}"))
+    return pairs
 
 
 def varying(settings: Sequence[DrainedSetting]) -> list[str]:
@@ -177,18 +196,14 @@ def _where(settings: Sequence[DrainedSetting], holds: Callable[[PipelineResult],
     return f" in {len(chosen)} of {len(settings)} settings"
 
 
-def _span(values: Iterable[int | None]) -> str:
-    known = [value for value in values if value is not None]
-    return f"{min(known):,}" if min(known) == max(known) else f"{min(known):,} to {max(known):,}"
-
-
 def _faults(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = []
     if leaky := [result for _, result in settings if result.leaked]:
         sentences.append(
             f"Held-out samples are also trained on{_where(settings, lambda r: r.leaked)}: "
-            f"{_span(r.leaked for r in leaky)} of the {_span(r.held_out for r in leaky)} in the "
-            "smaller part of a split arrived in the other part too."
+            f"{count_range(r.leaked for r in leaky)} of the "
+            f"{count_range(r.held_out for r in leaky)} in the smaller part of a split arrived in "
+            "the other part too."
         )
     if any(result.paired is False for _, result in settings):
         sentences.append(
@@ -198,13 +213,13 @@ def _faults(settings: Sequence[DrainedSetting]) -> list[str]:
     if extra := [result.duplicated for _, result in settings if result.duplicated]:
         sentences.append(
             f"Samples were duplicated{_where(settings, lambda r: r.duplicated)}: "
-            f"{_span(extra)} more than the source holds."
+            f"{count_range(extra)} more than the source holds."
         )
     if changed := [result.changed for _, result in settings if result.changed]:
         sentences.append(
             f"The values vary from run to run{_where(settings, lambda r: r.changed)}: "
-            f"{_span(changed)} of {_span(r.delivered for _, r in settings if r.changed)} samples "
-            "changed."
+            f"{count_range(changed)} of "
+            f"{count_range(r.delivered for _, r in settings if r.changed)} samples changed."
         )
     return sentences
 
@@ -222,7 +237,8 @@ def _order(settings: Sequence[DrainedSetting]) -> list[str]:
         sentences.append(f"Samples were out of order{where}, by {places}.")
     # To say of a shuffle that it makes samples late would add nothing.
     unshuffled = (r for _, r in settings if not any(cause.name in _SHUFFLES for cause in r.causes))
-    if late := max((result.late or 0 for result in unshuffled), default=0):
+    if any(result.late for result in unshuffled):
+        late = max(result.late or 0 for _, result in settings)
         count = ("As many as " if len(settings) > 1 else "") + counted(late, "sample")
         sentences.append(f"{count} came late, by a batch or more.")
     remarks = [said for _, result in settings for said in result.remarks]
@@ -245,16 +261,17 @@ def _why_unplaced(remarks: Sequence[Remark]) -> str | None:
     return reasons.pop() if len(reasons) == 1 else None
 
 
-def _effect(settings: Sequence[DrainedSetting], name: str) -> str | None:
-    """The clearest sweep of one param: one that starts in source order, else the widest."""
+def _moves(group: Sequence[DrainedSetting]) -> list[int]:
+    return [result.max_displacement or 0 for _, result in group]
 
-    def moves(group: list[DrainedSetting]) -> list[int]:
-        return [result.max_displacement or 0 for _, result in group]
 
-    groups = [group for group in sweeps(settings, name) if len(set(moves(group))) > 1]
-    if not groups:
-        return None
-    group = max(groups, key=lambda g: (0 in moves(g), max(moves(g)) - min(moves(g))))
+def _clearest_sweep(settings: Sequence[DrainedSetting], name: str) -> list[DrainedSetting]:
+    """Of one param: a sweep that starts in source order, else the widest. Empty if none differs."""
+    groups = [group for group in sweeps(settings, name) if len(set(_moves(group))) > 1]
+    return max(groups, key=lambda g: (0 in _moves(g), max(_moves(g)) - min(_moves(g))), default=[])
+
+
+def _effect(settings: Sequence[DrainedSetting], name: str, group: list[DrainedSetting]) -> str:
     if all(isinstance(params.get(name), int | float) for params, _ in group):
         group = sorted(group, key=lambda setting: setting[0][name])
     if len(group) > 5:
@@ -262,7 +279,7 @@ def _effect(settings: Sequence[DrainedSetting], name: str) -> str | None:
     steps = listed(
         (f"moved up to {counted(move, 'place')}" if move else "kept their order")
         + f" with {name}={shown(params, name)}"
-        for (params, _), move in zip(group, moves(group), strict=True)
+        for (params, _), move in zip(group, _moves(group), strict=True)
     )
     held = label(group[0][0], (other for other in varying(settings) if other != name))
     return f"Samples {steps}" + (f" ({held})." if held else ".")
@@ -276,13 +293,13 @@ def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
             return result.loss is not None and bool(result.loss.dropped) == dropped
 
         if lost := [result.lost for _, result in settings if holds(result)]:
-            count = "1 sample was" if set(lost) == {1} else f"{_span(lost)} samples were"
+            count = "1 sample was" if set(lost) == {1} else f"{count_range(lost)} samples were"
             cause = "a dropped last batch." if dropped else "in the source, but never delivered."
             sentences.append(f"{count} lost{_where(settings, holds)}: {cause}")
     if stops := [result.stopped_at for _, result in settings if result.stopped_at is not None]:
         sentences.append(
             f"The pipeline had not ended{_where(settings, lambda r: r.stopped_at is not None)} "
-            f"and was stopped after {_span(stops)} batches, so losses are unknown."
+            f"and was stopped after {count_range(stops)} batches, so losses are unknown."
         )
     if any(result.delivered == 0 for _, result in settings):
         sentences.append(f"Nothing was delivered{_where(settings, lambda r: r.delivered == 0)}.")
@@ -290,7 +307,7 @@ def _losses(settings: Sequence[DrainedSetting]) -> list[str]:
 
 
 def _repeatability(settings: Sequence[DrainedSetting]) -> list[str]:
-    readings = _span(result.drains for _, result in settings)
+    readings = count_range(result.drains for _, result in settings)
     phrases = {
         True: f"All {readings} readings gave the same batches",
         False: "The batches changed from one reading to the next",
