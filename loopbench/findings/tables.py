@@ -75,9 +75,7 @@ class Tables(Shown):
     @cached_property
     def ops(self) -> pd.DataFrame:
         """A row an execution of an op in the traced call."""
-        return self._joined(
-            timeline.COLUMNS, lambda s: s.timeline and s.timeline.ops[timeline.COLUMNS]
-        )
+        return self._joined(timeline.COLUMNS, lambda s: s.timeline and s.timeline.exported)
 
     @cached_property
     def arrivals(self) -> pd.DataFrame:

@@ -11,12 +11,18 @@ import pandas as pd
 from loopbench.findings.table_rows import OpRow, own_columns
 from loopbench.graph.in_flight import in_flight
 from loopbench.graph.scope import in_scope
+from loopbench.logs.prints import label_of
 from loopbench.protocol.evidence import Trace
 from loopbench.protocol.loop_graph import LoopGraph
 from loopbench.speed.predict.prediction import Model
 
 _UNDER_WAY = 0.15  # of a loop's work
 COLUMNS = own_columns(OpRow)
+_FEWEST_SLOW_LANES = 2
+
+
+def _print_lane(label: str) -> str:
+    return f"print of {label}" if label else "print"
 
 
 @dataclass
@@ -24,7 +30,8 @@ class Timeline:
     """`ops` has a row an execution, by start time; ops that only route values are left out.
 
     Its `iteration` is that of the op's innermost loop, and `loop` is empty outside any loop.
-    `node` is the op's name in the executed graph, and `in_scope` whether --scope picks it.
+    `node` is the op's name in the executed graph, `path` its name in the program, and `op` what a
+    picture calls it. `in_scope` is whether --scope picks it.
     """
 
     ops: pd.DataFrame
@@ -40,8 +47,9 @@ class Timeline:
             path, loop = (node.path, node.loop or "") if node else (name, "")
             picked = in_scope(path, graph.nesting(loop or None), scope)
             source = str(node.source) if node and node.source else ""
-            described.append((name, path, node.op if node else "", loop, source, picked))
-        kinds = pd.DataFrame(described, columns=["node", *COLUMNS[:4], "in_scope"])
+            op = _print_lane(label_of(node.message)) if node and node.message is not None else path
+            described.append((name, path, op, node.op if node else "", loop, source, picked))
+        kinds = pd.DataFrame(described, columns=["node", "path", *COLUMNS[:4], "in_scope"])
         ops = kinds.take(trace.op).reset_index(drop=True)
         ops["iteration"], ops["thread"] = trace.iteration, trace.thread
         ops["start_s"] = pd.Series(trace.start, dtype=float) / 1e9
@@ -60,6 +68,11 @@ class Timeline:
         origin = max([ops["start_s"].iloc[0], *ends[~looped & (ends <= under_way)]])
         ops["start_s"] = (ops["start_s"] - origin).clip(lower=0)
         return Timeline(ops, self.graph, self.swept, iterations)
+
+    @property
+    def exported(self) -> pd.DataFrame:
+        """For files, in which a print too goes by its name in the program."""
+        return self.ops.assign(op=self.ops["path"])[COLUMNS]
 
     @cached_property
     def in_flight(self) -> int | None:
@@ -90,13 +103,17 @@ class Timeline:
             else "one traced call"
         )
 
-    def lanes(self, most: int = 8) -> list[str]:
-        """The ops in scope that took the most time, in the order in which they first ran."""
-        picked = self.ops[self.ops["in_scope"]]
+    def lanes(self, most: int = 8, labels: Sequence[str] = ()) -> list[str]:
+        """The ops in scope that took the most time, in the order in which they first ran.
+
+        The prints with these labels come first, and so have the colours that they have in an order.
+        """
+        prints = [_print_lane(label) for label in labels][: max(0, most - _FEWEST_SLOW_LANES)]
+        picked = self.ops[self.ops["in_scope"] & ~self.ops["op"].isin(prints)]
         looped = picked[picked["loop"] != ""]
         totals = (looped if len(looped) else picked).groupby("op", sort=False)["duration_s"].sum()
-        longest = totals.nlargest(most).index
-        return [op for op in totals.index if op in longest]
+        longest = totals.nlargest(most - len(prints)).index
+        return [*prints, *(op for op in totals.index if op in longest)]
 
     def events(self, lanes: list[str]) -> list[tuple[str, int]]:
         """The order of those ops, as (op, iteration)."""

@@ -15,7 +15,7 @@ from loopbench.findings.timeline import Timeline
 from loopbench.findings.words.sentences import stated
 from loopbench.orders.allowed import Lattice
 from loopbench.orders.events import Order
-from loopbench.speed.headline import SettingEffect
+from loopbench.speed.headline import SettingEffect, headline
 from loopbench.speed.options.answer import Option, Tuning
 from loopbench.thresholds import VAGUE_IF_CLEAR
 
@@ -131,11 +131,14 @@ def traced(block: BlockResult) -> list[tuple[SettingResult, Timeline]]:
 
 
 def lowest_and_fastest(block: BlockResult) -> list[tuple[SettingResult, Timeline]]:
-    """Of the traced settings. Where none is faster, the highest stands for the fastest."""
+    """Of the traced settings. The fastest is the one that the block's headline names, and where
+    none is faster, the highest."""
     lowest, *others = traced(block)
     if not others:
         return [lowest]
-    return [lowest, max(reversed(others), key=lambda pair: _gain(pair[0]))]
+    speed = headline(block.gains)
+    named = speed.parallel_iterations if speed and speed.effect == SettingEffect.HELPS else None
+    return [lowest, next((p for p in others if p[0].parallel_iterations == named), others[-1])]
 
 
 def place(block: BlockResult, setting: SettingResult) -> str:
@@ -200,9 +203,14 @@ def print_lanes(experiment: ExperimentResult) -> list[str]:
 
 
 def op_lanes(experiment: ExperimentResult, block: BlockResult) -> list[str]:
-    """The slowest ops at the lowest setting. A scope shows that the user wants to see more."""
-    most = MOST_LANES if experiment.experiment.scope else _USUAL_OP_LANES
-    return next((timeline.lanes(most) for _, timeline in traced(block)), [])
+    """The prints, and the slowest ops at the lowest setting.
+
+    A scope shows that the user wants to see more ops, and no order of prints is then drawn.
+    """
+    labels = print_lanes(experiment) if block.printed and not experiment.experiment.scope else []
+    most = MOST_LANES if experiment.experiment.scope else _USUAL_OP_LANES + len(labels)
+    timelines = (timeline for _, timeline in traced(block))
+    return next((timeline.lanes(min(most, MOST_LANES), labels) for timeline in timelines), [])
 
 
 def lattice_of(printing: Printing) -> Lattice | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopbench.findings.results import Findings
-from loopbench.findings.timeline import COLUMNS, Timeline
+from loopbench.findings.timeline import Timeline
 from loopbench.report.choosing import place, spread
 from loopbench.report.text import printable
 from loopbench.wording import clipped
@@ -68,7 +68,7 @@ def _thread_id(pid: int, thread: int) -> int:
 
 
 def _events(pid: int, timeline: Timeline) -> Iterator[str]:
-    rows = timeline.ops[COLUMNS].itertuples(index=False)
+    rows = timeline.exported.itertuples(index=False)
     for op, kind, loop, source, iteration, thread, start_s, duration_s in rows:
         inside = {"iteration": iteration, "loop": _text(loop)} if loop else {}
         yield _encode(
