@@ -6,16 +6,14 @@ from collections.abc import Iterable, Sequence
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from loopbench.report.figures.style import MARKERS, colour, drawable, short_apart
+from loopbench.report.figures.style import drawable, short_apart
 
 WIDTH = 9.0
 CHARACTER = 0.072  # the width of an average one
 LINE = 0.19
 EDGE = 0.25
-MOST_LINES = 6
 _MOST_TICKS = 9
 
 
@@ -90,20 +88,3 @@ def value_axis(axes: Axes, least: float, most: float, label: str, whole: bool = 
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole))
     axes.yaxis.set_major_formatter("{x:,g}")
     axes.set_ylabel(label)
-
-
-def block_line(
-    axes: Axes, index: int, label: str, xs: Sequence[float], ys: Sequence[float]
-) -> Line2D:
-    """Hollow markers of falling size, so that lines which coincide can all be seen."""
-    (line,) = axes.plot(
-        xs,
-        ys,
-        marker=MARKERS[index],
-        markersize=(7 - 0.6 * index) * (1 if len(xs) <= 12 else 0.55),
-        markerfacecolor="none",
-        color=colour(index),
-        linewidth=1.1,
-        label=label,
-    )
-    return line

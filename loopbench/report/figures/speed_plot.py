@@ -10,31 +10,31 @@ from matplotlib.axes import Axes
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.layout import MOST_LINES, block_line, setting_axis, value_axis
+from loopbench.report.figures.block_lines import block_line, is_timed, lined_blocks
+from loopbench.report.figures.layout import setting_axis, value_axis
 from loopbench.report.figures.style import BAND, Drawing, colour
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import MARGIN
 from loopbench.wording import TOO_NOISY
 
-_Line = tuple[str, list[tuple[int, Estimate]]]
+_Line = tuple[int, str, list[tuple[int, Estimate]]]
 _REACH = 2  # an interval may stretch an axis by this factor, and beyond it runs off the panel
 
 
 def speed_plot(experiment: ExperimentResult) -> Drawing | None:
-    timed = [b for b in experiment.blocks if sum(bool(s.time) for s in b.settings) > 1]
-    if not timed:
+    lined = [(index, block) for index, block in lined_blocks(experiment) if is_timed(block)]
+    if not lined:
         return None
-    best = max(timed, key=choosing.best_gain)
-    blocks = choosing.spread_with(timed, MOST_LINES, best)
+    blocks, timed = [block for _, block in lined], list(filter(is_timed, experiment.blocks))
     times = [
-        (b.label, [(s.parallel_iterations or 1, s.time) for s in b.settings if s.time])
-        for b in blocks
+        (index, b.label, [(s.parallel_iterations or 1, s.time) for s in b.settings if s.time])
+        for index, b in lined
     ]
-    gains = [(b.label, _known_gains(b)) for b in blocks]
+    gains = [(index, block.label, _known_gains(block)) for index, block in lined]
     columns = 4 if max(len(block.label) for block in blocks) < 25 else 2
     top = 0.25 + layout.LINE * math.ceil((len(blocks) + 1) / columns)
     figure, ((left, right),) = layout.panels([2.3], 2, left=0.8, top=top, gaps=(0.85, 0))
-    scale, unit = choosing.time_unit(max(time.value for _, line in times for _, time in line))
+    scale, unit = choosing.time_unit(max(time.value for *_, line in times for _, time in line))
     keys = _draw(left, times, scale, f"time per call ({unit})")
     _draw(right, gains, 1, "speed-up (times)")
     if right.get_ylim()[1] < 2:  # close up, or the intervals would be too short to see
@@ -51,9 +51,7 @@ def speed_plot(experiment: ExperimentResult) -> Drawing | None:
     if any(s.speedup and s.speedup.is_vague for block in blocks for s in block.settings):
         caption += f" A speed-up that is {TOO_NOISY} is left out."
     if len(blocks) < len(timed):
-        caption += (
-            f" Shows {len(blocks)} of {len(timed):,} lines, including the one that gains most."
-        )
+        caption += f" Shows {len(blocks)} of {len(timed):,} lines, including the headline's."
     return Drawing("speed", caption, figure)
 
 
@@ -63,16 +61,16 @@ def _known_gains(block: BlockResult) -> list[tuple[int, Estimate]]:
 
 
 def _draw(axes: Axes, lines: Sequence[_Line], scale: float, label: str) -> list[Artist]:
-    points = [point for _, line in lines for point in line]
+    points = [point for *_, line in lines for point in line]
     swept = [p for p, _ in points]
     setting_axis(axes, swept)
     most = max(min(e.high or e.value, e.value * _REACH) for _, e in points)
     least = min(max(e.low or e.value, e.value / _REACH) for _, e in points)
     value_axis(axes, least * scale, most * scale, label)
     keys: list[Artist] = []
-    for index, (name, line) in enumerate(lines):
+    for place, (index, name, line) in enumerate(lines):
         # Side by side at each setting, or one interval would hide another.
-        shift = min(max(swept) / min(swept), 32) ** (0.011 * (index - (len(lines) - 1) / 2))
+        shift = min(max(swept) / min(swept), 32) ** (0.011 * (place - (len(lines) - 1) / 2))
         xs = [p * shift for p, _ in line]
         keys.append(block_line(axes, index, name, xs, [e.value * scale for _, e in line]))
         lows = [(e.low or e.value) * scale for _, e in line]

@@ -12,7 +12,8 @@ from matplotlib.ticker import PercentFormatter
 from loopbench.findings.results import BlockResult, ExperimentResult
 from loopbench.report import choosing
 from loopbench.report.figures import layout
-from loopbench.report.figures.layout import MOST_LINES, block_line, setting_axis, value_axis
+from loopbench.report.figures.block_lines import block_line, in_flight, lined_blocks
+from loopbench.report.figures.layout import setting_axis, value_axis
 from loopbench.report.figures.style import (
     FAULT,
     GREY,
@@ -25,6 +26,7 @@ from loopbench.report.figures.style import (
 
 _MOST_BARS = 10
 _MOST_PIECES = 150
+_MOST_OTHER_KEYS = 4
 _ALTERNATING = (MEASURED, MEASURED_TOO)
 
 
@@ -33,14 +35,14 @@ def variety_plot(experiment: ExperimentResult) -> Drawing | None:
     varied = choosing.most_varied(experiment.blocks)
     if varied and all(len(printing.counts) < 2 for _, printing in varied.printed):
         varied = None
-    swept = [block for block in experiment.blocks if len(_in_flight(block)) > 1]
-    widest = max(swept, key=lambda b: max(n for _, n in _in_flight(b)), default=None)
-    overlapped = widest and any(n > 1 for _, n in _in_flight(widest))
-    lines = choosing.spread_with(swept, MOST_LINES, widest) if widest and overlapped else []
+    swept = [block for block in experiment.blocks if len(in_flight(block)) > 1]
+    lines = [(index, b) for index, b in lined_blocks(experiment) if len(in_flight(b)) > 1]
+    if all(count == 1 for _, block in lines for _, count in in_flight(block)):
+        lines = []
     if not varied and not lines:
         return None
-    columns = 4 if all(len(block.label) < 25 for block in lines) else 2
-    top = 0.4 + layout.LINE * math.ceil((len(lines) + 1) / columns)
+    columns = 4 if all(len(block.label) < 25 for _, block in lines) else 2
+    top = 0.4 + layout.LINE * math.ceil((len(lines) + _MOST_OTHER_KEYS) / columns)
     figure, (row,) = layout.panels(
         [2.1],
         bool(varied) + bool(lines),
@@ -60,22 +62,17 @@ def variety_plot(experiment: ExperimentResult) -> Drawing | None:
         if (settings := len(varied.printed)) > _MOST_BARS:
             captions.append(f"Shows {_MOST_BARS} of {settings:,} settings.")
     if lines:
-        keys += _run_ahead(row[-1], [block for block in lines if block])
+        keys += _run_ahead(row[-1], lines)
         captions.append(
             "How far the loop ran ahead: the most iterations seen in flight (started but not "
             "finished) at once, which parallel_iterations limits. It is read from the prints, or "
-            "from the trace if nothing prints."
+            "from the trace if nothing prints. Lines that agree lie on top of each other."
         )
         if len(lines) < len(swept):
             captions.append(f"Shows {len(lines)} of {len(swept):,} lines.")
     if keys:
         layout.legend(figure, keys, columns)
     return Drawing("variety", " ".join(captions), figure)
-
-
-def _in_flight(block: BlockResult) -> list[tuple[int, int]]:
-    sound = (setting for setting in block.settings if setting.status == "ok")
-    return [(s.parallel_iterations or 1, s.in_flight) for s in sound if s.in_flight]
 
 
 def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
@@ -98,19 +95,24 @@ def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
     axes.set(xlabel="share of calls", ylabel="parallel_iterations")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     layout.title(axes, f"Orders, {short(block.label, 40)}")
-    named = {OTHER: "all rarer orders", FAULT: "forbidden orders"}
+    named = {
+        MEASURED: "an order",
+        MEASURED_TOO: "the next order",
+        OTHER: "all rarer orders",
+        FAULT: "forbidden orders",
+    }
     return [Patch(color=fill, label=name) for fill, name in named.items() if fill in used]
 
 
-def _run_ahead(axes: Axes, blocks: Sequence[BlockResult]) -> list[Artist]:
-    lines = [_in_flight(block) for block in blocks]
+def _run_ahead(axes: Axes, blocks: Sequence[tuple[int, BlockResult]]) -> list[Artist]:
+    lines = [in_flight(block) for _, block in blocks]
     swept = sorted({p for line in lines for p, _ in line})
     setting_axis(axes, swept)
     most = max(count for line in lines for _, count in line)
     value_axis(axes, 1, 1.15 * most, "iterations in flight", whole=True)
     keys: list[Artist] = [
         block_line(axes, index, block.label, *zip(*line, strict=True))
-        for index, (block, line) in enumerate(zip(blocks, lines, strict=True))
+        for (index, block), line in zip(blocks, lines, strict=True)
     ]
     keys += axes.plot(
         swept, swept, "--", color=GREY, linewidth=1, zorder=1, label="the setting's limit"
