@@ -69,11 +69,25 @@ def timeline_plot(experiment: ExperimentResult) -> Drawing | None:
         "Tracing slows a call, and a single call varies by chance, so do not read speed from this "
         "plot."
     )
-    return Drawing("timeline", caption, figure)
+    for axes in rows[-1]:
+        axes.set_xlabel(f"{axes.get_xlabel()}, slowed by tracing")
+    return Drawing("timeline", caption + _less_overlap(settings[-1], timelines[-1]), figure)
+
+
+def _less_overlap(setting: SettingResult, timeline: Timeline) -> str:
+    """One traced call may overlap less than the many that the tables count."""
+    traced, most = timeline.in_flight, setting.in_flight
+    if not (traced and most and traced < most):
+        return ""
+    return (
+        f" At {setting.parallel_iterations}, it shows no more than {traced:,} in flight, where "
+        f"the prints of all the calls showed up to {most:,} iterations."
+    )
 
 
 def _timed(setting: SettingResult) -> str:
-    if not (gain := setting.speedup) or gain.is_vague:
+    """Only of a clear gain. Two single traced calls often differ the other way from a small one."""
+    if not (gain := setting.speedup) or gain.is_vague or gain.verdict != "faster":
         return ""
     return f" (when timed: {times(gain.value)}, {verdict(gain)})"
 
