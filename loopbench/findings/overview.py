@@ -3,24 +3,32 @@
 from collections.abc import Sequence
 
 from loopbench.findings.results import BlockResult, ExperimentResult, Impact, Overview
+from loopbench.findings.speed_doubts import speed_doubt
 from loopbench.graph.reach import reach
 from loopbench.pipelines.result import PipelineResult
 from loopbench.speed.headline import Headline, SettingEffect, headline
 from loopbench.thresholds import MARGIN
-from loopbench.wording import TOO_NOISY, counted, times, verdict
+from loopbench.wording import TOO_NOISY, count_range, counted, times, verdict
 
 _LOSSES = (SettingEffect.SLOWS, SettingEffect.SLOWS_A_LITTLE)
 _IGNORED = Impact("no", "the setting is ignored")
+_ONE_SETTING = Impact("uncompared", "only one setting ran")
+_UNKNOWN = Impact("unclear", "samples could not be followed")
 
 
 def overview(result: ExperimentResult) -> Overview:
     if drained := [pipeline for _, pipeline in result.pipelines]:
-        return Overview(_arrivals(drained), None, _deliveries(drained))
-    blocks = result.loop_blocks
-    swept = [block for block in blocks if len(block.sound) > 1]
-    if blocks and all(map(ignores_setting, blocks)):
+        if len(drained) == 1:
+            return Overview(_ONE_SETTING, _ONE_SETTING, _ONE_SETTING)
+        untimed = Impact("uncompared", "a pipeline's rate has no interval")
+        return Overview(_arrivals(drained), untimed, _deliveries(drained))
+    if not (blocks := result.loop_blocks):
+        return Overview()
+    if all(map(ignores_setting, blocks)):
         return Overview(_IGNORED, _IGNORED, _result(blocks))
-    return Overview(_order(swept) if swept else None, _time(swept), _result(blocks))
+    if not (swept := [block for block in blocks if len(block.sound) > 1]):
+        return Overview(_ONE_SETTING, _ONE_SETTING, _result(blocks))
+    return Overview(_order(swept), _time(swept) or _untimed(result), _result(blocks))
 
 
 def ignores_setting(block: BlockResult) -> bool:
@@ -60,7 +68,7 @@ def _order(blocks: Sequence[BlockResult]) -> Impact:
     if any(len(found - {None}) > 1 for found in counts):
         return Impact("unclear", "possible, but not seen")
     if any(None in found for found in counts):
-        return Impact("unclear", "not seen")
+        return Impact("unclear", "no change was seen")
     single = all(found == {1} for found in counts)
     return Impact("no", "one order only" if single else "the same orders are possible")
 
@@ -68,7 +76,15 @@ def _order(blocks: Sequence[BlockResult]) -> Impact:
 def _time(blocks: Sequence[BlockResult]) -> Impact | None:
     if not (found := most_telling_speed(blocks)):
         return None
-    effect, _, gain, _ = found[1]
+    impact = _speed(blocks, found[1])
+    if speed_doubt(*found):
+        return Impact("unclear", f"{impact.detail}, not confirmed")
+    return impact
+
+
+def _speed(blocks: Sequence[BlockResult], found: Headline) -> Impact:
+    """A figure comes with its setting, so that it is the headline's and the table's own."""
+    effect, setting, gain, _ = found
     if effect == SettingEffect.NO_GAIN:
         gains = [estimate for block in blocks for estimate in block.gains.values()]
         if all(estimate.verdict == "same" for estimate in gains):
@@ -79,41 +95,73 @@ def _time(blocks: Sequence[BlockResult]) -> Impact | None:
     if effect == SettingEffect.SEEMS_TO_HELP:
         return Impact("unclear", "seems faster")
     if gain.is_slight:
-        return Impact("slightly", verdict(gain))
+        return Impact("slightly", f"{verdict(gain)} at {setting}")
     if gain.is_vague:
         return Impact("yes", gain.verdict)
-    return Impact("yes", f"up to {times(max(gain.value, 1 / gain.value))} {gain.verdict}")
+    if gain.verdict == "slower":
+        return Impact("yes", f"slower ({times(gain.value)}) at {setting}")
+    return Impact("yes", f"{times(gain.value)} faster at {setting}")
 
 
-def _result(blocks: Sequence[BlockResult]) -> Impact | None:
+def _untimed(result: ExperimentResult) -> Impact:
+    if result.experiment.budget == 0:
+        return Impact("uncompared", "the budget for timing is 0")
+    if any(block.timings.failures for block in result.blocks):
+        return Impact("uncompared", "the timing failed")
+    return Impact("uncompared", "it has not been timed")
+
+
+def _result(blocks: Sequence[BlockResult]) -> Impact:
     found = {setting.same_result for block in blocks for setting in block.sound}
     if False in found:
         return Impact("yes", "it differs")
     if None in found:
         return Impact("unclear", "it varies even at the lowest setting")
-    return Impact("no", "same in these calls") if any(len(b.sound) > 1 for b in blocks) else None
+    is_swept = any(len(block.sound) > 1 for block in blocks)
+    return Impact("no", "same in these calls") if is_swept else _ONE_SETTING
 
 
 def _arrivals(drained: Sequence[PipelineResult]) -> Impact:
+    """It counts settings. How far samples move belongs to a setting, and the headline names one."""
     moves = [pipeline.max_displacement for pipeline in drained]
-    if not (furthest := max(move or 0 for move in moves)):
-        return Impact("unclear", "unknown") if None in moves else Impact("no", "in source order")
-    return _fault(moves, f"samples move up to {counted(furthest, 'place')}")
+    if not (moved := sum(map(bool, moves))):
+        return _UNKNOWN if None in moves else Impact("no", "in source order")
+    where = f"reordered in {moved:,} of {len(moves):,} settings"
+    if 0 in moves:
+        return Impact("yes", where)
+    # Orders that vary by chance would differ between two equal settings too.
+    if None in moves or not all(pipeline.repeatable for pipeline in drained):
+        return Impact("unclear", where)
+    if len({pipeline.arrivals for pipeline in drained}) > 1:
+        return Impact("yes", "samples move in other ways")
+    return Impact("always", "samples move alike at every setting")
 
 
 def _deliveries(drained: Sequence[PipelineResult]) -> Impact:
-    if any(apart := [pipeline.paired is False for pipeline in drained]):
-        return _fault(apart, "labels come apart")
-    if any(extra := [pipeline.duplicated or 0 for pipeline in drained]):
-        return _fault(extra, f"{counted(max(extra), 'sample')} duplicated")
-    if any(changed := [pipeline.changed or 0 for pipeline in drained]):
-        return _fault(changed, "values vary")
-    if any(lost := [pipeline.lost or 0 for pipeline in drained]):
-        return _fault(lost, f"{counted(max(lost), 'sample')} lost")
+    """A fault that comes and goes with the setting, or else the gravest."""
+    lost = [pipeline.lost for pipeline in drained]
+    apart = [None if pipeline.paired is None else not pipeline.paired for pipeline in drained]
+    faults: list[tuple[Sequence[int | None], str]] = [
+        ([pipeline.leaked for pipeline in drained], "held-out samples leak"),
+        (apart, "labels come apart"),
+        ([pipeline.duplicated for pipeline in drained], "samples are duplicated"),
+        ([pipeline.changed for pipeline in drained], "values vary"),
+    ]
+    found = [_fault(sizes, what) for sizes, what in faults if any(sizes)]
+    if sizes := set(filter(None, lost)):
+        what = counted(1, "sample") if sizes == {1} else f"{count_range(sizes)} samples"
+        # The size of a dropped batch is no matter of chance.
+        differs = len(sizes) > 1 and all(p.loss.dropped for p in drained if p.loss)
+        found.append(Impact("yes", f"{what} lost") if differs else _fault(lost, f"{what} lost"))
+    if found:
+        return next((impact for impact in found if impact.answer == "yes"), found[0])
     known = all(pipeline.lost == 0 and pipeline.duplicated == 0 for pipeline in drained)
-    return Impact("no", "every sample arrives once") if known else Impact("unclear", "unknown")
+    return Impact("no", "every sample arrives once") if known else _UNKNOWN
 
 
-def _fault(sizes: Sequence[int | None], detail: str) -> Impact:
+def _fault(sizes: Sequence[int | None], what: str) -> Impact:
     """A fault that every setting has is not the setting's doing."""
-    return Impact("always" if all(sizes) else "yes", detail)
+    if all(sizes):
+        return Impact("always", f"{what} at every setting")
+    where = f"{what} in {sum(map(bool, sizes)):,} of {len(sizes):,} settings"
+    return Impact("yes" if 0 in sizes else "unclear", where)

@@ -94,6 +94,7 @@ class _ExperimentReader:
         mode = next((job.mode for job in (*jobs, survey) if job and job.mode), block.mode)
         setting = SettingResult(self.planned.experiment.name, mode, block.params, p, block.threads)
         setting.intra_threads, setting.call = block.intra_threads, block.call
+        setting.status = "skipped" if self.run.complete else "pending"
         setting.hosts = sorted({job.host for job in jobs})
         if failed := next((job for job in jobs if isinstance(job, Failed)), None):
             setting.status, setting.error = failed.status, failed.error

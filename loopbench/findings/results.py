@@ -4,11 +4,13 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from loopbench.findings.json_forms import RunJson
 from loopbench.findings.printing import Printing
 from loopbench.findings.timeline import Timeline
+from loopbench.findings.updates import Updates, may_share_updates, read_updates
 from loopbench.orders.model import OrderModel
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import ArraySummary, Excerpt, Failed, Fault, Mode, Status, Survey
@@ -31,7 +33,8 @@ class SettingResult:
     params: dict[str, Any]
     parallel_iterations: int | None  # None for an input pipeline
     threads: int
-    status: Status | Literal["pending"] = "pending"  # pending only in a partial run
+    # One that did not run is pending in a partial run, and skipped in a finished one.
+    status: Status | Literal["pending", "skipped"] = "pending"
     error: str | None = None
     fault: Fault | None = None
     stderr_tail: str | None = None
@@ -118,25 +121,44 @@ class BlockResult:
         """The settings that ran soundly and printed something."""
         return [(s, s.printing) for s in self.sound if s.printing and s.printing.lanes]
 
+    @cached_property
+    def updates(self) -> list[Updates]:
+        """Of the lowest traced setting. Empty unless its graph has several ops that update."""
+        timeline = next((setting.timeline for setting in self.sound if setting.timeline), None)
+        return read_updates(timeline) if timeline and may_share_updates(timeline.graph) else []
+
     @property
     def control(self) -> Estimate | None:
         base = self.baseline
         return self.timings.control(str(base.parallel_iterations)) if base and base.time else None
 
 
-class Impact(NamedTuple):
-    """Whether the setting changes something, and by how much."""
+# "always" is a no: something is wrong, but alike at every setting.
+ImpactKind = Literal["yes", "slightly", "always", "no", "unclear", "uncompared"]
+_IMPACT_WORDS = {"always": "no, but", "uncompared": "not compared"}
 
-    answer: Literal["yes", "slightly", "always", "no", "unclear"]
+
+class Impact(NamedTuple):
+    """Whether the setting changes something, and by how much, or else why that was not compared."""
+
+    answer: ImpactKind
     detail: str
+
+    @property
+    def word(self) -> str:
+        """The answer to "Does the setting change it?"."""
+        return _IMPACT_WORDS.get(self.answer, self.answer)
+
+
+NOTHING_RAN = Impact("uncompared", "no setting ran")
 
 
 class Overview(NamedTuple):
-    """Whether the setting changes each of these. None where nothing was compared."""
+    """Whether the setting changes each of these."""
 
-    order: Impact | None = None
-    time: Impact | None = None
-    result: Impact | None = None
+    order: Impact = NOTHING_RAN
+    time: Impact = NOTHING_RAN
+    result: Impact = NOTHING_RAN
 
 
 @dataclass

@@ -150,6 +150,7 @@ PlotKind = Literal[
     "lattice",
     "timeline",
     "speed",
+    "updates",
     "arrivals",
     "sweep",
     "prediction",

@@ -1,14 +1,18 @@
 """The overview and the main findings say no more than the evidence does."""
 
 import dataclasses
+import shutil
 
 import pytest
 
 from loopbench.commands.report import read
 from loopbench.findings import expectations
 from loopbench.findings.overview import overview
+from loopbench.findings.results import BlockResult
 from loopbench.findings.words.sentences import headlines
+from loopbench.pipelines.result import Loss
 from loopbench.stats.speedup import Estimate
+from loopbench.stats.timings import Timings
 from loopbench.targets.schema import Expectation
 
 
@@ -26,9 +30,9 @@ def pipeline(stored_run):
 @pytest.mark.parametrize(
     ("gain", "effect"),
     [
-        ((2.0, 1.9, 2.1), ("yes", "up to 2.00x faster")),
-        ((0.5, 0.48, 0.52), ("yes", "up to 2.00x slower")),
-        ((0.95, 0.94, 0.96), ("slightly", "about 5% slower")),
+        ((2.0, 1.9, 2.1), ("yes", "2.00x faster at 3")),
+        ((0.5, 0.48, 0.52), ("yes", "slower (0.50x) at 3")),
+        ((0.95, 0.94, 0.96), ("slightly", "about 5% slower at 3")),
         ((1.0, 0.98, 1.02), ("no", "within 5%")),
         ((0.93, 0.85, 1.02), ("no", "no faster")),
         ((1.02, 0.92, 1.13), ("unclear", "no clear gain")),
@@ -53,7 +57,7 @@ def test_only_an_order_beyond_the_baseline_is_the_settings_doing(loop):
     wide.allowed = narrow.allowed
     assert overview(loop).order == ("no", "the same orders are possible")
     wide.allowed = None
-    assert overview(loop).order == ("unclear", "not seen")
+    assert overview(loop).order == ("unclear", "no change was seen")
 
 
 def test_a_changed_result_comes_first(loop):
@@ -67,15 +71,75 @@ def test_a_changed_result_comes_first(loop):
 
 def test_one_setting_is_compared_with_nothing(loop):
     loop.settings[1].status, loop.settings[1].speedup = "crashed", None
-    assert overview(loop) == (None, None, None)
+    assert overview(loop) == (("uncompared", "only one setting ran"),) * 3
+
+
+def test_an_untimed_loop_says_why(loop):
+    for setting in loop.settings:
+        setting.speedup = None
+    loop.experiment = loop.experiment.model_copy(update={"budget": 0})
+    assert overview(loop).time == ("uncompared", "the budget for timing is 0")
+
+
+def test_a_finished_run_has_no_pending_setting(stored_run):
+    name = read(stored_run).blocks[0].planned.observe_job(3, 0)
+    shutil.rmtree(stored_run / "jobs" / name)
+    (stored_run / "complete.json").write_text('{"jobs": []}')
+    assert read(stored_run).settings[1].status == "skipped"
+    (stored_run / "complete.json").unlink()
+    assert read(stored_run).settings[1].status == "pending"
+
+
+@pytest.mark.parametrize(
+    ("gain", "noise", "busy", "why"),
+    [
+        ((1.3, 1.25, 1.35), (1.3, 1.2, 1.4), False, "two timings of the baseline"),
+        ((3.0, 2.9, 3.1), (1.3, 1.2, 1.4), False, None),
+        ((1.0, 0.98, 1.02), (1.0, 0.98, 1.02), True, "other processes"),
+        ((3.0, 2.9, 3.1), (1.0, 0.98, 1.02), True, None),
+    ],
+)
+def test_a_headline_that_is_not_confirmed_says_so(loop, monkeypatch, gain, noise, busy, why):
+    loop.settings[1].speedup = Estimate(*gain, processes=3, outliers=0)
+    monkeypatch.setattr(BlockResult, "control", Estimate(*noise, processes=3, outliers=0))
+    monkeypatch.setattr(Timings, "busy", busy)
+    expect = [Expectation(says="It is so.", verdict=loop.settings[1].speedup.verdict)]
+    loop.experiment = loop.experiment.model_copy(update={"expect": expect})
+    expectations.check(loop.settings[1], expect)
+    of_speed = [text for text in headlines(loop) if text.startswith(("It is", "parallel_it"))]
+    assert len(of_speed) == 2
+    assert all((f"This is not confirmed: {why or ''}" in text) == bool(why) for text in of_speed)
+    assert ("not confirmed" in overview(loop).time.detail) == bool(why)
+
+
+def beside(pipeline, **changes):
+    """The overview with a second setting, which delivers as the first does but for the changes."""
+    (block,) = pipeline.blocks
+    other = dataclasses.replace(block.settings[0].pipeline, **changes)
+    block.settings[1:] = [dataclasses.replace(block.settings[0], pipeline=other)]
+    return overview(pipeline)
 
 
 def test_a_loss_at_every_setting_is_not_laid_on_the_setting(pipeline):
-    assert overview(pipeline).result == ("always", "4 samples lost")
-    (block,) = pipeline.blocks
-    whole = dataclasses.replace(block.settings[0].pipeline, lost=0)
-    block.settings.append(dataclasses.replace(block.settings[0], pipeline=whole))
-    assert overview(pipeline).result == ("yes", "4 samples lost")
+    assert overview(pipeline).result.word == "not compared"
+    alike = beside(pipeline).result
+    assert (alike.word, alike.detail) == ("no, but", "4 samples lost at every setting")
+    assert beside(pipeline, lost=0, loss=None).result == (
+        "yes",
+        "4 samples lost in 1 of 2 settings",
+    )
+    assert beside(pipeline, lost=None, loss=None).result.answer == "unclear"
+    assert beside(pipeline, lost=2, loss=Loss((2,))).result == ("yes", "2 to 4 samples lost")
+    assert beside(pipeline, duplicated=3).result.answer == "yes"
+
+
+def test_an_order_that_varies_at_every_setting_is_not_said_to_be_alike(pipeline):
+    (setting,) = pipeline.settings
+    setting.pipeline = dataclasses.replace(setting.pipeline, max_displacement=5, repeatable=True)
+    assert beside(pipeline).order.answer == "always"
+    assert beside(pipeline, arrivals=((1, 0),)).order.answer == "yes"
+    assert beside(pipeline, repeatable=False).order.answer == "unclear"
+    assert beside(pipeline, max_displacement=0).order == ("yes", "reordered in 1 of 2 settings")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopbench.findings.results import BlockResult, ExperimentResult
+from loopbench.findings.speed_doubts import takes_another_time
 from loopbench.findings.words.labels import by_place
 from loopbench.graph.effects import is_print, starts_loop
 from loopbench.graph.reach import hiding
@@ -11,7 +12,6 @@ from loopbench.orders.events import order_text
 from loopbench.protocol.evidence import GraphRun, TooLong
 from loopbench.speed.words import timed_shortened, traced_in_part
 from loopbench.stats.timings import delayed_share, other_cores
-from loopbench.thresholds import COPY_SLACK_S, COPY_TOLERANCE
 from loopbench.wording import counted, seconds, with_interval
 
 
@@ -85,15 +85,14 @@ def _of_block(block: BlockResult, explained: bool) -> Iterator[str]:
             "result from the program, so the figures may not describe the program. Run `loopbench "
             "check` on it."
         )
-    if copied and (explained or any(setting.time for setting in block.settings)):
-        quick, slow = sorted((copied.copy_s, copied.untouched_s))
-        if slow > COPY_TOLERANCE * quick + COPY_SLACK_S:
-            yield (
-                "loopbench measures a copy of the graph. Unchanged, the copy took "
-                f"{seconds(copied.copy_s)} and the program itself {seconds(copied.untouched_s)}. "
-                "Unless the machine was busy, the copy is not faithful; confirm any gain by "
-                "editing the source."
-            )
+    is_timed = explained or any(setting.time for setting in block.settings)
+    if copied and is_timed and takes_another_time(copied):
+        yield (
+            "loopbench measures a copy of the graph. Unchanged, the copy took "
+            f"{seconds(copied.copy_s)} and the program itself {seconds(copied.untouched_s)}. "
+            "Unless the machine was busy, the copy is not faithful; confirm any gain by "
+            "editing the source."
+        )
     if isinstance(run.traces[0], TooLong):
         yield f"There is no timeline: {TOO_LONG}."
 

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from loopbench.findings.overview import ignores_setting, most_telling_speed, most_varied_first
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
+from loopbench.findings.speed_doubts import SpeedDoubt, speed_doubt
 from loopbench.findings.words.labels import by_place
 from loopbench.graph.effects import is_print
 from loopbench.graph.reach import Reach, hiding, reach
 from loopbench.logs.prints import label_of
 from loopbench.pipelines.words import pipeline_headlines, pipeline_sentences
-from loopbench.speed.headline import Headline, SettingEffect
+from loopbench.speed.headline import Headline, SettingEffect, headline
 from loopbench.speed.words import speed_sentence
 from loopbench.wording import (
     TOO_NOISY,
+    at_lines,
     count_text,
     counted,
     first_few,
@@ -29,6 +31,12 @@ _MOST_OF_A_KIND = 6  # a large grid has its table
 _MOST_CLAIMS = 3  # more have their table
 _MOST_LABELS = 3
 _LONGEST_RESULT = 60  # characters; a longer one has its table
+_DOUBTS = {
+    SpeedDoubt.UNFAITHFUL_COPY: "the copy of the graph that was timed behaves unlike the program",
+    SpeedDoubt.WITHIN_NOISE: "two timings of the baseline differed as much",
+    SpeedDoubt.BUSY_MACHINE: "other processes kept cores busy during the timing",
+    SpeedDoubt.SHORTENED: "only the first iterations were timed",
+}
 _Say = Callable[[BlockResult], str | None]
 
 
@@ -39,7 +47,7 @@ def all_findings(result: ExperimentResult) -> list[str]:
     found += _grouped(loops, _no_effect) + _grouped(loops, _speed)
     found += _grouped([block for block in loops if block.intra_baseline], _intra_threads)
     found += _steady_results(loops)
-    for kind in (_pruned, _orders, _in_flight, _claims):
+    for kind in (_pruned, _repeated_updates, _orders, _in_flight, _claims):
         found += _grouped(loops, kind)
     found += _torn(result.settings)
     if held := sum(setting.held for setting in result.settings):
@@ -47,7 +55,7 @@ def all_findings(result: ExperimentResult) -> list[str]:
         found.append(
             f"{held} of {counted(held + broken, 'check')} of the experiment's expectations held."
         )
-    return found
+    return [_with_doubt(result, text) for text in found]
 
 
 def headlines(result: ExperimentResult) -> list[str]:
@@ -55,7 +63,7 @@ def headlines(result: ExperimentResult) -> list[str]:
     found = [*stated(result), *pipeline_headlines(result.pipelines)]
     if blocks := result.loop_blocks:
         found = [*_unsteady_results(blocks), *found, *filter(None, _loop_headlines(blocks))]
-    return list(dict.fromkeys(found))[:_MOST_HEADLINES]
+    return [_with_doubt(result, text) for text in dict.fromkeys(found)][:_MOST_HEADLINES]
 
 
 def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
@@ -87,11 +95,20 @@ def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
 
 
 def _no_gain_anywhere(blocks: Sequence[BlockResult], best: Headline) -> str:
-    compared = sum(len(block.gains) for block in blocks if not ignores_setting(block))
+    reached = [block for block in blocks if not ignores_setting(block)]
+    compared = sum(len(block.gains) for block in reached)
     return (
         f"parallel_iterations does not help: the best of {counted(compared, 'comparison')} is "
-        f"{with_interval(best.gain)}."
+        f"{with_interval(best.gain)}.{_unconfirmed(reached)}"
     )
+
+
+def _unconfirmed(blocks: Sequence[BlockResult]) -> str:
+    """Ends a sentence about the speed of these blocks, which a reader may meet with no warning."""
+    found = ((block, headline(block.gains)) for block in blocks)
+    doubts = (speed_doubt(block, speed) for block, speed in found if speed)
+    doubt = next(filter(None, doubts), None)
+    return f" This is not confirmed: {_DOUBTS[doubt]}." if doubt else ""
 
 
 def _clearest(
@@ -116,6 +133,14 @@ def stated(result: ExperimentResult) -> list[str]:
         for text in said
         if {s.statements.get(text) for s in result.settings} - {None} == {True}
     ]
+
+
+def _with_doubt(result: ExperimentResult, text: str) -> str:
+    """What an expectation says of speed is no surer than the timing that bore it out."""
+    if not any(e.says == text and "verdict" in e.outcomes() for e in result.experiment.expect):
+        return text
+    blocks = [b for b in result.blocks if any(text in s.statements for s in b.settings)]
+    return text + _unconfirmed(blocks)
 
 
 def _few(sentences: list[str]) -> list[str]:
@@ -154,7 +179,8 @@ def _no_effect(block: BlockResult) -> str | None:
 def _speed(block: BlockResult) -> str | None:
     if not (base := block.baseline) or not base.time or _no_effect(block):
         return None
-    return speed_sentence(block.gains, base.parallel_iterations, base.time.value)
+    said = speed_sentence(block.gains, base.parallel_iterations, base.time.value)
+    return said + _unconfirmed([block])
 
 
 def _intra_threads(block: BlockResult) -> str | None:
@@ -195,12 +221,17 @@ def _unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
 def _steady_results(blocks: Sequence[BlockResult]) -> list[str]:
     steady = [block for block in blocks if all(s.same_result for s in block.sound)]
     lead = "The result is" if len(steady) == len(blocks) else "Otherwise the result is"
+    alike = len({repr(block.sound[0].results) for block in steady}) == 1
 
     def say(block: BlockResult) -> str:
         result = spoken(block.sound[0].shown_results[0])
         readable = len(result) <= _LONGEST_RESULT and not block.sound[0].has_digest
-        where = "at every setting" if len(block.settings) > 1 else "in every call"
-        return f"{lead} {result if readable else 'the same'} {where}."
+        if len(block.sound) == 1:
+            return f"{lead} {result if readable else 'the same'} in every call."
+        if readable:
+            return f"{lead} {result} at every setting."
+        # Blocks with other params may each have a result of their own.
+        return f"{lead} the same at every {'setting' if alike else 'value of parallel_iterations'}."
 
     return _grouped(steady, say)
 
@@ -216,6 +247,20 @@ def _pruned(block: BlockResult) -> str | None:
         f"{listed(silent)} never prints: nothing that is fetched needs it, so TensorFlow prunes it."
         if silent
         else None
+    )
+
+
+def _repeated_updates(block: BlockResult) -> str | None:
+    repeated = [updates for updates in block.updates if updates.most > 1]
+    if not repeated:
+        return None
+    worst = max(repeated, key=lambda updates: updates.most)
+    how_often = "twice" if worst.most == 2 else f"{worst.most:,} times"
+    others = dict.fromkeys(u.variable for u in repeated if u.variable != worst.variable)
+    return (
+        f"The variable {worst.variable} was updated {how_often} in one "
+        f"{'iteration' if worst.loop else 'call'}{at_lines(op.source for op in worst.ops)}."
+        + (f" Also updated more than once: {listed(others)}." if others else "")
     )
 
 

@@ -79,9 +79,7 @@ def _experiment_section(result: ExperimentResult, among_several: bool) -> Sectio
     """The source beside its order plot, the main findings, and the rest folded."""
     main_plot, other_plots = _plots(result)
     headlines = Group([Text(text, "finding", wraps=False) for text in result.headlines])
-    # A plot of speed is worth its room only where some setting differs.
-    time_differs = result.overview.time and result.overview.time.answer == "yes"
-    unfolded = [plot for plot in other_plots if time_differs and plot.kind == "speed"]
+    unfolded = [plot for plot in other_plots if _is_telling(plot, result)]
     parts = [
         Text(result.experiment.shows or "", rank=Rank.DETAIL),
         *(Text(text, "problem", wraps=False) for text in result.problems),
@@ -97,6 +95,14 @@ def _experiment_section(result: ExperimentResult, among_several: bool) -> Sectio
     is_plain = among_several and not result.problems and not result.call_notes
     gist = result.gist if is_plain else ""
     return Section([*parts, BlankLine()], Verbatim(result.experiment.name), result.name, gist)
+
+
+def _is_telling(plot: Plot, result: ExperimentResult) -> bool:
+    """Whether a further plot is worth its room: the time differs, or an update is repeated."""
+    if plot.kind == "speed":
+        return result.overview.time.answer == "yes"
+    rows = (row for block in result.blocks for row in block.updates)
+    return plot.kind == "updates" and any(row.most > 1 for row in rows)
 
 
 def evidence_section(findings: Findings) -> Section:
@@ -120,7 +126,8 @@ def _plots(result: ExperimentResult) -> tuple[Part, list[Plot]]:
 
     if result.pipelines:
         return plots("arrivals")[0], plots("sweep")
-    return Explorer(plots("order"), result), plots("variety", "lattice", "timeline", "speed")
+    others = plots("updates", "variety", "lattice", "timeline", "speed")
+    return Explorer(plots("order"), result), others
 
 
 def _details(result: ExperimentResult, plots: Sequence[Plot]) -> Iterator[Part]:

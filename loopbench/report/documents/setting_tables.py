@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.report.document import Fold, Heading, Rank, Row, Table, Text
+from loopbench.stats.speedup import Estimate
 from loopbench.stats.timings import other_cores
 from loopbench.thresholds import VAGUE_IF_CLEAR
 from loopbench.wording import count_text, seconds, value, verdict, with_interval
@@ -57,19 +58,27 @@ def _settings_tables(experiment: ExperimentResult) -> Iterator[Table]:
     if any(setting.parallel_iterations is None for setting in experiment.settings):
         yield from _pipeline_tables(experiment.blocks)
         return
-    rows = by_block(experiment.blocks, lambda b: (_loop_row(b, s) for s in b.settings))
+    rows = by_block(
+        experiment.blocks, lambda b: (_loop_row(b, s) for s in b.settings if s.status != "skipped")
+    )
     prints = (s.printing for s in experiment.settings if s.printing and s.printing.lanes)
     doubts = dict.fromkeys(printing.unknown for printing in prints if printing.unknown)
     note = "A setting is a value of parallel_iterations. Confidence intervals are in brackets."
+    if any(setting.time and not _has_interval(setting.time) for setting in experiment.settings):
+        note += " One that is too wide to mean much is left out."
     note += "".join(f" Where the allowed orders are unknown: {why}." for why in list(doubts)[:3])
     yield Table(_LOOP_HEADER, rows, "Settings", note)
+
+
+def _has_interval(time: Estimate) -> bool:
+    return time.reach <= VAGUE_IF_CLEAR
 
 
 def _loop_row(block: BlockResult, setting: SettingResult) -> Row:
     time, gain = setting.time, setting.speedup
     bounds = (
         f"\n({seconds(time.low)} to {seconds(time.high)})"
-        if time and time.low and time.high and time.reach <= VAGUE_IF_CLEAR
+        if time and time.low and time.high and _has_interval(time)
         else ""
     )
     is_baseline = setting is block.baseline

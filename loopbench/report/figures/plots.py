@@ -25,6 +25,7 @@ from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.speed_plot import speed_plot
 from loopbench.report.figures.style import Drawing, save, styled
 from loopbench.report.figures.timeline_plot import critical_path_plot, timeline_plot
+from loopbench.report.figures.updates_plot import updates_plot
 from loopbench.report.figures.variety_plot import variety_plot
 
 # Each takes the plot's subject, and gives None if that has nothing to show.
@@ -34,6 +35,7 @@ DRAWERS: dict[PlotKind, Callable[[Any], Drawing | None]] = {
     "lattice": lattice_plot,
     "timeline": timeline_plot,
     "speed": speed_plot,
+    "updates": updates_plot,
     "arrivals": lambda experiment: arrivals_plot(experiment.pipelines),
     "sweep": lambda experiment: sweep_plot(experiment.pipelines),
     "prediction": prediction_plot,
