@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 SCREEN_LINES, SCREEN_COLUMNS = 24, 100
 _CLOSING_LINES = 3  # what was left out, and where the report is
 _INDENT = "  "
+_NOTED = {"uncompared": "Not compared in {}", "always": "A fault in {}"}
 _GLANCE_HEADER = ("Does the setting change…", "the order?", "the time?", "the result?")
 
 
@@ -207,17 +208,23 @@ def _cell(value: object) -> str:
 
 
 def _glance(glance: Glance) -> Table:
-    rows = [
-        (result.experiment.name, *map(_impact, result.overview)) for result in glance.experiments
-    ]
-    return Table(_GLANCE_HEADER, rows if any(any(row[1:]) for row in rows) else [])
+    """What would make a row too wide goes in a note below."""
+    overviews = [(result.experiment.name, result.overview) for result in glance.experiments]
+    if all(impact.answer == "uncompared" for _, overview in overviews for impact in overview):
+        return Table(_GLANCE_HEADER, [])
+    noted: dict[str, dict[str, None]] = {}
+    for name, overview in overviews:
+        for impact in overview:
+            if lead := _NOTED.get(impact.answer):
+                noted.setdefault(f"{lead}: {impact.detail}.", {})[name] = None
+    notes = (text.format(listed(names)) for text, names in noted.items())
+    rows = [(name, *map(_impact, overview)) for name, overview in overviews]
+    return Table(_GLANCE_HEADER, rows, note=" ".join(notes))
 
 
-def _impact(impact: "Impact | None") -> str | None:
-    if impact is None:
-        return None
-    if impact.answer in ("no", "unclear"):
-        return impact.answer
-    if impact.answer == "slightly":
-        return impact.detail
-    return f"{impact.answer}: {impact.detail}"
+def _impact(impact: "Impact") -> str:
+    if impact.answer == "yes":
+        return f"yes: {impact.detail}"
+    if impact.answer == "always":
+        return "no (see below)"
+    return impact.detail if impact.answer == "slightly" else impact.word
