@@ -38,6 +38,8 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
         judge = ScriptFindings(verification, screening, asked.any_random)
         rows, written = judge.rows, judge.as_written(written)
     assert judge
+    if run.complete:
+        rows = [(key, _untimed(row) if row.status == "pending" else row) for key, row in rows]
 
     def winner(any_random: bool) -> Option | None:
         levers: Levers | None = judge.winner(any_random) if run.complete else None
@@ -87,6 +89,10 @@ def tuned(run: Run, diagnosis: Diagnosis | None = None) -> Tuning:
         was_refused = bool(edits) and not any(row.same_result for row in edits)
         answer = _with_cause(answer, WholeRun.of(journal), with_loops, was_refused)
     return replace(answer, summary=words.summary(answer))
+
+
+def _untimed(row: Option) -> Option:
+    return replace(row, status="skipped", reason=row.reason or "The run ended before it was timed.")
 
 
 def _unscreened(run: Run) -> WrittenOption:
