@@ -1,7 +1,6 @@
 """Can the result of one call depend on the schedule?"""
 
 import dataclasses
-import json
 from pathlib import Path
 
 from loopbench.commands.forcing import Forcing, survey_first_call
@@ -21,6 +20,7 @@ from loopbench.races.description import contested, finding_of
 from loopbench.races.search import RaceSearch, overlap_race
 from loopbench.store.directory import Run
 from loopbench.targets.program import Program
+from loopbench.targets.spelling import replay_arguments
 
 _CONTROL_S = 1.5  # the time for repeating each order of a witness
 _LEAST_REPEATS, _MOST_REPEATS = 2, 5
@@ -91,7 +91,9 @@ def check_program(
         program=program.name,
         contested=contested(survey.graph) if survey.graph else (),
         parallel_iterations=parallel_iterations,
-        replay_arguments=replay_arguments(program, parallel_iterations, answer.iterations),
+        replay_arguments=replay_arguments(
+            program.target, program.block, program.seed, parallel_iterations, answer.iterations
+        ),
     )
 
 
@@ -111,7 +113,9 @@ def stored_check(run: Run, name: str, program: Program, setting: int | None) -> 
                 "not_seen", (Ground("message", message=str(error)),), parallel_iterations=setting
             )
         # A run holds no path, so that it can be shared.
-        arguments = replay_arguments(program, setting, answer.iterations, bare=True)
+        arguments = replay_arguments(
+            program.target, program.block, program.seed, setting, answer.iterations, bare=True
+        )
         answer = dataclasses.replace(answer, replay_arguments=arguments)
         if program.call:  # nor any of the weights that a recording holds
             races = (dataclasses.replace(race, variables=({}, {})) for race in answer.races)
@@ -150,21 +154,3 @@ def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pai
         findings = (finding_of(race, accesses, pairs, in_session) for race in races)
         return verdicts.with_races(findings, search.orders_tried)
     return verdicts.no_race(accesses, search, pairs)
-
-
-def replay_arguments(
-    program: Program, parallel_iterations: int | None, iterations: int | None, bare: bool = False
-) -> tuple[str, ...]:
-    experiment, block, call = program.experiment, program.block, program.call
-    if not (target := program.target.spelling(bare)):
-        return ()
-    flags = [
-        ("-p", parallel_iterations),
-        ("--iterations", iterations),
-        ("--mode", block.mode),
-        *(("--param", f"{name}={json.dumps(value)}") for name, value in block.params.items()),
-        ("--scope", experiment.scope),
-        ("--call", call and (call.others or program.target.is_script) and call.name),
-        ("--seed", program.seed),
-    ]
-    return (*target, *(word for flag, value in flags if value for word in (flag, str(value))))

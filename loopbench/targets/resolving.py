@@ -20,6 +20,7 @@ _PACKAGE = Path(__file__).parent.parent
 _SETTING_KEYS = ("mode", "parallel_iterations", "threads", "intra_threads")
 _MODEL_FILES = (".keras", ".h5")
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
+ARRAY_INPUT = "an array"  # what an experiment holds of an input that is no file
 Kind = Literal["function", "script", "module", "model", "recording", "callable"]
 _TAKES: dict[str, tuple[tuple[Kind, ...], str]] = {
     "args": (("script", "module", "function"), "What follows `--` is for a script that is run."),
@@ -171,7 +172,7 @@ def _input_file(path: Path) -> Path:
 def _with_inputs(target: Target, more: Mapping[str, Any]) -> Target:
     inputs = {**target.inputs, **more}
     names = {
-        key: value.name if isinstance(value, Path) else "an array" for key, value in inputs.items()
+        key: value.name if isinstance(value, Path) else ARRAY_INPUT for key, value in inputs.items()
     }
     experiment = target.experiment.model_copy(update={"inputs": names})
     return replace(target, experiment=experiment, inputs=inputs)
