@@ -60,6 +60,7 @@ class _ExperimentReader:
         label_blocks(blocks)
         self._compare_intra_threads(blocks)
         result = ExperimentResult(self.planned.name, self.planned.experiment, blocks)
+        result.seed, result.had_args = self.run.manifest.seed, bool(self.planned.args_digest)
         surveys = (self.run.succeeded(block.survey, Survey) for block in self.planned.blocks)
         excerpts = {
             (e.file, e.first_line): e for survey in surveys if survey for e in survey.excerpts

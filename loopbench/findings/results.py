@@ -172,6 +172,8 @@ class ExperimentResult:
     overview: Overview = Overview()
     excerpts: Sequence[Excerpt] = ()  # of its source; older runs have none
     warnings: list[str] = field(default_factory=list)  # reasons to doubt a figure, with a remedy
+    seed: int = 0
+    had_args: bool = False  # a script's own, which a run does not hold
 
     @property
     def settings(self) -> list[SettingResult]:
