@@ -19,6 +19,7 @@ from loopbench.report.document import (
     Verbatim,
 )
 from loopbench.report.documents.setting_tables import by_block
+from loopbench.report.record_spans import record_spans
 from loopbench.wording import clipped, count_text, counted
 
 _MOST_SEEN = 5
@@ -153,7 +154,7 @@ def torn_lines(experiment: ExperimentResult) -> Iterator[Fold]:
 
 def _excerpt(output: Output) -> tuple[int, str]:
     """The number of the record that starts the first torn line, and the text from there on."""
-    raw, spans = output.raw, list(_spans(output))
+    raw, spans = output.raw, list(record_spans(output))
     if len(spans) == len(output.records):
         for number, ((start, end), (following, _)) in enumerate(
             zip(spans, spans[1:], strict=False)
@@ -162,15 +163,3 @@ def _excerpt(output: Output) -> tuple[int, str]:
                 last = spans[number : number + _MOST_TORN_RECORDS][-1][1]
                 return number, raw[raw.rfind("\n", 0, start) + 1 : last]
     return 0, "\n".join(raw.split("\n")[:_MOST_TORN_RECORDS])
-
-
-def _spans(output: Output) -> Iterator[tuple[int, int]]:
-    """Where each record lies, from its label to its last value, for as long as that is plain."""
-    end = 0
-    for label, text in output.records:
-        start = output.raw.find(label, end)
-        values = output.raw.find(text, start + len(label))
-        if min(start, values) < 0:
-            return
-        end = values + len(text)
-        yield start, end
