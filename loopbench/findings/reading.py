@@ -71,6 +71,7 @@ class _ExperimentReader:
         result.problems = cautions.problems(result)
         result.sentences = sentences.all_findings(result)
         result.headlines = sentences.headlines(result)
+        result.headline_settings = sentences.headline_settings(result)
         result.overview = overview(result)
         result.warnings = cautions.warnings(result, self.run.manifest.command == "explain")
         return result

@@ -169,6 +169,7 @@ class ExperimentResult:
     problems: list[str] = field(default_factory=list)  # each makes the exit status 1
     sentences: list[str] = field(default_factory=list)  # the findings, most telling first
     headlines: list[str] = field(default_factory=list)  # the few that a reader meets first
+    headline_settings: list[Sequence[SettingResult]] = field(default_factory=list)  # of each
     overview: Overview = Overview()
     excerpts: Sequence[Excerpt] = ()  # of its source; older runs have none
     warnings: list[str] = field(default_factory=list)  # reasons to doubt a figure, with a remedy

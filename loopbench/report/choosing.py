@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
-from loopbench.findings.overview import most_telling_speed, most_varied_first
+from loopbench.findings.overview import most_varied_first
 from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.findings.timeline import Timeline
-from loopbench.findings.words.sentences import stated
 from loopbench.orders.allowed import Lattice
 from loopbench.orders.events import Order
 from loopbench.speed.headline import SettingEffect, headline
@@ -47,32 +46,24 @@ class Case(NamedTuple):
 
 
 def opening_case(experiment: ExperimentResult) -> Case | None:
-    """The case that the headlines name. Each claim, from the first down, narrows the choice."""
+    """The case that the headlines name. Each, from the first down, narrows the choice to its
+    blocks and then to its settings, as far as those above it allow."""
     cases = [Case(block, setting) for block in experiment.blocks for setting in drawable(block)]
-    for claimed in _claimed(experiment):
-        wanted = set(map(id, claimed))
-        cases = [case for case in cases if id(case.setting) in wanted] or cases
+    for settings in _by_interest(experiment):
+        named = set(map(id, settings))
+        blocks = {id(b) for b in experiment.blocks if named.intersection(map(id, b.settings))}
+        cases = [case for case in cases if id(case.block) in blocks] or cases
+        cases = [case for case in cases if id(case.setting) in named] or cases
     return cases[-1] if cases else None
 
 
-def _claimed(experiment: ExperimentResult) -> Iterator[Iterable[SettingResult]]:
-    """The settings of which each finding speaks, in the order in which a reader meets them."""
-    blocks, settings = experiment.loop_blocks, experiment.settings
-    yield (s for s in settings if s.printing and s.printing.forbidden)
-    yield (s for s in settings if s.same_result is False)
-    yield (s for b in blocks if b.baseline and b.baseline.same_result is None for s in b.sound)
-    for text in stated(experiment):
-        yield [s for s in settings if s.statements.get(text)]
-    if telling := most_telling_speed(blocks):
-        block, speed = telling
-        if speed.effect not in (SettingEffect.NO_GAIN, SettingEffect.UNCLEAR):
-            yield block.sound
-            yield (s for s in settings if s.parallel_iterations == speed.parallel_iterations)
-    if experiment.experiment.scope and (parallel := most_parallel(blocks)):
-        yield parallel.sound
-    yield from (block.sound for block in most_varied_first(blocks))
-    if parallel := most_parallel(blocks):
-        yield parallel.sound
+def _by_interest(experiment: ExperimentResult) -> Iterator[Iterable[SettingResult]]:
+    """A forbidden order is a problem, which stands above the headlines."""
+    yield (s for s in experiment.settings if s.printing and s.printing.forbidden)
+    yield from experiment.headline_settings
+    parallel = [block.sound] if (block := most_parallel(experiment.blocks)) else []
+    varied = [block.sound for block in most_varied_first(experiment.blocks)]
+    yield from (parallel + varied if experiment.experiment.scope else varied + parallel)
 
 
 def drawable(block: BlockResult) -> list[SettingResult]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from loopbench.findings.overview import ignores_setting, most_telling_speed, most_varied_first
 from loopbench.findings.printing import Printing
@@ -40,10 +41,19 @@ _DOUBTS = {
 _Say = Callable[[BlockResult], str | None]
 
 
+class _Finding(NamedTuple):
+    text: str
+    settings: Sequence[SettingResult] = ()  # those that it speaks of
+
+
 def all_findings(result: ExperimentResult) -> list[str]:
     """The most telling come first."""
     loops = result.loop_blocks
-    found = [*_unsteady_results(loops), *stated(result), *pipeline_sentences(result.pipelines)]
+    found = [
+        *(finding.text for finding in _unsteady_results(loops)),
+        *_stated(result),
+        *pipeline_sentences(result.pipelines),
+    ]
     found += _grouped(loops, _no_effect) + _grouped(loops, _speed)
     found += _grouped([block for block in loops if block.intra_baseline], _intra_threads)
     found += _steady_results(loops)
@@ -60,26 +70,45 @@ def all_findings(result: ExperimentResult) -> list[str]:
 
 def headlines(result: ExperimentResult) -> list[str]:
     """The two or three findings that a reader meets first. The first sums the experiment up."""
-    found = [*stated(result), *pipeline_headlines(result.pipelines)]
+    return [_with_doubt(result, text) for text in _headlines(result)]
+
+
+def headline_settings(result: ExperimentResult) -> list[Sequence[SettingResult]]:
+    """For each headline, the settings that it speaks of. Empty if it singles none out."""
+    return list(_headlines(result).values())
+
+
+def _headlines(result: ExperimentResult) -> dict[str, Sequence[SettingResult]]:
+    found = [
+        *(
+            _Finding(text, [s for s in result.settings if text in s.statements])
+            for text in _stated(result)
+        ),
+        *map(_Finding, pipeline_headlines(result.pipelines)),
+    ]
     if blocks := result.loop_blocks:
         found = [*_unsteady_results(blocks), *found, *filter(None, _loop_headlines(blocks))]
-    return [_with_doubt(result, text) for text in dict.fromkeys(found)][:_MOST_HEADLINES]
+    return dict(list(dict(found).items())[:_MOST_HEADLINES])
 
 
-def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
+def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[_Finding | None]:
     """What the setting changes comes before what it leaves alone."""
     ignoring = [block for block in blocks if ignores_setting(block)]
     no_effect = _clearest(blocks, ignoring[:1], _no_effect)
     speed, changes_speed = None, False
     if telling := most_telling_speed(blocks):
-        speed = _clearest(blocks, [telling[0]], _speed)
-        changes_speed = telling[1].effect not in (SettingEffect.NO_GAIN, SettingEffect.UNCLEAR)
-        if telling[1].effect == SettingEffect.NO_GAIN and len(blocks) > 1:
-            speed = _no_gain_anywhere(blocks, telling[1])
+        block, best = telling
+        if speed := _clearest(blocks, [block], _speed):
+            named = [s for s in block.sound if s.parallel_iterations == best.parallel_iterations]
+            speed = _Finding(speed.text, named)
+        changes_speed = best.effect not in (SettingEffect.NO_GAIN, SettingEffect.UNCLEAR)
+        if best.effect == SettingEffect.NO_GAIN and len(blocks) > 1:
+            speed = _Finding(_no_gain_anywhere(blocks, best))
     elif not ignoring:
         speed = _clearest(blocks, blocks, _speed)
     printed = most_varied_first(blocks)
-    orders = _clearest(blocks, printed, _orders)
+    if orders := _clearest(blocks, printed, _orders):
+        orders = _Finding(orders.text, [printed[0].printed[-1][0]])
     varied = any(len(printing.counts) > 1 for block in printed for _, printing in block.printed)
     by_gain = sorted((b for b in blocks if b.intra_baseline), key=_intra_gain, reverse=True)
 
@@ -89,7 +118,7 @@ def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[str | None]:
     yield _clearest(blocks, blocks, _pruned)
     yield orders if varied else None
     yield speed
-    yield from _steady_results(blocks)[:1]
+    yield from map(_Finding, _steady_results(blocks)[:1])
     yield no_effect
     yield orders
 
@@ -113,11 +142,13 @@ def _unconfirmed(blocks: Sequence[BlockResult]) -> str:
 
 def _clearest(
     blocks: Sequence[BlockResult], ranked: Sequence[BlockResult], say: _Say
-) -> str | None:
+) -> _Finding | None:
     """What is said of the first block that has it, with its label unless it is true of all."""
     for block in ranked:
         if text := say(block):
-            return text if all(say(b) == text for b in blocks) else _placed(text, [block])
+            if all(say(b) == text for b in blocks):
+                return _Finding(text, [setting for b in blocks for setting in b.sound])
+            return _Finding(_placed(text, [block]), block.sound)
     return None
 
 
@@ -125,7 +156,7 @@ def _intra_gain(block: BlockResult) -> float:
     return max((s.intra_speedup.value for s in block.settings if s.intra_speedup), default=0)
 
 
-def stated(result: ExperimentResult) -> list[str]:
+def _stated(result: ExperimentResult) -> list[str]:
     """What the experiment's expectations say, if it was checked and never proved wrong."""
     said = dict.fromkeys(expected.says for expected in result.experiment.expect if expected.says)
     return [
@@ -202,19 +233,21 @@ def _setting_name(parallel_iterations: int | None, is_first: bool) -> str:
     return f"parallel_iterations={parallel_iterations}" if is_first else str(parallel_iterations)
 
 
-def _unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[str]:
+def _unsteady_results(blocks: Sequence[BlockResult]) -> Iterator[_Finding]:
     pairs = [(block, s) for block in blocks for s in block.sound]
     differing = by_place((b, s, s.same_result) for b, s in pairs if s.same_result is False)
     for place in differing.values():
-        yield (
+        yield _Finding(
             f"The result changes with the setting: it differs from the lowest setting's {place}. "
-            "`loopbench check` finds the line."
+            "`loopbench check` finds the line.",
+            [setting for _, setting in pairs if setting.same_result is False],
         )
     unsteady = [b for b in blocks if b.baseline and b.baseline.same_result is None]
     if unsteady:
-        yield (
+        yield _Finding(
             f"The result varies even at the lowest setting ({listed(b.label for b in unsteady)}), "
-            "from the same starting state. `loopbench check` tells a race from other causes."
+            "from the same starting state. `loopbench check` tells a race from other causes.",
+            [block.sound[0] for block in unsteady],
         )
 
 
