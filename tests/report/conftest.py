@@ -85,6 +85,8 @@ def browse(chromium: Browser) -> Iterator[Callable[..., Page]]:
         tab.on("pageerror", lambda error: complaints.append(error.stack or error.message))
         tab.on("request", lambda sent: sent.is_navigation_request() or complaints.append(sent.url))
         tab.goto(file.as_uri())
+        if options.get("java_script_enabled", True):  # an explorer unpacks after the page loads
+            tab.locator("[data-packed]:not(.running)").first.wait_for(state="detached")
         return tab
 
     yield opened

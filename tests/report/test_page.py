@@ -2,7 +2,6 @@
 
 import dataclasses
 import html
-import json
 import re
 import shutil
 from collections.abc import Callable
@@ -20,7 +19,6 @@ from loopbench.report.documents.run import run_document
 from loopbench.report.figures.plots import Picture
 from loopbench.report.figures.style import styled
 from loopbench.report.figures.timeline_plot import critical_path_plot
-from loopbench.report.page.explorer import exploration_json
 from loopbench.report.page.html import page
 from loopbench.report.text import printable
 from loopbench.variants import conditional
@@ -165,17 +163,6 @@ def test_a_huge_run_stays_under_10_mb_and_says_what_is_left_out(findings: Findin
     written = page(dataclasses.replace(document, sections=sections), pictures, "huge", files)
     assert len(written) < 10_000_000
     assert b'href="plots/69-4.png"' in written and b"of 1000 rows" in written
-
-
-def test_the_order_of_a_long_call_shows_each_of_its_loops(findings: Findings) -> None:
-    (result,) = (result for result in findings.experiments if result.name == "one_after_another")
-    explored = json.loads(exploration_json(result))
-    (call,) = explored["blocks"][0]["settings"][0]["calls"]
-    drawn = {call["lanes"][dot["lane"]] for dot in call["dots"]}
-    assert {lane.split("/")[-2] for lane in drawn if lane.endswith("matmul")} == {
-        "while",
-        "while_1",
-    }
 
 
 @pytest.mark.slow

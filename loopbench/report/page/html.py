@@ -34,13 +34,15 @@ from loopbench.report.document import (
     find,
 )
 from loopbench.report.page import markup
-from loopbench.report.page.explorer import exploration_json
+from loopbench.report.page.explorer.packing import packed_exploration
 
 if TYPE_CHECKING:
     from loopbench.report.figures.plots import Pictures
 
 MOST_BYTES = 9_000_000
 _MOST_TEXT_BYTES = 3_000_000
+_MOST_EXPLORER_BYTES = 4_000_000  # of all together
+_SCRIPTS = ("copy.js", "explorer_drawing.js", "explorer.js")
 _ROW_CAPS = (600, 100, 20, 5, 1)  # of each table and list: the first at which the text fits
 _TAG_BYTES = 100
 _LONGEST_DIFF = 100_000  # that the page holds whole, to be copied
@@ -65,12 +67,8 @@ def page(
     """`name` is for the browser's tab. `files` gives the path from the page to each file that is
     beside it, by that file's usual name in a run. The page names no other."""
     templates = resources.files(__package__) / "templates"
-    script = "".join((templates / file).read_text("utf-8") for file in ("copy.js", "explorer.js"))
-    explorations = {
-        explorer.experiment.name: drawn
-        for explorer in find(Explorer, document.parts)
-        if (drawn := exploration_json(explorer.experiment))
-    }
+    script = "".join((templates / file).read_text("utf-8") for file in _SCRIPTS)
+    explorations = _explorations(document)
     extras = {
         "name": name,
         "script": Markup(script),
@@ -79,6 +77,18 @@ def page(
         "files": files or {},
     }
     return _rendered("page.html", document, pictures, explorations, _ROW_CAPS, extras).encode()
+
+
+def _explorations(document: Document) -> dict[str, str]:
+    """By experiment. Each has an equal share of the room that the earlier ones left."""
+    explorers, room = list(find(Explorer, document.parts)), _MOST_EXPLORER_BYTES
+    found = {}
+    for done, explorer in enumerate(explorers):
+        packed = packed_exploration(explorer.experiment, room // (len(explorers) - done))
+        if packed is not None:
+            found[explorer.experiment.name] = Markup(packed)
+            room -= len(packed)
+    return found
 
 
 def notebook_output(document: Document, pictures: "Pictures") -> str:
@@ -98,11 +108,9 @@ def _rendered(
     row_caps: Sequence[int],
     extras: dict[str, Any],
 ) -> str:
-    """Pictures are embedded in turn while there is room, and after that linked. What room is
-    left goes to the explorers."""
+    """Pictures are embedded in turn while there is room, and after that linked."""
     template = _environment().get_template(template_name)
     embedded: dict[str, Markup] = {}
-    explored: dict[str, str] = {}
     at_hand = pictures, explorations, extras["files"]
     content = extras | {
         "document": document,
@@ -110,22 +118,19 @@ def _rendered(
         "sections": list(_filled(document.sections, *at_hand)),
         "pictures": pictures,
         "embedded": embedded,
-        "explored": explored,
+        "explored": dict.fromkeys(explorations, ""),  # their room is counted apart from the text
     }
     for most in row_caps:
         size = len(template.render(content, most=most).encode()) + len(extras.get("script", ""))
         if size <= _MOST_TEXT_BYTES:
             break
+    size += sum(len(packed) + _TAG_BYTES for packed in explorations.values())
     for picture in pictures.values():
         encoded = base64.b64encode(picture.png).decode()
         size += len(encoded) + len(picture.caption) + _TAG_BYTES
         if size <= MOST_BYTES:
             embedded[picture.file] = Markup(encoded)
-    for name, drawn in explorations.items():
-        size += len(drawn) + _TAG_BYTES
-        if size <= MOST_BYTES:
-            explored[name] = drawn
-    return template.render(content, most=most)
+    return template.render(content, most=most, explored=explorations)
 
 
 def _filled(

@@ -1,212 +1,238 @@
-// Draws what explorer.py describes. Texts are only ever set as textContent, so they stay text.
-"use strict";
+// Works the explorer: fills explorer.html with what report/page/explorer/ packed.
 (() => {
-  const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"];
-  const GREY = "#b5b5b5", PALE = "#ececec", CHARACTER = 7.2, REACH = 24;
-  const HINT = "Point at a dot, a blue line or a bar to see what happened there, and its source line.";
+  const {add} = drawing;
+  const REACH = 24;  // pixels; marks are often too thin to hit, so the nearest one answers
+  const SIDEWAYS = {ArrowLeft: -1, ArrowRight: 1}, UPRIGHT = {ArrowUp: -1, ArrowDown: 1};
+  const steppers = new Map();  // by each explorer's element
+  const stepOf = (event, keys) =>
+    event.altKey || event.ctrlKey || event.metaKey || event.shiftKey ? 0 : keys[event.key] ?? 0;
 
-  function add(parent, tag, attributes = {}, text = "") {
-    const svg = tag === "svg" || parent instanceof SVGElement;
-    const made = svg ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-      : document.createElement(tag);
-    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-    made.textContent = text;
-    return parent.appendChild(made);
+  function unpacked(base64) {
+    const bytes = Uint8Array.from(atob(base64), character => character.charCodeAt(0));
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   }
 
-  // The end of an op's name says the most.
-  const tail = (text, most) => text.length > most ? "…" + text.slice(1 - most) : text;
-  const largest = numbers => numbers.reduce((a, b) => Math.max(a, b), 0);
-
-  function ticks(end, most) {
-    const rough = end / most, power = 10 ** Math.floor(Math.log10(rough));
-    const step = [1, 2, 5, 10].find(n => n * power >= rough) * power;
-    return Array.from({length: Math.floor(end / step) + 1}, (_, n) => +(n * step).toPrecision(6));
+  // Scrolls the box around the element, and leaves the page where it is.
+  function reveal(element, sideways = true) {
+    const box = element?.closest("pre, .track");
+    if (!box) return;
+    const inner = element.getBoundingClientRect(), outer = box.getBoundingClientRect();
+    const down = inner.top - outer.top, along = inner.left - outer.left;
+    if (down < 0 || down > box.clientHeight - 20) box.scrollTop += down - box.clientHeight / 2;
+    if (sideways && (along < 0 || along > box.clientWidth - 20)) box.scrollLeft += along - box.clientWidth / 3;
   }
-  const wholeTicks = (end, most) => ticks(Math.max(end, most), most).filter(n => n <= end);
 
-  // Marks are often too thin to hit, so the nearest one answers. Arrow keys walk through them.
-  function canvas(parent, title, height, tell) {
-    add(parent, "p", {class: "caption"}, title);
-    const width = parent.clientWidth, marks = [];
-    const svg = add(parent, "svg", {width, height, tabindex: 0, role: "img", "aria-label": title});
-    let at = -1;
-    const pick = number => tell(...marks[at = number]);
-    function point(event) {
-      const gaps = marks.map(([shape]) => {
-        const box = shape.getBoundingClientRect(), {clientX: x, clientY: y} = event;
-        const middle = Math.hypot(x - box.x - box.width / 2, y - box.y - box.height / 2);
-        return middle / 1000 + Math.hypot(
-          Math.max(box.left - x, 0, x - box.right), Math.max(box.top - y, 0, y - box.bottom));
-      });
-      const nearest = Math.min(...gaps);
-      if (nearest < REACH) pick(gaps.indexOf(nearest));
-    }
-    svg.addEventListener("pointermove", point);
-    svg.addEventListener("pointerdown", point);
-    svg.addEventListener("keydown", event => {
-      const step = {ArrowRight: 1, ArrowLeft: -1}[event.key];
-      if (step && marks.length) pick(Math.max(0, Math.min(marks.length - 1, at + step)));
+  function nearest(marks, {clientX: x, clientY: y}) {
+    let best = -1, least = REACH;
+    marks.forEach(({shape}, n) => {
+      const box = shape.getBoundingClientRect();
+      const middle = Math.hypot(x - box.x - box.width / 2, y - box.y - box.height / 2);
+      const gap = middle / 1000 + Math.hypot(
+        Math.max(box.left - x, 0, x - box.right), Math.max(box.top - y, 0, y - box.bottom));
+      if (gap < least) [best, least] = [n, gap];
     });
-    const mark = (item, tag, attributes) =>
-      marks.push([add(svg, tag, {...attributes, class: "mark"}), item]);
-    const write = (x, y, text, anchor = "middle", more = {}) =>
-      add(svg, "text", {x, y, "text-anchor": anchor, ...more}, text);
-    return {svg, width, mark, write};
+    return best;
   }
 
-  function drawCall(parent, p, call, slots, tell) {
-    const title = `At parallel_iterations=${p}, ${call.title}`;
-    const {svg, width, mark, write} = canvas(parent, title, 22 * call.lanes.length + 2, tell);
-    const names = call.lanes.map(lane => tail(lane, Math.floor(width / 4 / CHARACTER)));
-    const left = 10 + CHARACTER * largest(names.map(name => name.length));
-    const pitch = Math.min(44, (width - left) / slots), r = Math.max(2, Math.min(9, pitch / 2));
-    const x = n => left + pitch * (n + 0.5), y = lane => 12 + 22 * lane;
-    names.forEach((name, lane) => {
-      write(left - 6, y(lane), name, "end");
-      add(svg, "line", {x1: left, x2: left + pitch * slots, y1: y(lane), y2: y(lane), stroke: PALE});
+  // Marks one thing at a time, wherever it shows: drawing, printed text, source and readout.
+  function pointing(root, sources) {
+    const page = root.closest("section").querySelector(".listing") ? root.closest("section") : document;
+    const lines = [...page.querySelectorAll("[data-place]")];
+    const linesOf = source => lines.filter(line => line.dataset.place === source?.place);
+    const hints = new Map([...root.querySelectorAll(".readout")].map(box => [box, box.textContent]));
+    let pointed = [];
+
+    function clear() {
+      pointed.forEach(element => element.classList.remove("pointed"));
+      hints.forEach((hint, box) => { if (box.textContent !== hint) box.textContent = hint; });
+    }
+
+    function tell({item, shape, span}, readout, under) {
+      clear();
+      const source = sources[item.source], quoted = linesOf(source);
+      readout.textContent = item.says;
+      if (source) add(readout, "code", {}, `${source.place}  ${source.text}`);
+      pointed = [shape, span, ...quoted].filter(Boolean);
+      pointed.forEach(element => element.classList.add("pointed"));
+      // What is under the pointer must not move away from it.
+      pointed.filter(element => !under?.contains(element))
+        .forEach(element => reveal(element, !quoted.includes(element)));
+    }
+
+    // The boxes show the same marks. `keys` walk through them.
+    function group(boxes, readout, keys) {
+      let marks = [], at = -1;
+      const pick = (n, under) => { if (marks[n]) tell(marks[at = n], readout, under); };
+      for (const box of boxes) {
+        box.onpointermove = box.onpointerdown = event => pick(box.matches("pre")
+          ? marks.findIndex(mark => mark.span === event.target) : nearest(marks, event), box);
+        box.onfocus = () => box.matches(":focus-visible") && pick(Math.max(at, 0));
+        box.onkeydown = event => {
+          const step = stepOf(event, keys);
+          if (!step) return;
+          event.preventDefault();
+          pick(Math.max(0, Math.min(marks.length - 1, at + step)));
+        };
+      }
+      return drawn => { marks = drawn; at = -1; };
+    }
+
+    linesOf(sources[0]).forEach(line => line.closest("pre").querySelector(".marked") || reveal(line, false));
+    return {clear, group};
+  }
+
+  function printsOf(order, lanes, prints) {
+    const rows = new Map(lanes.map(({name}, n) => [name, n]));
+    let place = 0;
+    return order.steps.map(step => {
+      const made = prints[place += step];
+      return {...made, lane: rows.get(made.label) ?? lanes.length - 1};
     });
-    const numbered = 2 * r >= 5 + 4.5 * largest(call.dots.map(dot => dot.iteration.length));
-    const points = call.dots.map((dot, n) => `${x(n)},${y(dot.lane)}`).join(" ");
-    add(svg, "polyline", {points, fill: "none", stroke: GREY});
-    call.dots.forEach((dot, n) => {
-      mark(dot, "circle", {cx: x(n), cy: y(dot.lane), r, fill: COLOURS[dot.lane]});
-      if (numbered)
-        write(x(n), y(dot.lane), dot.iteration, "middle", {class: dot.lane ? "on-light" : "on-dark"});
+  }
+
+  function writeText(box, gaps, marks, lanes) {
+    box.replaceChildren();
+    marks.forEach((mark, n) => {
+      box.append(gaps[n]);
+      const style = `--colour: ${lanes[mark.item.lane].colour}`;
+      mark.span = add(box, "span", {style}, mark.item.text);
+      mark.span.classList.toggle("torn", n > 0 && !gaps[n].includes("\n"));
     });
-    return numbered;
+    box.append(gaps.at(-1));
   }
 
-  function drawRegion(parent, {title, lanes, low, high, steps}, tell) {
-    const {svg, width, mark, write} = canvas(parent, title, 190, tell);
-    const columns = low.length - 1, rows = high[columns];
-    const x = n => 40 + n * Math.min(width - 50, 200) / columns, y = n => 156 - n * 148 / rows;
-    const line = (a, b, c, d) => ({x1: x(a), y1: y(b), x2: x(c), y2: y(d)});
-    for (let k = 1; k <= columns; k++) {
-      const height = Math.max(0, y(low[k]) - y(high[k - 1]));
-      add(svg, "rect", {x: x(k - 1), y: y(high[k - 1]), width: x(1) - x(0), height, fill: PALE});
-    }
-    for (let k = 0; k <= columns; k++) {
-      add(svg, "line", {...line(k, low[k], k, high[k]), stroke: GREY});
-      for (let row = low[k]; k && row <= high[k - 1]; row++)
-        add(svg, "line", {...line(k - 1, row, k, row), stroke: GREY});
-    }
-    for (const step of steps) {
-      const ends = line(step.across, step.up, step.across + 1 - step.lane, step.up + step.lane);
-      mark(step, "line", {...ends, stroke: COLOURS[0], "stroke-width": 1.5 + 3.5 * step.share});
-    }
-    wholeTicks(columns, 5).forEach(n => write(x(n), 168, n));
-    wholeTicks(rows, 5).forEach(n => write(32, y(n), n, "end"));
-    write(x(columns / 2), 183, `prints of ${tail(lanes[0], 18)}`);
-    write(-82, 7, `prints of ${tail(lanes[1], 14)}`, "middle", {transform: "rotate(-90)"});
-  }
-
-  function drawChart(parent, {title, rows, lanes, bars}, block, tell) {
-    const {svg, width, mark, write} = canvas(parent, title, 190, tell);
-    const every = block.shares_axis ? block.settings.flatMap(drawn => drawn.chart?.bars ?? []) : bars;
-    const end = largest(every.map(bar => bar.start + bar.length)) || 1e-6;
-    const count = largest(bars.map(bar => bar.row)) + 1, pitch = Math.min(24, 152 / count);
-    const x = time => 40 + time / end * (width - 56), y = row => 4 + pitch * row;
-    const box = (row, from, to) =>
-      ({x: x(from), y: y(row), width: Math.max(1.5, x(to) - x(from)), height: pitch * 0.8});
-    for (const row of new Set(rows === "iteration" ? bars.map(bar => bar.row) : [])) {
-      const own = bars.filter(bar => bar.row === row);
-      const last = largest(own.map(bar => bar.start + bar.length));
-      add(svg, "rect", {...box(row, own[0].start, last), fill: PALE});
-    }
-    for (const bar of bars)
-      mark(bar, "rect", {...box(bar.row, bar.start, bar.start + bar.length), fill: COLOURS[bar.lane] ?? GREY});
-    add(svg, "line", {x1: x(0), x2: x(end), y1: 158, y2: 158, stroke: GREY});
-    ticks(end * block.scale, 5).forEach(time => write(x(time / block.scale), 168, time));
-    wholeTicks(count - 1, 6).forEach(row => write(32, y(row + 0.4), row, "end"));
-    write(x(end / 2), 183, `time (${block.unit})`);
-    write(-82, 7, rows, "middle", {transform: "rotate(-90)"});
-    const key = add(parent, "p", {class: "key"});
-    lanes.forEach((lane, n) => add(key, "span", {style: `--colour: ${COLOURS[n]}`}, tail(lane, 28)));
-  }
-
-  // Scrolls a long listing, and leaves the page where it is.
-  function reveal(line) {
-    const box = line?.parentElement, depth = line?.offsetTop - box?.scrollTop;
-    if (depth < 0 || depth > box?.clientHeight * 0.8) box.scrollTop += depth - box.clientHeight / 2;
-  }
-
-  function explore(root) {
-    const {blocks, first, sources} = JSON.parse(root.querySelector("script").textContent);
-    const section = root.closest("section"), live = add(root, "div", {class: "live"});
-    const controls = add(live, "div", {class: "controls"});
-    const buttons = add(controls, "div", {role: "group", "aria-label": "parallel_iterations"});
-    const facts = add(live, "p", {class: "facts"}), drawing = add(live, "div");
-    const readout = add(live, "p", {class: "readout", "aria-live": "polite"});
-    let block = blocks[first], setting = null;
-
-    const lineOf = source =>
-      [...section.querySelectorAll("[data-place]")].find(line => line.dataset.place === source?.place);
-
-    function tell(shape, item) {
-      section.querySelectorAll(".pointed").forEach(shown => shown.classList.remove("pointed"));
-      readout.textContent = item?.says ?? HINT;
-      shape?.classList.add("pointed");
-      const source = sources[item?.source];
-      if (!source) return;
-      add(readout, "code", {}, `${source.place}  ${source.text}`);
-      const line = lineOf(source);
-      line?.classList.add("pointed");
-      reveal(line);
-    }
-
-    function draw() {
-      for (const button of buttons.querySelectorAll("button"))
-        button.setAttribute("aria-pressed", button.textContent === String(setting.parallel_iterations));
-      facts.textContent = setting.facts;
-      drawing.replaceChildren();
-      const [lowest] = block.settings, orders = add(drawing, "div", {class: "orders"});
-      const calls = [
-        ...(setting === lowest || !setting.calls.length ? [] : lowest.calls.slice(0, 1)).map(c => [lowest.parallel_iterations, c]),
-        ...setting.calls.map(call => [setting.parallel_iterations, call]),
-      ];
-      const slots = largest(calls.map(([, call]) => call.dots.length));
-      const numbered = calls.map(([p, call]) => drawCall(orders, p, call, slots, tell));
-      const numbers = numbered.includes(true) ? " A dot's number is its iteration." : "";
-      if (calls.length) add(orders, "p", {class: "key"}, `Each order reads from left to right.${numbers}`);
-      const pair = add(drawing, "div", {class: "pair"});
-      const lattice = setting.region && add(pair, "div", {class: "lattice"});
-      const timeline = setting.chart && add(pair, "div", {class: "timeline"});
-      if (lattice) drawRegion(lattice, setting.region, tell);
-      if (timeline) drawChart(timeline, setting.chart, block, tell);
-      readout.hidden = !drawing.querySelector(".mark");
-      tell();
-    }
-
-    function choose(chosen) {
-      block = chosen;
-      setting = block.settings.find(other => other.parallel_iterations === setting?.parallel_iterations)
-        ?? block.settings.findLast(other => other.calls.length || other.chart) ?? block.settings.at(-1);
-      buttons.replaceChildren();
-      add(buttons, "code", {}, "parallel_iterations");
-      for (const offered of block.settings)
-        add(buttons, "button", {type: "button"}, offered.parallel_iterations)
-          .onclick = () => { setting = offered; draw(); };
-      draw();
-    }
-
-    if (blocks.length > 1) {
-      const menu = add(controls, "select", {"aria-label": "Mode, params and threads"});
-      blocks.forEach(offered => add(menu, "option", {}, offered.label));
-      menu.selectedIndex = first;
-      menu.onchange = () => choose(blocks[menu.selectedIndex]);
-    } else {
-      add(controls, "small", {}, block.label);
-    }
+  function explore(root, {blocks, first_block, first_setting, prints, sources, left_out, colours}) {
+    root.prepend(document.querySelector("#explorer-parts").content.cloneNode(true));
     root.classList.add("running");
-    reveal(lineOf(sources[0]));
-    choose(block);
-    let width = live.clientWidth;
+    root.style.setProperty("--explorer-torn", colours.torn);
+    const part = name => root.querySelector(`.${name}`);
+    const say = (name, text) => { part(name).textContent = text; };
+    const offer = (name, wanted) => !(part(name).hidden = !wanted);
+    const {clear, group} = pointing(root, sources), allKeys = {...SIDEWAYS, ...UPRIGHT};
+    const markOrder = group([part("order"), part("printed")], part("of-prints"), UPRIGHT);
+    const markLowest = group([part("lowest")], part("of-prints"), UPRIGHT);
+    const markOps = group([part("ops")], part("of-charts"), allKeys);
+    const markLattice = group([part("lattice")], part("of-charts"), allKeys);
+    const markTimeline = group([part("timeline")], part("of-charts"), allKeys);
+    let block, setting, at;  // `at` counts through the orders seen, and on through the unseen
+
+    function drawOrder() {
+      const {lanes, seen, unseen, replaying} = setting.orders;
+      const isSeen = at < seen.length, order = isSeen ? seen[at] : unseen[at - seen.length];
+      const dots = printsOf(order, lanes, prints), marks = drawing.order(part("order"), lanes, dots);
+      say("order-title", order.title);
+      const [min, end] = isSeen ? [0, seen.length] : [seen.length, seen.length + unseen.length];
+      Object.assign(part("slider"), {min, max: end - 1, value: at, ariaValueText: order.title});
+      part("to-seen").ariaPressed = isSeen;
+      part("to-unseen").ariaPressed = !isSeen;
+      // A box that is about to be hidden would take the focus, and so the arrow keys, with it.
+      if (part(isSeen ? "forcing" : "text").contains(document.activeElement))
+        part("order").focus({preventScroll: true});
+      if (offer("text", isSeen)) {
+        say("text-title", order.text_title);
+        writeText(part("printed"), order.gaps, marks, lanes);
+        offer("torn-key", part("printed").querySelector(".torn"));
+      }
+      if (offer("forcing", !isSeen)) {
+        const command = replaying.command && order.argument && `${replaying.command} ${order.argument}`;
+        offer("runnable", command);
+        offer("unspellable", replaying.command && !command);
+        say("command", part("copy").dataset.copy = command);
+        say("command-note", replaying.note);
+      }
+      markOrder(marks);
+      if (setting.lattice)
+        markLattice(drawing.lattice(part("lattice"), setting.lattice, dots.map(dot => dot.label), colours));
+      clear();
+    }
+
+    function drawSetting() {
+      const {orders, ops, lattice, timeline} = setting, [lowest] = block.settings;
+      for (const button of part("settings").children)
+        button.ariaPressed = button.textContent === String(setting.parallel_iterations);
+      say("facts", setting.facts);
+      say("left-out", `${orders?.notes ?? ""} ${left_out}`.trim());
+      offer("of-charts", ops || lattice || timeline);
+      for (const [name, drawn] of Object.entries({ops, lattice, timeline}))
+        if (offer(`with-${name}`, drawn)) say(`${name}-title`, part(name).ariaLabel = drawn.title);
+      if (ops) markOps(drawing.order(part("ops"), ops.lanes, ops.dots));
+      if (timeline) markTimeline(drawing.timeline(part("timeline"), timeline, block, colours));
+      if (!offer("orders", orders)) return clear();
+      offer("stepper", orders.seen.length + orders.unseen.length > 1);
+      offer("kinds", orders.unseen.length);
+      if (offer("with-lowest", setting !== lowest && lowest.orders)) {
+        const {lanes, seen} = lowest.orders, which = seen.length > 1 ? "commonest" : "one";
+        say("lowest-title", `To compare: the ${which} order seen at parallel_iterations=${lowest.parallel_iterations}`);
+        markLowest(drawing.order(part("lowest"), lanes, printsOf(seen[0], lanes, prints)));
+      }
+      drawOrder();
+    }
+
+    function chooseSetting(chosen) {
+      setting = chosen;
+      at = setting.orders?.first;
+      drawSetting();
+    }
+
+    function chooseBlock(chosen, wanted) {
+      block = chosen;
+      part("settings").replaceChildren();
+      for (const offered of block.settings)
+        add(part("settings"), "button", {type: "button"}, offered.parallel_iterations)
+          .onclick = () => chooseSetting(offered);
+      chooseSetting(block.settings.find(other => other.parallel_iterations === wanted)
+        ?? block.settings.findLast(other => other.orders || other.timeline) ?? block.settings.at(-1));
+    }
+
+    function goTo(place) {
+      if (!setting.orders) return;
+      const count = setting.orders.seen.length + setting.orders.unseen.length;
+      at = (place + count) % count;
+      drawOrder();
+    }
+
+    part("previous").onclick = () => goTo(at - 1);
+    part("next").onclick = () => goTo(at + 1);
+    part("to-seen").onclick = () => goTo(0);
+    part("to-unseen").onclick = () => goTo(setting.orders.seen.length);
+    part("slider").oninput = event => goTo(event.target.valueAsNumber);
+    steppers.set(root, step => goTo(at + step));
+
+    const menu = part("blocks");
+    blocks.forEach(offered => add(menu, "option", {}, offered.label));
+    menu.selectedIndex = first_block;
+    menu.onchange = () => chooseBlock(blocks[menu.selectedIndex], setting.parallel_iterations);
+    if (!offer("blocks", blocks.length > 1)) say("only-block", blocks[0].label);
+    chooseBlock(blocks[first_block], first_setting);
+
+    let width = root.clientWidth;
     new ResizeObserver(() => {
-      if (live.clientWidth && live.clientWidth !== width) { width = live.clientWidth; draw(); }
-    }).observe(live);
+      if (!root.clientWidth || root.clientWidth === width) return;
+      width = root.clientWidth;
+      requestAnimationFrame(drawSetting);  // drawing changes the height that is being observed
+    }).observe(root);
   }
 
-  reveal(document.querySelector(".marked"));
-  document.querySelectorAll(".explorer:has(> script)").forEach(explore);
+  // The arrow keys need no click first: they go to the explorer that has the focus, or is in view.
+  function keyedExplorer(target) {
+    const height = root => {
+      const {top, bottom} = root.querySelector(".orders").getBoundingClientRect();
+      return Math.min(bottom, innerHeight) - Math.max(top, 0);
+    };
+    if (target.closest("input:not(.slider), select, .scroll, .listing, .raw, .command")) return null;
+    return target.closest(".running")
+      ?? [...steppers.keys()].filter(root => height(root) > 0).sort((a, b) => height(b) - height(a))[0];
+  }
+
+  document.addEventListener("keydown", event => {
+    const step = stepOf(event, SIDEWAYS);
+    const root = step && !event.defaultPrevented && keyedExplorer(event.target);
+    if (!root) return;
+    event.preventDefault();
+    steppers.get(root)(step);
+  });
+
+  reveal(document.querySelector(".marked"), false);
+  for (const root of document.querySelectorAll(".explorer[data-packed]"))
+    unpacked(root.dataset.packed).then(exploration => explore(root, exploration));
 })();
