@@ -152,5 +152,5 @@ def _tried(forcing: Forcing, survey: Survey, accesses: Accesses, pairs: list[Pai
     if races:
         in_session = survey.mode == "session"
         findings = (finding_of(race, accesses, pairs, in_session) for race in races)
-        return verdicts.with_races(findings, search.orders_tried)
+        return verdicts.with_races(findings, search.orders_tried, accesses, pairs)
     return verdicts.no_race(accesses, search, pairs)

@@ -146,8 +146,8 @@ class FreeRuns:
 
 
 def _running(name: str, is_edited: bool, has_run: bool) -> str:
-    if is_edited:
-        return f"Running {name} twice with a fix."
     if has_run:
         return f"Running {name} again, since its runs may have agreed by chance."
+    if is_edited:
+        return f"Running {name} twice with a fix."
     return f"Running {name} twice more, to compare the runs."

@@ -88,6 +88,10 @@ def _explained(free: FreeRuns, written: Parting | None, found: Sequence[Suspect]
     if not written:
         return ScriptRuns(0, causes=tuple(s.finding for s in found if s.is_shown))
     hunted, first = hunt(free, written, found), free.written[0]
+    if hunted.cures and not hunted.left.first and suspects.left_open(found, hunted.cures):
+        again = free.parting(hunted.cures, _MOST_RUNS)
+        if again and again.first:  # the two runs had agreed by luck
+            hunted = hunt(free, written, found)
     runs = ScriptRuns(
         runs=len(free.written),
         calls=len(first.journal.calls),
@@ -99,11 +103,14 @@ def _explained(free: FreeRuns, written: Parting | None, found: Sequence[Suspect]
     if not hunted.cures:
         return runs
     change = free.patch(hunted.cures).change
+    is_cured = not hunted.left.first and all(finding.is_cured for finding in hunted.findings)
+    open_races = suspects.left_open(found, hunted.cures)
     return replace(
         runs,
         diff=change.diff,
         diff_folder=change.folder,
-        confirmed=not hunted.left.first and all(finding.is_cured for finding in hunted.findings),
+        confirmed=is_cured and not open_races,
+        open_races=open_races,
         remaining=hunted.left.first,
         step_s=free.step_cost(hunted.cures),
     )

@@ -218,6 +218,7 @@ class Check(Answer):
     """The length of the loops, if orders were forced on a shortened copy."""
     unforced: Unforced | None = None
     """How two calls from one state differed with nothing forced; null if none did."""
+    has_untaken: Annotated[bool, Field(exclude=True)] = False  # more ops may race than `races` has
     contested: Annotated[tuple[Source, ...], Field(exclude=True)] = ()  # lines that share state
     pipelines: tuple[PipelineCheck, ...] = ()
     """The answer for each input pipeline."""

@@ -16,6 +16,17 @@ from loopbench.races.answer import Check, Ground, RaceFinding
 from loopbench.races.search import RaceSearch, may_tear
 from loopbench.races.untaken import untaken_conflicts
 
+# With one of these, ops that could race were not seen in both orders.
+_LEAVE_OPEN = (
+    "other_branches",
+    "later_branches",
+    "unlocked",
+    "stalled",
+    "unrepeatable",
+    "too_long",
+    "needs_all_iterations",
+)
+
 
 def without_graph(survey: Survey) -> Check:
     run = survey.execution
@@ -54,6 +65,11 @@ def may_hide_a_race(answer: Check) -> bool:
     return not is_otherwise_proved or any(op.may_race for op in answer.unvouched)
 
 
+def leaves_a_race_open(answer: Check) -> bool:
+    """Whether the graph lets ops race, and the search could neither show nor clear them."""
+    return answer.has_untaken or any(ground.kind in _LEAVE_OPEN for ground in answer.grounds)
+
+
 def untried(*grounds: Ground, unvouched: Sequence[Unvouched] = ()) -> Check:
     return Check("not_seen", grounds, unvouched=tuple(unvouched))
 
@@ -69,7 +85,9 @@ def _proved(graph: LoopGraph, ground: Ground, *assumed: Ground) -> Check:
     return Check("cannot_vary", (ground,), (*_assumptions(graph), *assumed))
 
 
-def with_races(findings: Iterable[RaceFinding], orders_tried: int) -> Check:
+def with_races(
+    findings: Iterable[RaceFinding], orders_tried: int, accesses: Accesses, pairs: Collection[Pair]
+) -> Check:
     races = tuple(sorted(findings, key=lambda race: race.rounding_only))
     if races[0].rounding_only:
         ground = Ground("rounding")
@@ -77,7 +95,10 @@ def with_races(findings: Iterable[RaceFinding], orders_tried: int) -> Check:
         ground = Ground("random_stream")
     else:
         ground = Ground("schedule")
-    return Check("varies", (ground,), races=races, orders_tried=orders_tried)
+    has_untaken = bool(_unexercised(accesses, pairs))
+    return Check(
+        "varies", (ground,), races=races, orders_tried=orders_tried, has_untaken=has_untaken
+    )
 
 
 def no_race(accesses: Accesses, search: RaceSearch, pairs: Collection[Pair]) -> Check:

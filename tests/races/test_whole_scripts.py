@@ -368,6 +368,29 @@ def test_a_race_in_a_later_call_of_a_quicker_graph_has_a_witness_that_replays(co
 
 
 @slow
+@pytest.mark.parametrize("is_taken", ["False", "step > 0"])
+def test_a_diff_that_leaves_a_race_possible_is_not_confirmed(command, is_taken):
+    """The recorded call does not take the branch, so no order can be forced in it."""
+    body = f"""
+        tf.random.set_seed(1)
+
+        @tf.function
+        def jittered(rows, is_noisy):
+            if is_noisy:
+                rows = tf.map_fn(lambda x: x + tf.random.normal([]), rows)  # cause
+            return rows
+
+        for step in range(2):
+            print("result", jittered(np.random.rand(2).astype("f"), tf.constant({is_taken})))
+    """
+    (line,) = write(command, body)
+    answer = command.json("check", "script.py", status=1)
+    left = [race["line"] for race in answer["runs"]["open_races"]]
+    is_serial = "parallel_iterations=1" in answer["diff"]
+    assert (answer["confirmed"], left) == ((True, []) if is_serial else (False, [line]))
+
+
+@slow
 def test_a_setting_asks_only_about_the_order_of_ops_and_the_first_line_says_so(command):
     write(command, LATE_RACE.replace("tf.eye(200)", "tf.eye(200) * np.random.rand()"))
     answer = command.json("check", "script.py", "-p", 1)

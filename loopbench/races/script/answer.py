@@ -135,7 +135,9 @@ class ScriptRuns:
     diff_folder: str | None = None
     """The name of the folder in which to apply it, if that is not where `check` ran."""
     confirmed: bool | None = None
-    """Whether two runs with the diff agree, and it leaves no race that was shown."""
+    """Whether the runs with the diff agree, and it leaves no known race."""
+    open_races: tuple[Finding, ...] = ()
+    """The races that the diff leaves possible, and that no run has shown."""
     remaining: FirstDifference | None = None
     """What still differs with the diff."""
     step_s: StepCost | None = None

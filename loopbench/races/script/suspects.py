@@ -17,7 +17,7 @@ from loopbench.protocol.recording import RecordedCall
 from loopbench.races.answer import Check
 from loopbench.races.script.answer import UNFORCEABLE, Finding, FindingKind, finding_at
 from loopbench.races.script.parting import FirstDifference
-from loopbench.races.verdicts import may_hide_a_race
+from loopbench.races.verdicts import leaves_a_race_open, may_hide_a_race
 
 _DETERMINISM = Switch("op_determinism")
 _ONE_THREAD = Switch("one_intra_thread")
@@ -40,6 +40,7 @@ class Suspect:
     cures: tuple[Cure, ...] = ()  # the narrowest first
     is_shown: bool = False  # it was seen to change an outcome, outside the two runs
     called_at: Source | None = None  # the line that calls its graph
+    is_open: bool = False  # a race that the program allows, and that nothing has shown or cleared
 
     @property
     def is_schedule(self) -> bool:
@@ -58,7 +59,7 @@ def of_runs(runs: Sequence[Rerecord]) -> Iterator[Suspect]:
         cure = () if seeding.is_repeated else (cures.OwnSeed(seeding.source, was_none=False),)
         yield Suspect(Finding("seed", seeding.source), seeding.after, cure)
     for source in notes.read_ahead:
-        yield Suspect(Finding("read_ahead", source), 0, (_DETERMINISM,))
+        yield Suspect(Finding("read_ahead", source), 0, (_DETERMINISM,), is_open=True)
     for op in notes.eager_ops:
         yield Suspect(Finding("threads", op.source, op=op.op), op.after, _of_threads(op.op))
 
@@ -87,30 +88,32 @@ def of_sets(places: Iterable[cures.SortedSet]) -> Iterator[Suspect]:
 def of_graph(check: Check, call: RecordedCall, journal: Journal | None) -> Iterator[Suspect]:
     after = _first_call(call, journal)
 
-    def suspect(finding: Finding, *found: Cure, is_shown: bool = False) -> Suspect:
-        return Suspect(finding, after, found, is_shown, call.source)
-
     for race in check.races:
         finding = Finding("race", race.places[0] if race.places else call.source, state=race.state)
         loops = () if race.also_at_one else _serial(call, race.loops)
-        yield suspect(finding, *loops, is_shown=True)
+        yield Suspect(finding, after, loops, True, call.source)
     for op in (op for op in check.unvouched if op.gap in UNFORCEABLE):
         finding = replace(finding_at(op), source=op.source or call.source)
         is_shown = bool(check.unforced and check.unforced.op == op)
-        yield suspect(finding, *_cures_at(finding, call), is_shown=is_shown)
+        is_open = op.may_race and not is_shown
+        yield Suspect(finding, after, _cures_at(finding, call), is_shown, call.source, is_open)
     # Other calls of the graph may race where the recorded one does not.
-    may_race = check.races or may_hide_a_race(check)
-    if may_race:
-        yield from of_loops(call, journal, next(iter(check.contested), None))
+    if check.races or may_hide_a_race(check):
+        named = {place for race in check.races for place in race.places}
+        source = min(check.contested, key=named.__contains__, default=None)
+        yield from of_loops(call, journal, source, leaves_a_race_open(check))
 
 
 def of_loops(
-    call: RecordedCall, journal: Journal | None, source: Source | None = None
+    call: RecordedCall, journal: Journal | None, source: Source | None = None, is_open: bool = True
 ) -> Iterator[Suspect]:
     """For a call that has no proof."""
+    after = _first_call(call, journal)
     if serial := _serial(call, [loop.name for loop in call.loops]):
         finding = Finding("loop", source or call.loops[0].source)
-        yield Suspect(finding, _first_call(call, journal), serial, called_at=call.source)
+        yield Suspect(finding, after, serial, called_at=call.source, is_open=is_open)
+    elif source and is_open:
+        yield Suspect(Finding("race", source), after, called_at=call.source, is_open=True)
 
 
 def _cures_at(finding: Finding, call: RecordedCall) -> tuple[Cure, ...]:
@@ -153,7 +156,19 @@ def of_pipeline(causes: Iterable[Cause]) -> Iterator[Suspect]:
             found = (SerialLoops(tuple(loops)), *found)
         elif cause.name.startswith("parallel_") and cause.source:
             found = (cures.KeptOrder(cause.source), *found)
-        yield Suspect(Finding("pipeline", cause.source, of_pipeline=cause), 0, found, cause.seen)
+        finding = Finding("pipeline", cause.source, of_pipeline=cause)
+        yield Suspect(finding, 0, found, cause.seen, is_open=not cause.seen)
+
+
+def left_open(suspects: Iterable[Suspect], applied: Sequence[Cure]) -> tuple[Finding, ...]:
+    """The races that these cures leave possible. Runs that agree do not rule them out."""
+    serial = {loop for cure in applied if isinstance(cure, SerialLoops) for loop in cure.loops}
+
+    def is_applied(cure: Cure) -> bool:
+        return serial.issuperset(cure.loops) if isinstance(cure, SerialLoops) else cure in applied
+
+    left = (s for s in suspects if s.is_open and not any(map(is_applied, s.cures)))
+    return tuple(dict.fromkeys(suspect.finding for suspect in left))
 
 
 def ranked(suspects: Iterable[Suspect], first: FirstDifference) -> list[Suspect]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os.path
 import statistics
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from loopbench.graph.effects import op_has
 from loopbench.thresholds import LIKELY_GAIN
-from loopbench.wording import clipped, seconds
+from loopbench.wording import clipped, listed, seconds
 
 if TYPE_CHECKING:
     from loopbench.races.script.answer import Finding, ScriptRuns, StepCost
@@ -151,11 +152,22 @@ def outcome(runs: ScriptRuns) -> str:
         said = f"With this diff the runs still differ, in {difference(runs.remaining)}."
     elif runs.confirmed:
         said = f"Confirmed: with this diff, two more runs agree bit for bit{stretch}."
+    elif runs.open_races and all(found.is_cured for found in runs.causes):
+        said = _left_open(runs.open_races)
     else:
         said = "With this diff two more runs agree, but it does not cure every cause above."
     if all(_costs_nothing(found) for found in runs.causes if found.is_cured):
         return f"{said} Such an edit costs no speed."
     return f"{said} {_cost(runs.step_s)}" if runs.step_s else said
+
+
+def _left_open(races: Sequence[Finding]) -> str:
+    places = listed(dict.fromkeys(str(race.source or "an unknown line") for race in races))
+    fixes = " ".join(dict.fromkeys(race.fix for race in races))
+    return (
+        "Not confirmed: with this diff the runs agreed, but that may be luck, since ops at "
+        f"{places} can still race. {fixes}"
+    )
 
 
 def _costs_nothing(finding: Finding) -> bool:
