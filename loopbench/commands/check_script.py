@@ -64,7 +64,9 @@ def _is_scripts_graph(call: RecordedCall) -> bool:
 def _did_anything(run: Rerecord) -> bool:
     """A file that only defines functions does not."""
     notes = run.reran.free
-    return bool(run.journal.calls or notes.printed or notes.draws or run.reran.was_idle)
+    return bool(
+        run.journal.calls or notes.printed or notes.written or notes.draws or run.reran.was_idle
+    )
 
 
 def _suspects(
@@ -117,10 +119,10 @@ def _explained(free: FreeRuns, written: Parting | None, found: Sequence[Suspect]
 
 
 def _telling(written: Parting, hunted: Hunted) -> FirstDifference | None:
-    """Of printed lines, one that the diff cures comes before one that may be harmless."""
+    """Of printed lines and files, one that the diff cures comes before one that may be harmless."""
     if not hunted.findings:
         return written.first or written.stray
-    if written.first and written.first.what != "printed":
+    if written.first and not written.first.may_be_harmless:
         return written.first
-    cured = (found for found in written.printed if found.place not in hunted.left.results)
+    cured = (found for found in written.put_out if found.place not in hunted.left.results)
     return next(cured, written.first)

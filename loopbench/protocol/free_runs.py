@@ -1,5 +1,5 @@
 """What a rerun with no seed of loopbench's notes besides its journal: where chance got in, and
-what the script printed. Each `after` is the number of calls that had been made by then."""
+what the script printed and wrote. Each `after` is the number of calls made by then."""
 
 from typing import Literal
 
@@ -41,6 +41,11 @@ class Printed(Message):
     count: int = 1  # the last that is kept of one place stands for all the later ones too
 
 
+class WrittenFile(Message):
+    name: str
+    digest: str  # of its content without times
+
+
 class EagerOp(Message):
     """The first of its type, if its result may depend on its threads."""
 
@@ -53,6 +58,7 @@ class FreeNotes(Message):
     draws: list[Draw] = []
     seedings: list[Seeding] = []
     printed: list[Printed] = []
+    written: list[WrittenFile] = []  # empty if the script was stopped, or wrote for real
     eager_ops: list[EagerOp] = []
     read_ahead: list[Source | None] = []  # where a dataset reads a variable that changes
     hides_prints: bool = False  # it put a stream of its own in the place of sys.stdout

@@ -136,7 +136,7 @@ def _unforced(found: Unforced) -> str:
 
 def _stray(found: FirstDifference) -> str:
     said = f"The runs differ in {script_words.difference(found)}"
-    if found.what == "printed":
+    if found.may_be_harmless:
         return (
             f"{said}, and in no tensor. Unless that is a time or the like, it comes from outside."
         )

@@ -301,14 +301,59 @@ def test_a_steady_script_is_not_accused(command, name):
     [
         "t = time.time()\nprint(f'{os.urandom(8).hex()} in {(time.time() - t) / 9:.0f}')",
         "for n in range(1 + os.getpid() % 9973):\n    print('again')",
-        "np.random.seed(time.time_ns() % 2**32)\nnp.save('out', np.random.rand(3))",
+        "np.random.seed(time.time_ns() % 2**32)\nlabel = np.random.rand(3)",
         "import io, sys\nsys.stdout = io.StringIO()\nprint(os.urandom(8))",
     ],
-    ids=["beside_a_time", "how_often", "seed_for_a_file", "own_stdout"],
+    ids=["beside_a_time", "how_often", "unused_seed", "own_stdout"],
 )
 def test_what_may_differ_unseen_rules_out_a_proof(command, body):
     write(command, f"print(double(tf.ones(1)).numpy())\n{body}")
     assert command.json("check", "script.py")["verdict"] == "not_seen"
+
+
+@slow
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("np.savez('out', os.urandom(8))", "out.npz"),
+        ("never_closed = open('out.txt', 'w')\nnever_closed.write(os.urandom(8).hex())", "out.txt"),
+        ("os.system('head -c 8 /dev/urandom > child.bin')", "child.bin"),
+    ],
+)
+def test_a_file_that_differs_rules_out_a_proof(command, body, name):
+    write(command, f"print(double(tf.ones(1)).numpy())\n{body}")
+    answer = command.json("check", "script.py")
+    assert answer["verdict"] == "not_seen" and f"written to {name}" in answer["reason"]
+
+
+@slow
+def test_a_seed_that_reaches_only_a_file_is_a_cause(command):
+    body = "print(double(tf.ones(1)).numpy())\nnp.save('out', np.random.rand(3))  # cause"
+    (line,) = write(command, body)
+    answer = command.json("check", "script.py", status=1)
+    assert (answer["cause"], answer["line"], answer["confirmed"]) == ("unseeded", line, True)
+    assert answer["first_difference"]["name"] == "out.npy"
+
+
+@slow
+def test_times_in_files_and_in_their_names_are_no_difference(command):
+    body = """
+        import datetime, gzip
+
+        tf.keras.utils.set_random_seed(1)
+        model = tf.keras.Sequential([tf.keras.Input([2]), tf.keras.layers.Dense(1)])
+        model.save("model.keras")
+        model.save_weights("model.weights.h5")
+        state = tf.train.Checkpoint(w=tf.Variable(1.0))
+        tf.train.CheckpointManager(state, "checkpoints", 1).save()
+        tf.summary.create_file_writer("logs").close()
+        np.savez(f"run-{time.time_ns()}", double(tf.ones(1)))
+        with gzip.open("log.gz", "wt") as log:
+            log.write(f"{datetime.datetime.now()} took {time.process_time()} s")
+    """
+    write(command, body)
+    answer = command.json("check", "script.py")
+    assert (answer["runs"]["runs"] > 1, answer["first_difference"]) == (True, None)
 
 
 @slow

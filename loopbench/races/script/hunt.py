@@ -50,7 +50,7 @@ def _cures(doses: Sequence[_Dose]) -> tuple[Cure, ...]:
 
 
 def _has_moved(before: Parting, now: Parting) -> bool:
-    if before.is_only_printed:
+    if before.may_be_harmless:
         return bool(before.results - now.results)
     if not (now.first and before.first):
         return True
@@ -169,7 +169,7 @@ class _Hunt:
         rest = [dose for dose in self._kept if dose not in doses]
         if not (without := self._parting(rest)):
             return False
-        is_hidden = without.first and self._now.first and not self._now.is_only_printed
+        is_hidden = without.first and self._now.first and not self._now.may_be_harmless
         if _has_moved(without, self._now) if is_hidden else without.results - self._now.results:
             return False
         self._kept, self._now = rest, without
@@ -190,7 +190,7 @@ class _Hunt:
         may_be_luck = any(suspect.is_schedule for suspect in likely) and not sets
         if not may_be_luck and self._trials.follows_hash(_cures(self._kept)):
             return Finding("hash", first.source)
-        if self._now.is_only_printed:
+        if self._now.may_be_harmless:
             return None
         if likely:
             return replace(likely[0].finding, is_likely=True)

@@ -1,12 +1,13 @@
 """Where two free runs of a script part, and whether that reaches a result.
 
-A result is an output that the script uses, a variable of floats that it changes, an error, or a
-line that it prints. Anything else may differ without harm, as the input of a warm-up does.
+A result is an output that the script uses, a variable of floats that it changes, an error, a
+line that it prints or a file that it writes. Anything else may differ without harm, as the input
+of a warm-up does.
 """
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
@@ -21,10 +22,13 @@ from loopbench.protocol.journal import Journal
 from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.loop_graph import Source
 
-What = Literal["weight", "variable", "input", "element", "output", "error", "calls", "printed"]
+What = Literal[
+    "weight", "variable", "input", "element", "output", "error", "calls", "printed", "file"
+]
 PatternOf = Callable[[Source], re.Pattern[str] | None]
 _Scalar = Annotated[float, WithJsonSchema({"type": ["number", "null"]})]  # JSON has no nan
 _SHOWS_ITS_OUTPUT = re.compile(r"\.(fit|evaluate)\(")
+_EXTENSION = re.compile(r"\.[a-z]+\d?$")
 # Where things come between one whole number of calls and the next
 _PRINT, _INPUT, _OUTPUT = 0.1, 0.2, 0.9
 
@@ -33,7 +37,7 @@ _PRINT, _INPUT, _OUTPUT = 0.1, 0.2, 0.9
 class FirstDifference:
     what: What
     """What differs: a `weight` or another `variable`, a call's `input`, `output` or `error`, a
-    dataset's `element`, which `calls` are made, or what is `printed`."""
+    dataset's `element`, which `calls` are made, what is `printed`, or a written `file`."""
     moment: Annotated[float, Field(exclude=True)]  # how many calls had been made
     source: Source | None
     """The line of the call, or of the print."""
@@ -42,7 +46,7 @@ class FirstDifference:
     number: int | None = None
     """Which of that line's calls or prints it is, from 1."""
     name: str | None = None
-    """The name of the argument or the variable."""
+    """The name of the argument, the variable or the file."""
     values: tuple[_Scalar, _Scalar] | tuple[str, str] | None = None
     """The two values of a scalar, or the two printed lines."""
     size: float | None = None
@@ -64,8 +68,15 @@ class FirstDifference:
         return self.rounding_only and self.what in ("output", "variable")
 
     @property
+    def may_be_harmless(self) -> bool:
+        """What is printed or written could be a process id or the use of memory."""
+        return self.what in ("printed", "file")
+
+    @property
     def place(self) -> Hashable:
         """Equal for a difference in the same thing, at whichever call."""
+        if self.what == "file":  # the rest of its name may be new in each run
+            return self.what, tuple(_EXTENSION.findall(self.name or ""))
         is_kept = self.what in ("weight", "variable")
         return self.what, self.name, None if is_kept else (str(self.source), self.call)
 
@@ -77,12 +88,12 @@ class Parting:
     last: FirstDifference | None = None  # of the results that have a size
     stray: FirstDifference | None = None  # the first, even if it leads nowhere
     places: frozenset[Hashable] = frozenset()  # of all that differs
-    printed: tuple[FirstDifference, ...] = ()  # the first of each line
+    put_out: tuple[FirstDifference, ...] = ()  # the first of each line that prints, and each file
 
     @property
-    def is_only_printed(self) -> bool:
-        """No other result differs, so it could be a process id or the use of memory."""
-        return bool(self.results) and self.results == {found.place for found in self.printed}
+    def may_be_harmless(self) -> bool:
+        """No result differs but what is printed or written."""
+        return bool(self.results) and self.results == {found.place for found in self.put_out}
 
 
 class _Found(NamedTuple):
@@ -107,27 +118,27 @@ def parting(
         )
 
     lines = _in_prints(first, second, lambda line: pattern_of(as_written(line) or line))
-    printed = list(map(placed, lines))
+    put_out = [*map(placed, lines), *_in_files(first, second)]
     found = [
         *map(placed, _InJournals(first, second).found()),
-        *printed,
+        *put_out,
         *map(placed, _in_endings(first, second)),
     ]
     found.sort(key=lambda one: one.difference.moment)
-    if any(one.is_result for one in printed):  # later outputs could not be lined up
+    if any(one.is_result for one in put_out):  # later outputs could not be lined up
         found = [_Found(f.difference, True) if f.difference.what == "calls" else f for f in found]
     shows_nothing = not _has_results(first)
     results = [one.difference for one in found if one.is_result or shows_nothing]
     leading = [one.difference for one in found if one.may_matter or shows_nothing]
-    leading.sort(key=lambda difference: difference.what == "printed")  # it may be harmless
+    leading.sort(key=lambda difference: difference.may_be_harmless)
     return Parting(
         first=leading[0] if results else None,
         results=frozenset(difference.place for difference in results),
         last=next((difference for difference in results[::-1] if difference.size), None),
         places=frozenset(one.difference.place for one in found),
         stray=found[0].difference if found else None,
-        printed=tuple(
-            sorted((p.difference for p in printed if p.is_result), key=lambda d: d.moment)
+        put_out=tuple(
+            sorted((p.difference for p in put_out if p.is_result), key=lambda d: d.moment)
         ),
     )
 
@@ -282,6 +293,18 @@ def _say_the_same(one: Printed, other: Printed, pattern: re.Pattern[str] | None)
         return one.digest == other.digest
     first, second = (pattern.fullmatch(printed.text) for printed in (one, other))
     return bool(first and second and first.groups() == second.groups())
+
+
+def _in_files(first: Rerecord, second: Rerecord) -> Iterator[_Found]:
+    """Files go by their content, since their names may hold the time."""
+    if "stopped" in (first.reran.ended, second.reran.ended):
+        return
+    moment = len(first.journal.calls) + _OUTPUT
+    for ours, theirs in ((first, second), (second, first)):
+        unmatched = Counter(file.digest for file in ours.reran.free.written)
+        unmatched -= Counter(file.digest for file in theirs.reran.free.written)
+        for file in (file for file in ours.reran.free.written if file.digest in unmatched):
+            yield _Found(FirstDifference("file", moment, None, name=file.name), True)
 
 
 def _in_endings(first: Rerecord, second: Rerecord) -> Iterator[_Found]:

@@ -111,6 +111,7 @@ def difference(found: FirstDifference) -> str:
         if found.number
         else "how many calls they make",
         "printed": f"what is printed{at}",
+        "file": f"what is written to {found.name}",
     }[found.what]
     return said + _how_much(found)
 
@@ -146,7 +147,7 @@ def parting(runs: ScriptRuns) -> str:
 def outcome(runs: ScriptRuns) -> str:
     """What the diff was seen to do."""
     stretch = " as far as they were watched" if runs.stopped else ""
-    if runs.remaining and runs.remaining.what == "printed":
+    if runs.remaining and runs.remaining.may_be_harmless:
         said = f"With this diff the runs differ only in {difference(runs.remaining)}."
     elif runs.remaining:
         said = f"With this diff the runs still differ, in {difference(runs.remaining)}."

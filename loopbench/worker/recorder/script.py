@@ -20,9 +20,11 @@ from pathlib import Path
 from loopbench.packages import package_of
 from loopbench.protocol.recording import ScriptRequest
 from loopbench.worker.containment import starting
+from loopbench.worker.containment.layer_folder import LayerFolder
 from loopbench.worker.keeper import end_as
 from loopbench.worker.recorder.rerun.running import Rerunner
 from loopbench.worker.recorder.rerun.watched_code import code_for
+from loopbench.worker.recorder.rerun.written import note_written_files
 from loopbench.worker.recorder.watching import Recorder, Stopped
 from loopbench.worker.tf_private.patch_source_loader import importing_instead
 
@@ -36,7 +38,10 @@ def start(request: ScriptRequest) -> None:
     conditions = starting.RunConditions(request.terms, scratch, Path.cwd(), is_recorded=True)
     try:
         if child := starting.fork(conditions):
-            end_as(child.wait())
+            exit_code = child.wait()
+            if request.is_rerun:
+                note_written_files(Path(request.out), LayerFolder(scratch))
+            end_as(exit_code)
     except starting.CannotContain:
         sys.exit(1)
     _run(request)
