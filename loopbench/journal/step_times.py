@@ -59,7 +59,8 @@ def step_times(first: Rerecord, second: Rerecord) -> tuple[StepTimes, StepTimes]
     cold = {step for run in (first, second) for step in _cold_steps(run) if 0 < step < count}
     is_over = len(cold) <= _FEW_COLD_STEPS or max(cold) < count / 2
     once = cold if is_over and 2 * len(cold) < count else set()
-    return _times(first, count, once), _times(second, count, once)
+    are_warm = bool(first.reran.warm_s and second.reran.warm_s)
+    return _times(first, count, once, are_warm), _times(second, count, once, are_warm)
 
 
 def _cold_steps(run: Rerecord) -> set[int]:
@@ -67,11 +68,11 @@ def _cold_steps(run: Rerecord) -> set[int]:
     return {bisect.bisect_left(numbers, call.number) for call in run.journal.calls if call.is_cold}
 
 
-def _times(run: Rerecord, count: int, once: set[int]) -> StepTimes:
+def _times(run: Rerecord, count: int, once: set[int], is_warm: bool) -> StepTimes:
     events = [call.event for call in run.steps[:count] if call.event]
     pairs = enumerate(itertools.pairwise(events), 1)
     steps = [later.end - earlier.end for step, (earlier, later) in pairs if step not in once]
     step_s = statistics.fmean(steps) if steps else events[0].seconds
     if len(run.steps) <= FEW_CALLS:
-        step_s = run.reran.warm_s or events[-1].seconds
+        step_s = (is_warm and run.reran.warm_s) or events[-1].seconds
     return StepTimes(steps=count, step_s=step_s, whole_s=events[-1].end - events[0].start)

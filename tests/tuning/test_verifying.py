@@ -152,6 +152,11 @@ def test_a_script_with_one_call_is_timed_by_a_warm_one():
     assert [(one.step_s, one.whole_s) for one in times] == [(0.5, 1), (0.1, 1)]
 
 
+def test_a_warm_call_is_not_held_against_one_that_could_not_be_repeated():
+    times = step_times(rerun(BASE[:1]), rerun(BASE[:1], warm_s=0.1))
+    assert [one.step_s for one in times] == [1, 1]
+
+
 LINE = Source("program.py", 1)
 WRAP = Levers(edits=(Wrapped(source=LINE, what="function"),))
 COMPILED = Levers(rewrite=Rewrite(jit_compile=True))

@@ -155,6 +155,14 @@ class Summaries:
         return calls, self._points
 
 
+def assign(variable: Any, value: Any, session: Any) -> None:
+    """It adds no op to a Session's graph."""
+    if session:
+        session.run(variable.initializer, {variable.initializer.inputs[1]: value})
+    else:
+        variable.assign(value)
+
+
 def _in_graph(variable: Any) -> bool:
     return tf.is_symbolic_tensor(variable.handle)
 

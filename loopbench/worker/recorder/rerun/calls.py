@@ -22,6 +22,7 @@ from loopbench.worker.journal.ledger import Ledger, Site
 from loopbench.worker.recorder.function_call import FunctionCall
 from loopbench.worker.recorder.rerun.results import ResultLog
 from loopbench.worker.recorder.rerun.sites import SiteNotes
+from loopbench.worker.recorder.rerun.warm_calls import RareCall, values_of
 from loopbench.worker.recorder.saving import GraphCall
 from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.sources import current_stack, source_of
@@ -264,10 +265,16 @@ class CallLog:
         again: Callable[[], Any] | None = None,
         session: Any = None,
     ) -> Any:
+        notes, start = self._notes[made.site], None
+        notes.rare_call = None
+        if notes.is_rare and not self._is_free:
+            with self._keeper.noting():
+                start = values_of(self._results.variables, session) if notes.is_focus else []
         with self._timing(ledger, made):
             result = run()
         with self._keeper.noting():
-            self._notes[made.site].keep_if_rare(again or run, session)
+            if start is not None and made.event:
+                notes.rare_call = RareCall(again or run, session, made.event.seconds, start)
             self._results.after_call(made.number, outputs_in(result), session, self._is_due(made))
             if made.site.kind == "graph":
                 result = self._results.passed_on(made.number, result)
@@ -301,8 +308,9 @@ class CallLog:
     def _last_look(self, session: Any) -> None:
         self._session = None
         self._results.note_variables(len(self._calls), session)
-        if not self._is_free and (step := self._step()) and step.session is session:
-            step.time_again()
+        if (step := self._step()) and (call := step.rare_call) and call.session is session:
+            step.rare_call = None
+            step.warm_s = call.warm_s(self._results.variables, self._keeper.own_work)
 
     def wound_up(self, reran: Reran) -> Reran:
         self._is_over = True

@@ -12,7 +12,7 @@ from loopbench.protocol.evidence import ArraySummary
 from loopbench.protocol.journal import VariablesEntry
 from loopbench.protocol.reruns import Rerun
 from loopbench.thresholds import NUDGE_ULPS
-from loopbench.worker.journal.summaries import Variables, whole_summary
+from loopbench.worker.journal.summaries import Variables, assign, whole_summary
 from loopbench.worker.tf_private.eager import array_behind
 
 _MOST_INPUTS, _MOST_OUTPUTS = 32, 256  # of one call
@@ -95,12 +95,8 @@ class ResultLog:
 
     def _nudge_variables(self, session: Any) -> None:
         for variable, value in self.variables.read(session):
-            if (nudged := self._nudged(value)) is value:
-                continue
-            if session:
-                session.run(variable.initializer, {variable.initializer.inputs[1]: nudged})
-            else:
-                variable.assign(nudged)
+            if (nudged := self._nudged(value)) is not value:
+                assign(variable, nudged, session)
 
     def _nudged(self, value: Any) -> Any:
         """A whole number is left alone: it has no rounding, and may be a count or an index."""

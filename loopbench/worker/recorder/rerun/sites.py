@@ -1,8 +1,6 @@
 """What a rerun learns of one place that makes calls, besides their times and results."""
 
-import statistics
-import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,11 +14,11 @@ from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.reruns import FEW_CALLS
 from loopbench.worker.graphdef.hazards import hazards_of
 from loopbench.worker.journal.ledger import Site
+from loopbench.worker.recorder.rerun.warm_calls import RareCall
 from loopbench.worker.recorder.saving import GraphCall, catalogue_call
 from loopbench.worker.sources import definition_of
 
 _MOST_GRAPHS = 6
-_REPEATS_S, _MOST_REPEATS = 0.7, 400
 _FEW_VALUES = 3  # of a Python number; a graph for each costs little
 
 
@@ -32,10 +30,9 @@ class SiteNotes:
     hazards: list[Hazard] = field(default_factory=list)
     loops: list[BuiltLoop] = field(default_factory=list)
     defined_at: Source | None = None
-    session: Any = None
+    rare_call: RareCall | None = None  # its last, while it has made only a few
     warm_s: float | None = None
     _graphs: set[Hashable] = field(default_factory=set)
-    _again: Callable[[], Any] | None = None
     _arguments: dict[tuple[str, int], set[Hashable]] = field(default_factory=dict)
 
     def read_graph(self, call: GraphCall, program_file: str) -> None:
@@ -67,20 +64,7 @@ class SiteNotes:
                 earlier = self.site.traces.changes if self.site.traces else []
                 self.site.traces = Traces(changes=[*earlier, change])
 
-    def keep_if_rare(self, run: Callable[[], Any], session: Any) -> None:
-        is_rare = self.site.count <= FEW_CALLS and self.site.kind == "graph"
-        self._again, self.session = (run, session) if is_rare else (None, None)
-
-    def time_again(self) -> None:
-        """Repeats the last call. It comes after all results have been noted."""
-        again, self._again = self._again, None
-        seconds: list[float] = []
-        while again and sum(seconds) < _REPEATS_S and len(seconds) < _MOST_REPEATS:
-            start = time.perf_counter()
-            try:
-                again()
-            except Exception:  # such as a call that has used up its input
-                break
-            seconds.append(time.perf_counter() - start)
-        if seconds:
-            self.warm_s = statistics.median(seconds[len(seconds) // 4 :])
+    @property
+    def is_rare(self) -> bool:
+        """Whether there will still be too few calls to time, after one more."""
+        return self.site.count < FEW_CALLS and self.site.kind == "graph"

@@ -1,0 +1,66 @@
+"""What one rerun of a script reports."""
+
+import textwrap
+
+import pytest
+
+from loopbench.execution.local import LocalWorkers
+from loopbench.journal.step_times import Rerecord
+from loopbench.protocol.reruns import Rerun
+from loopbench.targets.opening import one_target
+from loopbench.targets.reruns import rerun_script
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def rerun(command):
+    def made(body, name="rerun"):
+        imports = "import os, queue, time\nimport tensorflow as tf\n"
+        command.write("script.py", imports + textwrap.dedent(body))
+        with LocalWorkers() as workers:
+            target = one_target(command.folder / "script.py")
+            found = rerun_script(target, workers, command.folder / name, Rerun(seed=1), 100)
+        assert isinstance(found, Rerecord), found
+        assert found.reran.ended == "finished", found.reran.error
+        return found
+
+    return made
+
+
+EMPTIED = {
+    "function": """
+        jobs = tf.queue.FIFOQueue(3, tf.float32, shapes=[])
+        jobs.enqueue(1.0)
+        tf.function(lambda: jobs.dequeue())()
+    """,
+    "session": """
+        (jobs := queue.Queue()).put(1)
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            session.run(tf.numpy_function(lambda: jobs.get(), [], tf.int64))
+    """,
+    "callback": """
+        (jobs := queue.Queue()).put(1)
+        tf.function(lambda: tf.numpy_function(lambda: jobs.get(), [], tf.int64))()
+    """,
+}
+
+
+@pytest.mark.parametrize("name", EMPTIED)
+def test_an_only_call_that_has_emptied_its_queue_is_not_waited_for(rerun, name):
+    assert rerun(EMPTIED[name]).reran.warm_s is None
+
+
+def test_an_only_call_is_repeated_from_the_variables_that_it_found(rerun):
+    body = """
+        left = tf.Variable(2)
+
+        @tf.function
+        def solve():
+            while left > 0:
+                tf.numpy_function(lambda: time.sleep(0.05), [], [])
+                left.assign_sub(1)
+
+        solve()
+    """
+    assert rerun(body).reran.warm_s >= 0.1  # it cannot sleep for less
