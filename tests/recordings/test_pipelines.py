@@ -263,6 +263,39 @@ def test_a_peek_before_the_cache_is_full_is_no_leak(tmp_path):
     assert (answer["verdict"], answer["pipelines"][0]["leaked"]) == ("not_seen", 0)
 
 
+def leave_early(dataset, count):
+    seen = set()
+    for number, batch in enumerate(dataset, 1):
+        seen.update(batch.numpy().tolist())
+        if number == count:
+            break
+    return seen
+
+
+def read_on_in_a_graph(dataset, count):
+    iterator, step = iter(dataset), tf.function(lambda iterator: next(iterator))
+    batches = [next(iterator), *(step(iterator) for _ in range(9))]
+    return {n for batch in batches for n in batch.numpy().tolist()}
+
+
+@pytest.mark.parametrize(
+    ("stage", "read"),
+    [
+        (lambda part: part, leave_early),
+        (lambda part: part.repeat(), leave_early),
+        (lambda part: part, read_on_in_a_graph),
+    ],
+    ids=["left", "left_behind_another_stage", "read_on"],
+)
+def test_a_pass_leaks_only_as_far_as_it_was_read(tmp_path, stage, read):
+    with loopbench.record(out=tmp_path / "kept") as calls:
+        samples = tf.data.Dataset.range(50).shuffle(50, 1)
+        trained = read(stage(samples.take(40)).batch(4), 3)
+        held_out = leave_early(samples.skip(40).batch(4), None)
+    counts = [pipeline["leaked"] for pipeline in loopbench.check(calls).to_json()["pipelines"]]
+    assert counts[0] == len(trained & held_out)
+
+
 IMAGES = """\
 import keras
 import numpy as np

@@ -28,6 +28,7 @@ from loopbench.worker.pipelines.lines import Stack, live_lines, made_by
 from loopbench.worker.pipelines.streams import definition_of
 from loopbench.worker.pipelines.upstream import ancestors, runners_by_queue, taken_from
 from loopbench.worker.recorder.fetches import Fetch, FetchHistory, separate
+from loopbench.worker.recorder.pass_progress import ProgressWatch
 from loopbench.worker.recorder.saving import GraphCall, op_modules, why_unsaved
 from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.recorder.splits import SplitWatch
@@ -62,12 +63,15 @@ class PipelineWatch:
         self._datasets: dict[Any, tf.data.Dataset] = {}
         self._predicted_at: dict[Hashable, Stack] = {}
         self._fetches, self._splits = FetchHistory(), SplitWatch()
+        self.progress = ProgressWatch()
 
     def on_dataset(self, dataset: tf.data.Dataset) -> None:
         """Notes a dataset that is being read. One that each epoch builds again is kept once."""
         if (own := _users_part(dataset)) is None:
             return
-        self._splits.on_read(own, _is_peek(source_of(current_stack(), "")))
+        self.progress.on_pass(own, progress := self._splits.on_read(own))
+        if not tf.executing_eagerly() and _is_peek(source_of(current_stack(), "")):
+            progress.taken = 1
         if len(self._datasets) > 2 * MOST_PIPELINES:
             return
         if (identity := _identity(own)) not in self._datasets:

@@ -4,7 +4,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -23,11 +23,23 @@ from loopbench.worker.tf_private.datasets import (
 )
 
 _MOST_STEPS, _MOST_PASSES = 400, 10  # the passes are those of one dataset
+_MOST_BEGUN = 40  # the same, with those that were left early
 _MOST_ORIGINS, _MOST_ALIKE = 12, 2  # the second, of those that one line makes again and again
 
 
-class _Peek:
-    """Stands for the stage that a look at the first element does without."""
+@dataclass(eq=False)
+class Progress:
+    """How far the program has come in one pass."""
+
+    taken: int | None = None  # None once it has ended, and where its reads cannot be counted
+
+
+class _Read(NamedTuple):
+    """A pass over one run of steps."""
+
+    last: int
+    progress: Progress
+    later: tuple[SplitStep, ...]  # between that run and the program, the program's end first
 
 
 @dataclass(eq=False)
@@ -48,25 +60,32 @@ class SplitWatch:
         self._steps: list[SplitStep] = []
         self._made_at: list[Stack] = []
         self._trees: list[_Tree] = []  # of each step
-        self._reads: list[int] = []
+        self._reads: list[_Read] = []
         self._step_of: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._tree_of: weakref.WeakKeyDictionary[Any, _Tree] = weakref.WeakKeyDictionary()
         # An origin may hold much data, so only one that has been cut is kept alive.
         self._origins: dict[_Tree, tf.data.Dataset] = {}
 
-    def on_read(self, dataset: tf.data.Dataset, is_peek: bool = False) -> None:
+    def on_read(self, dataset: tf.data.Dataset) -> Progress:
         """Notes a pass over each run of steps that the dataset draws on."""
-        waiting = [dataset]
+        progress = Progress()
+        waiting: list[tuple[tf.data.Dataset, tuple[SplitStep, ...]]] = [(dataset, ())]
         while waiting and len(self._steps) < _MOST_STEPS:
-            origin, run = _run_ending_at(waiting.pop(0))
+            end, later = waiting.pop(0)
+            origin, run = _run_ending_at(end)
             is_cached = any(s.kind == "cache" and stage in self._step_of for stage, s in run)
-            if run and is_peek:
-                run.append((_Peek(), SplitStep("take", (1,))))
-            is_peek = False  # the one element may need any number of those further up
-            if run and self._reads.count(last := self._add(origin, run)) < _MOST_PASSES:
-                self._reads.append(last)
+            if run and self._has_room_for(last := self._add(origin, run)):
+                # A later stage may read far enough ahead to fill a cache.
+                may_fill = end is not dataset and any(step.kind == "cache" for _, step in run)
+                self._reads.append(_Read(last, Progress() if may_fill else progress, later))
             if not is_cached:
-                waiting += input_datasets(origin)
+                later += tuple(step for _, step in reversed(run))
+                waiting += [(upstream, later) for upstream in input_datasets(origin)]
+        return progress
+
+    def _has_room_for(self, last: int) -> bool:
+        taken = [read.progress.taken for read in self._reads if read.last == last]
+        return taken.count(None) < _MOST_PASSES and len(taken) < _MOST_BEGUN
 
     def on_stop(self) -> None:
         """A program that was stopped has not yet come to the part that it holds out."""
@@ -77,8 +96,8 @@ class SplitWatch:
                 origin, run = _run_ending_at(dataset)
                 if step.kind in CUTS and origin in self._tree_of:
                     last = self._add(origin, run)
-                    if not any(last in path_to(read, self._steps) for read in self._reads):
-                        self._reads.append(last)
+                    if not any(last in path_to(read.last, self._steps) for read in self._reads):
+                        self._reads.append(_Read(last, Progress(), ()))
 
     def _add(self, origin: tf.data.Dataset, run: list[tuple[Any, SplitStep]]) -> int:
         tree, last = self._tree_of.setdefault(origin, _Tree()), None
@@ -107,13 +126,14 @@ class SplitWatch:
             replace(step, source=source_of(stack, program_file))
             for step, stack in zip(self._steps, self._made_at, strict=True)
         ]
+        made = [(self._trees[read.last], _as_far_as_read(read, steps)) for read in self._reads]
         alike: dict[int, list[_Tree]] = {}
         for tree, origin in self._origins.items():
             # The parts of an endless stream are a program's way to go on where it left off.
             if origin.cardinality() != tf.data.INFINITE_CARDINALITY:
                 alike.setdefault(_fingerprint(origin), []).append(tree)
         for trees in alike.values():
-            reads = [read for read in self._reads if self._trees[read] in trees]
+            reads = [last for tree, last in made if tree in trees]
             if pairs := disjoint_pairs(steps, reads):
                 origins = [self._origins[tree] for tree in trees]
                 yield FoundSplit(Split(steps, reads, pairs), origins)
@@ -125,6 +145,20 @@ class SplitWatch:
         if any(self._step_of.get(stage) in cuts for stage in stages):
             return 2
         return int(any(origin in stages for origin in found.origins))
+
+
+def _as_far_as_read(read: _Read, steps: list[SplitStep]) -> int:
+    """The last step of the pass. For one that was left early, it adds a `take` to the steps."""
+    if not (count := read.progress.taken):
+        return read.last
+    for step in read.later:  # any other stage counts as taking one element for each that it gives
+        if step.kind in ("batch", "shard"):
+            count *= step.numbers[0]
+        elif step.kind == "skip":
+            count += step.numbers[0]
+    if (take := SplitStep("take", (count,), read.last)) not in steps:
+        steps.append(take)
+    return steps.index(take)
 
 
 def _run_ending_at(dataset: tf.data.Dataset) -> tuple[Any, list[tuple[Any, SplitStep]]]:

@@ -137,7 +137,7 @@ class Recorder:
         from loopbench.worker.recorder.function_call import FunctionCall
         from loopbench.worker.recorder.pipelines import PipelineWatch
         from loopbench.worker.recorder.session_call import SessionCall
-        from loopbench.worker.tf_private.patch_datasets import watching_dataset_reads
+        from loopbench.worker.tf_private import patch_datasets
         from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
         from loopbench.worker.tf_private.patch_session_runs import intercepting_session_runs
         from loopbench.worker.tf_private.patch_while_loop import intercepting_loops
@@ -145,10 +145,12 @@ class Recorder:
         self._surroundings.on_tensorflow_import()
         self._pipelines = PipelineWatch(self._surroundings)
         self._journal, self._meter = JournalHooks(self._keeper), LoadMeter()
+        progress = self._pipelines.progress
         with (
             self._journal.installed(),
             noting_datasets(),
-            watching_dataset_reads(self.on_dataset),
+            patch_datasets.watching_dataset_reads(self.on_dataset),
+            patch_datasets.intercepting_iterators(progress.on_iterator, progress.on_next),
             intercepting_function_calls(
                 lambda *call: self._on_call(FunctionCall(*call)), self.on_dataset
             ),
@@ -296,6 +298,8 @@ class Recorder:
         if self._pipelines and call.mode == "session":
             with self._working():
                 self._pipelines.on_call(call, self._here)
+        elif self._pipelines:
+            self._pipelines.progress.count_as_whole(call.inputs)
         catalogued = None
         if call.key in self._tallies.by_key:
             self._repeated(self._runs_loop(call.key))
@@ -470,6 +474,8 @@ class Recorder:
         if self._stops and sys.exc_info()[1] is not None:
             return  # a `finally` block is making the call
         close_caches()
+        if self._pipelines:
+            self._pipelines.progress.on_stop()
         self._stops += 1
         if self._stops > _MOST_IGNORED_STOPS:  # a bare `except` keeps it going
             self.end("stopped")
