@@ -5,7 +5,9 @@ import textwrap
 import pytest
 
 from loopbench.execution.local import LocalWorkers
+from loopbench.journal.lining_up import differences
 from loopbench.journal.step_times import Rerecord
+from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.reruns import Rerun
 from loopbench.targets.opening import one_target
 from loopbench.targets.reruns import rerun_script
@@ -64,3 +66,16 @@ def test_an_only_call_is_repeated_from_the_variables_that_it_found(rerun):
         solve()
     """
     assert rerun(body).reran.warm_s >= 0.1  # it cannot sleep for less
+
+
+def test_every_element_of_every_variable_is_compared(rerun):
+    body = """
+        table = tf.Variable(tf.ones(3 << 20), name="table")
+        small = [tf.Variable(1.0, name=f"small{{n}}") for n in range(300)]
+        tf.function(lambda: tf.ones(1))()
+        table[1].assign({0})
+        small[-1].assign({0})
+    """
+    first, second = (rerun(body.format(x), f"with{x}").journal for x in (1.0, 9.0))
+    beyond = [d for d in differences(first, second, Tolerance()) if not d.is_tolerated]
+    assert {d.gap.array.variable for d in beyond} == {"table:0", "small299:0"}

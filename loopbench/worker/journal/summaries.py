@@ -61,11 +61,12 @@ class _Entry:
 class Variables:
     """The program's variables, in the order in which they were made."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = _MOST_VARIABLES) -> None:
+        self._most = most
         self._alive: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def add(self, variable: Any) -> None:
-        if len(self._alive) < _MOST_VARIABLES:
+        if len(self._alive) < self._most:
             self._alive[id(variable)] = variable
 
     def read(self, session: Any) -> list[tuple[Any, Any]]:
@@ -77,18 +78,15 @@ class Variables:
                 return [(variable, variable.value()) for variable in live]
             listed = session.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
             known = [variable for variable in listed if isinstance(variable, tf.Variable)]
-            known = known[:_MOST_VARIABLES]
+            known = known[: self._most]
             return list(zip(known, session.run(known) if known else (), strict=True))
         return []
 
-    def noted(
-        self, after: int, session: Any, sketch: Sketch = blurred_sketch_of
-    ) -> list[VariablesEntry]:
-        values = [
-            (variable.name, _summary(held, sketch))
-            for variable, value in self.read(session)
-            for held in _held([value], _MOST_IN_FULL)
-        ]
+    def noted(self, after: int, session: Any, whole: bool = False) -> list[VariablesEntry]:
+        """A verdict on two runs needs them `whole`, so that a change to any element shows."""
+        arrays = ((variable, array_behind(value)) for variable, value in self.read(session))
+        summary = whole_summary if whole else _thinned_summary
+        values = [(variable.name, summary(x)) for variable, x in arrays if x is not None]
         return [VariablesEntry(after=after, values=values)] if values else []
 
 
@@ -121,8 +119,8 @@ class Summaries:
             entry.outputs = _held(outputs)
             return
         with self._keeper.noting():
-            each = (_held([output], _MOST_IN_FULL) for output in outputs[:_MOST_OUTPUTS_IN_FULL])
-            entry.outputs = [_summary(held, blurred_sketch_of) for one in each for held in one]
+            arrays = map(array_behind, outputs[:_MOST_OUTPUTS_IN_FULL])
+            entry.outputs = [_thinned_summary(array) for array in arrays if array is not None]
 
     def fail_call(
         self, entry: _Entry | None, site: Site, call: "JournalledCall", error: Exception
@@ -188,13 +186,18 @@ def whole_summary(array: np.ndarray, sketched: bool = True) -> ArraySummary:
     return _summary(_Held(array.shape, np.ravel(array)), sketch_of if sketched else None)
 
 
+def _thinned_summary(array: np.ndarray) -> ArraySummary:
+    return _summary(_held([array], _MOST_IN_FULL)[0], blurred_sketch_of)
+
+
 def _summary(held: _Held, sketch: Sketch | None = None) -> ArraySummary:
     elements, mean, largest = held.elements, None, None
     sums, not_finite = (
         sketch(elements) if sketch and is_float(elements.dtype.name) else (None, None)
     )
     if is_numeric(elements):
-        numbers = as_numbers(elements)
+        # These two are only a rough guide, and would take several copies of a large array.
+        numbers = as_numbers(elements[:: elements.size // (_MOST_IN_FULL + 1) + 1])
         numbers = np.abs(numbers) if numbers.dtype.kind == "c" else numbers
         if len(finite := numbers[np.isfinite(numbers)].astype(np.float64)):
             mean, largest = float((finite / len(finite)).sum()), float(np.abs(finite).max())

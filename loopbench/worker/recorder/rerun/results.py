@@ -16,13 +16,13 @@ from loopbench.worker.journal.summaries import Variables, assign, whole_summary
 from loopbench.worker.tf_private.eager import array_behind
 
 _MOST_INPUTS, _MOST_OUTPUTS = 32, 256  # of one call
-_MOST_POINTS = 40
+_MOST_POINTS, _MOST_VARIABLES = 40, 4096
 
 
 class ResultLog:
     def __init__(self, rerun: Rerun, steadied: Callable[[str], str] | None) -> None:
         """`steadied` takes out of a text what differs in any two runs."""
-        self._rerun, self._steadied, self.variables = rerun, steadied, Variables()
+        self._rerun, self._steadied, self.variables = rerun, steadied, Variables(_MOST_VARIABLES)
         self.inputs: dict[int, list[ArraySummary]] = {}  # these two are by the call's number
         self.outputs: dict[int, list[ArraySummary]] = {}
         self._latest: dict[Hashable, list[tuple[Any, ArraySummary]]] = {}
@@ -78,7 +78,7 @@ class ResultLog:
 
     def note_variables(self, after: int, session: Any) -> None:
         if not self._rerun.timed_only and (
-            found := self.variables.noted(after, session, sketch_of)
+            found := self.variables.noted(after, session, whole=True)
         ):
             self._points[after] = found
 
