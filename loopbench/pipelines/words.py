@@ -59,6 +59,8 @@ _REMARKS = {kind: f"Source positions are unknown: {why}" for kind, why in _WHY_U
     "one_reading": "One reading cannot show whether the order repeats.",
     "hazard": _AGREED + "{hazard}.",
     "shuffle_queue": _AGREED + "a shuffle queue draws from whatever has reached it by then.",
+    "given_seed": _AGREED + "they follow the seed that loopbench gave to Python's and NumPy's "
+    "generators. Call random.seed and np.random.seed in your function.",
     "few_samples": _AGREED + "so few different samples could agree by chance.",
 }
 _NEXT_PASS = {

@@ -221,3 +221,22 @@ def test_a_loop_is_not_a_pipeline():
         )
     assert not is_pipeline([total, None, 3], graph)
     assert not is_pipeline(tf.constant(1), None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seeding", "repeatable"), [("pass", None), ("np.random.seed(4)", True)])
+def test_the_seed_that_loopbench_gives_numpy_does_not_make_it_repeatable(
+    command, seeding, repeatable
+):
+    text = f"""
+        import numpy as np
+        import tensorflow as tf
+
+        def batches():
+            {seeding}
+            return tf.data.Dataset.from_tensor_slices(np.random.permutation(40)).batch(4)
+    """
+    command.write("feed.py", text)
+    (pipeline,) = command.json("check", "feed.py:batches")["pipelines"]
+    assert pipeline["repeatable"] is repeatable
+    assert ("np.random.seed" in str(pipeline["notes"])) == (not repeatable)

@@ -1,5 +1,7 @@
 """Drains a program that returns batches."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from loopbench.errors import InputError
@@ -19,8 +21,11 @@ def run(program: LoadedProgram, job: DrainJob, folder: Path) -> Drained:
             "Put them in an experiment of their own."
         )
 
-    def fresh() -> Feed:
-        rewind_files()  # a pipeline may move or remove the files that it has read
-        return program.rebuild()
+    fresh = partial(_from_first_files, program.rebuild)
+    reseeded = partial(_from_first_files, program.reseeded) if program.reseeded else None
+    return drain(fresh, job, setup.timeout, program.splits, program.prediction, reseeded)
 
-    return drain(fresh, job, setup.timeout, program.splits, program.prediction)
+
+def _from_first_files(build: Callable[[], Feed]) -> Feed:
+    rewind_files()  # a pipeline may move or remove the files that it has read
+    return build()

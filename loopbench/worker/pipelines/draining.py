@@ -53,13 +53,17 @@ def drain(
     timeout_s: float,
     splits: Sequence[tuple[Callable[[], DatasetFeed], Split]] = (),
     prediction: Prediction | None = None,
+    reseeded: Callable[[], Feed] | None = None,
 ) -> Drained:
     """Each drain is of a fresh build. An error in the pipeline, or in one of its threads, is
-    raised as itself. `splits` has each after its origin."""
+    raised as itself. `splits` has each after its origin. `reseeded` is as a PipelineProgram has
+    it."""
     began = time.monotonic()
     until = began + _SPLITS_SHARE * timeout_s
     shared = [found for origin, split in splits for found in overlaps(split, origin(), until)]
     drainer = _Drainer(fresh, job, timeout_s - (time.monotonic() - began))
+    if reseeded:
+        drainer.try_other_seed(reseeded)
     evidence = drainer.evidence()
     next_pass = drainer.next_pass()
     if prediction and next_pass not in (None, "same"):
@@ -88,6 +92,16 @@ class _Drainer:
         self._brief = job.brief
         while len(self._drains) < job.drains and (not job.brief or self._has_time(2)):
             self._drains.append(self._read(None))
+
+    def try_other_seed(self, reseeded: Callable[[], Feed]) -> None:
+        """The drains may agree only because loopbench seeds Python and NumPy alike for each."""
+        first, *later = self._drains
+        may_race = self._traits.hazards or self._traits.least_held_back is not None
+        if may_race or not (later and all(map(first.agrees_with, later)) and self._has_time(1)):
+            return
+        with contextlib.suppress(*FAILURES):
+            if not first.agrees_with(self._read(None, reseeded())):
+                self._numbering.notes.append(DrainNote("given_seed", (len(self._drains),)))
 
     def evidence(self) -> Drained:
         references, unknown = [], None

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from loopbench.errors import InputError, NeedsArrays, did_you_mean
 from loopbench.packages import package_of
+from loopbench.protocol.evidence import Mode
 from loopbench.protocol.jobs import Job, Setup
 from loopbench.worker.pipelines.lines import noting_datasets
 from loopbench.worker.pipelines.streams import Feed, feed_of
@@ -57,7 +58,7 @@ def _import_and_build(setup: Setup, job: Job[Any], root: Path) -> LoadedProgram:
             graph = tf.compat.v1.get_default_graph()
             outputs = function(**setup.params)
             if is_pipeline(outputs, graph):
-                return PipelineProgram(recipe, "session", lambda: _rebuild(setup, root, True))
+                return _pipeline(recipe, "session", root, in_graph=True)
             return BuiltGraph(recipe, graph, outputs)
         traced = isinstance(function, tf.types.experimental.PolymorphicFunction)
         if setup.rewrite and (jit_compile := setup.rewrite.jit_compile) is not None:
@@ -71,13 +72,21 @@ def _import_and_build(setup: Setup, job: Job[Any], root: Path) -> LoadedProgram:
             tf.config.run_functions_eagerly(traced)
             program = EagerProgram(recipe)
     if program.returns_dataset:
-        return PipelineProgram(recipe, program.mode, lambda: _rebuild(setup, root, False))
+        return _pipeline(recipe, program.mode, root, in_graph=False)
     return program
 
 
 def enter(root: Path) -> None:
     os.chdir(root)
     sys.path.insert(0, str(root))
+
+
+def _pipeline(recipe: Recipe, mode: Mode, root: Path, in_graph: bool) -> PipelineProgram:
+    setup = recipe.setup
+    program = PipelineProgram(recipe, mode, lambda: _rebuild(setup, root, in_graph))
+    other = setup.model_copy(update={"seed": setup.seed ^ 1})
+    program.reseeded = lambda: _rebuild(other, root, in_graph)
+    return program
 
 
 def _rebuild(setup: Setup, root: Path, in_graph: bool) -> Feed:

@@ -214,6 +214,8 @@ class PipelineProgram(LoadedProgram):
         super().__init__(recipe)
         self.mode = mode
         self.rebuild = rebuild
+        # Builds it with another seed for Python's and NumPy's generators, if loopbench seeds those.
+        self.reseeded: Callable[[], Feed] | None = None
         # What a recorded program did with it. Each split comes after its origin.
         self.splits: list[tuple[Callable[[], DatasetFeed], Split]] = []
         self.prediction: Prediction | None = None
