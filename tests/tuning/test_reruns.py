@@ -16,13 +16,15 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def rerun(command):
+def rerun(command, cold):
+    """Only a script that starts cold has a time limit."""
+
     def made(body, name="rerun"):
-        imports = "import os, queue, time\nimport tensorflow as tf\n"
+        imports = "import queue, time\nimport tensorflow as tf\n"
         command.write("script.py", imports + textwrap.dedent(body))
         with LocalWorkers() as workers:
             target = one_target(command.folder / "script.py")
-            found = rerun_script(target, workers, command.folder / name, Rerun(seed=1), 100)
+            found = rerun_script(target, workers, command.folder / name, Rerun(seed=1), 45)
         assert isinstance(found, Rerecord), found
         assert found.reran.ended == "finished", found.reran.error
         return found

@@ -29,7 +29,7 @@ from loopbench.worker.tf_private.graphs import op_definition, optimised_function
 from loopbench.worker.tf_private.patch_callbacks import wrapped_callbacks
 from loopbench.worker.tf_private.patch_seeds import seeding, stack_as_written, watching_seeds
 from loopbench.worker.tf_private.patch_session_runs import (
-    before_session_closes,
+    intercepting_session_closes,
     noting_session_calls,
 )
 
@@ -217,7 +217,7 @@ def test_a_session_can_be_run_again_just_before_it_closes():
     calls, totals = [], []
     with (
         noting_session_calls(calls.append),
-        before_session_closes(lambda _: totals.append(calls[-1]())),
+        intercepting_session_closes(lambda _, close: (totals.append(calls[-1]()), close())),
         tf.Graph().as_default(),
     ):
         total = tf.Variable(0)

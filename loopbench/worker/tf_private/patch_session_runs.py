@@ -44,13 +44,15 @@ def noting_session_calls(
     return patched(session.BaseSession, "run", run)
 
 
-def before_session_closes(tell: Callable[[Any], None]) -> contextlib.AbstractContextManager[None]:
+def intercepting_session_closes(
+    on_close: Callable[[Any, Callable[[], None]], None],
+) -> contextlib.AbstractContextManager[None]:
+    """While open, `on_close` runs in place of `close`, with the Session and a way to close it."""
     original = session.BaseSession.close
 
     @functools.wraps(original)
     def close(own: Any) -> None:
-        tell(own)
-        original(own)
+        on_close(own, functools.partial(original, own))
 
     return patched(session.BaseSession, "close", close)
 

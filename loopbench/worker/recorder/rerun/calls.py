@@ -22,7 +22,7 @@ from loopbench.worker.journal.ledger import Ledger, Site
 from loopbench.worker.recorder.function_call import FunctionCall
 from loopbench.worker.recorder.rerun.results import ResultLog
 from loopbench.worker.recorder.rerun.sites import SiteNotes
-from loopbench.worker.recorder.rerun.warm_calls import RareCall, values_of
+from loopbench.worker.recorder.rerun.warm_calls import RareCall, has_ended_within, values_of
 from loopbench.worker.recorder.saving import GraphCall
 from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.sources import current_stack, source_of
@@ -31,7 +31,7 @@ from loopbench.worker.tf_private.patch_datasets import intercepting_iterators
 from loopbench.worker.tf_private.patch_eager_ops import intercepting_gradients
 from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
 from loopbench.worker.tf_private.patch_session_runs import (
-    before_session_closes,
+    intercepting_session_closes,
     intercepting_session_runs,
     noting_session_calls,
 )
@@ -40,6 +40,7 @@ from loopbench.worker.tf_private.patch_variables import noting_variables
 
 _MOST_CALLS, _MOST_ARRAYS = 30_000, 60_000  # the first rerun is stopped once its journal has them
 _FURTHER_GRAPHS = 5
+_CLOSING_S = 0.5
 _FEWEST_STEPS = 3  # before it is stopped for time
 
 
@@ -76,6 +77,7 @@ class CallLog:
         self._open: _Call | None = None
         self._session: Any = None  # the latest to have been run, until it is closed
         self._session_call: Callable[[], Any] | None = None  # the `run` that is under way
+        self._stuck: RareCall | None = None
         self._is_tracing = self._is_over = False
         self._traced_s = 0.0
 
@@ -85,7 +87,7 @@ class CallLog:
             intercepting_function_calls(lambda *call: self._on_graph(FunctionCall(*call))),
             intercepting_session_runs(lambda *run: self._on_graph(SessionCall(*run))),
             noting_session_calls(self._on_session_call),
-            before_session_closes(self._on_close),
+            intercepting_session_closes(self._on_close),
             intercepting_iterators(lambda _: None, self._on_read),
             intercepting_traces(self._on_trace, lambda _: None, lambda _, extend: extend()),
             noting_variables(self._results.variables.add),
@@ -300,10 +302,14 @@ class CallLog:
 
         return max((n for n in self._notes.values() if n.site.count), key=weight, default=None)
 
-    def _on_close(self, session: Any) -> None:
+    def _on_close(self, session: Any, close: Callable[[], None]) -> None:
         if session is self._session and self._ledger():
             with self._keeper.noting():
                 self._last_look(session)
+        if self._stuck and self._stuck.session is session:  # closing waits for that call
+            has_ended_within(close, _CLOSING_S)
+        else:
+            close()
 
     def _last_look(self, session: Any) -> None:
         self._session = None
@@ -311,6 +317,7 @@ class CallLog:
         if (step := self._step()) and (call := step.rare_call) and call.session is session:
             step.rare_call = None
             step.warm_s = call.warm_s(self._results.variables, self._keeper.own_work)
+            self._stuck = call if call.is_stuck else self._stuck
 
     def wound_up(self, reran: Reran) -> Reran:
         self._is_over = True

@@ -28,12 +28,20 @@ def values_of(variables: Variables, session: Any) -> Values:
     return [(variable, array.copy()) for variable, array in found]
 
 
-@dataclass(frozen=True)
+def has_ended_within(work: Callable[[], None], seconds: float) -> bool:
+    """A call that waits on an emptied queue cannot be interrupted, only left behind."""
+    (thread := threading.Thread(target=work, daemon=True)).start()
+    thread.join(seconds)
+    return not thread.is_alive()
+
+
+@dataclass
 class RareCall:
     again: Callable[[], Any]
     session: Any
     seconds: float  # that it took in the script
     start: Values  # from just before it
+    is_stuck: bool = False  # a repeat of it has not ended
 
     def warm_s(
         self, variables: Variables, own_work: Callable[[], AbstractContextManager[None]]
@@ -59,7 +67,6 @@ class RareCall:
                         return
                     seconds.append(time.perf_counter() - start)
 
-        # A call that waits on an emptied queue cannot be interrupted, only left behind.
-        (thread := threading.Thread(target=repeat, daemon=True)).start()
-        thread.join(_REPEATS_S + _SLOWEST * self.seconds + _SLACK_S)
+        patience_s = _REPEATS_S + _SLOWEST * self.seconds + _SLACK_S
+        self.is_stuck = not has_ended_within(repeat, patience_s)
         return statistics.median(seconds[len(seconds) // 4 :]) if seconds else None
