@@ -34,8 +34,14 @@ def _order_shows(file: SourceFile, node: ast.expr) -> bool:
             return over is node and not (
                 isinstance(whole, ast.SetComp) or _is_given_to(file, whole, _IGNORE_ORDER)
             )
-        case ast.keyword() | ast.Starred() | ast.FormattedValue():
+        case ast.keyword() | ast.Starred() | ast.FormattedValue() | ast.YieldFrom():
             return True
+        case ast.Attribute(attr="pop"):
+            return True
+        case ast.AugAssign(op=ast.Add(), value=value):
+            return value is node
+        case ast.Assign(targets=[ast.Tuple(elts=parts) | ast.List(elts=parts)], value=value):
+            return value is node and len(parts) > 1
         case ast.Call():
             # sorted(list(words)) is as good as sorted(words).
             is_sorted_later = called_name(parent) in ("list", "tuple") and _is_given_to(
@@ -91,6 +97,8 @@ def sorting(files: UserFiles, file: SourceFile, line: int, column: int) -> list[
         match file.parents[node]:
             case ast.Call(func=ast.Name(id="list") as function):
                 return [file.replacing(function, "sorted")]
+            case ast.Attribute():
+                raise NoEdit(f"line {line} pops from the set, which a sorted copy would leave full")
         start, end = file.start(node), file.end(node)
         return [TextEdit(start, start, "sorted("), TextEdit(end, end, ")")]
     raise NoEdit(f"line {line} takes no set in order")

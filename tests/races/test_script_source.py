@@ -10,7 +10,7 @@ from loopbench.protocol.loop_graph import Source
 from loopbench.source.changes import Editor
 from loopbench.source.clocks import pattern_of_print
 from loopbench.source.cures import cured
-from loopbench.source.files import SourceFile, UserFiles
+from loopbench.source.files import NoEdit, SourceFile, UserFiles
 from loopbench.source.sets import sets_taken_in_order
 from loopbench.worker.recorder.rerun.printed import without_times
 
@@ -31,6 +31,11 @@ def last_line(files):
         ("def both(a, b): return set(a) & set(b)\n' '.join(both(x, y))", True),
         ("[*(a.keys() - b.keys())]", True),
         ("Lookup(vocabulary=set(words).union(more))", True),
+        ("left = set(words)\nwhile left: use(left.pop())", True),
+        ("low, high = set(labels)", True),
+        ("vocabulary += set(words)", True),
+        ("def each(): yield from set(words)", True),
+        ("(only,) = set(labels)", False),
         ("sorted(set(words))", False),
         ("sorted(list(set(words)))", False),
         ("seen = set()\nseen.add(w)\nprint(w in seen, len(seen))", False),
@@ -41,6 +46,12 @@ def last_line(files):
 )
 def test_a_set_counts_only_where_its_order_shows(text, shows):
     assert bool(list(sets_taken_in_order(files_of(text)))) == shows
+
+
+def test_a_set_that_is_popped_from_is_not_sorted():
+    files = files_of("left = set(words)\nleft.pop()")
+    with pytest.raises(NoEdit):
+        cured(Editor(files), [cures.SortedSet(last_line(files), 0)])
 
 
 @pytest.mark.parametrize(
