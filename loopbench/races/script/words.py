@@ -154,7 +154,7 @@ def outcome(runs: ScriptRuns) -> str:
     elif runs.confirmed:
         said = f"Confirmed: with this diff, two more runs agree bit for bit{stretch}."
     elif runs.open_races and all(found.is_cured for found in runs.causes):
-        said = _left_open(runs.open_races)
+        return _left_open(runs.open_races)
     else:
         said = "With this diff two more runs agree, but it does not cure every cause above."
     if all(_costs_nothing(found) for found in runs.causes if found.is_cured):
