@@ -10,6 +10,7 @@ from loopbench.comparing import same_result
 from loopbench.execution.local import LocalWorkers
 from loopbench.execution.runner import Progress
 from loopbench.execution.tasks import Task, require_ok
+from loopbench.findings.compared_calls import MOST_DRAWN_STEPS
 from loopbench.findings.explained import AS_FUNCTION_JOB, MEMORY_JOB
 from loopbench.graph.lengths import looping_s, whole_s
 from loopbench.graph.reach import reach
@@ -19,9 +20,10 @@ from loopbench.measure.candidates import Candidate, Measurements, ProcessLevers,
 from loopbench.measure.contest import Contender, Contest
 from loopbench.measure.engine import Engine, TimingPlan
 from loopbench.measure.planning import QUICK_S, Plan, plans
-from loopbench.measure.recommendation import SweepTimes, contest_among, cure_of
+from loopbench.measure.recommendation import SweepTimes, contest_among, cure_of, recommend_untimed
 from loopbench.measure.stopping import Budget, Pairing, Rounds
 from loopbench.measure.sweep import Sweep, choose_sweep
+from loopbench.measure.traces import trace_at
 from loopbench.protocol.evidence import Called, Observed, PipelineRun
 from loopbench.protocol.files import CHECK_FILE
 from loopbench.protocol.jobs import ObserveJob, SurveyJob
@@ -45,7 +47,7 @@ _LEAST_BUDGET_S, _MOST_BUDGET_S = 3.0, 36.0
 _FOR_THE_SEARCH = 0.7  # of the time that is left; the rest confirms what it found
 _ALLOWED_IF_GIVEN_S = 60.0  # a small --budget still pays for the fewest processes, up to this
 _USUAL_LOAD_S = 0.3
-_MOST_DRAWN_STEPS = 50_000  # a longer call takes seconds to trace, and its timeline is a blur
+_WRITTEN_TRACE, _RECOMMENDED_TRACE = "written-trace", "recommended-trace"
 _SCREENING = Rounds(2, 2)  # of other pools, since the sweep has ranked the settings already
 _STAGES = (
     "making the first call",
@@ -78,6 +80,7 @@ class ExplainJobs:
         whole = WholeRun.of(journal) if journal else None
         if fed := without_false_waits(self._survey, program.call, whole):
             self._survey, self._given_s = fed, 0  # every timing would have that wait in it
+        self._waits_falsely = bool(fed)
         self.model = model_of(self._survey, program.cores)
         self._model = self.model if isinstance(self.model, Model) else None
         self._settled = bool(self._model and is_settled(self._model))
@@ -103,18 +106,20 @@ class ExplainJobs:
         failing, differing = self._observe(sweep)
         if 1 in failing:
             return
+        race = cure_of(check, differing)
+        if self._own.values.isdisjoint(failing):
+            self._trace(_WRITTEN_TRACE, None, self._own.threads)
         if self._plan:
-            race = cure_of(check, differing)
             pools = sweep.candidates(self._program.block, failing, bool(race))
             self._begin(4, end - time.monotonic())
             engine = self._time(sweep, pools)
             self._begin(5, end - time.monotonic())
             if not race and sweep.stage == "search":
                 self._confirm(engine, pools)
-            self._weigh(sweep, race)
         elif reach(self._survey).obstacle and self._given_s != 0:
             self._begin(4)
             self._time_as_written()
+        self._observe_recommended(sweep, race, failing)
 
     # How much time there is
 
@@ -204,8 +209,10 @@ class ExplainJobs:
         needless = self._settled and cut and not cut.error
         return None if affordable and not needless else self._survey.iterations
 
-    def _observe_task(self, name: str, setting: int, threads: int, trace: bool) -> Task[Observed]:
-        extent, iterations = self._survey.extent, self._observed_iterations
+    def _observe_task(
+        self, name: str, setting: int | None, threads: int, trace: bool, iterations: int | None
+    ) -> Task[Observed]:
+        extent = self._survey.extent
         job = ObserveJob(
             parallel_iterations=setting,
             sessions=[1 if extent and looping_s(extent, iterations) > QUICK_S else 2],
@@ -214,19 +221,32 @@ class ExplainJobs:
         )
         return self._program.task(name, job, threads=threads)
 
+    @property
+    def _is_drawable(self) -> bool:
+        if cut := self._survey.cut:
+            return not cut.error
+        return bool(self._model and len(self._model.unrolled.steps) <= MOST_DRAWN_STEPS)
+
+    def _trace(self, name: str, setting: int | None, threads: int) -> None:
+        """Traces a call for the timeline, unless some job has. None is the program's setting."""
+        if not (self._model and self._model.swept and self._is_drawable) or self._waits_falsely:
+            return
+        if not trace_at(self._run, self._own, setting, threads):
+            task = self._observe_task(name, setting, threads, True, self._survey.iterations)
+            self._program.runner.run([task])
+
     def _observe(self, sweep: Sweep) -> tuple[set[int], bool]:
         """Gives the settings that failed, and whether any result differs from a steady one at 1."""
         program, cut = self._program, self._survey.cut
         if cut and cut.error and self._observed_iterations:
             return set(), False  # the whole call is too slow, and the shortened one fails
-        small = self._model and len(self._model.unrolled.steps) <= _MOST_DRAWN_STEPS
-        drawable = not cut.error if cut else small
-        traced = sorted({1, widest_usual(sweep.settings)}) if drawable else []
-        if cut and not self._settled:  # only a shortened copy can be traced
-            program.runner.run([passes.trace_task(program, setting, cut) for setting in traced])
+        traced = sorted({1, widest_usual(sweep.settings)}) if self._is_drawable else []
+        if cut and not self._settled:  # only a shortened copy can be traced, in a job of its own
+            program.runner.run([passes.trace_task(program, p, cut) for p in traced[-1:]])
             traced = []
+        named, iterations = program.block.observe_job, self._observed_iterations
         tasks = [
-            self._observe_task(program.block.observe_job(p, 0), p, sweep.threads, p in traced)
+            self._observe_task(named(p, 0), p, sweep.threads, p in traced, iterations)
             for p in sweep.settings
         ]
         results = zip(sweep.settings, program.runner.run(tasks), strict=True)
@@ -301,11 +321,18 @@ class ExplainJobs:
         if (left_s := allowed_s - whole_s(self._survey)) >= 0:
             self._engine(allowed_s).time("search", pairings, Budget(left_s))
 
-    def _weigh(self, sweep: Sweep, race: RaceCure | None) -> None:
-        """Measures the memory of the recommendation, unless the sweep has done so."""
-        best = SweepTimes(self._measurements(), self._program.block, self._own).recommendation(race)
-        if not best or self._observed_iterations:
-            return
+    def _observe_recommended(self, sweep: Sweep, race: RaceCure | None, failing: set[int]) -> None:
+        """Measures its memory and traces it, as far as the sweep has not done so."""
+        timed = SweepTimes(self._measurements(), self._program.block, self._own).recommendation(
+            race
+        )
+        sound, pools = sorted({*sweep.settings} - failing), self._program.experiment.threads
+        best = timed or recommend_untimed(self._model, self._own, race, sound, pools)
         setting, threads = best.parallel_iterations, best.threads
-        if threads != sweep.threads or setting not in sweep.settings:
-            self._program.runner.run([self._observe_task(MEMORY_JOB, setting, threads, False)])
+        is_swept = threads == sweep.threads and setting in sweep.settings
+        if timed and self._plan and not self._observed_iterations and not is_swept:
+            traces = self._is_drawable and not self._survey.cut and not best.as_written
+            task = self._observe_task(MEMORY_JOB, setting, threads, traces, None)
+            self._program.runner.run([task])
+        if not best.as_written:
+            self._trace(_RECOMMENDED_TRACE, setting, threads)

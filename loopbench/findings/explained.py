@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from loopbench.findings.accounted import accounted, besides, drag_of, whole_run_of
+from loopbench.findings.compared_calls import CallSource
 from loopbench.findings.results import Findings
-from loopbench.findings.timeline import Timeline, critical_rows
+from loopbench.findings.shown_source import shown_source
 from loopbench.graph.body import Unmodelled
 from loopbench.graph.reach import reach
 from loopbench.measure.candidates import Measurements, timed_processes
 from loopbench.measure.recommendation import SweepTimes, cure_of, recommend_untimed
-from loopbench.protocol.evidence import Excerpt, Observed, Survey
+from loopbench.protocol.evidence import EagerRun, Excerpt, Observed, Survey
 from loopbench.protocol.files import CHECK_FILE
-from loopbench.protocol.jobs import ObserveJob
+from loopbench.protocol.jobs import Arm, ObserveJob, arm_name
 from loopbench.protocol.pools import own_pools
 from loopbench.races.answer import read_check
 from loopbench.races.verdicts import may_hide_a_race
@@ -31,6 +32,7 @@ from loopbench.speed.explanation import (
     Recommendation,
     Setting,
     Speedups,
+    Subject,
     TimeBasis,
 )
 from loopbench.speed.next_steps import Advice
@@ -48,15 +50,19 @@ AS_FUNCTION_JOB = "as-function-survey"
 MEMORY_JOB = "recommended-memory"
 
 
-class TracedCall(NamedTuple):
-    parallel_iterations: int
-    timeline: Timeline
-    critical: list[int]  # rows of its ops
+class BusyCores(NamedTuple):
+    """How many cores the program kept busy, where they are what holds it back."""
+
+    cores: int
+    in_one_iteration: float | None  # as the cause gives it
+    by_setting: dict[int, float]  # in the timed calls of the sweep
+    as_written: float | None
 
 
 class Explained(NamedTuple):
     explanation: Explanation
-    traced: TracedCall | None
+    call_source: CallSource | None = None
+    busy_cores: BusyCores | None = None
     had_args: bool = False  # the script's own, which a run does not hold
     excerpts: tuple[Excerpt, ...] = ()
 
@@ -69,24 +75,17 @@ def explained(findings: Findings, model: Model | Unmodelled | None = None) -> Ex
     if whole and (call := block.planned.call):
         drag = drag_of(whole, findings)
         if findings.run.complete and (drag or not call.has_loop):
-            excerpts = (*(block.survey.excerpts if block.survey else ()), *whole.excerpts)
-            return Explained(accounted(findings, whole, drag), None, excerpts=_apart(excerpts))
+            answer = accounted(findings, whole, drag)
+            excerpts = [*(block.survey.excerpts if block.survey else ()), *whole.excerpts]
+            return Explained(answer, excerpts=shown_source(excerpts, answer.marked))
     if not (survey := findings.run.succeeded(block.planned.survey, Survey)):
         return None
     reader = _ExplanationReader(findings, survey, model, whole)
+    answer = reader.explanation()
     had_args = bool(findings.run.manifest.experiments[0].args_digest)
-    excerpts = _apart([*findings.experiments[0].excerpts, *(whole.excerpts if whole else ())])
-    return Explained(reader.explanation(), reader.traced_call(), had_args, excerpts)
-
-
-def _apart(excerpts: Sequence[Excerpt]) -> tuple[Excerpt, ...]:
-    """In the order of their lines. Of two that overlap, the earlier in the list is kept."""
-    kept: dict[tuple[str, int], Excerpt] = {}
-    for excerpt in excerpts:
-        lines = [(excerpt.file, excerpt.first_line + n) for n in range(len(excerpt.lines))]
-        if kept.keys().isdisjoint(lines):
-            kept |= dict.fromkeys(lines, excerpt)
-    return tuple(kept[at] for at in sorted(kept) if at[1] == kept[at].first_line)
+    excerpts = [*findings.experiments[0].excerpts, *(whole.excerpts if whole else ())]
+    shown = shown_source(excerpts, answer.marked)
+    return Explained(answer, reader.call_source(), reader.busy_cores(), had_args, shown)
 
 
 class _ExplanationReader:
@@ -183,6 +182,7 @@ class _ExplanationReader:
             own_fault=self.findings.own_fault or "loopbench" in failures.values(),
             as_written=written,
             basis=self._basis(),
+            subject=self._subject(),
             recording=described(self.block.planned.call),
         )
 
@@ -321,10 +321,39 @@ class _ExplanationReader:
             )
         yield from self.result.warnings
 
-    def traced_call(self) -> TracedCall | None:
-        traced = [s for s in self.block.settings if s.timeline and len(s.timeline.ops)]
-        if not (self.model and self.model.swept and traced):
+    def _subject(self) -> Subject | None:
+        found, run = self.diagnosis, self.survey.execution
+        if found.blamed:
             return None
-        setting, timeline = traced[-1].parallel_iterations or 1, traced[-1].timeline
-        assert timeline
-        return TracedCall(setting, timeline, critical_rows(self.model, timeline, setting))
+        pipelines = (pipeline for _, pipeline in self.result.pipelines)
+        for cause in (cause for pipeline in pipelines for cause in pipeline.causes):
+            if cause.source:
+                return Subject(cause.source, cause.why)
+        loops = [loop.source for loop in (found.deciding, *found.loops) if loop]
+        if loop := run.loop if isinstance(run, EagerRun) else next(filter(None, loops), None):
+            return Subject(loop, words.THE_LOOP)
+        defined = self.survey.defined_at
+        return Subject(defined, words.THE_PROGRAM) if defined else None
+
+    def call_source(self) -> CallSource | None:
+        if not (self.model and self.model.swept):
+            return None
+        deciding, run = self.diagnosis.deciding, None if self.waits_falsely else self.run
+        paths = deciding.paths if deciding else ()
+        return CallSource(run, self.survey, self.model, self.own, paths)
+
+    def busy_cores(self) -> BusyCores | None:
+        deciding = self.diagnosis.deciding
+        if not deciding or (deciding.cause != "cores_saturated" and deciding.cap != "cores"):
+            return None
+
+        def used(threads: int, arm: Arm) -> float:
+            return min(self.cores, self.times.pool(threads).timings.cores_used(arm_name(arm)))
+
+        written = self.times.written
+        return BusyCores(
+            self.cores,
+            deciding.busy_cores,
+            {p: used(self.sweep.threads, p) for p in self.sweep.timings.settings},
+            used(self.own.threads, written.parallel_iterations) if written else None,
+        )

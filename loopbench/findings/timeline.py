@@ -1,9 +1,9 @@
-"""One traced call: when and where each op ran, and which ops its end had to wait for."""
+"""One traced call: when and where each op ran."""
 
-from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from loopbench.graph.scope import in_scope
 from loopbench.logs.prints import label_of
 from loopbench.protocol.evidence import Trace
 from loopbench.protocol.loop_graph import LoopGraph
-from loopbench.speed.predict.prediction import Model
 
 _UNDER_WAY = 0.15  # of a loop's work
 COLUMNS = own_columns(OpRow)
@@ -95,6 +94,22 @@ class Timeline:
         outermost = [name for name, loop in self.graph.loops.items() if loop.parent is None]
         return np.where(self.ops["loop"].isin(outermost), self.ops["iteration"], -1)
 
+    def rows(self, by: Literal["iteration", "thread"]) -> np.ndarray:
+        """Each op's row in a chart, or -1 if it has none."""
+        return self.outermost_iterations if by == "iteration" else self.ops["thread"].to_numpy()
+
+    def at_work(self, by: Literal["iteration", "thread"]) -> float:
+        """The mean number of iterations, or threads, with an op running, while any has one."""
+        ops = self.ops.assign(row=self.rows(by), end=self.ops["start_s"] + self.ops["duration_s"])
+        ops = ops[ops["row"] >= 0].sort_values("start_s")
+
+        def covered_s(keys: list[pd.Series]) -> float:
+            reached = ops["end"].groupby(keys).cummax().groupby(keys).shift(fill_value=0.0)
+            return float((ops["end"] - np.maximum(ops["start_s"], reached)).clip(lower=0).sum())
+
+        each = [ops["loop"], ops["row"]] if by == "iteration" else [ops["row"]]
+        return covered_s(each) / (covered_s([0 * ops["row"]]) or 1.0)
+
     @property
     def shown(self) -> str:
         return (
@@ -119,29 +134,3 @@ class Timeline:
         """The order of those ops, as (op, iteration)."""
         shown = self.ops[self.ops["op"].isin(lanes)]
         return list(zip(shown["op"], shown["iteration"], strict=True))
-
-
-def critical_rows(model: Model, timeline: Timeline, parallel_iterations: int) -> list[int]:
-    """From the last op backwards, each time to whatever it waited for that ended last.
-
-    A trace does not name the iteration around an inner loop, so those are matched in order.
-    """
-    ops = timeline.ops
-    ends = (ops["start_s"] + ops["duration_s"]).tolist()
-    unmatched: defaultdict[tuple[str, int], deque[int]] = defaultdict(deque)
-    for row, key in enumerate(zip(ops["node"], ops["iteration"], strict=True)):
-        unmatched[key].append(row)
-    needs = model.waits.limited_by(model.waits.unlimited, model.at(parallel_iterations))
-    rows: dict[int, int] = {}
-    finish: list[float] = []
-    for number, step in enumerate(model.unrolled.steps):
-        key = (step.access[0], step.iteration[-1] if step.iteration else 0)
-        if step.live and unmatched.get(key):
-            rows[number] = unmatched[key].popleft()
-            finish.append(ends[rows[number]])
-        else:
-            finish.append(max((finish[earlier] for earlier in needs[number]), default=0.0))
-    path = [max(range(len(finish)), key=finish.__getitem__)]
-    while befores := needs[path[-1]]:
-        path.append(max(befores, key=finish.__getitem__))
-    return [rows[step] for step in reversed(path) if step in rows]

@@ -94,7 +94,7 @@ class ObserveJob(Job[evidence.Observed]):
 
     gives = evidence.Observed
     kind: Literal["observe"] = "observe"
-    parallel_iterations: int
+    parallel_iterations: int | None  # None leaves each loop at the program's own
     sessions: list[int]  # how many calls to make in each fresh copy
     trace: bool = False
     parts: int = 1  # how many jobs share this setting's calls

@@ -155,6 +155,7 @@ PlotKind = Literal[
     "sweep",
     "prediction",
     "critical-path",
+    "cores",
     "options",
     "account",
     "steps",

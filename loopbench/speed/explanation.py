@@ -11,6 +11,7 @@ from loopbench.answers import Answer, AsJson
 from loopbench.journal.account import Account
 from loopbench.protocol.loop_graph import Source
 from loopbench.races.answer import Check
+from loopbench.speed.predict.played import Edit
 from loopbench.speed.predict.prediction import Cap
 from loopbench.stats.speedup import Estimate
 from loopbench.thresholds import WORTH_A_LEVER
@@ -40,6 +41,7 @@ TimeBasis = Literal["timed", "shortened", "seen", "predicted", "nothing"]
 RaceCure = Literal["cured_by_one", "also_at_one"]  # whether parallel_iterations=1 ends a race
 PRICED_AT = 16  # the parallel_iterations, and the least threads, at which a fix is priced
 Speedups = dict[str, float]  # by parallel_iterations, over 1
+CriticalPaths = tuple[tuple[int, ...], ...]  # the model's steps, for each entry to a loop
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,10 @@ class Fix:
     possible."""
     # For the plot: its speed-up at PRICED_AT, over the program without it at 1.
     plotted: Annotated[float | None, Field(exclude=True)] = field(default=None, repr=False)
+    # For the timeline: the change that `over_written` was predicted from.
+    edit: Annotated[Edit | None, Field(exclude=True)] = field(
+        default=None, repr=False, compare=False
+    )
 
     @property
     def is_sure(self) -> bool:
@@ -144,6 +150,9 @@ class LoopAnswer(AsJson):
     """The loops that compute its gradient, which this answer stands for too."""
     computes: bool = False
     """Whether most of its time is in TensorFlow's ops, and not in Python or in waiting."""
+    # For the pictures: the chain that the cause names, and the busy cores that its reason gives.
+    paths: Annotated[CriticalPaths, Field(exclude=True)] = field(default=(), repr=False)
+    busy_cores: Annotated[float | None, Field(exclude=True)] = field(default=None, repr=False)
 
     @computed_field
     @property
@@ -249,6 +258,14 @@ class Basis:
     """The same in words; empty for a call that was taken whole."""
 
 
+@dataclass(frozen=True)
+class Subject:
+    """The line that an answer is about, where it blames none."""
+
+    source: Source
+    says: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Explanation(Answer):
     program: str
@@ -314,3 +331,9 @@ class Explanation(Answer):
     """The program with its own settings, and its time."""
     basis: Basis | None = None
     """How much of a long call the figures rest on."""
+    subject: Annotated[Subject | None, Field(exclude=True)] = field(default=None, repr=False)
+
+    @property
+    def marked(self) -> Source | None:
+        """The one line that a reader is pointed to."""
+        return self.blamed or (self.subject.source if self.subject else None)

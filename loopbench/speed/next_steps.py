@@ -65,6 +65,10 @@ class Advice:
         return "" if self.best.confirmed else "about "
 
     @property
+    def _doubt(self) -> str:
+        return "" if self.best.confirmed else " (not confirmed)"
+
+    @property
     def _action(self) -> str:
         found, best, fix = self.diagnosis, self.best, self.diagnosis.fix
         change = f"Change {found.blamed}" if found.blamed else "Change the loop"
@@ -85,16 +89,17 @@ class Advice:
                 return "parallel_iterations has no effect here; try `loopbench tune`."
             graphed = f" {change}." if fix and found.cause == "eager" else ""
             return f"parallel_iterations has no effect here.{graphed}"
+        doubt = self._doubt  # the advice to leave the setting rests on timing too
         if self._tunable:
-            return f"{_LEAVE}; try `loopbench tune`."
+            return f"{_LEAVE}{doubt}; try `loopbench tune`."
         if gain:
             return f"{change}, if you can, for up to a predicted {times(gain)}."
         if fix and found.cause == "input_wait":
-            return f"{_LEAVE}; speed up the input at {found.blamed}."
+            return f"{_LEAVE}{doubt}; speed up the input at {found.blamed}."
         if fix:
-            return f"{_LEAVE}; the GIL holds back {found.blamed}."
+            return f"{_LEAVE}{doubt}; the GIL holds back {found.blamed}."
         if found.cause == "carried_dependency":
-            return "Leave it as it is: each iteration needs the one before."
+            return f"Leave it as it is{doubt}: each iteration needs the one before."
         if best.seconds is not None and not best.confirmed:
             return "Leave it as it is for now: no gain could be confirmed."
         how = "is predicted to be" if best.seconds is None else "was"
@@ -130,7 +135,8 @@ class Advice:
             edit = f"Use {threads}"
         if best.seconds is None:
             return f"{edit} for a predicted {times(self._gain)}."
-        return f"{edit}: {self._rough}{seconds(best.seconds)}, {times(self._gain)} faster."
+        gain = f"{times(self._gain)} faster{self._doubt}"
+        return f"{edit}: {self._rough}{seconds(best.seconds)}, {gain}."
 
     @property
     def _tunable(self) -> bool:

@@ -8,6 +8,7 @@ from loopbench.protocol.evidence import Shortened, Survey
 from loopbench.races.answer import Check
 from loopbench.speed.causes.profile import Lines
 from loopbench.speed.explanation import (
+    Cause,
     Diagnosis,
     Explanation,
     KeptForGradient,
@@ -44,6 +45,28 @@ WAITS_FALSELY = (
     "A replay of the call waits for its input, which the program's own calls hardly did. So that "
     "wait is left out, and the speed-ups are predictions alone."
 )
+THE_LOOP = "This is the loop."
+THE_PROGRAM = "The program begins here."
+CAUSES: dict[Cause, str] = {
+    "retracing": "retracing",
+    "unrolled": "an unrolled Python loop",
+    "graph_growth": "a growing graph",
+    "call_overhead": "the overhead of each call",
+    "python": "the program's own Python",
+    "growing_tensor": "a growing tensor",
+    "sliced_gradient": "the gradient of a slice",
+    "parallel": "nothing blocks the loop",
+    "carried_dependency": "a carried dependency",
+    "side_effect": "a side effect",
+    "cores_saturated": "the cores are full",
+    "python_lock": "Python's GIL",
+    "too_cheap": "too little work in an iteration",
+    "input_wait": "waiting for input",
+    "xla": "compiled by XLA",
+    "eager": "eager execution",
+    "no_loop": "no loop to overlap",
+    "unclear": "unclear",
+}
 CAPS: dict[Cap, str] = {
     "window": "parallel_iterations itself: more iterations could run at once",
     "thread pool": "the inter-op threads: iterations wait for a free one",

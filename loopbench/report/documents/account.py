@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loopbench.journal.account import Account, AccountPart
 from loopbench.report.document import BlankLine, Part, Plot, Rank, Row, Table, Text
-from loopbench.speed.whole_run.advice import PARTS
+from loopbench.speed.whole_run.advice import PARTS, percent
 from loopbench.speed.whole_run.words import of_step
 from loopbench.wording import counted, seconds
 
@@ -44,7 +44,7 @@ def _row(account: Account, part: AccountPart) -> Row:
     return (
         PARTS[part.kind],
         seconds(part.step_seconds) if in_steps else None,
-        f"{share:.0%}" if in_steps else None,
+        percent(share) if in_steps else None,
         seconds(part.once_seconds) if part.once_seconds >= _LEAST_SHOWN * account.seconds else None,
         str(lines[0].source) if lines else None,
     )

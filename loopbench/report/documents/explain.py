@@ -17,6 +17,7 @@ from loopbench.report.document import (
     Plot,
     Rank,
     Row,
+    Section,
     SourceLine,
     SourceListing,
     Table,
@@ -28,8 +29,8 @@ from loopbench.report.documents.background import in_brief, run_background
 from loopbench.report.documents.caveats import doubts
 from loopbench.report.documents.check import check_document
 from loopbench.report.documents.run import evidence_section, partial_notice
-from loopbench.speed.explanation import Explanation, Fix, Link, LoopAnswer
-from loopbench.speed.words import CAPS, gain_over_one
+from loopbench.speed.explanation import Cause, Explanation, Fix, Link, LoopAnswer
+from loopbench.speed.words import CAPS, CAUSES, gain_over_one
 from loopbench.store.directory import page_of
 from loopbench.thresholds import NOTABLE_SHARE
 from loopbench.wording import counted, figure, first_few, interval, seconds, size, times
@@ -48,7 +49,7 @@ _SWEEP_HEADER = (
 
 
 def explanation_document(answer: Explanation) -> Document:
-    return _document(Explained(answer, traced=None), None)
+    return _document(Explained(answer), None)
 
 
 def explained_run_document(explained: Explained, findings: Findings) -> Document:
@@ -62,7 +63,7 @@ def _document(explained: Explained, findings: Findings | None) -> Document:
     is_of_loop = bool(answer.basis)  # else the account gave the answer, and no setting was tried
     sections = []
     if findings:
-        sections = [evidence_section(findings)] if is_of_loop else []
+        sections = [_evidence(findings, answer)] if is_of_loop else []
         sections += run_background(findings, on_setting=is_of_loop)
     subject = "What parallel_iterations does for" if is_of_loop else "Where the time goes in"
     return Document(
@@ -71,7 +72,7 @@ def _document(explained: Explained, findings: Findings | None) -> Document:
             _paragraph(answer.summary, Rank.ANSWER, "answer", "answer"),
             *_race(explained),
             *_problems(answer),
-            Beside([advice, SourceListing(explained.excerpts, _blamed(answer))]),
+            Beside([advice, _listing(explained)]),
             *(_speedups(explained) if is_of_loop else _other_costs(answer)),
             *account_parts(answer.account, leads=not is_of_loop),
             *_details(answer),
@@ -82,6 +83,17 @@ def _document(explained: Explained, findings: Findings | None) -> Document:
         report=page_of(answer.run),
         one_screen=True,
     )
+
+
+def _evidence(findings: Findings, answer: Explanation) -> Section:
+    section, written = evidence_section(findings), answer.as_written
+    if not (written and findings.has_loops) or written.threads == answer.threads:
+        return section
+    pool = (
+        f"The settings here were all run with {counted(answer.threads, 'inter-op thread')}, and "
+        f"are compared with one another. The program as written has {written.threads}."
+    )
+    return replace(section, parts=[Text(pool, "aside"), *section.parts])
 
 
 def _other_costs(answer: Explanation) -> Iterator[Part]:
@@ -149,17 +161,7 @@ def _cause(answer: Explanation) -> Iterator[Part]:
         loop for loop in answer.loops if (loop.cause, loop.blamed) == (answer.cause, answer.blamed)
     )
     heaviest = max(telling, key=lambda loop: loop.share or 0.0, default=None)
-    parts: list[Part] = [
-        _source_line(link, Rank.CAUSE if n < 2 else Rank.ASIDE)
-        for n, link in enumerate(answer.lines)
-    ]
-    if answer.blamed and not (parts or answer.basis):
-        parts.append(SourceLine(_place(answer.blamed), answer.blamed.text, rank=Rank.CAUSE))
-    for n, link in enumerate(heaviest.chain if heaviest else ()):
-        if link.source == answer.blamed:
-            parts.append(_source_line(link, Rank.CAUSE))
-        else:
-            parts.append(_source_line(link, Rank.EVIDENCE if n < 2 else Rank.ASIDE))
+    parts = list(_source_lines(answer, heaviest.chain if heaviest else ()))
     if len(answer.loops) > 1:
         parts += _loops_by_cause(answer)
     elif answer.loops:
@@ -172,7 +174,7 @@ def _cause(answer: Explanation) -> Iterator[Part]:
 
 def _cause_text(answer: Explanation | LoopAnswer) -> str:
     at = f", at {_place(answer.blamed)}" if answer.blamed else ""
-    text = f"{answer.cause}{at}. {answer.reason}"
+    text = f"{CAUSES[answer.cause]}{at}. {answer.reason}"
     if answer.cap:
         widest = max(answer.predicted, key=int, default=None)
         text += f" At parallel_iterations={widest}, the gain is capped by {CAPS[answer.cap]}."
@@ -183,22 +185,42 @@ def _place(source: Source | None) -> str:
     return source.with_caller if source else "(no source line)"
 
 
-def _blamed(answer: Explanation) -> set[str]:
-    links = [*answer.lines, *(link for loop in answer.loops for link in loop.chain)]
-    sources = [answer.blamed, *(link.source for link in links)]
-    return {str(source) for source in sources if source}
+def _listing(explained: Explained) -> Part:
+    answer = explained.explanation
+    if not (explained.excerpts and (marked := answer.marked) and marked.line):
+        return SourceListing(explained.excerpts)
+    which = "the one to blame" if answer.blamed else "the one that this answer is about"
+    key = Text(f"The marked line, {marked}, is {which}.", "aside", rank=Rank.BACKGROUND)
+    return Group([key, SourceListing(explained.excerpts, {str(marked)})])
+
+
+def _source_lines(answer: Explanation, chain: Sequence[Link]) -> Iterator[Part]:
+    """The marked line is always among them, and is the last that a full screen would drop."""
+    marked = answer.marked
+    if marked and str(marked) not in {str(link.source) for link in (*answer.lines, *chain)}:
+        says = answer.subject.says if answer.subject else ""
+        rank = Rank.ACTION if answer.blamed else Rank.CAUSE
+        yield SourceLine(_place(marked), marked.text, says, rank=rank, noun="source line")
+    for links, leading in ((answer.lines, Rank.CAUSE), (chain, Rank.EVIDENCE)):
+        for n, link in enumerate(links):
+            is_marked = marked and _place(link.source) == _place(marked)
+            yield _source_line(link, Rank.ACTION if is_marked else leading if n < 2 else Rank.ASIDE)
 
 
 def _source_line(link: Link, rank: Rank) -> SourceLine:
-    library = f" (in {link.source.library})" if link.source and link.source.library else ""
-    code = link.source.text if link.source else ""
-    says = f"{link.op or 'This line'}{library} {link.says}."
-    return SourceLine(_place(link.source), code, says, rank=rank, noun="source line")
+    """An op is named only where the user's line does not show it."""
+    source, doer = link.source, "This line"
+    if link.op and not (source and source.line and not source.library):
+        doer = f"The op {link.op}"
+    library = f" (in {source.library})" if source and source.library else ""
+    says = f"{doer}{library} {link.says}."
+    code = source.text if source else ""
+    return SourceLine(_place(source), code, says, rank=rank, noun="source line")
 
 
 def _loops_by_cause(answer: Explanation) -> Iterator[Part]:
     """A line for all the loops with one cause. Those with the program's cause come first."""
-    by_cause: defaultdict[str, list[LoopAnswer]] = defaultdict(list)
+    by_cause: defaultdict[Cause, list[LoopAnswer]] = defaultdict(list)
     for loop in answer.loops:
         by_cause[loop.cause].append(loop)
     minor = 0
@@ -229,7 +251,7 @@ def _group_text(loops: Sequence[LoopAnswer], share: float | None) -> str:
     places = dict.fromkeys(str(loop.source) if loop.source else loop.name for loop in ranked)
     time = f", {share:.0%} of the time" if share is not None else ""
     at = first_few(places, _MOST_PLACES)
-    return f"{counted(len(loops), 'loop')} at {at}{time}: {loops[0].cause}."
+    return f"{counted(len(loops), 'loop')} at {at}{time}: {CAUSES[loops[0].cause]}."
 
 
 def _speedups(explained: Explained) -> Iterator[Part]:
@@ -241,9 +263,10 @@ def _speedups(explained: Explained) -> Iterator[Part]:
     basis = [answer.basis.says] if answer.basis and answer.basis.says else []
     for remark in (*basis, *answer.remarks):
         yield _paragraph(remark, Rank.ASIDE, "remark")
+    yield Plot("cores", explained, _PLOT_PREFIX)
+    yield Plot("critical-path", explained, _PLOT_PREFIX)
     if _has_sweep(answer):
         yield Plot("prediction", answer, _PLOT_PREFIX)
-    yield Plot("critical-path", explained, _PLOT_PREFIX)
 
 
 def _has_sweep(answer: Explanation) -> bool:

@@ -109,6 +109,8 @@ def evidence_section(findings: Findings) -> Section:
     """The section under an explanation, which has already shown the source and given the answer."""
     result = findings.experiments[0]
     main_plot, other_plots = _plots(result)
+    # The explanation has its own, of the program as written and as advised.
+    other_plots = [plot for plot in other_plots if plot.kind not in ("timeline", "speed")]
     parts = [
         *_stderr_tails(result),
         order_tables.forbidden_table(result),

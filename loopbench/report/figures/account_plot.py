@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from loopbench.journal.account import Account, LastSteps
@@ -11,19 +13,18 @@ from loopbench.journal.changed_times import ChangedTimes
 from loopbench.protocol.journal import TIMED, Event, PartKind
 from loopbench.report.choosing import time_unit
 from loopbench.report.figures import layout
-from loopbench.report.figures.style import GREY, Drawing, colour, drawable, short
-from loopbench.speed.whole_run.advice import PARTS
+from loopbench.report.figures.style import (
+    GREY,
+    OTHER,
+    PART_COLOURS,
+    Drawing,
+    drawable,
+    ink_on,
+    short,
+)
+from loopbench.speed.whole_run.advice import PARTS, percent
 from loopbench.wording import counted, seconds
 
-_COLOURS: dict[PartKind, str] = {
-    "setup": GREY,
-    "tracing": colour(5),
-    "compiling": colour(3),
-    "input": colour(1),
-    "graph": colour(0),
-    "eager": colour(2),
-    "python": colour(4),
-}
 _LEAST_SHOWN, _LEAST_LABELLED = 0.002, 0.06  # shares of a bar
 _BAR, _ROW = 0.5, 0.34
 _UNTIMED = "eager ops and other Python"
@@ -33,7 +34,7 @@ def account_plot(account: Account) -> Drawing | None:
     bars = {"The whole run": {part.kind: part.seconds for part in account.parts}}
     if step := account.step:
         in_a_step = {part.kind: part.step_seconds for part in account.parts}
-        bars = {f"A step (the mean of {step.count - 1:,})": in_a_step, **bars}
+        bars = {f"A step (the mean of {step.count:,}, less the first)": in_a_step, **bars}
     figure, rows = layout.panels([_BAR] * len(bars), 1, 0.25, 0.65, gaps=(0, 0.85))
     shown: set[PartKind] = set()
     for (axes,), (name, parts) in zip(rows, bars.items(), strict=True):
@@ -69,7 +70,7 @@ def changed_account_plot(changed: ChangedTimes) -> Drawing | None:
 
 
 def _legend(figure: Figure, shown: Collection[PartKind]) -> None:
-    keys = [Patch(color=_COLOURS[kind], label=PARTS[kind]) for kind in PARTS if kind in shown]
+    keys = [Patch(color=PART_COLOURS[kind], label=PARTS[kind]) for kind in PARTS if kind in shown]
     layout.legend(figure, keys, min(len(keys), 5))
 
 
@@ -78,11 +79,11 @@ def _stack(axes: Axes, parts: Mapping[PartKind, float], axis_s: float = 0.0) -> 
     axis_s = max(axis_s, whole)
     scale, unit = time_unit(axis_s)
     for kind, spent in parts.items():
-        axes.barh(0, spent * scale, left=left * scale, color=_COLOURS[kind], height=1)
+        axes.barh(0, spent * scale, left=left * scale, color=PART_COLOURS[kind], height=1)
         if spent >= _LEAST_LABELLED * axis_s:
-            ink = "black" if kind in ("input", "python") else "white"
+            ink = ink_on(PART_COLOURS[kind])
             middle = (left + spent / 2) * scale
-            axes.text(middle, 0, f"{spent / whole:.0%}", ha="center", va="center", color=ink)
+            axes.text(middle, 0, percent(spent / whole), ha="center", va="center", color=ink)
         left += spent
     axes.set(xlim=(0, axis_s * scale), ylim=(-0.5, 0.5), yticks=[], xlabel=unit)
     axes.spines["left"].set_visible(False)
@@ -95,12 +96,11 @@ def steps_plot(account: Account) -> Drawing | None:
     lanes: dict[str, tuple[str, list[Event]]] = {}
     for bar in sorted(last.bars, key=lambda bar: (TIMED.index(bar.kind), bar.event)):
         name = f"{PARTS[bar.kind]} at {short(str(bar.source))}" if bar.source else PARTS[bar.kind]
-        lanes.setdefault(name, (_COLOURS[bar.kind], []))[1].append(bar.event)
-    untimed = max(account.part("eager"), account.part("python"), key=lambda p: p.step_seconds)
-    lanes[_UNTIMED] = (_COLOURS[untimed.kind], _gaps(last))
+        lanes.setdefault(name, (PART_COLOURS[bar.kind], []))[1].append(bar.event)
+    lanes[_UNTIMED] = (OTHER, _gaps(last))  # nothing says which of the two filled a gap
     names = drawable(list(lanes))
     left = layout.CHARACTER * max(map(len, names)) + layout.EDGE
-    figure, ((axes,),) = layout.panels([_ROW * len(lanes) + 0.2], 1, left)
+    figure, ((axes,),) = layout.panels([_ROW * len(lanes) + 0.2], 1, left, 0.65)
     began = last.edges[0]
     scale, unit = time_unit(last.edges[-1] - began)
     for row, (shade, events) in enumerate(lanes.values()):
@@ -111,7 +111,16 @@ def steps_plot(account: Account) -> Drawing | None:
     axes.set(xlim=(0, (last.edges[-1] - began) * scale), ylim=(len(lanes) - 0.4, -0.6), xlabel=unit)
     axes.set_yticks(range(len(names)), names)
     layout.title(axes, f"The last {counted(len(last.edges) - 1, 'step').removeprefix('1 ')}")
-    caption = "What the program did in its last steps, in order. A dashed line ends each step."
+    kinds = {bar.kind for bar in last.bars}
+    keys: list[Artist] = [Patch(color=PART_COLOURS[k], label=PARTS[k]) for k in PARTS if k in kinds]
+    keys.append(Patch(color=OTHER, label=_UNTIMED))
+    if len(last.edges) > 2:
+        keys.append(Line2D([], [], color=GREY, linestyle="--", label="the end of a step"))
+    layout.legend(figure, keys, min(len(keys), 3))
+    caption = (
+        "What the program did in its last steps, in order. Any one step may differ from the mean "
+        "that is given above."
+    )
     return Drawing("steps", caption, figure)
 
 

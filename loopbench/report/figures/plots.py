@@ -17,14 +17,16 @@ from loopbench.execution.server import LISTENER
 from loopbench.report.document import Document, Plot, PlotKind, find
 from loopbench.report.figures.account_plot import account_plot, changed_account_plot, steps_plot
 from loopbench.report.figures.arrivals_plot import arrivals_plot, sweep_plot
+from loopbench.report.figures.calls_plot import calls_plot
 from loopbench.report.figures.change_plots import changed_results_plot, changed_times_plot
+from loopbench.report.figures.cores_plot import cores_plot
 from loopbench.report.figures.lattice_plot import lattice_plot
 from loopbench.report.figures.options_plot import options_plot
 from loopbench.report.figures.order_plot import order_plot
 from loopbench.report.figures.prediction_plot import prediction_plot
 from loopbench.report.figures.speed_plot import speed_plot
 from loopbench.report.figures.style import Drawing, save, styled
-from loopbench.report.figures.timeline_plot import critical_path_plot, timeline_plot
+from loopbench.report.figures.timeline_plot import timeline_plot
 from loopbench.report.figures.updates_plot import updates_plot
 from loopbench.report.figures.variety_plot import variety_plot
 
@@ -39,7 +41,8 @@ DRAWERS: dict[PlotKind, Callable[[Any], Drawing | None]] = {
     "arrivals": lambda experiment: arrivals_plot(experiment.pipelines),
     "sweep": lambda experiment: sweep_plot(experiment.pipelines),
     "prediction": prediction_plot,
-    "critical-path": critical_path_plot,
+    "critical-path": calls_plot,
+    "cores": cores_plot,
     "options": options_plot,
     "account": account_plot,
     "steps": steps_plot,

@@ -5,9 +5,16 @@ from matplotlib.axes import Axes
 
 from loopbench.report.figures import layout
 from loopbench.report.figures.layout import setting_axis, value_axis
-from loopbench.report.figures.style import GREY, MARKERS, Drawing, colour
+from loopbench.report.figures.style import (
+    ADVISED,
+    MARKERS,
+    MEASURED,
+    MEASURED_TOO,
+    PREDICTED,
+    Drawing,
+)
 from loopbench.speed.explanation import PRICED_AT, Explanation
-from loopbench.wording import TOO_NOISY, counted
+from loopbench.wording import TOO_NOISY, counted, listed, times
 
 _REACH = 1.3  # an interval may stretch the axis by this factor, and beyond it runs off the panel
 
@@ -23,6 +30,7 @@ def prediction_plot(answer: Explanation) -> Drawing | None:
         "the graph and traces taken at 1, before any other setting was timed. Bars are confidence "
         "intervals, and threads are inter-op threads."
     )
+    caption += _against_written(answer)
     if any(gain.is_vague for gain in answer.estimates.values()):
         caption += f" A measurement that is {TOO_NOISY} is left out."
     if answer.peak_bytes:
@@ -32,6 +40,18 @@ def prediction_plot(answer: Explanation) -> Drawing | None:
             "setting."
         )
     return Drawing("prediction", caption, figure)
+
+
+def _against_written(answer: Explanation) -> str:
+    """Why the answer's own gains are not to be found in the plot."""
+    best, fix, gains = answer.recommended, answer.fix, []
+    if not best.as_written and (best.over_written or 0) > 1:
+        gains.append(f"{times(best.over_written or 1)} for the recommended setting")
+    if fix and fix.over_written:
+        gains.append(f"{times(fix.over_written)} for the fix")
+    if not gains:
+        return ""
+    return f" The answer above compares with the program as written instead: {listed(gains)}."
 
 
 def _speedups(axes: Axes, answer: Explanation, swept: list[int]) -> list[Artist]:
@@ -49,11 +69,11 @@ def _speedups(axes: Axes, answer: Explanation, swept: list[int]) -> list[Artist]
     measured = {p: gain.value for p, gain in known.items()}
     # A line across settings that were only predicted would pass for their measurement.
     joined = "-" if set(answer.predicted) <= set(answer.measured) else "none"
-    line(measured, f"measured, {pool}", color=colour(0), marker="o", markersize=4.5, ls=joined)
-    line(answer.predicted, f"predicted, {pool}", color=colour(1), linestyle="--", zorder=3)
+    line(measured, f"measured, {pool}", color=MEASURED, marker="o", markersize=4.5, ls=joined)
+    line(answer.predicted, f"predicted, {pool}", color=PREDICTED, linestyle="--", zorder=3)
     for p, gain in known.items():
         if gain.low and gain.high:
-            axes.vlines(int(p), gain.low, min(gain.high, 10 * gain.value), color=colour(0))
+            axes.vlines(int(p), gain.low, min(gain.high, 10 * gain.value), color=MEASURED)
             heights.append(min(gain.high, _REACH * gain.value))
     others = sorted({setting.threads for setting in answer.settings} - {answer.threads})
     for threads, marker in zip(others[-2:], MARKERS[1:], strict=False):
@@ -67,7 +87,7 @@ def _speedups(axes: Axes, answer: Explanation, swept: list[int]) -> list[Artist]
         line(
             gains if len(gains) > 1 else {},
             label,
-            color=GREY,
+            color=MEASURED_TOO,
             marker=marker,
             fillstyle="none",
             linestyle="",
@@ -77,14 +97,14 @@ def _speedups(axes: Axes, answer: Explanation, swept: list[int]) -> list[Artist]
         point = {str(PRICED_AT): fix.plotted}
         line(
             point,
-            "predicted after the fix",
-            color=colour(2),
+            f"predicted with the fix, {counted(max(answer.threads, PRICED_AT), 'thread')}",
+            color=ADVISED,
             marker="*",
             markersize=10,
             linestyle="",
         )
     setting_axis(axes, swept)
-    value_axis(axes, max(heights), max(heights), "speed-up (times)")
+    value_axis(axes, max(heights), max(heights), "speed-up over 1 (times)")
     return keys
 
 
@@ -92,6 +112,6 @@ def _memory(axes: Axes, answer: Explanation, swept: list[int]) -> None:
     most = max(answer.peak_bytes.values())
     scale, unit = (2**20, "MiB") if most >= 2**21 else (2**10, "KiB")
     peaks = [peak / scale for peak in answer.peak_bytes.values()]
-    axes.plot(list(map(int, answer.peak_bytes)), peaks, color=colour(0), marker="o", markersize=4.5)
+    axes.plot(list(map(int, answer.peak_bytes)), peaks, color=MEASURED, marker="o", markersize=4.5)
     setting_axis(axes, swept)
     value_axis(axes, max(peaks), max(peaks), f"peak memory ({unit})")

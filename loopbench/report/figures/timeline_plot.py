@@ -1,7 +1,7 @@
-"""Traced calls on a time axis: two settings side by side, or one with its critical path."""
+"""Traced calls on a time axis: a bar for each op, and two settings side by side."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,23 +10,17 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from loopbench.findings.explained import Explained
 from loopbench.findings.results import ExperimentResult, SettingResult
 from loopbench.findings.timeline import Timeline
 from loopbench.report import choosing
 from loopbench.report.choosing import MOST_LANES, TimelineRows, time_unit
 from loopbench.report.figures import layout
-from loopbench.report.figures.style import Drawing, colour
-from loopbench.wording import counted, times, verdict
+from loopbench.report.figures.style import BAND, OTHER, Drawing, colour
+from loopbench.wording import times, verdict
 
 _KEY_COLUMNS = 2
-_OTHER = "#C8C8C8"
-_SPAN = "#ECECEC"
-_CRITICAL = "#000000"
+_HALF_BAR = 0.4  # of a row
 _CELLS = (1200, 300)  # finer than the pixels of any panel
-_CRITICAL_KEY_COLUMNS = 3
-_SHOWN_SHARE = 0.02
-_MOST_HIDDEN_PATH = 0.25  # of the work; with more left out, the path would have wide gaps
 
 
 def timeline_plot(experiment: ExperimentResult) -> Drawing | None:
@@ -42,19 +36,20 @@ def timeline_plot(experiment: ExperimentResult) -> Drawing | None:
         [min(2.4, 0.3 + 0.14 * count) for count in counts.values()],
         len(settings),
         left=0.8,
-        top=0.4 + layout.LINE * math.ceil((len(lanes) + 1) / _KEY_COLUMNS),
+        top=0.4 + layout.LINE * math.ceil((len(lanes) + 2) / _KEY_COLUMNS),
         gaps=(0.25, 0.15),
     )
+    keys: dict[object, Patch] = {}
     for row, (kind, count) in zip(rows, counts.items(), strict=True):
         for axes, timeline in reversed(list(zip(row, timelines, strict=True))):
-            keys = draw_gantt(axes, timeline, kind, lanes, end_s)
+            keys |= {key.get_label(): key for key in draw_gantt(axes, timeline, kind, lanes, end_s)}
             axes.set_ylim(count - 0.4 + count / 100, -0.6 - count / 100)
             axes.xaxis.set_visible(row is rows[-1])
             axes.yaxis.set_visible(axes is row[0])
     for axes, setting in zip(rows[0], settings, strict=True):
         timed = "" if setting is block.baseline else _timed(setting)
         layout.title(axes, f"parallel_iterations={setting.parallel_iterations}{timed}")
-    layout.legend(figure, keys, _KEY_COLUMNS)
+    layout.legend(figure, list(keys.values()), _KEY_COLUMNS)
     caption = (
         f"When each op ran in {timelines[0].shown} ({block.label}), by iteration and by thread. A "
         "pale band spans an iteration, so bands that overlap in time were under way together. A "
@@ -98,18 +93,19 @@ def draw_gantt(
     rows: TimelineRows = "iteration",
     lanes: Sequence[str] | None = None,
     end_s: float | None = None,
-    critical: Collection[tuple[str, int]] = (),
+    fills: Mapping[str, str] | None = None,
 ) -> list[Patch]:
     """Draws a bar for each op that ran, and returns the keys for a legend.
 
-    The ops in `lanes` have a colour each, and the rest are grey. Charts with the same `end_s`
-    share a time axis. A black line runs along each (node, iteration) that is `critical`.
+    The ops in `lanes` have a colour each, by their place or from `fills`, and the rest are grey.
+    Charts with the same `end_s` share a time axis.
     """
     lanes = list(timeline.lanes(MOST_LANES) if lanes is None else lanes)[:MOST_LANES]
+    colours = [fills[op] if fills else colour(n) for n, op in enumerate(lanes)]
     end_s = end_s or length_s(timeline)
     scale, unit = time_unit(end_s)
     ops = timeline.ops
-    row = timeline.outermost_iterations if rows == "iteration" else ops["thread"].to_numpy()
+    row = timeline.rows(rows)
     bars = pd.DataFrame(
         {
             "row": row,
@@ -117,7 +113,6 @@ def draw_gantt(
             "start": ops["start_s"] * scale,
             "end": (ops["start_s"] + ops["duration_s"]) * scale,
             "lane": ops["op"].map({op: n for n, op in enumerate(lanes)}).fillna(-1).astype(int),
-            "critical": _marked(ops, critical),
         }
     )[row >= 0]
     count = int(row.max(initial=0)) + 1
@@ -125,17 +120,16 @@ def draw_gantt(
     if rows == "iteration":
         each = bars.groupby(["loop", "row"], as_index=False)
         spans = each.agg(start=("start", "min"), end=("end", "max"))
-        _bars(axes, spans, extent, _SPAN)
+        _bars(axes, spans, extent, BAND)
     # Where bars share a pixel, it goes to the lane that took the most time.
     totals = (bars["end"] - bars["start"]).groupby(bars["lane"]).sum()
     for lane in sorted(totals.index, key=lambda lane: (lane >= 0, totals[lane])):
-        _bars(axes, bars[bars["lane"] == lane], extent, colour(lane) if lane >= 0 else _OTHER)
-    keys = [Patch(color=colour(n), label=_named(ops, op)) for n, op in enumerate(lanes)]
+        _bars(axes, bars[bars["lane"] == lane], extent, colours[lane] if lane >= 0 else OTHER)
+    keys = [Patch(color=colours[n], label=_named(ops, op)) for n, op in enumerate(lanes)]
     if -1 in totals.index:
-        keys.append(Patch(color=_OTHER, label="other ops"))
-    if bars["critical"].any():
-        _bars(axes, bars[bars["critical"]], extent, _CRITICAL, thickness=0.2)
-        keys.append(Patch(color=_CRITICAL, label="critical path"))
+        keys.append(Patch(color=OTHER, label="other ops"))
+    if rows == "iteration":
+        keys.append(Patch(color=BAND, label="an iteration, from its first op to its last"))
     axes.set(xlim=(-0.01 * extent[0], 1.01 * extent[0]), xlabel=f"time ({unit})", ylabel=rows)
     axes.set_ylim(count - 0.4 + count / 100, -0.6 - count / 100)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -154,15 +148,7 @@ def _named(ops: pd.DataFrame, op: str) -> str:
     return f"{op} ({places[0]})" if len(places) == 1 and places[0] else op
 
 
-def _marked(ops: pd.DataFrame, critical: Collection[tuple[str, int]]) -> np.ndarray:
-    if not critical:
-        return np.zeros(len(ops), dtype=bool)
-    return pd.MultiIndex.from_frame(ops[["node", "iteration"]]).isin(list(critical))
-
-
-def _bars(
-    axes: Axes, bars: pd.DataFrame, extent: tuple[float, int], fill: str, thickness: float = 0.8
-) -> None:
+def _bars(axes: Axes, bars: pd.DataFrame, extent: tuple[float, int], fill: str) -> None:
     """Bars that would cover the same pixels are drawn once; the edge keeps the shortest in view."""
     row, start, end = (bars[name].to_numpy(dtype=float) for name in ("row", "start", "end"))
     cells = pd.DataFrame(
@@ -173,44 +159,9 @@ def _bars(
         }
     )
     kept = ~cells.duplicated().to_numpy()
-    top, bottom = row[kept] - thickness / 2, row[kept] + thickness / 2
+    top, bottom = row[kept] - _HALF_BAR, row[kept] + _HALF_BAR
     corners = [start[kept], top, end[kept], top, end[kept], bottom, start[kept], bottom]
     shapes = np.stack(corners, axis=1).reshape(-1, 4, 2)
     edge = 0.5 if extent[1] <= 100 else 1.2
     drawn = PolyCollection(list(shapes), color=fill, linewidth=edge, snap=extent[1] <= 100)
     axes.add_collection(drawn, autolim=False)
-
-
-def critical_path_plot(explained: Explained) -> Drawing | None:
-    if not (traced := explained.traced):
-        return None
-    threads = explained.explanation.threads
-    ops, graph = traced.timeline.ops, traced.timeline.graph
-    # Ops are named by their line, and marked by row: an inner loop repeats its iteration numbers.
-    names = (ops["type"] + " " + ops["source"]).str.strip()
-    ops = ops.assign(op=names, source="", node=ops.index.astype(str))
-    timeline = Timeline(ops, graph)
-    critical = {(str(row), ops["iteration"].iat[row]) for row in traced.critical}
-    totals = ops.groupby("op")["duration_s"].sum().nlargest(MOST_LANES - 1)
-    lanes = list(totals[totals >= _SHOWN_SHARE * ops["duration_s"].sum()].index)
-    rows = choosing.timeline_rows(timeline, _MOST_HIDDEN_PATH)
-    count = int((ops["thread"] if rows == "thread" else timeline.outermost_iterations).max()) + 1
-    top = 0.4 + layout.LINE * math.ceil((len(lanes) + 2) / _CRITICAL_KEY_COLUMNS)
-    figure, ((axes,),) = layout.panels([min(3.2, 0.8 + 0.14 * count)], 1, top=top)
-    keys = draw_gantt(axes, timeline, rows, lanes, None, critical)
-    layout.title(
-        axes,
-        f"parallel_iterations={traced.parallel_iterations}, {counted(threads, 'inter-op thread')}",
-    )
-    layout.legend(figure, keys, _CRITICAL_KEY_COLUMNS)
-    caption = (
-        f"{traced.timeline.shown.capitalize()}, with its critical path in black: the ops that the "
-        "end of the call had to wait for, one after another. A path through every iteration means "
-        "that they cannot overlap."
-    )
-    if any(loop.parent for loop in graph.loops.values()):
-        caption += (
-            " A trace does not say in which outer iteration an inner loop ran, so the path is "
-            "approximate."
-        )
-    return Drawing("critical-path", caption, figure)

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from loopbench.graph.body import behind_identities
@@ -13,6 +14,7 @@ from loopbench.speed.causes.carried import may_split, recurs
 from loopbench.speed.causes.profile import Lines, Profile, place_of
 from loopbench.speed.explanation import PRICED_AT, Cause, Fix, Link
 from loopbench.speed.predict import side_effects
+from loopbench.speed.predict.played import Edit
 from loopbench.speed.predict.waits import Needs
 from loopbench.thresholds import NOTABLE_SHARE, NOTABLE_WORK, WORTHWHILE_FIX
 
@@ -38,7 +40,8 @@ def blame_for(cause: Cause, profile: Profile, pricing: Pricing) -> Blame:
     if (copies := profile.copies) and cause == copies.cause:
         says = f"copies a whole tensor in each iteration, for {copies.share:.0%} of the time"
         link = Link(copies.source, copies.op, copies.share, says)
-        return Blame(copies.source, [link], Fix(advice.COPYING[cause], copies.gain))
+        fix = Fix(advice.COPYING[cause], copies.gain, edit=Edit(removed=copies.nodes))
+        return Blame(copies.source, [link], fix)
     if cause == "side_effect":
         return _side_effect(profile, pricing)
     if cause == "carried_dependency":
@@ -78,6 +81,7 @@ def _priced(fix: Fix, profile: Profile, needs: Needs, pricing: Pricing) -> Fix |
         return None
     own = pricing.own_threads
     alone_s = model.seconds(model.at(1), own) / model.speedup_with(needs, {}, own)
+    fix = replace(fix, edit=Edit(needs))
     return fix.priced(written_s / alone_s, written_s / fixed_s, threads, gain)
 
 

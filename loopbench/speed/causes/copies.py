@@ -24,6 +24,7 @@ class WholeCopies(NamedTuple):
     source: Source | None  # the line that grows the tensor, or that slices it
     share: float  # of the call's work
     gain: float  # of the call, without them
+    nodes: frozenset[str]  # the ops that make them
 
 
 def whole_copies(model: Model, loop: str) -> WholeCopies | None:
@@ -41,14 +42,15 @@ def whole_copies(model: Model, loop: str) -> WholeCopies | None:
     work_s = sum(model.costs.seconds) + model.costs.call_overhead_s + unseen_s
     call_s = model.seconds({}, model.cores) + unseen_s
     heaviest = max(makers or nodes, key=seconds.__getitem__)
+    share, names = copies_s / work_s, frozenset(node.name for node in nodes)
     if forward and (picked := _picked(graph, forward, heaviest)):
         arrays_s = CHEAP_ITERATION_S * model.iterations(loop)  # what a TensorArray costs instead
         gain = call_s / (call_s * (1 - copies_s / work_s) + arrays_s)
-        found = WholeCopies("sliced_gradient", heaviest.op, picked, copies_s / work_s, gain)
+        found = WholeCopies("sliced_gradient", heaviest.op, picked, share, gain, names)
     elif not forward:
         # Each copy waits for the one before, while the other work can overlap with it.
         gain = call_s / max(call_s - copies_s, (work_s - copies_s) / min(2, model.cores))
-        found = WholeCopies("growing_tensor", heaviest.op, heaviest.source, copies_s / work_s, gain)
+        found = WholeCopies("growing_tensor", heaviest.op, heaviest.source, share, gain, names)
     else:
         return None
     return found if found.gain >= LIKELY_GAIN else None

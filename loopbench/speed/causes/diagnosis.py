@@ -18,6 +18,7 @@ from loopbench.speed.settings import USUAL_SETTINGS, PoolTimes, raised_alone, wi
 from loopbench.thresholds import CHAINED, LIKELY_GAIN, NOTABLE_SHARE, SEEN_SHARE
 
 _CHAIN_CAUSES = ("carried_dependency", "side_effect")
+_ON_A_PATH = (*_CHAIN_CAUSES, "input_wait")  # the other causes are not a matter of waiting
 _SETTLED_BY_THE_GRAPH = (*_CHAIN_CAUSES, *COPYING, "too_cheap", "no_loop")
 _NEGLIGIBLE_SHARE = 0.01
 
@@ -57,9 +58,8 @@ def diagnose(
     heads = [merged[names[0]] for names in families.values()]
     loops = tuple(sorted([*heads, *compiled], key=lambda loop: order.index(loop.name)))
     mixed = any(loop.cause != deciding.cause for loop in loops)
-    reason = (
-        f"The loop {deciding.name} matters most. {deciding.reason}" if mixed else deciding.reason
-    )
+    named = f"at {deciding.source}" if deciding.source else deciding.name
+    reason = f"The loop {named} matters most. {deciding.reason}" if mixed else deciding.reason
     return Diagnosis(deciding.cause, reason, deciding.blamed, deciding.fix, loops, deciding)
 
 
@@ -90,6 +90,7 @@ def _as_one(family: Sequence[LoopAnswer]) -> LoopAnswer:
         + telling.reason,
         share=sum(loop.share or 0.0 for loop in family),
         gradients=tuple(loop.name for loop in gradients),
+        paths=tuple(path for loop in family if loop.cause == telling.cause for path in loop.paths),
     )
 
 
@@ -120,7 +121,7 @@ def _answer(
         model.costs.busy,
         sweep.timings.busy,
     )
-    cause, reason = judge(profile, seen)
+    cause, reason, busy_cores = judge(profile, seen)
     blamed, chain, fix, no_fix = blame_for(cause, profile, pricing)
     loop = model.graph.loops[name]
     return LoopAnswer(
@@ -141,6 +142,8 @@ def _answer(
         {setting: estimate.value for setting, estimate in measured.items()},
         tuple(setting for setting, estimate in measured.items() if estimate.is_vague),
         computes=profile.computes,
+        paths=profile.paths if cause in _ON_A_PATH else (),
+        busy_cores=busy_cores,
     )
 
 

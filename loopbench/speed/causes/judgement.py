@@ -61,6 +61,7 @@ class TimedEffect:
 class Judgement(NamedTuple):
     cause: Cause
     reason: str
+    busy_cores: float | None = None  # if the reason is that they are all busy
 
 
 def judge(profile: Profile, seen: TimedEffect) -> Judgement:
@@ -136,6 +137,7 @@ def _saturated(used: float, cores: int) -> Judgement:
         "cores_saturated",
         f"One iteration already keeps {min(used, cores):.1f} of {counted(cores, 'core')} busy, "
         "so a second has nowhere to run.",
+        min(used, cores),
     )
 
 

@@ -1,12 +1,15 @@
 """Where one loop's time goes, and how much of it lies on a chain across iterations."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import groupby
 
 from loopbench.graph.effects import effect_of
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.speed.causes.copies import WholeCopies, whole_copies
+from loopbench.speed.explanation import CriticalPaths
 from loopbench.speed.predict.costs import takes_input
 from loopbench.speed.predict.prediction import Model
 from loopbench.speed.predict.waits import Needs, longest_path
@@ -138,6 +141,13 @@ class Profile:
     def chain_share(self) -> float:
         """0 if iterations can overlap fully, and 1 if not at all."""
         return self._chain[0]
+
+    @property
+    def paths(self) -> CriticalPaths:
+        """The chain in each entry to the loop."""
+        chain, starts = self._chain[1], [steps.start for steps in self._ranges]
+        entries = groupby(chain, lambda step: bisect(starts, step))
+        return tuple(tuple(steps) for _, steps in entries)
 
     @cached_property
     def without_side_effects(self) -> Needs:

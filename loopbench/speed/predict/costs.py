@@ -60,6 +60,9 @@ class Costs:
         self.uses = self._uses(costly)  # by step, for the costly ones
         self.change(self._warm_kernels())
 
+    def copy(self) -> "Costs":
+        return self.times([1.0] * len(self.seconds))
+
     def times(self, factors: Sequence[float]) -> "Costs":
         """These costs, with each step scaled by its own factor."""
         scaled = copy.copy(self)

@@ -38,6 +38,7 @@ class Model:
         self.swept = [name for name in survey.swept if name in self.graph.loops]
         assert isinstance(survey.execution, GraphRun)
         self.costs = Costs(self.unrolled, survey.execution, cores)
+        self.traced_costs = self.costs.copy() if survey.cut else self.costs  # each step by itself
         self.waits = Waits(self.unrolled)
         self._known: dict[Any, float] = {}
         self.drifts = False  # later iterations cost other than the traced ones

@@ -40,6 +40,16 @@ def finishes(
     return earliest_finishes(needs, weights)
 
 
+def spans(needs: Needs, costs: Costs, threads: int, cores: int) -> list[tuple[float, float]]:
+    """When each step starts and ends. A costly one starts once it has a thread."""
+    machine = _Machine(needs, costs, threads, cores, {})
+    ends = machine.play()
+    return [
+        (machine.begun.get(step, max(0.0, end - costs.seconds[step])), end)
+        for step, end in enumerate(ends)
+    ]
+
+
 def demands(costs: Costs, threads: int) -> tuple[list[float], ...]:
     """Each step's seconds inline, on a thread, under the lock and on a core."""
     inline = inline_seconds(costs, threads)
@@ -89,6 +99,7 @@ class _Machine:
             for earlier in befores:
                 self._followers[earlier].append(step)
         self._now = 0.0
+        self.begun: dict[int, float] = {}  # when each costly step got its thread
         # All that runs on cores slows alike when they are short, so it shares a clock of its own.
         self._progress = 0.0
         self._demand = 0.0
@@ -140,6 +151,7 @@ class _Machine:
             self._threadless.append(step)
 
     def _begin(self, step: int) -> None:
+        self.begun[step] = self._now
         if locked := self._uses[step].locked:
             self._join(self._lock_queue, step, locked)
         else:

@@ -19,7 +19,7 @@ MOST_RESULTS = 20
 
 
 def run(program: LoadedProgram, job: ObserveJob, folder: Path) -> Observed:
-    settings = program.loop_settings(job.parallel_iterations)
+    settings = program.loop_settings(job.parallel_iterations) if job.parallel_iterations else {}
     results: dict[Any, Any] = {}
     summaries: list[list[ArraySummary]] = []
     partitions: list[Any] = []

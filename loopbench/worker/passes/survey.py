@@ -81,7 +81,10 @@ class FirstCall:
 def run(program: LoadedProgram, job: SurveyJob, folder: Path) -> Survey:
     if isinstance(program, PipelineProgram):
         return Survey(
-            execution=PipelineRun(), modules=_own_modules(), excerpts=program.excerpts([], [])
+            execution=PipelineRun(),
+            modules=_own_modules(),
+            excerpts=program.excerpts([], []),
+            defined_at=program.defined_at,
         )
     if isinstance(program, EagerLoop):
         eager = EagerRun(loop=program.call.source, hidden_loop=False)
