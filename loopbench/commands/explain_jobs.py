@@ -323,9 +323,8 @@ class ExplainJobs:
 
     def _observe_recommended(self, sweep: Sweep, race: RaceCure | None, failing: set[int]) -> None:
         """Measures its memory and traces it, as far as the sweep has not done so."""
-        timed = SweepTimes(self._measurements(), self._program.block, self._own).recommendation(
-            race
-        )
+        times = SweepTimes(self._measurements(), self._program.block, self._own)
+        timed = times.recommendation(race)
         sound, pools = sorted({*sweep.settings} - failing), self._program.experiment.threads
         best = timed or recommend_untimed(self._model, self._own, race, sound, pools)
         setting, threads = best.parallel_iterations, best.threads

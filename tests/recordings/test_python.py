@@ -151,7 +151,7 @@ def test_a_notebooks_function_is_explained_and_the_answers_display(tmp_path):
         for message in messages
         if message["msg_type"] == "execute_result"
     )
-    assert "Cause: carried_dependency, at In[2]:8" in explained["text/plain"]
+    assert "Cause: a carried dependency, at In[2]:8" in explained["text/plain"]
     assert "&lt;b&gt;" in explained["text/html"] and "<img" in explained["text/html"]
     assert "pages" in calls["text/html"] and "Report:" in run["text/html"]
     assert checked["text/plain"].startswith("cannot_vary")

@@ -16,9 +16,9 @@ from loopbench.findings.results import Findings
 from loopbench.protocol.files import CALL_END, CALL_START
 from loopbench.report.document import Fold, Plot, Table, find
 from loopbench.report.documents.run import run_document
+from loopbench.report.figures.calls_plot import calls_plot
 from loopbench.report.figures.plots import Picture
 from loopbench.report.figures.style import styled
-from loopbench.report.figures.timeline_plot import critical_path_plot
 from loopbench.report.page.html import page
 from loopbench.report.text import printable
 from loopbench.variants import conditional
@@ -140,8 +140,8 @@ def test_an_explanation_comes_first_with_its_plots(tmp_path: Path) -> None:
     run = Path(shutil.copytree(EXPLAINED, tmp_path / "run"))
     answer = explained(read(run))
     with styled():
-        (legend,) = critical_path_plot(answer).figure.legends
-    assert legend.get_texts()[-1].get_text() == "critical path"
+        (legend,) = calls_plot(answer).figure.legends
+    assert "critical path" in [text.get_text() for text in legend.get_texts()]
     assert run / "plots/explain-run-critical-path.png" in write_report(run)
     assert text_of(run).index(answer.explanation.summary) < 300
 

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 import loopbench
+from loopbench.commands.report import read
 from loopbench.execution import machine
+from loopbench.findings.explained import explained
 from loopbench.protocol.jobs import WRITTEN_ARM
 from loopbench.report.documents.explain import explanation_document
 from loopbench.report.terminal import terminal_lines
@@ -40,6 +42,15 @@ def test_the_json_has_the_answer(blocked, programs):
     assert blocked["check"]["replay_arguments"][0] == "blocked.py:sums_in_variable"
 
 
+def test_the_timeline_is_a_trace_with_the_programs_own_settings(blocked, module_command):
+    found = explained(read(module_command.folder / "run"))
+    written, *_, fixed = found.call_source.calls(found.explanation)
+    assert (written.parallel_iterations, written.threads) == (None, machine.cores())
+    assert written.is_traced and not fixed.is_traced
+    (path,) = written.critical
+    assert f"blocked.py:{blocked['line']}" in set(written.timeline.ops["source"].iloc[path])
+
+
 def test_report_gives_the_explanation_again(blocked, module_command):
     run = module_command.folder / "run"
     (run / "report.html").unlink()
@@ -48,7 +59,7 @@ def test_report_gives_the_explanation_again(blocked, module_command):
     assert "a call at a setting of 1" in " ".join(
         module_command("report", "run", "--verbose").stdout.split()
     )
-    assert f"side_effect, at blocked.py:{blocked['line']}" in shown
+    assert f"a side effect, at blocked.py:{blocked['line']}" in shown
     assert blocked["fix"]["advice"] in (run / "report.html").read_text()
     plots = " ".join(file.name for file in (run / "plots").iterdir())
     assert "prediction" in plots
@@ -77,7 +88,13 @@ def test_the_api_recommends_a_measured_setting_with_its_memory(programs, tmp_pat
 def test_waits_that_can_overlap_are_advised_to(command, programs):
     """Twelve sleeps in a row take many times as long as twelve at once, on any machine."""
     target = programs / "overlapping.py:one_wait_at_a_time"
-    best = command.json("explain", target, "--mode", "function", *QUICK)["recommended"]
+    answer = command.json("explain", target, "--mode", "function", "--out", "run", *QUICK)
+    best, found = answer["recommended"], explained(read(command.folder / "run"))
+    calls = found.call_source.calls(found.explanation)
+    assert [(call.role, call.is_traced) for call in calls] == [
+        ("written", True),
+        ("recommended", True),
+    ]
     assert (best["parallel_iterations"], best["confirmed"], best["as_written"]) == (16, True, False)
     assert best["over_written"] > 1
 
@@ -148,7 +165,8 @@ def test_a_compiled_loop_is_not_given_the_time_of_compiling_it(command, programs
 
 
 def test_a_pipeline_has_no_loop(command, programs):
-    assert "Cause: no_loop" in command("explain", programs / "inert.py:pipeline").stdout
+    shown = command("explain", programs / "inert.py:pipeline").stdout
+    assert "Cause: no loop to overlap" in shown and "def pipeline():" in shown
 
 
 def test_a_program_that_raises_leaves_no_run(command, programs):

@@ -54,6 +54,20 @@ def test_the_first_line_has_the_time_and_what_to_do(advised, name, best, race, w
     assert len(summary) <= 100
 
 
+@pytest.mark.parametrize(
+    ("name", "best"),
+    [
+        ("eigenvalues", WIDER),
+        ("large_products", LEFT),
+        ("python_arithmetic", LEFT),
+        ("blocked.walks_pages", LEFT),
+    ],
+)
+def test_a_first_line_that_is_not_confirmed_says_so(advised, name, best):
+    assert "not confirmed" in advised(name, replace(best, confirmed=False)).summary
+    assert "not confirmed" not in advised(name, best).summary
+
+
 def test_a_time_with_other_intra_op_threads_is_not_passed_off_as_the_programs(advised):
     assert "a call with 1 intra-op thread" in advised("eigenvalues", LEFT, intra=1).summary
 

@@ -55,7 +55,7 @@ def test_a_run_of_format_1_opens_whole(stored_run):
 def test_an_explanation_of_format_1_opens_whole(command, tmp_path):
     run = shutil.copytree(Path(__file__).parent / "format1_explain", tmp_path / "run")
     shown = " ".join(command("report", run).stdout.split())
-    assert "side_effect, at shipping.py:21" in shown
+    assert "a side effect, at shipping.py:21" in shown
     # It holds no timing of the program as written, so nothing in it is a ground for a change.
     assert shown.startswith("Now a predicted ")
     assert "leave it as it is, at parallel_iterations=16 with 2 inter-op threads" in shown

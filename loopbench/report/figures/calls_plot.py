@@ -53,7 +53,7 @@ def calls_plot(explained: Explained) -> Drawing | None:
     for (axes,), call, timeline in zip(panels, calls, timelines, strict=True):
         keys += draw_gantt(axes, timeline, rows, list(fills), end_s, fills)
         keys += _draw_paths(axes, call, rows, end_s)
-        if answer.blamed:
+        if answer.blamed and call.role != "fixed":
             keys += _mark_thin_bars(axes, call.timeline, str(answer.blamed), rows, end_s)
         if not call.is_traced:
             keys += _frame_as_predicted(axes)
@@ -136,6 +136,4 @@ def _mark_thin_bars(
 def _frame_as_predicted(axes: Axes) -> Sequence[Artist]:
     for spine in axes.spines.values():
         spine.set(visible=True, color=PREDICTED, linestyle="--", linewidth=1.4)
-    return [
-        Line2D([], [], color=PREDICTED, linestyle="--", label="a predicted schedule, not a trace")
-    ]
+    return [Line2D([], [], color=PREDICTED, linestyle="--", label="predicted, not traced")]

@@ -54,6 +54,8 @@ def _sentences(
     yield f"While any op runs, the mean number of {rows}s at work is {listed(at_once)}."
     if calls[0].critical:
         yield from _path(calls[0], answer, rows)
+    else:
+        yield "No critical path is marked, since the answer blames no chain of waiting ops."
     if any(call.shows_waits for call in calls):
         yield "A traced wait for input is drawn until the first op that needed it began."
     if answer.fix and not answer.race and all(call.role != "fixed" for call in calls):

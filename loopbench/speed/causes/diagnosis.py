@@ -18,7 +18,7 @@ from loopbench.speed.settings import USUAL_SETTINGS, PoolTimes, raised_alone, wi
 from loopbench.thresholds import CHAINED, LIKELY_GAIN, NOTABLE_SHARE, SEEN_SHARE
 
 _CHAIN_CAUSES = ("carried_dependency", "side_effect")
-_ON_A_PATH = (*_CHAIN_CAUSES, "input_wait")  # the other causes are not a matter of waiting
+_ON_A_PATH = (*_CHAIN_CAUSES, "input_wait")
 _SETTLED_BY_THE_GRAPH = (*_CHAIN_CAUSES, *COPYING, "too_cheap", "no_loop")
 _NEGLIGIBLE_SHARE = 0.01
 
@@ -124,6 +124,9 @@ def _answer(
     cause, reason, busy_cores = judge(profile, seen)
     blamed, chain, fix, no_fix = blame_for(cause, profile, pricing)
     loop = model.graph.loops[name]
+    copies_in_turn = (
+        cause in COPYING and profile.chain_share >= CHAINED and profile.chain_lines.first == blamed
+    )
     return LoopAnswer(
         name,
         loop.parent,
@@ -142,7 +145,7 @@ def _answer(
         {setting: estimate.value for setting, estimate in measured.items()},
         tuple(setting for setting, estimate in measured.items() if estimate.is_vague),
         computes=profile.computes,
-        paths=profile.paths if cause in _ON_A_PATH else (),
+        paths=profile.paths if cause in _ON_A_PATH or copies_in_turn else (),
         busy_cores=busy_cores,
     )
 
