@@ -7,7 +7,7 @@ the prediction rests on, as it must be for an edit that was never run.
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopbench.findings.timeline import Timeline
@@ -33,6 +33,7 @@ class ComparedCall:
     timeline: Timeline
     critical: list[list[int]]  # the rows of its ops along each path that the diagnosis found
     shows_waits: bool = False  # some of its ops were stretched over their wait for input
+    drifts: bool = False  # the iterations that it leaves out take another time
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class CallSource:
         if len(self.model.unrolled.steps) > MOST_DRAWN_STEPS:
             return []
         return [call for call in self._calls(answer) if len(call.timeline.ops)]
+
+    def predicted_as_written(self) -> ComparedCall:
+        """What a predicted call must be held against, since tracing slows the real one."""
+        return replace(self, run=None)._call("written", None, self.own.threads)
 
     def _calls(self, answer: Explanation) -> Iterator[ComparedCall]:
         best, fix = answer.recommended, answer.fix
@@ -79,7 +84,9 @@ class CallSource:
         paths = self.paths if role != "fixed" else ()
         critical = [[kept[rows[n]] for n in path if rows.get(n) in kept] for path in paths]
         critical = list(filter(None, critical))
-        return ComparedCall(role, setting, threads, is_traced, timeline, critical, shows_waits)
+        return ComparedCall(
+            role, setting, threads, is_traced, timeline, critical, shows_waits, model.drifts
+        )
 
 
 def _rows_by_step(model: Model, timeline: Timeline) -> dict[int, int]:

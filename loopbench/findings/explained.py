@@ -347,6 +347,9 @@ class _ExplanationReader:
         if not deciding or (deciding.cause != "cores_saturated" and deciding.cap != "cores"):
             return None
 
+        if any(pool.timings.busy for pool in self.times.pools):  # others had the cores meanwhile
+            return BusyCores(self.cores, deciding.busy_cores, {}, None)
+
         def used(threads: int, arm: Arm) -> float:
             return min(self.cores, self.times.pool(threads).timings.cores_used(arm_name(arm)))
 

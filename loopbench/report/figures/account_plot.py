@@ -34,7 +34,7 @@ def account_plot(account: Account) -> Drawing | None:
     bars = {"The whole run": {part.kind: part.seconds for part in account.parts}}
     if step := account.step:
         in_a_step = {part.kind: part.step_seconds for part in account.parts}
-        bars = {f"A step (the mean of {step.count:,}, less the first)": in_a_step, **bars}
+        bars = {f"A step (the mean of the {step.count - 1:,} after the first)": in_a_step, **bars}
     figure, rows = layout.panels([_BAR] * len(bars), 1, 0.25, 0.65, gaps=(0, 0.85))
     shown: set[PartKind] = set()
     for (axes,), (name, parts) in zip(rows, bars.items(), strict=True):
@@ -78,8 +78,10 @@ def _stack(axes: Axes, parts: Mapping[PartKind, float], axis_s: float = 0.0) -> 
     whole, left = sum(parts.values()), 0.0
     axis_s = max(axis_s, whole)
     scale, unit = time_unit(axis_s)
+    shown = [kind for kind, spent in parts.items() if spent >= _LEAST_SHOWN * whole]
     for kind, spent in parts.items():
-        axes.barh(0, spent * scale, left=left * scale, color=PART_COLOURS[kind], height=1)
+        if kind in shown:
+            axes.barh(0, spent * scale, left=left * scale, color=PART_COLOURS[kind], height=1)
         if spent >= _LEAST_LABELLED * axis_s:
             ink = ink_on(PART_COLOURS[kind])
             middle = (left + spent / 2) * scale
@@ -87,7 +89,7 @@ def _stack(axes: Axes, parts: Mapping[PartKind, float], axis_s: float = 0.0) -> 
         left += spent
     axes.set(xlim=(0, axis_s * scale), ylim=(-0.5, 0.5), yticks=[], xlabel=unit)
     axes.spines["left"].set_visible(False)
-    return [kind for kind, spent in parts.items() if spent >= _LEAST_SHOWN * whole]
+    return shown
 
 
 def steps_plot(account: Account) -> Drawing | None:

@@ -16,7 +16,15 @@ from loopbench.findings.timeline import Timeline
 from loopbench.report import choosing
 from loopbench.report.choosing import TimelineRows, time_unit
 from loopbench.report.figures import calls_words, layout
-from loopbench.report.figures.style import ADVISED, COLOURS, CRITICAL, FAULT, PREDICTED, Drawing
+from loopbench.report.figures.style import (
+    ADVISED,
+    COLOURS,
+    CRITICAL,
+    FAULT,
+    GREY,
+    PREDICTED,
+    Drawing,
+)
 from loopbench.report.figures.timeline_plot import draw_gantt, length_s
 from loopbench.speed.explanation import Explanation
 from loopbench.wording import clipped
@@ -40,13 +48,17 @@ def calls_plot(explained: Explained) -> Drawing | None:
     rows: TimelineRows = "thread" if any(hides_work) else "iteration"
     timelines = [_by_line(call.timeline, answer) for call in calls]
     fills = _fills(timelines[0], answer)
-    end_s = max(map(length_s, timelines))
+    mixed = calls[0].is_traced and not all(call.is_traced for call in calls)
+    untraced_s = length_s(source.predicted_as_written().timeline) if mixed else 0.0
+    end_s = max(untraced_s, *map(length_s, timelines))
     counts = [int(timeline.rows(rows).max()) + 1 for timeline in timelines]
+    predicted = not all(call.is_traced for call in calls)
+    most_keys = len(fills) + 2 + bool(calls[0].critical) + bool(answer.blamed) + predicted + mixed
     tallest = 3.0 if len(calls) == 1 else 1.9
     figure, panels = layout.panels(
         [min(tallest, 0.5 + 0.12 * count) for count in counts],
         1,
-        top=0.55 + layout.LINE * math.ceil((len(fills) + 5) / _KEY_COLUMNS),
+        top=0.55 + layout.LINE * math.ceil(most_keys / _KEY_COLUMNS),
         gaps=(0, 0.75),
     )
     keys: list[Artist] = []
@@ -57,6 +69,7 @@ def calls_plot(explained: Explained) -> Drawing | None:
             keys += _mark_thin_bars(axes, call.timeline, str(answer.blamed), rows, end_s)
         if not call.is_traced:
             keys += _frame_as_predicted(axes)
+            keys += _end_as_written(axes, untraced_s * time_unit(end_s)[0]) if mixed else ()
         if axes is not panels[-1][0]:
             axes.set_xlabel("")
         layout.title(axes, *calls_words.title(call, answer))
@@ -131,6 +144,11 @@ def _mark_thin_bars(
     own = own.iloc[np.unique(np.linspace(0, len(own) - 1, _MOST_MARKERS).round().astype(int))]
     label = "the line to blame, where it is too brief to see"
     return axes.plot(own["end"], own["row"], "D", color=FAULT, markersize=4, label=label)
+
+
+def _end_as_written(axes: Axes, at: float) -> Sequence[Artist]:
+    label = "the end as written, predicted without tracing"
+    return [axes.axvline(at, color=GREY, linestyle=":", linewidth=1.6, label=label)]
 
 
 def _frame_as_predicted(axes: Axes) -> Sequence[Artist]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from loopbench.findings.compared_calls import ComparedCall, Role
 from loopbench.report.choosing import TimelineRows
-from loopbench.speed.explanation import Explanation
+from loopbench.speed.explanation import Cause, Explanation
 from loopbench.wording import counted, listed, seconds, times
 
 _NAMES: dict[Role, str] = {
@@ -12,6 +12,8 @@ _NAMES: dict[Role, str] = {
     "recommended": "as recommended",
     "fixed": "with the fix",
 }
+_SHARED: dict[Cause, str] = {"cores_saturated": "the cores", "python_lock": "the GIL"}
+_PLAIN_OVERLAP = 1.2  # iterations at work
 
 
 def title(call: ComparedCall, answer: Explanation) -> tuple[str, str]:
@@ -52,6 +54,8 @@ def _sentences(
     yield f"When each op runs in {part}a call, {listed(_NAMES[call.role] for call in calls)}."
     at_once = (f"{call.timeline.at_work(rows):.1f} {_NAMES[call.role]}" for call in calls)
     yield f"While any op runs, the mean number of {rows}s at work is {listed(at_once)}."
+    if answer.cause in _SHARED and first.at_work(rows) >= _PLAIN_OVERLAP:
+        yield f"Bars that overlap share {_SHARED[answer.cause]}, which makes each of them longer."
     if calls[0].critical:
         yield from _path(calls[0], answer, rows)
     else:
@@ -60,12 +64,18 @@ def _sentences(
         yield "A traced wait for input is drawn until the first op that needed it began."
     if answer.fix and not answer.race and all(call.role != "fixed" for call in calls):
         yield "The fix is not drawn, since its schedule cannot be predicted from this graph."
-    if len(first.graph.loops) > 1 and rows == "iteration":
-        yield "The outermost loops share the rows, and only their own ops are drawn."
+    if rows == "iteration":
+        if sum(not loop.parent for loop in first.graph.loops.values()) > 1:
+            yield "The outermost loops share the rows."
+        if (first.rows(rows) < 0).any():
+            yield "Ops outside a loop, or in an inner one, are left out."
     if any(call.is_traced for call in calls):
         yield "Tracing slows a call, and one call varies by chance, so do not read speed from it."
     if len({call.is_traced for call in calls}) > 1:
-        yield "A predicted schedule has none of that cost."
+        against = ", so compare it with the dotted line" if calls[0].is_traced else ""
+        yield f"A predicted schedule has none of that cost{against}."
+    if calls[0].drifts:
+        yield "Later iterations take a different time, so the whole call's gain is not that drawn."
 
 
 def _path(call: ComparedCall, answer: Explanation, rows: TimelineRows) -> Iterator[str]:

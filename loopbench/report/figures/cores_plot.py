@@ -20,7 +20,7 @@ def cores_plot(explained: Explained) -> Drawing | None:
     pool = counted(explained.explanation.threads, "thread")
     bars: dict[str, float] = {}
     if busy.in_one_iteration and busy.in_one_iteration != busy.by_setting.get(1):
-        bars["one iteration, from its ops' profile"] = busy.in_one_iteration
+        bars["one iteration at a time"] = busy.in_one_iteration
     if busy.as_written is not None:
         bars["timed as written"] = busy.as_written
     for setting in spread(sorted(busy.by_setting), _MOST_SETTINGS):

@@ -24,21 +24,22 @@ def prediction_plot(answer: Explanation) -> Drawing | None:
     if len(swept) < 2:
         return None
     figure, (row,) = layout.panels([2.4], 1 + bool(answer.peak_bytes), top=0.3 + 2 * layout.LINE)
-    layout.legend(figure, _speedups(row[0], answer, swept), 3)
+    keys = _speedups(row[0], answer, swept)
     caption = (
-        "The speed-up over parallel_iterations=1, predicted and measured. The prediction uses only "
-        "the graph and traces taken at 1, before any other setting was timed. Bars are confidence "
-        "intervals, and threads are inter-op threads."
+        "The speed-up over parallel_iterations=1, by setting and by inter-op threads. A prediction "
+        "uses only the graph and traces taken at 1, before any other setting was timed. "
     )
+    caption += "Bars are confidence intervals." if answer.measured else "Nothing was timed."
     caption += _against_written(answer)
     if any(gain.is_vague for gain in answer.estimates.values()):
         caption += f" A measurement that is {TOO_NOISY} is left out."
     if answer.peak_bytes:
-        _memory(row[1], answer, swept)
+        keys.append(_memory(row[1], answer, swept))
         caption += (
             " Peak memory is that of TensorFlow's tensors, measured in a fresh process for each "
             "setting."
         )
+    layout.legend(figure, keys, 3)
     return Drawing("prediction", caption, figure)
 
 
@@ -108,10 +109,12 @@ def _speedups(axes: Axes, answer: Explanation, swept: list[int]) -> list[Artist]
     return keys
 
 
-def _memory(axes: Axes, answer: Explanation, swept: list[int]) -> None:
+def _memory(axes: Axes, answer: Explanation, swept: list[int]) -> Artist:
     most = max(answer.peak_bytes.values())
     scale, unit = (2**20, "MiB") if most >= 2**21 else (2**10, "KiB")
     peaks = [peak / scale for peak in answer.peak_bytes.values()]
-    axes.plot(list(map(int, answer.peak_bytes)), peaks, color=MEASURED, marker="o", markersize=4.5)
+    settings, label = list(map(int, answer.peak_bytes)), "measured peak memory"
+    (line,) = axes.plot(settings, peaks, color=MEASURED, marker="D", markersize=4, label=label)
     setting_axis(axes, swept)
     value_axis(axes, max(peaks), max(peaks), f"peak memory ({unit})")
+    return line

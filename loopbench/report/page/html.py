@@ -82,7 +82,7 @@ def page(
 def _explorations(document: Document) -> dict[str, str]:
     """By experiment. Each has an equal share of the room that the earlier ones left."""
     explorers, room = list(find(Explorer, document.parts)), _MOST_EXPLORER_BYTES
-    found = {}
+    found: dict[str, str] = {}
     for done, explorer in enumerate(explorers):
         packed = packed_exploration(explorer.experiment, room // (len(explorers) - done))
         if packed is not None:
