@@ -83,7 +83,7 @@ def accounted(findings: Findings, whole: WholeRun, drag: AnyDrag | None) -> Expl
         recommended=Recommendation(call.widest, threads, over_written=1.0, as_written=True),
         summary=summary,
         next_steps=(words.TUNE,) if drag and has_edit(drag, whole.costs.journal) else (),
-        remarks=tuple(besides(whole, drag)),
+        remarks=(*(words.beside_the_table(whole, drag) if drag else ()), *besides(whole, drag)),
         as_written=AsWritten(seconds, None, threads, intra, "seen" if seconds else "nothing"),
         account=account,
         lines=found.lines,

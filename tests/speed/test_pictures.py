@@ -129,6 +129,12 @@ def test_the_terminal_shows_the_blamed_line_and_names_the_cause_in_words(of_surv
     assert f"Cause: {CAUSES[answer.cause]}, at" in shown
 
 
+def test_a_gain_that_is_not_the_tables_says_what_it_is_over(earlier):
+    best = replace(earlier.explanation.recommended, as_written=False, over_written=7.0)
+    shown = terminal_text(explanation_document(replace(earlier.explanation, recommended=best)))
+    assert "The 7.00x above is over the program as written" in shown
+
+
 def test_every_cause_has_words():
     assert set(CAUSES) == set(get_args(Cause))
     assert not any("_" in words for words in CAUSES.values())

@@ -1,5 +1,6 @@
 """The answer of `explain`: what to do, then the evidence. In the terminal it fits one screen."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ from loopbench.store.directory import page_of
 from loopbench.thresholds import NOTABLE_SHARE
 from loopbench.wording import counted, figure, first_few, interval, seconds, size, times
 
+_KERNEL_PREFIX = re.compile(r"^_(Mkl(Native)?)?")  # that TensorFlow adds as it optimises an op
 _MOST_SETTINGS = 8
 _MOST_PLACES = 3
 _PLOT_PREFIX = "explain-run"
@@ -209,11 +211,12 @@ def _source_lines(answer: Explanation, chain: Sequence[Link]) -> Iterator[Part]:
 
 def _source_line(link: Link, rank: Rank) -> SourceLine:
     """An op is named only where the user's line does not show it."""
-    source, doer = link.source, "This line"
-    if link.op and not (source and source.line and not source.library):
-        doer = f"The op {link.op}"
-    library = f" (in {source.library})" if source and source.library else ""
-    says = f"{doer}{library} {link.says}."
+    source, op, doer = link.source, _KERNEL_PREFIX.sub("", link.op), "This line"
+    if source and source.library:
+        doer += f" ({op} in {source.library})" if op else f" (in {source.library})"
+    elif op and not (source and source.line):
+        doer = f"The op {op}"
+    says = f"{doer} {link.says}."
     code = source.text if source else ""
     return SourceLine(_place(source), code, says, rank=rank, noun="source line")
 
@@ -296,7 +299,19 @@ def _curve(answer: Explanation) -> Table:
         for name, figures in speedups.items()
         if figures
     ]
-    return Table(header, rows, rank=Rank.CAUSE, noun="table")
+    return Table(header, rows, note=_other_baseline(answer), rank=Rank.CAUSE, noun="table")
+
+
+def _other_baseline(answer: Explanation) -> str:
+    """Why the recommended setting's gain is not the one in the table."""
+    best = answer.recommended
+    if best.as_written or not best.over_written or best.over_written <= 1:
+        return ""
+    gain, gains = times(best.over_written), answer.measured or answer.predicted
+    if gain == times(gains.get(str(best.parallel_iterations), 0.0)):
+        return ""
+    pool = f"a setting of 1 with {counted(answer.threads, 'thread')}"
+    return f"The {gain} above is over the program as written, not over {pool}."
 
 
 def _details(answer: Explanation) -> Iterator[Part]:

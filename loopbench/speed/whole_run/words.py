@@ -59,6 +59,15 @@ def also(run: WholeRun, drag: drags.AnyDrag) -> str:
     return f"Also, {share} of {whole} is {said.cost} (about {times(run.gain(drag))}). {said.action}"
 
 
+def beside_the_table(run: WholeRun, drag: drags.AnyDrag) -> Iterator[str]:
+    """Why the summary's share is in no row of the account."""
+    if drag.once or not (step := run.account.step):
+        return
+    share = percent(_share(run, drag))
+    if share not in {percent(part.step_seconds / step.seconds) for part in run.account.parts}:
+        yield f"The table splits a step by kind of work, so no single row has the {share} above."
+
+
 def of_step(account: Account) -> str:
     """The largest parts of a step, or of the run if it has no steps."""
     step = account.step
