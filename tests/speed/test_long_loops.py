@@ -148,7 +148,7 @@ def test_explain_says_what_it_timed_and_the_report_says_it_again(tmp_path):
     loopbench.write_report(tmp_path / "run")
     page = (tmp_path / "run" / "report.html").read_text()
     assert basis.says.replace("'", "&#39;") in page
-    assert f"The first {basis.traced_iterations} iterations of a call" in page
+    assert f"the first {basis.traced_iterations} iterations of a call" in page
     assert "one traced call" not in page
 
 
