@@ -62,13 +62,12 @@ class ComparedSide:
     @property
     def settings(self) -> list[Placed]:
         """Without those that `explain` planned, and then had no need of."""
-        findings = self.findings
         return [
             Placed(experiment, block, setting)
-            for experiment in (findings.experiments if findings else ())
+            for experiment in (self.findings.experiments if self.findings else ())
             for block in experiment.blocks
             for setting in block.settings
-            if setting.status != "pending" or (findings and findings.partial)
+            if setting.status != "skipped"
         ]
 
     def described(self, settings: list[SettingResult], several: bool) -> dict[str, Any]:

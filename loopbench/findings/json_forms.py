@@ -43,7 +43,7 @@ class SettingJson(WhichSetting):
 
     call: str | None
     """The name of the recorded call that was measured; null for a program that was not recorded."""
-    status: Status | Literal["pending"]
+    status: Status | Literal["pending", "skipped"]
     """How its jobs ended. `failed`: the program raised or exited. `crashed`: a job segfaulted or
     was killed. `pending`: it has yet to run, in a partial run."""
     error: str | None
@@ -209,7 +209,7 @@ class ComparedSideJson(WhichSetting):
 
     flattened = ("pipeline",)
 
-    status: Status | Literal["pending"]
+    status: Status | Literal["pending", "skipped"]
     """How its jobs ended; `pending` if it has yet to run, in a partial run."""
     median_s: float | None
     """The time of a call, in seconds."""

@@ -45,7 +45,7 @@ def write_report_files(run: Run, document: Document, data: Findings | Tuning) ->
 
 
 def _findings_files(findings: Findings) -> Iterator[tuple[str, bytes]]:
-    if not findings.partial and all(setting.status == "pending" for setting in findings.settings):
+    if all(setting.status == "skipped" for setting in findings.settings):
         return  # `explain` found its answer in the journal, and tried no setting
     yield "summary.csv", summary_csv(findings)
     yield "trace.json", trace_json(findings)

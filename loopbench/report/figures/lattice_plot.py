@@ -114,7 +114,7 @@ def draw_lattice(
         _draw_shades(axes, [(_sheared(lattice, path), calls) for path, calls in paths])
         broken = [_sheared(lattice, path) for path in broken]
         if seen:
-            handles.append(Patch(facecolor=MEASURED, label="seen; darker if often"))
+            handles.append(Patch(facecolor=MEASURED, label="seen; stronger if often"))
         axes.set_ylabel(f"lead of {first} over {second} (prints)", **text)
     else:
         _draw_grid(axes, lattice)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from loopbench.comparing import epsilon_of, is_float, sketch_of
+from loopbench.comparing import epsilon_of, is_float
 from loopbench.protocol.evidence import ArraySummary
 from loopbench.protocol.journal import VariablesEntry
 from loopbench.protocol.reruns import Rerun
