@@ -45,7 +45,7 @@ class SettingJson(WhichSetting):
     """The name of the recorded call that was measured; null for a program that was not recorded."""
     status: Status | Literal["pending", "skipped"]
     """How its jobs ended. `failed`: the program raised or exited. `crashed`: a job segfaulted or
-    was killed. `pending`: it has yet to run, in a partial run."""
+    was killed. `pending`: it has yet to run, in a partial run. `skipped`: it was not needed."""
     error: str | None
     """Why the status is not `ok`."""
     fault: Fault | None
