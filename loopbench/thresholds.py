@@ -35,6 +35,7 @@ ALL_LOOPING = 0.9  # share of a first call in its loops, at which its time stand
 # Did the time change between two runs that were timed apart?
 MACHINE_DRIFT = 1.3  # ratio; a shared machine's own speed moves this far from one run to the next
 STALL_S = 0.05  # seconds; any process may be held up this long, which a short run cannot hide
+SETUP_STALL_S = 1.0  # seconds; the same for a set-up, which reads files and is sampled roughly
 
 # What holds a loop back?
 COSTLY_S = 20e-6  # seconds; a shorter op ends before a sleeping thread could take it over

@@ -8,6 +8,7 @@ from loopbench.errors import InputError
 from loopbench.findings import comparison
 from loopbench.findings.compared_side import ComparedSide
 from loopbench.findings.comparison import Comparison
+from loopbench.protocol.recording import is_recording
 from loopbench.targets.validation import tolerance_of
 
 
@@ -27,6 +28,11 @@ def compare(
         if out is not None:
             raise InputError(
                 "--out writes a page of two runs. For one run, open its own report.html."
+            )
+        if is_recording(path_of(run)):
+            raise InputError(
+                f"{path_of(run)} is a recording, which has no settings to compare. Name a second "
+                "recording or run to compare it with."
             )
         return comparison.within(read(run), baseline, tolerance)
     if baseline is not None:

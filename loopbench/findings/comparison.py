@@ -92,6 +92,8 @@ class Comparison(Shown):
     def regressed(self) -> bool:
         """Whether a script or a setting is slower, or failed where its baseline ran."""
         gains = [pair.speedup for pair in self.pairs] + [s.times.deciding for s in self.scripts]
+        if failed := [s.name for s in self.scripts if s.times.before.journal.failure]:
+            raise InputError(words.failed_before(failed[0]))
         if not (any(gains) or self._fails_anew or any(pair.after.error for pair in self.pairs)):
             raise InputError(words.NO_STEPS if self.scripts else words.NOT_TIMED)
         return self._fails_anew or any(gain and gain.verdict == "slower" for gain in gains)

@@ -9,7 +9,7 @@ from loopbench.findings.printing import Printing
 from loopbench.findings.words.changes import of_result
 from loopbench.journal.account import Account
 from loopbench.journal.changed_results import Likeness, is_same
-from loopbench.journal.changed_times import TimedRun
+from loopbench.journal.changed_times import Span, TimedRun
 from loopbench.pipelines.result import PipelineResult
 from loopbench.protocol.evidence import Fault, Mode, Status
 from loopbench.protocol.recording import DescribedCall
@@ -304,8 +304,8 @@ class ComparedScriptJson(AsJson):
     """The upper end of that interval."""
     verdict: Verdict
     """`unclear` means that any change is within noise."""
-    speedup_of: Literal["step", "run"] | None
-    """Whether those are of a step, or of the run after its set-up."""
+    speedup_of: Span | None
+    """Whether those are of a `step`, of the `run` after its set-up, or of `all` but its imports."""
     result: Likeness
     """How the results compare. `close` is within the tolerance."""
     same_result: bool | None
@@ -326,7 +326,7 @@ class ComparedScriptJson(AsJson):
             low=gain.low if gain else None,
             high=gain.high if gain else None,
             verdict=gain.verdict if gain else "unclear",
-            speedup_of=("step" if gain is times.of_step else "run") if gain else None,
+            speedup_of=times.deciding_span,
             result=script.results.likeness,
             same_result=is_same(script.results.likeness),
             result_says=of_result(script.results),

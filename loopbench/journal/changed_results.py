@@ -1,22 +1,17 @@
-"""Whether two recorded runs of a script gave the same, by their journals.
+"""Whether two recorded runs of a script gave the same, by their journals."""
 
-The script may have been edited between them, so its calls need not line up. Only what does is
-compared.
-"""
-
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from loopbench.comparing import is_float
 from loopbench.journal.lining_up import Difference, differences
+from loopbench.journal.pairing import Paired, paired
 from loopbench.journal.steps import find_steps
-from loopbench.protocol.journal import CallEntry, Journal, VariablesEntry
+from loopbench.protocol.journal import Journal
 from loopbench.protocol.levers import Tolerance
 from loopbench.thresholds import NUDGED_DRIFT
 
 Likeness = Literal["identical", "close", "different", "unknown"]
-WhyUnknown = Literal["old_journal", "other_calls", "eager"]
+WhyUnknown = Literal["old_journal", "failed", "other_calls", "other_variables", "eager"]
 _FIRST_WITH_SKETCHES = 2  # format
 
 
@@ -31,6 +26,8 @@ class ChangedResults:
     calls: int = 0  # whose outputs were compared
     variables: int = 0  # of floats, that the script changed and that were compared
     differences: tuple[Difference, ...] = ()  # in the order of the calls, tolerated ones too
+    unpaired_calls: int = 0  # of the first run, whose outputs have no counterpart
+    is_stopped: bool = False  # one of the runs would have gone on
 
     @property
     def telling(self) -> Difference | None:
@@ -52,81 +49,40 @@ class ChangedResults:
 def changed_results(first: Journal, second: Journal, tolerance: Tolerance) -> ChangedResults:
     if min(first.format, second.format) < _FIRST_WITH_SKETCHES:
         return ChangedResults("unknown", "old_journal")
-    calls = _paired_calls(first, second)
-    points = _paired_points(first, second, bool(calls))
-    old, new = (
-        journal.model_copy(
-            update={"calls": [c[side] for c in calls], "variables": [p[side] for p in points]}
-        )
-        for side, journal in enumerate((first, second))
-    )
+    both = paired(first, second)
+    calls = list(zip(both.first.calls, both.second.calls, strict=True))
     lines = {
-        now.number: second.source_of(second.activities[now.activity].stack) for _, now in calls
+        old.number: second.source_of(second.activities[new.activity].stack) for old, new in calls
     }
     found = tuple(
         difference.model_copy(update={"source": lines.get(difference.call)})  # as it is now
-        for difference in differences(old, new, tolerance)
-        if difference.how != "input"
+        for difference in differences(both.first, both.second, tolerance)
+        # A call that takes other arguments, or returns one more thing, may still give the same.
+        if difference.how != "input" and not (difference.gap and difference.gap.kind == "new")
     )
-    with_outputs = sum(bool(before.outputs or now.outputs) for before, now in calls)
-    variables = _changed_in_both(old.variables, new.variables)
+    with_outputs = sum(bool(old.outputs) for old, _ in calls)
+    is_stopped = first.stopped or second.stopped
+    seen = ChangedResults(
+        "different", None, with_outputs, both.trained, found, both.unpaired_calls, is_stopped
+    )
     if not all(difference.is_tolerated for difference in found):
-        return ChangedResults("different", None, with_outputs, variables, found)
-    if not variables and (_has_eager_steps(first) or _has_eager_steps(second)):
-        return ChangedResults("unknown", "eager")
-    if not (variables or with_outputs):
-        lined_up = calls or not (first.calls or second.calls)
-        return ChangedResults("unknown", "eager" if lined_up else "other_calls")
-    return ChangedResults("close" if found else "identical", None, with_outputs, variables, found)
+        return seen
+    if why := _why_unknown(first, second, both, with_outputs):
+        return ChangedResults("unknown", why)
+    return replace(seen, likeness="close" if found else "identical")
 
 
-def _paired_calls(first: Journal, second: Journal) -> list[tuple[CallEntry, CallEntry]]:
-    """By their numbers. There are none if one run makes calls that the other does not."""
-    others = {call.number: call for call in second.calls}
-    pairs = [(call, others[call.number]) for call in first.calls if call.number in others]
-    if first.is_whole and second.is_whole:
-        return pairs if first.count_of("graph") == second.count_of("graph") else []
-    # A function may have been renamed, but then it has one new name throughout.
-    names = {
-        (first.activities[before.activity].name, second.activities[now.activity].name)
-        for before, now in pairs
-    }
-    is_one_to_one = all(len(set(side)) == len(names) for side in zip(*names, strict=True))
-    return pairs if is_one_to_one else []
-
-
-def _paired_points(
-    first: Journal, second: Journal, calls_line_up: bool
-) -> list[tuple[VariablesEntry, VariablesEntry]]:
-    """The looks at the variables that came after as many updates, or else those at the end."""
-    updates = [journal.count_of("graph", "gradient") for journal in (first, second)]
-    if first.is_whole and second.is_whole:
-        lines_up = updates[0] == updates[1]
-    else:
-        lines_up = calls_line_up or not (first.calls or second.calls)
-    others = {point.after: point for point in second.variables}
-    pairs = [(point, others[point.after]) for point in first.variables if point.after in others]
-    if lines_up:
-        return pairs
-    pairs = [pair for pair in pairs if not pair[0].after]
-    if first.is_whole and second.is_whole and first.variables and second.variables:
-        old, new = first.variables[-1], second.variables[-1]
-        if old.after >= updates[0] and new.after >= updates[1]:  # they were alive until the end
-            pairs.append((old, new.model_copy(update={"after": old.after})))
-    return pairs
-
-
-def _changed_in_both(first: list[VariablesEntry], second: list[VariablesEntry]) -> int:
-    """A variable that stays as it was, or only counts, says nothing of what a script computed."""
-
-    def changed(points: list[VariablesEntry]) -> Counter[tuple[str, tuple[int, ...]]]:
-        at_first = {value.digest for point in points[:1] for _, value in point.values}
-        last = (pair for point in points[1:][-1:] for pair in point.values)
-        return Counter(
-            (n, x.shape) for n, x in last if is_float(x.dtype) and x.digest not in at_first
-        )
-
-    return (changed(first) & changed(second)).total()
+def _why_unknown(first: Journal, second: Journal, both: Paired, calls: int) -> WhyUnknown | None:
+    """Where all that lines up agrees, whether that is enough to call the results the same."""
+    if first.failure or second.failure:
+        return "failed"
+    if both.unpaired_variables:
+        return "other_variables"
+    if both.trained:
+        return None
+    if both.unpaired_calls:
+        return "other_calls"
+    return "eager" if not calls or _has_eager_steps(first) or _has_eager_steps(second) else None
 
 
 def _has_eager_steps(journal: Journal) -> bool:

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from loopbench.journal.account import Account, account_of
-from loopbench.journal.costs import RunCosts
+from loopbench.journal.costs import RunCosts, total_s
 from loopbench.protocol.journal import Journal
 from loopbench.stats.speedup import Estimate, Verdict, speedup_of_single_runs, with_drift
 from loopbench.stats.timings import crowding
+from loopbench.thresholds import SETUP_STALL_S, STALL_S
+
+Span = Literal["step", "run", "all"]
 
 
 @dataclass(frozen=True)
@@ -15,8 +19,12 @@ class TimedRun:
     journal: Journal
 
     @cached_property
+    def _costs(self) -> RunCosts:
+        return RunCosts(self.journal)
+
+    @cached_property
     def account(self) -> Account:
-        return account_of(RunCosts(self.journal))
+        return account_of(self._costs)
 
     @property
     def steps(self) -> int | None:
@@ -24,8 +32,16 @@ class TimedRun:
 
     @property
     def work_s(self) -> float:
-        """The run without its set-up, whose imports take as long as the disk's cache lets them."""
+        """The run without its set-up."""
         return self.account.seconds - self.account.part("setup").seconds
+
+    @cached_property
+    def loaded_s(self) -> float:
+        """All but its imports, which take as long as the disk's cache lets them."""
+        imports = (
+            cost for cost in self._costs.of("setup") if cost.sample and cost.sample.kind == "setup"
+        )
+        return self.account.seconds - total_s(list(imports))
 
     @property
     def traces(self) -> int:
@@ -53,7 +69,14 @@ class ChangedTimes:
         shorter, longer = sorted((self.before, self.after), key=lambda run: run.work_s)
         if not (shorter.journal.is_whole and shorter.work_s > 0) or longer.journal.failure:
             return None
-        return self._speedup(self.before.work_s, self.after.work_s, (1, 1))
+        return self._speedup(self.before.work_s, self.after.work_s, (STALL_S,) * 2)
+
+    @cached_property
+    def of_loaded(self) -> Estimate | None:
+        """The same with the script's own set-up, such as loading its data."""
+        if not self.of_work:
+            return None
+        return self._speedup(self.before.loaded_s, self.after.loaded_s, (SETUP_STALL_S,) * 2)
 
     @cached_property
     def of_step(self) -> Estimate | None:
@@ -64,15 +87,27 @@ class ChangedTimes:
         fewer = self.before if old.count < new.count else self.after
         if old.count != new.count and fewer.journal.is_whole:
             return None
-        return self._speedup(old.seconds, new.seconds, (old.count - 1, new.count - 1))
+        return self._speedup(
+            old.seconds, new.seconds, (STALL_S / (old.count - 1), STALL_S / (new.count - 1))
+        )
 
-    def _speedup(self, before_s: float, after_s: float, counts: tuple[int, int]) -> Estimate:
-        gain = speedup_of_single_runs(before_s, after_s, counts)
+    def _speedup(self, before_s: float, after_s: float, stalls: tuple[float, float]) -> Estimate:
+        gain = speedup_of_single_runs(before_s, after_s, stalls)
         return with_drift(gain, (self.before.crowding, self.after.crowding))
 
     @property
-    def deciding(self) -> Estimate | None:
+    def _gains(self) -> dict[Span, Estimate]:
+        gains: dict[Span, Estimate | None]
+        gains = {"step": self.of_step, "run": self.of_work, "all": self.of_loaded}
+        return {span: gain for span, gain in gains.items() if gain}
+
+    @property
+    def deciding_span(self) -> Span | None:
         """A loss counts before a gain, and the step before the whole run."""
         ranks: list[Verdict] = ["slower", "faster", "same", "unclear"]
-        gains = filter(None, (self.of_step, self.of_work))
-        return min(gains, key=lambda gain: ranks.index(gain.verdict), default=None)
+        gains = self._gains
+        return min(gains, key=lambda span: ranks.index(gains[span].verdict), default=None)
+
+    @property
+    def deciding(self) -> Estimate | None:
+        return self._gains[span] if (span := self.deciding_span) else None

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from loopbench.protocol.journal import CallEntry, Journal, VariablesEntry
 from loopbench.protocol.levers import Tolerance
 from loopbench.protocol.loop_graph import Source
 
-_Variable = tuple[str, tuple[int, ...], int]  # its name and shape, and how many came before it so
+
+class VariableKey(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    place: int  # how many came before it with that name and shape
 
 
 class VariableState(Message):
@@ -159,10 +163,10 @@ def _output_gap(
     return gap or Gap(tolerated=True, largest=0.0, beside=0.0)
 
 
-def _by_variable(point: VariablesEntry) -> dict[_Variable, ArraySummary]:
+def by_variable(point: VariablesEntry) -> dict[VariableKey, ArraySummary]:
     counts, found = Counter[tuple[str, tuple[int, ...]]](), {}
     for name, value in point.values:
-        found[name, value.shape, counts[name, value.shape]] = value
+        found[VariableKey(name, value.shape, counts[name, value.shape])] = value
         counts[name, value.shape] += 1
     return found
 
@@ -171,11 +175,11 @@ def _of_variables(
     first: Journal, points: Mapping[int, VariablesEntry], tolerance: Tolerance
 ) -> Iterator[Difference]:
     """`points` are the second run's, each by the first's that it is held against."""
-    others = {after: _by_variable(point) for after, point in points.items()}
-    digests: dict[_Variable, str | None] = {}  # as they were first noted
-    starts: dict[_Variable, np.ndarray] = {}
+    others = {after: by_variable(point) for after, point in points.items()}
+    digests: dict[VariableKey, str | None] = {}  # as they were first noted
+    starts: dict[VariableKey, np.ndarray] = {}
     for point in first.variables:
-        before, now = _by_variable(point), others.get(point.after, {})
+        before, now = by_variable(point), others.get(point.after, {})
         sketches = {key: np.array(value.sketch) for key, value in before.items() if value.sketch}
         moved = comparing.weights_update((sketches[k], starts[k]) for k in sketches.keys() & starts)
         last = first.calls[max(0, min(point.after, len(first.calls)) - 1)] if first.calls else None
@@ -184,7 +188,7 @@ def _of_variables(
         for place, key in enumerate(digests):
             if not (key in before and key in now) or _is_identical(now[key], before[key]):
                 continue
-            name = ArrayName(variable=key[0])
+            name = ArrayName(variable=key.name)
             if plain := _plain_gap(now[key], before[key]):
                 gap: NamedGap | None = NamedGap(array=name, **dict(plain))
             else:
@@ -207,7 +211,7 @@ def changes_variables(journal: Journal) -> bool:
     """Whether the run changed an array of floats that it keeps in a variable, as training does."""
     digests = defaultdict(set)
     for point in journal.variables:
-        for key, value in _by_variable(point).items():
+        for key, value in by_variable(point).items():
             if value.sketch and len(value.sketch) > 1:
                 digests[key].add(value.digest)
     return any(len(seen) > 1 for seen in digests.values())

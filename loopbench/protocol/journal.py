@@ -162,6 +162,7 @@ class CallEntry(Message):
     inputs: list[ArraySummary]
     outputs: list[ArraySummary]
     raised: str | None = None  # the error's class
+    ordinal: int = 0  # in a recording's journal: how many calls its activity had made before
     # A rerun's journal has these.
     event: Event | None = None  # with the time that it took to trace
     is_cold: bool = False  # its graph, or the shape of an input, was new

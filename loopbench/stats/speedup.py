@@ -18,7 +18,6 @@ from loopbench.thresholds import (
     OUTLIER_DEVIATIONS,
     PRECISE,
     PRECISE_IF_CLEAR,
-    STALL_S,
     VAGUE,
     VAGUE_IF_CLEAR,
 )
@@ -152,12 +151,14 @@ def speedup_across(before: Sequence[float], after: Sequence[float], comparisons:
     )
 
 
-def speedup_of_single_runs(before_s: float, after_s: float, counts: tuple[int, int]) -> Estimate:
-    """For a mean time from one process on each side, each over so many repeats. With no spread
-    to go by, the interval allows for one stall in either."""
+def speedup_of_single_runs(
+    before_s: float, after_s: float, stalls: tuple[float, float]
+) -> Estimate:
+    """For a time from one process on each side. With no spread to go by, the interval allows for
+    the seconds that a stall may have added to each."""
     least_before, least_after = (
-        max(seconds - STALL_S / count, _LEAST_LEFT * seconds)
-        for seconds, count in zip((before_s, after_s), counts, strict=True)
+        max(seconds - stall, _LEAST_LEFT * seconds)
+        for seconds, stall in zip((before_s, after_s), stalls, strict=True)
     )
     return Estimate(before_s / after_s, least_before / after_s, before_s / least_after, 1, 0)
 

@@ -180,3 +180,12 @@ def test_a_busy_machine_excuses_only_as_much_as_it_took():
     busy = {"load": Load(wall_s=1, other_cpu_s=1, cores=2)}
     crowded = [steps(100, seconds).model_copy(update=busy) for seconds in (0.02, 0.07)]
     assert [verdict(steps(100, 0.01), after) for after in crowded] == ["unclear", "slower"]
+
+
+@pytest.mark.parametrize(("loading_s", "expected"), [(0.9, "unclear"), (5, "slower")])
+def test_a_scripts_own_set_up_counts_and_its_imports_do_not(loading_s, expected):
+    before, after = (
+        journal_of([("setup", 5), ("python", seconds), ("graph", 0.2)])
+        for seconds in (0.1, loading_s)
+    )
+    assert verdict(before, after) == expected

@@ -88,7 +88,7 @@ def test_a_change_in_a_part_of_a_large_output_shows(odd):
 
 
 def test_variables_that_were_never_trained_vouch_for_nothing():
-    found = compared(journal_of(predict), journal_of(predict, calls=4, shift=1.0))
+    found = compared(journal_of(predict), journal_of(predict, calls=4))
     assert (found.likeness, found.why_unknown) == ("unknown", "other_calls")
 
 
@@ -135,3 +135,49 @@ def test_a_journal_does_not_give_away_a_small_array():
 
 def test_a_journal_of_format_1_has_no_results_to_compare(trained):
     assert compared(trained.model_copy(update={"format": 1}), trained).why_unknown == "old_journal"
+
+
+def serve(warm_up=False, last=tf.sigmoid, name="weights", spare=False, rate=0.1, extra=False):
+    spares = [tf.Variable(tf.ones([8, 8]), name=name)] if spare else []
+    weights = tf.Variable(tf.fill([8, 8], 0.1), name=name)
+
+    @tf.function
+    def step():
+        weights.assign_sub(rate * weights)
+        return [tf.reduce_sum(weights), *[tf.reduce_max(weights)] * extra]
+
+    answer = tf.function(lambda: last(ROWS @ weights + 1))
+    if warm_up:
+        answer()
+    for _ in range(300):
+        step()
+    answer()
+    return weights, spares
+
+
+@pytest.fixture(scope="module")
+def served():
+    return journal_of(serve)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.parametrize(
+    ("edit", "likeness"),
+    [
+        ({"warm_up": True}, "identical"),
+        ({"name": "renamed"}, "identical"),
+        ({"spare": True}, "identical"),
+        ({"extra": True}, "identical"),
+        ({"last": tf.nn.relu}, "different"),
+        ({"last": tf.nn.relu, "warm_up": True}, "different"),
+        ({"name": "renamed", "rate": float("nan")}, "different"),
+    ],
+)
+def test_calls_and_variables_find_their_counterparts(served, edit, likeness, stopped):
+    both = (j.model_copy(update={"stopped": stopped}) for j in (served, journal_of(serve, **edit)))
+    assert compared(*both).likeness == likeness
+
+
+def test_runs_that_failed_vouch_for_nothing(served):
+    failed = served.model_copy(update={"failure": "ValueError"})
+    assert compared(failed, failed).why_unknown == "failed"

@@ -38,13 +38,18 @@ UNKNOWN_RESULT: dict[WhyUnknown, str] = {
         "The results cannot be compared, because an earlier loopbench made one of the runs. Make "
         "that run again."
     ),
+    "failed": "The results cannot be compared, because a run ended with an error. Mend that first.",
     "other_calls": (
-        "The results cannot be compared, because the two runs make other graph calls, and leave no "
-        "trained variables in common. Compare runs that have as many steps."
+        "The results cannot be compared, because some graph calls of the first run have no "
+        "counterpart in the other, and no trained variable stands in for them."
+    ),
+    "other_variables": (
+        "The results cannot be compared, because a variable that the first run trained has no "
+        "counterpart in the other, with the same shape and the same name or starting value."
     ),
     "eager": (
-        "The results cannot be compared, because the script leaves them in no variable and no "
-        "graph call returns them. Compute them in a tf.function."
+        "The results cannot be compared. Only trained variables and the outputs of a tf.function "
+        "or a Session are, and this script's results are in neither."
     ),
 }
 TIMED_APART = (
@@ -95,6 +100,12 @@ def lacks_summaries(pair: "ComparedSetting") -> bool:
     return pair.likeness == "different" and not (pair.before.summaries and pair.after.summaries)
 
 
+def failed_before(name: str) -> str:
+    return (
+        f"{name} ended with an error in the first run, which is thus no baseline. Mend that first."
+    )
+
+
 def unlike_calls(name: str) -> str:
     return f"{name}: its settings are left out, since the two runs replayed unlike calls."
 
@@ -123,22 +134,26 @@ def of_time(script: "ComparedScript") -> str:
         return (
             f"The time of {name} cannot be compared: it has no steps, and did not come to its end."
         )
-    old, new = changed.before, changed.after
-    in_step = gain is changed.of_step
-    if in_step and old.account.step and new.account.step:
-        least = ""
-        took = (
-            f"a step takes {seconds(new.account.step.seconds)}, and took "
-            f"{seconds(old.account.step.seconds)}"
-        )
+    old, new, span = changed.before, changed.after, changed.deciding_span
+    least = ""
+    if span == "step" and old.account.step and new.account.step:
+        now, was = seconds(new.account.step.seconds), seconds(old.account.step.seconds)
+        took = f"a step takes {now}, and took {was}"
     else:
-        now, was = (f"{'over ' * run.journal.stopped}{seconds(run.work_s)}" for run in (new, old))
+        now, was = (
+            "over " * run.journal.stopped + seconds(run.work_s if span == "run" else run.loaded_s)
+            for run in (new, old)
+        )
         least = "at least " * (old.journal.stopped or new.journal.stopped)
-        took = f"after its set-up it takes {now}, and took {was}"
+        took = (
+            f"after its {'set-up' if span == 'run' else 'imports'} it takes {now}, and took {was}"
+        )
     if gain.verdict not in ("faster", "slower"):
-        return f"Any change in the time of {name} is within noise: {took}."
+        return f"The time of {name} is within noise: {took}."
     ratio = times(max(gain.value, 1 / gain.value))
-    why = _largest_change(changed, in_step, gain.verdict == "slower")
+    why = "The change is in its set-up."
+    if span != "all":
+        why = _largest_change(changed, span == "step", gain.verdict == "slower")
     return f"{name} is {least}{ratio} {gain.verdict}: {took}. {why}"
 
 
@@ -172,10 +187,11 @@ def of_result(results: ChangedResults) -> str:
     counts = {"graph call": results.calls, "trained variable": results.variables}
     compared = listed(counted(count, noun) for noun, count in counts.items() if count)
     if not (telling := results.telling):
-        return f"The result is identical, in {compared}."
+        return f"The result is identical, in {compared}. {_not_compared(results)}"
     if results.likeness == "close":
         largest = f" The largest difference: {spoken(telling)}." if telling.excess else ""
-        return f"The result is the same within the tolerance, in {compared}.{largest}"
+        same = f"The result is the same within the tolerance, in {compared}."
+        return f"{same}{largest} {_not_compared(results)}"
     said = f"The result differs: {spoken(telling)}."
     if telling.variable and not telling.variable.after:
         return (
@@ -188,6 +204,15 @@ def of_result(results: ChangedResults) -> str:
             "that has grown. If so, compare fewer steps, or raise --rtol."
         )
     return said
+
+
+def _not_compared(results: ChangedResults) -> str:
+    left_out = ["what eager code computes outside those"]
+    if results.unpaired_calls:
+        left_out.append(f"{counted(results.unpaired_calls, 'call')} with no counterpart")
+    if results.is_stopped:
+        left_out.append("all after the point where the script was stopped (use --to-end)")
+    return f"Not compared: {listed(left_out)}."
 
 
 def spoken(difference: Difference) -> str:

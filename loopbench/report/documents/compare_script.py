@@ -67,7 +67,8 @@ def _rows(changed: ChangedTimes) -> Iterator[Row]:
     work: list[str | None] = [_stopped(run, seconds(run.work_s)) for run in runs]
     yield row("all after set-up", work, changed.of_work)
     yield from () if changed.of_step else parts(in_step=False)
-    yield row("set-up", [seconds(run.account.part("setup").seconds) for run in runs])
+    yield row("all but imports", [seconds(run.loaded_s) for run in runs], changed.of_loaded)
+    yield row("imports", [seconds(run.account.seconds - run.loaded_s) for run in runs])
     yield row("traces", [f"{run.traces:,}" for run in runs])
     if any(run.compilations for run in runs):
         yield row("XLA compilations", [f"{run.compilations:,}" for run in runs])

@@ -36,7 +36,7 @@ _KEPT_BITS = 4  # of a later call's number, so 8 are kept each time that the cou
 _MOST_FAILURES = 32
 _MOST_ARRAYS = 16  # of a call's inputs, and of its outputs
 _MOST_ELEMENTS = 1024  # of such an array. They are held until the end, when time is not short.
-_FIRST_IN_FULL = 16  # calls, whose outputs are summarised at once; then one at each power of two
+_FIRST_IN_FULL = 8  # of a place's calls; then one at each power of two. See `_is_in_full`.
 _MOST_VARIABLES = _MOST_OUTPUTS_IN_FULL = 256
 _MOST_IN_FULL = 1 << 20  # elements of such an output, or of a variable
 _VARIABLES_AFTER = frozenset((0, 2, 16, 256, 4096, 65536))
@@ -53,6 +53,7 @@ class _Held(NamedTuple):
 class _Entry:
     number: int
     site: Site
+    ordinal: int
     inputs: list[_Held]
     outputs: Sequence[_Held | ArraySummary] = field(default_factory=list)
     raised: str | None = None
@@ -109,13 +110,14 @@ class Summaries:
     def begin_call(self, site: Site, call: "JournalledCall") -> _Entry | None:
         number = self._calls
         self._calls += 1
-        if number >= _FIRST_CALLS and number % (1 << number.bit_length() - _KEPT_BITS):
+        is_sampled = number < _FIRST_CALLS or not number % (1 << number.bit_length() - _KEPT_BITS)
+        if not (is_sampled or _is_in_full(int(site.count))):
             return None
-        self._entries.append(entry := _Entry(number, site, _held(call.inputs)))
+        self._entries.append(entry := _Entry(number, site, int(site.count), _held(call.inputs)))
         return entry
 
     def end_call(self, entry: _Entry, outputs: Sequence[Any]) -> None:
-        if entry.number >= _FIRST_IN_FULL and entry.number.bit_count() > 1:
+        if not _is_in_full(entry.ordinal):
             entry.outputs = _held(outputs)
             return
         with self._keeper.noting():
@@ -127,7 +129,8 @@ class Summaries:
     ) -> None:
         if not entry and self._failures < _MOST_FAILURES:
             self._failures += 1
-            self._entries.append(entry := _Entry(self._calls - 1, site, _held(call.inputs)))
+            entry = _Entry(self._calls - 1, site, int(site.count), _held(call.inputs))
+            self._entries.append(entry)
         if entry:
             entry.raised = type(error).__name__
 
@@ -146,6 +149,7 @@ class Summaries:
                     for output in entry.outputs
                 ],
                 raised=entry.raised,
+                ordinal=entry.ordinal,
             )
             for entry in list(self._entries)
             if entry.site in places
@@ -159,6 +163,12 @@ def assign(variable: Any, value: Any, session: Any) -> None:
         session.run(variable.initializer, {variable.initializer.inputs[1]: value})
     else:
         variable.assign(value)
+
+
+def _is_in_full(ordinal: int) -> bool:
+    """These calls are always kept, and their outputs summarised at once. They are counted for each
+    place, so that a call which comes once, after a long training, is among them."""
+    return ordinal < _FIRST_IN_FULL or ordinal.bit_count() == 1
 
 
 def _in_graph(variable: Any) -> bool:
