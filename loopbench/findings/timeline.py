@@ -1,5 +1,6 @@
 """One traced call: when and where each op ran."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +14,32 @@ from loopbench.graph.in_flight import in_flight
 from loopbench.graph.scope import in_scope
 from loopbench.logs.prints import label_of
 from loopbench.protocol.evidence import Trace
-from loopbench.protocol.loop_graph import LoopGraph
+from loopbench.protocol.loop_graph import LoopGraph, Node
 
 _UNDER_WAY = 0.15  # of a loop's work
 COLUMNS = own_columns(OpRow)
 _FEWEST_SLOW_LANES = 2
+_KERNEL_PREFIX = re.compile(r"^_(Mkl(Native)?)?")  # that TensorFlow adds as it optimises an op
+
+
+def plain_type(op_type: str) -> str:
+    return _KERNEL_PREFIX.sub("", op_type)
 
 
 def _print_lane(label: str) -> str:
     return f"print of {label}" if label else "print"
+
+
+def _lane(node: Node, by_path: bool, in_one_file: bool) -> str:
+    """TensorFlow makes up most paths, so an op goes by its type and its line if it can."""
+    if node.message is not None:
+        return _print_lane(label_of(node.message))
+    source = node.source
+    if by_path or (source and not source.line):
+        return node.path
+    if not source:
+        return plain_type(node.op)
+    return f"{plain_type(node.op)}, {f'line {source.line}' if in_one_file else source}"
 
 
 @dataclass
@@ -41,12 +59,13 @@ class Timeline:
     @staticmethod
     def read(trace: Trace, graph: LoopGraph, swept: Sequence[str], scope: str) -> "Timeline":
         described = []
+        files = {node.source.file for node in graph.nodes.values() if node.source}
         for name in trace.names:
             node = graph.nodes.get(name)
             path, loop = (node.path, node.loop or "") if node else (name, "")
             picked = in_scope(path, graph.nesting(loop or None), scope)
             source = str(node.source) if node and node.source else ""
-            op = _print_lane(label_of(node.message)) if node and node.message is not None else path
+            op = _lane(node, bool(scope), len(files) == 1) if node else path
             described.append((name, path, op, node.op if node else "", loop, source, picked))
         kinds = pd.DataFrame(described, columns=["node", "path", *COLUMNS[:4], "in_scope"])
         ops = kinds.take(trace.op).reset_index(drop=True)

@@ -1,12 +1,12 @@
 """The answer of `explain`: what to do, then the evidence. In the terminal it fits one screen."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from loopbench.findings.explained import Explained
 from loopbench.findings.results import Findings
+from loopbench.findings.timeline import plain_type
 from loopbench.protocol.loop_graph import Source
 from loopbench.report.document import (
     Beside,
@@ -36,7 +36,6 @@ from loopbench.store.directory import page_of
 from loopbench.thresholds import NOTABLE_SHARE
 from loopbench.wording import counted, figure, first_few, interval, seconds, size, times
 
-_KERNEL_PREFIX = re.compile(r"^_(Mkl(Native)?)?")  # that TensorFlow adds as it optimises an op
 _MOST_SETTINGS = 8
 _MOST_PLACES = 3
 _PLOT_PREFIX = "explain-run"
@@ -211,7 +210,7 @@ def _source_lines(answer: Explanation, chain: Sequence[Link]) -> Iterator[Part]:
 
 def _source_line(link: Link, rank: Rank) -> SourceLine:
     """An op is named only where the user's line does not show it."""
-    source, op, doer = link.source, _KERNEL_PREFIX.sub("", link.op), "This line"
+    source, op, doer = link.source, plain_type(link.op), "This line"
     if source and source.library:
         doer += f" ({op} in {source.library})" if op else f" (in {source.library})"
     elif op and not (source and source.line):

@@ -144,8 +144,9 @@ def length_s(timeline: Timeline) -> float:
 
 
 def _named(ops: pd.DataFrame, op: str) -> str:
-    places = ops.loc[ops["op"] == op, "source"].unique()
-    return f"{op} ({places[0]})" if len(places) == 1 and places[0] else op
+    """An op that goes by its path gets its line too."""
+    places = ops.loc[(ops["op"] == op) & (ops["path"] == op), "source"].unique()
+    return f"{op} ({places[0]})" if len(places) == 1 and places[0] not in ("", op) else op
 
 
 def _bars(axes: Axes, bars: pd.DataFrame, extent: tuple[float, int], fill: str) -> None:

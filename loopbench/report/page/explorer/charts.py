@@ -156,7 +156,7 @@ class Charts:
         for op in ops.to_dict("records"):
             node = timeline.graph.nodes.get(op["node"])
             says = (
-                f"{clipped(op['op'], LONGEST_TEXT // 2)} ({op['type']}) took "
+                f"{clipped(op['op'], LONGEST_TEXT // 2)} took "
                 f"{seconds(op['duration_s'])} on thread {op['thread']}"
             )
             if op["loop"]:

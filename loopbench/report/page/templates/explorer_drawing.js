@@ -29,10 +29,11 @@ const drawing = (() => {
   function key(parent, entries) {
     const line = add(parent, "p", {class: "swatches"});
     for (const {name, colour} of entries)
-      add(line, "span", {style: `--colour: ${colour}`}, tail(name, 28));
+      add(line, "span", {style: `--colour: ${colour}`}, name);
   }
 
-  // A row for each lane, whose name is its key. A long order scrolls, and the names stay.
+  // A row for each lane, whose name is its key unless it is cut. A long order scrolls, and the
+  // names stay.
   function order(parent, lanes, dots) {
     parent.replaceChildren();
     const height = ROW * lanes.length, y = lane => ROW * (lane + 0.5);
@@ -41,6 +42,7 @@ const drawing = (() => {
     const axis = add(parent, "svg", {width: left, height, class: "names"});
     names.forEach((name, lane) => write(axis, left - 6, y(lane), name, "end"));
     const track = add(parent, "div", {class: "track", tabindex: -1});
+    if (lanes.some(({name}, lane) => name !== names[lane])) key(parent, lanes);
     const digits = largest(dots.map(dot => dot.iteration.length));
     const least = Math.max(LEAST_PITCH, 5 + 5.5 * digits);
     const pitch = Math.max(least, Math.min(40, Math.floor(track.clientWidth / dots.length)));
