@@ -142,6 +142,7 @@ class Glance(Part):
 class SourceListing(Part):
     excerpts: Sequence["Excerpt"]
     marked: Collection[str] = ()  # lines, as "file.py:12"
+    blames: bool = True  # whether the marked lines are at fault
 
 
 PlotKind = Literal[

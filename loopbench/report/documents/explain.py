@@ -192,7 +192,7 @@ def _listing(explained: Explained) -> Part:
         return SourceListing(explained.excerpts)
     which = "the one to blame" if answer.blamed else "the one that this answer is about"
     key = Text(f"The marked line, {marked}, is {which}.", "aside", rank=Rank.BACKGROUND)
-    return Group([key, SourceListing(explained.excerpts, {str(marked)})])
+    return Group([key, SourceListing(explained.excerpts, {str(marked)}, bool(answer.blamed))])
 
 
 def _source_lines(answer: Explanation, chain: Sequence[Link]) -> Iterator[Part]:

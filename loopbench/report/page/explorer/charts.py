@@ -121,6 +121,7 @@ class Charts:
         high = [min(most, _MOST_STEPS) for most in lattice.high[: len(low)]]
         whole = len(low) == len(lattice.low) and high[-1] == lattice.high[-1]
         title = "Every order as a path" + ("" if whole else " (first prints only)")
+        title += ". A heavier step was seen more often."
         return DrawnLattice(title, list(map(shown, lattice.lanes)), low, high, steps)
 
     def timeline(self, timeline: Timeline) -> DrawnTimeline:

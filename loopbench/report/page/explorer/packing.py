@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from loopbench.findings.results import BlockResult, ExperimentResult, SettingResult
 from loopbench.report import choosing
-from loopbench.report.figures.style import FAULT, MEASURED, OTHER
+from loopbench.report.figures.style import FAULT, OTHER
 from loopbench.report.page.explorer.charts import Charts, DrawnLattice, DrawnOps, DrawnTimeline
 from loopbench.report.page.explorer.marks import QuotedLine, Sources, shown
 from loopbench.report.page.explorer.orders import DrawnOrders, Print, Prints, Room, SettingOrders
@@ -129,7 +129,7 @@ class _Explorer:
             prints.all,
             self._sources.lines,
             left_out if kept < total else "",
-            {"seen": MEASURED, "other": OTHER, "torn": FAULT},
+            {"other": OTHER, "torn": FAULT},
         )
 
     def _settings(self, block: BlockResult, most: int) -> list[SettingResult]:

@@ -142,7 +142,7 @@
       }
       markOrder(marks);
       if (setting.lattice)
-        markLattice(drawing.lattice(part("lattice"), setting.lattice, dots.map(dot => dot.label), colours));
+        markLattice(drawing.lattice(part("lattice"), setting.lattice, dots.map(dot => dot.label), lanes));
       clear();
     }
 

@@ -61,7 +61,7 @@ const drawing = (() => {
   }
 
   // `taken` has the label of each print of the order on show.
-  function lattice(parent, {labels, low, high, steps}, taken, colours) {
+  function lattice(parent, {labels, low, high, steps}, taken, lanes) {
     parent.replaceChildren();
     const width = parent.clientWidth, svg = add(parent, "svg", {width, height: 190});
     const columns = low.length - 1, rows = high[columns];
@@ -76,9 +76,10 @@ const drawing = (() => {
       for (let row = low[k]; k && row <= high[k - 1]; row++)
         add(svg, "line", {...line(k - 1, row, k, row), class: "rule"});
     }
+    const colourOf = label => (lanes.find(({name}) => name === label) ?? lanes.at(-1)).colour;
     const marks = steps.map(item => {
       const ends = line(item.across, item.up, item.across + 1 - item.lane, item.up + item.lane);
-      const stroke = {stroke: colours.seen, "stroke-width": 1.5 + 3.5 * item.share};
+      const stroke = {stroke: colourOf(labels[item.lane]), "stroke-width": 1.5 + 3.5 * item.share};
       return {item, shape: add(svg, "line", {...ends, ...stroke, class: "mark"})};
     });
     const corner = [0, 0];
@@ -92,7 +93,7 @@ const drawing = (() => {
     write(svg, x(columns / 2), 183, `prints of ${tail(labels[0], 18)}`);
     write(svg, -82, 7, `prints of ${tail(labels[1], 14)}`, "middle", {transform: "rotate(-90)"});
     key(parent, [{name: "allowed", colour: "var(--explorer-band)"},
-      {name: "seen; heavier if often", colour: colours.seen},
+      ...labels.map(label => ({name: `${label} printed`, colour: colourOf(label)})),
       {name: "dots: this order", colour: "currentColor"}]);
     return marks;
   }
