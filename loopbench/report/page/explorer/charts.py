@@ -19,7 +19,7 @@ from loopbench.report.page.explorer.marks import (
     coloured,
     shown,
 )
-from loopbench.wording import clipped, counted, seconds
+from loopbench.wording import clipped, seconds
 
 _MOST_OPS = 28  # of an order; few enough for each to show its number
 _MOST_STEPS = 20  # along each side of a lattice
@@ -71,6 +71,7 @@ class DrawnTimeline:
     rows: str
     lanes: list[Lane]
     bars: list[Bar]
+    is_untypical: bool  # it has no overlap, though other calls had, so it is shown only on request
 
 
 class Charts:
@@ -124,7 +125,7 @@ class Charts:
         title += ". A heavier step was seen more often."
         return DrawnLattice(title, list(map(shown, lattice.lanes)), low, high, steps)
 
-    def timeline(self, timeline: Timeline) -> DrawnTimeline:
+    def timeline(self, timeline: Timeline, most_in_flight: int | None) -> DrawnTimeline:
         iterations, rows = timeline.outermost_iterations, choosing.timeline_rows(timeline)
         by_thread = rows == "thread"
         ops = timeline.ops.assign(row=timeline.ops["thread"] if by_thread else iterations)
@@ -147,9 +148,12 @@ class Charts:
         if not (part or by_thread):
             part = "; the last row is the check of the condition that ends the loop"
         title = f"When each op ran in {timeline.shown}{part}. Tracing slows a call."
-        if most := timeline.in_flight:  # which can differ from the calls that printed
-            title += f" This one had at most {counted(most, 'iteration')} at once."
-        return DrawnTimeline(title, rows, self._lanes, bars)
+        most, widest = timeline.in_flight, most_in_flight or 1
+        if most:
+            had = f"up to {most:,} iterations at once" if most > 1 else "no overlap"
+            others = f", where untraced calls had up to {widest:,} at once" if most < widest else ""
+            title += f" This one had {had}{others}."
+        return DrawnTimeline(title, rows, self._lanes, bars, most == 1 < widest)
 
     def _described(
         self, timeline: Timeline, ops: pd.DataFrame

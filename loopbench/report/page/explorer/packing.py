@@ -164,7 +164,7 @@ class _Explorer:
             " ".join(_facts(block, setting)),
             charts.op_order(timeline) if timeline and shows_ops else None,
             charts.lattice(printing) if printing else None,
-            charts.timeline(timeline) if timeline else None,
+            charts.timeline(timeline, setting.in_flight) if timeline else None,
         )
 
 

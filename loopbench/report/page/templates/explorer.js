@@ -115,6 +115,7 @@
     const markLattice = group([part("lattice")], part("of-charts"), allKeys);
     const markTimeline = group([part("timeline")], part("of-charts"), allKeys);
     let block, setting, at;  // `at` counts through the orders seen, and on through the unseen
+    let showsUntypical = false;
 
     function drawOrder() {
       const {lanes, seen, unseen, replaying} = setting.orders;
@@ -156,7 +157,10 @@
       for (const [name, drawn] of Object.entries({ops, lattice, timeline}))
         if (offer(`with-${name}`, drawn)) say(`${name}-title`, part(name).ariaLabel = drawn.title);
       if (ops) markOps(drawing.order(part("ops"), ops.lanes, ops.dots));
-      if (timeline) markTimeline(drawing.timeline(part("timeline"), timeline, block, colours));
+      if (offer("timeline", timeline)) {
+        markTimeline(drawing.timeline(part("timeline"), timeline, block, colours));
+        offer("timeline", !offer("untypical", timeline.is_untypical && !showsUntypical));
+      }
       if (!offer("orders", orders)) return clear();
       offer("stepper", orders.seen.length + orders.unseen.length > 1);
       offer("kinds", orders.unseen.length);
@@ -196,6 +200,11 @@
     part("to-seen").onclick = () => goTo(0);
     part("to-unseen").onclick = () => goTo(setting.orders.seen.length);
     part("slider").oninput = event => goTo(event.target.valueAsNumber);
+    part("show-timeline").onclick = () => {
+      showsUntypical = true;
+      drawSetting();
+      part("timeline").focus();
+    };
     steppers.set(root, step => goTo(at + step));
 
     const menu = part("blocks");
