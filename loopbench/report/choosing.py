@@ -4,6 +4,7 @@ The plots and the page's explorer both ask here, so they show the same things. T
 how many they have room for.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeVar
@@ -70,6 +71,13 @@ def drawable(block: BlockResult) -> list[SettingResult]:
     """The settings that printed something or were traced."""
     shown = {id(setting) for setting, _ in (*block.printed, *traced(block))}
     return [setting for setting in block.settings if id(setting) in shown]
+
+
+def nearest_drawable(block: BlockResult, parallel_iterations: int) -> SettingResult | None:
+    def distance(setting: SettingResult) -> float:
+        return abs(math.log((setting.parallel_iterations or 1) / parallel_iterations))
+
+    return min(drawable(block), key=distance, default=None)
 
 
 def main_block(experiment: ExperimentResult) -> BlockResult | None:

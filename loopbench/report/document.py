@@ -205,6 +205,7 @@ class Explorer(Holder):
     """The page's script draws the experiment. The parts stand in wherever no script runs."""
 
     experiment: "ExperimentResult"
+    with_timelines: bool = True  # a page that has its own keeps the colours of ops for that
 
 
 @dataclass(frozen=True)

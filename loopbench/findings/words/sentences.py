@@ -98,12 +98,12 @@ def _loop_headlines(blocks: Sequence[BlockResult]) -> Iterator[_Finding | None]:
     speed, changes_speed = None, False
     if telling := most_telling_speed(blocks):
         block, best = telling
+        named = [s for s in block.sound if s.parallel_iterations == best.parallel_iterations]
         if speed := _clearest(blocks, [block], _speed):
-            named = [s for s in block.sound if s.parallel_iterations == best.parallel_iterations]
             speed = _Finding(speed.text, named)
         changes_speed = best.effect not in (SettingEffect.NO_GAIN, SettingEffect.UNCLEAR)
         if best.effect == SettingEffect.NO_GAIN and len(blocks) > 1:
-            speed = _Finding(_no_gain_anywhere(blocks, best))
+            speed = _Finding(_no_gain_anywhere(blocks, best), named)
     elif not ignoring:
         speed = _clearest(blocks, blocks, _speed)
     printed = most_varied_first(blocks)

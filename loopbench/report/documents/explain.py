@@ -8,6 +8,7 @@ from loopbench.findings.explained import Explained
 from loopbench.findings.results import Findings
 from loopbench.findings.timeline import plain_type
 from loopbench.protocol.loop_graph import Source
+from loopbench.report import choosing
 from loopbench.report.document import (
     Beside,
     BlankLine,
@@ -64,7 +65,7 @@ def _document(explained: Explained, findings: Findings | None) -> Document:
     is_of_loop = bool(answer.basis)  # else the account gave the answer, and no setting was tried
     sections = []
     if findings:
-        sections = [_evidence(findings, answer)] if is_of_loop else []
+        sections = [_evidence(findings, explained)] if is_of_loop else []
         sections += run_background(findings, on_setting=is_of_loop)
     subject = "What parallel_iterations does for" if is_of_loop else "Where the time goes in"
     return Document(
@@ -86,15 +87,24 @@ def _document(explained: Explained, findings: Findings | None) -> Document:
     )
 
 
-def _evidence(findings: Findings, answer: Explanation) -> Section:
-    section, written = evidence_section(findings), answer.as_written
-    if not (written and findings.has_loops) or written.threads == answer.threads:
-        return section
-    pool = (
-        f"The settings here were all run with {counted(answer.threads, 'inter-op thread')}, and "
-        f"are compared with one another. The program as written has {written.threads}."
-    )
-    return replace(section, parts=[Text(pool, "aside"), *section.parts])
+def _evidence(findings: Findings, explained: Explained) -> Section:
+    """Its explorer opens on the recommended setting, unless the answer is about a race."""
+    answer, result, notes = explained.explanation, findings.experiments[0], []
+    wanted, written = answer.recommended.parallel_iterations, answer.as_written
+    if not answer.race and (opening := choosing.nearest_drawable(result.blocks[0], wanted)):
+        result = replace(result, headline_settings=[[opening]])
+        if opening.parallel_iterations != wanted:
+            notes.append(
+                f"No order was taken at the recommended parallel_iterations={wanted}. The nearest "
+                f"setting here is {opening.parallel_iterations}."
+            )
+    if written and findings.has_loops and written.threads != answer.threads:
+        notes.append(
+            f"The settings here were all run with {counted(answer.threads, 'inter-op thread')}, "
+            f"and are compared with one another. The program as written has {written.threads}."
+        )
+    section = evidence_section(result, with_timelines=not explained.call_source)
+    return replace(section, parts=[*(Text(note, "aside") for note in notes), *section.parts])
 
 
 def _other_costs(answer: Explanation) -> Iterator[Part]:

@@ -105,10 +105,9 @@ def _is_telling(plot: Plot, result: ExperimentResult) -> bool:
     return plot.kind == "updates" and any(row.most > 1 for row in rows)
 
 
-def evidence_section(findings: Findings) -> Section:
+def evidence_section(result: ExperimentResult, with_timelines: bool) -> Section:
     """The section under an explanation, which has already shown the source and given the answer."""
-    result = findings.experiments[0]
-    main_plot, other_plots = _plots(result)
+    main_plot, other_plots = _plots(result, with_timelines)
     # The explanation has its own, of the program as written and as advised.
     other_plots = [plot for plot in other_plots if plot.kind not in ("timeline", "speed")]
     parts = [
@@ -120,7 +119,7 @@ def evidence_section(findings: Findings) -> Section:
     return Section(parts, "Setting by setting", result.name, rank=Rank.BACKGROUND)
 
 
-def _plots(result: ExperimentResult) -> tuple[Part, list[Plot]]:
+def _plots(result: ExperimentResult, with_timelines: bool = True) -> tuple[Part, list[Plot]]:
     """The plot that leads the section, and the others."""
 
     def plots(*kinds: PlotKind) -> list[Plot]:
@@ -129,7 +128,7 @@ def _plots(result: ExperimentResult) -> tuple[Part, list[Plot]]:
     if result.pipelines:
         return plots("arrivals")[0], plots("sweep")
     others = plots("updates", "variety", "lattice", "timeline", "speed")
-    return Explorer(plots("order"), result), others
+    return Explorer(plots("order"), result, with_timelines), others
 
 
 def _details(result: ExperimentResult, plots: Sequence[Plot]) -> Iterator[Part]:

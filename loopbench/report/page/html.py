@@ -84,7 +84,8 @@ def _explorations(document: Document) -> dict[str, str]:
     explorers, room = list(find(Explorer, document.parts)), _MOST_EXPLORER_BYTES
     found: dict[str, str] = {}
     for done, explorer in enumerate(explorers):
-        packed = packed_exploration(explorer.experiment, room // (len(explorers) - done))
+        share = room // (len(explorers) - done)
+        packed = packed_exploration(explorer.experiment, share, explorer.with_timelines)
         if packed is not None:
             found[explorer.experiment.name] = Markup(packed)
             room -= len(packed)

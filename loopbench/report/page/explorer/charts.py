@@ -11,6 +11,7 @@ from loopbench.findings.printing import Printing
 from loopbench.findings.results import BlockResult
 from loopbench.findings.timeline import Timeline
 from loopbench.report import choosing
+from loopbench.report.figures.style import OTHER, ink_on
 from loopbench.report.page.explorer.marks import (
     LONGEST_TEXT,
     Lane,
@@ -75,13 +76,17 @@ class DrawnTimeline:
 
 
 class Charts:
-    """Of one block. `ops` have a lane each, and `plotted` are those that the plots colour."""
+    """Of one block. `ops` have a lane each, and `plotted` are those that the plots colour.
+    With None, no op has a colour."""
 
     def __init__(
-        self, block: BlockResult, ops: list[str], plotted: list[str], sources: Sources
+        self, block: BlockResult, ops: list[str], plotted: list[str] | None, sources: Sources
     ) -> None:
         self._block, self._ops, self._sources = block, ops, sources
-        self._lanes = coloured(ops, plotted if set(ops) & set(plotted) else ops)
+        if plotted is None:
+            self._lanes = [Lane(shown(op), OTHER, ink_on(OTHER)) for op in ops]
+        else:
+            self._lanes = coloured(ops, plotted if set(ops) & set(plotted) else ops)
 
     def op_order(self, timeline: Timeline) -> DrawnOps | None:
         ops = timeline.ops[timeline.ops["op"].isin(self._ops)]

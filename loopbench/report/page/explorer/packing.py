@@ -70,12 +70,14 @@ class Exploration:
     colours: dict[str, str]
 
 
-def packed_exploration(experiment: ExperimentResult, most_bytes: int) -> str | None:
+def packed_exploration(
+    experiment: ExperimentResult, most_bytes: int, with_timelines: bool = True
+) -> str | None:
     """What the script draws: JSON, gzipped, in base64. None if there is nothing to draw, and
     empty if not even the least of it fits."""
     if not (opening := choosing.opening_case(experiment)):
         return None
-    explorer = _Explorer(experiment, opening)
+    explorer = _Explorer(experiment, opening, with_timelines)
     for size in _SIZES:
         if not (exploration := explorer.exploration(size)):
             continue
@@ -88,8 +90,11 @@ def packed_exploration(experiment: ExperimentResult, most_bytes: int) -> str | N
 
 
 class _Explorer:
-    def __init__(self, experiment: ExperimentResult, opening: choosing.Case) -> None:
+    def __init__(
+        self, experiment: ExperimentResult, opening: choosing.Case, with_timelines: bool
+    ) -> None:
         self._experiment, self._opening = experiment, opening
+        self._with_timelines = with_timelines
         self._sources = Sources()
         self._labels = choosing.print_lanes(experiment)
         parallel = choosing.most_parallel(experiment.blocks)
@@ -141,7 +146,7 @@ class _Explorer:
         self, block: BlockResult, settings: list[SettingResult], room: Room, prints: Prints
     ) -> DrawnBlock:
         ops = choosing.op_lanes(self._experiment, block)
-        charts = Charts(block, ops, self._ops, self._sources)
+        charts = Charts(block, ops, self._ops if self._with_timelines else None, self._sources)
         drawn = []
         for setting in settings:
             if id(setting) not in self._charts:
@@ -164,7 +169,9 @@ class _Explorer:
             " ".join(_facts(block, setting)),
             charts.op_order(timeline) if timeline and shows_ops else None,
             charts.lattice(printing) if printing else None,
-            charts.timeline(timeline, setting.in_flight) if timeline else None,
+            charts.timeline(timeline, setting.in_flight)
+            if timeline and self._with_timelines
+            else None,
         )
 
 
