@@ -35,9 +35,10 @@ def warnings(result: ExperimentResult, explained: bool = False) -> list[str]:
         )
     timed = any(s.time and s.printing and s.printing.lanes for s in result.settings)
     if timed and result.experiment.time_prints:
+        how = "`loopbench run --no-time-prints`" if explained else "--no-time-prints"
         found.append(
             "The times include the program's own prints, which can slow a loop 2 to 5 times. "
-            "Use --no-time-prints, or time_prints = false, to leave them out."
+            f"Use {how}, or time_prints = false, to leave them out."
         )
     elif any(
         s.time and s.mode == "eager" and s.printing and s.printing.lanes for s in result.settings

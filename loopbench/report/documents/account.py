@@ -10,6 +10,10 @@ from loopbench.wording import counted, seconds
 
 _PLOT_PREFIX = "explain-run"
 _LEAST_SHOWN = 0.005  # of a step, or of the run
+_TIMED_APART = (
+    "These times are of the script's one real run, and a step may hold more than the call above. "
+    "So they can differ from that call's time."
+)
 
 
 def account_parts(account: Account | None, leads: bool) -> Iterator[Part]:
@@ -19,6 +23,7 @@ def account_parts(account: Account | None, leads: bool) -> Iterator[Part]:
     rank = Rank.CAUSE if leads else Rank.DETAIL
     if not leads:
         yield Text(of_step(account), rank=Rank.ASIDE, noun="remark")
+        yield Text(_TIMED_APART, "aside", rank=Rank.BACKGROUND)
     yield BlankLine(rank=rank)
     yield _table(account, rank)
     yield Plot("account", account, _PLOT_PREFIX)

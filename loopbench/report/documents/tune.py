@@ -178,7 +178,7 @@ def _tolerance(answer: Tuning) -> str:
     usual = f"{USUAL_RTOL[4]:g} for float32, {USUAL_RTOL[8]:g} for float64"
     rtol = usual if answer.rtol is None else f"{answer.rtol:g}"
     atol = "rtol times an array's median magnitude" if answer.atol is None else f"{answer.atol:g}"
-    said = f"The tolerance is rtol {rtol}, and atol {atol}. Whole numbers must be identical."
+    said = f"For the tolerance, rtol is {rtol}; atol is {atol}. Whole numbers must be identical."
     is_close = answer.best and answer.best.result == "close"
     return f"{answer.best.reason} {said}" if answer.best and is_close else said
 

@@ -73,7 +73,7 @@ def changed_results_plot(results: ChangedResults) -> Drawing | None:
             lines += axes.plot(calls, ys, "o", color=shade, markersize=3.5, label=label)
     axes.set(yscale="log", ylim=(lowest, highest), xlabel="call", ylabel="difference (tolerances)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_major_formatter("{x:,.12g}")
     axes.yaxis.set_minor_locator(NullLocator())
     layout.legend(figure, [*lines, *keys], 3)
     caption = (

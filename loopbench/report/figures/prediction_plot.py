@@ -31,6 +31,8 @@ def prediction_plot(answer: Explanation) -> Drawing | None:
     )
     caption += "Bars are confidence intervals." if answer.measured else "Nothing was timed."
     caption += _against_written(answer)
+    if (fix := answer.fix) and fix.plotted and fix.over_written and not fix.threads:
+        caption += " The fix does nearly as well at the program's own settings as at the star's."
     if any(gain.is_vague for gain in answer.estimates.values()):
         caption += f" A measurement that is {TOO_NOISY} is left out."
     if answer.peak_bytes:
