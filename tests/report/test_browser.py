@@ -12,10 +12,15 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
-from loopbench.commands.report import write_report
+from loopbench.commands.compare import compare
+from loopbench.commands.report import read, write_report
+from loopbench.findings.explained import explained
+from loopbench.report import choosing
 from loopbench.report.document import Diff, Document
+from loopbench.report.figures.style import FAULT
 from loopbench.report.page.html import page
 from loopbench.source.files import SourceFile, TextEdit
 
@@ -25,6 +30,17 @@ HERE = Path(__file__).parent
 STORE = HERE.parent / "store"
 INSPECTING = (HERE / "inspecting.js").read_text("utf-8")
 DESK, PHONE = 1280, 400
+SCRIPT = """
+    import tensorflow as tf
+
+    @tf.function
+    def scale(x, n):  # `n` <b id=injected>
+        return x * (1 + n)
+
+    x = tf.linspace(-1.0, 1.0, 200)
+    for n in map(float, range(12)):
+        x = scale({step})
+"""
 
 
 def redrawn(stored: Path) -> Callable[..., Path]:
@@ -35,6 +51,22 @@ def only_the_pipeline(folder: Path, request: pytest.FixtureRequest) -> Path:
     return write_report(request.getfixturevalue("copy_into")(folder, "pipeline"))[0]
 
 
+def compared_settings(folder: Path, request: pytest.FixtureRequest) -> Path:
+    before = request.getfixturevalue("findings").run.path
+    after = request.getfixturevalue("copy_into")(folder, "two_lanes")
+    compare(before, after, out=folder / "change")
+    return folder / "change" / "report.html"
+
+
+def compared_recordings(folder: Path, request: pytest.FixtureRequest) -> Path:
+    command = request.getfixturevalue("module_command")
+    for name, step in {"before": "tf.tanh(x), tf.constant(n)", "after": "tf.sigmoid(x), n"}.items():
+        command.write(f"{name}.py", SCRIPT.format(step=step))
+        command("record", f"{name}.py", "--out", name)
+    compare(command.folder / "before", command.folder / "after", out=folder)
+    return folder / "report.html"
+
+
 # Each is given an empty folder and pytest's `request`, and gives the path of a page.
 PAGES: dict[str, Callable[[Path, pytest.FixtureRequest], Path]] = {
     "run": lambda _, request: request.getfixturevalue("findings").run.path / "report.html",
@@ -43,6 +75,8 @@ PAGES: dict[str, Callable[[Path, pytest.FixtureRequest], Path]] = {
     "explained_race": redrawn(STORE / "format2_explain_race"),
     "explained_account": redrawn(HERE / "accounted_run"),
     "tune": redrawn(STORE / "format2_tune"),
+    "compared_settings": compared_settings,
+    "compared_recordings": compared_recordings,
 }
 
 
@@ -130,6 +164,19 @@ def test_with_no_script_every_plot_shows_and_no_dead_button_does(browse, file):
     tab = unfold(browse(file, java_script_enabled=False))
     assert tab.locator("img:visible").count() == tab.locator("img").count()
     assert not tab.locator("button:visible").count()
+
+
+def test_an_explanation_has_one_timeline_and_one_colour_for_blame(browse, tmp_path):
+    tab = browse(PAGES["explained_loop"](tmp_path, None))
+    (block,) = (findings := read(tmp_path / "run")).experiments[0].blocks
+    answer = explained(findings).explanation
+    nearest = choosing.nearest_drawable(block, answer.recommended.parallel_iterations)
+    pressed = tab.locator(".settings [aria-pressed=true]")
+    assert pressed.inner_text() == str(nearest.parallel_iterations)
+    assert not tab.locator(".timeline:visible").count()
+    edge = tab.locator(".marked").first.evaluate("line => getComputedStyle(line).boxShadow")
+    fault = tuple(round(255 * channel) for channel in to_rgb(FAULT))
+    assert (f"rgb{fault}" in edge) == bool(answer.blamed)
 
 
 def test_the_page_stays_where_it_is_when_the_top_bar_takes_the_focus(browse, run):

@@ -128,6 +128,26 @@ def test_choosing_a_setting_draws_that_setting(odd_tab, findings):
     expect(shown.locator(".of-charts")).to_contain_text(re.compile(r"took .* on thread \d+"))
 
 
+def test_a_traced_call_without_the_overlap_that_was_seen_is_shown_only_on_request(browse, tmp_path):
+    findings = read(SUITE)
+    _, setting = choosing.opening_case(named(findings, "counter_tensor"))
+    assert setting.in_flight > 1
+    setting.timeline.in_flight = 1
+    (tmp_path / "page.html").write_bytes(page(run_document(findings), {}, "suite"))
+    shown = section(browse(tmp_path / "page.html"), "counter_tensor")
+    expect(shown.locator(".timeline-title")).to_contain_text("no overlap, where untraced calls")
+    expect(shown.locator(".timeline")).to_be_hidden()
+    shown.get_by_role("button", name="Show this call").click()
+    expect(shown.locator(".timeline")).to_be_focused()
+
+
+def test_a_key_names_each_op_once_and_by_no_path(tab):
+    for key in tab.locator(".timeline .swatches").all():
+        names = key.locator("span").all_text_contents()
+        assert len(set(names)) == len(names)
+        assert not [name for name in names if re.search(r"/|…|_\d+$", name)]
+
+
 def test_choosing_a_mode_draws_that_mode(odd_tab):
     shown = section(odd_tab, "two_modes")
     for place, possible in enumerate(("of 1 possible", "of 132 possible")):
