@@ -22,7 +22,7 @@ def test_seen_and_forbidden_orders_are_drawn(surveyed, tmp_path, n, height):
         draw_lattice(axes, allowed.lattice(), Counter(allowed.sample(20)), [sorted(model.events)])
         save(axes.figure, tmp_path / "lattice.png")
     assert axes.get_ylabel().startswith(height)
-    assert len(axes.get_legend().get_texts()) == 3
+    assert len(axes.get_legend().get_texts()) == (4 if n == 5 else 3)  # a short one has two labels
     assert axes.get_xlim()[1] >= n <= axes.get_ylim()[1]
 
 

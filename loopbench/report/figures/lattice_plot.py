@@ -5,7 +5,7 @@ A path takes a step right for an event of one lane, and a step up for the other.
 
 import itertools
 import textwrap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,9 @@ from loopbench.report.figures.style import (
     BAND,
     FAULT,
     GREY,
-    MEASURED,
+    ORDERS,
     Drawing,
+    colour,
     drawable,
     short_apart,
 )
@@ -36,7 +37,7 @@ from loopbench.wording import count_text
 _MOST_SETTINGS = 3
 _LABEL_WIDTH = 32  # characters
 _MOST_EVENTS = 500_000  # in the paths of one panel
-_SHADES = LinearSegmentedColormap.from_list("seen", ["#BFDDF0", MEASURED, "#003350"])
+_SHADES = LinearSegmentedColormap.from_list("seen", [ORDERS[1], ORDERS[0], "#16202A"])
 _MOST_GRIDDED = 40  # events a lane; beyond it the allowed region is a thin band on the diagonal
 _MOST_CELLS = 100  # along each axis
 _MOST_FORBIDDEN = 20
@@ -68,16 +69,17 @@ def lattice_plot(experiment: ExperimentResult) -> Drawing | None:
     caption = (
         "Each order of the prints is a path from left to right, with one segment for each print "
         f"({block.label}). The paths that the graph and parallel_iterations allow stay in the grey "
-        "region, and those that were seen are blue. Orders that differ only within one label share "
-        "a path."
+        "region. Those that were seen are drawn on it, heavier if often. Orders that differ only "
+        "within one label share a path."
     )
     if long:
         caption += " In a long loop, the height is how far one label is ahead of the other."
-    thinned = False
+    thinned, labels = False, choosing.print_lanes(experiment)
     for axes, (setting, printing, lattice) in zip(row, shown, strict=True):
         most = max(1, _MOST_EVENTS // max(map(len, printing.counts)))
         thinned |= len(printing.counts) > most
-        draw_lattice(axes, lattice, dict(printing.counts.most_common(most)), printing.forbidden)
+        seen = dict(printing.counts.most_common(most))
+        draw_lattice(axes, lattice, seen, printing.forbidden, labels)
         for label in (axes.xaxis.label, axes.yaxis.label):
             label.set_text(textwrap.fill(label.get_text(), _LABEL_WIDTH))
         count = printing.allowed_count
@@ -98,11 +100,16 @@ def is_long(lattice: Lattice) -> bool:
 
 
 def draw_lattice(
-    axes: Axes, lattice: Lattice, seen: Mapping[Order, int], forbidden: Collection[Order] = ()
+    axes: Axes,
+    lattice: Lattice,
+    seen: Mapping[Order, int],
+    forbidden: Collection[Order] = (),
+    labels: Sequence[str] = (),
 ) -> None:
     """Draws the allowed region, and the `seen` orders on it, weighted by their numbers of calls.
 
     A long loop is sheared, so that height is the first lane's lead, and its paths become shades.
+    Otherwise a step has its label's colour, which is by its place in `labels`.
     """
     first, second = drawable(short_apart(lattice.lanes))
     text: dict[str, Any] = {"parse_math": False}
@@ -114,13 +121,16 @@ def draw_lattice(
         _draw_shades(axes, [(_sheared(lattice, path), calls) for path, calls in paths])
         broken = [_sheared(lattice, path) for path in broken]
         if seen:
-            handles.append(Patch(facecolor=MEASURED, label="seen; stronger if often"))
+            handles.append(Patch(facecolor=ORDERS[0], label="seen; stronger if often"))
         axes.set_ylabel(f"lead of {first} over {second} (prints)", **text)
     else:
         _draw_grid(axes, lattice)
-        _draw_steps(axes, paths)
+        coloured = list(dict.fromkeys([*labels, *lattice.lanes]))
+        fills = [colour(coloured.index(lane)) for lane in lattice.lanes]
+        _draw_steps(axes, paths, fills)
         if seen:
-            handles.append(Line2D([], [], color=MEASURED, lw=2.5, label="seen; heavier if often"))
+            for lane, fill in zip(short_apart([first, second], 14), fills, strict=True):
+                handles.append(Line2D([], [], color=fill, lw=2.5, label=f"print of {lane}"))
         axes.set_ylabel(f"prints of {second} so far", **text)
     style: dict[str, Any] = {"lw": 0.5} if long else {"lw": 1.3, "linestyle": "--"}
     for path in broken:
@@ -152,7 +162,7 @@ def _draw_grid(axes: Axes, lattice: Lattice) -> None:
     axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.5, zorder=0.5))
 
 
-def _draw_steps(axes: Axes, paths: list[tuple[np.ndarray, int]]) -> None:
+def _draw_steps(axes: Axes, paths: list[tuple[np.ndarray, int]], fills: Sequence[str]) -> None:
     if not paths:
         return
     steps = np.concatenate([np.stack([path[:-1], path[1:]], axis=1) for path, _ in paths])
@@ -161,7 +171,8 @@ def _draw_steps(axes: Axes, paths: list[tuple[np.ndarray, int]]) -> None:
     _, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
     shares = np.bincount(which, calls) / sum(calls for _, calls in paths)
     style: dict[str, Any] = {"linewidths": 1.1 + 3.4 * shares, "alpha": 0.5 + 0.5 * shares**0.5}
-    lines = LineCollection(list(steps[firsts]), colors=MEASURED, capstyle="round", **style)
+    colours = [fills[end[1] - start[1]] for start, end in steps[firsts]]
+    lines = LineCollection(list(steps[firsts]), colors=colours, capstyle="round", **style)
     axes.add_collection(lines)
 
 

@@ -28,8 +28,9 @@ _VERMILION, _INDIGO, _OLIVE = "#D55E00", "#332288", "#999933"  # the last two ar
 COLOURS = (_BLUE, _ORANGE, _GREEN, _PINK, _SKY, _INDIGO, _OLIVE)
 MARKERS = "os^Dv<>"
 
-MEASURED = _BLUE  # what was seen or timed: an order, a speed-up, an option with the same result
+MEASURED = _BLUE  # what was seen or timed: a speed-up, an option with the same result
 MEASURED_TOO = _SKY  # parts one measured thing from its neighbour
+ORDERS = ("#44586A", "#9DB0C0")  # whole orders that were seen, each apart from the next
 PREDICTED = _ORANGE
 DOUBTFUL = _ORANGE  # a result that is neither the same nor wrong, such as other random numbers
 ADVISED = _GREEN  # the advised option, or the program after the fix

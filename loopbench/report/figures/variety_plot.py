@@ -17,8 +17,7 @@ from loopbench.report.figures.layout import setting_axis, value_axis
 from loopbench.report.figures.style import (
     FAULT,
     GREY,
-    MEASURED,
-    MEASURED_TOO,
+    ORDERS,
     OTHER,
     Drawing,
     short,
@@ -27,7 +26,6 @@ from loopbench.report.figures.style import (
 _MOST_BARS = 10
 _MOST_PIECES = 150
 _MOST_OTHER_KEYS = 4
-_ALTERNATING = (MEASURED, MEASURED_TOO)
 
 
 def variety_plot(experiment: ExperimentResult) -> Drawing | None:
@@ -81,7 +79,7 @@ def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
     for row, (_, printing) in enumerate(settings):
         ranked = printing.counts.most_common()
         allowed = [calls for order, calls in ranked if order not in printing.forbidden]
-        pieces = [(calls, _ALTERNATING[n % 2]) for n, calls in enumerate(allowed[:_MOST_PIECES])]
+        pieces = [(calls, ORDERS[n % 2]) for n, calls in enumerate(allowed[:_MOST_PIECES])]
         pieces.append((sum(allowed[_MOST_PIECES:]), OTHER))
         pieces.append((sum(printing.counts[order] for order in printing.forbidden), FAULT))
         calls, fills = zip(*(piece for piece in pieces if piece[0]), strict=True)
@@ -96,8 +94,8 @@ def _frequencies(axes: Axes, block: BlockResult) -> list[Artist]:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     layout.title(axes, f"Orders, {short(block.label, 40)}")
     named = {
-        MEASURED: "an order",
-        MEASURED_TOO: "the next order",
+        ORDERS[0]: "an order",
+        ORDERS[1]: "the next order",
         OTHER: "all rarer orders",
         FAULT: "forbidden orders",
     }

@@ -32,8 +32,7 @@ const drawing = (() => {
       add(line, "span", {style: `--colour: ${colour}`}, name);
   }
 
-  // A row for each lane, whose name is its key unless it is cut. A long order scrolls, and the
-  // names stay.
+  // A row for each lane, whose name is its key. A long order scrolls, and the names stay.
   function order(parent, lanes, dots) {
     parent.replaceChildren();
     const height = ROW * lanes.length, y = lane => ROW * (lane + 0.5);
@@ -42,7 +41,8 @@ const drawing = (() => {
     const axis = add(parent, "svg", {width: left, height, class: "names"});
     names.forEach((name, lane) => write(axis, left - 6, y(lane), name, "end"));
     const track = add(parent, "div", {class: "track", tabindex: -1});
-    if (lanes.some(({name}, lane) => name !== names[lane])) key(parent, lanes);
+    if (lanes.some(({name}, lane) => name !== names[lane]))
+      add(parent, "p", {class: "caption"}, `From the top: ${lanes.map(({name}) => name).join("; ")}`);
     const digits = largest(dots.map(dot => dot.iteration.length));
     const least = Math.max(LEAST_PITCH, 5 + 5.5 * digits);
     const pitch = Math.max(least, Math.min(40, Math.floor(track.clientWidth / dots.length)));
@@ -93,7 +93,7 @@ const drawing = (() => {
     write(svg, x(columns / 2), 183, `prints of ${tail(labels[0], 18)}`);
     write(svg, -82, 7, `prints of ${tail(labels[1], 14)}`, "middle", {transform: "rotate(-90)"});
     key(parent, [{name: "allowed", colour: "var(--explorer-band)"},
-      ...labels.map(label => ({name: `${label} printed`, colour: colourOf(label)})),
+      ...labels.map(label => ({name: `print of ${label}`, colour: colourOf(label)})),
       {name: "dots: this order", colour: "currentColor"}]);
     return marks;
   }
