@@ -1,6 +1,7 @@
 """One traced call: when and where each op ran."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from loopbench.graph.in_flight import in_flight
 from loopbench.graph.scope import in_scope
 from loopbench.logs.prints import label_of
 from loopbench.protocol.evidence import Trace
-from loopbench.protocol.loop_graph import LoopGraph, Node
+from loopbench.protocol.loop_graph import LoopGraph
 
 _UNDER_WAY = 0.15  # of a loop's work
 COLUMNS = own_columns(OpRow)
@@ -30,16 +31,26 @@ def _print_lane(label: str) -> str:
     return f"print of {label}" if label else "print"
 
 
-def _lane(node: Node, by_path: bool, in_one_file: bool) -> str:
-    """TensorFlow makes up most paths, so an op goes by its type and its line if it can."""
-    if node.message is not None:
-        return _print_lane(label_of(node.message))
-    source = node.source
-    if by_path or (source and not source.line):
-        return node.path
-    if not source:
-        return plain_type(node.op)
-    return f"{plain_type(node.op)}, {f'line {source.line}' if in_one_file else source}"
+def _op_lanes(graph: LoopGraph) -> dict[str, str]:
+    """By node. TensorFlow makes up most paths, so an op goes by its type and its line. Where one
+    line built several loops, as with a gradient, they are numbered."""
+    in_one_file = len({node.source.file for node in graph.nodes.values() if node.source}) == 1
+    names: dict[str, str] = {}
+    loops: defaultdict[str, set[str]] = defaultdict(set)
+    for node in graph.nodes.values():
+        name = plain_type(node.op)
+        if source := node.source:
+            if not source.line:  # of an exported model, whose paths are all that its user has
+                continue
+            name += f", line {source.line}" if in_one_file else f", {source}"
+        names[node.name] = name
+        if node.loop:
+            loops[name].add(node.loop)
+    numbers = {loop: number for number, loop in enumerate(graph.loops, 1)}
+    for key, name in names.items():
+        if (loop := graph.nodes[key].loop) in numbers and len(loops[name]) > 1:
+            names[key] = f"{name}, loop {numbers[loop]}"
+    return names
 
 
 @dataclass
@@ -59,13 +70,15 @@ class Timeline:
     @staticmethod
     def read(trace: Trace, graph: LoopGraph, swept: Sequence[str], scope: str) -> "Timeline":
         described = []
-        files = {node.source.file for node in graph.nodes.values() if node.source}
+        lanes = {} if scope else _op_lanes(graph)  # a scope picks by path, so paths are shown
         for name in trace.names:
             node = graph.nodes.get(name)
             path, loop = (node.path, node.loop or "") if node else (name, "")
             picked = in_scope(path, graph.nesting(loop or None), scope)
             source = str(node.source) if node and node.source else ""
-            op = _lane(node, bool(scope), len(files) == 1) if node else path
+            op = lanes.get(name, path)
+            if node and node.message is not None:
+                op = _print_lane(label_of(node.message))
             described.append((name, path, op, node.op if node else "", loop, source, picked))
         kinds = pd.DataFrame(described, columns=["node", "path", *COLUMNS[:4], "in_scope"])
         ops = kinds.take(trace.op).reset_index(drop=True)

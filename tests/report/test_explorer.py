@@ -175,8 +175,7 @@ def test_the_order_of_a_long_call_shows_each_of_its_loops(findings):
     (result,) = (result for result in findings.experiments if result.name == "one_after_another")
     ops = explored(result)["blocks"][0]["settings"][0]["ops"]
     drawn = {ops["lanes"][dot["lane"]]["name"] for dot in ops["dots"]}
-    loops = {lane.split("/")[-2] for lane in drawn if lane.endswith("matmul")}
-    assert loops == {"while", "while_1"}
+    assert len([lane for lane in drawn if "MatMul, line" in lane]) == 2
 
 
 @pytest.mark.parametrize("value", ["a 'b' 😀", "true", [1, [2.5, "x"]], {"a b": {"c": False}}])
