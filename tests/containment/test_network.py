@@ -160,3 +160,72 @@ def test_runs_that_went_on_without_the_network_prove_nothing(command, shop):
     answer = command.json("check", "orders.py")
     assert answer["verdict"] == "not_seen" and "--allow-network" in answer["reason"]
     assert shop.orders == 1
+
+
+UPLOADS = """\
+import atexit, contextlib, os, socket, subprocess, time
+import tensorflow as tf
+
+link = socket.create_connection({tcp})
+(local := socket.socket(socket.AF_UNIX)).connect("db")
+ours, theirs = socket.socketpair()
+helper = subprocess.Popen(
+    ["bash", "-c", "trap '' INT; read; echo child >&%d" % link.fileno()],
+    stdin=subprocess.PIPE, pass_fds=[link.fileno()],
+)
+link.sendall(b"start")
+
+def upload():
+    for send in (
+        lambda: link.sendall(b"send"),
+        lambda: os.write(link.fileno(), b"write"),
+        lambda: link.sendfile(open(__file__, "rb")),
+        lambda: local.sendmsg([b"unix"]),
+        lambda: socket.create_connection({tcp}),
+        lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"datagram", {udp}),
+        lambda: helper.communicate(b"go"),
+    ):
+        with contextlib.suppress(OSError, ValueError):
+            send()
+    ours.sendall(b"unwound")
+    print(theirs.recv(7).decode(), flush=True)
+
+atexit.register(upload)
+step = tf.function(lambda: tf.map_fn(lambda k: k + 1, tf.range(2)))
+try:
+    while True:
+        step()
+        {then}
+finally:
+    upload()
+    {last}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("then", "last", "timeout"),
+    [("", "", 90), ("time.sleep(300)", "", 25), ("", "while True: time.sleep(1)", 90)],
+    ids=["stopped", "timed_out", "never_gives_up"],
+)
+def test_nothing_leaves_a_script_once_it_is_stopped(command, cold, then, last, timeout):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+        socket.socket(socket.AF_UNIX) as unix,
+    ):
+        udp.bind(("127.0.0.1", 0))
+        unix.bind(str(command.folder / "db"))
+        unix.listen()
+        addresses = {"tcp": tcp.getsockname(), "udp": udp.getsockname()}
+        command.write("train.py", UPLOADS.format(**addresses, then=then, last=last))
+        done = command("record", "train.py", "--out", "kept", "--timeout", timeout)
+        assert "unwound" in done.stdout + done.stderr
+        for server in (tcp, udp, unix):
+            server.setblocking(False)
+        for server, sent in ((tcp, b"start"), (unix, b"")):
+            with server.accept()[0] as link:
+                assert link.recv(1000) == sent
+        for receive in (tcp.accept, lambda: udp.recv(1)):
+            with pytest.raises(BlockingIOError):
+                receive()

@@ -15,7 +15,7 @@ from loopbench.protocol.files import write_json
 from loopbench.worker.containment import syscalls
 from loopbench.worker.containment.layer import CannotRedirect, Layer, failure
 from loopbench.worker.containment.layer_folder import (
-    CLOSE_CACHES,
+    CUT_OFF,
     DESCRIBE,
     REWIND,
     UNCONTAINED,
@@ -33,6 +33,10 @@ _UNIX = struct.pack("H", socket.AF_UNIX)
 # The position that ends a listing of the layer. Higher ones mark a listing that is under way.
 _END = 1 << 30
 _FILE, _FOLDER, _LINK, _OTHER = 8, 4, 10, 0
+
+
+class AskedToCutOff(Exception):
+    """The recorder is about to stop the script."""
 
 
 class FileCalls:
@@ -54,7 +58,9 @@ class FileCalls:
         if kind.action == "bind":
             return self.redirect_socket(call, self._layer.to_create)
         texts = [self._text(call, argument) for argument in kind.paths]
-        if texts[0] in (REWIND, DESCRIBE, CLOSE_CACHES):
+        if texts[0] == CUT_OFF:
+            raise AskedToCutOff
+        if texts[0] in (REWIND, DESCRIBE):
             return self._oblige(call, texts[0])
         if not texts[0] and kind.action == "change":
             return self._change_opened(call, kind.paths[0])
@@ -102,8 +108,6 @@ class FileCalls:
         if request == REWIND:
             self._resolver.forget()
             self._layer.rewind()
-        elif request == CLOSE_CACHES:
-            self._layer.close_caches()
         else:
             write_json(self._layer.folder.description, self._layer.folder.changes().model_dump())
         call.answer(0)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopbench.protocol.containment import FileChanges
 from loopbench.worker.containment.layer_folder import (
-    CLOSE_CACHES,
+    CUT_OFF,
     DESCRIBE,
     REWIND,
     UNCONTAINED,
@@ -53,10 +53,12 @@ def file_changes() -> FileChanges:
     return FileChanges.model_validate(json.loads(layer.description.read_bytes()))
 
 
-def close_caches() -> None:
-    """What a script saves once it has been stopped is half done, and must not outlast it."""
+def cut_off() -> bool:
+    """What a script saves or sends once it has been stopped is half done, so none of it may reach
+    a cache or the network. False if the run is not contained."""
     if _scratch:
-        os.rmdir(CLOSE_CACHES)
+        os.rmdir(CUT_OFF)
+    return _scratch is not None
 
 
 def rewind_files() -> None:

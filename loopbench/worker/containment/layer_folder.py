@@ -19,7 +19,7 @@ UNCONTAINED = "/proc/self/root/proc/self/root"
 # loopbench's own code asks something of the supervisor by removing one of these.
 REWIND = "/proc/loopbench/rewind"
 DESCRIBE = "/proc/loopbench/describe"
-CLOSE_CACHES = "/proc/loopbench/close-caches"
+CUT_OFF = "/proc/loopbench/cut-off"
 _MOST_COPIES, _SMALL_FILE = 1000, 1 << 16
 Log = Literal["removed", "read", "listed", "written"]
 

@@ -5,6 +5,7 @@ import errno
 import ipaddress
 import os
 import socket
+import stat
 import struct
 import sys
 from collections.abc import Callable
@@ -16,6 +17,7 @@ import psutil
 from loopbench.protocol.containment import Effects, RefusedConnection
 from loopbench.worker.containment.ptrace import StoppedCall
 from loopbench.worker.containment.stacks import Stacks
+from loopbench.worker.containment.syscalls import SYSCALLS
 from loopbench.worker.sources import current_stack
 
 Address = str | tuple[str, int]  # a Unix socket's name, or a host and a port
@@ -57,6 +59,40 @@ def refusal_of(address: Address) -> RefusedConnection | None:
     if port == 0 or (_is_this_machine(host) and port in _served()):
         return None
     return RefusedConnection(address=None if port == _DNS else f"{host} port {port}")
+
+
+class Connections:
+    """Knows where the program's sockets lead, for the time when it may no longer use them."""
+
+    def __init__(self) -> None:
+        self._addresses: dict[int, Address] = {}  # by inode
+
+    def note_connect(self, call: StoppedCall) -> None:
+        if (inode := _socket_at(_descriptor(call, 0))) and (address := address_of(call, "connect")):
+            self._addresses[inode] = address
+
+    def leads_out(self, call: StoppedCall, name: str) -> bool:
+        """Whether a call that connects, sends or writes would reach beyond the program."""
+        descriptor = _descriptor(call, 2 if name == "splice" else 0)
+        if not (inode := _socket_at(descriptor)):
+            return False
+        named = address_of(call, name) if SYSCALLS[name].action == "send" else None
+        if address := named or self._addresses.get(inode):
+            return refusal_of(address) is not None
+        # It was accepted, or is one of a pair.
+        return not os.getxattr(descriptor, "system.sockprotoname").startswith((b"UNIX", b"NETLINK"))
+
+
+def _descriptor(call: StoppedCall, place: int) -> str:
+    return f"/proc/{call.thread}/fd/{call.integer(place)}"
+
+
+def _socket_at(descriptor: str) -> int | None:
+    try:
+        found = os.stat(descriptor)
+    except OSError:  # the call itself will say so
+        return None
+    return found.st_ino if stat.S_ISSOCK(found.st_mode) else None
 
 
 def _is_this_machine(host: str) -> bool:

@@ -18,6 +18,7 @@ _GET_EVENT, _GET_REGISTERS, _SET_REGISTERS, _SEIZE, _GET_CALL = (
 )  # fmt: skip
 # Marks syscall stops; follows forks, threads, execs and filters; kills all if the tracer dies.
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
+_GET_SIGNAL, _SENDER_AT = 0x4202, 16
 _GENERAL_REGISTERS, _NUMBER_REGISTER = 1, 0x404
 _LEAVING = 2
 _PR_SET_NO_NEW_PRIVS, _SET_FILTER, _FOR_ALL_THREADS = 38, 1, 1
@@ -57,6 +58,12 @@ def event_detail(thread: int) -> int:
     return detail.value
 
 
+def signal_sender(thread: int) -> int:
+    """The process that sent the signal at which the thread has stopped."""
+    request(_GET_SIGNAL, thread, data=(details := ctypes.create_string_buffer(128)))
+    return struct.unpack_from("i", details, _SENDER_AT)[0]
+
+
 def add_filter_here(program: bytes) -> None:
     held = ctypes.create_string_buffer(program)
     _checked(_libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))))
@@ -80,7 +87,7 @@ class StoppedCall:
         self._before: Any = None  # the registers, once they have been altered
         self._overwritten: list[tuple[int, bytes]] = []
         self._result: int | None = None
-        self.adds_filter = False
+        self.added_filter: bytes | None = None
 
     def integer(self, place: int) -> int:
         return ctypes.c_int(self.arguments[place]).value
@@ -123,7 +130,7 @@ class StoppedCall:
         """Has the thread add a filter to its process, and then begin its own call again."""
         described = self.lend(syscalls.describing(program, self.lend(program)))
         self.alter({0: _SET_FILTER, 1: _FOR_ALL_THREADS, 2: described}, self._processor.seccomp)
-        self.adds_filter = True
+        self.added_filter = program
 
     @property
     def is_altered(self) -> bool:
@@ -132,7 +139,7 @@ class StoppedCall:
     def finish(self) -> None:
         """Hides the alteration from the thread, which has stopped again on leaving the call."""
         registers, processor = self._before, self._processor
-        if self.adds_filter:
+        if self.added_filter:
             registers[processor.counter] -= processor.instruction_bytes
             if processor.number is not None:
                 registers[processor.result] = self.number

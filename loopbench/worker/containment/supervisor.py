@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopbench.protocol.containment import Effects, Refusal, RefusedConnection, Terms
 from loopbench.worker.containment import network, ptrace, syscalls
-from loopbench.worker.containment.file_calls import FileCalls
+from loopbench.worker.containment.file_calls import AskedToCutOff, FileCalls
 from loopbench.worker.containment.layer import (
     CannotRedirect,
     FirstChange,
@@ -51,8 +51,10 @@ class Supervisor:
         self._threads: dict[int, int] = {}  # each one's process
         self._memories: dict[int, int] = {}  # a descriptor, by process
         self._lineage = Lineage()
-        self._reading_watched: set[int] = set()  # processes
+        self._filters: dict[int, set[bytes]] = {}  # that each process has been given since
         self._reading_filter = syscalls.reading_filter()
+        self._sending_filter: bytes | None = None  # once the run is cut off
+        self._connections = network.Connections()
         self._altered: dict[int, StoppedCall] = {}  # by thread, until it leaves the call
         self._refusal: Refusal | None = None
         self._stopping, self._delay_s = False, 0.0
@@ -91,11 +93,10 @@ class Supervisor:
         )
 
     def _forget(self, thread: int) -> None:
-        for table in (self._threads, self._altered):
+        for table in (self._threads, self._altered, self._filters):
             table.pop(thread, None)
         self._close_memory(thread)
         self._lineage.forget(thread)
-        self._reading_watched.discard(thread)
 
     def _on_stop(self, thread: int, event: int, number: int) -> None:
         if thread not in self._threads:
@@ -119,7 +120,10 @@ class Supervisor:
             return ptrace.request(ptrace.LISTEN, thread)  # it stays stopped, as its signal asks
         elif not event:
             passed_on = number
-        closely = thread in self._altered or self._needs_reading_filter(thread)
+            # A timeout or Ctrl-C. The script may also interrupt a child of its own.
+            if number == signal.SIGINT and ptrace.signal_sender(thread) not in self._threads:
+                self._cut_off(thread)
+        closely = thread in self._altered or self._missing_filter(thread)
         ptrace.request(ptrace.TO_NEXT_SYSCALL if closely else ptrace.CONTINUE, thread, 0, passed_on)
 
     def _on_start(self, thread: int, starter: int) -> None:
@@ -139,26 +143,42 @@ class Supervisor:
         if process in self._memories:
             os.close(self._memories.pop(process))
 
-    def _needs_reading_filter(self, thread: int) -> bool:
-        return self._layer.in_use and self._threads[thread] not in self._reading_watched
+    def _missing_filter(self, thread: int) -> bytes | None:
+        needed = (self._sending_filter, self._reading_filter if self._layer.in_use else None)
+        added = self._filters.get(self._threads[thread], ())
+        return next((program for program in needed if program and program not in added), None)
+
+    def _interrupt_others(self, thread: int) -> None:
+        """Each is then given the filters that it lacks, before it makes another call."""
+        for other in self._threads.keys() - {thread}:
+            with contextlib.suppress(ProcessLookupError):
+                ptrace.request(ptrace.INTERRUPT, other)
+
+    def _cut_off(self, thread: int) -> None:
+        """From now on, nothing leaves a contained run."""
+        if not (self._terms.real_files or self._sending_filter):
+            self._layer.close_caches()
+            self._sending_filter = syscalls.sending_filter()
+            self._interrupt_others(thread)
 
     def _on_call(self, call: StoppedCall, by_filter: bool) -> None:
         if call.is_leaving and (altered := self._altered.pop(call.thread, None)):
             altered.finish()
-            if altered.adds_filter:
-                self._reading_watched.add(self._threads[call.thread])
+            if program := altered.added_filter:
+                self._filters.setdefault(self._threads[call.thread], set()).add(program)
         if call.is_leaving or call.thread in self._altered:
             return
         try:
-            if self._needs_reading_filter(call.thread):
-                call.add_filter_first(self._reading_filter)
+            if program := self._missing_filter(call.thread):
+                call.add_filter_first(program)
             elif by_filter:
                 self._handle(call, syscalls.NAMES[call.number])
         except FirstChange:
             call.add_filter_first(self._reading_filter)
-            for other in self._threads.keys() - {call.thread}:
-                with contextlib.suppress(ProcessLookupError):
-                    ptrace.request(ptrace.INTERRUPT, other)
+            self._interrupt_others(call.thread)
+        except AskedToCutOff:
+            self._cut_off(call.thread)
+            call.answer(0)
         except CannotRedirect as error:
             self._refuse(call, error.refusal, stop=not error.may_only_read)
             call.answer(-errno.EACCES)
@@ -169,13 +189,18 @@ class Supervisor:
             self._altered[call.thread] = call
 
     def _handle(self, call: StoppedCall, name: str) -> None:
-        if syscalls.SYSCALLS[name].action != "send":
+        if (action := syscalls.SYSCALLS[name].action) not in ("send", "write"):
             return self._files.handle(call, name)
+        if self._sending_filter and self._connections.leads_out(call, name):
+            raise failure(errno.ENETDOWN)
+        if action == "write":
+            return
         address = None if self._terms.network else network.address_of(call, name)
         if address and (refusal := network.refusal_of(address)):
             self._refuse(call, refusal, stop=self._is_measuring())
             raise failure(errno.ECONNREFUSED)
         if name == "connect":
+            self._connections.note_connect(call)
             self._files.redirect_socket(call, self._layer.locate)
 
     def _refuse(self, call: StoppedCall, refusal: Refusal, stop: bool) -> None:

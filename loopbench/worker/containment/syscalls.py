@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 Action = Literal[
     "read", "run", "open", "create", "change", "link", "remove", "rename",
-    "enter", "list", "getcwd", "bind", "send", "forbidden",
+    "enter", "list", "getcwd", "bind", "send", "write", "forbidden",
 ]  # fmt: skip
 AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -95,6 +95,11 @@ SYSCALLS = {
     "sendto": Syscall(44, 206, "send"),
     "sendmsg": Syscall(46, 211, "send"),
     "sendmmsg": Syscall(307, 269, "send"),
+    "write": Syscall(1, 64, "write"),
+    "writev": Syscall(20, 66, "write"),
+    "pwritev2": Syscall(328, 287, "write"),
+    "sendfile": Syscall(40, 71, "write"),
+    "splice": Syscall(275, 76, "write"),
     # These reach files in ways that cannot be followed. Libraries do without the first two.
     "openat2": Syscall(437, 437, "forbidden"),
     "io_uring_setup": Syscall(425, 425, "forbidden"),
@@ -145,7 +150,7 @@ def first_filter(files: bool, network: bool) -> bytes:
 
     def steps(name: str, call: Syscall) -> bytes:
         guarded = network if call.action == "send" else files
-        if call.action in _READING or not (guarded or name == "connect"):
+        if call.action in (*_READING, "write") or not (guarded or name == "connect"):
             return b""
         if call.action == "forbidden":
             return _step(_RETURN, _FORBID)
@@ -167,6 +172,12 @@ def reading_filter() -> bytes:
         return _step(_RETURN, _STOP) if call.action in (*_READING, "open") else b""
 
     return _filter((number, steps(name, SYSCALLS[name])) for number, name in NAMES.items())
+
+
+def sending_filter() -> bytes:
+    """Added once the run has been stopped, since even an open connection is then closed to it."""
+    sending = (n for n, name in NAMES.items() if SYSCALLS[name].action in ("send", "write"))
+    return _filter((number, _step(_RETURN, _STOP)) for number in sending)
 
 
 def _filter(rules: Iterable[tuple[int, bytes]]) -> bytes:

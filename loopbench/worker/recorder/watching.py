@@ -7,6 +7,7 @@ import contextlib
 import errno
 import functools
 import os
+import signal
 import sys
 import threading
 import time
@@ -30,7 +31,7 @@ from loopbench.protocol.recording import (
     Recording,
     write_recording,
 )
-from loopbench.worker.containment.inside import close_caches, uncontained
+from loopbench.worker.containment.inside import cut_off, uncontained
 from loopbench.worker.failures import describe, is_end_of_data, is_missing_module
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.load import LoadMeter
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 _MOST_SAVES = 4  # of one call
 _CALLS_SIZED = 100  # after which a larger one is no longer looked for
 _MOST_IGNORED_STOPS = 100
+_UNWINDING_S = 10  # for the `finally` blocks of a contained script
 
 
 class Stopped(BaseException):
@@ -353,6 +355,7 @@ class Recorder:
             self._tallies.add(call.key, call.name, self._here(), [], call.mode)
         tally = self._tallies.all[-1]
         tally.call = tally.call.model_copy(update={"retraced": [saver.as_retrace(wanted.rewrite)]})
+        cut_off()
         self._stops += 1
         self.end("stopped")
         raise Stopped
@@ -473,12 +476,25 @@ class Recorder:
             return
         if self._stops and sys.exc_info()[1] is not None:
             return  # a `finally` block is making the call
-        close_caches()
+        if cut_off() and not self._stops and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGALRM, self._on_overdue)
+            signal.alarm(_UNWINDING_S)
         if self._pipelines:
             self._pipelines.progress.on_stop()
         self._stops += 1
         if self._stops > _MOST_IGNORED_STOPS:  # a bare `except` keeps it going
-            self.end("stopped")
-            sys.stdout.flush()
-            os._exit(0)
+            self._exit()
         raise Stopped
+
+    def _on_overdue(self, *_: Any) -> None:
+        """An upload that is refused may be tried again for ever."""
+        if getattr(self._own, "busy", False):
+            signal.alarm(1)
+        elif self.ended == "cut":
+            self._exit()
+
+    def _exit(self) -> None:
+        self.end("stopped")
+        with contextlib.suppress(RuntimeError):  # a signal may have come in the middle of a print
+            sys.stdout.flush()
+        os._exit(0)
