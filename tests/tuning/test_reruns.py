@@ -81,3 +81,61 @@ def test_every_element_of_every_variable_is_compared(rerun):
     first, second = (rerun(body.format(x), f"with{x}").journal for x in (1.0, 9.0))
     beyond = [d for d in differences(first, second, Tolerance()) if not d.is_tolerated]
     assert {d.gap.array.variable for d in beyond} == {"table:0", "small299:0"}
+
+
+DRAINED = {
+    "queue": """
+        jobs = tf.queue.FIFOQueue(3, tf.float32, shapes=[])
+        jobs.enqueue_many([[1.0, 2.0]])
+
+        @tf.function
+        def work():
+            total = 0.0
+            while jobs.size() > 0:
+                total += jobs.dequeue()
+            return total
+
+        work()
+    """,
+    "iterator": """
+        total = tf.Variable(0, dtype=tf.int64)
+
+        @tf.function
+        def work(numbers):
+            for number in numbers:
+                total.assign_add(number)
+
+        work(iter(tf.data.Dataset.range(5)))
+    """,
+    "callback": """
+        jobs = [0.1] * 3
+
+        def work():
+            while jobs:
+                time.sleep(jobs.pop())
+            return 0
+
+        tf.function(lambda: tf.numpy_function(work, [], tf.int64))()
+    """,
+}
+
+
+@pytest.mark.parametrize("name", DRAINED)
+def test_a_repeat_that_finds_nothing_left_to_do_gives_no_time(rerun, name):
+    assert rerun(DRAINED[name]).reran.warm_s is None
+
+
+WHOLE = {
+    "random": "tf.function(lambda: tf.random.normal([8]))()",
+    "nested": "tf.function(lambda x: {'b': x + 1, 'a': (x, None, 3)})(tf.ones(2))",
+    "session": """
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x = tf.ones(2) + 1
+            session.run({"b": x, "a": [tf.reduce_sum(x), x, tf.no_op()]})
+    """,
+}
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_a_repeat_that_does_the_whole_work_is_timed(rerun, name):
+    assert rerun(WHOLE[name]).reran.warm_s

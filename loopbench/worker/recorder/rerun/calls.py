@@ -22,7 +22,13 @@ from loopbench.worker.journal.ledger import Ledger, Site
 from loopbench.worker.recorder.function_call import FunctionCall
 from loopbench.worker.recorder.rerun.results import ResultLog
 from loopbench.worker.recorder.rerun.sites import SiteNotes
-from loopbench.worker.recorder.rerun.warm_calls import RareCall, has_ended_within, values_of
+from loopbench.worker.recorder.rerun.warm_calls import (
+    RareCall,
+    has_ended_within,
+    outcome_of,
+    timing_callbacks,
+    values_of,
+)
 from loopbench.worker.recorder.saving import GraphCall
 from loopbench.worker.recorder.session_call import SessionCall
 from loopbench.worker.sources import current_stack, source_of
@@ -272,11 +278,18 @@ class CallLog:
         if notes.is_rare and not self._is_free:
             with self._keeper.noting():
                 start = values_of(self._results.variables, session) if notes.is_focus else []
-        with self._timing(ledger, made):
+        callbacks: list[float] = []
+        with (
+            contextlib.nullcontext() if start is None else timing_callbacks(callbacks),
+            self._timing(ledger, made),
+        ):
             result = run()
         with self._keeper.noting():
             if start is not None and made.event:
-                notes.rare_call = RareCall(again or run, session, made.event.seconds, start)
+                outcome = outcome_of(outputs_in(result), start, self._results.variables, session)
+                notes.rare_call = RareCall(
+                    again or run, session, made.event.seconds, start, outcome, sum(callbacks)
+                )
             self._results.after_call(made.number, outputs_in(result), session, self._is_due(made))
             if made.site.kind == "graph":
                 result = self._results.passed_on(made.number, result)

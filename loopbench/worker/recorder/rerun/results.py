@@ -63,7 +63,7 @@ class ResultLog:
     def after_call(self, number: int, outputs: Any, session: Any, is_due: bool) -> None:
         if self._rerun.timed_only:
             return
-        arrays = itertools.islice(_arrays(outputs), _MOST_OUTPUTS)
+        arrays = itertools.islice(arrays_in(outputs), _MOST_OUTPUTS)
         self.outputs[number] = list(map(self._summary, arrays))
         self.arrays += len(self.outputs[number])
         if self._is_point(number + 1, is_due):
@@ -109,7 +109,7 @@ class ResultLog:
         return np.asarray(nudged) if isinstance(value, np.ndarray) else nudged
 
 
-def _arrays(outputs: Any) -> Iterator[np.ndarray]:
+def arrays_in(outputs: Any) -> Iterator[np.ndarray]:
     """Watched code may give a number or a variable, of which a tf.function makes a tensor."""
     for part in tf.nest.flatten(outputs):
         if isinstance(part, tf.Variable | bool | int | float):
