@@ -16,6 +16,8 @@ from loopbench.logs.ambiguities import Doubt, Doubts
 from loopbench.logs.record import Record, Shows
 
 _Series = dict[str, list[Record]]
+_USUAL_IN_FLIGHT = 32  # the highest of the defaults of TensorFlow and Keras
+_BUFFERED_CHARS = 4096  # half of what Python holds back, since a record's length is only estimated
 
 
 class LogVerdict(NamedTuple):
@@ -81,6 +83,10 @@ def _overlap(records: list[Record], widest: int) -> LogVerdict:
     if _in_blocks(records, ahead, behind):
         summary = words.overlap_if_one_loop(ahead, behind, widest)
         return LogVerdict("overlap_if_one_loop", summary, widest)
+    if widest > _USUAL_IN_FLIGHT and _comes_in_bursts(records, ahead):
+        return LogVerdict(
+            "overlap_if_one_loop", words.overlap_unless_buffered(ahead, behind, widest), widest
+        )
     return LogVerdict("overlap", words.overlap(ahead, behind, widest, leader.line), widest)
 
 
@@ -89,6 +95,16 @@ def _in_blocks(records: list[Record], ahead: str, behind: str) -> bool:
     labels = (record.label for record in records if record.label in (ahead, behind))
     blocks = (sum(1 for _ in block) for _, block in groupby(labels))
     return all(size > 1 and size == next(blocks, 0) for size in blocks)
+
+
+def _comes_in_bursts(records: list[Record], ahead: str) -> bool:
+    """Whether the other prints ever write a whole buffer at once, as Python's `print` does."""
+    chars = 0
+    for label, values, *_ in records:
+        chars = 0 if label == ahead else chars + len(label) + len(str(values)) + 1
+        if chars >= _BUFFERED_CHARS:
+            return True
+    return False
 
 
 def _in_turn(series: _Series) -> LogVerdict:

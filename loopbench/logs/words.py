@@ -143,7 +143,16 @@ def overlap_if_one_loop(ahead: str, behind: str, in_flight: int) -> str:
     return (
         f"{_name(ahead, 'The')} ran {in_flight:,} times in a row, and only then {_name(behind)} "
         f"as often. If one loop prints both, at least {in_flight:,} iterations were in flight at "
-        "once, but two loops that ran one after the other would print the same."
+        "once, but two loops that ran one after the other would print the same. So would "
+        "Python's print, which holds its output back."
+    )
+
+
+def overlap_unless_buffered(ahead: str, behind: str, in_flight: int) -> str:
+    return (
+        f"{_name(behind, 'The')} came in long bursts, after {_name(ahead)}. If TensorFlow prints "
+        f"both, at least {in_flight:,} iterations were in flight at once, but Python's print "
+        "holds its output back in just this way. To be sure, save the log with python -u."
     )
 
 

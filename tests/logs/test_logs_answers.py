@@ -1,5 +1,8 @@
 """What a log is said to show, and when it gives no figure."""
 
+import subprocess
+import sys
+
 import pytest
 
 from loopbench.logs.parser import parse_text
@@ -77,3 +80,15 @@ def test_two_prints_with_no_message_are_not_cut_to_fit():
     log = parse_text("[0]\n[5 6][7]\n", [""])
     assert [record.values for record in log.records] == [[0], [5, 6, 7]]
     assert log.shows == "unclear"
+
+
+@pytest.mark.parametrize("steps", [20, 3000])
+def test_what_python_held_back_in_its_buffer_is_no_proof_of_overlap(steps):
+    code = f"""if True:
+        import os
+        for i in range({steps}):
+            os.write(1, b"i: %d\\n" % i)
+            print(f"loss: {{1 / (i + 2):.4f}}\\n", end="")
+    """
+    log = parse_text(subprocess.check_output([sys.executable, "-I", "-c", code], text=True))
+    assert log.shows == "overlap_if_one_loop" and "Python's print" in log.summary
