@@ -65,12 +65,13 @@ class _RunningJob:
 
 
 class ClusterWorkers:
-    """Gives each Dask worker one job at a time, and a timing job its whole host."""
+    """Gives each Dask worker one job at a time, and a timing job its whole machine."""
 
     def __init__(self, address: str, say: Callable[[str], None]) -> None:
         self._address, self._say = address, say
         self._id = uuid.uuid4().hex
         self._hosts: dict[str, str] = {}  # by the address of each worker met so far
+        self._machines: dict[str, str] = {}  # the identity of each one's machine
         self._environment: machine.Environment | None = None
         self._news = threading.Event()
         self._sent: dict[str, dict[tuple[Path, bool], Any]] = {}  # programs, by worker
@@ -133,11 +134,12 @@ class ClusterWorkers:
     def _fits(
         self, task: Task[Any], worker: str, workers: list[str], running: dict[str, _RunningJob]
     ) -> bool:
-        """A task keeps to its host while that is there. A timing job needs a host to itself."""
+        """A task keeps to its host while that is there. A timing job has a machine to itself."""
         host = self._hosts[worker]
         if task.host != host and any(self._hosts[other] == task.host for other in workers):
             return False
-        beside = [job.task for other, job in running.items() if self._hosts[other] == host]
+        shared = self._machines[worker]
+        beside = [job.task for other, job in running.items() if self._machines[other] == shared]
         return not beside or not any(isinstance(each.job, TimingJob) for each in (task, *beside))
 
     def _submit(self, task: Task[Any], worker: str) -> Any:
@@ -193,6 +195,10 @@ class ClusterWorkers:
                     f"The Dask worker on {host} has {name} {theirs.versions[name]}, and the run "
                     f"has {version}. Install the same version everywhere."
                 )
+        try:
+            self._machines[worker] = self._client.run(machine.identity, workers=[worker])[worker]
+        except _LOST:
+            return False
         self._hosts[worker] = host
         return True
 

@@ -26,6 +26,12 @@ def host() -> str:
     return os.environ.get("LOOPBENCH_HOST") or platform.node()
 
 
+def identity() -> str:
+    """The same in all the containers of one machine, which have host names of their own."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return host() if os.environ.get("LOOPBENCH_HOST") or not boot.exists() else boot.read_text()
+
+
 def cores() -> int:
     """The cores that this process may use, which is also the size of TensorFlow's default pool."""
     if hasattr(os, "sched_getaffinity"):

@@ -13,6 +13,8 @@ import time
 import psutil
 import pytest
 
+from loopbench.execution import machine
+
 pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
 
@@ -222,3 +224,15 @@ def test_an_address_where_no_scheduler_is(command, form):
         said = command("run", "counter", "--cluster", address, status=2).stderr
     assert "No Dask scheduler answers" in said
     assert list(command.folder.iterdir()) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="containers share only a Linux kernel")
+def test_containers_of_one_machine_count_as_one_unless_they_are_named(monkeypatch):
+    def identity(name):
+        monkeypatch.setattr("platform.node", lambda: name)
+        return machine.identity()
+
+    monkeypatch.delenv("LOOPBENCH_HOST", raising=False)
+    assert identity("first") == identity("second")
+    monkeypatch.setenv("LOOPBENCH_HOST", "own")
+    assert identity("first") == "own"
