@@ -154,7 +154,7 @@ def _repeats(
     if len(drains) < 2:
         remarks.append(Remark("one_reading"))
         return None
-    if any(remark.kind == "given_seed" for remark in remarks):
+    if any(remark.kind in ("given_seed", "missing_seed") for remark in remarks):
         return None
     delivered, agreed = sum(drains[0].batches), (len(drains),)
     doubts = [Remark("hazard", agreed, hazard=hazard) for hazard in traits.hazards]

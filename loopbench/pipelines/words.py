@@ -61,6 +61,8 @@ _REMARKS = {kind: f"Source positions are unknown: {why}" for kind, why in _WHY_U
     "shuffle_queue": _AGREED + "a shuffle queue draws from whatever has reached it by then.",
     "given_seed": _AGREED + "they follow the seed that loopbench gave to Python's and NumPy's "
     "generators. Call random.seed and np.random.seed in your function.",
+    "missing_seed": _AGREED + "all are of one run of the script, which draws from Python or NumPy "
+    "without a seed. Call random.seed and np.random.seed, and seed any generator that it makes.",
     "few_samples": _AGREED + "so few different samples could agree by chance.",
 }
 _NEXT_PASS = {

@@ -31,6 +31,7 @@ DrainNoteKind = Literal[
     "digests_timed",  # the rate includes the time taken to digest batches
     "new_data",  # each build of the pipeline makes different data
     "given_seed",  # they agree only with loopbench's seed for Python and NumPy; numbers: how many
+    "missing_seed",  # they agree, but share what the script drew without a seed; numbers: how many
     "stages_untried",  # the time ran out before every suspect had its trial
     "delayed",  # a race in a loop showed once its ops were held up
 ]

@@ -15,6 +15,7 @@ from loopbench.errors import InputError
 from loopbench.protocol.containment import FileChanges, Terms
 from loopbench.protocol.evidence import BuiltLoop, BuiltVariable, Excerpt, Message, Reproduced
 from loopbench.protocol.files import write_json
+from loopbench.protocol.free_runs import Generator
 from loopbench.protocol.levers import Retracing, Rewrite
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.migrations import recordings as migrations
@@ -209,6 +210,7 @@ class SavedPipeline(Message):
     steps: list[SetupRun] = []
     splits: list[tuple[Digest, Split]] = []  # those that it answers for, after their saved origins
     prediction: Prediction | None = None
+    unseeded: list[Generator] = []  # its data or its callbacks may hold what these gave
 
 
 class RecordedPipeline(Message):

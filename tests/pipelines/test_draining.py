@@ -240,3 +240,31 @@ def test_the_seed_that_loopbench_gives_numpy_does_not_make_it_repeatable(
     (pipeline,) = command.json("check", "feed.py:batches")["pipelines"]
     assert pipeline["repeatable"] is repeatable
     assert ("np.random.seed" in str(pipeline["notes"])) == (not repeatable)
+
+
+SHUFFLED = "tf.data.Dataset.from_tensor_slices(np.random.permutation(40))"
+DRAWN = "tf.data.Dataset.from_generator(lambda: random.sample(range(40), 40), tf.int64)"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seeding", "source", "repeatable"),
+    [("", SHUFFLED, None), ("", DRAWN, None), ("np.random.seed(4)", SHUFFLED, True)],
+    ids=["data", "callback", "seeded"],
+)
+def test_one_runs_draws_do_not_make_a_scripts_pipeline_repeatable(
+    command, seeding, source, repeatable
+):
+    text = f"""
+        import random
+        import numpy as np
+        import tensorflow as tf
+
+        {seeding}
+        for batch in {source}.batch(4):
+            random.random()  # too late to matter, unless the pipeline draws as it is read
+    """
+    command.write("feed.py", text)
+    (found,) = command.json("run", "feed.py", "--timeout", 100, "--out", "run")["settings"]
+    assert found["repeatable"] is repeatable
+    assert ("np.random.seed" in str(found["notes"])) == (not repeatable)

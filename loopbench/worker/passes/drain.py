@@ -23,7 +23,9 @@ def run(program: LoadedProgram, job: DrainJob, folder: Path) -> Drained:
 
     fresh = partial(_from_first_files, program.rebuild)
     reseeded = partial(_from_first_files, program.reseeded) if program.reseeded else None
-    return drain(fresh, job, setup.timeout, program.splits, program.prediction, reseeded)
+    return drain(
+        fresh, job, setup.timeout, program.splits, program.prediction, reseeded, program.unseeded
+    )
 
 
 def _from_first_files(build: Callable[[], Feed]) -> Feed:

@@ -19,6 +19,7 @@ from loopbench.pipelines.suspects import (
     symptoms_of,
 )
 from loopbench.protocol.evidence import Drained
+from loopbench.protocol.free_runs import Generator
 from loopbench.protocol.jobs import DrainJob
 from loopbench.protocol.pipeline import (
     DrainNote,
@@ -54,16 +55,18 @@ def drain(
     splits: Sequence[tuple[Callable[[], DatasetFeed], Split]] = (),
     prediction: Prediction | None = None,
     reseeded: Callable[[], Feed] | None = None,
+    unseeded: Sequence[Generator] = (),
 ) -> Drained:
     """Each drain is of a fresh build. An error in the pipeline, or in one of its threads, is
-    raised as itself. `splits` has each after its origin. `reseeded` is as a PipelineProgram has
-    it."""
+    raised as itself. `splits` has each after its origin. `reseeded` and `unseeded` are as a
+    PipelineProgram has them."""
     began = time.monotonic()
     until = began + _SPLITS_SHARE * timeout_s
     shared = [found for origin, split in splits for found in overlaps(split, origin(), until)]
     drainer = _Drainer(fresh, job, timeout_s - (time.monotonic() - began))
     if reseeded:
         drainer.try_other_seed(reseeded)
+    drainer.note_missing_seed(unseeded)
     evidence = drainer.evidence()
     next_pass = drainer.next_pass()
     if prediction and next_pass not in (None, "same"):
@@ -95,13 +98,23 @@ class _Drainer:
 
     def try_other_seed(self, reseeded: Callable[[], Feed]) -> None:
         """The drains may agree only because loopbench seeds Python and NumPy alike for each."""
-        first, *later = self._drains
-        may_race = self._traits.hazards or self._traits.least_held_back is not None
-        if may_race or not (later and all(map(first.agrees_with, later)) and self._has_time(1)):
+        may_race = self._traits.least_held_back is not None
+        if may_race or not (self._seems_to_repeat() and self._has_time(1)):
             return
         with contextlib.suppress(*FAILURES):
-            if not first.agrees_with(self._read(None, reseeded())):
+            if not self._drains[0].agrees_with(self._read(None, reseeded())):
                 self._numbering.notes.append(DrainNote("given_seed", (len(self._drains),)))
+
+    def note_missing_seed(self, unseeded: Sequence[Generator]) -> None:
+        """Every drain of a recording has the same draws, which another run would not."""
+        # Keras draws the seeds of all its layers, which matter only if the pipeline uses one.
+        matters = any(generator != "keras" or self._traits.random for generator in unseeded)
+        if matters and self._seems_to_repeat():
+            self._numbering.notes.append(DrainNote("missing_seed", (len(self._drains),)))
+
+    def _seems_to_repeat(self) -> bool:
+        first, *later = self._drains
+        return bool(later) and all(map(first.agrees_with, later)) and not self._traits.hazards
 
     def evidence(self) -> Drained:
         references, unknown = [], None

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from loopbench.graph.effects import StateKind, effect_of
 from loopbench.protocol.evidence import BuiltVariable, Excerpt, Leftover, Mode
+from loopbench.protocol.free_runs import Generator
 from loopbench.protocol.jobs import DrainJob, Job, ListJob, Prints, Setup, SurveyJob, TimingJob
 from loopbench.protocol.loop_graph import Node, Source
 from loopbench.protocol.pipeline import Prediction
@@ -219,6 +220,7 @@ class PipelineProgram(LoadedProgram):
         # What a recorded program did with it. Each split comes after its origin.
         self.splits: list[tuple[Callable[[], DatasetFeed], Split]] = []
         self.prediction: Prediction | None = None
+        self.unseeded: list[Generator] = []  # as a SavedPipeline has them
 
 
 def built_variable(variable: Any) -> BuiltVariable:

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from loopbench.graph.body import closure
 from loopbench.graph.effects import listed_effect
+from loopbench.protocol.free_runs import Generator
 from loopbench.protocol.loop_graph import Source
 from loopbench.protocol.pipeline import Prediction
 from loopbench.protocol.recording import (
@@ -56,8 +57,12 @@ _Splits = dict[Hashable, list[tuple[str, Split]]]  # by pipeline, as a SavedPipe
 
 
 class PipelineWatch:
-    def __init__(self, surroundings: SurroundingsWatch) -> None:
-        self._surroundings = surroundings
+    def __init__(
+        self, surroundings: SurroundingsWatch, unseeded: Callable[[], list[Generator]]
+    ) -> None:
+        """`unseeded` gives the generators that the program has drawn from without a seed."""
+        self._surroundings, self._unseeded = surroundings, unseeded
+        self._unseeded_at: dict[Moment, list[Generator]] = {}
         self._moments: dict[Hashable, Moment] = {}  # of each dataset's or fetch's first use
         self.environments: dict[str, dict[str, str | None]] = {}  # by name, once they are saved
         self._datasets: dict[Any, tf.data.Dataset] = {}
@@ -82,6 +87,7 @@ class PipelineWatch:
 
     def _note_moment(self, key: Hashable) -> None:
         self._moments[key] = self._surroundings.moment()
+        self._unseeded_at[self._moments[key]] = self._unseeded()
         self._surroundings.first_dataset = self._surroundings.first_dataset or self._moments[key]
 
     def on_call(self, call: GraphCall, here: Callable[[], Source | None]) -> None:
@@ -104,6 +110,9 @@ class PipelineWatch:
             try:
                 if store and number <= MOST_PIPELINES:
                     pipeline, surroundings = save(store, program_file), moment.saved(store)
+                    # A later draw can reach the pipeline only through its callbacks.
+                    unseeded = self._unseeded() if pipeline.python else self._unseeded_at[moment]
+                    pipeline = pipeline.model_copy(update={"unseeded": unseeded})
                     saved = store.put(pipeline.model_dump_json().encode())
                     self.environments[name] = moment.environment
                 elif store:

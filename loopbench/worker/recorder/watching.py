@@ -36,10 +36,12 @@ from loopbench.worker.failures import describe, is_end_of_data, is_missing_modul
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.load import LoadMeter
 from loopbench.worker.recorder import counting
+from loopbench.worker.recorder.chance import ChanceLog
 from loopbench.worker.recorder.counting import CallTally, RepeatCount, Tallies
 from loopbench.worker.recorder.surroundings import Moment, SurroundingsWatch
 from loopbench.worker.sources import current_stack, files_seen, source_of
 from loopbench.worker.tf_private import patch_keras_layers, patch_keras_runs
+from loopbench.worker.tf_private.patch_generators import watching_python
 
 if TYPE_CHECKING:
     from loopbench.worker.journal.hooks import JournalHooks
@@ -85,6 +87,7 @@ class Recorder:
         self._recording = Recording(program=program, directory=os.getcwd(), for_account=for_account)
         self._kept_pipelines = pipelines
         self._pipelines: PipelineWatch | None = None
+        self._chance = ChanceLog(lambda: self.program_file, lambda: self._graph_calls)
         self._hooks: contextlib.ExitStack | None = None
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._lock, self._own = threading.RLock(), threading.local()
@@ -114,6 +117,10 @@ class Recorder:
     def start(self) -> None:
         self._hooks = contextlib.ExitStack()
         self._hooks.enter_context(self._surroundings.noting_temporary_files())
+        # `check`, which records every graph, finds a missing seed from whole runs.
+        if self._kept_pipelines != "none" and not self._every_graph:
+            self._hooks.enter_context(watching_python(self._chance))
+            self._when_imported("numpy.random", self._chance.watching_numpy)
         self._when_imported("tensorflow", self._tensorflow_hooks)
         for name in patch_keras_layers.MODULES:
             self._when_imported(name, patch_keras_layers.noting_lines)
@@ -145,7 +152,7 @@ class Recorder:
         from loopbench.worker.tf_private.patch_while_loop import intercepting_loops
 
         self._surroundings.on_tensorflow_import()
-        self._pipelines = PipelineWatch(self._surroundings)
+        self._pipelines = PipelineWatch(self._surroundings, self._chance.unseeded)
         self._journal, self._meter = JournalHooks(self._keeper), LoadMeter()
         progress = self._pipelines.progress
         with (

@@ -198,7 +198,7 @@ class SavedPipelineProgram(PipelineProgram):
         self._saved = saved = parsed(SavedPipeline, store.get(recorded.saved), store.folder)
         self._store = store
         require_ops(store.graph(saved.graph), saved.op_modules)
-        self.prediction = saved.prediction
+        self.prediction, self.unseeded = saved.prediction, saved.unseeded
         for digest, split in saved.splits:
             origin = parsed(SavedPipeline, store.get(digest), store.folder)
             self.splits.append((functools.partial(self._dataset_feed, origin), split))

@@ -13,9 +13,9 @@ import wrapt
 from loopbench.graph.effects import order_inside
 from loopbench.protocol.free_runs import EagerOp, FreeNotes
 from loopbench.worker.journal.keeping import JournalKeeper
-from loopbench.worker.recorder.rerun.chance import ChanceLog
+from loopbench.worker.recorder.chance import ChanceLog
 from loopbench.worker.recorder.rerun.printed import PrintLog
-from loopbench.worker.tf_private.patch_generators import watching_numpy, watching_python
+from loopbench.worker.tf_private.patch_generators import watching_python
 
 if TYPE_CHECKING:
     from loopbench.worker.recorder.rerun.read_ahead import ReadAheadWatch
@@ -36,8 +36,7 @@ class FreeWatch:
 
     def start(self, hooks: contextlib.ExitStack) -> None:
         def watch_numpy(module: Any) -> None:
-            self.chance.follow_numpy(module)
-            hooks.enter_context(watching_numpy(module, self.chance))
+            hooks.enter_context(self.chance.watching_numpy(module))
 
         # A script that starts in a fork would have the numbers of the process that it came from.
         if module := sys.modules.get("numpy.random"):

@@ -1,18 +1,19 @@
-"""Notes where chance gets into a free run: generators without a seed, and the seeds of the rest.
+"""Notes where chance gets into a run: generators without a seed, and the seeds of the rest.
 
 This file does not import TensorFlow.
 """
 
+import contextlib
 import hashlib
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from loopbench.protocol.free_runs import Draw, Generator, Seeding
 from loopbench.protocol.loop_graph import Source
 from loopbench.worker.sources import current_stack, is_installed, source_of
-from loopbench.worker.tf_private.patch_generators import numpy_position
+from loopbench.worker.tf_private.patch_generators import numpy_position, watching_numpy
 
 _MOST_LOOKS = 200  # at the stack, for one kind of generator
 
@@ -80,7 +81,18 @@ class ChanceLog:
         self._looks[generator] = self._looks.get(generator, 0) + 1
         return self._looks[generator] <= _MOST_LOOKS
 
-    def follow_numpy(self, module: Any) -> None:
+    @contextlib.contextmanager
+    def watching_numpy(self, module: Any) -> Iterator[None]:
+        self._follow_numpy(module)
+        with watching_numpy(module, self):
+            yield
+
+    def unseeded(self) -> list[Generator]:
+        """Those that have been drawn from so far without a seed."""
+        self.look_at_numpy()
+        return sorted({generator for generator, _ in list(self.draws)})
+
+    def _follow_numpy(self, module: Any) -> None:
         self._numpy = module, numpy_position(module)
 
     def look_at_numpy(self) -> None:
@@ -88,7 +100,7 @@ class ChanceLog:
         if not self._numpy or "numpy" in self._seeded or ("numpy", "") in self.draws:
             return
         module, before = self._numpy
-        self.follow_numpy(module)
+        self._follow_numpy(module)
         if before and before != self._numpy[1]:
             self.draws["numpy", ""] = Draw(generator="numpy", source=None, after=self._calls())
 
