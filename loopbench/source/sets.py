@@ -7,22 +7,36 @@ goes by names alone, and so may find too many. Only a run shows which ones matte
 import ast
 from collections.abc import Iterator
 
-from loopbench.source import names
 from loopbench.source.files import NoEdit, SourceFile, TextEdit, UserFiles, called_name
 from loopbench.source.names import Code
+from loopbench.source.set_flow import FOLLOWED, GIVE_SETS, MAKERS, SetFlow
 
-_MAKERS = ("set", "frozenset")
-_GIVE_SETS = ("union", "intersection", "difference", "symmetric_difference")
-_TAKE_SETS = (*_GIVE_SETS, "issubset", "issuperset", "isdisjoint", "update")
-_IGNORE_ORDER = (*_MAKERS, *_TAKE_SETS, "sorted", "len", "min", "max", "any", "all", "bool")
-_OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
+_TAKE_SETS = (*GIVE_SETS, "issubset", "issuperset", "isdisjoint", "update")
+_IGNORE_ORDER = (*MAKERS, *_TAKE_SETS, "sorted", "len", "min", "max", "any", "all", "bool")
 
 
 def sets_taken_in_order(files: UserFiles) -> Iterator[Code]:
+    """Also each container of sets that is handed to code in which they cannot be followed."""
+    flow = SetFlow(files)
     for file in files.readable:
         for node in file.nodes:
-            if isinstance(node, ast.expr) and _order_shows(file, node) and _is_set(files, node, ()):
+            if isinstance(node, ast.expr) and (
+                (_order_shows(file, node) and flow.is_set(node))
+                or (_is_handed_on(file, node) and flow.holds_set(node))
+            ):
                 yield Code(file, node)
+
+
+def _is_handed_on(file: SourceFile, node: ast.expr) -> bool:
+    match parent := file.parents[node]:
+        case ast.keyword() | ast.Starred() | ast.FormattedValue() | ast.YieldFrom():
+            return True
+        case ast.BinOp(op=ast.Mod()):
+            return True
+        case ast.Call():
+            harmless = (*FOLLOWED, "len", "bool", "any", "all", "isinstance")
+            return node in parent.args and called_name(parent) not in harmless
+    return False
 
 
 def _order_shows(file: SourceFile, node: ast.expr) -> bool:
@@ -42,6 +56,10 @@ def _order_shows(file: SourceFile, node: ast.expr) -> bool:
             return value is node
         case ast.Assign(targets=[ast.Tuple(elts=parts) | ast.List(elts=parts)], value=value):
             return value is node and len(parts) > 1
+        case ast.BinOp(op=ast.Mod()):
+            return True
+        case ast.Call(func=ast.Attribute(attr="get" | "setdefault")):
+            return False
         case ast.Call():
             # sorted(list(words)) is as good as sorted(words).
             is_sorted_later = called_name(parent) in ("list", "tuple") and _is_given_to(
@@ -57,43 +75,13 @@ def _is_given_to(file: SourceFile, node: ast.AST, functions: tuple[str, ...]) ->
     return isinstance(call := file.parents[node], ast.Call) and called_name(call) in functions
 
 
-def _is_set(files: UserFiles, node: ast.AST, seen: tuple[str, ...]) -> bool:
-    """`seen` has the names that led here."""
-    match node:
-        case ast.Set(elts=elements):
-            return not all(type(getattr(x, "value", None)) in (int, float) for x in elements)
-        case ast.SetComp():
-            return True
-        case ast.BinOp() if isinstance(node.op, _OPERATORS):
-            sides = (node.left, node.right)
-            return any(_is_set(files, side, seen) or _is_keys(side) for side in sides)
-        case ast.Call() if called_name(node) in _MAKERS:
-            return isinstance(node.func, ast.Name)
-        case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method in _GIVE_SETS:
-            return called_name(owner) in _MAKERS or _is_set(files, owner, seen)
-        case ast.Call() | ast.Name() | ast.Attribute() if name := called_name(node):
-            values = () if name in seen else _values(files, name, isinstance(node, ast.Call))
-            return any(_is_set(files, value, (*seen, name)) for value in values)
-    return False
-
-
-def _is_keys(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and called_name(node) == "keys"
-
-
-def _values(files: UserFiles, name: str, is_called: bool) -> Iterator[ast.AST]:
-    if not is_called:
-        yield from (code.node for code in names.assigned_to(files, name))
-        return
-    for _, function in names.defined_as(files, name):
-        yield from (n.value for n in ast.walk(function) if isinstance(n, ast.Return) and n.value)
-
-
 def sorting(files: UserFiles, file: SourceFile, line: int, column: int) -> list[TextEdit]:
     for found, node in sets_taken_in_order(files):
         assert isinstance(node, ast.expr)
         if (found.path, node.lineno, node.col_offset) != (file.path, line, column):
             continue
+        if not SetFlow(files).is_set(node):
+            raise NoEdit(f"line {line} hands on sets inside something else")
         match file.parents[node]:
             case ast.Call(func=ast.Name(id="list") as function):
                 return [file.replacing(function, "sorted")]

@@ -35,6 +35,21 @@ def last_line(files):
         ("low, high = set(labels)", True),
         ("vocabulary += set(words)", True),
         ("def each(): yield from set(words)", True),
+        ("groups = [set(a), set(b)]\nlist(groups[0])", True),
+        ("groups = [set(r) for r in rows]\nfor n, g in enumerate(groups): use(*g)", True),
+        ("by = {'tags': {'a', 'b'}}\nfor tag in by['tags']: pass", True),
+        ("by = defaultdict(set)\nfor k, tags in sorted(by.items()): ' '.join(tags)", True),
+        ("by = {}\nby[k] = set(a)\nfor tag in by.get(k): pass", True),
+        ("by = {}\nby.setdefault(k, set()).add(w)\n[list(s) for s in by.values()]", True),
+        ("def both(): return 1, set(a)\nn, tags = both()\nlist(tags)", True),
+        ("tags: set[str] = set(a) if a else None\nlist(tags)", True),
+        ("def f(tags={'a', 'b'}): return list(tags)", True),
+        ("by = {'a': [set(a)]}\nprint(by)", True),
+        ("list(map(set, rows))", True),
+        ("by = {'tags': set(a), 'rate': 0.1}\nuse(by['rate'], w in by['tags'])", False),
+        ("by = defaultdict(set)\nby[k].add(w)\nfor k in by: print(k, sorted(by[k]))", False),
+        ("by = {}\nby.setdefault(k, set()).add(w)\nprint(len(by))", False),
+        ("nest = set(a)\nnest = [nest]", False),
         ("(only,) = set(labels)", False),
         ("sorted(set(words))", False),
         ("sorted(list(set(words)))", False),
@@ -48,8 +63,9 @@ def test_a_set_counts_only_where_its_order_shows(text, shows):
     assert bool(list(sets_taken_in_order(files_of(text)))) == shows
 
 
-def test_a_set_that_is_popped_from_is_not_sorted():
-    files = files_of("left = set(words)\nleft.pop()")
+@pytest.mark.parametrize("text", ["left = set(words)\nleft.pop()", "by = [set(words)]\nby % 1"])
+def test_a_set_that_is_popped_from_or_inside_a_list_is_not_sorted(text):
+    files = files_of(text)
     with pytest.raises(NoEdit):
         cured(Editor(files), [cures.SortedSet(last_line(files), 0)])
 
