@@ -134,6 +134,11 @@ def cause_of_leak(overlap: Overlap, mover: Source | None) -> Cause:
         )
     elif overlap.leaked:
         evidence = "Not confirmed: the parts did share samples, but no changed copy settled why."
+    elif overlap.is_sifted:
+        evidence = (
+            "Not confirmed: the parts then go through different stages that can drop samples, "
+            "such as a filter, so whether any sample reaches both is not known."
+        )
     else:
         evidence = (
             "Not confirmed: this is read from the graph alone, as the samples could not be "

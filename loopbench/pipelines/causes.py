@@ -42,12 +42,14 @@ def diagnose(evidence: Drained) -> PipelineResult:
         causes.append(cause_beyond_stages(evidence.traits))
     read = [overlap for overlap in evidence.overlaps if overlap.leaked is not None]
     worst = max(read, key=lambda overlap: overlap.leaked or 0, default=None)
+    is_known = (worst and worst.leaked) or not any(o.is_sifted for o in evidence.overlaps)
     return replace(
         result,
         causes=tuple(dict.fromkeys(sorted(causes, key=_rank))),
         next_pass=evidence.next_pass,
         held_out=worst.samples if worst else None,
-        leaked=worst.leaked if worst else None,
+        leaked=worst.leaked if worst and is_known else None,
+        leaked_is_estimate=bool(worst and worst.is_estimate),
     )
 
 

@@ -183,7 +183,10 @@ class PipelineResult(AsJson):
     held_out: int | None = None
     """The samples in the smaller part of a split; null without a split."""
     leaked: int | None = None
-    """How many of `held_out` the other part delivered too."""
+    """How many of `held_out` the other part delivered too; null if that is not known."""
+    leaked_is_estimate: bool = False
+    """Whether the script may have used more or fewer of them than `leaked`: a graph read only
+    some of a pass, or a stage such as `repeat` or `interleave` follows the split."""
 
     @property
     def lost_reason(self) -> str | None:

@@ -203,9 +203,10 @@ def _where(settings: Sequence[DrainedSetting], holds: Callable[[PipelineResult],
 def _faults(settings: Sequence[DrainedSetting]) -> list[str]:
     sentences = []
     if leaky := [result for _, result in settings if result.leaked]:
+        about = "an estimated " if any(result.leaked_is_estimate for result in leaky) else ""
         sentences.append(
             f"Held-out samples are also trained on{_where(settings, lambda r: r.leaked)}: "
-            f"{count_range(r.leaked for r in leaky)} of the "
+            f"{about}{count_range(r.leaked for r in leaky)} of the "
             f"{count_range(r.held_out for r in leaky)} in the smaller part of a split arrived in "
             "the other part too."
         )

@@ -1,6 +1,6 @@
 """Datasets that were cut from one upstream by position, and what they were found to share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from loopbench.protocol.loop_graph import Source
@@ -36,6 +36,10 @@ class Split:
     steps: list[SplitStep]
     reads: list[int]  # the last step of each pass that the program began, in order
     pairs: list[tuple[int, int]]  # steps that cut out parts which should be disjoint
+    # The last steps of passes that may have used more or fewer samples than they are made with.
+    rough: list[int] = field(default_factory=list)
+    # Pairs whose parts go on through unlike stages that can drop samples, and so may part them.
+    sifted: list[tuple[int, int]] = field(default_factory=list)
 
 
 def path_to(step: int | None, steps: list[SplitStep]) -> list[int]:
@@ -54,3 +58,5 @@ class Overlap:
     samples: int | None = None  # in one pass over the held-out part; None if it was not read
     leaked: int | None = None  # how many of them the other part delivered too
     cured: bool = False  # they shared nothing in a copy whose movers keep to one order
+    is_estimate: bool = False  # of `leaked`
+    is_sifted: bool = False  # later stages may drop what they share, so `leaked` is None

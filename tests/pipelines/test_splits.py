@@ -67,6 +67,38 @@ def numbers(dataset):
     return {int(n) for element in dataset for n in np.ravel(element)}
 
 
+def of_parity(dataset, parity):
+    return dataset.filter(lambda n: n % 2 == parity)
+
+
+def test_parts_that_later_filters_keep_apart_are_not_accused():
+    train, held_out = cut(mixed())
+    (overlap,) = found([of_parity(train, 0), of_parity(held_out, 1)])
+    assert (overlap.leaked, overlap.is_sifted, overlap.cured) == (None, True, False)
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda part: of_parity(part, 0),
+        lambda part: part.interleave(lambda n: Dataset.from_tensors(n).repeat(2)),
+    ],
+)
+def test_a_leak_behind_the_same_stage_on_both_sides_is_an_estimate(stage):
+    (overlap,) = found([stage(part) for part in cut(mixed())])
+    assert overlap.leaked and overlap.is_estimate
+    (overlap,) = found([stage(part) for part in cut(fixed())])
+    assert (overlap.leaked, overlap.is_estimate) == (0, False)
+
+
+@pytest.mark.parametrize("parity", [0, 1])
+def test_the_filter_of_a_part_that_a_stopped_script_has_yet_to_read_counts(parity):
+    train, held_out = cut(mixed())
+    train, held_out = of_parity(train, 0), of_parity(held_out, parity)
+    (overlap,) = found([train], stopped=True)
+    assert overlap.is_sifted == bool(parity)
+
+
 LEAKY = {
     "plain": lambda: cut(mixed()),
     "later stages": lambda: [part.map(abs, 2).batch(5).prefetch(1) for part in cut(mixed())],

@@ -296,6 +296,18 @@ def test_a_pass_leaks_only_as_far_as_it_was_read(tmp_path, stage, read):
     assert counts[0] == len(trained & held_out)
 
 
+@pytest.mark.parametrize("steps", [2, 10])
+def test_a_leak_is_an_estimate_unless_a_graph_read_the_whole_pass(tmp_path, steps):
+    with loopbench.record(out=tmp_path / "kept") as calls:
+        samples = tf.data.Dataset.range(50).shuffle(50, 1)
+        iterator, step = iter(samples.take(40).batch(4)), tf.function(lambda it: next(it))
+        for _ in range(steps):
+            step(iterator)
+        list(samples.skip(40))
+    pipeline = loopbench.check(calls).to_json()["pipelines"][0]
+    assert pipeline["leaked"] and pipeline["leaked_is_estimate"] == (steps < 10)
+
+
 IMAGES = """\
 import keras
 import numpy as np

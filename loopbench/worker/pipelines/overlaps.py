@@ -49,7 +49,7 @@ def overlaps(split: Split, feed: DatasetFeed, until: float) -> list[Overlap]:
     worst: dict[object, Overlap] = {}
     for pair, overlap in sorted(found.items(), key=lambda item: item[1].leaked or 0):
         is_cached = any(split.steps[n].kind == "cache" for n in _shared_steps(split, pair))
-        if overlap.leaked is not None or (overlap.movers and not is_cached):
+        if overlap.leaked is not None or overlap.is_sifted or (overlap.movers and not is_cached):
             cured = _overlap(split, pair, origin, steadied).leaked == 0
             worst[overlap.movers] = replace(overlap, cured=cured and bool(overlap.leaked))
     return list(worst.values())
@@ -196,11 +196,11 @@ def _overlap(split: Split, pair: tuple[int, int], origin: _Origin, passes: _Pass
         held = origin.held or Counter()
         return sum(max(0, n + most[x] - held.get(x, 1)) for x, n in samples.items())
 
-    return replace(
-        overlap,
-        samples=whole[held_out][0].total(),
-        leaked=max(map(leaked, whole[held_out])),
-    )
+    overlap = replace(overlap, samples=whole[held_out][0].total())
+    if (count := max(map(leaked, whole[held_out]))) and pair in split.sifted:
+        return replace(overlap, is_sifted=True)
+    is_rough = any(set(pair) & set(path_to(read, split.steps)) for read in split.rough)
+    return replace(overlap, leaked=count, is_estimate=bool(count) and is_rough)
 
 
 def _longest_passes(step: int, passes: _Passes) -> list[_Samples]:

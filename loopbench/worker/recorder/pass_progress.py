@@ -32,16 +32,15 @@ class ProgressWatch:
         try:
             return read()
         except tf.errors.OutOfRangeError:
-            self.count_as_whole([handle])
+            self._under_way.pop(id(handle), progress).end()
             raise
 
-    def count_as_whole(self, tensors: Iterable[Any]) -> None:
-        """Takes the handles of iterators, among any other tensors. What a graph takes from one
-        cannot be counted."""
+    def on_graph_call(self, tensors: Iterable[Any]) -> None:
+        """Takes the handles of iterators, among any other tensors."""
         for key in self._under_way.keys() & map(id, tensors) if self._under_way else ():
-            self._under_way.pop(key, Progress()).taken = None
+            self._under_way.get(key, Progress()).graph_calls += 1
 
     def on_stop(self) -> None:
         """The program would have gone on with the passes that are under way."""
         while self._under_way:
-            self._under_way.popitem()[1].taken = None
+            self._under_way.popitem()[1].end()

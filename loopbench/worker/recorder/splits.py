@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,8 +16,10 @@ from loopbench.worker.pipelines.lines import Stack, made_by
 from loopbench.worker.pipelines.streams import definition_of
 from loopbench.worker.sources import source_of
 from loopbench.worker.tf_private.datasets import (
+    dropping_of,
     input_datasets,
     is_one_for_one,
+    length_of,
     positional_step,
     unadapted,
 )
@@ -32,6 +34,14 @@ class Progress:
     """How far the program has come in one pass."""
 
     taken: int | None = None  # None once it has ended, and where its reads cannot be counted
+    graph_calls: int = 0  # each took an element, or several, so the pass is made whole
+
+    def end(self) -> None:
+        self.taken, self.graph_calls = None, 0
+
+    @property
+    def counted(self) -> int | None:
+        return None if self.graph_calls else self.taken
 
 
 class _Read(NamedTuple):
@@ -40,6 +50,13 @@ class _Read(NamedTuple):
     last: int
     progress: Progress
     later: tuple[SplitStep, ...]  # between that run and the program, the program's end first
+    others: tuple[Hashable, ...] = ()  # what each stage there that is no step may drop, or None
+    length: int = -1  # of the whole pass, in the program's elements; negative if it is not known
+
+    @property
+    def is_rough(self) -> bool:
+        calls, taken = self.progress.graph_calls, self.progress.taken or 0
+        return bool(self.others or (calls and not 0 <= self.length <= calls + taken))
 
 
 @dataclass(eq=False)
@@ -69,22 +86,25 @@ class SplitWatch:
     def on_read(self, dataset: tf.data.Dataset) -> Progress:
         """Notes a pass over each run of steps that the dataset draws on."""
         progress = Progress()
-        waiting: list[tuple[tf.data.Dataset, tuple[SplitStep, ...]]] = [(dataset, ())]
+        waiting: list[tuple[tf.data.Dataset, tuple[SplitStep, ...], tuple[Hashable, ...]]]
+        waiting = [(dataset, (), ())]
         while waiting and len(self._steps) < _MOST_STEPS:
-            end, later = waiting.pop(0)
+            end, later, others = waiting.pop(0)
             origin, run = _run_ending_at(end)
             is_cached = any(s.kind == "cache" and stage in self._step_of for stage, s in run)
             if run and self._has_room_for(last := self._add(origin, run)):
                 # A later stage may read far enough ahead to fill a cache.
                 may_fill = end is not dataset and any(step.kind == "cache" for _, step in run)
-                self._reads.append(_Read(last, Progress() if may_fill else progress, later))
+                own = Progress() if may_fill else progress
+                self._reads.append(_Read(last, own, later, others, length_of(dataset)))
             if not is_cached:
                 later += tuple(step for _, step in reversed(run))
-                waiting += [(upstream, later) for upstream in input_datasets(origin)]
+                others += (dropping_of(origin),)
+                waiting += [(upstream, later, others) for upstream in input_datasets(origin)]
         return progress
 
     def _has_room_for(self, last: int) -> bool:
-        taken = [read.progress.taken for read in self._reads if read.last == last]
+        taken = [read.progress.counted for read in self._reads if read.last == last]
         return taken.count(None) < _MOST_PASSES and len(taken) < _MOST_BEGUN
 
     def on_stop(self) -> None:
@@ -97,7 +117,7 @@ class SplitWatch:
                 if step.kind in CUTS and origin in self._tree_of:
                     last = self._add(origin, run)
                     if not any(last in path_to(read.last, self._steps) for read in self._reads):
-                        self._reads.append(_Read(last, Progress(), ()))
+                        self._reads.append(_Read(last, Progress(), (), _dropping_after(dataset)))
 
     def _add(self, origin: tf.data.Dataset, run: list[tuple[Any, SplitStep]]) -> int:
         tree, last = self._tree_of.setdefault(origin, _Tree()), None
@@ -136,7 +156,15 @@ class SplitWatch:
             reads = [last for tree, last in made if tree in trees]
             if pairs := disjoint_pairs(steps, reads):
                 origins = [self._origins[tree] for tree in trees]
-                yield FoundSplit(Split(steps, reads, pairs), origins)
+                ends = zip(self._reads, made, strict=True)
+                rough = [last for read, (_, last) in ends if read.is_rough]
+                sifted = [(a, b) for a, b in pairs if not self._sieves(a) & self._sieves(b)]
+                yield FoundSplit(Split(steps, reads, pairs, rough, sifted), origins)
+
+    def _sieves(self, cut: int) -> set[frozenset[Hashable]]:
+        """For each pass through the cut, the later stages that can drop its samples."""
+        reads = (read for read in self._reads if cut in path_to(read.last, self._steps))
+        return {frozenset(filter(None, read.others)) for read in reads}
 
     def closeness(self, dataset: tf.data.Dataset, found: FoundSplit) -> int:
         """2 if the dataset reads a part of the split, 1 if only its origin, and else 0."""
@@ -147,9 +175,19 @@ class SplitWatch:
         return int(any(origin in stages for origin in found.origins))
 
 
+def _dropping_after(part: tf.data.Dataset) -> tuple[Hashable, ...]:
+    """Of the stages that the program has built on it."""
+    choosing = ((stage, dropping_of(stage)) for stage in list(made_by))
+    return tuple(
+        dropping
+        for stage, dropping in choosing
+        if dropping and part in closure([stage], lambda d: map(unadapted, input_datasets(d)))
+    )
+
+
 def _as_far_as_read(read: _Read, steps: list[SplitStep]) -> int:
     """The last step of the pass. For one that was left early, it adds a `take` to the steps."""
-    if not (count := read.progress.taken):
+    if not (count := read.progress.counted):
         return read.last
     for step in read.later:  # any other stage counts as taking one element for each that it gives
         if step.kind in ("batch", "shard"):

@@ -308,7 +308,7 @@ class Recorder:
             with self._working():
                 self._pipelines.on_call(call, self._here)
         elif self._pipelines:
-            self._pipelines.progress.count_as_whole(call.inputs)
+            self._pipelines.progress.on_graph_call(call.inputs)
         catalogued = None
         if call.key in self._tallies.by_key:
             self._repeated(self._runs_loop(call.key))

@@ -1,5 +1,6 @@
 """What a dataset is made from and does with it, and which dataset an iterator reads."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import tensorflow as tf
@@ -24,6 +25,8 @@ _STEPS: dict[str, tuple[StepKind, tuple[str, ...]]] = {
     "ShuffleDataset": ("shuffle", ("_buffer_size", "_reshuffle_each_iteration", "_seed", "_seed2")),
     "CacheDataset": ("cache", ()),
 }
+_CHOOSING = ("Filter", "TakeWhile", "FlatMap", "Interleave", "ParallelInterleave")
+_TELLING = ("value", "token")  # a constant, and a Python callback
 _ONE_FOR_ONE = ("Map", "ParallelMap", "Prefetch", "Options", "AssertCardinality")
 
 
@@ -88,6 +91,31 @@ def is_one_for_one(dataset: tf.data.Dataset) -> bool:
         with assuming("read a dataset's options"):
             return dataset._options_attr.deterministic is not False
     return getattr(dataset, "_deterministic", None) != "false"
+
+
+def length_of(dataset: tf.data.Dataset) -> int:
+    """Negative if it is endless or not known. Adds no op to a graph that is being built."""
+    variant = tf.data.experimental.to_variant(dataset)
+    if tf.is_symbolic_tensor(variant):
+        return -1
+    with tf.init_scope():
+        return int(dataset.cardinality()) if tf.executing_eagerly() else -1
+
+
+def dropping_of(dataset: tf.data.Dataset) -> Hashable:
+    """Equal for last stages that drop the same samples. None if it does not choose among them."""
+    if (name := _stage_name(dataset)).removesuffix("Dataset") not in _CHOOSING:
+        return None
+    with assuming("read the function of a dataset's stage"):
+        graphs = [wrapper.function.graph for wrapper in dataset._functions()]
+        definitions = [graph.as_graph_def() for graph in graphs]
+        captured = [id(tensor) for graph in graphs for tensor in graph.external_captures]
+    nodes = [node for graph in definitions for node in graph.node]
+    nodes += (n for graph in definitions for f in graph.library.function for n in f.node_def)
+    constants = (
+        n.attr[key].SerializeToString() for n in nodes for key in _TELLING if key in n.attr
+    )
+    return name, tuple(sorted(node.op for node in nodes)), tuple(sorted(constants)), *captured
 
 
 def _stage_name(dataset: tf.data.Dataset) -> str:
