@@ -53,6 +53,7 @@ from loopbench.worker.program.loading import load_imported
 from loopbench.worker.program.programs import LoadedProgram
 from loopbench.worker.saved.programs import load_recorded
 from loopbench.worker.sources import is_installed
+from loopbench.worker.tf_private.patch_autograph_lines import keeping_lines_apart
 from loopbench.worker.tf_private.python_callbacks import converted_lines
 
 _PASSES: dict[type, Callable[[LoadedProgram, Any, Path], Finished]] = {
@@ -110,7 +111,7 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
     try:
         if isinstance(job, TrialJob) or (isinstance(job, ObserveJob) and job.counts_memory):
             count_memory()
-        with large_constants.set_aside(folder / SCRATCH):
+        with large_constants.set_aside(folder / SCRATCH), keeping_lines_apart():
             if isinstance(job, RecordJob):
                 return record.run(setup, job, root)
             if setup.call is None:
@@ -120,7 +121,8 @@ def _attempt(setup: Setup, job: Job[Any], folder: Path, root: Path) -> Finished 
         mode = program.mode
         note_converted_lines(converted_lines())
         write_json(folder / REPLY_FILE, {"mode": mode})  # all that is left if the process crashes
-        return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
+        with keeping_lines_apart():
+            return _PASSES[type(job)](program, job, folder).model_copy(update={"mode": mode})
     except BaseException as error:
         if os.getpid() != process:
             raise

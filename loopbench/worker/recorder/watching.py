@@ -147,6 +147,7 @@ class Recorder:
         from loopbench.worker.recorder.pipelines import PipelineWatch
         from loopbench.worker.recorder.session_call import SessionCall
         from loopbench.worker.tf_private import patch_datasets
+        from loopbench.worker.tf_private.patch_autograph_lines import keeping_lines_apart
         from loopbench.worker.tf_private.patch_function_calls import intercepting_function_calls
         from loopbench.worker.tf_private.patch_session_runs import intercepting_session_runs
         from loopbench.worker.tf_private.patch_while_loop import intercepting_loops
@@ -158,6 +159,7 @@ class Recorder:
         with (
             self._journal.installed(),
             noting_datasets(),
+            keeping_lines_apart(),
             patch_datasets.watching_dataset_reads(self.on_dataset),
             patch_datasets.intercepting_iterators(progress.on_iterator, progress.on_next),
             intercepting_function_calls(

@@ -66,8 +66,10 @@ class Rerunner:
 
     def _watch_tensorflow(self, _: Any) -> None:
         from loopbench.worker.recorder.rerun.calls import CallLog
+        from loopbench.worker.tf_private.patch_autograph_lines import keeping_lines_apart
         from loopbench.worker.tf_private.patch_seeds import seeding
 
+        self._hooks.enter_context(keeping_lines_apart())
         steadied = None
         if self.rerun.seed is None:
             steadied = self._free.prints.without_temporary_names
