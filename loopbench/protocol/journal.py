@@ -69,7 +69,8 @@ class Change(Message):
 
     argument: str  # with the way to the part that differs, as in batch["ids"]
     position: int
-    how: Literal["value", "shape", "dtype", "object", "structure"]
+    # With "size", XLA compiled again for inputs of the same shapes, and no argument is named.
+    how: Literal["value", "shape", "dtype", "object", "structure", "size"]
     type_name: str = ""  # of a Python value or an object, or a tensor's dtype
     shapes: tuple[tuple[int | None, ...], ...] = ()
 
@@ -104,6 +105,7 @@ class InputStage(Message):
     source: Source | None
     seconds: float  # for each element of the whole pipeline, after dividing by `parallelism`
     parallelism: int = 1
+    is_suspect: bool = False  # it is one of several whose time is only known together
 
     @property
     def reorders(self) -> bool:
@@ -120,7 +122,15 @@ class Pipeline(Message):
 
     @property
     def slowest(self) -> InputStage | None:
-        return max(self.stages, key=lambda stage: stage.seconds, default=None)
+        """None if that is not known."""
+        return None if self.suspects else max(self.stages, key=lambda s: s.seconds, default=None)
+
+    @property
+    def suspects(self) -> list[InputStage]:
+        """The stages that tf.data kept no times for, if the slowest may be among them."""
+        untimed = [stage for stage in self.stages if stage.is_suspect]
+        longest_s = max((s.seconds for s in self.stages if not s.is_suspect), default=0.0)
+        return untimed if sum(stage.seconds for stage in untimed) > longest_s else []
 
 
 class Activity(Message):

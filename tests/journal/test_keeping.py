@@ -1,6 +1,7 @@
 """What a journal holds of a block of real TensorFlow, whatever its timing."""
 
 import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,9 +13,11 @@ from loopbench.journal.account import account_of
 from loopbench.journal.costs import RunCosts
 from loopbench.protocol.journal import read_journal
 from loopbench.protocol.recording import read_recording
+from loopbench.speed.whole_run.building import needless_building
 from loopbench.worker.journal.ledger import Ledger
 from loopbench.worker.recorder import counting
 from loopbench.worker.recorder.counting import CallTally, RepeatCount
+from loopbench.worker.sources import source_of, stack_of
 
 
 def journal_of(block):
@@ -53,6 +56,55 @@ def test_a_retrace_names_the_argument_and_how_it_changed(make, argument, how):
     assert traced.count == 4 and not traced.traces.remade
     changes = {(change.argument, change.position, change.how) for change in traced.traces.changes}
     assert changes == {(argument, 1, how)}
+
+
+@pytest.mark.parametrize("sets_size", [True, False])
+def test_xla_compiling_for_a_new_value_is_no_graph_time(sets_size):
+    @tf.function(jit_compile=True)
+    def total(n):
+        return tf.reduce_sum(tf.sin(tf.cast(tf.range(n) if sets_size else n, tf.float32)))
+
+    journal = journal_of(lambda: [total(tf.constant(n)) for n in (3, 4, 5, 6, 3, 4)])
+    assert sum(a.count for a in of_kind(journal, "compiling")) == (4 if sets_size else 1)
+    changes = [drag.change.how for drag in needless_building(RunCosts(journal))]
+    assert changes == ["size"] * sets_size
+
+
+@pytest.mark.parametrize("has_later_map", [True, False])
+def test_a_stage_before_a_full_shuffle_is_blamed_only_if_no_other_could_be_slow(has_later_map):
+    def load(n):
+        time.sleep(0.03)
+        return n
+
+    def block():
+        rows = tf.data.Dataset.range(8).map(lambda n: tf.numpy_function(load, [n], tf.int64))
+        if has_later_map:
+            rows = rows.map(lambda n: n + 1)
+        list(rows.shuffle(100))
+
+    (pipeline,) = (a.pipeline for a in of_kind(journal_of(block), "input") if a.pipeline)
+    if not pipeline.stages:
+        pytest.skip("this TensorFlow gives no times for stages")
+    blamed = pipeline.suspects or [pipeline.slowest]
+    assert len(blamed) == 1 + has_later_map and "load" in blamed[-1].source.text
+
+
+def test_each_part_of_a_call_over_several_lines_keeps_its_line():
+    @tf.function
+    def spread(x):
+        return tf.map_fn(
+            lambda item: tf.sin(item) * len(f"é{abs(2)}"),
+            tf.cos(x)[1:],
+            parallel_iterations=1,
+        )
+
+    journal_of(lambda: spread(tf.ones([3])))
+    graph = spread.get_concrete_function(tf.ones([3])).graph
+    (loop,) = (op for op in graph.get_operations() if op.type.endswith("While"))
+    ops = [*graph.get_operations(), *loop._body_graph.get_operations()]
+    texts = {op.type: source_of(stack_of(op), __file__).text for op in ops if stack_of(op)}
+    assert "tf.sin" in texts["Sin"] and "tf.sin" in texts["Mul"] and "tf.cos" in texts["Cos"]
+    assert "tf.map_fn" in texts[loop.type]
 
 
 def test_a_function_that_is_made_again_is_blamed_where_it_is_made():

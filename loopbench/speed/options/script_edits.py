@@ -193,15 +193,18 @@ def fitted(edits: Edits, rerun: Journal, files: UserFiles) -> Choice:
 
 
 def _pipeline_edits(drag: drags.InputWait) -> Iterator[PipelineEdit]:
-    stage, stages = drag.stage, drag.pipeline.stages if drag.pipeline else []
-    if not (stage and stage.source):
+    stages = drag.pipeline.stages if drag.pipeline else []
+    slow = [drag.stage] if drag.stage else drag.pipeline.suspects if drag.pipeline else []
+    if not any(stage.source for stage in slow):
         return
-    if stage.name in ("map", "interleave") and (drag.python or stage.parallelism == 1):
-        calls = max(_WAITING_CALLS, 4 * stage.parallelism) if drag.python else None
-        yield PipelineEdit(
-            lever="num_parallel_calls", source=stage.source, name=stage.name, calls=calls
-        )
-    cached = _place_for_cache(stage, stages)
+    for stage in slow:
+        is_serial = drag.python or stage.parallelism == 1
+        if stage.source and stage.name in ("map", "interleave") and is_serial:
+            calls = max(_WAITING_CALLS, 4 * stage.parallelism) if drag.python else None
+            yield PipelineEdit(
+                lever="num_parallel_calls", source=stage.source, name=stage.name, calls=calls
+            )
+    cached = _place_for_cache(slow[0], stages)
     if drag.pipeline and not drag.pipeline.is_cached and cached.source:
         yield PipelineEdit(lever="cache", source=cached.source, name=cached.name)
     own = (other for other in stages if other.source and f"{other.name}(" in other.source.text)

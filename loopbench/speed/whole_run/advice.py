@@ -89,6 +89,15 @@ def _retraces(drag: drags.Retraces, at: str) -> Said:
         )
     if not (change := drag.change):
         return _remade(drag, at, often, cost)
+    if change.how == "size":
+        return Said(
+            cost,
+            f"Keep the sizes inside {name}, which is called{at}, to a few fixed ones.",
+            f"{often} a size inside it changes: one that the value of a tensor sets, or that of a "
+            "batch which it takes from an iterator.",
+            "XLA compiles a program for each size. Pad to one size, or to a few, and mask the "
+            "padding. Or pass jit_compile=False.",
+        )
     given = _given(drag.call, change)
     argument = f"`{change.argument}`" if change.argument and not drag.is_keras else "its input"
     if change.how == "value":
@@ -232,6 +241,17 @@ def _input_wait(drag: drags.InputWait, at: str) -> Said:
         why = f"The program waits while {name} makes each batch, most of all at that line."
         return Said(PARTS["input"], f"Speed up {name}{at}.", why, advice)
     inside = f" Its Python is mostly at {python.source}, in {name}." if python else ""
+    if drag.pipeline and (suspects := drag.pipeline.suspects):
+        named = (f"`{s.name}` at {s.source or 'an unknown line'}" for s in reversed(suspects))
+        why = (
+            f"The wait is in the stages before the shuffle: {listed(named)}. Which of them is "
+            "slow is not known, since tf.data drops their times once the shuffle holds all the "
+            f"data.{inside}"
+        )
+        advice = "Pass num_parallel_calls=tf.data.AUTOTUNE to each map and interleave among them."
+        if not drag.pipeline.is_cached:
+            advice += " If they give the same data in every epoch, add .cache() before the shuffle."
+        return Said(PARTS["input"], f"Speed up the stages before the shuffle{at}.", why, advice)
     if not stage:
         why = f"Each call waits for its next batch.{inside}"
         advice = (

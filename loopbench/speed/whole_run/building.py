@@ -103,11 +103,13 @@ def _commonest(changes: Sequence[Change]) -> Change:
 
 def _reshaping(journal: Journal, compiled: Activity) -> Traces:
     """How the inputs changed, of a function that XLA compiles for each shape."""
-    own = (
+    own = [
         call.inputs
         for call in journal.calls
         if journal.activities[call.activity].stack == compiled.stack
-    )
+    ]
+    if len({tuple(x.shape for x in inputs) for inputs in own}) < _FEWEST_TRACES:
+        return Traces(changes=[Change(argument="", position=0, how="size")])
     columns = (dict.fromkeys(x.shape for x in column) for column in zip(*own, strict=False))
     changes = (
         Change(argument="", position=position, how="shape", shapes=tuple(shapes))

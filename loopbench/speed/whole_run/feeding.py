@@ -48,7 +48,10 @@ def _of_pipeline(costs: RunCosts, wait: Cost, cost_s: float) -> InputWait:
     by_keras = is_keras and bool(
         stage and stage.name == "from_generator" and "from_generator" not in _text(stage)
     )
-    if python and (by_keras or not stage):
+    if suspects := pipeline.suspects:
+        later = reversed(pipeline.stages[: pipeline.stages.index(suspects[0])])
+        source = next((s.source for s in later if s.name == "shuffle"), source)
+    elif python and (by_keras or not stage):
         source = python.source
     return InputWait(
         source=source,

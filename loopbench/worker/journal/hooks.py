@@ -12,6 +12,7 @@ from loopbench.protocol.journal import Compiled, TimedKind
 from loopbench.worker.journal.inputs import InputWatch
 from loopbench.worker.journal.keeping import JournalKeeper
 from loopbench.worker.journal.ledger import Ledger, Site
+from loopbench.worker.journal.machine_code import MachineCodeWatch
 from loopbench.worker.journal.summaries import Summaries
 from loopbench.worker.journal.traces import TraceWatch
 from loopbench.worker.sources import definition_of
@@ -74,6 +75,7 @@ class JournalHooks:
         self._traces, self._inputs = TraceWatch(keeper), InputWatch(keeper)
         self._summaries = keeper.summaries = Summaries(keeper)
         self._graphs: dict[Hashable, _KnownGraph] = {}
+        self._machine_code = MachineCodeWatch()
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
@@ -108,7 +110,9 @@ class JournalHooks:
                 site.definition = definition_of(call.python_function)
         self._summaries.before_update(call.session)
         entry = self._summaries.begin_call(site, call)
-        cpu_s = time.thread_time() if is_cold else 0.0
+        if may_compile := graph.compiled != "nothing":
+            self._machine_code.before_call(site.warm_s)
+        cpu_s = time.thread_time() if is_cold or may_compile else 0.0
         ledger.inside, start = site, ledger.now()
         try:
             result = run()
@@ -117,8 +121,11 @@ class JournalHooks:
             raise
         finally:
             whole_s = seconds = ledger.now() - start
-            if is_cold:
-                built_s = self._book_building(ledger, site, graph, start, seconds, cpu_s)
+            # XLA also compiles for a value that sets a size, and for what an iterator gives.
+            has_compiled = may_compile and self._machine_code.has_grown(seconds)
+            if is_cold or has_compiled:
+                is_again = not is_cold or len(graph.shapes) > 1
+                built_s = self._book_building(ledger, site, graph, is_again, start, seconds, cpu_s)
                 start, seconds = start + built_s, seconds - built_s
             else:
                 site.warm_s = seconds
@@ -153,7 +160,13 @@ class JournalHooks:
 
     @staticmethod
     def _book_building(
-        ledger: Ledger, site: Site, graph: _KnownGraph, start: float, seconds: float, cpu_s: float
+        ledger: Ledger,
+        site: Site,
+        graph: _KnownGraph,
+        is_again: bool,
+        start: float,
+        seconds: float,
+        cpu_s: float,
     ) -> float:
         """A new graph is optimised on the thread that calls it, and then run on others."""
         busy_s = time.thread_time() - cpu_s
@@ -163,7 +176,7 @@ class JournalHooks:
             built_s = min(
                 beyond_usual_s, (_MOST_RECOMPILING if site.count else _MOST_COMPILING) * busy_s
             )
-        elif len(graph.shapes) > 1:  # a part is compiled on another thread, out of sight
+        elif is_again:  # a part is compiled on another thread, out of sight
             built_s = beyond_usual_s
         else:
             kind, built_s = "tracing", min(seconds, _MOST_BUILDING * busy_s)

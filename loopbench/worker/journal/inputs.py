@@ -24,6 +24,7 @@ _MOST_STAGES = 64
 _KEPT_GAPS = 100  # by tf.data
 _VARIANTS = re.compile(r"^(Parallel|Legacy|Memory|File|Forever|Finite|Padded)+|(V\d|Impl)$")
 _OTHER_NAMES = {"FromTensor": "Tensor", "ShuffleAndRepeat": "Shuffle", "MapAndBatch": "Map"}
+_READS = re.compile(r"Dataset$|load|snapshot")  # a stage that reads files
 _METHODS = {"tensor_slice": "from_tensor_slices", "tensor": "from_tensors"}
 
 
@@ -94,16 +95,17 @@ class InputWatch:
                 gaps = list(model.gap_times)[-min(new, _KEPT_GAPS) :]
                 waited_s = now - reading.clock_s - new * sum(gaps) / max(1, len(gaps)) / 1e6
                 waited_s -= new * _HANDOVER_S
+                reading.waited_s += waited_s
                 waits_s, spent_s = self._in_graph.get(site, (0.0, 0.0))
                 self._in_graph[site] = (waits_s + waited_s, spent_s + calls_s - reading.calls_s)
             reading.elements, reading.clock_s, reading.calls_s = elements, now, calls_s
-            site.pipeline = self._pipeline(iterator, model)
+            site.pipeline = self._pipeline(iterator, model, reading.waited_s)
             if site in self._in_graph:
                 waits_s, spent_s = self._in_graph[site]
                 share = min(1.0, max(0.0, waits_s / spent_s)) if spent_s > 0 else None
                 site.pipeline = site.pipeline.model_copy(update={"waiting_share": share})
 
-    def _pipeline(self, iterator: Any, model: Any, waited_s: float = 0.0) -> Pipeline:
+    def _pipeline(self, iterator: Any, model: Any, waited_s: float) -> Pipeline:
         datasets = _from([dataset] if (dataset := dataset_read_by(iterator)) is not None else [])
         own = [dataset for dataset in datasets if not _is_made_by_keras(dataset)]
         return Pipeline(
@@ -127,13 +129,20 @@ class InputWatch:
             seconds, most = found.get(key, (0.0, 1))
             found[key] = (seconds + node.processing_time / 1e9 / threads, max(most, threads))
         # Once a shuffle holds all the data, tf.data drops the times of the stages before it. The
-        # wait that is then unexplained goes to the last of those which runs the user's code.
+        # wait that is then unexplained is shared by those of them that do any work.
         keys = [(_method(dataset), self._source(dataset)) for dataset in spent]
         lost_s = max(0.0, waited_s - sum(seconds for seconds, _ in found.values()))
-        blamed = next((key for key in keys if key[0] in RUNS_CODE), keys[-1] if keys else None)
-        found |= {key: (lost_s if key == blamed else 0.0, 1) for key in keys if key not in found}
+        keys = [key for key in dict.fromkeys(keys) if key not in found]
+        working = [key for key in keys if key[0] in RUNS_CODE or _READS.search(key[0])] or keys[-1:]
+        found |= {key: (lost_s / len(working) if key in working else 0.0, 1) for key in keys}
         return [
-            InputStage(name=name, source=source, seconds=seconds / elements, parallelism=threads)
+            InputStage(
+                name=name,
+                source=source,
+                seconds=seconds / elements,
+                parallelism=threads,
+                is_suspect=len(working) > 1 and (name, source) in working,
+            )
             for (name, source), (seconds, threads) in found.items()
         ]
 
