@@ -1,4 +1,9 @@
-"""Verifies the options of `tune` on the script itself: each diff is run, compared and timed."""
+"""Verifies the options of `tune` on the script itself: each diff is run, compared and timed.
+
+The first rerun is of the script as written, and sets the stretch for the others. One with an edit
+is stopped once its steps have taken twice as long. Only the first pair notes results, since that
+takes time.
+"""
 
 import time
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""Finds what a program repeats. A step lasts from the end of one such event to that of the next."""
+"""Finds what a program repeats. A step lasts from the end of one such event to that of the next.
+
+The event is the first of these that goes on for most of the run: a fit, evaluate or predict of a
+few batches; the heaviest graph call, eager loop or gradient; a read of a dataset; an op in a loop.
+What stands under an `if` is used only if there is nothing else.
+"""
 
 import statistics
 from collections.abc import Sequence

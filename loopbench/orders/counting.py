@@ -1,6 +1,10 @@
 """Counts, lists and samples the orders in which each event follows all that it needs.
 
 Events are numbered in an allowed order, and `needs[e]` is the bitset of all that must precede e.
+
+For n iterations at parallel_iterations=p, two prints that each keep their own order need about 2np
+moves. A print that needs no other needs about np2^p/4, unless p covers the whole loop. A sample is
+uniform up to floating-point rounding.
 """
 
 import itertools

@@ -1,4 +1,8 @@
-"""Which symptoms a pipeline has, which stages could cause each, and what their copies showed."""
+"""Which symptoms a pipeline has, which stages could cause each, and what their copies showed.
+
+A race can miss a few readings, so a cure counts by itself only if there is no other suspect.
+Otherwise the symptom must also show in a copy with every other stage made sequential.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,18 @@
-"""The files of a run and its jobs, the marks on a job's stderr, and how a file is written."""
+"""The files of a run and its jobs, the marks on a job's stderr, and how a file is written.
+
+In a job's name, a block is a group of settings that differ only in parallel_iterations:
+
+    <block>-size              the first call's time, its loops' lengths, and slices of its profile
+    <block>-survey            the executed graph, its loops and source, and a trace at 1
+    <block>-p<value>-<part>   results, prints, peak memory and a trace
+    <block>-p<value>-trace    for a long loop, the trace of a shortened copy
+    <block>-timing-<number>   the time of each timed call, and the load from other processes
+    <block>-drain             a pipeline's stages, and what it and its changed copies delivered
+
+`explain` also has timing jobs named `threads<N>`, `recommended` and `written`. `tune` has
+`written-trial` and `option<N>-trial` for results and memory, and `search<round>` and
+`confirm<round>` for times.
+"""
 
 import json
 import os

@@ -1,4 +1,9 @@
-"""Reaches a verdict from what was seen. Only here can a result be said not to vary."""
+"""Reaches a verdict from what was seen. Only here can a result be said not to vary.
+
+A proof from the first iterations holds for a loop of any length. Every iteration has the same ops
+and the same waits, and an op that changes state conflicts with itself. So if the graph orders the
+conflicting steps of two neighbouring iterations, it orders those of any two.
+"""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -2,6 +2,10 @@
 
 A suspect is named only if its cure moves the first difference on, and the script does not do as
 well without it. Two runs are made for each try.
+
+The tries use the two hash seeds under which the script differed. If no cure moves a difference,
+both runs are repeated with their own hash seeds, and if each gives what it gave before, the cause
+is `hash_order`. Otherwise a suspect with no mechanical cure is the likely cause.
 """
 
 from collections.abc import Sequence

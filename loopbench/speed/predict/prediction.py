@@ -1,4 +1,10 @@
-"""Predicts a call's time at any setting, from the graph and the traces at 1 alone."""
+"""Predicts a call's time at any setting, from the graph and the traces at 1 alone.
+
+Handing over the interpreter lock costs nothing here, and caches and memory bandwidth are not
+shared, so a gain that depends on those is too high. A loop that is chained in one half and overlaps
+in the other is predicted as if the halves overlapped. The gain of a fix to a condition is only a
+ceiling, since it assumes that no slow work still waits for the iteration before.
+"""
 
 import itertools
 import math

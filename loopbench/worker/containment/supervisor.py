@@ -1,4 +1,9 @@
-"""Follows every thread of a contained run, and acts on the system calls at which they stop."""
+"""Follows every thread of a contained run, and acts on the system calls at which they stop.
+
+A seccomp filter stops the thread, and ptrace swaps its path or refuses its call. If this process
+dies, the kernel kills the program. Overlay mounts are not used because containers forbid them, and
+Landlock because it can only refuse a write.
+"""
 
 import contextlib
 import errno

@@ -1,4 +1,8 @@
-"""What a script's Session runs take from its queues and iterators, and in what pattern."""
+"""What a script's Session runs take from its queues and iterators, and in what pattern.
+
+Separate fetches are runs that take turns at one source and use parts of the sample that do not
+overlap. A training step that takes turns with its loss uses the same parts, and so is not one.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field

@@ -1,6 +1,9 @@
 """Seeds a rerun unless it is free, puts in its hooks, and writes what it saw.
 
 This file does not import TensorFlow. Its hooks go in when the program does.
+
+It sets no global TensorFlow seed, which would slow every eager random op. Each op and generator
+that has no seed gets its own.
 """
 
 import builtins
