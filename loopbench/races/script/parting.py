@@ -2,7 +2,7 @@
 
 A result is an output that the script uses, a variable of floats that it changes, an error, a
 line that it prints or a file that it writes. Anything else may differ without harm, as the input
-of a warm-up does.
+of a warm-up does. If a script has no result that can be seen, every difference counts.
 """
 
 import math
