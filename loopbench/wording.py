@@ -51,6 +51,8 @@ def seconds(value: float) -> str:
 def times(ratio: float) -> str:
     if ratio >= 999:
         return f"{float(f'{ratio:.3g}'):,.0f}x"
+    if ratio < 0.095:
+        return f"{Decimal(f'{ratio:.2g}'):f}x"
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.3g}x"
 
 

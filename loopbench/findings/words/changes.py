@@ -90,7 +90,7 @@ def doubts_across(
         for side, run in ((first, script.times.before), (other, script.times.after)):
             if run.crowding > 1:
                 yield (
-                    f"{side.path}: other processes may have made {script.name} "
+                    f"{side.path}: other processes may have made the script "
                     f"{times(run.crowding)} slower, which its interval allows for. Run it on a "
                     "quiet machine to tell smaller changes."
                 )
@@ -245,8 +245,9 @@ def of_settings(pairs: Sequence["ComparedSetting"]) -> str:
     if changes := [f"{count:,} {change}" for change, count in counts.items() if count]:
         return f"Of {counted(len(pairs), 'setting')}, {listed(changes)}."
     same = likenesses.count("identical") + likenesses.count("close")
-    known = {"time": len(verdicts), "result": same}
-    compared = listed(f"the {what} of {count:,}" for what, count in known.items() if count)
-    if not compared:
+    if not (verdicts or same):
         return "No setting has a time or a result in both runs."
-    return f"No setting changed beyond noise. Of {len(pairs):,}, that covers {compared}."
+    return (
+        f"No setting changed beyond noise. Times were compared for {len(verdicts):,} of "
+        f"{counted(len(pairs), 'setting')}, and results for {same:,}."
+    )

@@ -89,7 +89,7 @@ def _differences(comparison: Comparison) -> Iterator[Part]:
 def _sections(comparison: Comparison) -> Iterator[Section]:
     for number, script in enumerate(comparison.scripts, 1):
         parts = [*script_parts(script, anchor := f"script-{number}"), BlankLine()]
-        yield Section(parts, f"{script.name}, as it is written", anchor)
+        yield Section(parts, f"{script.name}, as a whole", anchor)
     for before, after in comparison.experiments:
         name = after.experiment.name
         pairs = [pair for pair in comparison.pairs if pair.after.experiment == name]
