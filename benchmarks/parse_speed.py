@@ -7,12 +7,14 @@ import gc
 import json
 import random
 import re
+import statistics
 import sys
 import time
 from collections.abc import Callable, Sized
 
 from loopbench.logs.parser import collector_paused, parse_text
 
+ROUNDS = 3
 NOISE = (
     "I0000 00:00:1700000000.205146   13670 port.cc:153] oneDNN custom operations are on.\n"
     "WARNING:tensorflow:From train.py:5: Print is deprecated and will be removed.\n"
@@ -54,10 +56,13 @@ def _timed(parse: Callable[[str], Sized], text: str) -> tuple[float, int]:
 
 def measure(megabytes: float = 100) -> dict[str, float]:
     text = generate(megabytes)
-    ours_s, records = _timed(lambda text: parse_text(text).records, text)
-    peer_s, peer_records = _timed(peer, text)
+    # Whichever side runs first pays for memory that the machine has never used, so they alternate.
+    sides = (lambda text: parse_text(text).records, peer)
+    rounds = [[_timed(parse, text) for parse in sides] for _ in range(ROUNDS)]
+    (_, records), (_, peer_records) = rounds[0]
     if records != peer_records:
         raise RuntimeError(f"the parser found {records} records and its peer {peer_records}")
+    ours_s, peer_s = (statistics.median(s for s, _ in side) for side in zip(*rounds, strict=True))
     return {"ours_s": ours_s, "peer_s": peer_s, "ratio": peer_s / ours_s, "records": records}
 
 
