@@ -128,6 +128,18 @@ def test_a_repeat_that_finds_nothing_left_to_do_gives_no_time(rerun, name):
 WHOLE = {
     "random": "tf.function(lambda: tf.random.normal([8]))()",
     "nested": "tf.function(lambda x: {'b': x + 1, 'a': (x, None, 3)})(tf.ones(2))",
+    "overlapping": """
+        tf.config.threading.set_inter_op_parallelism_threads(24)
+
+        def wait(key):
+            time.sleep(0.1)
+            return key
+
+        def ask(key):
+            return tf.numpy_function(wait, [key], tf.int32, stateful=False)
+
+        tf.function(lambda: tf.map_fn(ask, tf.range(24), parallel_iterations=24))()
+    """,
     "session": """
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
             x = tf.ones(2) + 1

@@ -24,6 +24,7 @@ from loopbench.worker.recorder.rerun.results import ResultLog
 from loopbench.worker.recorder.rerun.sites import SiteNotes
 from loopbench.worker.recorder.rerun.warm_calls import (
     RareCall,
+    covered_s,
     has_ended_within,
     outcome_of,
     timing_callbacks,
@@ -278,7 +279,7 @@ class CallLog:
         if notes.is_rare and not self._is_free:
             with self._keeper.noting():
                 start = values_of(self._results.variables, session) if notes.is_focus else []
-        callbacks: list[float] = []
+        callbacks: list[Event] = []
         with (
             contextlib.nullcontext() if start is None else timing_callbacks(callbacks),
             self._timing(ledger, made),
@@ -288,7 +289,7 @@ class CallLog:
             if start is not None and made.event:
                 outcome = outcome_of(outputs_in(result), start, self._results.variables, session)
                 notes.rare_call = RareCall(
-                    again or run, session, made.event.seconds, start, outcome, sum(callbacks)
+                    again or run, session, made.event.seconds, start, outcome, covered_s(callbacks)
                 )
             self._results.after_call(made.number, outputs_in(result), session, self._is_due(made))
             if made.site.kind == "graph":

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from loopbench.comparing import digest
+from loopbench.protocol.journal import Event
 from loopbench.worker.journal.summaries import Variables, assign
 from loopbench.worker.recorder.rerun.results import arrays_in
 from loopbench.worker.tf_private.eager import array_behind
@@ -43,8 +44,8 @@ def outcome_of(outputs: Any, start: Values, variables: Variables, session: Any) 
 
 
 @contextlib.contextmanager
-def timing_callbacks(seconds: list[float]) -> Iterator[None]:
-    """Adds the time of each Python callback that runs meanwhile."""
+def timing_callbacks(events: list[Event]) -> Iterator[None]:
+    """Adds each Python callback that runs meanwhile."""
 
     def timed(_: str, callback: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
@@ -52,12 +53,21 @@ def timing_callbacks(seconds: list[float]) -> Iterator[None]:
             try:
                 return callback(*args)
             finally:
-                seconds.append(time.perf_counter() - start)
+                events.append(Event(start, time.perf_counter() - start))
 
         return call
 
     with wrapped_callbacks(timed):
         yield
+
+
+def covered_s(events: Sequence[Event]) -> float:
+    """Callbacks that overlap hold a call up only once."""
+    total = reached = 0.0
+    for event in sorted(events):
+        total += max(0.0, event.end - max(event.start, reached))
+        reached = max(reached, event.end)
+    return total
 
 
 def has_ended_within(work: Callable[[], None], seconds: float) -> bool:
