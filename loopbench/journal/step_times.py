@@ -32,6 +32,7 @@ class Rerecord(NamedTuple):
             calls=len(self.journal.calls) if is_stopped else None,
             first_step=self.reran.first_step,
             points=[point.after for point in self.journal.variables],
+            late_points=[point.after for point in self.journal.variables if point.is_late],
         )
 
     def step_of(self, number: int) -> int:

@@ -181,6 +181,7 @@ class CallEntry(Message):
 class VariablesEntry(Message):
     after: int  # so many graph calls and eager gradients; in a rerun, so many calls
     values: list[tuple[str, ArraySummary]]  # in the order in which they were made
+    is_late: bool = False  # noted as the next call began, so after any eager code in between
 
 
 class Journal(Message):

@@ -28,6 +28,7 @@ class Stretch(Message):
     calls: int | None  # after which it was stopped; None if it came to its end
     first_step: int | None  # the number of the first call by which steps are counted
     points: list[int]  # the numbers of calls after which it noted the variables
+    late_points: list[int] = []  # those of them that it noted only as the next call began
 
 
 class Rerun(Message):

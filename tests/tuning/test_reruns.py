@@ -19,12 +19,13 @@ pytestmark = pytest.mark.slow
 def rerun(command, cold):
     """Only a script that starts cold has a time limit."""
 
-    def made(body, name="rerun"):
+    def made(body, name="rerun", stretch=None):
         imports = "import queue, time\nimport tensorflow as tf\n"
         command.write("script.py", imports + textwrap.dedent(body))
         with LocalWorkers() as workers:
             target = one_target(command.folder / "script.py")
-            found = rerun_script(target, workers, command.folder / name, Rerun(seed=1), 45)
+            asked = Rerun(seed=1, stretch=stretch)
+            found = rerun_script(target, workers, command.folder / name, asked, 45)
         assert isinstance(found, Rerecord), found
         assert found.reran.ended == "finished", found.reran.error
         return found
@@ -151,3 +152,19 @@ WHOLE = {
 @pytest.mark.parametrize("name", WHOLE)
 def test_a_repeat_that_does_the_whole_work_is_timed(rerun, name):
     assert rerun(WHOLE[name]).reran.warm_s
+
+
+def test_two_reruns_look_at_the_variables_on_the_same_side_of_an_eager_update(rerun):
+    body = """
+        total = tf.Variable(0.0)
+        step, last = tf.function(tf.sin), tf.function(tf.cos)
+        for _ in range(3):
+            step(tf.ones(2))
+            total.assign_add(1.0)
+        last(tf.ones(2))
+        last(tf.ones(2))
+    """
+    first = rerun(body, "first")
+    second = rerun(body, "second", first.stretch)
+    assert 3 in first.stretch.points
+    assert differences(first.journal, second.journal, Tolerance()) == []

@@ -35,8 +35,10 @@ class ResultLog:
         return [entry for entries in self._points.values() for entry in entries]
 
     def before_call(self, number: int, is_due: bool) -> None:
-        if number not in self._points and self._is_point(number, is_due):
-            self.note_variables(number, None)
+        stretch = self._rerun.stretch
+        is_late = bool(stretch and number in stretch.late_points)
+        if is_late or (number not in self._points and self._is_point(number, is_due)):
+            self.note_variables(number, None, is_late=True)
 
     def note_inputs(
         self, number: int, site: Hashable, arguments: Sequence[tuple[str | None, Any]]
@@ -76,11 +78,11 @@ class ResultLog:
             return after in stretch.points
         return is_due and len(self._points) < _MOST_POINTS
 
-    def note_variables(self, after: int, session: Any) -> None:
+    def note_variables(self, after: int, session: Any, is_late: bool = False) -> None:
         if not self._rerun.timed_only and (
             found := self.variables.noted(after, session, whole=True)
         ):
-            self._points[after] = found
+            self._points[after] = [p.model_copy(update={"is_late": is_late}) for p in found]
 
     # Nudging changes numbers in their last digits, as other rounding would.
 
