@@ -6,7 +6,7 @@ from typing import Literal
 
 from loopbench.journal.account import Account, account_of
 from loopbench.journal.costs import RunCosts, total_s
-from loopbench.protocol.journal import Journal
+from loopbench.protocol.journal import Journal, PartKind
 from loopbench.stats.speedup import Estimate, Verdict, speedup_of_single_runs, with_drift
 from loopbench.stats.timings import crowding
 from loopbench.thresholds import SETUP_STALL_S, STALL_S
@@ -42,6 +42,11 @@ class TimedRun:
             cost for cost in self._costs.of("setup") if cost.sample and cost.sample.kind == "setup"
         )
         return self.account.seconds - total_s(list(imports))
+
+    def spent(self, in_step: bool) -> dict[PartKind, float]:
+        """The seconds of each kind but set-up, in a step or in the whole run."""
+        parts = (part for part in self.account.parts if part.kind != "setup")
+        return {part.kind: part.step_seconds if in_step else part.seconds for part in parts}
 
     @property
     def traces(self) -> int:

@@ -159,14 +159,8 @@ def of_time(script: "ComparedScript") -> str:
 
 def _largest_change(changed: ChangedTimes, in_step: bool, is_slower: bool) -> str:
     longer, shorter = (changed.after, changed.before)[:: 1 if is_slower else -1]
-
-    def added_s(kind: str) -> float:
-        more, less = (next(p for p in r.account.parts if p.kind == kind) for r in (longer, shorter))
-        return more.step_seconds - less.step_seconds if in_step else more.seconds - less.seconds
-
-    part = max(
-        (p for p in longer.account.parts if p.kind != "setup"), key=lambda p: added_s(p.kind)
-    )
+    more, less = longer.spent(in_step), shorter.spent(in_step)
+    part = longer.account.part(max(more, key=lambda kind: more[kind] - less[kind]))
     heaviest = max(
         part.lines, key=lambda line: line.step_seconds if in_step else line.seconds, default=None
     )

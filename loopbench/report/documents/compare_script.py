@@ -50,13 +50,9 @@ def _rows(changed: ChangedTimes) -> Iterator[Row]:
         return (name, *cells, *(judged or [""] * 3))
 
     def parts(in_step: bool) -> Iterator[Row]:
-        spent = [
-            {p.kind: p.step_seconds if in_step else p.seconds for p in run.account.parts}
-            for run in runs
-        ]
-        kinds = [kind for kind in PARTS if kind != "setup"]
-        least = _LEAST_SHOWN * max(sum(side[kind] for kind in kinds) for side in spent)
-        for kind in (kind for kind in kinds if any(side[kind] > least for side in spent)):
+        spent = [run.spent(in_step) for run in runs]
+        least = _LEAST_SHOWN * max(sum(side.values()) for side in spent)
+        for kind in (kind for kind in spent[0] if any(side[kind] > least for side in spent)):
             yield row(f"– {PARTS[kind]}", [seconds(s[kind]) if s[kind] else None for s in spent])
 
     steps = [run.account.step for run in runs]

@@ -51,10 +51,7 @@ def account_plot(account: Account) -> Drawing | None:
 def changed_account_plot(changed: ChangedTimes) -> Drawing | None:
     """Both runs on one axis: their steps where those are alike, and else all after set-up."""
     in_step = bool(changed.of_step)
-    bars: list[dict[PartKind, float]] = [
-        {p.kind: p.step_seconds if in_step else p.seconds for p in parts if p.kind != "setup"}
-        for parts in (changed.before.account.parts, changed.after.account.parts)
-    ]
+    bars = [changed.before.spent(in_step), changed.after.spent(in_step)]
     wholes = [sum(parts.values()) for parts in bars]
     if not min(wholes):
         return None
