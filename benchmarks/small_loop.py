@@ -27,7 +27,7 @@ def _one_run(ask_peer: Callable[[], float]) -> tuple[float, float]:
             peer.append(ask_peer())
 
     with tempfile.TemporaryDirectory() as out:
-        found = run.measure([f"{FILE}:quiet"], out, progress=between_jobs, budget=6, **SETTING)
+        found = run.measure([f"{FILE}:quiet"], between_jobs, out=out, budget=6, **SETTING)
     return found.to_json()["settings"][0]["median_s"], statistics.geometric_mean(peer)
 
 
