@@ -32,8 +32,7 @@ class TimedRun:
 
     @property
     def work_s(self) -> float:
-        """The run without its set-up."""
-        return self.account.seconds - self.account.part("setup").seconds
+        return self._costs.work_s
 
     @cached_property
     def loaded_s(self) -> float:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from loopbench.journal.steps import Steps, find_steps, seconds_between, usual_s
 from loopbench.protocol.journal import TIMED, Activity, Journal, PartKind, Sample, Stack
@@ -47,6 +48,11 @@ class RunCosts:
     @property
     def step_s(self) -> float | None:
         return self.in_a_step(sum(cost.recurring_s for cost in self.all)) if self.steps else None
+
+    @cached_property
+    def work_s(self) -> float:
+        """The run without its set-up."""
+        return self.journal.end.at - total_s(self.of("setup"))
 
     def in_a_step(self, recurring_s: float) -> float:
         return recurring_s / self.steps.later if self.steps else 0.0

@@ -49,11 +49,6 @@ class WholeRun:
         return self.costs.journal.excerpts
 
     @cached_property
-    def work_s(self) -> float:
-        """The run without its set-up."""
-        return self.costs.journal.end.at - total_s(self.costs.of("setup"))
-
-    @cached_property
     def _lasting_s(self) -> float:
         """The steps, and the graph calls outside them. Warming up is left out."""
         steps, costs = self.costs.steps, self.costs
@@ -73,7 +68,7 @@ class WholeRun:
 
     def whole_s(self, drag: AnyDrag) -> float:
         """The time of which the drag is a part."""
-        return max(drag.cost_s, self.work_s if drag.once else self._lasting_s)
+        return max(drag.cost_s, self.costs.work_s if drag.once else self._lasting_s)
 
     def gain(self, drag: AnyDrag) -> float:
         return 1 / max(_LEAST_LEFT, 1 - drag.saved_s / self.whole_s(drag))
@@ -97,7 +92,7 @@ class WholeRun:
         beside_graph = any(cost.activity and cost.recurring_s for cost in self.costs.of("graph"))
         if isinstance(drag, EagerWork) and beside_graph and share < EAGER_BESIDE_GRAPH:
             return False
-        return share >= NEARLY_THE_STEP or drag.saved_s >= OF_THE_RUN * self.work_s
+        return share >= NEARLY_THE_STEP or drag.saved_s >= OF_THE_RUN * self.costs.work_s
 
     def cause(self, with_loops: set[str]) -> AnyDrag | None:
         """None if the answer lies in a graph call. `with_loops` names the calls that have any."""

@@ -18,7 +18,7 @@ TUNE = "Run `loopbench tune` on the script for the edit. It verifies the edit by
 def summary(run: WholeRun, drag: drags.AnyDrag) -> str:
     said, step, share = said_of(run, drag), run.account.step, _share(run, drag)
     if drag.once or not step:
-        lead = f"After set-up the run takes {seconds(run.work_s)}"
+        lead = f"After set-up the run takes {seconds(run.costs.work_s)}"
     else:
         lead = f"A step takes {seconds(step.seconds)}"
     return f"{lead}, and {percent(share)} of that is {said.cost}. {said.action}"
