@@ -299,6 +299,8 @@ def _located(experiment: Experiment, folder: Path, place: str) -> Target:
             "a SavedModel or a recording."
         )
     elif not file.endswith(".py"):
+        if file.lower().endswith(".py"):
+            raise InputError(f"{lead}Python cannot import {file}. Rename it to end in .py.")
         return Target(experiment, folder.resolve())
     if not (path := folder / Path(file).expanduser()).exists():
         alike = [other.name for other in path.parent.glob(f"*{path.suffix}")]

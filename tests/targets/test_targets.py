@@ -114,6 +114,7 @@ def test_the_ends_of_the_range_are_accepted(read):
         ("", "program is missing"),
         ('program = "loop"', "file.py:function"),
         ('program = "lop.py:main"', "no such file. Did you mean loop.py"),
+        ('program = "loop.PY:main"', "cannot import loop.PY. Rename it to end in .py"),
         (PROGRAM.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * (2 << 20), "over 1 MiB"),
     ],
