@@ -40,13 +40,18 @@ def contested_merges(nodes: Nodes) -> list[Node]:
     """The Merges that can have two live inputs, of which they hand on the first to arrive."""
     merges = [n for n in nodes.values() if n.op == "Merge" and len(_forward_inputs(nodes, n)) > 1]
     guards = guards_of(nodes) if merges else {}
-    return [
-        merge
-        for merge in merges
-        if not all(
-            opposed(*pair) for pair in itertools.combinations(_of_inputs(nodes, merge, guards), 2)
-        )
-    ]
+
+    def is_contested(merge: Node) -> bool:
+        # Constant folding takes the Switch out of a branch that is always taken, and leaves the
+        # other branch in.
+        possible = (each for each in _of_inputs(nodes, merge, guards) if _can_hold(nodes, each))
+        return not all(opposed(*pair) for pair in itertools.combinations(possible, 2))
+
+    return list(filter(is_contested, merges))
+
+
+def _can_hold(nodes: Nodes, guards: Guards) -> bool:
+    return all(nodes[name].truth in (None, bool(port)) for name, _, port in guards)
 
 
 def _forward_inputs(nodes: Nodes, node: Node) -> list[tuple[str, int]]:

@@ -57,6 +57,7 @@ class Node:
     sloppy: bool = False  # for a tf.data op: it lets elements overtake one another
     exact: bool = False  # for an op that sums or updates: its values are not floats
     colliding: int | None = None  # for one whose threads share out indices: how many can be equal
+    truth: bool | None = None  # for a Const that is a single boolean
 
     @property
     def place(self) -> str:

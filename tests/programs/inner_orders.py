@@ -81,6 +81,17 @@ def takes_the_first(rows=ROWS):
     return tf.raw_ops.Merge(inputs=[tf.sin(rows), tf.cos(rows)]).output  # gap
 
 
+def settled_branches():
+    """The optimiser works out the inner condition only after it has made the branch's Merge."""
+    boxes = tf.reshape(tf.range(32.0), [1, 8, 4])
+    return tf.image.non_max_suppression_padded(boxes, boxes[..., 0], 3, pad_to_max_output_size=True)
+
+
+def takes_the_first_behind_a_constant(rows=ROWS):
+    _, taken = tf.raw_ops.Switch(data=tf.sin(rows), pred=True)
+    return tf.raw_ops.Merge(inputs=[taken, tf.cos(rows)]).output  # gap
+
+
 def branches(rows=ROWS):
     total = 0.0
     for n in tf.range(4):

@@ -29,6 +29,7 @@ def slow(*values):
         slow("stitches", "function", "op_order", "ParallelDynamicStitch", True),
         slow("stitches", "eager", "op_order", "ParallelDynamicStitch", True),
         ("takes_the_first", "function", "first_ready", "Merge", True),
+        slow("takes_the_first_behind_a_constant", "function", "first_ready", "Merge", True),
         ("compiled_noise", None, "xla_random", "RandomUniform", False),
         slow("calls_compiled_noise", "function", "xla_random", "RandomUniform", False),
         slow("calls_compiled_noise", "eager", "xla_random", "RandomUniform", False),
@@ -57,6 +58,7 @@ def test_the_op_is_named_with_its_line(name, mode, gap, op, is_grave):
         slow("counts_bins", "function", {}),
         slow("counts_bins", "eager", {}),
         ("branches", "function", {}),
+        slow("settled_branches", "function", {}),
         slow("compiled_and_steady", None, {}),
     ],
 )

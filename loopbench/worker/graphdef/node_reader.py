@@ -109,6 +109,7 @@ class NodeReader:
             or any(must_compile(n.attr) for n in (node, *called)),
             sloppy=keeps_order(node) is False,
             exact=(op in ADDS or bool(order_inside(op))) and _is_exact(node),
+            truth=_truth(node),
         )
 
     def _own_name(self, name: str) -> str:
@@ -183,6 +184,14 @@ def is_dataset(variant: tf.Tensor) -> bool:
     except tf.errors.InvalidArgumentError:
         return False
     return True
+
+
+def _truth(node: Any) -> bool | None:
+    if node.op != "Const":
+        return None
+    value = node.attr["value"].tensor
+    is_flag = value.dtype == tf.bool.as_datatype_enum and not value.tensor_shape.dim
+    return bool(tf.make_ndarray(value)) if is_flag else None
 
 
 def _is_exact(node: Any) -> bool:
