@@ -58,3 +58,20 @@ def waits_for_a_new_style_print():
             return k + 2
 
     return tf.while_loop(lambda k: k < 6, step, [0])
+
+
+def reads_in_a_loop_and_beside_it(old=False):
+    (tf.disable_control_flow_v2 if old else tf.enable_control_flow_v2)()
+    numbers = tf.data.make_one_shot_iterator(tf.data.Dataset.range(1000))
+    inside = tf.map_fn(lambda n: n + numbers.get_next(), tf.range(3, dtype=tf.int64))
+    return inside, numbers.get_next()
+
+
+def reads_in_a_branch_of_a_loop(old=False):
+    (tf.disable_control_flow_v2 if old else tf.enable_control_flow_v2)()
+    numbers = tf.data.make_one_shot_iterator(tf.data.Dataset.range(1000))
+
+    def one(n):
+        return tf.cond(n > 0, numbers.get_next, lambda: n)
+
+    return tf.map_fn(one, tf.range(4, dtype=tf.int64), parallel_iterations=4)

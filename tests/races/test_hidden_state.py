@@ -148,3 +148,12 @@ def test_a_function_is_checked_with_the_wrapper_that_it_was_given(module):
 def test_a_wrapper_that_no_worker_could_import_is_recorded_with_its_options(module):
     compiled = tf.function(module.traced_roots.python_function, jit_compile=True)
     assert [loop["compiled"] for loop in loopbench.inspect(compiled).loops] == [True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("old", [False, True])
+@pytest.mark.parametrize("name", ["reads_in_a_loop_and_beside_it", "reads_in_a_branch_of_a_loop"])
+def test_an_iterator_that_a_loop_reads_is_searched_for_races(name, old):
+    answer = loopbench.check(f"{GRAPHS}:{name}", mode="session", params={"old": old})
+    assert (answer.verdict, answer.cause) == ("varies", "race")
+    assert "numbers.get_next" in text_at(GRAPHS, answer.line)

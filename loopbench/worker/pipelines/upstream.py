@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.graph.effects import OpEffect, listed_effect
+from loopbench.worker.graphdef.nodes import ENTERS, WHILES
 
 
 @dataclass
@@ -27,15 +28,21 @@ def is_pipeline(outputs: Any, graph: tf.Graph | None) -> bool:
     if graph is None:
         return False
     queues = runners_by_queue(graph)
-    return any(
-        # An iterator that a loop reads is that loop's input, and the loop is what to measure.
-        op.name in queues
-        or (
-            listed_effect(op.type) == OpEffect("take", "iterator")
-            and op.inputs[0].op.type != "Enter"
-        )
-        for op in ancestors(tensor.op for tensor in _graph_tensors(outputs))
+    ops = list(ancestors(tensor.op for tensor in _graph_tensors(outputs)))
+    takes = (op for op in ops if listed_effect(op.type) == OpEffect("take", "iterator"))
+    # An iterator that a loop reads is that loop's input, even if it is read outside it too. The
+    # loop is then what to measure.
+    in_loops = {_maker(x) for op in ops if op.type in (*ENTERS, *WHILES) for x in op.inputs}
+    return any(op.name in queues for op in ops) or any(
+        _maker(op.inputs[0]) not in in_loops for op in takes
     )
+
+
+def _maker(handle: tf.Tensor) -> tf.Operation:
+    """The op that it comes from, outside the loops and branches that hand it on."""
+    while handle.op.type in (*ENTERS, "Switch", "Identity"):
+        handle = handle.op.inputs[0]
+    return handle.op
 
 
 def trace(tensors: list[tf.Tensor], graph: tf.Graph) -> Upstream:
