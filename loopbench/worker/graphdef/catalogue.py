@@ -16,6 +16,7 @@ from loopbench.protocol.loop_graph import Source
 from loopbench.worker.graphdef.library import callees, functions_by_name
 from loopbench.worker.graphdef.nodes import (
     ENTERS,
+    PASSES_ON,
     WHILES,
     data_inputs,
     frame_name,
@@ -37,7 +38,6 @@ _GRADIENT_FRAME = re.compile(r".*\bgradients(?:_\d+)?/(.+)")
 _GRADIENT_BODY = re.compile(r"(.+)_grad_\d+(?:_\d+)?")
 _FORWARD_BODY = re.compile(r"(.+?)(?:_rewritten)*(?:_\d)?")
 _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
-_PASSES_ON = (*ENTERS, "Identity", "RefIdentity", "Switch", "RefSwitch")
 Given = Sequence[str | None]  # for each argument of a function, the variable that it is, if any
 
 
@@ -126,7 +126,7 @@ class Catalogue:
             )
             taken = [_variable_behind(text, beside, path, passed) for text in data_inputs(node)]
             functions = _called_functions(node)
-            if node.op not in _PASSES_ON and not functions:
+            if node.op not in PASSES_ON and not functions:
                 site.variables = list(filter(None, taken))
             if node.op in ENTERS:
                 frame = frame_name(node).removesuffix("/while_context")
@@ -253,7 +253,7 @@ def _variable_behind(
 ) -> str | None:
     """The name of the variable that an op's input is, if it is one."""
     node = beside.get(name := node_name(text))
-    while node and node.op in _PASSES_ON:
+    while node and node.op in PASSES_ON:
         node = beside.get(name := node_name(node.input[0]))
     return f"{path}{name}:0" if node and node.op in _VARIABLES else passed.get(name)
 

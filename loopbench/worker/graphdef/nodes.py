@@ -11,6 +11,7 @@ from loopbench.worker.tf_private.protos import DatasetOptions
 
 WHILES = ("While", "StatelessWhile")
 ENTERS = ("Enter", "RefEnter")
+PASSES_ON = (*ENTERS, "Identity", "RefIdentity", "Switch", "RefSwitch")  # their first input
 HELD = "loopbench_held"  # in the name of each op that stands in for a large constant
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from loopbench.errors import InputError
 from loopbench.graph.effects import OpEffect, listed_effect
-from loopbench.worker.graphdef.nodes import ENTERS, WHILES
+from loopbench.worker.graphdef.nodes import ENTERS, PASSES_ON, WHILES
 
 
 @dataclass
@@ -40,7 +40,7 @@ def is_pipeline(outputs: Any, graph: tf.Graph | None) -> bool:
 
 def _maker(handle: tf.Tensor) -> tf.Operation:
     """The op that it comes from, outside the loops and branches that hand it on."""
-    while handle.op.type in (*ENTERS, "Switch", "Identity"):
+    while handle.op.type in PASSES_ON:
         handle = handle.op.inputs[0]
     return handle.op
 
